@@ -1,0 +1,1 @@
+"""Every file name, and all file access: local, or through fsspec for a URL."""

@@ -1,0 +1,41 @@
+"""The names of all files and directories that a job makes."""
+
+import os
+import posixpath
+
+from .._messages import Attempt
+
+SCRATCH_PREFIX = "mapreduce-scratch-"
+STAGING_PREFIX = ".mapreduce-staging-"  # hidden, so that no job reads it as input
+LOCK = "lock"
+REMOTE_NOTE = "remote"
+SUCCESS = "_SUCCESS"
+PUBLISHING = "_PUBLISHING"
+RESUME_DIR = "mapreduce-resume"
+JOURNAL = "journal"
+TASK_FILES = "files"
+SHIPPED_MODULES = "modules"
+
+join = posixpath.join
+
+
+def unique(prefix: str) -> str:
+    return prefix + os.urandom(8).hex()
+
+
+def attempt_file(directory: str, attempt: Attempt, kind: str) -> str:
+    """A fresh name each time, so that not even two executions of one attempt share a file."""
+    return join(directory, f"{unique(f'{attempt.phase}-{attempt.task:05}-{attempt.number}-')}.{kind}")
+
+
+def manifest(directory: str) -> str:
+    return join(directory, unique("manifest-"))
+
+
+def spool(directory: str) -> str:
+    """For an input that can be read only once."""
+    return join(directory, unique("input-"))
+
+
+def probe(directory: str) -> str:
+    return join(directory, unique("probe-"))

@@ -1,0 +1,49 @@
+"""The exceptions that a job raises."""
+
+import re
+
+_PASSWORD = re.compile(r"(?<=://)[^/\s'\"]+@")
+_QUERY = re.compile(r"(://[^\s?'\"]{1,2048})\?[^\s='\"]{1,256}=[^\s'\"]*")
+
+
+def redact(text: str) -> str:
+    """Hide the login and query of every URL in `text`: both can hold credentials."""
+    return _QUERY.sub(r"\1?***", _PASSWORD.sub("***@", text)) if "://" in text else text
+
+
+class MapReduceError(Exception):
+    """A job failed, or was cancelled."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(redact(message))
+
+
+class InputError(MapReduceError):
+    """An input is missing or unreadable, changed under the job, or does not parse."""
+
+
+class TaskError(MapReduceError):
+    """The user's code raised, or ran past `task_timeout`. The message holds its traceback."""
+
+
+class WorkerLostError(MapReduceError):
+    """A task lost its worker `max_attempts` times."""
+
+
+class StorageError(MapReduceError):
+    """Scratch space, the output or the resume state could not be used."""
+
+
+class DamagedRunError(StorageError):
+    """A run file is missing, short or altered. `task` is the map task that can write it again."""
+
+    task: int | None = None
+
+
+class CallbackError(Exception):
+    """Carries an exception of a combiner or partitioner out through `emit`, with the key."""
+
+    def __init__(self, role: str, key: object) -> None:
+        super().__init__(role)
+        self.role = role
+        self.key = key
