@@ -1,0 +1,130 @@
+"""Keys beyond str, bytes, numbers and tuples: which are allowed, and what they compare as."""
+
+import dataclasses
+import datetime
+import enum
+import functools
+import math
+import struct
+import sys
+from collections.abc import Callable
+from typing import Any
+from uuid import UUID
+
+from .._job import MAX_KEY_DEPTH, MAX_RECORD_BYTES
+from . import tags
+from .classes import ClassTable
+
+PLAIN = -1  # in place of a tag: the key equals the plain value that comes with it
+_MICROSECOND = datetime.timedelta(microseconds=1)
+_EPOCH = datetime.datetime.min
+_PLAIN_BASES: dict[type, Callable[[Any], Any]] = {
+    int: int.__int__,
+    float: float.__float__,
+    str: str.__str__,
+    bytes: bytes.__bytes__,
+    tuple: lambda key: tuple(tuple.__iter__(key)),
+}
+_WAYS_OUT = {
+    "list": "tuple(key)",
+    "set": "frozenset(key)",
+    "dict": "tuple(sorted(key.items()))",
+    "bytearray": "bytes(key)",
+    "ndarray": "tuple(key.tolist())",
+    "Timestamp": "key.to_pydatetime()",
+}
+
+
+def too_deep() -> ValueError:
+    return ValueError(f"a key may be nested at most {MAX_KEY_DEPTH} deep")
+
+
+def too_large(what: str) -> ValueError:
+    return ValueError(f"a {what} may take at most {MAX_RECORD_BYTES >> 20} MB; emit it in parts")
+
+
+def encode_number(number: int | float) -> bytes:
+    """Equal numbers give equal bytes, whatever their types, and the bytes sort as the numbers do."""
+    if isinstance(number, float):
+        if not math.isfinite(number):
+            infinity = tags.KEY_INFINITY if number > 0 else tags.KEY_MINUS_INFINITY
+            return bytes([tags.KEY_NAN if math.isnan(number) else infinity])
+        floor = encode_number(math.floor(number))
+        if number.is_integer():
+            return floor
+        (bits,) = struct.unpack(">Q", struct.pack(">d", number))
+        return floor + struct.pack(">BQ", tags.KEY_FRACTION, bits ^ (2**64 - 1 if number < 0 else 2**63))
+    negative = number < 0
+    length = max(negative, ((~number if negative else number).bit_length() + 7) // 8)
+    digits = (number % (1 << 8 * length)).to_bytes(length)
+    if -(2**63) <= number < 2**63:
+        return bytes([tags.KEY_ZERO + (-length if negative else length)]) + digits
+    if negative:
+        return struct.pack(">Bi", tags.KEY_HUGE_NEGATIVE, -length) + digits
+    return struct.pack(">Bi", tags.KEY_HUGE_POSITIVE, length) + digits
+
+
+def take_apart(key: Any, table: ClassTable, encode: Callable[[Any], bytes]) -> tuple[int, Any]:
+    """A tag and a tuple of simpler keys that compare as `key` does, or PLAIN and one simpler key."""
+    cls: Any = type(key)
+    if cls is datetime.date:
+        return tags.KEY_DATE, (key.toordinal(),)
+    if cls is datetime.datetime:
+        return _take_datetime_apart(key)
+    if cls is UUID:
+        return tags.KEY_UUID, (key.bytes,)
+    if cls is frozenset:
+        return tags.KEY_FROZENSET, (len(key), *sorted(map(encode, key)))  # a subset sorts first
+    if _is_numpy_scalar(key) and not _is_numpy_scalar(key.item()):
+        return PLAIN, key.item()
+    if isinstance(key, enum.Enum) or (isinstance(key, tuple) and hasattr(cls, "_fields")):
+        for base, to_plain in _PLAIN_BASES.items():
+            if isinstance(key, base) and cls.__eq__ is base.__eq__:
+                return PLAIN, to_plain(key)
+        if isinstance(key, enum.Enum) and cls.__eq__ is object.__eq__:
+            return tags.KEY_ENUM, (table.label(cls), key.value if isinstance(key, enum.Flag) else key.name)
+    fields = _compared_fields(cls)
+    if fields is not None:
+        return tags.KEY_DATACLASS, (table.label(cls), *[getattr(key, name) for name in fields])
+    way_out = _WAYS_OUT.get(cls.__name__, "str(key), a tuple of its fields, or a frozen dataclass")
+    own = ", which has its own __eq__," if hasattr(cls.__eq__, "__code__") else ""
+    if dataclasses.is_dataclass(cls):
+        own, way_out = "", "@dataclass(frozen=True), with the __eq__ that it generates"
+    raise TypeError(f"a key of type {cls.__name__}{own} cannot be grouped across processes; use {way_out}")
+
+
+def _take_datetime_apart(key: datetime.datetime) -> tuple[int, Any]:
+    wall = (key.replace(tzinfo=None) - _EPOCH) // _MICROSECOND
+    offset = key.replace(fold=0).utcoffset() if key.tzinfo else None
+    if offset is None:
+        return tags.KEY_NAIVE_DATETIME, (wall,)
+    # Python holds a time that its zone repeats or skips equal to no time in any other zone.
+    zone = () if offset == key.replace(fold=1).utcoffset() else (str(key.tzinfo),)
+    return tags.KEY_AWARE_DATETIME, (wall - offset // _MICROSECOND, *zone)
+
+
+def _is_numpy_scalar(key: Any) -> bool:
+    return isinstance(key, getattr(sys.modules.get("numpy"), "generic", ()))
+
+
+@functools.lru_cache(maxsize=1024)
+def _compared_fields(cls: type) -> tuple[str, ...] | None:
+    """For a frozen dataclass whose __eq__ is the generated one."""
+    owner: Any = next(base for base in cls.__mro__ if "__eq__" in vars(base))
+    code = getattr(owner.__eq__, "__code__", None)
+    if code and code.co_qualname.startswith("__create_fn__") and owner.__dataclass_params__.frozen:
+        return tuple(field.name for field in dataclasses.fields(owner) if field.compare)
+    return None
+
+
+def without_numpy(key: Any) -> Any:
+    """The form in which an allowed key comes back."""
+    if "numpy" not in sys.modules:
+        return key
+    if _is_numpy_scalar(key):
+        return without_numpy(key.item())
+    if isinstance(key, tuple | frozenset) and not isinstance(key, enum.Enum):
+        items = [without_numpy(item) for item in key]
+        if any(new is not old for new, old in zip(items, key, strict=True)):
+            return getattr(key, "_make", type(key))(items)
+    return key

@@ -1,0 +1,33 @@
+"""The shuffle's inner loops: compiled, or else their plain Python twin."""
+
+import os
+from typing import TYPE_CHECKING
+
+WHY_NOT_COMPILED = "MAPREDUCE_PURE_PYTHON is set" if os.environ.get("MAPREDUCE_PURE_PYTHON") else None
+
+if TYPE_CHECKING or WHY_NOT_COMPILED:
+    from . import twin as _chosen
+else:
+    try:
+        from . import _compiled as _chosen
+    except ImportError as error:
+        from . import twin as _chosen
+
+        WHY_NOT_COMPILED = f"its compiled module did not load: {error}"
+
+COMPILED = WHY_NOT_COMPILED is None
+
+Buffer = _chosen.Buffer
+CallTarget = _chosen.CallTarget
+Codec = _chosen.Codec
+Merger = _chosen.Merger
+ResultWriter = _chosen.ResultWriter
+Target = _chosen.Target
+TextWriter = _chosen.TextWriter
+Values = _chosen.Values
+emit = _chosen.emit
+emit_keys = _chosen.emit_keys
+emit_pairs = _chosen.emit_pairs
+partition_of = _chosen.partition_of
+reduce_groups = _chosen.reduce_groups
+set_target = _chosen.set_target

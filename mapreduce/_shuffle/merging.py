@@ -1,0 +1,72 @@
+"""Plan a merge: which bytes of each run, how many runs at once, and in how many passes."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from .._messages import Run
+from .._storage import files
+from . import loops
+from .ranges import KeyRange
+from .runfile import BLOCK_SIZE, BlockIndex, RunWriter, Segment, partition_span
+
+EVERYTHING: KeyRange = (None, None)
+_LEAST_FAN_IN_MEMORY = 4 << 20  # below this, passes would multiply to save next to nothing
+_MOST_FAN_IN = 1024
+
+
+class Span(NamedTuple):
+    run: Run
+    start: int
+    end: int
+
+
+def partition_spans(runs: Sequence[Run], partition: int) -> list[Span]:
+    spans = (Span(run, *partition_span(run, partition)) for run in runs)
+    return [span for span in spans if span.start < span.end]
+
+
+def range_spans(runs: Sequence[Run], keys: KeyRange) -> list[Span]:
+    if keys == EVERYTHING:
+        return partition_spans(runs, 0)
+    spans = (Span(run, *BlockIndex(run).span(*keys)) for run in runs)
+    return [span for span in spans if span.start < span.end]
+
+
+def open_segments(spans: Sequence[Span], memory: int) -> list[Segment]:
+    # A request to a store costs far more than a local read, whose window should stay in cache.
+    largest = 8 << 20 if spans and files.is_url(spans[0].run.path) else 256 << 10
+    window = min(largest, memory // (3 * max(1, len(spans))))
+    return [Segment(*span, window) for span in spans]
+
+
+def fan_in(spans: Sequence[Span], memory: int) -> int:
+    widest = max((span.run.widest_key for span in spans), default=0)
+    each = 4 * BLOCK_SIZE + 2 * widest
+    return min(_MOST_FAN_IN, max(2, max(memory, _LEAST_FAN_IN_MEMORY) // each))
+
+
+def narrow(
+    spans: list[Span], keys: KeyRange, memory: int, codec: loops.Codec, new_run: Callable[[], RunWriter]
+) -> tuple[list[Span], int]:
+    """Merge neighbours, which keeps values in order, until one merge can take the rest.
+
+    Returns the remaining spans and the number of passes made.
+    """
+    width, passes = fan_in(spans, memory), 0
+    own: set[Run] = set()
+    while len(spans) > width:
+        passes += 1
+        merged: list[Span] = []
+        position = 0
+        while (excess := len(merged) + len(spans) - position - width) > 0 and position + 1 < len(spans):
+            group = spans[position : position + min(width, excess + 1)]
+            position += len(group)
+            writer = new_run()
+            loops.Merger(open_segments(group, memory), codec, *keys).copy_to(writer)
+            assert writer.run is not None
+            merged.append(Span(writer.run, 0, writer.run.index_offset))
+            for used in own.intersection(span.run for span in group):
+                files.remove(used.path)
+            own.add(writer.run)
+        spans = merged + spans[position:]
+    return spans, passes

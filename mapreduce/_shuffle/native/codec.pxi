@@ -1,0 +1,33 @@
+# The encoders and decoders under one name, as Python sees them.
+
+@cython.final
+cdef class Codec(Decoder):
+    def encode_key(self, key):
+        return key_bytes(key, self.table, 0)
+
+    def encode(self, value):
+        cdef Bytes out = Bytes(NULL, 0, 0, 0)
+        try:
+            self.put_value(&out, value)
+            return to_bytes(out.data, out.size)
+        finally:
+            release(&out)
+
+    def decode(self, bytes data not None):
+        cdef Span span = span_of_bytes(data)
+        return self.take_value(&span, 0)
+
+    def decode_key(self, bytes key not None, bytes form not None):
+        return self.key_from(span_of_bytes(key), span_of_bytes(form))
+
+    cdef inline object key_from(self, Span key, Span form):
+        return self.take_value(&form, 0) if length(form) else take_key(&key, 0)
+
+    cdef inline object checked_key(self, key):
+        cdef Bytes out = Bytes(NULL, 0, 0, 0)
+        if type(key) is str or type(key) is int:
+            return key
+        try:
+            return key_types.without_numpy(key) if put_key(&out, key, self.table, 0) else key
+        finally:
+            release(&out)

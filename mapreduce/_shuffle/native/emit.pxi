@@ -1,0 +1,92 @@
+# `emit`, and the base of all that it can send pairs to.
+
+cdef class Target:
+    cdef public object broken
+    cdef bint busy  # Python code is running inside `put`, which must not start again
+    cdef Codec codec
+
+    cdef int put(self, key, value) except -1:
+        raise NotImplementedError
+
+    cdef int drain(self) except -1:
+        """Write out what is pending."""
+        return 0
+
+    cdef int close(self) except -1:
+        return self.drain()
+
+    @cython.final
+    cdef int guarded_drain(self, bint last) except -1:
+        if self.broken is not None:
+            raise self.broken
+        try:
+            return self.close() if last else self.drain()
+        except BaseException as error:
+            self.broken = error
+            raise
+
+    @cython.final
+    cdef inline int accept(self, key, value) except -1:
+        if self.busy:
+            raise misuse.nested_emit()
+        self.busy = True
+        try:
+            return self.put(key, value)
+        finally:
+            self.busy = False
+
+    def add(self, key, value):
+        self.accept(key, value)
+
+    def finish(self):
+        self.busy = True
+        self.guarded_drain(True)
+
+
+cdef Target current = None
+cdef void* current_thread = NULL
+
+
+def set_target(Target target):
+    global current, current_thread
+    previous, current = current, target
+    current_thread = NULL if target is None else PyThreadState_Get()
+    return previous
+
+
+cdef int refuse_thread() except -1:
+    if current is None:
+        raise misuse.no_task()
+    current.broken = misuse.other_thread()
+    raise current.broken
+
+
+cdef inline int send(key, value) except -1:
+    if PyThreadState_Get() != current_thread:
+        refuse_thread()
+    if type(current) is Buffer and (<Buffer>current).put_quickly(key, value):
+        return 0
+    return current.accept(key, value)
+
+
+def emit(key, value):
+    """emit(key, value)\n--\n\nSend a pair on, from map or reduce. The value is copied at once."""
+    send(key, value)
+
+
+def emit_keys(keys, value):
+    """emit_keys(keys, value)\n--\n\n`emit(key, value)` for each key, in one call."""
+    if isinstance(keys, (str, bytes)):
+        raise misuse.text_as_keys()
+    for key in keys:
+        send(key, value)
+
+
+cpdef emit_pairs(pairs):
+    for pair in pairs:
+        if isinstance(pair, tuple) and PyTuple_GET_SIZE(pair) == 2:
+            send(<object>PyTuple_GET_ITEM(pair, 0), <object>PyTuple_GET_ITEM(pair, 1))
+        elif isinstance(pair, list) and PyList_GET_SIZE(pair) == 2:
+            send(pair[0], pair[1])
+        else:
+            raise misuse.not_a_pair(pair)

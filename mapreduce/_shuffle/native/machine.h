@@ -1,0 +1,88 @@
+/* The few things that the loops need from the processor and the kernel. */
+#include <Python.h>
+#include <stdint.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__ || !defined(__SIZEOF_INT128__)
+#error "the compiled loops need a little-endian 64-bit machine"
+#endif
+#ifndef MAP_NORESERVE
+#define MAP_NORESERVE 0
+#endif
+
+#define prefetch(address) __builtin_prefetch(address)
+#define swap_bytes(word) __builtin_bswap64(word)
+#define leading_zeros(word) __builtin_clzll(word)
+#define add_overflows(a, b, sum) __builtin_add_overflow(a, b, sum)
+#define multiply_overflows(a, b, product) __builtin_mul_overflow(a, b, product)
+
+static inline uint64_t load64(const void *from) { uint64_t word; memcpy(&word, from, 8); return word; }
+static inline uint32_t load32(const void *from) { uint32_t word; memcpy(&word, from, 4); return word; }
+static inline void store64(void *to, uint64_t word) { memcpy(to, &word, 8); }
+static inline void store32(void *to, uint32_t word) { memcpy(to, &word, 4); }
+
+static inline uint64_t mix(uint64_t a, uint64_t b) {
+    __uint128_t product = (__uint128_t)a * b;
+    return (uint64_t)(product >> 64) ^ (uint64_t)product;
+}
+
+/* The first 16 bytes at `from`, with zeros past `size`. All 16 must be readable. */
+static inline void load_head(const uint8_t *from, size_t size, uint64_t *head) {
+    __uint128_t bytes;
+    memcpy(&bytes, from, 16);
+    if (size < 16) bytes &= ((__uint128_t)1 << (8 * size)) - 1;
+    memcpy(head, &bytes, 16);
+}
+
+/* A tag and up to 15 characters, without a branch on the length. The load ends where the text
+   ends, so what it takes in beside the text is the str object's own header. */
+static inline void load_short_text(PyObject *text, size_t size, uint8_t tag, uint64_t *head) {
+    __uint128_t bytes;
+    memcpy(&bytes, (const uint8_t *)((PyASCIIObject *)text + 1) + size - 16, 16);
+    bytes >>= 8 * (15 - size);
+    head[0] = ((uint64_t)bytes & ~(uint64_t)0xFF) | tag;
+    head[1] = (uint64_t)(bytes >> 64);
+}
+
+/* Whether an exact int fits 64 bits, and if so its value. */
+static inline int read_int64(PyObject *number, int64_t *value) {
+    int overflow;
+#if PY_VERSION_HEX >= 0x030C0000
+    if (PyUnstable_Long_IsCompact((PyLongObject *)number)) {
+        *value = PyUnstable_Long_CompactValue((PyLongObject *)number);
+        return 1;
+    }
+#else
+    if (Py_SIZE(number) == 1) {
+        *value = ((PyLongObject *)number)->ob_digit[0];
+        return 1;
+    }
+#endif
+    *value = PyLong_AsLongLongAndOverflow(number, &overflow);
+    return !overflow;
+}
+
+/* Pages count as memory only once touched, and unlike malloc's they all go back when freed. */
+static inline uint8_t *map_pages(size_t size, int huge) {
+    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON | MAP_NORESERVE, -1, 0);
+    if (pages == MAP_FAILED) return NULL;
+#ifdef MADV_HUGEPAGE
+    madvise(pages, size, huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+#endif
+    return pages;
+}
+#define unmap_pages(pages, size) munmap(pages, size)
+
+/* list() asks len() of every iterator that has one. Raised from Cython, the refusal would build a
+   traceback for each key. */
+static PyObject *no_length_message;
+static Py_ssize_t refuse_length(PyObject *self) {
+    PyErr_SetObject(PyExc_TypeError, no_length_message);
+    return -1;
+}
+static inline void make_length_fail(PyObject *type, PyObject *message) {
+    no_length_message = Py_NewRef(message);
+    ((PyTypeObject *)type)->tp_as_sequence->sq_length = refuse_length;
+    ((PyTypeObject *)type)->tp_as_mapping->mp_length = refuse_length;
+}

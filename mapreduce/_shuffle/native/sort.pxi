@@ -1,0 +1,121 @@
+# Sort a table's entries by partition, then key: a radix sort on eight bytes of key at a time.
+
+cdef enum:
+    SMALL_SORT = 24
+    WIDE_RADIX_FROM = 4096
+
+cdef struct Item:
+    uint64_t prefix  # eight bytes of the key, from the depth being sorted on, as a number
+    uint32_t entry
+    uint32_t partition
+
+
+cdef inline uint64_t prefix_at(Table* table, Entry* entry, size_t depth) noexcept:
+    cdef size_t size = entry.facts & SIZE_MASK
+    cdef uint64_t words[2]
+    if depth < HEAD:
+        return swap_bytes(entry.head[depth // 8])
+    if depth >= size:
+        return 0
+    load_head(table.keys.data + entry.key_at + depth, size - depth, words)
+    return swap_bytes(words[0])
+
+
+cdef inline bint sorts_before(Table* table, Item* a, Item* b) noexcept:
+    if a.prefix != b.prefix:
+        return a.prefix < b.prefix
+    return compare(key_of(table, entry_at(table, a.entry)), key_of(table, entry_at(table, b.entry))) < 0
+
+
+cdef void insertion_sort(Table* table, Item* items, size_t count) noexcept:
+    cdef size_t i, j
+    cdef Item moving
+    for i in range(1, count):
+        moving, j = items[i], i
+        while j and sorts_before(table, &moving, items + j - 1):
+            items[j] = items[j - 1]
+            j -= 1
+        items[j] = moving
+
+
+cdef size_t go_deeper(Table* table, Item* items, size_t count, size_t depth) noexcept:
+    """Load the prefixes at `depth`. Keys that have ended go first, sorted; returns how many."""
+    cdef size_t i, ended = 0
+    cdef Entry* entry
+    for i in range(count):
+        if i + 8 < count:
+            prefetch(entry_at(table, items[i + 8].entry))
+        entry = entry_at(table, items[i].entry)
+        items[i].prefix = prefix_at(table, entry, depth)
+        if entry.facts & SIZE_MASK <= depth:
+            items[i], items[ended] = items[ended], items[i]
+            ended += 1
+    insertion_sort(table, items, ended)  # they differ only in trailing zeros, so there are few
+    return ended
+
+
+cdef void sort_keys(Table* table, Item* items, Item* spare, size_t count, size_t depth) noexcept:
+    cdef uint32_t ends[2048]
+    cdef uint64_t differing
+    cdef size_t i, start, size, largest_start, largest_size
+    cdef uint32_t bucket, mask
+    cdef int bits, shift
+    while count > SMALL_SORT:
+        differing = 0
+        for i in range(1, count):
+            differing |= items[i].prefix ^ items[0].prefix
+        if not differing:
+            depth += 8
+            size = go_deeper(table, items, count, depth)
+            items, count = items + size, count - size
+            continue
+        bits = 11 if count >= WIDE_RADIX_FROM else 8 if count >= 128 else 6
+        shift, mask = max(0, 64 - leading_zeros(differing) - bits), (1 << bits) - 1
+        memset(ends, 0, 4 << bits)
+        for i in range(count):
+            ends[items[i].prefix >> shift & mask] += 1
+        start = 0
+        for bucket in range(mask + 1):
+            ends[bucket], start = start, start + ends[bucket]
+        for i in range(count):
+            bucket = items[i].prefix >> shift & mask
+            spare[ends[bucket]] = items[i]
+            ends[bucket] += 1
+        memcpy(items, spare, count * sizeof(Item))
+        # Looping on the largest bucket keeps the recursion logarithmic whatever the keys are.
+        start = largest_start = largest_size = 0
+        for bucket in range(mask + 1):
+            size = ends[bucket] - start
+            if size > largest_size:
+                start, size, largest_start, largest_size = largest_start, largest_size, start, size
+            if size > SMALL_SORT:
+                sort_keys(table, items + start, spare, size, depth)
+            elif size > 1:
+                insertion_sort(table, items + start, size)
+            start = ends[bucket]
+        items, count = items + largest_start, largest_size
+    insertion_sort(table, items, count)
+
+
+cdef Item* sort_items(Table* table, Item* items, Item* spare, uint32_t partitions) except NULL:
+    """Returns whichever of the two arrays holds the result."""
+    cdef size_t i, start = 0
+    if partitions == 1:
+        sort_keys(table, items, spare, table.count, 0)
+        return items
+    cdef uint32_t* ends = <uint32_t*>calloc(partitions, 4)
+    if ends == NULL:
+        raise MemoryError
+    for i in range(table.count):
+        ends[items[i].partition] += 1
+    for i in range(partitions):
+        ends[i], start = start, start + ends[i]
+    for i in range(table.count):
+        spare[ends[items[i].partition]] = items[i]
+        ends[items[i].partition] += 1
+    start = 0
+    for i in range(partitions):
+        sort_keys(table, spare + start, items, ends[i] - start, 0)
+        start = ends[i]
+    free(ends)
+    return spare

@@ -1,0 +1,37 @@
+"""The pairs of a `Result`: run files whose values are pairs, filed under the key that reduce had."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from .._messages import Run
+from . import loops
+from .classes import ClassTable
+from .merging import EVERYTHING, open_segments, range_spans
+from .ranges import KeyRange
+from .runfile import BLOCK_SIZE
+
+_READING_MEMORY = 16 << 20
+
+
+def block_size(parts: int) -> int:
+    """A reader holds a block of every part."""
+    return max(256, min(BLOCK_SIZE, _READING_MEMORY // (2 * parts)))
+
+
+class StoredPairs(NamedTuple):
+    parts: tuple[Run, ...]
+    classes: ClassTable
+    interleaved: bool  # the parts must be merged by key, and not read one after another
+
+    def groups(self) -> list[tuple[Run, ...]]:
+        """Runs to merge, and groups to read in turn."""
+        return [self.parts] if self.interleaved else [(part,) for part in self.parts]
+
+
+def read_pairs(
+    runs: tuple[Run, ...], classes: ClassTable, keys: KeyRange = EVERYTHING
+) -> Iterator[tuple[list[Any], int]]:
+    """Batches of pairs, each with the number of bytes read so far."""
+    merger = loops.Merger(open_segments(range_spans(runs, keys), _READING_MEMORY), loops.Codec(classes), *keys)
+    while batch := merger.next_batch():
+        yield batch, merger.bytes_read

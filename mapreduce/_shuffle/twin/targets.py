@@ -1,0 +1,118 @@
+"""`emit`, and the places that it can send pairs to."""
+
+from collections.abc import Callable, Iterable
+from threading import get_ident
+from typing import Any
+
+from .. import misuse
+from ..runfile import RunWriter
+from .blocks import BlockBuilder
+from .codec import Codec
+
+
+class Target:
+    """`broken` keeps an error that lost pairs, so that the task fails even if user code catches it."""
+
+    broken: BaseException | None = None
+    _busy = False
+
+    def add(self, key: Any, value: Any) -> None:
+        if self._busy:
+            raise misuse.nested_emit()
+        self._busy = True
+        try:
+            self._add(key, value)
+        finally:
+            self._busy = False
+
+    def finish(self) -> None:
+        self._busy = True
+        self._guarded(self._finish)
+
+    def _guarded(self, write: Callable[..., object], *arguments: Any) -> None:
+        if self.broken is not None:
+            raise self.broken
+        try:
+            write(*arguments)
+        except BaseException as error:
+            self.broken = error
+            raise
+
+    def _add(self, key: Any, value: Any) -> None:
+        raise NotImplementedError
+
+    def _finish(self) -> None:
+        """Nothing is pending by default."""
+
+
+class CallTarget(Target):
+    def __init__(self, codec: Codec, write: Callable[[Any, Any], object]) -> None:
+        self._codec, self._write = codec, write
+
+    def _add(self, key: Any, value: Any) -> None:
+        self._write(self._codec.checked_key(key), value)
+
+
+class TextWriter(Target):
+    """Writes `key<TAB>value` lines, or the value alone. `render` makes the bytes of a cell."""
+
+    def __init__(self, codec: Codec, file: Any, with_keys: bool, render: Callable[[Any], bytes]) -> None:
+        self._codec, self._file, self._with_keys, self._render = codec, file, with_keys, render
+
+    def _add(self, key: Any, value: Any) -> None:
+        key = self._codec.checked_key(key)
+        front = self._render(key) + b"\t" if self._with_keys else b""
+        self._guarded(self._file.write, front + self._render(value) + b"\n")
+
+
+class ResultWriter(Target):
+    """Files each pair under the merger's current key or, with no merger, under its own position."""
+
+    def __init__(self, codec: Codec, run: RunWriter, merger: Any = None) -> None:
+        self._codec, self._blocks, self._merger = codec, BlockBuilder(run), merger
+        self._count = 0
+
+    def _add(self, key: Any, value: Any) -> None:
+        pair = self._codec.encode((self._codec.checked_key(key), value))
+        self._count += 1
+        under = self._count.to_bytes(6) if self._merger is None else self._merger.encoded_key
+        self._guarded(self._blocks.add, 0, under, b"", pair, True)
+
+    def _finish(self) -> None:
+        self._blocks.finish()
+
+
+_target: Target | None = None
+_thread = 0
+
+
+def set_target(target: Target | None) -> Target | None:
+    """Send this thread's `emit` calls to `target`. Returns the one before."""
+    global _target, _thread
+    previous, _target, _thread = _target, target, get_ident()
+    return previous
+
+
+def emit(key: Any, value: Any) -> None:
+    """Send a pair on, from map or reduce. The value is copied at once."""
+    if _target is None:
+        raise misuse.no_task()
+    if get_ident() != _thread:
+        _target.broken = misuse.other_thread()
+        raise _target.broken
+    _target.add(key, value)
+
+
+def emit_keys(keys: Iterable[Any], value: Any) -> None:
+    """`emit(key, value)` for each key, in one call."""
+    if isinstance(keys, str | bytes):
+        raise misuse.text_as_keys()
+    for key in keys:
+        emit(key, value)
+
+
+def emit_pairs(pairs: Iterable[Any]) -> None:
+    for pair in pairs:
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise misuse.not_a_pair(pair)
+        emit(*pair)
