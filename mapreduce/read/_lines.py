@@ -1,0 +1,126 @@
+"""Sources whose records are lines, blocks of lines, whole texts, or the JSON on each line."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from .._job import MAX_RECORD_BYTES
+from .._messages import Piece
+from ._files import Paths
+from ._place import Place
+from ._source import Batch, Reject
+from ._text import UNDECODABLE, Block, TextSource, too_long, with_line_feeds
+
+
+def locate_line(origin: Place, numbers: Sequence[int], index: int) -> Place:
+    return origin._replace(line=numbers[index])
+
+
+def _decodable_lines(block: Block, text: str, first: int, reject: Reject) -> tuple[list[str], Sequence[int], int]:
+    """The good lines of `text`, their numbers, and the number of the line after them all."""
+    lines = text.split("\n")
+    if not lines[-1]:
+        lines.pop()
+    numbers = range(first, first + len(lines))
+    if not block.fault:
+        return lines, numbers, numbers.stop
+    good = {}
+    for number, line in zip(numbers, lines, strict=True):
+        if UNDECODABLE in line:
+            reject(block.origin._replace(line=number), block.fault)
+        else:
+            good[number] = line
+    return list(good.values()), list(good), numbers.stop
+
+
+class Lines(TextSource):
+    def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+        first = 1
+        for block in self._blocks(piece):
+            lines, numbers, first = _decodable_lines(block, with_line_feeds(block.text), first, reject)
+            records, numbers = self._parse(lines, numbers, block.origin, reject)
+            yield Batch(records, partial(locate_line, block.origin, numbers), block.done)
+
+    def _parse(
+        self, lines: list[str], numbers: Sequence[int], origin: Place, reject: Reject
+    ) -> tuple[list[Any], Sequence[int]]:
+        return [line.encode("latin-1") for line in lines] if self._as_bytes else lines, numbers
+
+
+class JsonLines(Lines):
+    def __init__(self, paths: Paths, encoding: str, errors: str) -> None:
+        if encoding is None:
+            raise ValueError("read.jsonl needs an encoding")
+        super().__init__(paths, encoding, errors)
+
+    def _parse(
+        self, lines: list[str], numbers: Sequence[int], origin: Place, reject: Reject
+    ) -> tuple[list[Any], Sequence[int]]:
+        import json
+
+        # Most blocks hold one value to a line and nothing else, which spares most of json.loads's work.
+        try:
+            values, ends = zip(*map(json.JSONDecoder().raw_decode, lines), strict=True)
+            if ends == tuple(map(len, lines)):
+                return list(values), numbers
+        except (ValueError, RecursionError):
+            pass
+        parsed = {}
+        for number, line in zip(numbers, lines, strict=True):
+            try:
+                if line.strip():
+                    parsed[number] = json.loads(line.removeprefix("\ufeff"))
+            except json.JSONDecodeError as error:
+                why = f"not JSON at column {error.colno}: {error.msg}. Each line must hold one whole value"
+                reject(origin._replace(line=number), why)
+            except (ValueError, RecursionError) as error:
+                reject(origin._replace(line=number), f"JSON that is too deep or too long for Python: {error}")
+        return list(parsed.values()), list(parsed)
+
+
+class Chunks(TextSource):
+    def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+        first = 1
+        for block in self._blocks(piece):
+            text = with_line_feeds(block.text)
+            place = block.origin._replace(line=first, note="or a later line of its chunk")
+            count = text.count("\n")
+            if block.fault:
+                text = "".join(line + "\n" for line in _decodable_lines(block, text, first, reject)[0])
+            if text:
+                yield _one(text.encode("latin-1") if self._as_bytes else text, place, block.done)
+            first += count
+
+
+class WholeFiles(TextSource):
+    def _can_cut(self, whole: Piece) -> bool:
+        return False
+
+    def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+        if piece.end > MAX_RECORD_BYTES:
+            raise too_long("the file", Place(piece.path))
+        texts: list[str] = []
+        size = 0
+        for block in self._blocks(piece):
+            if block.fault:
+                reject(Place(piece.path), block.fault)
+                return
+            size += len(block.text)
+            if size > MAX_RECORD_BYTES:
+                raise too_long("the file", Place(piece.path))
+            texts.append(block.text)
+        whole = "".join(texts)
+        del texts
+        if self._as_bytes:
+            yield _one(whole.encode("latin-1"), Place(piece.path), 0.0)
+        else:
+            yield _one(with_line_feeds(whole), Place(piece.path), 0.0)
+
+    def _decode(self, chunks: Iterator[bytes], offset: int) -> Iterator[tuple[str, str]]:
+        if self._as_bytes:  # the file's exact bytes, a leading BOM too
+            return ((chunk.decode("latin-1"), "") for chunk in chunks)
+        return super()._decode(chunks, offset)
+
+
+def _one(record: Any, place: Place, done: float) -> Batch:
+    return Batch([record], lambda _: place, done)

@@ -1,0 +1,81 @@
+"""What every source does, and the two methods that a user's own source needs."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from .._messages import Piece
+from .._shuffle.classes import ClassTable
+from .._shuffle.misuse import brief
+from ..errors import InputError
+from ._place import Place
+
+LARGEST_SHARD = 64 << 20
+
+
+class Batch(NamedTuple):
+    """Records that were read together. One call and one position for many keeps reading cheap."""
+
+    records: list[Any]
+    locate: Callable[[int], Place]  # of the record at an index
+    done: float = 0.0  # the share of the piece that has been read
+
+
+class Planning(NamedTuple):
+    """What a source may use in the caller."""
+
+    spool_dir: str
+    classes: ClassTable
+    resuming: bool
+
+
+Reject = Callable[[Place, str], None]  # takes a record that does not parse; raises unless it may be skipped
+
+
+def cannot_resume(what: str) -> InputError:
+    return InputError(f"`resume` cannot be used with {what}: a later job could not tell that it is the same")
+
+
+class Source:
+    """Subclass this, and write `shards` and `records`. The instance is pickled to the workers."""
+
+    _gives_pairs = False  # a two-argument map gets a key and a value, not a path and a record
+
+    def shards(self) -> Iterable[Any]:
+        """Small picklable descriptions of the input's parts, in input order. Runs in the caller."""
+        raise NotImplementedError(f"{type(self).__name__} must define shards()")
+
+    def records(self, shard: Any) -> Iterable[Any]:
+        """The records of one part, the same on every call. Runs in a worker."""
+        raise NotImplementedError(f"{type(self).__name__} must define records(shard)")
+
+    def fingerprint(self) -> Any:
+        """Any picklable value that changes when the data does. `resume` refuses a source without one."""
+        return None
+
+    def _survey(self, index: int, planning: Planning) -> list[Piece]:
+        """The input in its natural parts, such as files."""
+        if planning.resuming and self.fingerprint() is None:
+            raise cannot_resume(f"a {type(self).__name__} that has no fingerprint()")
+        return [Piece(index, None, "", 0, 0, LARGEST_SHARD, shard) for shard in self.shards()]
+
+    def _cut(self, whole: Piece, shares: Sequence[float]) -> list[Piece]:
+        """Cut a part near these ascending fractions of itself, where it can be cut."""
+        return [whole]
+
+    def _identify(self, piece: Piece) -> Any:
+        """What must be unchanged for a task's earlier work to be used again."""
+        return piece.detail, self.fingerprint()
+
+    def _bind(self, classes: ClassTable) -> None:
+        """Called with the job's classes before any reading."""
+
+    def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+        # One at a time: the generator may yield one object again and again, changed.
+        locate = partial(_place_in_shard, brief(piece.detail))
+        for number, record in enumerate(self.records(piece.detail), 1):
+            yield Batch([record], partial(locate, number))
+
+
+def _place_in_shard(shard: str, number: int, index: int) -> Place:
+    return Place(None, note=f"record {number + index} of shard {shard}")

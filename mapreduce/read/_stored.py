@@ -1,0 +1,133 @@
+"""Sources whose records are in run files: an earlier job's pairs, and items copied from the caller."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+from .._messages import Piece, Run
+from .._shuffle import loops
+from .._shuffle.classes import ClassTable
+from .._shuffle.merging import EVERYTHING
+from .._shuffle.misuse import brief
+from .._shuffle.runfile import BlockIndex, RunWriter
+from .._shuffle.stored import StoredPairs, read_pairs
+from .._storage import files, names
+from ..errors import DamagedRunError, InputError
+from ._lines import Lines
+from ._place import Place
+from ._source import Batch, Planning, Reject, Source, cannot_resume
+
+
+def as_source(given: Any) -> Source:
+    """A `Result` stands above this package, so it is known by the method that it offers."""
+    if isinstance(given, Source):
+        return given
+    if hasattr(given, "_as_source"):
+        source: Source = given._as_source()
+        return source
+    try:
+        return Lines(given, "utf-8", "strict")
+    except TypeError:
+        raise TypeError(
+            f"an input must be a path, a source from `read` or a Result, not {brief(given)}; "
+            "use read.items() for data in memory"
+        ) from None
+
+
+class _InRuns(Source):
+    """A piece's `detail` is the runs to merge, and the range of keys to take from them."""
+
+    _classes: ClassTable
+
+    def _whole(self, index: int, runs: tuple[Run, ...]) -> Piece:
+        return Piece(index, None, "", 0, 0, sum(run.index_offset for run in runs), (runs, EVERYTHING))
+
+    def _cut(self, whole: Piece, shares: Sequence[float]) -> list[Piece]:
+        runs = whole.detail[0]
+        wanted = [share * whole.weight for share in reversed(shares)]
+        borders: list[tuple[bytes | None, int]] = [(None, 0)]
+        position, previous = 0, None
+        for key, size in sorted(block for run in runs for block in BlockIndex(run).weighted_keys()):
+            if wanted and position and position + size / 2 >= wanted[-1] and key != previous:
+                borders.append((key, position))
+                while wanted and wanted[-1] <= position + size / 2:
+                    wanted.pop()
+            position, previous = position + size, key
+        return [
+            whole._replace(weight=end - start, detail=(runs, (low, high)))
+            for (low, start), (high, end) in pairwise([*borders, (None, position)])
+        ]
+
+    def _pairs(self, piece: Piece) -> Iterator[tuple[list[Any], float]]:
+        runs, keys = piece.detail
+        try:
+            for pairs, size in read_pairs(runs, self._classes, keys):
+                yield pairs, min(1.0, size / max(1, piece.weight))
+        except DamagedRunError as error:
+            raise InputError(f"an input that was kept in scratch space is lost: {error}") from None
+
+
+class EarlierResult(_InRuns):
+    _gives_pairs = True
+
+    def __init__(self, stored: StoredPairs, owner: object) -> None:
+        self._groups, self._classes = stored.groups(), stored.classes
+        self._owner = owner  # its files last as long as it does
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_classes": self._classes}
+
+    def _survey(self, index: int, planning: Planning) -> list[Piece]:
+        if planning.resuming:
+            raise cannot_resume("a Result as input (give that job an `output`, and read its files)")
+        return [self._whole(index, runs) for runs in self._groups]
+
+    def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+        for pairs, done in self._pairs(piece):
+            yield Batch(pairs, partial(_locate_pair, pairs), done)
+
+
+def _locate_pair(pairs: list[Any], index: int) -> Place:
+    return Place(None, note=f"the pair with key {brief(pairs[index][0])}")
+
+
+class Items(_InRuns):
+    def __init__(self, iterable: Iterable[Any]) -> None:
+        if not isinstance(iterable, Iterable):
+            raise TypeError(f"read.items needs an iterable, not {type(iterable).__name__}")
+        self._iterable = iterable
+        self._spent = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}
+
+    def _survey(self, index: int, planning: Planning) -> list[Piece]:
+        if self._spent:
+            raise InputError("this read.items() holds an iterator that another job has used up; give it a list")
+        self._spent = isinstance(self._iterable, Iterator)
+        run = RunWriter(files.NewFile(names.spool(planning.spool_dir)), partitions=1)
+        writer = loops.ResultWriter(loops.Codec(planning.classes), run)
+        for number, item in enumerate(self._iterable):
+            try:
+                writer.add(number, item)
+            except (TypeError, ValueError) as error:
+                raise InputError(f"item {number} of read.items(): {error}") from None
+        writer.finish()
+        assert run.run is not None
+        return [self._whole(index, (run.run,))]
+
+    def _identify(self, piece: Piece) -> Any:
+        (run,), keys = piece.detail
+        return files.digest(run.path, *BlockIndex(run).span(*keys)), keys
+
+    def _bind(self, classes: ClassTable) -> None:
+        self._classes = classes
+
+    def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+        for pairs, done in self._pairs(piece):
+            yield Batch([item for _, item in pairs], partial(_locate_item, pairs[0][0]), done)
+
+
+def _locate_item(first: int, index: int) -> Place:
+    return Place(None, note=f"item {first + index}")

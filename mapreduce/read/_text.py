@@ -1,0 +1,152 @@
+"""Text files as blocks of whole lines.
+
+A piece owns the lines that start inside it, and only a line feed can start a piece. So neighbours
+agree on their border without talking, and each reads on past its end to finish its last line.
+"""
+
+import codecs
+import importlib
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from itertools import pairwise
+from typing import BinaryIO, NamedTuple
+
+from .._job import MAX_RECORD_BYTES
+from .._messages import Piece
+from .._storage import streams
+from ..errors import InputError
+from ._files import FileSource, Paths, reading
+from ._place import Place
+
+CHUNK = 48 << 10  # small, so that a block's lines are still in cache when map gets them
+UNDECODABLE = "\udfff"  # a lone surrogate, which no strict decoder gives
+codecs.register_error("mapreduce.mark", lambda error: (UNDECODABLE, error.end))
+
+
+class Block(NamedTuple):
+    text: str  # with its line ends as they are in the file
+    origin: Place  # of the piece's first line
+    done: float
+    fault: str  # if not empty, why the text holds UNDECODABLE
+
+
+def line_start(file: BinaryIO, offset: int, limit: int) -> int:
+    """The first position from `offset` on that follows a line feed, or else `limit`."""
+    if offset == 0:
+        return 0
+    position = file.seek(offset - 1)
+    while position < limit:
+        data = file.read(min(8192, limit - position))
+        if (found := data.find(b"\n")) >= 0:
+            return position + found + 1
+        position += len(data)
+    return limit
+
+
+def with_line_feeds(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def cut_at(whole: Piece, offsets: Sequence[int]) -> list[Piece]:
+    borders = sorted({0, *offsets, whole.end})
+    return [whole._replace(start=a, end=b, weight=b - a) for a, b in pairwise(borders)] or [whole]
+
+
+def _keeps_line_feeds(encoding: str) -> bool:
+    """Whether decoding can begin after any byte 0x0A."""
+    if encoding in ("utf-8", "ascii", "iso8859-1"):
+        return True
+    module = importlib.import_module(codecs.getincrementaldecoder(encoding).__module__)
+    table = getattr(module, "decoding_table", "")  # only single-byte encodings have one
+    return bool(table[:128] == bytes(range(128)).decode())
+
+
+class TextSource(FileSource):
+    def __init__(self, paths: Paths, encoding: str | None, errors: str) -> None:
+        super().__init__(paths)
+        self._as_bytes = encoding is None
+        try:
+            "".encode(encoding or "latin-1")  # also refuses codecs that are not for text
+            codecs.lookup_error(errors)
+        except LookupError as error:
+            raise ValueError(str(error)) from None
+        self._encoding = codecs.lookup(encoding or "latin-1").name.replace("utf-8-sig", "utf-8")
+        self._errors = errors
+        self._splittable = _keeps_line_feeds(self._encoding)
+
+    def _can_cut(self, whole: Piece) -> bool:
+        return self._splittable and not streams.compression_of(whole.path or "")
+
+    def _cut(self, whole: Piece, shares: Sequence[float]) -> list[Piece]:
+        return cut_at(whole, [round(share * whole.end) for share in shares]) if self._can_cut(whole) else [whole]
+
+    def _blocks(self, piece: Piece) -> Iterator[Block]:
+        with reading(piece), ExitStack() as stack:
+            file = stack.enter_context(streams.open_planned(piece.location, piece.detail, piece.end + CHUNK))
+            start = file.seek(line_start(file, piece.start, piece.end))
+            if compression := streams.compression_of(piece.path or ""):
+                stream = stack.enter_context(streams.through_codec(file, compression))
+                chunks: Iterator[bytes] = iter(lambda: stream.read(CHUNK), b"")
+            else:
+                chunks = _owned_bytes(file, start, piece.end)
+            origin = Place(piece.path, 1, piece.location, start)
+            for text, fault in _whole_lines(self._decode(chunks, start), origin):
+                done = (file.tell() - piece.start) / max(1, piece.end - piece.start)
+                yield Block(text, origin, min(1.0, done), fault)
+
+    def _decode(self, chunks: Iterator[bytes], offset: int) -> Iterator[tuple[str, str]]:
+        decoder = codecs.getincrementaldecoder(self._encoding)(self._errors)
+        mark = "" if offset else "\xef\xbb\xbf" if self._as_bytes else "\ufeff"
+        data = None
+        while data != b"":
+            data, fault, state = next(chunks, b""), "", decoder.getstate()
+            offset += len(data)
+            try:
+                text = decoder.decode(data, not data)
+            except UnicodeDecodeError as error:
+                fault = (
+                    f"byte 0x{error.object[error.start]:02X} at offset {offset - len(error.object) + error.start} "
+                    f"is not {self._encoding}. Set `encoding` to the file's own, or `errors` to 'replace'"
+                )
+                decoder.setstate(state)
+                decoder.errors = "mapreduce.mark"
+                text = decoder.decode(data, not data)
+                decoder.errors = self._errors
+            if text:
+                yield text.removeprefix(mark), fault
+                mark = ""
+
+
+def _owned_bytes(file: BinaryIO, position: int, end: int) -> Iterator[bytes]:
+    if position >= end:
+        return
+    while data := file.read(CHUNK):
+        if position + len(data) >= end and (last := data.find(b"\n", max(0, end - 1 - position))) >= 0:
+            yield data[: last + 1]
+            return
+        position += len(data)
+        yield data
+
+
+def _whole_lines(texts: Iterator[tuple[str, str]], origin: Place) -> Iterator[tuple[str, str]]:
+    pending: list[str] = []
+    size, fault = 0, ""
+    for text, new_fault in texts:
+        fault = fault or new_fault
+        # A carriage return at the very end may be half of a line end.
+        border = text.rfind("\n") + 1 or text.rfind("\r", 0, -1) + 1
+        if border:
+            block = "".join([*pending, text[:border]])
+            text, pending, size = text[border:], [], 0
+            yield block, fault
+            fault = new_fault if new_fault and UNDECODABLE in text else ""
+        pending.append(text)
+        size += len(text)
+        if size > MAX_RECORD_BYTES:
+            raise too_long("a line", origin._replace(line=None))
+    if size:
+        yield "".join(pending), fault
+
+
+def too_long(what: str, place: Place) -> InputError:
+    return InputError(f"{place}: {what} is longer than {MAX_RECORD_BYTES >> 20} MB, the limit for one record")

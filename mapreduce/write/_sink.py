@@ -1,0 +1,61 @@
+"""What every sink does, and the one method that a user's own sink needs."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, BinaryIO, Protocol
+
+from .._shuffle import loops
+from .._storage import files, streams
+
+
+class PartWriter(Protocol):
+    def write(self, key: Any, value: Any) -> object:
+        """Take one pair. The caller may change the value afterwards."""
+
+    def close(self) -> object:
+        """Write whatever is pending to the file."""
+
+
+class Sink:
+    """Subclass this, and write `open`. The instance is pickled to the workers.
+
+    `overwrite` replaces an earlier job's output, once this job has succeeded. `name` is formatted
+    with a part's number. `compression` is "gzip", "bz2", "xz" or "zstd", and adds its extension.
+    """
+
+    def __init__(
+        self,
+        dir: str | os.PathLike[str],
+        overwrite: bool = False,
+        name: str = "part-{:05}",
+        compression: str | None = None,
+    ) -> None:
+        self.directory = files.normalize(dir)
+        if not self.directory:
+            raise ValueError("the output directory's name is empty")
+        try:
+            first, second = name.format(0), name.format(1)
+        except (IndexError, KeyError, ValueError, AttributeError):
+            first = second = ""
+        if first == second or "/" in first or first.startswith((".", "_")):
+            raise ValueError(
+                f"name must hold a place for the part's number, as 'part-{{:05}}' does, "
+                f"and have no '/' and no leading '.' or '_'; got {name!r}"
+            )
+        if compression is not None and compression not in streams.EXTENSIONS:
+            raise ValueError(f"compression must be one of {', '.join(streams.EXTENSIONS)}, not {compression!r}")
+        if compression is not None and streams.compression_of(name) != compression:
+            name += streams.EXTENSIONS[compression]
+        self.overwrite, self.name = overwrite, name
+
+    def open(self, file: BinaryIO) -> PartWriter:
+        """Begin one part. Runs in a worker, once for each attempt."""
+        raise NotImplementedError(f"{type(self).__name__} must define open(file)")
+
+    def _start_part(self, codec: loops.Codec, file: BinaryIO) -> tuple[loops.Target, Callable[[], object]]:
+        """Where `emit` sends pairs, and what to call after the last."""
+        writer = self.open(file)
+        return loops.CallTarget(codec, writer.write), writer.close
+
+    def _reconcile(self, parts: Sequence[str]) -> None:
+        """A last look at all the staged parts, in the caller."""
