@@ -1,0 +1,1 @@
+"""Where attempts run: in the caller, in local processes, or on a Dask cluster."""

@@ -1,0 +1,45 @@
+"""Carry workers' log records to the caller's handlers."""
+
+import logging
+from collections.abc import Callable
+
+from .._messages import Logged
+
+_SIMPLE = (str, int, float, bool, type(None))
+
+
+def levels() -> dict[str, int]:
+    loggers = list(logging.root.manager.loggerDict.items())
+    named = {name: logger.level for name, logger in loggers if isinstance(logger, logging.Logger) and logger.level}
+    return {"": logging.root.level, **named}
+
+
+class Forwarder(logging.Handler):
+    def __init__(self, send: Callable[[Logged], None], callers_levels: dict[str, int]) -> None:
+        super().__init__()
+        self._send = send
+        for name, level in callers_levels.items():
+            logging.getLogger(name).setLevel(level)
+        logging.root.addHandler(self)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            self.format(record)  # which renders the message and any traceback
+        except Exception:
+            self.handleError(record)
+            return
+        fields = {name: value if type(value) in _SIMPLE else repr(value) for name, value in vars(record).items()}
+        fields.update(msg=record.message, args=None, exc_info=None)
+        logger: logging.Logger | None = logging.getLogger(record.name)
+        shown = False
+        while logger is not None and logger is not logging.root:
+            shown, logger = shown or bool(logger.handlers), logger.parent
+        self._send(Logged(fields, shown))
+
+
+def deliver(logged: Logged) -> None:
+    record = logging.makeLogRecord(logged.fields)
+    if not logged.shown:
+        logging.getLogger(record.name).handle(record)
+    elif logging.root.handlers:
+        logging.root.handle(record)

@@ -1,0 +1,179 @@
+"""Worker processes that start when they are needed, serve both phases, and are replaced when lost."""
+
+import selectors
+import sys
+import time
+from functools import partial
+
+from .._clock import AwakeClock
+from .._messages import Assignment, Attempt, Event, Failed, Finished, Logged, Lost, Started
+from . import logs, marks
+from .base import Backend, Launch
+from .channel import Welcome
+from .process import WorkerProcess
+from .spawning import Surroundings
+
+SILENCE_SECONDS = 10.0
+_STOPPED_SECONDS = 2.0  # of that silence; when a suspended job goes on, its processes do not all wake at once
+_CHECK_SECONDS = 0.5
+_EXIT_SECONDS = 3.0
+
+
+class Pool:
+    def __init__(
+        self,
+        welcome: Welcome,
+        surroundings: Surroundings,
+        token: str,
+        local_dir: str,
+        track_records: bool,
+        stderr: int | None = None,
+    ) -> None:
+        self._welcome, self._token = welcome, token
+        self._spawn = partial(WorkerProcess, surroundings, local_dir, track_records, stderr)
+        self._selector = selectors.DefaultSelector()
+        self._idle: list[WorkerProcess] = []
+        self._busy: dict[Attempt, WorkerProcess] = {}
+        self._spawned = 0
+        self._clock = AwakeClock()
+        self._next_check = 0.0
+
+    def add_worker(self) -> None:
+        self._spawned += 1
+        worker = self._spawn(f"{self._token}-{self._spawned}.")
+        self._idle.append(worker)
+        self._selector.register(worker.socket, selectors.EVENT_READ, worker)
+        worker.send(self._welcome._replace(marker=worker.marker))
+
+    def start(self, assignment: Assignment) -> None:
+        if not self._idle:
+            self.add_worker()
+        worker = self._busy[assignment.attempt] = self._idle.pop()
+        worker.assignment, worker.started, worker.last_heard = assignment, False, self._clock.now()
+        worker.send(assignment)
+        self._flush(worker)
+
+    def _flush(self, worker: WorkerProcess) -> None:
+        wanted = selectors.EVENT_READ | (selectors.EVENT_WRITE if worker.flush() else 0)
+        self._selector.modify(worker.socket, wanted, worker)
+
+    def stop(self, attempt: Attempt) -> None:
+        if attempt in self._busy:
+            self._remove(self._busy[attempt])
+
+    def _remove(self, worker: WorkerProcess, with_children: bool = True) -> str:
+        self._selector.unregister(worker.socket)
+        if worker.assignment is None:
+            self._idle.remove(worker)
+        else:
+            del self._busy[worker.assignment.attempt]
+        ending = worker.end()
+        if with_children:
+            marks.kill_marked(worker.mark)
+        return ending
+
+    def poll(self, timeout: float) -> list[Event | Logged]:
+        ready = self._selector.select(timeout)
+        now = self._clock.now()
+        events: list[Event | Logged] = []
+        for key, mask in ready:
+            if mask & selectors.EVENT_WRITE:
+                self._flush(key.data)
+            if mask & selectors.EVENT_READ:
+                events += self._hear(key.data, now)
+        if now >= self._next_check:
+            self._next_check = now + _CHECK_SECONDS
+            for worker in list(self._busy.values()):
+                events += self._check(worker, now)
+        return events
+
+    def _hear(self, worker: WorkerProcess, now: float) -> list[Event | Logged]:
+        messages = worker.receive()
+        if messages is None:
+            return self._lose(worker)
+        worker.last_heard, worker.stopped_since = now, None
+        for message in messages:
+            if isinstance(message, Started):
+                worker.started = worker.proven = True
+            elif isinstance(message, Finished | Failed):
+                self._idle.append(self._busy.pop(message.attempt))
+                worker.assignment = None
+        return messages
+
+    def _check(self, worker: WorkerProcess, now: float) -> list[Event | Logged]:
+        """Silence alone is no failure: a long call that holds the GIL stops the heartbeats too."""
+        if now - worker.last_heard > _CHECK_SECONDS and worker.has_exited():  # a child of its own holds the socket
+            return self._lose(worker)
+        if now - worker.last_heard < SILENCE_SECONDS - _STOPPED_SECONDS or not worker.is_stopped():
+            worker.stopped_since = None
+        elif worker.stopped_since is None:
+            worker.stopped_since = now
+        elif now - worker.stopped_since >= _STOPPED_SECONDS:
+            return self._lose(worker, f"it was stopped, and silent for {SILENCE_SECONDS:g} s")
+        return []
+
+    def _lose(self, worker: WorkerProcess, frozen: str = "") -> list[Event | Logged]:
+        assignment, record = worker.assignment, None if frozen else worker.record_in_hand()
+        ending = self._remove(worker)
+        if assignment is None:
+            return []
+        if worker.proven and not worker.started:  # it was lost while idle, which is not the task's doing
+            self.start(assignment)
+            return []
+        return [Lost(assignment.attempt, frozen or ending, record)]
+
+    def close(self) -> None:
+        interrupted = bool(self._busy)
+        for worker in list(self._busy.values()):
+            self._remove(worker, with_children=False)
+        for worker in self._idle:
+            worker.hang_up()
+        deadline = time.monotonic() + (_CHECK_SECONDS if interrupted else _EXIT_SECONDS)
+        while self._idle and (left := deadline - time.monotonic()) > 0:
+            for key, _ in self._selector.select(left):
+                if key.data.receive() is None:
+                    self._remove(key.data, with_children=False)
+        if interrupted or self._idle:
+            for worker in list(self._idle):
+                self._remove(worker, with_children=False)
+            marks.kill_marked(self._token + "-")
+        self._selector.close()
+
+
+def welcome_for(launch: Launch) -> Welcome:
+    return Welcome(launch.payload, list(sys.argv), sys.getrecursionlimit(), logs.levels(), None)
+
+
+def without_logs(messages: list[Event | Logged]) -> list[Event]:
+    """The events. Log records go to the caller's handlers."""
+    events = []
+    for message in messages:
+        if isinstance(message, Logged):
+            logs.deliver(message)
+        else:
+            events.append(message)
+    return events
+
+
+class Processes(Backend):
+    def open(self, launch: Launch) -> None:
+        track_records = launch.job.skip_bad_records > 0
+        surroundings = Surroundings.of_this_process()
+        self._pool = Pool(welcome_for(launch), surroundings, launch.token, launch.local_dir, track_records)
+        self._announced = False
+
+    def start(self, assignment: Assignment) -> None:
+        self._pool.start(assignment)
+
+    def stop(self, attempt: Attempt) -> None:
+        self._pool.stop(attempt)
+
+    def poll(self, timeout: float) -> list[Event]:
+        if not self._announced:
+            self._announced = True
+            return [self.capacity]
+        return without_logs(self._pool.poll(timeout))
+
+    def close(self) -> None:
+        if hasattr(self, "_pool"):
+            self._pool.close()

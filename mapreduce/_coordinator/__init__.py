@@ -1,0 +1,1 @@
+"""Decide what runs, and which attempt of each task counts."""

@@ -1,0 +1,52 @@
+"""Turn an exception in a task into an error that says what failed, and where."""
+
+import os
+import traceback
+from typing import Any
+
+from .._job import Job
+from ..errors import CallbackError, TaskError
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_LONGEST_MESSAGE = 2000
+
+
+def summarize(error: BaseException) -> str:
+    try:
+        text = str(error)
+    except Exception:
+        text = "(its message could not be printed)"
+    text = text if len(text) <= _LONGEST_MESSAGE else text[:_LONGEST_MESSAGE] + "..."
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def _name_of(function: Any) -> str:
+    function = getattr(function, "func", function)  # a functools.partial
+    return str(getattr(function, "__name__", type(function).__name__))
+
+
+def _is_ours(frame: traceback.FrameSummary) -> bool:
+    return frame.filename.startswith(_PACKAGE) or frame.filename.endswith((".pxi", ".pyx"))
+
+
+def _users_traceback(error: BaseException) -> str:
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = [frame for frame in report.stack if not _is_ours(frame)]
+    return "".join(report.format()).rstrip() if report.stack else ""
+
+
+def blame(job: Job, role: str, where: str, error: BaseException) -> TaskError:
+    """`role` is the argument of `run` whose function was running."""
+    function = getattr(job, role, None)
+    who = f"the {role} function {_name_of(function)}" if callable(function) else role
+    spent = job.skips_spent() if role == "map" and not isinstance(error, job.retry_on) else ""
+    message = f"{who} failed{f' on {where}' if where else ''}: {summarize(error)}{spent}"
+    return TaskError("\n\n".join(filter(None, (message, _users_traceback(error)))))
+
+
+def unwrap(error: BaseException) -> tuple[CallbackError | None, BaseException]:
+    """The callback to blame, if it is not the map or reduce, and the exception that it raised."""
+    callback = None
+    while isinstance(error, CallbackError) and error.__cause__ is not None:
+        callback, error = error, error.__cause__
+    return callback, error

@@ -1,0 +1,86 @@
+"""What map and reduce attempts share: their files, and where their results go."""
+
+from collections.abc import Callable
+from typing import Any, BinaryIO, cast
+
+from .._job import Job, Workspace
+from .._messages import Assignment, Outcome, Progress
+from .._shuffle import loops, stored
+from .._shuffle.runfile import BLOCK_SIZE, RunWriter
+from .._storage import files, names, streams
+from .context import Context
+
+
+class Task:
+    record_marker: Any = None  # one shared integer, for whoever sees this process die
+
+    def __init__(
+        self, job: Job, workspace: Workspace, codec: loops.Codec, assignment: Assignment, context: Context
+    ) -> None:
+        self.job, self.workspace, self.codec = job, workspace, codec
+        self.assignment, self.attempt, self.context = assignment, assignment.attempt, context
+        self.target: loops.Target | None = None
+        self._files: list[files.NewFile] = []
+
+    def run(self) -> Outcome:
+        raise NotImplementedError
+
+    def progress(self, exact: bool) -> Progress:
+        """Called from another thread. `exact` allows a slow look at where the task is."""
+        raise NotImplementedError
+
+    def where(self) -> str:
+        """The record or key in hand, for an error."""
+        raise NotImplementedError
+
+    def swallowed_error(self) -> BaseException | None:
+        """A failure of the shuffle that passed through user code, which may have caught it."""
+        return self.target.broken if self.target else None
+
+    def new_file(self, kind: str, kept: bool = True) -> files.NewFile:
+        is_part, durable = kind == "part", self.workspace.durable
+        directory = self.workspace.parts_dir if is_part else self.workspace.runs_dir
+        option = "resume" if durable else "output" if is_part else "tmp_dir"
+        file = files.NewFile(names.attempt_file(directory, self.attempt, kind), option, is_part or (durable and kept))
+        self._files.append(file)
+        return file
+
+    def temporary_run(self) -> RunWriter:
+        return RunWriter(self.new_file("merge", kept=False), partitions=1)
+
+    def remove_files(self, suffix: str = "") -> None:
+        for file in self._files:
+            if file.location.endswith(suffix):
+                file.abandon()
+
+    def open_output(self, merger: loops.Merger | None) -> Callable[[], Outcome]:
+        """Set `target` to the task's share of the job's results. Call what this returns to complete it."""
+        return self._open_result(merger) if self.job.sink is None else self._open_part()
+
+    def _open_result(self, merger: loops.Merger | None) -> Callable[[], Outcome]:
+        size = BLOCK_SIZE if merger is None else stored.block_size(self.job.n_reducers)
+        run = RunWriter(self.new_file("result"), partitions=1, block_size=size)
+        target = self.target = loops.ResultWriter(self.codec, run, merger)
+
+        def complete() -> Outcome:
+            target.finish()
+            assert run.run is not None
+            return Outcome(runs=(run.run,))
+
+        return complete
+
+    def _open_part(self) -> Callable[[], Outcome]:
+        file = self.new_file("part")
+        compression = streams.compression_of(self.job.sink.name)
+        stream = streams.through_codec(file, compression, writing=True) if compression else cast(BinaryIO, file)
+        target, close = self.job.sink._start_part(self.codec, stream)
+        self.target = target
+
+        def complete() -> Outcome:
+            target.finish()
+            close()
+            stream.close()
+            file.finish()
+            return Outcome(part=(file.location, file.size))
+
+        return complete
