@@ -1,0 +1,65 @@
+"""Plain Python `map` and `reduce` functions, run over files of any size on every core."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from ._version import VERSION as __version__
+from .errors import InputError, MapReduceError, StorageError, TaskError, WorkerLostError
+
+if TYPE_CHECKING:
+    from . import read, write
+    from ._api import run, submit
+    from ._handle import JobHandle
+    from ._partition import hash_partition
+    from ._report.status import Status
+    from ._result import Result
+    from ._shuffle.loops import emit, emit_keys
+    from ._tasks.context import context, count
+
+__all__ = [
+    "InputError",
+    "JobHandle",
+    "MapReduceError",
+    "Result",
+    "Status",
+    "StorageError",
+    "TaskError",
+    "WorkerLostError",
+    "__version__",
+    "context",
+    "count",
+    "emit",
+    "emit_keys",
+    "hash_partition",
+    "read",
+    "run",
+    "submit",
+    "write",
+]
+
+# Loaded on first use, since every worker imports this package and needs little of it.
+_HOMES = {
+    "JobHandle": "._handle",
+    "Result": "._result",
+    "Status": "._report.status",
+    "context": "._tasks.context",
+    "count": "._tasks.context",
+    "emit": "._shuffle.loops",
+    "emit_keys": "._shuffle.loops",
+    "hash_partition": "._partition",
+    "run": "._api",
+    "submit": "._api",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name in ("read", "write"):
+            return import_module(f".{name}", __name__)
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = getattr(import_module(_HOMES[name], __name__), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return __all__

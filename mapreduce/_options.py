@@ -1,0 +1,215 @@
+"""Check the arguments of `run`, before any process starts."""
+
+import inspect
+import math
+import operator
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from ._job import MAX_PARTITIONS, Job, Policy
+from ._partition import hash_partition
+from ._storage import files
+from .read._source import Source
+from .read._stored import as_source
+from .write import Sink, tsv
+
+_SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*([kmgt]?)(i?b)?\s*", re.IGNORECASE)
+_FOLDS = (sum, min, max)
+
+
+class Options(NamedTuple):
+    job: Job  # its n_reducers is 0 where that is to follow n_mappers
+    policy: Policy
+    n_mappers: int | None
+    memory: int | None
+    shard_size: int | None
+    flush_interval: float | None
+    tmp_dir: str | None
+    resume: str | None
+    backend: Any
+    progress: Any
+    report: str | None
+
+
+def parse_size(name: str, size: Any) -> int | None:
+    """Units are powers of 1024, however they are spelled."""
+    if not isinstance(size, str):
+        return _count(name, int(size) if isinstance(size, float) and size.is_integer() else size)
+    match = _SIZE.fullmatch(size)
+    if match is None:
+        raise ValueError(f"{name} must be a number of bytes, or text such as '64MB'; got {size!r}")
+    return _count(name, int(float(match[1]) * 1024 ** " kmgt".index(match[2].lower() or " ")))
+
+
+def _count(name: str, value: Any, least: int = 1) -> int | None:
+    if value is None:
+        return None
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an int, not {type(value).__name__}")
+    if value < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}")
+    return int(operator.index(value))
+
+
+def _required_count(name: str, value: Any, least: int) -> int:
+    checked = _count(name, value, least)
+    if checked is None:
+        raise TypeError(f"{name} must be an int, not None")
+    return checked
+
+
+def _seconds(name: str, value: Any) -> float | None:
+    if value is None:
+        return None
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        raise TypeError(f"{name} must be a number of seconds, not {type(value).__name__}")
+    if not value > 0:
+        raise ValueError(f"{name} must be more than 0 seconds, not {value}")
+    return None if math.isinf(value) else min(float(value), 1e9)
+
+
+def _location(name: str, value: Any) -> str | None:
+    if value is not None and not isinstance(value, str | os.PathLike):
+        raise TypeError(f"{name} must be a path, not {type(value).__name__}")
+    return None if value is None else files.absolute(files.normalize(value))
+
+
+def _arguments(name: str, function: Any, forms: dict[int, str]) -> int:
+    """How many arguments to call `function` with: the fewest of the allowed numbers that it accepts."""
+    if not callable(function):
+        raise TypeError(f"{name} must be a function, not {type(function).__name__}")
+    if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
+        raise TypeError(f"{name} must be a plain function, not an async one")
+    # A decorator's own parameters come first; only where it takes anything does what it wraps decide.
+    for follow in (False, True):
+        try:
+            signature = inspect.signature(function, follow_wrapped=follow)
+        except (TypeError, ValueError):  # a builtin that does not say
+            return min(forms)
+        if not any(p.kind is p.VAR_POSITIONAL for p in signature.parameters.values()):
+            break
+    for number in forms:
+        try:
+            signature.bind(*range(number))
+            return number
+        except TypeError:
+            continue
+    wanted = " or ".join(f"{name}({form})" for form in forms.values())
+    raise TypeError(f"expected {wanted}, but {getattr(function, '__name__', 'it')} takes {signature}")
+
+
+def _sources(inputs: Any) -> tuple[Source, ...]:
+    if inputs is None:
+        inputs = [] if "ipykernel" in sys.modules else sys.argv[1:]  # a kernel's arguments are its own
+        if not inputs:
+            raise ValueError("no inputs: pass `inputs`, or name files on the command line")
+    if isinstance(inputs, set | frozenset):
+        inputs = sorted(inputs)
+    single = isinstance(inputs, str | bytes | os.PathLike | dict) or hasattr(inputs, "_as_source")
+    if isinstance(inputs, dict):
+        raise TypeError("inputs cannot be a dict; use read.items(d.items()) for data in memory")
+    sources = tuple(map(as_source, inputs if isinstance(inputs, Iterable) and not single else [inputs]))
+    if not sources:
+        raise ValueError("no inputs: `inputs` is empty")
+    return sources
+
+
+def _exceptions(retry_on: Any) -> tuple[type[BaseException], ...]:
+    kinds = tuple(retry_on) if isinstance(retry_on, list | tuple | set) else (retry_on,)
+    if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in kinds):
+        raise TypeError(f"retry_on must be an exception class, or a tuple of them; got {retry_on!r}")
+    return kinds
+
+
+def _job(given: dict[str, Any]) -> Job:
+    reduce, combine, partitioner = given["reduce"], given["combine"], given["partitioner"]
+    sort_values, setup, output = given["sort_values"], given["setup"], given["output"]
+    map_takes = _arguments("map", given["map"], {1: "record", 2: "path, record"})
+    reduce_takes = 2
+    if reduce is None:
+        for name in ("combine", "sort_values", "partitioner"):
+            if given[name] not in (None, False):
+                raise ValueError(f"`{name}` needs a `reduce`: a job without one has no shuffle")
+    elif reduce not in _FOLDS:
+        if reduce in (list, set, sorted, len, tuple, any, all):
+            name = reduce.__name__
+            raise TypeError(f"reduce takes a key too; write lambda key, values: {name}(list(values))")
+        reduce_takes = _arguments("reduce", reduce, {2: "key, get_next", 3: "key, get_next, partition"})
+    if combine is not None and combine not in _FOLDS:
+        _arguments("combine", combine, {2: "key, values"})
+        if inspect.isgeneratorfunction(combine):
+            raise TypeError("combine must return one value; it cannot yield")
+    if isinstance(partitioner, str) and partitioner != "range":
+        raise ValueError(f"partitioner must be a function or 'range', not {partitioner!r}")
+    if partitioner not in (None, "range"):
+        _arguments("partitioner", partitioner, {2: "key, n_reducers"})
+    if not isinstance(sort_values, bool):
+        _arguments("sort_values", sort_values, {1: "value"})
+    if setup is not None:
+        _arguments("setup", setup, {0: ""})
+    n_reducers = _count("n_reducers", given["n_reducers"]) or 0
+    if n_reducers > MAX_PARTITIONS:
+        raise ValueError(f"n_reducers may be at most {MAX_PARTITIONS:,}")
+    if not (output is None or isinstance(output, Sink | str | os.PathLike)):
+        raise TypeError(f"output must be a path or a sink from `write`, not {type(output).__name__}")
+    return Job(
+        map=given["map"],
+        map_takes_two=map_takes == 2,
+        reduce=reduce,
+        reduce_takes_three=reduce_takes == 3,
+        combine=combine,
+        partitioner=None if partitioner is hash_partition else partitioner,
+        sort_values=sort_values,
+        setup=setup,
+        n_reducers=n_reducers,
+        sources=_sources(given["inputs"]),
+        sink=output if output is None or isinstance(output, Sink) else tsv(output),
+        retry_on=_exceptions(given["retry_on"]),
+        skip_bad_records=_required_count("skip_bad_records", given["skip_bad_records"], 0),
+    )
+
+
+def _check_backend(backend: Any, policy: Policy) -> None:
+    if isinstance(backend, str):
+        if backend not in ("processes", "inline") and ":" not in backend:
+            raise ValueError(f"backend must be 'processes', 'inline' or a Dask scheduler's address, not {backend!r}")
+    elif not isinstance(backend, getattr(sys.modules.get("distributed"), "Client", ())):
+        raise TypeError(f"backend must be a name, an address or a distributed.Client, not {type(backend).__name__}")
+    if backend == "inline" and policy.task_timeout is not None:
+        raise ValueError("task_timeout cannot be used with backend='inline', which has no process to kill")
+
+
+def check(given: dict[str, Any]) -> Options:
+    job = _job(given)
+    policy = Policy(
+        _required_count("max_attempts", given["max_attempts"], 1),
+        _seconds("task_timeout", given["task_timeout"]),
+        _seconds("backup_after", given["backup_after"]),
+        job.skip_bad_records,
+    )
+    _check_backend(given["backend"], policy)
+    progress: Callable[..., object] | bool | None = given["progress"]
+    if progress is not None and not isinstance(progress, bool):
+        _arguments("progress", progress, {1: "status"})
+    options = Options(
+        job=job,
+        policy=policy,
+        n_mappers=_count("n_mappers", given["n_mappers"]),
+        memory=parse_size("memory", given["memory"]),
+        shard_size=parse_size("shard_size", given["shard_size"]),
+        flush_interval=_seconds("flush_interval", given["flush_interval"]),
+        tmp_dir=_location("tmp_dir", given["tmp_dir"]),
+        resume=_location("resume", given["resume"]),
+        backend=given["backend"],
+        progress=progress,
+        report=_location("report", given["report"]),
+    )
+    if options.resume is not None and files.is_url(options.resume):
+        raise ValueError("resume must be a directory, since a URL cannot be locked against a second job")
+    report = options.report
+    if report and not files.is_url(report) and (os.path.isdir(report) or not os.path.isdir(os.path.dirname(report))):
+        raise ValueError(f"report must name a file in a directory that exists; got {report}")
+    return options

@@ -1,0 +1,1 @@
+"""What a job is doing, and what it did: status, progress bars and the HTML report, all from events."""

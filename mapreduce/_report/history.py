@@ -1,0 +1,92 @@
+"""Everything about a job that its report shows."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .._job import Job
+from .._messages import (
+    Accept,
+    Accepted,
+    Attempt,
+    Command,
+    Event,
+    Failed,
+    Finished,
+    Lost,
+    Outcome,
+    Phase,
+    Revoke,
+    Shard,
+    Started,
+    Stop,
+)
+
+
+@dataclass(slots=True)
+class Spell:
+    """An attempt's time on a worker."""
+
+    attempt: Attempt
+    worker: str
+    start: float
+    end: float | None = None
+    fate: str = "stopped"  # or "accepted", "failed" or "lost"
+    why: str = "the job ended"
+
+    @property
+    def seconds(self) -> float:
+        return (self.end or self.start) - self.start
+
+
+class History:
+    def __init__(self) -> None:
+        self._began = time.monotonic()
+        self.spells: dict[Attempt, Spell] = {}
+        self.shards: Sequence[Shard] = ()
+        self.accepted: Accepted = {}
+        self._winners: dict[tuple[Phase, int], Attempt] = {}
+        self.mappers = self.reducers = self.partitions = self.memory = 0
+        self.combines = False
+
+    def begin(self, job: Job, shards: Sequence[Shard], slots: tuple[int, int], memory: int, accepted: Accepted) -> None:
+        """`accepted` is the coordinator's, which keeps it up to date."""
+        self._began = time.monotonic()
+        self.shards, self.accepted, self.memory = shards, accepted, memory
+        self.mappers, self.reducers = slots
+        self.partitions = 0 if job.reduce is None else job.n_reducers
+        self.combines = job.combine is not None
+
+    def observe(self, news: Event | Command) -> None:
+        match news:
+            case Started(attempt, worker):
+                self.spells[attempt] = Spell(attempt, worker, time.monotonic() - self._began)
+            case Finished(attempt):
+                self._close(attempt, "stopped", "it finished, and was not used")
+            case Failed(attempt, error):
+                self._close(attempt, "failed", str(error).partition("\n")[0])
+            case Lost(attempt, reason):
+                self._close(attempt, "lost", reason)
+            case Stop(attempt, reason):
+                self._close(attempt, "stopped", reason)
+            case Accept(attempt) if attempt in self.spells:
+                self._winners[attempt.phase, attempt.task] = attempt
+                self.spells[attempt].fate, self.spells[attempt].why = "accepted", ""
+            case Revoke(phase, task) if (phase, task) in self._winners:
+                spell = self.spells[self._winners.pop((phase, task))]
+                spell.fate, spell.why = "stopped", "it was redone, since a run file was lost"
+
+    def _close(self, attempt: Attempt, fate: str, why: str) -> None:
+        spell = self.spells.get(attempt)
+        if spell is not None and spell.end is None:
+            spell.end, spell.fate, spell.why = time.monotonic() - self._began, fate, why
+
+    def close(self) -> None:
+        for attempt in self.spells:
+            self._close(attempt, "stopped", "the job ended")
+
+    def outcomes(self, phase: Phase) -> dict[int, Outcome]:
+        return {task: self.accepted[kind, task] for kind, task in sorted(self.accepted) if kind == phase}
+
+    def winners(self, phase: Phase) -> list[Spell]:
+        return [s for s in self.spells.values() if s.fate == "accepted" and s.attempt.phase == phase]

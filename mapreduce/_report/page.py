@@ -1,0 +1,91 @@
+"""The HTML report: one page with no script and nothing to fetch. All that comes from a job is escaped."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from html import escape
+from importlib.resources import files
+
+from . import charts, units
+from .diagnosis import diagnose
+from .history import History
+from .status import Status
+
+_MOST_ROWS, _HEAVY_KEYS = 200, 10
+_HEADLINES = {"done": "The job finished", "failed": "The job failed", "cancelled": "The job was cancelled"}
+_LEGEND = {"map": "map", "reduce": "reduce", "lost": "failed or lost", "stopped": "stopped or redone"}
+
+
+def render(history: History, status: Status, error: BaseException | None) -> bytes:
+    history.close()
+    headline = _HEADLINES[status.phase]
+    parts = [
+        '<!doctype html><html lang="en"><meta charset="utf-8">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">""",
+        f"<title>mapreduce: {headline}</title>",
+        f"<style>{files(__package__).joinpath('page.css').read_text('utf-8')}</style>",
+        f'<h1>{headline}</h1><p id="diagnosis">{escape(diagnose(history, status))}</p>',
+        f'<pre id="error">{escape(f"{type(error).__name__}: {error}")}</pre>' if status.phase == "failed" else "",
+        _figures(history, status),
+        *(f'<section id="{name}"><h2>{title}</h2>{body}</section>' for name, title, body in _sections(history)),
+        "</html>\n",
+    ]
+    return "\n".join(parts).encode("utf-8", "backslashreplace")
+
+
+def _figures(history: History, status: Status) -> str:
+    figures = {
+        "Time": units.duration(status.seconds),
+        "Input": units.size(status.maps.bytes),
+        "Records": f"{sum(outcome.records for outcome in history.outcomes('map').values()):,}",
+        "Shards": f"{status.maps.tasks:,}",
+        "Partitions": f"{status.reduces.tasks:,}",
+        "Attempts": f"{len(history.spells):,}",
+        "Retries": f"{status.maps.retries + status.reduces.retries:,}",
+    }
+    return f"<dl>{''.join(f'<div><dt>{name}</dt><dd>{value}</dd></div>' for name, value in figures.items())}</dl>"
+
+
+def _table(headings: Sequence[str], rows: Sequence[Sequence[str]], numeric: Sequence[int] = ()) -> str:
+    def row(tag: str, cells: Sequence[str]) -> str:
+        kinds = (' class="number"' if index in numeric else "" for index in range(len(cells)))
+        return f"<tr>{''.join(f'<{tag}{k}>{escape(c)}</{tag}>' for k, c in zip(kinds, cells, strict=True))}</tr>"
+
+    more = f'<p class="note">and {len(rows) - _MOST_ROWS:,} more</p>' if len(rows) > _MOST_ROWS else ""
+    return f"<table>{row('th', headings)}{''.join(row('td', cells) for cells in rows[:_MOST_ROWS])}</table>{more}"
+
+
+def _sections(history: History) -> Iterator[tuple[str, str, str]]:
+    maps, reduces = history.outcomes("map"), history.outcomes("reduce")
+    if history.spells:
+        legend = " &ensp; ".join(f'<span class="{kind}">■</span> {label}' for kind, label in _LEGEND.items())
+        yield "timeline", "Attempts, by worker", f'{charts.timeline(history)}<p class="note">{legend}</p>'
+    if wasted := [spell for spell in history.spells.values() if spell.fate != "accepted"]:
+        rows = [(str(s.attempt), s.worker, units.duration(s.seconds), f"{s.fate}: {s.why}") for s in wasted]
+        yield "repeats", "Attempts that did not count", _table(("Task", "Worker", "Ran for", "Why"), rows, [2])
+    if reduces:
+        yield "partitions", "Partition sizes", charts.partition_sizes(history)
+    heavy = sorted(((key, task) for task, outcome in reduces.items() for key in outcome.heavy_keys), reverse=True)
+    if heavy:
+        rows = [(key.label, f"{key.values:,}", units.size(key.size), str(task)) for key, task in heavy[:_HEAVY_KEYS]]
+        yield "keys", "Heaviest keys", _table(("Key", "Values", "Size", "Partition"), rows, [1, 2, 3])
+    if history.partitions and maps:
+        runs = [run for outcome in maps.values() for run in outcome.runs]
+        passes = max((outcome.merge_passes for outcome in reduces.values()), default=0)
+        sentence = (
+            f"{units.counted(len(maps), 'map task')} wrote {units.counted(len(runs), 'run')}, "
+            f"{units.size(sum(run.size for run in runs))} in all, from buffers of up to {units.size(history.memory)}. "
+            f"Reducers needed {units.counted(passes, 'extra merge pass', 'extra merge passes')}."
+        )
+        yield "spills", "Spills", f"<p>{sentence}</p>"
+    counters: Counter[str] = Counter()
+    for outcome in history.accepted.values():
+        counters.update(dict(outcome.counters))
+    if counters:
+        yield (
+            "counters",
+            "Counters",
+            _table(("Name", "Count"), [(k, f"{n:,}") for k, n in sorted(counters.items())], [1]),
+        )
+    if skipped := [(record.place, record.reason) for outcome in maps.values() for record in outcome.skipped]:
+        yield "skipped", "Skipped records", _table(("Where", "Why"), skipped)
