@@ -1,0 +1,1 @@
+"""The `mapreduce` command. Workers import `jobs` and `streaming`, so those two import nothing heavy."""

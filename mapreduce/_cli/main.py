@@ -1,0 +1,76 @@
+"""The command's entry point: errors as one line, and the exit status."""
+
+import os
+import re
+import signal
+import sys
+import warnings
+from typing import NoReturn
+
+import click
+
+from .._shuffle import loops
+from .._version import VERSION
+from ..errors import MapReduceError
+from . import commands
+
+_TROUBLE = 2  # as for grep, whose 1 means that nothing matched
+_OPTION = re.compile(r"`(\w+)(=False|=1)?`|\b(n_mappers|n_reducers|shard_size|skip_bad_records|task_timeout)\b")
+_FLAGS = {"n_mappers": "--mappers", "n_reducers": "--reducers", "header": "--no-header"}
+_SHUFFLE = "compiled shuffle" if loops.COMPILED else f"plain Python shuffle, slower: {loops.WHY_NOT_COMPILED}"
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:  # before click sees it, and gives the status of a failure
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would complain
+            return 128 + signal.SIGPIPE
+
+
+@click.group(
+    cls=_Commands,
+    commands=[commands.wordcount, commands.grep, commands.sort, commands.run, commands.stream],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(VERSION, message=f"mapreduce %(version)s ({_SHUFFLE.replace('%', '%%')})")
+def cli() -> None:
+    """Run map and reduce over files, on every core.
+
+    FILE is a file, directory, glob or URL, or - for standard input. Files that end in .gz, .bz2, .xz
+    or .zst are decompressed. Results go to stdout, or with -o to a directory.
+    """
+
+
+def _with_flags(message: str) -> str:
+    """The library's errors name its arguments; here the user needs the flags."""
+    known = {flag for parameter in commands.run.params for flag in parameter.opts}
+
+    def flag(match: re.Match[str]) -> str:
+        name = match[1] or match[3]
+        found = _FLAGS.get(name, "--" + name.replace("_", "-"))
+        return found + (" 1" if match[2] == "=1" else "") if found in known else match[0]
+
+    first, newline, rest = message.partition("\n")
+    return _OPTION.sub(flag, first) + newline + rest
+
+
+def _fail(message: str) -> NoReturn:
+    click.echo(f"mapreduce: {message}", err=True)
+    sys.exit(_TROUBLE)
+
+
+def main() -> NoReturn:
+    warnings.formatwarning = lambda message, *rest, **named: f"{message}\n"
+    try:
+        sys.exit(cli.main(prog_name="mapreduce", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(_TROUBLE)
+    except click.UsageError as error:
+        _fail(f"{error.format_message().rstrip('.')} (see --help)")
+    except click.Abort:
+        sys.exit(128 + signal.SIGINT)
+    except (MapReduceError, TypeError, ValueError, ImportError, OSError) as error:
+        _fail(_with_flags(str(error)))

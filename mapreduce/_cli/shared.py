@@ -1,0 +1,94 @@
+"""The options that all commands take, and running a job with them."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+import mapreduce
+
+from .._shuffle import loops
+from .._shuffle.classes import ClassTable
+from .._storage.streams import EXTENSIONS
+
+_SKIPS_SHOWN = 10
+
+_OPTIONS = [
+    click.argument("files", nargs=-1, metavar="FILE..."),
+    click.option("-o", "--output", metavar="DIR", help="Write part files to this directory or URL, not to stdout."),
+    click.option("--overwrite", is_flag=True, help="Replace an earlier job's output, once this job has succeeded."),
+    click.option("--compression", type=click.Choice(list(EXTENSIONS)), help="Compress the part files."),
+    click.option("--encoding", default="utf-8", show_default=True, metavar="NAME", help="Of the input."),
+    click.option(
+        "--errors",
+        default="strict",
+        show_default=True,
+        metavar="HOW",
+        help="For undecodable bytes: strict, replace, ignore, or surrogateescape to pass them through.",
+    ),
+    click.option("-m", "--mappers", "n_mappers", type=int, metavar="N", help="Map workers.  [default: usable cores]"),
+    click.option("-r", "--reducers", "n_reducers", type=int, metavar="N", help="Partitions.  [default: mappers]"),
+    click.option("--memory", metavar="SIZE", help="For all workers' buffers, such as 2GB.  [default: a quarter]"),
+    click.option("--shard-size", metavar="SIZE", help="Input for each map task.  [default: up to 64MB]"),
+    click.option("--tmp-dir", metavar="DIR", help="Scratch space. On a cluster, a shared directory or a bucket."),
+    click.option("--backend", metavar="WHERE", help="processes, inline, or a Dask scheduler's address."),
+    click.option("--max-attempts", type=int, metavar="N", help="Tries for a task that loses its worker.  [default: 4]"),
+    click.option("--task-timeout", type=float, metavar="SECONDS", help="Kill and retry a task that runs this long."),
+    click.option("--backup-after", type=float, metavar="SECONDS", help="Start a second attempt of a task this slow."),
+    click.option("--skip-bad-records", type=int, metavar="N", help="Pass over up to N records that fail."),
+    click.option("--resume", metavar="DIR", help="Keep finished tasks here, so the same command goes on after a kill."),
+    click.option("--progress/--no-progress", default=None, help="Show bars on stderr.  [default: on a terminal]"),
+    click.option("--report", metavar="FILE", help="Write an HTML report of the job."),
+]
+
+
+def job_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+class Invocation:
+    """Takes the shared options, by the names that click gives them."""
+
+    def __init__(self, options: dict[str, Any]) -> None:
+        given = {name: value for name, value in options.items() if value is not None}
+        self.files = list(given.pop("files"))
+        if not self.files and (sys.stdin is None or sys.stdin.isatty()):
+            raise click.UsageError("no input: name a file, or - for standard input")
+        self.files = self.files or ["-"]
+        self.decoding = {name: given.pop(name) for name in ("encoding", "errors")}
+        self.output = given.pop("output", None)
+        self._sink_options = {name: given.pop(name) for name in ("overwrite", "compression") if name in given}
+        if self.output is None and any(self._sink_options.values()):
+            raise click.UsageError("--overwrite and --compression need --output")
+        self.run_options = given
+
+    def run(self, sink: type[mapreduce.write.Sink], **job: Any) -> mapreduce.Result:
+        """The user's options take the place of the job's own."""
+        output = None if self.output is None else sink(self.output, **self._sink_options)
+        with mapreduce.run(output=output, **job | self.run_options) as result:
+            if output is None:
+                _print_pairs(result, sink("stdout"))
+        for record in result.skipped[:_SKIPS_SHOWN]:
+            click.echo(f"mapreduce: skipped {record.place}: {record.reason}", err=True)
+        if len(result.skipped) > _SKIPS_SHOWN:
+            click.echo(f"mapreduce: skipped {len(result.skipped) - _SKIPS_SHOWN:,} more records", err=True)
+        return result
+
+
+def _print_pairs(result: mapreduce.Result, sink: mapreduce.write.Sink) -> None:
+    target, flush = sink._start_part(loops.Codec(ClassTable()), sys.stdout.buffer)
+    loops.set_target(target)
+    try:
+        loops.emit_pairs(result)
+    finally:
+        loops.set_target(None)
+    target.finish()
+    flush()
+
+
+def print_counters(result: mapreduce.Result) -> None:
+    for name, amount in sorted(result.counters.items()):
+        click.echo(f"{name}\t{amount}", err=True)
