@@ -1,5 +1,7 @@
 """Pickle a job for its workers, as it is at the moment of the call."""
 
+import linecache
+import os
 import pickle
 
 from ._job import Job, Workspace
@@ -30,7 +32,12 @@ class Shipment:
     def seal(self, workspace: Workspace) -> bytes:
         """The second pickle refers to objects of the first, so workers get each class once."""
         self.classes.growing = False
-        self._pickler.dump((self.classes, workspace, list(self._pickler.functions)))
+        self.classes.modules |= self._pickler.modules
+        functions = list(self._pickler.functions)
+        # A notebook's cells are in no file, so tracebacks in workers could not show their lines.
+        used = {function.__code__.co_filename for function in functions}
+        cells = {name: linecache.cache[name] for name in used & linecache.cache.keys() if not os.path.exists(name)}
+        self._pickler.dump((self.classes, workspace, functions, {k: v for k, v in cells.items() if len(v) == 4}))
         self._pickler.clear_memo()
         return self._pickler.file.getvalue()
 

@@ -17,7 +17,7 @@ class Launch(NamedTuple):
     job: Job
     classes: ClassTable
     workspace: Workspace
-    payload: bytes  # two pickles: the job; then its classes, the workspace and its functions
+    payload: bytes  # two pickles: the job, and then what `Shipment.seal` adds
     imported_names: Callable[[], set[str]]
     inputs: list[Piece]
     local_dir: str  # scratch space on this machine

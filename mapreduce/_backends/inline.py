@@ -72,3 +72,4 @@ class Inline(Backend):
     def close(self) -> None:
         if self._kept is not None:
             self._kept.close()
+            self._runner.close()

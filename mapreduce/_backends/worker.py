@@ -3,20 +3,20 @@
 import atexit
 import gc
 import io
+import linecache
 import logging
 import os
 import pickle
 import signal
 import sys
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from types import ModuleType
 from typing import Any
 
 from .._job import JOB_FILE_MODULE
-from .._messages import Assignment, Failed, Progress, Started
+from .._messages import Failed, Progress, Started
 from .._tasks.failure import summarize
 from .._tasks.imports import ImportWatcher
 from .._tasks.runner import Runner
@@ -60,6 +60,7 @@ def main(descriptor: int) -> None:
     signal.signal(signal.SIGINT, lambda number, frame: None)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
     atexit.register(marks.kill_own_children)
+    gc.freeze()  # our own modules, which collections and the exit then need not walk
     line = _Line(descriptor)
     messages = line.messages()
     welcome: channel.Welcome | None = next(messages, None)
@@ -76,15 +77,16 @@ def main(descriptor: int) -> None:
             line.send(Failed(assignment.attempt, TaskError(f"the job did not load: {summarize(error)}. {advice}")))
         return
     del welcome
-    threading.Thread(target=_beat, args=(runner, line), daemon=True, name="mapreduce-heartbeat").start()
-    _serve(runner, line, messages)
-
-
-def _serve(runner: Runner, line: _Line, assignments: Iterator[Assignment]) -> None:
-    pid = os.getpid()
-    for assignment in assignments:
-        line.send(Started(assignment.attempt, f"pid {pid}"))
+    over = threading.Event()
+    heart = threading.Thread(target=_beat, args=(runner, line, over), daemon=True, name="mapreduce-heartbeat")
+    heart.start()
+    for assignment in messages:
+        line.send(Started(assignment.attempt, f"pid {os.getpid()}"))
         line.send(runner.run(assignment))
+    # Let go of the job, so that files which user code left open are closed, and so flushed.
+    over.set()
+    heart.join()
+    runner.close()
 
 
 def _load(welcome: channel.Welcome) -> Runner:
@@ -96,7 +98,8 @@ def _load(welcome: channel.Welcome) -> Runner:
     stdout.reconfigure(encoding="utf-8", errors="surrogateescape", write_through=False)
     unpickler = pickle.Unpickler(io.BytesIO(welcome.payload))
     job = unpickler.load()
-    classes, workspace, functions = unpickler.load()
+    classes, workspace, functions, cells = unpickler.load()
+    linecache.cache.update(cells)
     # Where the standard pickle looks for them, as it does when map starts a process pool of its own.
     for defined in (*functions, *classes.classes):
         if (home := defined.__module__) in ("__main__", JOB_FILE_MODULE) and defined.__qualname__.isidentifier():
@@ -110,16 +113,13 @@ def _load(welcome: channel.Welcome) -> Runner:
         import mmap
 
         runner.record_marker = memoryview(mmap.mmap(welcome.marker, 8)).cast("q")
-    # A batch of records would set off a collection each time, and none of the job itself is garbage.
-    gc.freeze()
-    gc.set_threshold(20_000)
+    gc.set_threshold(20_000)  # or each batch of records would set off a collection
     return runner
 
 
-def _beat(runner: Runner, line: _Line) -> None:
+def _beat(runner: Runner, line: _Line, over: threading.Event) -> None:
     last: Progress | None = None
-    while True:
-        time.sleep(HEARTBEAT_SECONDS)
+    while not over.wait(HEARTBEAT_SECONDS):
         progress = runner.progress(exact=False)
         stalled, last = progress == last, progress
         if stalled:

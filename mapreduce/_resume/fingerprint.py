@@ -84,9 +84,12 @@ def of_job(job: Job, classes: list[type], shards: Sequence[Shard], inline: bool)
 def changed_module(modules: Iterable[Sequence[str]]) -> str | None:
     """The name of a module that workers imported, and that would not be the same if imported now."""
     for name, path, stamp in modules:
-        if imports.is_installed(path) and not os.path.exists(path) and _locate(name) is None:
+        found = _locate(name)
+        if not imports.is_installed(path) or (found and imports.is_users(found)):
+            path = found or path
+        elif not found and not os.path.exists(path):
             continue  # only a cluster's machines have it
-        if imports.stamp(_locate(name) or path) != stamp:
+        if imports.stamp(path) != stamp:
             return name
     return None
 

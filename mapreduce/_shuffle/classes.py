@@ -6,6 +6,7 @@ pickling the job lists such classes, the list travels with the job, and pairs ci
 """
 
 import io
+import marshal
 import pickle
 import sys
 import types
@@ -29,13 +30,13 @@ class JobPickler(cloudpickle.Pickler):  # type: ignore[misc]
         super().__init__(self.file, protocol=5)
         self.classes: list[type] = []
         self.functions: list[types.FunctionType] = []
-        self._modules: set[str] = set()
+        self.modules: set[str] = set()
 
     def imported_names(self) -> set[str]:
         """The modules that loading or running the job may import by name."""
         import dis
 
-        names = set(self._modules)
+        names = set(self.modules)
         codes = [function.__code__ for function in self.functions]
         for code in codes:
             codes += [constant for constant in code.co_consts if isinstance(constant, types.CodeType)]
@@ -43,13 +44,17 @@ class JobPickler(cloudpickle.Pickler):  # type: ignore[misc]
         return names
 
     def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, types.CodeType):  # cloudpickle drops the file's name, which tracebacks need
+            return marshal.loads, (marshal.dumps(obj),)
         reduced = super().reducer_override(obj)
         if reduced is not NotImplemented:
             (self.classes if isinstance(obj, type) else self.functions).append(obj)
         elif isinstance(obj, types.ModuleType):
-            self._modules.add(obj.__name__)
+            self.modules.add(obj.__name__)
+        elif isinstance(obj, ClassTable):
+            self.modules |= obj.modules
         elif callable(obj) and isinstance(module := getattr(obj, "__module__", None), str):
-            self._modules.add(module)
+            self.modules.add(module)
         return reduced
 
 
@@ -76,6 +81,10 @@ class _ValuePickler(cloudpickle.Pickler):  # type: ignore[misc]
 class _ValueUnpickler(pickle.Unpickler):
     table: "ClassTable"
 
+    def using(self, table: "ClassTable") -> "_ValueUnpickler":
+        self.table = table
+        return self
+
     def find_class(self, module: str, name: str) -> Any:
         if name == "numbered_class" and module == __name__:
             return self.table.classes.__getitem__
@@ -88,6 +97,7 @@ class ClassTable:
     def __init__(self, classes: list[type] | None = None, growing: bool = False) -> None:
         self.classes = list(classes or ())
         self.growing = growing
+        self.modules: set[str] = set()  # that pairs made under this table may need
         self._numbers = {cls: number for number, cls in enumerate(self.classes)}
         self._importable: set[type] = set()
         self._labels: dict[type, str] = {}
@@ -98,6 +108,7 @@ class ClassTable:
     def is_importable(self, cls: type) -> bool:
         if cls not in self._importable and JobPickler().reducer_override(cls) is NotImplemented:
             self._importable.add(cls)
+            self.modules.add(cls.__module__)
         return cls in self._importable
 
     def number_of(self, cls: type) -> int | None:
@@ -128,9 +139,8 @@ class ClassTable:
         return file.getvalue()
 
     def loads(self, data: bytes) -> Any:
-        unpickler = _ValueUnpickler(io.BytesIO(data))
-        unpickler.table = self
-        return unpickler.load()
+        # In no variable: a loaded traceback can hold this frame, and the collector cannot see into an unpickler.
+        return _ValueUnpickler(io.BytesIO(data)).using(self).load()
 
     def layout(self, cls: Any) -> tuple[int, bytes] | None:
         """A tag and a reference, if an instance of `cls` is nothing but its items or attributes."""

@@ -3,6 +3,8 @@
 import reprlib
 from typing import Any
 
+from ..errors import redact
+
 NO_LEN = "get_next streams its values and has no len(); use list(get_next), or sum(1 for _ in get_next)"
 
 _repr = reprlib.Repr()
@@ -11,7 +13,7 @@ _repr.maxstring = _repr.maxother = 120
 
 def brief(value: Any) -> str:
     try:
-        return _repr.repr(value)
+        return redact(_repr.repr(value))
     except ValueError:  # an integer with more digits than Python will print
         return f"<{type(value).__name__}>"
 
@@ -33,10 +35,6 @@ def nested_emit() -> RuntimeError:
 
 def not_a_pair(item: Any) -> TypeError:
     return TypeError(f"expected a (key, value) pair, but it gave {brief(item)}")
-
-
-def text_as_keys() -> TypeError:
-    return TypeError("emit_keys() takes a list of keys, and a string is one key; use emit()")
 
 
 def stale_values() -> RuntimeError:

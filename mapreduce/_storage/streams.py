@@ -24,7 +24,10 @@ def through_codec(file: Any, compression: str, writing: bool = False) -> BinaryI
     from xopen import xopen
 
     codec = EXTENSIONS[compression][1:]
-    return xopen(file, "wb" if writing else "rb", threads=0, format=codec)
+    stream = xopen(file, "wb" if writing else "rb", threads=0, format=codec)
+    if writing:
+        getattr(stream, "raw", stream).write(b"")  # or an empty zstd stream would lack its frame
+    return stream
 
 
 class _PlannedFile(io.RawIOBase):

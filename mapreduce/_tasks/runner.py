@@ -40,6 +40,9 @@ class Runner:
         task = self._task
         return task.progress(exact) if task else None
 
+    def close(self) -> None:
+        self._state = _UNSET
+
     def _get_state(self) -> Any:
         if self.job.setup is None:
             raise RuntimeError("context().state is what `setup` returns, and this job has no `setup`")

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 from .._messages import Skipped
 from .._shuffle import loops
 from .._storage import files
-from ..errors import CallbackError, InputError, MapReduceError
+from ..errors import CallbackError, InputError, MapReduceError, redact
 from ..read._place import Place
 from ..read._source import Batch
 from .failure import summarize
@@ -65,7 +65,8 @@ class Skipper:
         if len(self.skipped) >= self._task.assignment.skips_left:
             return False
         place = place.exact()
-        self.skipped.append(Skipped(place.path, None if place.start else place.line, str(place), reason))
+        path, line = place.path and redact(place.path), None if place.start else place.line
+        self.skipped.append(Skipped(path, line, str(place), redact(reason)))
         return True
 
     def reject(self, place: Place, reason: str) -> None:

@@ -76,8 +76,6 @@ def emit(key, value):
 
 def emit_keys(keys, value):
     """emit_keys(keys, value)\n--\n\n`emit(key, value)` for each key, in one call."""
-    if isinstance(keys, (str, bytes)):
-        raise misuse.text_as_keys()
     for key in keys:
         send(key, value)
 

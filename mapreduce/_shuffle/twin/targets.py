@@ -105,8 +105,6 @@ def emit(key: Any, value: Any) -> None:
 
 def emit_keys(keys: Iterable[Any], value: Any) -> None:
     """`emit(key, value)` for each key, in one call."""
-    if isinstance(keys, str | bytes):
-        raise misuse.text_as_keys()
     for key in keys:
         emit(key, value)
 

@@ -1,0 +1,76 @@
+"""Keys and values for property tests."""
+
+import dataclasses
+import datetime
+import enum
+from typing import NamedTuple
+
+from hypothesis import strategies as st
+
+
+class Point(NamedTuple):
+    x: object
+    y: object
+
+
+@dataclasses.dataclass(frozen=True)
+class Box:
+    content: object
+
+
+class Colour(enum.Enum):
+    RED = 1
+    BLUE = 2
+
+
+class Level(enum.IntEnum):
+    LOW = 1
+    HIGH = 2
+
+
+_edges = [sign * (2**bits + step) for bits in (7, 8, 23, 24, 53, 63, 64) for step in (-1, 0, 1) for sign in (1, -1)]
+numbers = (
+    st.integers(-2, 2)
+    | st.booleans()
+    | st.integers()
+    | st.floats(allow_nan=False)
+    | st.sampled_from([*_edges, *map(float, _edges), 0.5, -0.5, -0.0, 1.0, 10**400, -(10**400)])
+)
+text = (
+    st.text("ab\0", max_size=3)
+    | st.text(st.characters(), max_size=20)
+    | st.builds(lambda n, end: "p" * n + end, st.integers(5, 40), st.text("a\0\xff\udc80", max_size=2))
+)
+binary = st.binary(max_size=20) | st.lists(st.sampled_from([0, 1, 255]), max_size=4).map(bytes)
+_zones = st.sampled_from([None, datetime.UTC, datetime.timezone(datetime.timedelta(hours=1))])
+_hours = st.builds(lambda hour, zone: datetime.datetime(2020, 1, 1, hour, tzinfo=zone), st.integers(0, 2), _zones)
+_rare = st.dates() | _hours | st.uuids() | st.sampled_from([*Colour, *Level])
+
+keys = st.recursive(
+    st.none() | numbers | text | binary | _rare,
+    lambda inner: (
+        st.lists(inner, max_size=3).map(tuple)
+        | st.builds(Point, inner, inner)
+        | st.builds(Box, inner)
+        | st.frozensets(inner, max_size=1)
+    ),
+    max_leaves=4,
+)
+values = st.recursive(
+    st.none() | numbers | text | binary | st.dates() | st.binary(max_size=3).map(bytearray),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.lists(inner, max_size=3).map(tuple)
+        | st.dictionaries(text | st.integers(), inner, max_size=3)
+        | st.builds(Point, inner, inner)
+        | st.builds(Box, inner)
+    ),
+    max_leaves=5,
+)
+
+
+@st.composite
+def pairs(draw):
+    """Few keys, so that they repeat, and runs of one small value."""
+    pool = draw(st.lists(keys, min_size=1, max_size=8))
+    return draw(st.lists(st.tuples(st.sampled_from(pool), st.sampled_from([1, 1, 1, None, 300]) | values), max_size=40))

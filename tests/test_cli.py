@@ -1,0 +1,138 @@
+"""The command, as a shell runs it."""
+
+import gzip
+import os
+import subprocess
+import sys
+
+import pytest
+from support import output_text
+
+COMMAND = [sys.executable, "-m", "mapreduce"]
+
+
+@pytest.fixture
+def cli(tmp_path):
+    def call(*arguments, stdin=b"", status=0):
+        done = subprocess.run([*COMMAND, *map(str, arguments)], input=stdin, capture_output=True, cwd=tmp_path)
+        assert done.returncode == status, done.stderr.decode()
+        return done.stdout.decode(errors="surrogateescape"), done.stderr.decode()
+
+    return call
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ([], "B\t1\na,\t1\nb\t2\né\t2\n"),
+        (["--ignore-case", "-m", "3", "-r", "5", "--memory", "1KB"], "a,\t1\nb\t3\né\t2\n"),
+        (["--top", "3"], "b\t2\né\t2\nB\t1\n"),
+        (["--pattern", "(a|b)", "-i"], "a\t1\nb\t3\n"),
+        (["--pattern", r"\w*\s\w"], " B\t1\nb a\t1\né b\t1\n"),
+    ],
+)
+def test_wordcount(cli, file, options, expected):
+    paths = file("b a,\né\n"), file(gzip.compress("é b B".encode()), "more.gz")
+    assert cli("wordcount", paths[0], *options, paths[1]) == (expected, "")
+
+
+def test_grep(cli):
+    text = b"one\r\ntwo\n\nTen\nt\xff\tx"
+    assert cli("grep", "-i", "^t", "-", "--errors", "surrogateescape", stdin=text)[0] == "two\nTen\nt\udcff\tx\n"
+    assert cli("grep", "-v", ".", "--encoding", "latin-1", stdin=text)[0] == "\n"
+    assert cli("grep", "z", stdin=b"a", status=1) == ("", "")
+
+
+def test_sort(cli, file, tmp_path):
+    path = file("b\né\n\nB\nb\n\U0001f600\n\uffff\na\tz")
+    expected = "\nB\na\tz\nb\nb\né\n\uffff\n\U0001f600\n"
+    assert cli("sort", path) == (expected, "")
+    assert cli("sort", path, "-r", "3", "-o", "out") == ("", "")
+    assert output_text(tmp_path / "out") == expected
+    assert "--overwrite" in cli("sort", path, "-o", "out", status=2)[1]
+
+
+def test_run(cli, file):
+    file("RATE = 2", "rates.py")
+    job = file(
+        "from dataclasses import dataclass\nfrom mapreduce import context, count\nimport rates\n"
+        "@dataclass\nclass Sale:\n    price: int\n"
+        "def setup(): return rates.RATE\n"
+        "def map(row):\n    count('rows')\n    yield row['name'], Sale(int(row['price']) * context().state)\n"
+        "def reduce(name, sales): return list(sales)\n"
+        "if __name__ == '__main__': raise SystemExit(9)\n",
+        "job.py",
+    )
+    data = file("title\nname;price\nx;1\ny;?\nx;2\n")
+    out, err = cli("run", job, data, "--format", "csv", "--skip-rows", "1", "--skip-bad-records", "1")
+    assert out == 'x\t[{"price": 2}, {"price": 4}]\n'
+    assert ("line 4: ValueError" in err, err.endswith("rows\t2\n")) == (True, True)
+    assert "--skip-rows" in cli("run", job, data, "--format", "csv", status=2)[1]
+    assert 'job.py", line 10, in map' in cli("run", job, data, status=2)[1]
+
+
+def test_stream(cli, file):
+    path = file("b a b\nc b\n", "odd; $(touch gotcha) 'name")
+    mapper = r"""tr ' ' '\n' | sed 's/$/\t1/'; echo reporter:counter:job,maps,2 >&2"""
+    reducer = """awk '$1 != key && NR > 1 {print key, n; n = 0} {key = $1; n += $2} END {print key, n}'"""
+    out, err = cli("stream", "--mapper", mapper, "--reducer", reducer, path, "--shard-size", "6", "-r", "2")
+    assert (out, err) == ("a 1\nb 3\nc 1\n", "job.maps\t4\n")
+    assert os.listdir(os.path.dirname(path)) == [os.path.basename(path)]
+
+
+def test_stream_with_more_than_a_pipe_holds(cli, file):
+    lines = [f"{n:07}\t{'x' * 50}\n" for n in range(40_000)]
+    path = file("".join(reversed(lines)))
+    out, err = cli("stream", "--mapper", "tee /dev/stderr", "--reducer", "cat", path)
+    assert (out == "".join(lines), len(err)) == (True, len(out))
+    assert cli("stream", "--mapper", "head -1", path, "--shard-size", "1GB")[0] == lines[-1]
+    assert (
+        cli(
+            "stream", "--mapper", "wc -l", os.path.dirname(file("a", "d/1") and file("b", "d/2")), "--shard-size", "1GB"
+        )[0].strip()
+        == "2"
+    )
+
+
+def test_a_stream_command_that_fails(cli, file):
+    out, err = cli(
+        "stream", "--mapper", "cat", "--reducer", "echo partial; echo bad news >&2; exit 7", file("a"), status=2
+    )
+    assert out == ""
+    assert (
+        "the reducer `echo partial; echo bad news >&2; exit 7` exited with status 7. Its stderr ends:\nbad news" in err
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["wordcount", "missing"], "missing: no such file"),
+        (["wordcount", "-"], "Set --encoding"),
+        (["wordcount", "-", "--memory", "lots"], "64MB"),
+        (["wordcount", "-", "--mappers", "0"], "--mappers must be at least 1"),
+        (["wordcount", "-", "--encoding", "klingon"], "unknown encoding"),
+        (["grep", "(", "-"], "not a regular expression"),
+        (["sort", "--sideways"], "No such option"),
+        (["run", "missing.py", "-"], "does not exist"),
+    ],
+)
+def test_errors_are_one_line(cli, arguments, message):
+    out, err = cli(*arguments, stdin=b"\xff", status=2)
+    assert (out, err.count("\n"), err.startswith("mapreduce: "), message in err) == ("", 1, True, True), err
+
+
+@pytest.mark.parametrize("count", [2, 200_000])
+def test_a_closed_pipe_is_silent(file, count):
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run([*COMMAND, "sort", file("line\n" * count)], stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (141, b"")
+
+
+def test_help_and_version(cli):
+    assert "(compiled shuffle)" in cli("--version")[0]
+    for command in ("wordcount", "grep", "sort", "run", "stream"):
+        assert command in cli("--help")[0]
+        assert "--memory" in cli(command, "--help")[0]

@@ -1,0 +1,235 @@
+"""What is particular to Dask and to object storage. The rest of the suite runs on Dask too."""
+
+import gzip
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from servers import Cluster
+from support import first_time, is_alive, keep, note, notes, wait_until, words
+from test_examples import ROOT, run_samples
+
+import mapreduce
+from mapreduce import InputError, MapReduceError, StorageError, context, count, emit, read, write
+
+on_the_shared_cluster = pytest.mark.xdist_group("dask")
+
+
+@pytest.fixture
+def cluster(tmp_path_factory, s3_server):
+    with Cluster(tmp_path_factory.mktemp("own-cluster"), s3_server.env) as started:
+        yield started
+
+
+def test_inputs_output_and_scratch_in_a_bucket(run, s3, bucket):
+    s3.pipe(
+        {f"{bucket}/in/a[1].txt": b"a b\n" * 500, f"{bucket}/in/b.gz": gzip.compress(b"b\n"), f"{bucket}/in/_x": b"x"}
+    )
+    job = {"inputs": f"{bucket}/in", "tmp_dir": f"{bucket}/tmp", "shard_size": 900}
+    with run(words, sum, **job) as result:
+        assert dict(run(lambda key, n: emit(key, -n), inputs=result, tmp_dir=f"{bucket}/tmp")) == {"a": -500, "b": -501}
+    run(words, sum, 2, 3, output=f"{bucket}/out", **job)
+    with pytest.raises(StorageError, match="not empty"):
+        run(words, sum, output=f"{bucket}/out", **job)
+    s3.pipe(f"{bucket}/in/c.txt", b"c")
+    result = run(
+        words, sum, 2, 1, output=write.tsv(f"{bucket}/out", overwrite=True), **job | {"inputs": f"{bucket}/in/*.txt"}
+    )
+    assert s3.cat(result.paths[0]) == b"a\t500\nb\t500\nc\t1\n"
+    left = [path.split("/", 1)[1] for path in s3.find(bucket) if "/in/" not in path]
+    assert left == ["out/_SUCCESS", "out/part-00000"]
+
+
+def test_csv_and_parquet_in_a_bucket(inline, s3, bucket):
+    s3.pipe(f"{bucket}/t.csv", b'a;b\n1;"x\ny"\n2;z\n')
+    inline(keep, inputs=read.csv(f"{bucket}/t.csv"), output=write.parquet(f"{bucket}/out"))
+    rows = [row["value"] for _, row in inline(keep, inputs=read.parquet(f"{bucket}/out"))]
+    assert rows == [{"a": "1", "b": "x\ny"}, {"a": "2", "b": "z"}]
+
+
+def test_a_listing_of_several_pages(s3, bucket):
+    from mapreduce._storage import listing
+
+    s3.pipe({f"{bucket}/in/{n}": b"" for n in range(1005)})
+    assert len(listing.find(f"{bucket}/in")) == 1005
+
+
+def test_what_is_missing_or_lost_in_a_bucket(inline, s3, bucket, tmp_path):
+    for missing in (f"{bucket}/none", f"{bucket}/*.none", "s3://no-such-bucket/x"):
+        with pytest.raises(InputError):
+            inline(keep, inputs=missing)
+    with pytest.raises(StorageError, match="`tmp_dir`"):
+        inline(keep, inputs=read.items([1]), tmp_dir="s3://no-such-bucket/tmp")
+
+    def reducer(key, values):
+        if first_time(tmp_path / "flag"):
+            s3.rm(s3.glob(f"{bucket}/**/*.run"))
+        return sum(values)
+
+    assert dict(inline(words, reducer, 1, 4, inputs=read.items(["a b c d e"]), tmp_dir=bucket)) == dict.fromkeys(
+        "abcde", 1
+    )
+
+
+def test_credentials_in_a_url_are_never_shown(inline, tmp_path):
+    import fsspec
+
+    url = "memory://user:hunter2@host/data?signature=hunter2"
+    fsspec.filesystem("memory").pipe(url, b"1\nx\n")
+    with pytest.raises(MapReduceError, match="host/data") as caught:
+        inline(lambda line: int(line) and None, inputs=url, report=tmp_path / "failed.html")
+    result = inline(lambda path, line: int(path), inputs=url, report=tmp_path / "skipped.html", skip_bad_records=2)
+    with pytest.raises(MapReduceError):
+        inline(lambda path, line: int(path), inputs=url, shard_size=1, skip_bad_records=1, resume=tmp_path / "state")
+    written = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()).decode("latin-1")
+    assert "hunter2" not in f"{caught.value} {result.skipped} {written}"
+
+
+def test_a_killed_callers_files_leave_the_bucket(script, s3, bucket, trace, scratch):
+    source = """
+        import sys, time
+        from mapreduce import read, run
+        from support import note
+        run(lambda n: note("trace") or time.sleep(600), inputs=read.items([1]), tmp_dir=sys.argv[1])
+    """
+    caller = script.start(source, bucket)
+    wait_until(lambda: notes(trace))
+    assert s3.find(bucket)
+    caller.kill()
+    wait_until(lambda: not s3.find(bucket) and not os.listdir(scratch))
+
+
+@pytest.mark.parametrize("space", ["directory", "bucket"])
+def test_dask_workers_die_and_join(cluster, tmp_path, trace, bucket, s3, space):
+    def waits(moment):
+        if first_time(tmp_path / moment):
+            note(trace, f"{moment} {os.getppid()} {os.getpid()}")
+            wait_until(lambda: False, 600)
+
+    def mapper(n):
+        count("records")
+        emit(n % 3, n)
+        if n == 50:
+            waits("map")
+
+    def reducer(key, values):
+        count("keys")
+        waits("reduce")
+        return list(values)
+
+    workers = {worker.pid: worker for worker in (cluster.add_worker(), cluster.add_worker())}
+    tmp_dir = bucket if space == "bucket" else tmp_path / "shared"
+    job = mapreduce.submit(mapper, reducer, inputs=read.items(range(99)), tmp_dir=tmp_dir, backend=cluster.connect(2))
+    for moment in ("map", "reduce"):
+        (line,) = wait_until(lambda moment=moment: [line for line in notes(trace) if line.startswith(moment)], 60)
+        dask_worker, child = map(int, line.split()[1:])
+        workers.pop(dask_worker).kill()
+        wait_until(lambda child=child: not is_alive(child))
+    cluster.add_worker()  # with both of the first gone, only this one can finish the job
+    with job.result(100) as result:
+        assert dict(result) == {rest: list(range(rest, 99, 3)) for rest in range(3)}
+        assert result.counters == {"records": 99, "keys": 3}
+    assert not (s3.find(bucket) if space == "bucket" else os.listdir(tmp_dir))
+
+
+def test_a_frozen_dask_worker_is_passed_over(cluster):
+    def mapper(n):
+        if context().attempt == 0:
+            os.kill(os.getppid(), signal.SIGSTOP)
+        emit(n, context().attempt)
+
+    cluster.add_worker(), cluster.add_worker()
+    assert list(mapreduce.run(mapper, inputs=read.items([1]), backend=cluster.connect(2))) == [(1, 1)]
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/cwd"), reason="needs /proc")
+def test_workers_that_cannot_take_part_are_named_before_any_work(cluster, file, trace, tmp_path, monkeypatch):
+    # This path leads elsewhere in each process, as it would on another machine.
+    monkeypatch.chdir(tmp_path)
+    (unshared := tmp_path / "unshared").symlink_to("/proc/self/cwd")
+    cluster.add_worker()
+    client, path = cluster.connect(1), file("a")
+    with pytest.raises(StorageError, match=r"worker tcp://127.0.0.1.*does not share.*`tmp_dir`"):
+        mapreduce.run(lambda line: note(trace), inputs=path, tmp_dir=unshared, backend=client)
+    with pytest.raises(InputError, match="cannot see the input"):
+        mapreduce.run(lambda line: note(trace), inputs=unshared / "input.txt", backend=client)
+    client.run(lambda: setattr(__import__("mapreduce._version")._version, "VERSION", "0.0.0"))
+    with pytest.raises(MapReduceError, match=r"has mapreduce 0\.0\.0"):
+        mapreduce.run(lambda line: note(trace), inputs=path, backend=client)
+    assert notes(trace) == []
+
+
+def test_a_cluster_that_requires_tls(tmp_path):
+    from distributed.security import Security
+
+    security = Security.temporary()
+    (tmp_path / "cert").write_text(security.tls_ca_file)
+    (tmp_path / "key").write_text(security.tls_worker_key)
+    flags = [f"--tls-ca-file={tmp_path}/cert", f"--tls-cert={tmp_path}/cert", f"--tls-key={tmp_path}/key"]
+    with Cluster(tmp_path, tls=flags) as cluster:
+        cluster.add_worker()
+        assert cluster.address.startswith("tls://")
+        client = cluster.connect(1, security=security)
+        assert dict(mapreduce.run(words, sum, inputs=read.items(["a a"]), backend=client)) == {"a": 2}
+
+
+def test_a_local_cluster_whose_workers_are_daemons():
+    from distributed import Client, LocalCluster
+
+    options = {"n_workers": 1, "threads_per_worker": 2, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(**options) as local, Client(local, set_as_default=False) as client:
+        assert dict(mapreduce.run(words, sum, inputs=read.items(["a", "a"]), backend=client)) == {"a": 2}
+
+
+@on_the_shared_cluster
+def test_the_pool_follows_the_cluster_and_stderr_comes_back(dask_client, capsys):
+    result = mapreduce.run(lambda n: print("psst", file=sys.stderr), sum, inputs=read.items([1]), backend=dask_client)
+    assert (result.stats.partitions, capsys.readouterr().err) == (3, "psst\n")
+    wait_until(lambda: not dask_client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)))
+
+
+@on_the_shared_cluster
+def test_the_users_modules_reach_the_workers(dask_client, script, file):
+    file("from parts.deep import FACTOR\ndef scale(n): return n * FACTOR", "beside.py")
+    file("", "parts/__init__.py"), file("FACTOR = 10", "parts/deep.py"), file("OFFSET = 1", "late.py")
+    source = """
+        import sys, beside
+        from mapreduce import emit, read, run
+        def mapper(n):
+            import late
+            emit(beside.scale(n), late.OFFSET)
+        print(dict(run(mapper, sum, inputs=read.items([1, 2]), backend=sys.argv[1])))
+    """
+    assert script.output(source, dask_client.scheduler.address) == "{10: 1, 20: 1}\n"
+
+
+@on_the_shared_cluster
+def test_a_killed_caller_leaves_nothing_on_the_cluster(dask_client, script, trace, scratch):
+    source = """
+        import os, sys, time
+        from mapreduce import read, run
+        from support import note
+        run(lambda n: note("trace", os.getpid()) or time.sleep(600), inputs=read.items([1]), backend=sys.argv[1])
+    """
+    caller = script.start(source, dask_client.scheduler.address)
+    pid = int(wait_until(lambda: "".join(notes(trace))))
+    caller.kill()
+    wait_until(lambda: not is_alive(pid) and not list(scratch.glob("mapreduce-*")))
+    wait_until(lambda: not any(dask_client.run(lambda: list(Path(os.environ["TMPDIR"]).glob("mapreduce-*"))).values()))
+
+
+@on_the_shared_cluster
+def test_the_command_and_the_manual_on_a_cluster(dask_client, bucket, tmp_path):
+    address = dask_client.scheduler.address
+    command = [sys.executable, "-m", "mapreduce", "wordcount", "--backend", address, "-"]
+    assert subprocess.check_output(command, input=b"b a b") == b"a\t1\nb\t2\n"
+
+    def on_loopback(text):
+        return (
+            text.replace("tcp://head:8786", address).replace("s3://my-bucket", bucket).replace("/shared", str(tmp_path))
+        )
+
+    assert run_samples(ROOT / "docs/cluster.md", tmp_path, on_loopback) > 0

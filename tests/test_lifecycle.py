@@ -1,0 +1,203 @@
+"""The caller is interrupted, killed or suspended; the disk fills; memory and descriptors are short."""
+
+import os
+import resource
+import signal
+import subprocess
+import time
+
+import psutil
+import pytest
+from support import is_alive, notes, wait_until, words
+
+import mapreduce
+from mapreduce._storage import scratch as scratch_space
+
+BUSY = """
+    import ctypes, os, sys, time
+    import mapreduce
+    from support import note
+    def busy(n):
+        note("trace", os.getpid())
+        ctypes.PyDLL(None).sleep(600) if n else time.sleep(600)
+    job = getattr(mapreduce, sys.argv[1])(busy, n_mappers=2, inputs=mapreduce.read.items(range(2)), output="out")
+    job.result()
+"""
+
+
+def _start_busy(script, trace, how="run"):
+    caller = script.start(BUSY, how, start_new_session=True)
+    wait_until(lambda: len(list(filter(None, notes(trace)))) == 2)
+    return caller, [child.pid for child in psutil.Process(caller.pid).children(recursive=True)]
+
+
+@pytest.mark.parametrize("how", ["run", "submit"])
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_one_signal_ends_the_job_and_leaves_nothing(script, trace, scratch, tmp_path, number, send, how):
+    caller, children = _start_busy(script, trace, how)
+    send(caller.pid, number)
+    assert caller.wait(10) in (-number, 1)  # Python forgets a Ctrl-C if an exit handler imports a module
+    assert not any(map(is_alive, children))
+    assert (os.listdir(scratch), sorted(os.listdir(tmp_path))) == ([], ["script.py", "trace"])
+    assert caller.stderr.read().count("KeyboardInterrupt") == (number == signal.SIGINT)
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_the_caller_is_killed(script, trace, scratch, tmp_path, send):
+    caller, children = _start_busy(script, trace)
+    send(caller.pid, signal.SIGKILL)
+    wait_until(lambda: not any(map(is_alive, children)), 10)
+    assert (os.listdir(scratch), sorted(os.listdir(tmp_path))) == ([], ["script.py", "trace"])
+
+
+def test_the_next_job_sweeps_what_a_kill_of_everything_left(script, trace, scratch, tmp_path, file):
+    caller, children = _start_busy(script, trace)
+    (scratch / "mapreduce-scratch-of-mine").mkdir()
+    with mapreduce.run(words, sum, inputs=file("a")):
+        assert len(os.listdir(scratch)) == 3
+    for pid in [caller.pid, *children]:
+        os.kill(pid, signal.SIGSTOP)
+    for pid in [*children, caller.pid]:
+        os.kill(pid, signal.SIGKILL)
+    caller.wait()
+    assert len(os.listdir(scratch)) == 2
+    mapreduce.run(words, sum, inputs=file("a"), output=tmp_path / "out")
+    assert sorted(os.listdir(tmp_path)) == ["input.txt", "out", "script.py", "trace"]
+    (scratch / "mapreduce-scratch-of-mine").rmdir()
+    assert os.listdir(scratch) == []
+
+
+def test_sigterm_removes_a_result_that_is_still_held(script, scratch):
+    caller = script.start("""
+        import time
+        from mapreduce import emit, read, run
+        result = run(lambda n: emit(n, n), inputs=read.items([1]))
+        print("held", flush=True)
+        time.sleep(600)
+    """)
+    caller.stdout.readline()
+    caller.terminate()
+    assert (caller.wait(), os.listdir(scratch)) == (-signal.SIGTERM, [])
+
+
+def test_suspending_the_whole_job_is_no_failure(script, trace, tmp_path):
+    source = """
+        import os
+        from mapreduce import emit, read, run
+        from support import note, wait_until
+        def waits(n):
+            note("trace")
+            wait_until(lambda: os.path.exists("gate"), 100)
+            emit(n, 1)
+        print(dict(run(waits, sum, inputs=read.items([1]), max_attempts=1, task_timeout=8)))
+    """
+    caller = script.start(source, start_new_session=True)
+    wait_until(lambda: notes(trace))
+    os.killpg(caller.pid, signal.SIGSTOP)
+    time.sleep(11)
+    os.kill(caller.pid, signal.SIGCONT)
+    time.sleep(0.7)
+    os.killpg(caller.pid, signal.SIGCONT)
+    (tmp_path / "gate").touch()
+    assert caller.communicate() == ("{1: 1}\n", "")
+
+
+def test_what_nobody_waited_for_is_said_at_exit(script):
+    done = script.run("""
+        import time
+        from mapreduce import read, submit
+        from support import wait_until
+        wait_until(submit(lambda n: 1 / 0, inputs=read.items([1])).done)
+        submit(lambda n: time.sleep(600), inputs=read.items([1]))
+    """)
+    assert "ZeroDivisionError" in done.stderr
+    assert "was cancelled" in done.stderr
+
+
+FILL = """
+    import os, sys
+    from mapreduce import StorageError, emit, read, run
+    def careless(n):
+        try:
+            emit(n, os.urandom(100_000))
+        except Exception:
+            pass
+    try:
+        options = {"memory": "2MB", "tmp_dir": sys.argv[1], "skip_bad_records": int(sys.argv[2])}
+        run(careless, max, inputs=read.items(range(100)), **options)
+    except StorageError as error:
+        print(error)
+"""
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    (disk := tmp_path / "disk").mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "none", disk], capture_output=True).returncode:
+        pytest.skip("needs the right to mount a small file system")
+    yield disk
+    subprocess.run(["umount", disk], check=True)
+
+
+@pytest.mark.parametrize("skips", [0, 999])
+def test_the_scratch_disk_fills(script, small_disk, skips):
+    out = script.output(FILL, small_disk, skips)
+    assert (f"{small_disk}/" in out, "No space left" in out, "`tmp_dir`" in out) == (True, True, True)
+    assert os.listdir(small_disk) == []
+
+
+def test_a_file_size_limit_is_reached(script, scratch):
+    out = script.output(
+        FILL, scratch, 0, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
+    )
+    assert (f"{scratch}/" in out, "`tmp_dir`" in out, os.listdir(scratch)) == (True, True, [])
+
+
+def test_default_scratch_is_not_in_ram(small_disk, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(small_disk))
+    assert scratch_space.default_parent() != str(small_disk)
+
+
+def test_an_output_that_is_a_mount_point(small_disk, file):
+    mapreduce.run(words, sum, 1, inputs=file("a"), output=small_disk)
+    assert sorted(os.listdir(small_disk)) == ["_SUCCESS", "part-00000"]
+
+
+def test_two_thousand_spills_with_few_descriptors(script):
+    source = """
+        from mapreduce import emit, read, run
+        result = run(lambda n: emit(n % 2, n), sum, 2, 2, inputs=read.items(range(2000)), memory=1)
+        print(dict(result), result.stats.spills)
+    """
+    out = script.output(source, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64)))
+    assert out == "{0: 999000, 1: 1000000} 2000\n"
+
+
+@pytest.mark.parametrize(
+    ("body", "options", "expected", "largest_mb"),
+    [
+        ("for i in range(400_000): emit('hot', f'{i:0100}')", "", {"hot": 3_200_000}, 0),
+        ("for i in range(150_000): emit('hot', f'{-i:0100}')", "sort_values=True", {"hot": 1_200_000}, 0),
+        ("for i in range(400_000): emit(f'{n} {i}', i)", "", {}, 0),
+        ("for i in range(50_008): emit('hot', i if i < 50_000 else bytes(5_000_000))", "", {"hot": 400_064}, 5),
+    ],
+    ids=["one key", "one sorted key", "many keys", "small then large values"],
+)
+def test_memory_stays_within_its_bound(script, body, options, expected, largest_mb):
+    caller = script.start(f"""
+        from mapreduce import emit, read, run
+        def mapper(n):
+            {body}
+        reducer = lambda key, values: sum(1 for _ in values) if key == "hot" else None
+        print(dict(run(mapper, reducer, 2, 2, inputs=read.items(range(8)), memory="32MB", {options})))
+    """)
+    root, peak = psutil.Process(caller.pid), 0
+    while caller.poll() is None:
+        try:
+            peak = max(peak, sum(process.memory_info().rss for process in [root, *root.children()]))
+        except psutil.Error:
+            continue
+        time.sleep(0.01)
+    assert caller.communicate() == (f"{expected}\n", "")
+    assert peak / 2**20 < 32 + 3 * 40 + 2 * largest_mb

@@ -1,0 +1,182 @@
+"""The compiled loops, against their twin and against Python's own rules."""
+
+import os
+import random
+import re
+import tempfile
+from pathlib import Path
+
+import pytest
+import strategies
+from hypothesis import given
+from hypothesis import strategies as st
+from support import sequential
+
+import mapreduce
+from mapreduce._shuffle import _compiled, merging, ranges, tags, twin
+from mapreduce._shuffle.classes import ClassTable
+from mapreduce._shuffle.runfile import RunWriter
+from mapreduce._storage.files import NewFile
+from mapreduce.errors import DamagedRunError
+
+BOTH = [_compiled, twin]
+fast, plain = (loops.Codec(ClassTable()) for loops in BOTH)
+
+
+def spill(loops, directory, pairs, capacity=1 << 30, partitions=1, **options):
+    writers = []
+
+    def new_run():
+        writers.append(RunWriter(NewFile(f"{directory}/{os.urandom(6).hex()}"), partitions, task=0))
+        return writers[-1]
+
+    buffer = loops.Buffer(loops.Codec(ClassTable()), capacity, partitions, new_run, **options)
+    for pair in pairs:
+        buffer.add(*pair)
+    buffer.finish()
+    return [writer.run for writer in writers]
+
+
+def groups(loops, runs, partition=0, keys=merging.EVERYTHING):
+    found = []
+    spans = merging.range_spans(runs, keys) if any(keys) else merging.partition_spans(runs, partition)
+    merger = loops.Merger(merging.open_segments(spans, 1 << 20), loops.Codec(ClassTable()), *keys)
+    loops.reduce_groups(merger, lambda key, values: found.append((key, list(values))))
+    return found
+
+
+def test_the_compiled_module_is_in_use():
+    assert mapreduce.emit is _compiled.emit
+
+
+def test_both_have_the_same_tags():
+    source = (Path(tags.__file__).parent / "native/tags.pxi").read_text()
+    constants = {name: int(value, 0) for name, value in re.findall(r"^    (\w+) = (\w+)$", source, re.M)}
+    assert len(constants) > 20
+    assert constants == {name: getattr(tags, name) for name in constants}
+
+
+@given(strategies.keys, st.integers(1, 1000))
+def test_keys_encode_and_partition_alike(key, partitions):
+    encoded = fast.encode_key(key)
+    assert encoded == plain.encode_key(key)
+    assert _compiled.partition_of(encoded, partitions) == twin.partition_of(encoded, partitions) < partitions
+
+
+@given(st.lists(strategies.keys, max_size=12))
+def test_keys_are_equal_exactly_when_their_bytes_are(keys):
+    assert [[fast.encode_key(a) == fast.encode_key(b) for a in keys] for b in keys] == [
+        [a == b for a in keys] for b in keys
+    ]
+
+
+@given(
+    st.one_of(
+        st.lists(kind)
+        for kind in (
+            strategies.numbers,
+            strategies.text,
+            strategies.binary,
+            st.dates(),
+            st.datetimes(),
+            st.uuids(),
+            st.tuples(strategies.numbers, strategies.text, strategies.numbers),
+            st.lists(strategies.binary).map(tuple),
+        )
+    )
+)
+def test_like_keys_sort_as_in_python(keys):
+    assert sorted(keys, key=fast.encode_key) == sorted(keys)
+
+
+@given(strategies.values)
+def test_each_decodes_what_either_encodes(value):
+    for writer in (fast, plain):
+        assert repr(fast.decode(writer.encode(value))) == repr(plain.decode(writer.encode(value))) == repr(value)
+
+
+@given(strategies.pairs(), st.integers(1, 4000), st.integers(1, 3))
+def test_each_merges_what_either_spills(pairs, capacity, partitions):
+    expected = sorted(sequential(pairs).items(), key=lambda item: fast.encode_key(item[0]))
+    with tempfile.TemporaryDirectory() as directory:
+        for writer in BOTH:
+            runs = spill(writer, directory, pairs, capacity, partitions)
+            for reader in BOTH:
+                for partition in range(partitions):
+                    share = [item for item in expected if mapreduce.hash_partition(item[0], partitions) == partition]
+                    assert repr(groups(reader, runs, partition)) == repr(share)
+
+
+@given(st.lists(st.tuples(st.sampled_from("abc"), strategies.numbers.filter(lambda n: isinstance(n, int)))))
+def test_folding_is_exact_across_overflow(pairs):
+    with tempfile.TemporaryDirectory() as directory:
+        for fold in (sum, min, max):
+            for loops in BOTH:
+                folded = groups(loops, spill(loops, directory, pairs, combine=fold, fold=fold))
+                assert folded == sorted((key, [fold(values)]) for key, values in sequential(pairs).items())
+
+
+@pytest.mark.parametrize("prefix", ["", "x" * 7, "https://example.org/a/long/common/prefix/"])
+def test_the_radix_sort_on_many_keys(tmp_path, prefix):
+    rng = random.Random(1)
+    keys = [prefix + "".join(rng.choices("ab\0é", k=rng.randrange(14))) for _ in range(30_000)]
+    keys += ["a" * n for n in range(600)] + ["\0" * n for n in range(60)]
+    pairs = [(key, number) for number, key in enumerate(keys)]
+    assert groups(_compiled, spill(_compiled, tmp_path, pairs)) == sorted(sequential(pairs).items())
+
+
+@pytest.mark.parametrize("loops", BOTH)
+def test_large_values_and_hot_keys_span_blocks(tmp_path, loops):
+    sizes = [10, 70_000, 65_530, 65_536, 200_000, 3, 3, 64_000] * 3
+    pairs = [(key, bytes([n]) * size) for n, size in enumerate(sizes) for key in "ab"] + [
+        ("c", n) for n in range(50_000)
+    ]
+    runs = spill(loops, tmp_path, pairs, capacity=1 << 20)
+    merged = RunWriter(NewFile(str(tmp_path / "merged")), 1)
+    segments = merging.open_segments(merging.partition_spans(runs, 0), 1 << 20)
+    loops.Merger(segments, loops.Codec(ClassTable())).copy_to(merged)
+    expected = sorted(sequential(pairs).items())
+    for reader in BOTH:
+        assert groups(reader, runs) == groups(reader, [merged.run]) == expected
+        assert groups(reader, runs, keys=(fast.encode_key("b"), fast.encode_key("c"))) == expected[1:2]
+
+
+@pytest.mark.parametrize("codec", [fast, plain])
+def test_sharing_and_cycles_inside_a_value_survive(codec):
+    shared, cycle, tower = [], [], []
+    cycle += [cycle, cycle]
+    for _ in range(100):
+        tower = [tower, tower]
+    first, second = codec.decode(codec.encode((shared, shared)))
+    again = codec.decode(codec.encode(cycle))
+    assert first is second
+    assert again[0] is again
+    assert len(codec.encode(tower)) < 2000
+    assert len(codec.encode(["x" * 10_000] * 10_000)) < 50_000
+
+
+@pytest.mark.parametrize("partitions", [1, 3])
+def test_no_damage_to_a_run_goes_unnoticed(tmp_path, partitions):
+    pairs = [(f"key {n % 9}", n) for n in range(30)]
+    (run,) = spill(_compiled, tmp_path, pairs, partitions=partitions)
+    path = Path(run.path)
+    whole = path.read_bytes()
+
+    def read():
+        keys = (b"\x01", b"\xff") if partitions == 1 else merging.EVERYTHING
+        return [groups(_compiled, [run], partition, keys) for partition in range(partitions)]
+
+    right, noticed = read(), 0
+    flips = [whole[:at] + bytes([whole[at] ^ 1 << at % 8]) + whole[at + 1 :] for at in range(len(whole))]
+    for damaged in flips + [whole[:size] for size in range(len(whole))]:
+        path.write_bytes(damaged)
+        try:
+            assert read() == right  # the damage is in a part that this kind of reader does not use
+        except DamagedRunError:
+            noticed += 1
+    assert noticed >= len(whole) + run.index_offset
+
+
+def test_split_points_share_out_what_a_heavy_key_leaves():
+    samples = [(b"a", 1000)] + [(bytes([n]), 10) for n in range(100, 130)]
+    assert ranges.split_points(samples, 4) == [bytes([100]), bytes([110]), bytes([120])]

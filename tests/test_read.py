@@ -1,0 +1,374 @@
+"""Sources: every shard size gives what a read of the whole file gives."""
+
+import bz2
+import csv
+import gc
+import gzip
+import io
+import json
+import lzma
+import os
+import threading
+
+import pyarrow
+import pyarrow.parquet
+import pytest
+import xopen
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from support import keep, note, notes, words
+
+import mapreduce
+from mapreduce import InputError, MapReduceError, TaskError, context, emit, read
+from mapreduce.read import _csv_cuts, _lines, _text
+from mapreduce.read._plan import plan_shards
+from mapreduce.read._source import Planning
+
+
+def records(source, backend="inline", **options):
+    return [value for _, value in mapreduce.run(keep, inputs=source, backend=backend, **options)]
+
+
+def _refuse(place, reason):
+    raise InputError(f"{place.exact()}: {reason}")
+
+
+def sweep(source):
+    """The records at every shard size, which must agree. It reads without running a job, to be quick."""
+    wholes = source._survey(0, Planning("", None, False))
+    found = []
+    for size in range(1, sum(whole.weight for whole in wholes) + 2):
+        pieces = [piece for shard in plan_shards([source], wholes, 2, size) for piece in shard]
+        found.append([record for piece in pieces for batch in source._read(piece, _refuse) for record in batch.records])
+        assert found[-1] == found[0], f"at shard size {size}"
+    return found[0]
+
+
+@pytest.fixture(params=[3, 48 << 10], ids=["tiny reads", "usual reads"])
+def any_read_size(request, monkeypatch):
+    monkeypatch.setattr(_text, "CHUNK", request.param)
+    monkeypatch.setattr(_csv_cuts, "_LOOK_BACK", 12)
+    monkeypatch.setattr(_csv_cuts, "_STEP", 7)
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("a\r\nb\r\n\r\nc", ["a", "b", "", "c"]),
+        ("a\rb\r", ["a", "b"]),
+        ("x\n" + "long" * 20 + "\ny\n", ["x", "long" * 20, "y"]),
+        ("a\u2028b\x0cc\x85d\n", ["a\u2028b\x0cc\x85d"]),
+        ("\ufeffa\n\ufeffb", ["a", "\ufeffb"]),
+        ("\ufeff", []),
+    ],
+)
+def test_lines(file, any_read_size, content, expected):
+    assert sweep(read.lines(file(content))) == expected
+    assert sweep(read.lines(file(content), encoding=None)) == [line.encode() for line in expected]
+    assert records(file(content), shard_size=2) == expected
+
+
+@given(
+    st.text("ab\r\n\né\u010a\u2028", max_size=25),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32-be", "cp1252", "shift_jis", "cp037", "iso2022_jp"]),
+)
+def test_any_text_in_any_encoding(file, any_read_size, text, encoding):
+    path = file(text.encode(encoding, "replace"))
+    with open(path, encoding=encoding) as opened:
+        whole = opened.read()
+    assert sweep(read.lines(path, encoding)) == [line.removesuffix("\n") for line in io.StringIO(whole)]
+    assert records(read.files(path, encoding)) == [whole]
+    assert "".join(records(read.chunks(path, encoding), shard_size=3)) == whole
+
+
+def test_two_files_with_a_bom(run, file):
+    assert dict(run(words, sum, inputs=[file("\ufeffhi hi", name) for name in "ab"])) == {"hi": 4}
+
+
+@pytest.mark.parametrize("source", [read.lines, read.chunks, read.jsonl, read.csv, read.files])
+def test_an_undecodable_byte(file, source):
+    path = file(b"123\n" * 50_000 + b"4\xff\n" + b"5\n")
+    with pytest.raises(InputError, match=r"input\.txt.*0xFF at offset 200001.*`encoding`") as caught:
+        records(source(path), shard_size=70_000)
+    assert "line 50001" in str(caught.value) or source is read.files
+    result = mapreduce.run(keep, inputs=source(path), skip_bad_records=1, backend="inline")
+    assert [record.line for record in result.skipped] == [None if source is read.files else 50_001]
+    assert "4" not in str(list(result))
+
+
+def test_errors_option(file):
+    assert records(read.lines(file(b"a\xff\n\xc3"), errors="replace")) == ["a\ufffd", "\ufffd"]
+    for options in ({"encoding": "klingon"}, {"encoding": "base64"}, {"errors": "shrug"}):
+        with pytest.raises(ValueError):
+            read.lines("x", **options)
+
+
+def _zstd(data):
+    class Kept(io.BytesIO):
+        def close(self):
+            pass
+
+    with xopen.xopen(packed := Kept(), "wb", format="zst", threads=0) as stream:
+        stream.write(data)
+    return packed.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("extension", "pack"), [("gz", gzip.compress), ("bz2", bz2.compress), ("xz", lzma.compress), ("zst", _zstd)]
+)
+def test_compressed_files_joined_or_cut(file, extension, pack):
+    assert records(file(pack(b"a\n") + pack(b"b\n"), f"two.{extension}"), shard_size=5) == ["a", "b"]
+    whole = pack("".join(f"{n}\n" for n in range(5000)).encode())
+    for damaged in (whole[: len(whole) // 2], whole[:-1], b"not compressed at all"):
+        with pytest.raises(InputError, match=f"cut.{extension}"):
+            records(file(damaged, f"cut.{extension}"), skip_bad_records=99)
+
+
+def test_a_pipe_is_read_to_its_end_and_can_be_retried(run, tmp_path):
+    def flaky(line):
+        if context().attempt == 0:
+            raise OSError
+        emit(line, 1)
+
+    os.mkfifo(pipe := tmp_path / "pipe")
+    threading.Thread(target=pipe.write_text, args=("a\n" * 100_000,)).start()
+    assert dict(run(flaky, sum, inputs=pipe, retry_on=OSError)) == {"a": 100_000}
+
+
+@pytest.mark.parametrize("name", ["-", "/dev/stdin"])
+def test_standard_input(script, file, name):
+    source = "from mapreduce import *; print(dict(run(lambda line: emit(line, 1), sum)))"
+    assert script.output(source, name, stdin="a\na\n") == "{'a': 2}\n"
+    with open(file("b\n")) as redirected:
+        assert script.start(source, name, stdin=redirected).communicate()[0] == "{'b': 1}\n"
+
+
+@pytest.mark.parametrize(("content", "message"), [("a\n", "shorter"), ("b\n" * 50, "changed"), ("b\n" * 60, "changed")])
+def test_a_file_that_changes_after_planning(inline, file, content, message):
+    path = file("a\n" * 50)
+    os.utime(path, (0, 0))
+    with pytest.raises(InputError, match=f"input.txt.*{message}"):
+        inline(lambda line: file(content) and None, inputs=path)
+
+
+def test_a_log_that_grows_is_read_as_it_was(inline, file):
+    def append(line):
+        with open(context().path, "a") as log:
+            log.write("later\n")
+        emit(line, 1)
+
+    assert dict(inline(append, sum, inputs=file("a\n" * 50))) == {"a": 50}
+
+
+def test_what_a_path_means(file, tmp_path):
+    for name in ("d/B", "d/a", "d/sub/c", "d/.notes", "d/_SUCCESS", "d/_tmp/x", "odd[1]", "odd1"):
+        file(name, name)
+    (tmp_path / "d/loop").symlink_to(tmp_path / "d")
+    assert records(tmp_path / "d") == ["d/B", "d/a", "d/sub/c"]
+    assert records(tmp_path / "d/.notes") == ["d/.notes"]
+    assert records(tmp_path / "odd[1]") == ["odd[1]"]
+    assert records([f"{tmp_path}/odd?", f"file://{tmp_path}/d/[aB]"]) == ["odd1", "d/B", "d/a"]
+    assert records(read.paths(tmp_path / "d/sub")) == [f"{tmp_path}/d/sub/c"]
+    for missing, message in (("*.none", "no file matches"), ("none", "no such file")):
+        with pytest.raises(InputError, match=message):
+            records(tmp_path / missing)
+
+
+def test_many_tiny_files_share_tasks(file, tmp_path):
+    for n in range(5000):
+        file("w\n", f"many/{n}")
+    result = mapreduce.run(lambda line: emit(os.getpid(), 1), sum, 2, inputs=tmp_path / "many")
+    assert (len(list(result)), sum(n for _, n in result)) == (2, 5000)
+    assert result.stats.shards <= 8
+
+
+def test_shard_sizes(tmp_path):
+    def sizes(megabytes, mappers):
+        with open(tmp_path / "sparse", "wb") as sparse:
+            sparse.truncate(megabytes << 20)
+        source = read.lines(tmp_path / "sparse")
+        shards = plan_shards([source], source._survey(0, Planning("", None, False)), mappers, None)
+        return [sum(piece.weight for piece in shard) / 2**20 for shard in shards]
+
+    assert sizes(200, 2) == [50] * 4
+    assert all(16 <= size <= 64 for size in sizes(10_000, 8))
+    assert sizes(16, 8) == [1] * 16
+
+
+def test_a_record_past_the_limit(file, monkeypatch):
+    for module in (_text, _lines):
+        monkeypatch.setattr(module, "MAX_RECORD_BYTES", 1 << 20)
+    for source in (read.lines, read.files):
+        with pytest.raises(InputError, match="longer than 1 MB"):
+            records(source(file("x" * (2 << 20))))
+
+
+def test_csv_rows_that_span_lines(file, any_read_size):
+    assert sweep(read.csv(file('id,t\n1,"x\n2,y"\n3,z\n'))) == [{"id": "1", "t": "x\n2,y"}, {"id": "3", "t": "z"}]
+
+
+@settings(max_examples=150, suppress_health_check=list(HealthCheck))
+@given(st.text('a,""\n\n\r', max_size=40))
+def test_any_csv_gives_what_the_csv_module_gives(file, any_read_size, text):
+    source = read.csv(file(text), ",", header=False)
+    rows = list(csv.reader(io.StringIO(text + "\nend", newline="")))
+    if rows[-1] != ["end"]:
+        with pytest.raises(InputError, match="still open"):
+            sweep(source)
+    else:
+        assert sweep(source) == [row for row in rows[:-1] if any(map(str.strip, row)) or row == [""]]
+
+
+def test_a_large_quoted_csv_is_read_in_parallel(file):
+    rows = [{"id": str(n), "text": f'{n},"q"\n' * (n % 3)} for n in range(20_000)]
+    writer = csv.DictWriter(text := io.StringIO(), ["id", "text"])
+    writer.writeheader()
+    writer.writerows(rows)
+    result = mapreduce.run(keep, n_mappers=3, inputs=read.csv(file(text.getvalue())))
+    assert [row for _, row in result] == rows
+    assert result.stats.shards >= 6
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "name,price\nx,1\ny,2\n",
+        "\ufeffname;price\r\nx;1\r\ny;2",
+        '\ufeff"name"\t"price"\r"x"\t1\r"y"\t2\r',
+        "name|price\nx|1\ny|2\n",
+        "sep=;\nname;price\nx;1\ny;2\n",
+        "\n,\nname,price\n\nx,1\n,\n  \ny,2\n,\n\n",
+        "name,price,,\nx,1,,\ny,2,,\n,,,\n",
+    ],
+)
+def test_csv_as_people_save_it(file, any_read_size, content):
+    assert sweep(read.csv(file(content))) == [{"name": "x", "price": "1"}, {"name": "y", "price": "2"}]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("Sales\nname,price\nx,1\n", "line 1.*`skip_rows`"),
+        ("Sales\n\nname;price\nx;1,5\ny;2\n", "line 1.*`skip_rows`"),
+        ("Sales,\nname,price\nx,1\n", "line 1.*`skip_rows`"),
+        ("Sales, 2024\nname;price;n\nx;1;2\n", "line [12].*`skip_rows`"),
+        ('a,b\n1,"two\nlines"\n3\n', "line 4.*1 columns.*`skip_bad_records`"),
+        ("a,b,a\n1,2,3\n", "line 1.*'a' appears 2 times.*`header=False`"),
+        ("a,b;c\n1,2;3\n", "line 1.*`delimiter`"),
+        ('a,b\n1,2\n3,"open\n4,5\n', "line 3.*still open"),
+    ],
+)
+def test_csv_that_needs_an_option(file, content, message):
+    with pytest.raises(InputError, match=f"input.txt, {message}"):
+        records(read.csv(file(content)))
+
+
+def test_csv_options(file):
+    assert sweep(read.csv(file('A "title\n\na;b\n1,5;2\n'), skip_rows=1)) == [{"a": "1,5", "b": "2"}]
+    assert sweep(read.csv(file("a,a\n1\n"), header=False)) == [["a", "a"], ["1"]]
+    assert sweep(read.csv(file('name\n"a,b"\nc\n'))) == [{"name": "a,b"}, {"name": "c"}]
+    assert records(read.csv(file("a,b\n1\n2,3\n")), skip_bad_records=1) == [{"a": "2", "b": "3"}]
+    assert records(read.csv(file(gzip.compress(b"a\n" + b"x" * 200_000), "t.csv.gz"))) == [{"a": "x" * 200_000}]
+
+
+def test_map_errors_name_the_line_of_a_csv_row(inline, file):
+    with pytest.raises(TaskError, match="line 5: ValueError"):
+        inline(lambda row: int(row["a"]) and None, inputs=read.csv(file('a,b\n1,"x\ny"\n\nz,2\n')), shard_size=4)
+
+
+_json = st.recursive(st.none() | st.integers(0, 9) | st.text("a\u2028\n", max_size=2), st.lists, max_leaves=3)
+
+
+@given(st.lists(_json, max_size=5), st.sampled_from(["\n", "\r\n", " \n\n"]))
+def test_json_lines(file, values, end):
+    assert sweep(read.jsonl(file(end.join(json.dumps(v, ensure_ascii=False) for v in values)))) == values
+
+
+@pytest.mark.parametrize("bad", ["{oops}", "1 2", "[" * 200_000])
+def test_bad_json(file, bad):
+    source = read.jsonl(file(f"1\n{bad}\n3\n"))
+    with pytest.raises(InputError, match=r"line 2: .*JSON"):
+        records(source)
+    assert records(source, skip_bad_records=1) == [1, 3]
+
+
+def test_parquet(run, tmp_path, file):
+    rows = [{"n": n, "tags": [str(n)]} for n in range(100)]
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), path := tmp_path / "t.parquet", row_group_size=15)
+    for shard_size in (1, 700, None):
+        result = run(keep, inputs=read.parquet(path), shard_size=shard_size)
+        assert [row for _, row in result] == rows
+        assert 1 < result.stats.shards <= 7
+    assert records(read.parquet(path, ["n"]))[-1] == {"n": 99}
+    with pytest.raises(InputError, match="no column 'm'; it has n, tags"):
+        records(read.parquet(path, ["m"]))
+    with pytest.raises(InputError, match=r"cannot read .*input\.txt"):
+        records(read.parquet(file("not parquet")))
+
+
+@given(st.integers(0, 300), st.integers(1, 3000), st.integers(1, 4), st.sampled_from([None, "range"]))
+def test_items_and_results_at_any_shard_size(inline, count, shard_size, partitions, partitioner):
+    assert records(read.items(n for n in range(count)), shard_size=shard_size) == list(range(count))
+    first = inline(
+        lambda n: emit(n % 50, n),
+        lambda k, ns: ((-n, k) for n in ns),
+        2,
+        partitions,
+        partitioner,
+        inputs=read.items(range(count)),
+    )
+    assert records(first, shard_size=shard_size) == list(first)
+
+
+def test_a_used_up_iterator_is_not_read_as_empty():
+    source = read.items(iter("ab"))
+    assert records(source) == ["a", "b"]
+    with pytest.raises(InputError, match="used up"):
+        records(source)
+
+
+def test_mixed_inputs_and_batches(run, file):
+    earlier = run(words, sum, inputs=file("b a"))
+    inputs = [file("1\n2\n3\n", "n"), earlier, read.batches(read.jsonl(file("1\n2\n3\n", "j")), 2), read.items([None])]
+    result = run(lambda first, second: emit(context().input, (str(first)[-1], second)), inputs=inputs, shard_size="1MB")
+    assert list(result) == [
+        *[(0, ("n", n)) for n in "123"],
+        *[(1, (word, 1)) for word in "ab"],
+        *[(2, ("j", batch)) for batch in ([1, 2], [3])],
+        (3, ("e", None)),
+    ]
+
+
+def test_a_source_of_ones_own(run, trace):
+    class Squares(read.Source):
+        def shards(self):
+            return [range(3), range(3, 5)]
+
+        def records(self, shard):
+            note(trace, shard)
+            return (n * n for n in shard)
+
+    assert [n for _, n in run(keep, inputs=Squares())] == [0, 1, 4, 9, 16]
+    assert len(notes(trace)) == 2
+
+
+def test_a_chain_frees_each_step_when_it_is_dropped(run, scratch):
+    gc.disable()
+    try:
+        step = run(lambda n: emit(n, 0), max, inputs=read.items(range(20)))
+        for _ in range(10):
+            step = run(lambda key, value: emit(key, value + 1), max, inputs=step)
+            assert len(list(scratch.glob("mapreduce-*"))) == 1
+        assert dict(step) == dict.fromkeys(range(20), 10)
+        del step
+        assert not list(scratch.glob("mapreduce-*"))
+    finally:
+        gc.enable()
+
+
+def test_a_result_in_files_points_to_them(inline, file, tmp_path):
+    result = inline(words, sum, inputs=file("a"), output=tmp_path / "out")
+    for use in (iter, records):
+        with pytest.raises(MapReduceError, match=f"files in {tmp_path}/out"):
+            use(result)
+    assert records(tmp_path / "out") == records(f"{tmp_path}/out/*") == ["a\t1"]

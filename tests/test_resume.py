@@ -1,0 +1,138 @@
+"""`resume`: go on after a kill, and never mix old work with a changed job."""
+
+import os
+import zlib
+
+import pytest
+from support import keep, notes, output_text, wait_until
+
+import mapreduce
+from mapreduce import InputError, StorageError, TaskError, emit, read
+
+JOB = """
+    import collections, os, signal, sys, time
+    from mapreduce import count, emit, run
+    from support import note
+    Line = collections.namedtuple("Line", "text")
+    STOP_WORDS = {"x", "y", "z"}
+    SUFFIX = "!"
+
+    def crash_at(moment):
+        if os.environ.get("CRASH") == moment:
+            os.kill(os.getppid(), signal.SIGKILL)
+            time.sleep(600)
+
+    def mapper(text):
+        import helper
+        crash_at("map " + text)
+        note("trace", text)
+        count("lines")
+        print("saw", text)
+        if text not in STOP_WORDS:
+            emit(helper.shout(text), Line(text + SUFFIX))
+
+    def reducer(key, lines):
+        crash_at("reduce " + key)
+        return next(lines)
+
+    result = run(mapper, reducer, 1, 2, "range", inputs="input.txt", shard_size=2, resume="state", output=OUTPUT)
+    pairs = result.paths or [(key, line.text, type(line) is Line) for key, line in result]
+    print(result.stats.resumed_tasks, result.counters, pairs)
+"""
+PRINTS = "saw a\nsaw b\nsaw c\nsaw d\n"
+
+
+@pytest.fixture
+def crashed(script, file, trace, scratch):
+    def crash(moment, output=None):
+        file("a\nb\nc\nd\n")
+        os.utime(file("def shout(text): return text.upper()", "helper.py"), (1, 1))
+        source = JOB.replace("OUTPUT", repr(output))
+        assert script.run(source, env={"CRASH": moment}).returncode == -9
+        wait_until(lambda: not os.listdir(scratch))
+        return source
+
+    return crash
+
+
+@pytest.mark.parametrize(("moment", "resumed"), [("map c", 2), ("reduce D", 5)])
+def test_the_same_call_goes_on(script, crashed, trace, tmp_path, moment, resumed):
+    out = script.output(crashed(moment))
+    assert out == f"{PRINTS}{resumed} {{'lines': 4}} {[(c.upper(), c + '!', True) for c in 'abcd']}\n"
+    assert notes(trace) == list("abcd")
+    assert os.listdir(tmp_path / "state") == []
+
+
+def test_finished_parts_are_kept_and_not_published_early(script, crashed, tmp_path):
+    source = crashed("reduce D", "out")
+    assert not (tmp_path / "out").exists()
+    assert f"{PRINTS}5 " in script.output(source)
+    assert output_text(tmp_path / "out") == "".join(f'{c.upper()}\t["{c}!"]\n' for c in "abcd")
+
+
+@pytest.mark.parametrize(
+    ("edit", "reason"),
+    [
+        (('SUFFIX = "!"', 'SUFFIX = "?"'), "its code"),
+        (("not in STOP_WORDS", "not in STOP_WORDS and text"), "its code"),
+        (('1, 2, "range"', '1, 3, "range"'), "its options"),
+        (("input.txt", "e\nf\ng\nh\n"), "its input"),
+        (("helper.py", "def shout(text): return text.title()"), "the module helper"),
+    ],
+)
+def test_a_changed_job_starts_over(script, crashed, file, edit, reason):
+    source = crashed("map c")
+    if edit[0].endswith((".txt", ".py")):
+        file(edit[1], edit[0])
+    else:
+        source = source.replace(*edit)
+    done = script.run(source)
+    assert "\n0 {'lines': 4}" in done.stdout
+    assert f"starting over, since {reason}" in done.stderr
+
+
+def test_a_torn_journal_and_a_lost_file_cost_only_their_tasks(script, crashed, tmp_path):
+    source = crashed("map d")
+    journal = tmp_path / "state/mapreduce-resume/journal"
+    os.truncate(journal, journal.stat().st_size - 5)
+    next(tmp_path.glob("state/*/files/map-00000-*.run")).unlink()
+    assert script.output(source).startswith(f"{PRINTS}1 {{'lines': 4}} [('A'")
+
+
+def test_after_a_failure_on_any_backend(run, tmp_path):
+    def mapper(n):
+        emit(n, n)
+        if n == 3 and not (tmp_path / "mended").exists():
+            raise OSError
+
+    job = {"n_mappers": 1, "inputs": read.items(range(4)), "resume": tmp_path / "state"}
+    with pytest.raises(TaskError):
+        run(mapper, sum, **job)
+    (tmp_path / "mended").touch()
+    result = run(mapper, sum, **job)
+    assert (dict(result), result.stats.resumed_tasks) == ({n: n for n in range(4)}, 3)
+
+
+def test_a_second_job_is_locked_out(file, tmp_path):
+    job = {"inputs": file("a"), "resume": tmp_path}
+    first = mapreduce.submit(lambda line: wait_until((tmp_path / "gate").exists) and None, **job)
+    with pytest.raises(StorageError, match="another job is using"):
+        mapreduce.run(keep, **job)
+    (tmp_path / "gate").touch()
+    first.result()
+    assert sorted(os.listdir(tmp_path)) == ["gate", "input.txt"]
+
+
+def test_inputs_that_cannot_be_recognised_again(inline, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    for inputs in (tmp_path / "pipe", "-", inline(keep, inputs=read.items([1])), read.Source()):
+        with pytest.raises(InputError, match="`resume` cannot be used"):
+            inline(keep, inputs=inputs, resume=tmp_path / "state")
+
+
+def test_state_in_a_later_format_is_left_alone(inline, file, tmp_path):
+    header = b'{"format": 2}'
+    journal = file(b"%08x %s\n" % (zlib.crc32(header), header), "state/mapreduce-resume/journal")
+    with pytest.raises(StorageError, match="newer mapreduce"):
+        inline(keep, inputs=file("a"), resume=tmp_path / "state")
+    assert os.path.getsize(journal) == 23

@@ -1,0 +1,145 @@
+"""The scheduler alone: no process, file or clock."""
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mapreduce import StorageError, TaskError, WorkerLostError
+from mapreduce._coordinator.scheduler import Scheduler
+from mapreduce._job import Policy
+from mapreduce._messages import (
+    Accept,
+    Attempt,
+    Capacity,
+    Failed,
+    Finished,
+    Lost,
+    Outcome,
+    Revoke,
+    Skipped,
+    Start,
+    Started,
+    Stop,
+    Tick,
+)
+
+
+class World:
+    """Carries out commands, and checks what must always hold."""
+
+    def __init__(self, maps, reduces, slots=2, **policy):
+        self.scheduler = Scheduler(maps, reduces, Policy(**policy))
+        self.maps, self.reduces, self.slots = maps, reduces, slots
+        self.running, self.ended, self.accepted = {}, [], {}
+        self.now = 0.0
+        self.send(Capacity(slots, slots))
+
+    def accepted_maps(self):
+        return [self.accepted.get(("map", n)) for n in range(self.maps)]
+
+    def send(self, event):
+        if isinstance(event, Finished | Failed | Lost) and event.attempt in self.running:
+            read = self.running.pop(event.attempt)
+            self.ended.append(event.attempt)
+        commands = self.scheduler.handle(event)
+        for command in commands:
+            match command:
+                case Start(attempt):
+                    assert attempt not in self.running and attempt not in self.ended
+                    assert attempt[:2] not in self.accepted
+                    assert len(self.running) < self.slots
+                    assert sum(other[:2] == attempt[:2] for other in self.running) < 2
+                    assert attempt.phase == "map" or all(self.accepted_maps())
+                    self.running[attempt] = self.accepted_maps()
+                case Stop(attempt):
+                    del self.running[attempt]
+                    self.ended.append(attempt)
+                case Accept(attempt):
+                    assert attempt == event.attempt and attempt[:2] not in self.accepted
+                    self.accepted[attempt[:2]] = attempt, read if attempt.phase == "reduce" else None
+                case Revoke(phase, task):
+                    del self.accepted[phase, task]
+        assert self.running or self.scheduler.phase in ("done", "failed"), "it would wait for ever"
+        return commands
+
+    def wait(self, seconds):
+        self.now += seconds
+        return self.send(Tick(self.now))
+
+    def finish_all(self):
+        while self.running:
+            self.send(Finished(next(iter(self.running)), Outcome()))
+
+
+@settings(max_examples=400)
+@given(st.data())
+def test_any_order_of_events_ends_with_one_attempt_of_each_task(data):
+    def draw(*choices):
+        return data.draw(st.sampled_from(choices))
+
+    allowed = draw(0, 2)
+    policy = {"max_attempts": draw(1, 3, 99), "task_timeout": draw(None, 5), "backup_after": draw(None, 2)}
+    world = World(draw(1, 2, 5), draw(0, 1, 3), draw(1, 2, 4), skip_bad_records=allowed, **policy)
+    for _ in range(draw(5, 60)):
+        if not world.running:
+            break
+        attempt = draw(*world.running, *world.ended[-2:])
+        is_map = attempt.phase == "map"
+        skipped = (Skipped(None, None, "", ""),) * draw(0, 0, bool(allowed and is_map))
+        damaged = () if is_map else (draw(*range(world.maps)),)
+        match draw("start", "finish", "finish", "retry", "damage", "lose", "wait", "resize"):
+            case "start":
+                world.send(Started(attempt, "worker"))
+            case "finish":
+                world.send(Finished(attempt, Outcome(skipped=skipped)))
+            case "retry":
+                world.send(Failed(attempt, TaskError("again"), retry=True))
+            case "damage":
+                world.send(Failed(attempt, StorageError("damaged"), True, damaged))
+            case "lose":
+                world.send(Lost(attempt, "killed", draw(None, 0, 1) if allowed and is_map else None))
+            case "wait":
+                world.wait(draw(1, 3, 6))
+            case "resize":
+                world.slots = draw(1, 2, 4)
+                world.send(Capacity(world.slots, world.slots))
+    world.finish_all()
+    if world.scheduler.phase == "failed":
+        assert policy["max_attempts"] < 99 or "skip_bad_records" in str(world.scheduler.error)
+    else:
+        assert world.scheduler.phase == "done"
+        assert len(world.accepted) == world.maps + world.reduces
+        assert all(world.accepted["reduce", n][1] == world.accepted_maps() for n in range(world.reduces))
+
+
+def test_a_task_is_given_up_after_max_attempts():
+    world = World(1, 1, max_attempts=3)
+    for number in range(3):
+        assert world.scheduler.phase == "map"
+        world.send(Lost(Attempt("map", 0, number), "killed"))
+    assert isinstance(world.scheduler.error, WorkerLostError)
+
+
+def test_the_clock_starts_when_a_worker_takes_the_attempt():
+    world, first = World(1, 0, task_timeout=5), Attempt("map", 0, 0)
+    assert world.wait(60) == []
+    world.send(Started(first, "worker"))
+    assert world.wait(4) == []
+    assert [type(command) for command in world.wait(2)] == [Stop, Start]
+
+
+def test_a_backup_waits_for_an_idle_worker_and_the_loser_is_stopped():
+    world, slow = World(2, 0, backup_after=10), Attempt("map", 0, 0)
+    world.send(Started(slow, "worker"))
+    assert world.wait(11) == []
+    world.send(Finished(Attempt("map", 1, 0), Outcome()))
+    (backup,) = world.wait(0)
+    accept, stop = world.send(Finished(backup.attempt, Outcome()))
+    assert (accept.attempt, stop.attempt) == (Attempt("map", 0, 1), slow)
+    assert world.send(Finished(slow, Outcome())) == []
+
+
+def test_crashes_on_one_record_use_no_attempts():
+    world = World(1, 0, max_attempts=1, skip_bad_records=2)
+    for number, record in enumerate([3, 3, 8, 8]):
+        (start,) = world.send(Lost(Attempt("map", 0, number), "killed", record))
+    assert start.fatal_records == {3, 8}

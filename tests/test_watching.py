@@ -1,0 +1,119 @@
+"""Progress bars on a real terminal, the progress callback, and the report in a real browser."""
+
+import contextlib
+import gzip
+import os
+import pty
+import re
+import shutil
+import time
+
+import pytest
+from support import die, total, words
+
+import mapreduce
+from mapreduce import TaskError, context, count, emit, read
+
+SLOW = """
+    import sys, time
+    from mapreduce import context, emit, run
+    from support import die
+    def slow(line):
+        time.sleep(float(line))
+        if context().attempt == 0:
+            die()
+        emit(line, 1)
+    run(slow, sum, shard_size="1MB")
+"""
+
+
+def _on_a_terminal(script, path):
+    ours, theirs = pty.openpty()
+    caller = script.start(SLOW, path, stderr=theirs, env={"TERM": "xterm", "COLUMNS": "200"})
+    os.close(theirs)
+    shown = b""
+    with contextlib.suppress(OSError), open(ours, "rb", buffering=0) as terminal:
+        while data := terminal.read(4096):
+            shown += data
+    assert caller.wait() == 0
+    return re.sub(r"\x1b\[[\d;?]*\w", "", shown.decode())
+
+
+def test_bars_move_within_a_task_and_name_a_stall(script, file):
+    shown = _on_a_terminal(script, file("0.1\n" * 12 + "6\n"))
+    assert len(set(re.findall(r"map +\S+ +(\d+)%", shown))) > 3
+    assert re.search(r"map task 0 has been at \S+input.txt, line 13 for 5 s", shown)
+    assert all(text in shown for text in ("B/s", "s left", "1 retry"))
+    assert re.search(r"reduce +━+ +100%", shown)
+
+
+def test_no_bars_in_a_pipe(script, file):
+    assert script.run(SLOW, file("0.8\n")).stderr == ""
+
+
+def test_the_progress_callback(run, file):
+    seen = []
+    run(words, total, inputs=file("a b\n" * 10), progress=seen.append)
+    assert list(dict.fromkeys(status.phase for status in seen)) == ["map", "reduce", "done"]
+    assert (seen[-1].maps.bytes_done, seen[-1].reduces.tasks_done) == (40, seen[-1].reduces.tasks)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if chromium is None:
+        pytest.skip("needs Chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
+
+
+@pytest.mark.xdist_group("browser")
+def test_the_report_in_a_browser(browser, file, tmp_path):
+    markup = "</title><img src=x onerror=alert(1)>"
+
+    def mapper(line):
+        if line == "crash" and context().attempt == 0:
+            die()
+        count(markup)
+        emit(markup if line == "hot" else line, 1 / len(line))
+
+    path = file("hot\n" * 50 + "\ncrash\n", "<script>alert(1)<.txt")
+    mapreduce.run(mapper, total, 2, 3, inputs=path, skip_bad_records=1, report=tmp_path / "job.html")
+    page, requests = browser.new_page(), []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto((tmp_path / "job.html").as_uri())
+    assert (len(requests), page.locator("img, script").count()) == (1, 0)
+    assert page.locator("#keys td").all_inner_texts()[:2] == [repr(markup), "50"]
+    assert page.locator("#counters td").all_inner_texts() == [markup, "51"]
+    assert page.locator("#skipped td").first.inner_text() == f"{path}, line 51"
+    assert [page.locator(f"#timeline rect.{kind}").count() for kind in ("lost", "reduce")] == [1, 3]
+    assert page.locator("#timeline rect.lost").bounding_box()["width"] > 0
+    assert page.locator("#partitions rect").count() == 3
+    assert "SIGKILL" in page.locator("#repeats").inner_text()
+
+    with pytest.raises(TaskError):
+        mapreduce.run(lambda line: {}[markup], inputs=path, report=tmp_path / "job.html")
+    page.reload()
+    assert page.locator("h1").inner_text() == "The job failed"
+    assert markup in page.locator("#error").inner_text()
+
+
+def _diagnosis(tmp_path, *arguments, **options):
+    mapreduce.run(*arguments, n_mappers=2, report=tmp_path / "job.html", **options)
+    return re.search(r'id="diagnosis">(.*?)</p>', (tmp_path / "job.html").read_text())[1]
+
+
+def test_the_report_says_what_held_the_job_back(file, tmp_path):
+    def dawdle(key, values):
+        for _ in values:
+            time.sleep(0.002)
+
+    many = read.items(range(1000))
+    assert "skewed" in _diagnosis(tmp_path, lambda n: emit(n if n < 20 else "hot", n), dawdle, inputs=many)
+    assert "no combiner" in _diagnosis(
+        tmp_path, lambda n: emit(n % 2, n), dawdle, partitioner=lambda k, n: k, inputs=many
+    )
+    packed = file(gzip.compress(b"a\n" * 20), "big.gz")
+    assert "big.gz could not be split" in _diagnosis(tmp_path, lambda line: time.sleep(0.1), inputs=packed)
