@@ -1,0 +1,96 @@
+"""The benchmarks' inputs: the same bytes for the same size, made once and kept.
+
+text.txt      lines of twelve words that follow Zipf's law, from a vocabulary of a million
+clicks.tsv    user, time, URL and size; about ten rows for each user, in no order
+records.txt   lines of 100 bytes: a random key of ten characters, and a payload
+clicks.csv, clicks.jsonl   the clicks again, with named fields
+small/        text.txt's lines in 10,000 files
+"""
+
+import itertools
+import json
+import random
+import string
+from collections.abc import Iterator
+from pathlib import Path
+
+_LINES = 10_000
+_FIELDS = ("user", "time", "url", "size")
+
+
+def _text(rng: random.Random, size: int) -> Iterator[str]:
+    def word(rank: int) -> str:
+        letters = rng.choices(string.ascii_lowercase, k=2 + min(9, rank.bit_length() // 2))
+        return "".join(letters) + "é" * (rank % 97 == 0)
+
+    ranks = range(1, 1_000_001)
+    vocabulary = [word(rank) for rank in ranks]
+    weights = list(itertools.accumulate(rank**-1.15 for rank in ranks))
+    while True:
+        drawn = rng.choices(vocabulary, cum_weights=weights, k=12 * _LINES)
+        yield "".join(" ".join(drawn[at : at + 12]) + "\n" for at in range(0, len(drawn), 12))
+
+
+def _clicks(rng: random.Random, size: int) -> Iterator[list[tuple[str, int, str, int]]]:
+    users, pick = max(1, size // 420), rng.randrange
+    while True:
+        yield [
+            (f"u{pick(users):08d}", 1_700_000_000 + pick(86_400), f"/item/{pick(50_000)}", pick(200, 90_000))
+            for _ in range(_LINES)
+        ]
+
+
+def _tsv(rng: random.Random, size: int) -> Iterator[str]:
+    return ("".join("\t".join(map(str, row)) + "\n" for row in rows) for rows in _clicks(rng, size))
+
+
+def _csv(rng: random.Random, size: int) -> Iterator[str]:
+    yield ",".join(_FIELDS) + "\n"
+    yield from (block.replace("\t", ",") for block in _tsv(rng, size))
+
+
+def _jsonl(rng: random.Random, size: int) -> Iterator[str]:
+    for rows in _clicks(rng, size):
+        yield "".join(json.dumps(dict(zip(_FIELDS, row, strict=True))) + "\n" for row in rows)
+
+
+def _records(rng: random.Random, size: int) -> Iterator[str]:
+    alphabet = string.ascii_letters + string.digits
+    while True:
+        yield "".join(f"{''.join(rng.choices(alphabet, k=10))} {rng.getrandbits(352):088x}\n" for _ in range(_LINES))
+
+
+def _three_lines(rng: random.Random, size: int) -> Iterator[str]:
+    yield "to be\nor not\nto be\n"
+
+
+_MAKERS = {
+    "text.txt": _text,
+    "clicks.tsv": _tsv,
+    "clicks.csv": _csv,
+    "clicks.jsonl": _jsonl,
+    "records.txt": _records,
+    "three.txt": _three_lines,
+}
+
+
+def make(root: Path, name: str, megabytes: int) -> Path:
+    path = root / f"{megabytes}mb" / name
+    if path.exists():
+        return path
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_suffix(".draft")
+    if name == "small":
+        draft.mkdir(exist_ok=True)
+        lines = make(root, "text.txt", megabytes).read_bytes().splitlines(keepends=True)
+        for n in range(10_000):
+            (draft / f"{n:05}.txt").write_bytes(
+                b"".join(lines[len(lines) * n // 10_000 : len(lines) * (n + 1) // 10_000])
+            )
+    else:
+        with open(draft, "wb") as out:
+            for block in _MAKERS[name](random.Random(1), megabytes * 10**6):
+                out.write(block.encode())
+                if out.tell() >= megabytes * 10**6:
+                    break
+    return draft.rename(path)
