@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _exit, _prints
 from ._backends.base import Backend, Launch
-from ._backends.janitor import Janitor
+from ._backends.janitor import Janitor, dispose
 from ._backends.spawning import Surroundings
 from ._coordinator.loop import Coordinator, Observer
 from ._job import Job, Workspace
@@ -124,7 +124,7 @@ class Execution:
 
     def _remove_owned(self) -> None:
         while self._owned:
-            self._owned.pop().remove()
+            dispose(self._owned.pop())
 
     def _open_resume_state(self, directory: str, shards: list[Shard]) -> str:
         from ._resume import fingerprint, state

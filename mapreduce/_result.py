@@ -1,10 +1,12 @@
 """What a finished job leaves."""
 
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 from . import _exit
+from ._backends import janitor
 from ._messages import Skipped
 from ._shuffle.stored import StoredPairs, read_pairs
 from ._storage.scratch import Scratch
@@ -26,9 +28,9 @@ class Stats(NamedTuple):
     seconds: float
 
 
-def _free(scratch: Scratch) -> None:
-    scratch.remove()
-    _exit.unregister(scratch.remove)
+def _free(dispose: Callable[[], None]) -> None:
+    dispose()
+    _exit.unregister(dispose)
 
 
 class Result:
@@ -49,8 +51,9 @@ class Result:
         self._stored = None
         if kept is not None:
             self._stored, scratch = kept
-            _exit.register(scratch.remove)
-            self._finalizer = weakref.finalize(self, _free, scratch)
+            dispose = partial(janitor.dispose, scratch)
+            _exit.register(dispose)
+            self._finalizer = weakref.finalize(self, _free, dispose)
             self._finalizer.atexit = False  # `_exit` does it, after the jobs that may be reading it
 
     def _pairs(self) -> StoredPairs:

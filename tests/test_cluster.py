@@ -222,7 +222,7 @@ def test_a_killed_caller_leaves_nothing_on_the_cluster(dask_client, script, trac
 
 
 @on_the_shared_cluster
-def test_the_command_and_the_manual_on_a_cluster(dask_client, bucket, tmp_path):
+def test_the_command_and_the_manual_on_a_cluster(dask_client, s3, bucket, tmp_path):
     address = dask_client.scheduler.address
     command = [sys.executable, "-m", "mapreduce", "wordcount", "--backend", address, "-"]
     assert subprocess.check_output(command, input=b"b a b") == b"a\t1\nb\t2\n"
@@ -233,3 +233,4 @@ def test_the_command_and_the_manual_on_a_cluster(dask_client, bucket, tmp_path):
         )
 
     assert run_samples(ROOT / "docs/cluster.md", tmp_path, on_loopback) > 0
+    assert s3.find(f"{bucket}/tmp") == []

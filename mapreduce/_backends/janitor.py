@@ -46,14 +46,25 @@ class Janitor:
             self._process.kill()
 
 
+def dispose(directory: scratch.Scratch) -> None:
+    """A store's driver needs threads, which an exiting Python no longer starts. A fresh one can."""
+    if not directory.remove():
+        surroundings = Surroundings.of_this_process()
+        command = [*surroundings.command("janitor", "sys.argv[1:]"), "", os.fsencode(directory.local).hex()]
+        subprocess.run(command, env=surroundings.env, capture_output=True, check=False)
+
+
 def main(arguments: list[str]) -> None:
+    """With no token, the job's processes are known to have ended."""
     token, *encoded = arguments
-    marks.kill_marked(token)
     directories = [os.fsdecode(bytes.fromhex(line)) for line in encoded]
-    twins = {directory: scratch.remote_twin(directory) for directory in directories}
-    for last_round in (False, True):
-        for directory, url in twins.items():
-            if url is None or (files.remove_tree(url) and last_round):
-                files.remove_tree(directory)
-        if not last_round and any(map(os.path.exists, directories)):
+    if token:
+        marks.kill_marked(token)
+        for directory in directories:
+            files.remove_tree(scratch.remote_twin(directory) or directory)
+        if any(map(os.path.exists, directories)):
             time.sleep(_STRAGGLER_SECONDS)
+    for directory in directories:
+        url = scratch.remote_twin(directory)
+        if url is None or files.remove_tree(url):
+            files.remove_tree(directory)

@@ -1,7 +1,7 @@
 """Plan a merge: which bytes of each run, how many runs at once, and in how many passes."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, TypeVar
 
 from .._messages import Run
 from .._storage import files
@@ -12,6 +12,10 @@ from .runfile import BLOCK_SIZE, BlockIndex, RunWriter, Segment, partition_span
 EVERYTHING: KeyRange = (None, None)
 _LEAST_FAN_IN_MEMORY = 4 << 20  # below this, passes would multiply to save next to nothing
 _MOST_FAN_IN = 1024
+_REQUESTS_AT_ONCE = 10  # the size of botocore's connection pool
+
+Item = TypeVar("Item")
+Found = TypeVar("Found")
 
 
 class Span(NamedTuple):
@@ -20,15 +24,25 @@ class Span(NamedTuple):
     end: int
 
 
+def _fetch_each(fetch: Callable[[Item], Found], items: Sequence[Item], runs: Sequence[Run]) -> Iterable[Found]:
+    """A store answers slowly, but many requests at once."""
+    if len(items) < 2 or not files.is_url(runs[0].path):
+        return map(fetch, items)
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
+        return list(threads.map(fetch, items))
+
+
 def partition_spans(runs: Sequence[Run], partition: int) -> list[Span]:
-    spans = (Span(run, *partition_span(run, partition)) for run in runs)
+    spans = _fetch_each(lambda run: Span(run, *partition_span(run, partition)), runs, runs)
     return [span for span in spans if span.start < span.end]
 
 
 def range_spans(runs: Sequence[Run], keys: KeyRange) -> list[Span]:
     if keys == EVERYTHING:
         return partition_spans(runs, 0)
-    spans = (Span(run, *BlockIndex(run).span(*keys)) for run in runs)
+    spans = _fetch_each(lambda run: Span(run, *BlockIndex(run).span(*keys)), runs, runs)
     return [span for span in spans if span.start < span.end]
 
 
@@ -36,7 +50,7 @@ def open_segments(spans: Sequence[Span], memory: int) -> list[Segment]:
     # A request to a store costs far more than a local read, whose window should stay in cache.
     largest = 8 << 20 if spans and files.is_url(spans[0].run.path) else 256 << 10
     window = min(largest, memory // (3 * max(1, len(spans))))
-    return [Segment(*span, window) for span in spans]
+    return list(_fetch_each(lambda span: Segment(*span, window).primed(), spans, [span.run for span in spans[:1]]))
 
 
 def fan_in(spans: Sequence[Span], memory: int) -> int:

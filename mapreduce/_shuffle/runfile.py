@@ -118,6 +118,12 @@ class Segment:
     def done(self) -> int:
         return self.size - (self._end - self._position)
 
+    def primed(self) -> "Segment":
+        """With its first window read."""
+        self._take(_HEADER_SIZE)
+        self._position -= _HEADER_SIZE
+        return self
+
     def damaged(self) -> DamagedRunError:
         return damaged(self.run, f"damaged near byte {self._position}")
 

@@ -74,22 +74,24 @@ class Scratch:
         self._lock = try_lock(lock + ".new", create=True)
         os.rename(lock + ".new", lock)
         if self.path != self.local:
-            files.write_whole(names.join(self.local, names.REMOTE_NOTE), redact(self.path).encode())
             files.make_directory(self.path)
+            files.write_whole(names.join(self.local, names.REMOTE_NOTE), redact(self.path).encode())
 
     def keep_only(self, paths: Iterable[str]) -> None:
         kept = {names.LOCK, *map(os.path.basename, paths)}
         for name in set(files.names_in(self.path)) - kept:
             files.remove(names.join(self.path, name))
 
-    def remove(self) -> None:
+    def remove(self) -> bool:
+        """False if a remote directory could not be removed. Its stand-in then stays, for a later sweep."""
         if os.getpid() != self._owner:  # a fork of the caller is exiting
-            return
-        if self.path == self.local or files.remove_tree(self.path):
+            return True
+        if gone := not os.path.exists(names.join(self.local, names.REMOTE_NOTE)) or files.remove_tree(self.path):
             files.remove_tree(self.local)
         if self._lock is not None:
             os.close(self._lock)
             self._lock = None
+        return gone
 
 
 def remote_twin(directory: str) -> str | None:

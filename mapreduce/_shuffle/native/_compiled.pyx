@@ -52,6 +52,7 @@ cdef extern from "machine.h":
     uint32_t load32(const void*)
     void store64(void*, uint64_t)
     void store32(void*, uint32_t)
+    void copy_exactly(uint8_t*, const uint8_t*, size_t)
     uint64_t mix(uint64_t, uint64_t)
     void load_head(const uint8_t*, size_t, uint64_t*)
     void load_short_text(object, size_t, uint8_t, uint64_t*)

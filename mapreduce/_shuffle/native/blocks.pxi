@@ -2,8 +2,7 @@
 
 cdef inline uint8_t* write_sized(uint8_t* to, Span data) noexcept:
     to = write_varint(to, length(data))
-    if length(data):
-        memcpy(to, data.start, length(data))
+    copy_exactly(to, data.start, length(data))
     return to + length(data)
 
 

@@ -50,7 +50,7 @@ cdef inline uint8_t* reserve(Bytes* array, size_t more) except NULL:
 
 
 cdef inline int put(Bytes* array, const void* data, size_t size) except -1:
-    memcpy(reserve(array, size), data, size)
+    copy_exactly(reserve(array, size), <const uint8_t*>data, size)
     array.size += size
     return 0
 

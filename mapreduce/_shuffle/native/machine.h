@@ -11,7 +11,8 @@
 #define MAP_NORESERVE 0
 #endif
 
-#define prefetch(address) __builtin_prefetch(address)
+/* Without the empty asm, GCC drops calls to a function that does nothing but prefetch. */
+#define prefetch(address) do { __builtin_prefetch(address); __asm__ volatile(""); } while (0)
 #define swap_bytes(word) __builtin_bswap64(word)
 #define leading_zeros(word) __builtin_clzll(word)
 #define add_overflows(a, b, sum) __builtin_add_overflow(a, b, sum)
@@ -21,6 +22,21 @@ static inline uint64_t load64(const void *from) { uint64_t word; memcpy(&word, f
 static inline uint32_t load32(const void *from) { uint32_t word; memcpy(&word, from, 4); return word; }
 static inline void store64(void *to, uint64_t word) { memcpy(to, &word, 8); }
 static inline void store32(void *to, uint32_t word) { memcpy(to, &word, 4); }
+
+/* memcpy, without a call for the few bytes that most keys and values have. */
+static inline void copy_exactly(uint8_t *to, const uint8_t *from, size_t size) {
+    if (size > 16) {
+        memcpy(to, from, size);
+    } else if (size >= 8) {
+        store64(to, load64(from));
+        store64(to + size - 8, load64(from + size - 8));
+    } else if (size >= 4) {
+        store32(to, load32(from));
+        store32(to + size - 4, load32(from + size - 4));
+    } else if (size) {
+        to[0] = from[0], to[size / 2] = from[size / 2], to[size - 1] = from[size - 1];
+    }
+}
 
 static inline uint64_t mix(uint64_t a, uint64_t b) {
     __uint128_t product = (__uint128_t)a * b;

@@ -252,7 +252,8 @@ cdef int group_values(Table* table, Bytes* grouped) except -1:
     cdef uint8_t* to = reserve(grouped, table.ungrouped)
     cdef const uint8_t* at = table.log.data
     cdef const uint8_t* end = at + table.log.size
-    cdef uint32_t number, size, offset = 0
+    cdef const uint8_t* stretch[32]
+    cdef uint32_t i, count, number, size, offset = 0
     cdef Entry* entry
     if not table.ungrouped:
         return 0
@@ -262,9 +263,18 @@ cdef int group_values(Table* table, Bytes* grouped) except -1:
             entry.first = offset
             offset += entry.second
     while at < end:
-        entry, size = entry_at(table, load32(at)), load32(at + 4)
-        if state_of(entry) == MANY:
-            memcpy(to + entry.first, at + LOG_HEADER, size)
-            entry.first += size
-        at += LOG_HEADER + size
+        # A stretch of the log at a time: first fetch its entries, then the places that they point to.
+        count = 0
+        while at < end and count < 32:
+            stretch[count] = at
+            prefetch(entry_at(table, load32(at)))
+            at += LOG_HEADER + load32(at + 4)
+            count += 1
+        for i in range(count):
+            prefetch(to + entry_at(table, load32(stretch[i])).first)
+        for i in range(count):
+            entry, size = entry_at(table, load32(stretch[i])), load32(stretch[i] + 4)
+            if state_of(entry) == MANY:
+                copy_exactly(to + entry.first, stretch[i] + LOG_HEADER, size)
+                entry.first += size
     return 0
