@@ -1,6 +1,7 @@
 """Make the data, run mapreduce and its peers in turn, compare their answers, and print the figures."""
 
 import argparse
+import compileall
 import os
 import shutil
 import sys
@@ -141,6 +142,8 @@ def main():
     args.make = lambda name, megabytes=args.mb: data.make(args.data.resolve(), name, megabytes)
     args.wants = lambda workload: not args.only or workload in args.only.split(",")
     print(f"Python {sys.version.split()[0]}, {os.cpu_count()} cores, {os.uname().machine}; median of {args.repeats}")
+    # As `pip install` does; in a checkout, Python may have been told not to.
+    compileall.compile_dir(find_spec("mapreduce").submodule_search_locations[0], quiet=1)
     for name in args.suites or ["headline"]:
         SUITES[name](args)
 

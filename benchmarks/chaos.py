@@ -1,0 +1,107 @@
+"""Kill and freeze workers at random through many seeded jobs. Each must be right, and leave nothing behind."""
+
+import argparse
+import contextlib
+import io
+import random
+import signal
+import sys
+import tempfile
+import time
+from collections import Counter, defaultdict
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import psutil
+
+import mapreduce
+from mapreduce import count, emit
+
+
+def mapper(line):
+    number, *words = line.split()
+    time.sleep(0.0005)
+    count("lines")
+    if int(number) % 100 == 0:
+        print(number)
+    for word in words:
+        emit(word, int(number))
+
+
+def reducer(word, numbers):
+    time.sleep(0.003)
+    count("words")
+    return list(numbers)
+
+
+def strike(rng, blows):
+    workers = []
+    for child in psutil.Process().children():
+        with contextlib.suppress(psutil.Error):
+            workers += [child] * ("_backends.worker" in " ".join(child.cmdline()))
+    if workers:
+        blow = signal.SIGSTOP if rng.random() < 0.15 else signal.SIGKILL
+        with contextlib.suppress(psutil.Error):
+            rng.choice(workers).send_signal(blow)
+            blows[blow.name] += 1
+
+
+def trial(seed):
+    """Returns the blows dealt, and what was wrong."""
+    rng, blows, expected = random.Random(seed), Counter(), defaultdict(list)
+    lines = [[f"w{rng.randrange(120)}" for _ in range(rng.randrange(9))] for _ in range(1200)]
+    for number, words in enumerate(lines):
+        for word in words:
+            expected[word].append(number)
+    with tempfile.TemporaryDirectory() as root, contextlib.redirect_stdout(io.StringIO()) as printed:
+        path, out = Path(root, "input"), Path(root, "out") if rng.random() < 0.5 else None
+        path.write_text("".join(f"{number} {' '.join(words)}\n" for number, words in enumerate(lines)))
+        job = mapreduce.submit(
+            mapper,
+            reducer,
+            rng.randint(1, 3),
+            rng.randint(1, 5),
+            rng.choice([None, "range"]),
+            inputs=path,
+            output=out,
+            memory=rng.choice([None, "20KB"]),
+            backup_after=rng.choice([None, None, 0.3]),
+            tmp_dir=root,
+            max_attempts=50,
+        )
+        for _ in range(rng.randint(1, 5)):
+            time.sleep(rng.uniform(0.02, 0.5))
+            strike(rng, blows)
+        with job.result(timeout=300) as result:
+            rows = [row for part in result.paths for row in Path(part).read_text().splitlines()]
+            found = sorted(rows) if out else [f"{word}\t{numbers}" for word, numbers in result]
+        checks = {
+            "pairs": found == [f"{word}\t{numbers}" for word, numbers in sorted(expected.items())],
+            "counters": result.counters == {"lines": len(lines), "words": len(expected)},
+            "prints": printed.getvalue().split() == [str(n) for n in range(0, len(lines), 100)],
+            "files left": set(Path(root).iterdir()) == {path, out or path},
+            "processes left": not psutil.Process().children(),
+        }
+    blows["repeated attempts"] = result.stats.attempts - result.stats.shards - result.stats.partitions
+    return blows, [name for name, passed in checks.items() if not passed]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--jobs", type=int, default=200)
+    parser.add_argument("--at-once", type=int, default=8, help="a frozen worker means ten seconds of waiting")
+    args = parser.parse_args()
+    totals, wrong = Counter(), 0
+    with ProcessPoolExecutor(args.at_once, get_context("spawn")) as callers:
+        for seed, (blows, faults) in enumerate(callers.map(trial, range(args.jobs))):
+            totals += blows
+            if faults:
+                wrong += 1
+                print(f"seed {seed}: {', '.join(faults)}")
+    print(f"{args.jobs - wrong} of {args.jobs} jobs were right and left nothing; {dict(totals)}")
+    sys.exit(bool(wrong))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,144 @@
+"""Feed mutated bytes to the decoders, the merge and the run-file reader, built with AddressSanitizer.
+
+Any exception is a fair answer to such input. A crash, or a report from the sanitizer, is not.
+Blocks are mutated both before their checksums are made, so that the parser sees the damage, and after.
+"""
+
+import argparse
+import dataclasses
+import itertools
+import os
+import random
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter, namedtuple
+from pathlib import Path
+
+Point = namedtuple("Point", "x y")
+Box = dataclasses.make_dataclass("Box", ["content"], frozen=True)
+KEYS = [
+    "",
+    "a",
+    "a\0b",
+    "é" * 20,
+    b"\0\xff",
+    None,
+    0,
+    -300,
+    2**70,
+    1.5,
+    -0.25,
+    True,
+    ("a\0", (1, b""), 2.5),
+    Point(1, ""),
+]
+VALUES = [*KEYS, 2**40, [1, [2, [3]]], {"name": "x" * 40, 1: {}}, Box(Point(None, [0.5])), "z" * 70_000]
+
+
+def build_and_rerun(seconds):
+    """In a copy of the checkout, so that the module in use stays as it is."""
+    root = Path(__file__).parent.parent
+    with tempfile.TemporaryDirectory() as copy:
+        shutil.copytree(root / "mapreduce", f"{copy}/mapreduce", ignore=shutil.ignore_patterns("*.so"))
+        for name in ("setup.py", "pyproject.toml", "README.md", "LICENSE"):
+            shutil.copy(root / name, copy)
+        flags = {"CC": "gcc", "CFLAGS": "-O1 -g -fsanitize=address", "MAPREDUCE_REQUIRE_COMPILED": "1"}
+        subprocess.run(
+            [sys.executable, "setup.py", "-q", "build_ext", "--inplace"], cwd=copy, env=os.environ | flags, check=True
+        )
+        runtime = subprocess.check_output(["gcc", "-print-file-name=libasan.so"], text=True).strip()
+        env = {"LD_PRELOAD": runtime, "PYTHONMALLOC": "malloc", "PYTHONPATH": copy, "ASAN_OPTIONS": "detect_leaks=0"}
+        return subprocess.run(
+            [sys.executable, __file__, "--built", "--seconds", str(seconds)], env=os.environ | env
+        ).returncode
+
+
+def mutate(rng, data):
+    data = bytearray(data)
+    for _ in range(rng.choice([0, 1, 1, 2, 5])):
+        at = rng.randrange(min(len(data), rng.choice([30, 300, 10**6])) + 1)
+        byte = rng.choice([0, 1, 0x7F, 0xFF, rng.randrange(0x80, 0xA0), rng.randrange(256)])
+        data[at : at + rng.choice([0, 1, 1, 1, 3, 10**6])] = bytes([byte]) * rng.choice([0, 1, 1, 1, 9, 300])
+    return bytes(data)
+
+
+def fuzz(seconds, directory):
+    from mapreduce._shuffle import _compiled, merging
+    from mapreduce._shuffle.classes import ClassTable
+    from mapreduce._shuffle.runfile import RunWriter
+    from mapreduce._storage.files import NewFile
+
+    assert b"__asan_report" in Path(_compiled.__file__).read_bytes()
+    rng, table, outcomes = random.Random(1), ClassTable([Point, Box]), Counter()
+    table.loads = bytes  # a mutated pickle is the standard library's to survive, and could run anything
+    table.resolve = lambda reference: table.classes[int(reference)]
+    codec = _compiled.Codec(table)
+
+    class Vandal(RunWriter):
+        def write_block(self, partition, first_key, records):
+            return super().write_block(partition, first_key, mutate(rng, records) if rng.random() < 0.2 else records)
+
+        def write_large_value(self, value):
+            super().write_large_value(mutate(rng, value))
+
+    def decode():
+        codec.decode(mutate(rng, codec.encode(rng.choice(VALUES))))
+
+    def decode_key():
+        codec.decode_key(mutate(rng, codec.encode_key(rng.choice(KEYS))), b"")
+
+    def merge():
+        writers = []
+
+        def new_run():
+            writers.append(Vandal(NewFile(f"{directory}/{len(writers)}"), 1, block_size=rng.choice([50, 5000])))
+            return writers[-1]
+
+        for path in Path(directory).iterdir():
+            path.unlink()
+        partitioner = rng.choice([None, lambda key, n: 0])
+        buffer = _compiled.Buffer(codec, rng.choice([1500, 10**6]), 1, new_run, partitioner)
+        for _ in range(rng.randrange(1, 30)):
+            pair = rng.choice(KEYS), rng.choice([1, 300, rng.choice(VALUES)])
+            for _ in range(rng.choice([1, 3])):
+                buffer.add(*pair)
+        buffer.finish()
+        runs = [writer.run for writer in writers]
+        if rng.random() < 0.2:
+            Path(runs[0].path).write_bytes(mutate(rng, Path(runs[0].path).read_bytes()))
+        keys = rng.choice([merging.EVERYTHING, (b"\x0c", b"\x21")])
+        merger = _compiled.Merger(merging.open_segments(merging.range_spans(runs, keys), 0), codec, *keys)
+        way = rng.randrange(4)
+        if way == 0:
+            merger.copy_to(new_run())
+        elif way == 1:
+            merger.next_batch()
+        else:
+            # A damaged repeat can count to 2**63, so values are not read to their end.
+            _compiled.reduce_groups(merger, lambda key, values: [*itertools.islice(values, 40 * (way - 2))] and None)
+
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        for target in [decode, decode_key] * 20 + [merge]:
+            try:
+                target()
+                outcomes[target.__name__, "accepted"] += 1
+            except Exception:
+                outcomes[target.__name__, "refused"] += 1
+    for (target, outcome), number in sorted(outcomes.items()):
+        print(f"{target:<11}{outcome:<9}{number:>12,}")
+    print("no crash, and no report from AddressSanitizer")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--built", action="store_true", help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if not args.built:
+        sys.exit(build_and_rerun(args.seconds))
+    with tempfile.TemporaryDirectory() as scratch:
+        fuzz(args.seconds, scratch)

@@ -1,0 +1,65 @@
+"""Drive the real coordinator, scheduler and status tracker with simulated workers, at sizes beyond this machine."""
+
+import heapq
+import random
+import resource
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+
+from mapreduce._coordinator.loop import Coordinator
+from mapreduce._job import Policy
+from mapreduce._messages import Capacity, Finished, Lost, Outcome, Piece, Progress, Run, Started
+from mapreduce._report.progress import Monitor
+from mapreduce._report.status import Tracker
+from mapreduce._shuffle import manifest
+
+WORKERS, SHARD = 256, 64 << 20
+
+
+class SimulatedWorkers:
+    """Each attempt takes a random time, sends one heartbeat, and one time in a thousand loses its worker."""
+
+    def __init__(self, partitions):
+        self._partitions, self._rng = partitions, random.Random(1)
+        self._now, self._ends = 0.0, []
+        self._news = [Capacity(WORKERS, WORKERS)]
+
+    def start(self, assignment):
+        heapq.heappush(self._ends, (self._now + self._rng.uniform(1, 2), assignment.attempt))
+        self._news += [Started(assignment.attempt, "worker"), Progress(assignment.attempt, 1, SHARD, 1, "")]
+
+    def stop(self, attempt):
+        raise AssertionError("nothing here is slow enough to be stopped")
+
+    def poll(self, timeout):
+        news, self._news = self._news, []
+        if self._ends:
+            self._now, attempt = heapq.heappop(self._ends)
+            run = Run(
+                f"/scratch/{attempt.phase}-{attempt.task:05}-0-0123456789abcdef.run", SHARD, SHARD, self._partitions, 9
+            )
+            lost = self._rng.random() < 0.001
+            news.append(Lost(attempt, "simulated") if lost else Finished(attempt, Outcome(runs=(run,), size=SHARD)))
+        return news
+
+
+def simulate(maps, partitions):
+    shards = [(Piece(0, "input", "input", n * SHARD, (n + 1) * SHARD, SHARD),) for n in range(maps)]
+    began, monitor = time.process_time(), Monitor(progress=False)
+    monitor.begin(Tracker(maps, maps * SHARD, partitions, {}))
+    with tempfile.TemporaryDirectory() as directory:
+        write = partial(manifest.write, directory, partitions=partitions)
+        coordinator = Coordinator(shards, partitions, Policy(), {}, write, [monitor.observe])
+        coordinator.run(SimulatedWorkers(partitions), cancelled=lambda: False)
+    assert coordinator.scheduler.phase == "done" and len(coordinator.accepted) == maps + partitions
+    return time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+if __name__ == "__main__":
+    print(f"{'maps':>8}{'partitions':>12}{'CPU seconds':>13}{'peak MB':>9}   with {WORKERS} workers")
+    for size in ((10_000, 1000), (100_000, 10), (100_000, 1000)):
+        with ProcessPoolExecutor(1) as fresh:
+            seconds, peak = fresh.submit(simulate, *size).result()
+        print(f"{size[0]:>8,}{size[1]:>12,}{seconds:>13.2f}{peak:>9.0f}")
