@@ -236,6 +236,8 @@ def test_a_large_quoted_csv_is_read_in_parallel(file):
         "\ufeffname;price\r\nx;1\r\ny;2",
         '\ufeff"name"\t"price"\r"x"\t1\r"y"\t2\r',
         "name|price\nx|1\ny|2\n",
+        'name, price\nx, "1"\ny, 2\n',
+        "name ,price \nx,1\ny,2\n",
         "sep=;\nname;price\nx;1\ny;2\n",
         "\n,\nname,price\n\nx,1\n,\n  \ny,2\n,\n\n",
         "name,price,,\nx,1,,\ny,2,,\n,,,\n",
@@ -250,6 +252,7 @@ def test_csv_as_people_save_it(file, any_read_size, content):
     [
         ("Sales\nname,price\nx,1\n", "line 1.*`skip_rows`"),
         ("Sales\n\nname;price\nx;1,5\ny;2\n", "line 1.*`skip_rows`"),
+        ("Details,,Values\nid,name,price\n1,x,2\n", "line 1: column 2.*`skip_rows`"),
         ("Sales,\nname,price\nx,1\n", "line 1.*`skip_rows`"),
         ("Sales, 2024\nname;price;n\nx;1;2\n", "line [12].*`skip_rows`"),
         ('a,b\n1,"two\nlines"\n3\n', "line 4.*1 columns.*`skip_bad_records`"),
@@ -264,6 +267,9 @@ def test_csv_that_needs_an_option(file, content, message):
 
 
 def test_csv_options(file):
+    assert sweep(read.csv(file('a, b\n1, "x\n2, y"\n3, z\n'))) == [{"a": "1", "b": "x\n2, y"}, {"a": "3", "b": "z"}]
+    assert sweep(read.csv(file("a, b\n1, 2\n"), ",")) == [{"a": "1", " b": " 2"}]
+    assert sweep(read.csv(file(",a\n0,x\n"))) == [{"": "0", "a": "x"}]
     assert sweep(read.csv(file('A "title\n\na;b\n1,5;2\n'), skip_rows=1)) == [{"a": "1,5", "b": "2"}]
     assert sweep(read.csv(file("a,a\n1\n"), header=False)) == [["a", "a"], ["1"]]
     assert sweep(read.csv(file('name\n"a,b"\nc\n'))) == [{"name": "a,b"}, {"name": "c"}]

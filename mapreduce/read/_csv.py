@@ -81,14 +81,15 @@ class Csv(TextSource):
             return [whole]
         with reading(whole), streams.open_planned(whole.location, whole.detail, end=0) as file:
             first_row = offset_of_line(file, whole.end, layout.preamble)
-            borders = RowBorders(file, whole.end, layout.delimiter.encode())
+            borders = RowBorders(file, whole.end, layout.delimiter.encode(), layout.spaced)
             return cut_at(whole, list(borders.near(first_row, (round(s * whole.end) for s in shares))))
 
     def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
         layout = self._layout(piece)
         feed = _LineFeed(self._blocks(piece))
         skipped = 0 if piece.start else layout.preamble
-        reader = csv.reader(islice(feed.lines(), skipped, None), delimiter=layout.delimiter)
+        lines = islice(feed.lines(), skipped, None)
+        reader = csv.reader(lines, delimiter=layout.delimiter, skipinitialspace=layout.spaced)
         while not feed.ended:
             rows: list[list[str]] = []
             first, block, feed.size = reader.line_num + skipped + 1, feed.block, 0

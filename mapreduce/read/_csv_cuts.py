@@ -18,10 +18,11 @@ _LOOK_BACK, _STEP = 16 << 10, 1 << 20
 
 
 class RowBorders:
-    def __init__(self, file: BinaryIO, size: int, delimiter: bytes) -> None:
+    def __init__(self, file: BinaryIO, size: int, delimiter: bytes, spaced: bool) -> None:
         self._file, self._size = file, size
         # As in the csv module, a quote opens a field only at the field's start.
-        self._quoted_field = re.compile(rb'"(?<![^%s\r\n]")[^"]*(?:""[^"]*)*"?' % re.escape(delimiter))
+        opening = rb'(?<![^%s\r\n]) *"' if spaced else rb'"(?<![^%s\r\n]")'  # a literal first is found faster
+        self._quoted_field = re.compile(opening % re.escape(delimiter) + rb'[^"]*(?:""[^"]*)*"?')
 
     def near(self, first_row: int, offsets: Iterable[int]) -> Iterator[int]:
         """The first border at or after each offset."""

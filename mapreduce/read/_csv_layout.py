@@ -20,6 +20,7 @@ class Layout(NamedTuple):
     delimiter: str
     names: tuple[str, ...] | None
     preamble: int  # lines before the first row of data
+    spaced: bool = False  # a space follows each delimiter, and is no part of the value
 
 
 def is_empty(row: list[str]) -> bool:
@@ -47,30 +48,39 @@ def find_layout(lines: Iterator[str], path: str | None, delimiter: str | None, h
         return Layout(delimiter or ",", None, preamble)
     place = Place(path, preamble + 1)
     sample, lines = tee(chain([line], lines))
+    tidy = delimiter is None
     delimiter = delimiter or _find_delimiter(list(islice(sample, _SAMPLE_LINES)), place, header)
     if not header:
         return Layout(delimiter, None, preamble)
-    rows = csv.reader(lines, delimiter=delimiter)
+    spaced = tidy and 0 < line.count(delimiter) == line.count(delimiter + " ")
+    rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced)
     names = without_padding(next((row for row in rows if not is_empty(row)), []))
+    names = [name.strip() for name in names] if tidy else names
     preamble += rows.line_num
-    below = [without_padding(row) for row in islice(rows, 5) if not is_empty(row)]
-    if below and all(len(row) > len(names) for row in below):
-        raise InputError(
-            f"{place}: the header has {len(names)} named columns, but the rows below it have {len(below[0])}. "
-            f"{TITLE_ADVICE}; otherwise set `delimiter`, or `header=False` to get lists"
-        )
+    _check_names(names, [without_padding(row) for row in islice(rows, 5) if not is_empty(row)], place)
+    return Layout(delimiter, tuple(names), preamble, spaced)
+
+
+def _check_names(names: list[str], below: list[list[str]], place: Place) -> None:
+    # The first column may go without a name, as an index does. Others do so under a title of merged cells.
+    for index in range(1, min(map(len, below), default=0)):
+        if index >= len(names) or (not names[index] and below[0][index].strip()):
+            raise InputError(
+                f"{place}: column {index + 1} has values below this line, but no name in it. "
+                f"{TITLE_ADVICE}; otherwise set `delimiter`, or `header=False` to get lists"
+            )
     for name, count in Counter(names).items():
         if count > 1:
             raise InputError(
                 f"{place}: the column name {name!r} appears {count} times. {TITLE_ADVICE}; "
                 "otherwise set `header=False`, with `skip_rows=1`, to get lists"
             )
-    return Layout(delimiter, tuple(names), preamble)
 
 
 def _find_delimiter(sample: list[str], place: Place, header: bool) -> str:
     """The one that cuts the first row into several columns, and the most other rows into as many."""
-    widths = {d: [len(row) for row in csv.reader(sample, delimiter=d) if not is_empty(row)] for d in _DELIMITERS}
+    readers = {d: csv.reader(sample, delimiter=d, skipinitialspace=True) for d in _DELIMITERS}
+    widths = {d: [len(row) for row in rows if not is_empty(row)] for d, rows in readers.items()}
     fits = {d: found.count(found[0]) / len(found) for d, found in widths.items() if found and found[0] > 1}
     if len(fits) > 1 and fits.get("|", 1) <= max(fits[d] for d in fits if d != "|"):
         fits.pop("|", None)  # more often a part of a value
