@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 MAX_RECORD_BYTES = 500 << 20  # a record, key or value; the buffer keeps key sizes in 29 bits
+MAX_BUFFER_BYTES = 512 << 20  # its offsets have 32 bits, and a larger table is no faster
 MAX_KEY_DEPTH = 100
 MAX_PARTITIONS = 100_000
 MAX_SHARDS = 2_000_000

@@ -1,6 +1,8 @@
 """The exceptions that a job raises."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _PASSWORD = re.compile(r"(?<=://)[^/\s'\"]+@")
 _QUERY = re.compile(r"(://[^\s?'\"]{1,2048})\?[^\s='\"]{1,256}=[^\s'\"]*")
@@ -41,9 +43,16 @@ class DamagedRunError(StorageError):
 
 
 class CallbackError(Exception):
-    """Carries an exception of a combiner or partitioner out through `emit`, with the key."""
+    """Carries an exception of user code other than map or reduce, with its key if it had one."""
 
-    def __init__(self, role: str, key: object) -> None:
+    def __init__(self, role: str, *key: object) -> None:
         super().__init__(role)
-        self.role = role
-        self.key = key
+        self.role, self.key = role, key
+
+
+@contextmanager
+def blaming(role: str) -> Iterator[None]:
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        raise CallbackError(role) from error

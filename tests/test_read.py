@@ -356,6 +356,9 @@ def test_a_source_of_ones_own(run, trace):
 
     assert [n for _, n in run(keep, inputs=Squares())] == [0, 1, 4, 9, 16]
     assert len(notes(trace)) == 2
+    Squares.records = lambda self, shard: 1 / 0
+    with pytest.raises(TaskError, match=r"^Squares.records\(range.*ZeroDivisionError"):
+        run(keep, inputs=Squares(), skip_bad_records=1)
 
 
 def test_a_chain_frees_each_step_when_it_is_dropped(run, scratch):

@@ -94,6 +94,7 @@ class _Host:
             self._relay(pool, stderr, key)
         finally:
             pool.stop(assignment.attempt)
+            pool.kill_orphans()
             with self._lock:
                 self._idle.append((pool, stderr))
                 self._running -= 1

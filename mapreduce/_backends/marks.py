@@ -6,7 +6,7 @@ from contextlib import suppress
 VARIABLE = "MAPREDUCE_WORKER"
 
 
-def kill_marked(prefix: str) -> None:
+def kill_marked(*prefixes: str) -> None:
     import psutil
 
     killed = {os.getpid()}
@@ -15,7 +15,7 @@ def kill_marked(prefix: str) -> None:
         for pid in set(psutil.pids()) - killed:
             with suppress(psutil.Error, OSError):
                 process = psutil.Process(pid)
-                if process.environ().get(VARIABLE, "").startswith(prefix):
+                if process.environ().get(VARIABLE, "").startswith(prefixes):
                     process.kill()
                     killed.add(pid)
         if len(killed) == before:

@@ -34,6 +34,7 @@ class Pool:
         self._selector = selectors.DefaultSelector()
         self._idle: list[WorkerProcess] = []
         self._busy: dict[Attempt, WorkerProcess] = {}
+        self._ended: set[str] = set()  # marks
         self._spawned = 0
         self._clock = AwakeClock()
         self._next_check = 0.0
@@ -61,18 +62,23 @@ class Pool:
         if attempt in self._busy:
             self._remove(self._busy[attempt])
 
-    def _remove(self, worker: WorkerProcess, with_children: bool = True) -> str:
+    def kill_orphans(self) -> None:
+        """One search serves all the workers that have ended since the last."""
+        if self._ended:
+            marks.kill_marked(*self._ended)
+            self._ended.clear()
+
+    def _remove(self, worker: WorkerProcess) -> str:
         self._selector.unregister(worker.socket)
         if worker.assignment is None:
             self._idle.remove(worker)
         else:
             del self._busy[worker.assignment.attempt]
-        ending = worker.end()
-        if with_children:
-            marks.kill_marked(worker.mark)
-        return ending
+        self._ended.add(worker.mark)
+        return worker.end()
 
     def poll(self, timeout: float) -> list[Event | Logged]:
+        self.kill_orphans()
         ready = self._selector.select(timeout)
         now = self._clock.now()
         events: list[Event | Logged] = []
@@ -115,6 +121,7 @@ class Pool:
     def _lose(self, worker: WorkerProcess, frozen: str = "") -> list[Event | Logged]:
         assignment, record = worker.assignment, None if frozen else worker.record_in_hand()
         ending = self._remove(worker)
+        self.kill_orphans()  # before the next attempt starts beside them
         if assignment is None:
             return []
         if worker.proven and not worker.started:  # it was lost while idle, which is not the task's doing
@@ -123,20 +130,19 @@ class Pool:
         return [Lost(assignment.attempt, frozen or ending, record)]
 
     def close(self) -> None:
-        interrupted = bool(self._busy)
+        deadline = time.monotonic() + (_CHECK_SECONDS if self._busy else _EXIT_SECONDS)
         for worker in list(self._busy.values()):
-            self._remove(worker, with_children=False)
+            self._remove(worker)
         for worker in self._idle:
             worker.hang_up()
-        deadline = time.monotonic() + (_CHECK_SECONDS if interrupted else _EXIT_SECONDS)
         while self._idle and (left := deadline - time.monotonic()) > 0:
             for key, _ in self._selector.select(left):
                 if key.data.receive() is None:
-                    self._remove(key.data, with_children=False)
-        if interrupted or self._idle:
-            for worker in list(self._idle):
-                self._remove(worker, with_children=False)
-            marks.kill_marked(self._token + "-")
+                    self._remove(key.data)
+                    self._ended.remove(key.data.mark)  # it has seen to its children itself
+        for worker in list(self._idle):
+            self._remove(worker)
+        self.kill_orphans()
         self._selector.close()
 
 

@@ -9,6 +9,7 @@ from .status import Status
 
 _WORTH_SAYING = 0.1  # of the job's time
 _LEAST_SECONDS = 0.05
+_FEW_VALUES = 20
 
 Finding = tuple[float, str]
 
@@ -24,13 +25,18 @@ def diagnose(history: History, status: Status) -> str:
         return sentence
     slower, phase = max(("map", status.maps), ("reduce", status.reduces), key=lambda pair: pair[1].seconds)
     share = phase.seconds / max(status.seconds, 1e-9)
-    return f"Nothing much held this job back, and {share:.0%} of its time went to the {slower} phase."
+    verdict = f"Nothing much held this job back, and {share:.0%} of its time went to the {slower} phase."
+    return f"{verdict} {sentence}".rstrip()
 
 
 def _straggler(spells: list[Spell], workers: int) -> tuple[float, Spell]:
     """The longest attempt, and how much longer it took than an even share of the work would have."""
     longest = max(spells, key=lambda spell: spell.seconds)
     return longest.seconds - sum(spell.seconds for spell in spells) / workers, longest
+
+
+def _stands_out(cost: float, longest: Spell) -> bool:
+    return cost > max(_LEAST_SECONDS, longest.seconds / 4)
 
 
 def _repeats(history: History) -> Iterator[Finding]:
@@ -56,7 +62,7 @@ def _long_map(history: History) -> Iterator[Finding]:
     if piece.weight > 1.2 * sum(sizes) / history.mappers:
         advice = "several smaller files, or an uncompressed one, would keep every worker busy"
         yield cost, f"{name} could not be split, so one worker read it for {units.duration(longest.seconds)}: {advice}."
-    else:
+    elif _stands_out(cost, longest):
         advice = "a smaller shard_size would spread its slow records"
         yield cost, f"The shard of {longest.attempt}, in {name}, took far longer than the others: {advice}."
 
@@ -67,7 +73,11 @@ def _skew(history: History) -> Iterator[Finding]:
     cost, longest = _straggler(spells, history.reducers)
     outcomes = history.outcomes("reduce")
     outcome, total = outcomes[longest.attempt.task], max(1, sum(o.records for o in outcomes.values()))
-    if outcome.heavy_keys and outcome.heavy_keys[0].values > outcome.records / 3 and outcome.records > total / 3:
+    if (
+        outcome.heavy_keys
+        and outcome.heavy_keys[0].values > outcome.records / 3
+        and outcome.records > total / 2 > _FEW_VALUES
+    ):
         key = outcome.heavy_keys[0]
         yield (
             cost,
@@ -76,6 +86,8 @@ def _skew(history: History) -> Iterator[Finding]:
                 "must take them all. A combiner would shrink them on the map side."
             ),
         )
+    elif not _stands_out(cost, longest):
+        return
     elif history.partitions < history.reducers:
         yield cost, f"With {units.counted(history.partitions, 'partition')}, some workers idled: raise n_reducers."
     else:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .._job import Job
+from .._job import MAX_BUFFER_BYTES, Job
 from .._messages import (
     Accept,
     Accepted,
@@ -52,7 +52,7 @@ class History:
     def begin(self, job: Job, shards: Sequence[Shard], slots: tuple[int, int], memory: int, accepted: Accepted) -> None:
         """`accepted` is the coordinator's, which keeps it up to date."""
         self._began = time.monotonic()
-        self.shards, self.accepted, self.memory = shards, accepted, memory
+        self.shards, self.accepted, self.memory = shards, accepted, min(memory, MAX_BUFFER_BYTES)
         self.mappers, self.reducers = slots
         self.partitions = 0 if job.reduce is None else job.n_reducers
         self.combines = job.combine is not None

@@ -58,7 +58,7 @@ def _walk(path: str, named: bool, ancestors: tuple[tuple[int, int], ...]) -> Ite
         if identity in ancestors:  # a link back up the tree
             return
         for name in os.listdir(path):
-            if name == names.PUBLISHING:
+            if name == names.PUBLISHING and not os.path.exists(os.path.join(path, names.SUCCESS)):
                 raise _half_published(path)
             if not _is_hidden(name):
                 yield from _walk(os.path.join(path, name), False, (*ancestors, identity))
@@ -103,7 +103,7 @@ def _find_remote(url: str) -> Iterator[tuple[str, Found]]:
             below = system.find(match, detail=True) if info["type"] == "directory" else {match: info}
             for path, details in below.items():
                 steps = path[len(match) :].split("/")
-                if steps[1:] == [names.PUBLISHING]:
+                if steps[1:] == [names.PUBLISHING] and f"{match}/{names.SUCCESS}" not in below:
                     raise _half_published(url)
                 if details["type"] == "file" and not path.endswith("/") and not any(map(_is_hidden, steps)):
                     full = system.unstrip_protocol(path) if front is None else front + path

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from .._shuffle import loops
-from ..errors import CallbackError
+from ..errors import blaming
 
 
 class Context:
@@ -33,10 +33,8 @@ class Context:
 
     def _finish(self) -> None:
         for callback in self._finishers:
-            try:
+            with blaming("an on_finish callback"):
                 callback()
-            except (Exception, SystemExit) as error:
-                raise CallbackError("on_finish", None) from error
 
 
 _current: Context | None = None

@@ -10,21 +10,12 @@ from typing import Any
 
 from .._job import Callback
 from .._messages import Outcome, Piece, Progress
-from .._shuffle import loops, misuse, ranges
+from .._shuffle import loops, ranges
 from .._shuffle.runfile import RunWriter
 from ..read._place import Place
 from ..read._source import Batch
 from .skipping import Skipper
-from .task import Task
-
-
-def emit_returned(result: Any) -> None:
-    if not isinstance(result, list | Iterator):
-        raise TypeError(
-            f"it returned {misuse.brief(result)}, a {type(result).__name__}. "
-            "A map must call emit(), yield (key, value) pairs, or return a list of them"
-        )
-    loops.emit_pairs(result)
+from .task import Task, emit_returned
 
 
 class MapTask(Task):
@@ -88,7 +79,7 @@ class MapTask(Task):
                 records = iter(batch.records)
                 self._position = batch, records
                 if self.job.skip_bad_records:
-                    skipper.feed(partial(_apply, call), batch, records, self._records)
+                    skipper.feed(call, batch, records, self._records)
                 else:
                     _apply(call, records)
                 self._position, self._share = None, batch.done

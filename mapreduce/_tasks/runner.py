@@ -8,7 +8,7 @@ from .._job import Job, Workspace
 from .._messages import Assignment, Failed, Finished, Outcome, Progress
 from .._shuffle import loops, misuse
 from .._shuffle.classes import ClassTable
-from ..errors import CallbackError, DamagedRunError, MapReduceError, TaskError
+from ..errors import DamagedRunError, MapReduceError, TaskError, blaming
 from . import failure
 from .context import Context, running
 from .imports import ImportWatcher
@@ -47,10 +47,8 @@ class Runner:
         if self.job.setup is None:
             raise RuntimeError("context().state is what `setup` returns, and this job has no `setup`")
         if self._state is _UNSET:
-            try:
+            with blaming("setup"):
                 self._state = self.job.setup()
-            except (Exception, SystemExit) as error:
-                raise CallbackError("setup", None) from error
         return self._state
 
     def run(self, assignment: Assignment) -> Finished | Failed:
@@ -95,10 +93,9 @@ class Runner:
         if isinstance(error, MapReduceError):
             kind = type(error) if type(error).__module__ == MapReduceError.__module__ else TaskError
             return Failed(task.attempt, kind(f"{error}{self._shown_prints()}"), retry)
-        role, where = task.attempt.phase, task.where()
+        role, where = str(task.attempt.phase), task.where()
         if callback is not None:
-            has_key = callback.role not in ("setup", "on_finish")
-            role, where = callback.role, f"key {misuse.brief(callback.key)}" if has_key else ""  # type: ignore[assignment]
+            role, where = callback.role, f"key {misuse.brief(*callback.key)}" if callback.key else ""
         blamed = failure.blame(self.job, role, where, error)
         cause = b""
         with suppress(Exception):

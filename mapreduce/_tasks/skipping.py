@@ -1,9 +1,10 @@
 """`skip_bad_records`: pass over a record, and undo what it did."""
 
 import pickle
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, BinaryIO
 
+from .._job import Callback
 from .._messages import Skipped
 from .._shuffle import loops
 from .._storage import files
@@ -11,47 +12,64 @@ from ..errors import CallbackError, InputError, MapReduceError, redact
 from ..read._place import Place
 from ..read._source import Batch
 from .failure import summarize
-from .task import Task
+from .task import Task, emit_returned
 
-_HELD_BYTES = 1 << 20
+_HELD_BYTES, _PAIR_BYTES = 1 << 20, 120
+_UNCHANGING = frozenset((int, float, bool, type(None)))  # and small, so they can wait as they are
 
 
 class _HeldPairs:
-    """One record's pairs, kept back until map has returned. Many of them overflow to a file."""
+    """Pairs that are kept back until map has returned. If one record emits very many, they overflow to a file."""
 
     def __init__(self, codec: loops.Codec) -> None:
         self._codec = codec
-        self._pairs: list[bytes] = []
-        self._size = 0
+        self.kept: list[Any] = []  # of records that succeeded; each is a pair, or one encoded
+        self.pending: list[Any] = []  # of the record in hand
+        self.size = 0
         self._overflow: BinaryIO | None = None
 
     def add(self, key: Any, value: Any) -> None:
-        pair = self._codec.encode((key, value))
-        self._pairs.append(pair)
-        self._size += len(pair) + 48
-        if self._size > _HELD_BYTES:
+        if type(value) in _UNCHANGING and type(key) is str:
+            self.pending.append((key, value))
+            self.size += len(key) + _PAIR_BYTES
+        else:
+            self.pending.append(self._codec.encode((key, value)))
+            self.size += len(self.pending[-1]) + _PAIR_BYTES
+        if self.size > 2 * _HELD_BYTES:
             import tempfile
 
             from .._storage.scratch import default_parent
 
             with files.writing_to(default_parent(), "TMPDIR"):
                 self._overflow = self._overflow or tempfile.TemporaryFile(dir=default_parent())
-                pickle.dump(self._pairs, self._overflow)
-            self._pairs, self._size = [], 0
+                pickle.dump(self.pending, self._overflow)
+            self.pending.clear()
+            self.size = _HELD_BYTES + 1  # still enough for a release after this record
 
-    def release(self) -> None:
+    def release(self, target: loops.Target | None) -> None:
+        """Emit what is kept, then what is pending."""
+        holder = loops.set_target(target)
+        self._emit(self.kept)
         if self._overflow is not None:
             end = self._overflow.tell()
             self._overflow.seek(0)
             while self._overflow.tell() < end:
-                loops.emit_pairs(map(self._codec.decode, pickle.load(self._overflow)))
-        loops.emit_pairs(map(self._codec.decode, self._pairs))
-        self.drop()
+                self._emit(pickle.load(self._overflow))
+        self._emit(self.pending)
+        loops.set_target(holder)
+        self.kept.clear()
+        self.drop_pending()
+        self.size = 0
 
-    def drop(self) -> None:
+    def _emit(self, pairs: list[Any]) -> None:
+        decode = self._codec.decode
+        loops.emit_pairs([pair if type(pair) is tuple else decode(pair) for pair in pairs])
+
+    def drop_pending(self) -> None:
+        self.pending.clear()
         if self._overflow is not None:
             self._overflow.close()
-        self._pairs, self._size, self._overflow = [], 0, None
+            self._overflow = None
 
 
 class Skipper:
@@ -73,31 +91,38 @@ class Skipper:
         if not self._skip(place, reason):
             raise InputError(f"{place.exact()}: {reason}{self._task.job.skips_spent()}")
 
-    def feed(self, apply: Callable[[Any], None], batch: Batch, records: Iterator[Any], before: int) -> None:
+    def feed(self, call: Callback, batch: Batch, records: Iterator[Any], before: int) -> None:
         task, held = self._task, self._held
         marker, counters = task.record_marker or [0], task.context._counters
-        fatal = task.assignment.fatal_records
-        for index, record in enumerate(records):
-            if before + index in fatal:
-                self.reject(batch.locate(index), "it crashed its worker twice")
+        fatal, kept, pending = task.assignment.fatal_records, held.kept, held.pending
+        most = _HELD_BYTES if task.job.reduce else 0  # a sink's error must come while its record is in hand
+        loops.set_target(self._holder)
+        for number, record in enumerate(records, before):
+            if number in fatal:
+                self.reject(batch.locate(number - before), "it crashed its worker twice")
                 continue
             counted = counters.copy() if counters else None
-            loops.set_target(self._holder)
-            marker[0] = before + index + 1
+            marker[0] = number + 1
             try:
-                apply((record,))
+                if (result := call(record)) is not None:
+                    emit_returned(result)
             except (MapReduceError, CallbackError):
                 raise
             except (Exception, SystemExit) as error:
                 retried = isinstance(error, task.job.retry_on) and not task.assignment.last_chance
-                if retried or self._holder.broken or not self._skip(batch.locate(index), summarize(error)):
+                if retried or not self._skip(batch.locate(number - before), summarize(error)):
                     raise
-                held.drop()
+                held.drop_pending()
                 counters.clear()
                 counters.update(counted or ())
             finally:
                 marker[0] = 0
-                loops.set_target(task.target)
-            if self._holder.broken:
-                raise self._holder.broken
-            held.release()
+            if held.size > most:
+                held.release(task.target)
+            else:
+                kept += pending
+                pending.clear()
+        held.release(task.target)
+        loops.set_target(task.target)
+        if self._holder.broken:
+            raise self._holder.broken

@@ -1,14 +1,23 @@
 """What map and reduce attempts share: their files, and where their results go."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO, cast
 
 from .._job import Job, Workspace
 from .._messages import Assignment, Outcome, Progress
-from .._shuffle import loops, stored
+from .._shuffle import loops, misuse, stored
 from .._shuffle.runfile import BLOCK_SIZE, RunWriter
 from .._storage import files, names, streams
 from .context import Context
+
+
+def emit_returned(result: Any) -> None:
+    if not isinstance(result, list | Iterator):
+        raise TypeError(
+            f"it returned {misuse.brief(result)}, a {type(result).__name__}. "
+            "A map must call emit(), yield (key, value) pairs, or return a list of them"
+        )
+    loops.emit_pairs(result)
 
 
 class Task:

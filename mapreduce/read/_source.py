@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from .._messages import Piece
 from .._shuffle.classes import ClassTable
 from .._shuffle.misuse import brief
-from ..errors import InputError
+from ..errors import InputError, blaming
 from ._place import Place
 
 LARGEST_SHARD = 64 << 20
@@ -73,8 +73,9 @@ class Source:
     def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
         # One at a time: the generator may yield one object again and again, changed.
         locate = partial(_place_in_shard, brief(piece.detail))
-        for number, record in enumerate(self.records(piece.detail), 1):
-            yield Batch([record], partial(locate, number))
+        with blaming(f"{type(self).__name__}.records({brief(piece.detail)})"):
+            for number, record in enumerate(self.records(piece.detail), 1):
+                yield Batch([record], partial(locate, number))
 
 
 def _place_in_shard(shard: str, number: int, index: int) -> Place:

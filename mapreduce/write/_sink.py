@@ -6,6 +6,7 @@ from typing import Any, BinaryIO, Protocol
 
 from .._shuffle import loops
 from .._storage import files, streams
+from ..errors import blaming
 
 
 class PartWriter(Protocol):
@@ -54,8 +55,15 @@ class Sink:
 
     def _start_part(self, codec: loops.Codec, file: BinaryIO) -> tuple[loops.Target, Callable[[], object]]:
         """Where `emit` sends pairs, and what to call after the last."""
-        writer = self.open(file)
-        return loops.CallTarget(codec, writer.write), writer.close
+        with blaming(f"{type(self).__name__}.open()"):
+            writer = self.open(file)
+            write = writer.write
+
+        def close() -> None:
+            with blaming(f"closing a part of {type(self).__name__}"):
+                writer.close()
+
+        return loops.CallTarget(codec, write), close
 
     def _reconcile(self, parts: Sequence[str]) -> None:
         """A last look at all the staged parts, in the caller."""

@@ -5,7 +5,6 @@ cdef enum:
     STAGE_PAIRS = 32
     STAGE_BYTES = 0x8000
     HUGE_PAGE_ALLOWANCE = 0xC00000  # each array can hold a page of 2 MB that is barely used
-    LARGEST_CAPACITY = 0x20000000  # offsets have 32 bits, and a larger table is no faster
 
 # Only the table uses it, so that no input can be made to collide there.
 cdef uint64_t table_seed = int.from_bytes(os.urandom(8), "little")
@@ -28,7 +27,7 @@ cdef class Buffer(Target):
         self.codec = codec
         self.spiller = Spiller(codec, partitions, new_run, partitioner, combine)
         self.table.fold = {sum: FOLD_SUM, min: FOLD_MIN, max: FOLD_MAX}.get(fold, NO_FOLD)
-        self.capacity = min(capacity, LARGEST_CAPACITY)
+        self.capacity = min(capacity, _job.MAX_BUFFER_BYTES)
         self.table.entries.expected = self.table.keys.expected = self.table.log.expected = self.capacity
         if self.capacity >= HUGE_PAGES_FROM:
             self.capacity -= HUGE_PAGE_ALLOWANCE
