@@ -8,6 +8,7 @@ MAX_BUFFER_BYTES = 512 << 20  # its offsets have 32 bits, and a larger table is 
 MAX_KEY_DEPTH = 100
 MAX_PARTITIONS = 100_000
 MAX_SHARDS = 2_000_000
+REPORT_MARK = '<meta name="generator" content="mapreduce">'
 JOB_FILE_MODULE = "__mapreduce_job__"  # the name under which `mapreduce run` loads its file
 
 Callback = Callable[..., Any]

@@ -9,9 +9,10 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from ._job import MAX_PARTITIONS, Job, Policy
+from ._job import MAX_PARTITIONS, REPORT_MARK, Job, Policy
 from ._partition import hash_partition
 from ._storage import files
+from .errors import redact
 from .read._source import Source
 from .read._stored import as_source
 from .write import Sink, tsv
@@ -155,6 +156,8 @@ def _job(given: dict[str, Any]) -> Job:
         raise ValueError(f"n_reducers may be at most {MAX_PARTITIONS:,}")
     if not (output is None or isinstance(output, Sink | str | os.PathLike)):
         raise TypeError(f"output must be a path or a sink from `write`, not {type(output).__name__}")
+    if isinstance(output, Sink) and not hasattr(output, "directory"):
+        raise TypeError(f"{type(output).__name__}.__init__ must call super().__init__(dir)")
     return Job(
         map=given["map"],
         map_takes_two=map_takes == 2,
@@ -180,6 +183,16 @@ def _check_backend(backend: Any, policy: Policy) -> None:
         raise TypeError(f"backend must be a name, an address or a distributed.Client, not {type(backend).__name__}")
     if backend == "inline" and policy.task_timeout is not None:
         raise ValueError("task_timeout cannot be used with backend='inline', which has no process to kill")
+
+
+def _check_report(path: str, sink: Sink | None) -> None:
+    if sink is not None and path.startswith(files.absolute(sink.directory) + "/"):
+        raise ValueError("the report cannot go inside the output directory, where it would be read as data")
+    if not files.is_url(path) and (os.path.isdir(path) or not os.path.isdir(os.path.dirname(path))):
+        raise ValueError(f"report must name a file in a directory that exists; got {path}")
+    with files.writing_to(os.path.dirname(path), "report"):
+        if files.size_of(path) and REPORT_MARK.encode() not in files.read_range(path, 0, 200):
+            raise ValueError(f"{redact(path)} exists and is not a report, so the report will not replace it")
 
 
 def check(given: dict[str, Any]) -> Options:
@@ -209,7 +222,6 @@ def check(given: dict[str, Any]) -> Options:
     )
     if options.resume is not None and files.is_url(options.resume):
         raise ValueError("resume must be a directory, since a URL cannot be locked against a second job")
-    report = options.report
-    if report and not files.is_url(report) and (os.path.isdir(report) or not os.path.isdir(os.path.dirname(report))):
-        raise ValueError(f"report must name a file in a directory that exists; got {report}")
+    if options.report is not None:
+        _check_report(options.report, job.sink)
     return options

@@ -71,6 +71,13 @@ def test_run(cli, file):
     assert 'job.py", line 10, in map' in cli("run", job, data, status=2)[1]
 
 
+def test_files_that_are_not_jobs(cli, file):
+    script = file("from mapreduce import run\nrun(print)", "script.py")
+    assert "start it with python" in cli("run", script, "-", status=2)[1]
+    misnamed = file("def map(line): pass\ndef reducer(key, values): pass", "job.py")
+    assert "must be named reduce" in cli("run", misnamed, "-", status=2)[1]
+
+
 def test_stream(cli, file):
     path = file("b a b\nc b\n", "odd; $(touch gotcha) 'name")
     mapper = r"""tr ' ' '\n' | sed 's/$/\t1/'; echo reporter:counter:job,maps,2 >&2"""
@@ -108,11 +115,12 @@ def test_a_stream_command_that_fails(cli, file):
     ("arguments", "message"),
     [
         (["wordcount", "missing"], "missing: no such file"),
-        (["wordcount", "-"], "Set --encoding"),
+        (["wordcount", "-"], "set --encoding"),
         (["wordcount", "-", "--memory", "lots"], "64MB"),
         (["wordcount", "-", "--mappers", "0"], "--mappers must be at least 1"),
         (["wordcount", "-", "--encoding", "klingon"], "unknown encoding"),
         (["grep", "(", "-"], "not a regular expression"),
+        (["grep", "[[:digit:]]", "-"], "Python's syntax"),
         (["sort", "--sideways"], "No such option"),
         (["run", "missing.py", "-"], "does not exist"),
     ],

@@ -119,9 +119,14 @@ def _zstd(data):
 def test_compressed_files_joined_or_cut(file, extension, pack):
     assert records(file(pack(b"a\n") + pack(b"b\n"), f"two.{extension}"), shard_size=5) == ["a", "b"]
     whole = pack("".join(f"{n}\n" for n in range(5000)).encode())
-    for damaged in (whole[: len(whole) // 2], whole[:-1], b"not compressed at all"):
+    later = (whole + b"?" + whole[1:], whole + whole[:500] + b"?" + whole[501:])
+    for damaged in (whole[: len(whole) // 2], whole[:-1], b"not compressed at all", *later[: 2 - (extension == "zst")]):
         with pytest.raises(InputError, match=f"cut.{extension}"):
             records(file(damaged, f"cut.{extension}"), skip_bad_records=99)
+
+
+def test_padding_between_xz_streams(file):
+    assert records(file(lzma.compress(b"a\n") + bytes(4) + lzma.compress(b"b\n") + bytes(8), "t.xz")) == ["a", "b"]
 
 
 def test_a_pipe_is_read_to_its_end_and_can_be_retried(run, tmp_path):
@@ -254,7 +259,7 @@ def test_csv_as_people_save_it(file, any_read_size, content):
         ("Sales\n\nname;price\nx;1,5\ny;2\n", "line 1.*`skip_rows`"),
         ("Details,,Values\nid,name,price\n1,x,2\n", "line 1: column 2.*`skip_rows`"),
         ("Sales,\nname,price\nx,1\n", "line 1.*`skip_rows`"),
-        ("Sales, 2024\nname;price;n\nx;1;2\n", "line [12].*`skip_rows`"),
+        ("Sales, 2024\nname;price;n\nx;1,5;2\ny;2,5;3\n", "line 1.*`skip_rows`"),
         ('a,b\n1,"two\nlines"\n3\n', "line 4.*1 columns.*`skip_bad_records`"),
         ("a,b,a\n1,2,3\n", "line 1.*'a' appears 2 times.*`header=False`"),
         ("a,b;c\n1,2;3\n", "line 1.*`delimiter`"),

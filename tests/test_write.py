@@ -2,7 +2,7 @@
 
 import dataclasses
 import datetime
-import json
+import decimal
 import os
 
 import numpy
@@ -142,7 +142,7 @@ def test_overwrite(run, file, tmp_path):
 def test_files_that_no_job_wrote_are_never_replaced(inline, file, tmp_path, name):
     inline(words, sum, 1, inputs=file("a"), output=tmp_path / "out")
     file("mine", f"out/{name}")
-    with pytest.raises(StorageError, match="which no job wrote"):
+    with pytest.raises(StorageError, match="no part of an earlier job"):
         inline(words, sum, inputs=file("b"), output=write.tsv(tmp_path / "out", overwrite=True))
     assert (tmp_path / "out" / name).read_text() == "mine"
 
@@ -182,11 +182,34 @@ def test_a_kill_while_publishing_leaves_no_success_and_the_next_job_mends_it(scr
     wait_until(lambda: not os.listdir(scratch))
 
 
-def test_an_output_in_format_1_is_recognised(inline, file, tmp_path):
-    file("a\t1\n", "out/part-00000")
-    file(json.dumps({"mapreduce_output": 1, "parts": ["part-00000"]}), "out/_SUCCESS")
-    inline(words, sum, 1, inputs=file("b"), output=write.tsv(tmp_path / "out", overwrite=True, name="p{}"))
-    assert sorted(os.listdir(tmp_path / "out")) == ["_SUCCESS", "p0"]
+def test_earlier_parts_are_known_by_their_names_and_the_empty_marker(inline, file, tmp_path):
+    sink = write.tsv(tmp_path / "out", overwrite=True, name="p{}")
+    file("a\t1\n", "out/part-00000.gz")
+    with pytest.raises(StorageError, match=r"part-00000\.gz"):
+        inline(words, sum, 1, inputs=file("b"), output=sink)
+    file("", "out/_SUCCESS")
+    inline(words, sum, 1, inputs=file("b"), output=sink)
+    assert {path.name: path.read_text() for path in (tmp_path / "out").iterdir()} == {"_SUCCESS": "", "p0": "b\t1\n"}
+    assert list(inline(keep, inputs=read.files((tmp_path / "out").iterdir()))) == [(None, "b\t1\n")]
+
+
+@pytest.mark.parametrize("shard_size", [1, "1MB"])
+def test_parquet_columns_that_need_widening(inline, tmp_path, shard_size):
+    winter, summer = (datetime.datetime.fromisoformat(f"2024-03-3{n}T12:00+0{n + 1}:00") for n in (0, 1))
+    rows = [{"sum": decimal.Decimal("1.50"), "at": winter, "tags": {"a": 1}}, {"sum": 0, "at": summer, "tags": {}}]
+    inline(keep, inputs=read.items(rows), output=write.parquet(tmp_path / "out"), shard_size=shard_size)
+    assert pyarrow.parquet.read_table(tmp_path / "out")["value"].to_pylist() == [rows[0], rows[1] | {"tags": None}]
+
+
+def test_a_report_replaces_only_a_report(inline, file, tmp_path):
+    for _ in range(2):
+        inline(words, sum, inputs=file("a"), report=tmp_path / "job.html")
+    for report in (file("a"), file("<!doctype html>mine", "mine.html")):
+        with pytest.raises(ValueError, match="is not a report"):
+            inline(words, sum, inputs=file("a"), report=report)
+    (tmp_path / "out").mkdir()
+    with pytest.raises(ValueError, match="inside the output"):
+        inline(words, sum, inputs=file("a"), output=tmp_path / "out", report=tmp_path / "out/job.html")
 
 
 @pytest.mark.parametrize("options", [{"name": "same"}, {"name": "../{}"}, {"name": "_{}"}, {"compression": "zip"}])

@@ -6,6 +6,7 @@ import re
 import runpy
 import sys
 import traceback
+import warnings
 from typing import Any
 
 import click
@@ -22,9 +23,10 @@ _JOB_NAMES = ("map", "reduce", "combine", "partitioner", "setup", "sort_values")
 
 def _compile(pattern: str, ignore_case: bool) -> re.Pattern[str]:
     try:
-        return re.compile(pattern, re.IGNORECASE if ignore_case else 0)
-    except re.error as error:
-        raise click.UsageError(f"{pattern!r} is not a regular expression: {error}") from None
+        with warnings.catch_warnings(action="error", category=FutureWarning):  # as for POSIX's [[:digit:]]
+            return re.compile(pattern, re.IGNORECASE if ignore_case else 0)
+    except (re.error, FutureWarning) as error:
+        raise click.UsageError(f"{pattern!r} is not a regular expression in Python's syntax: {error}") from None
 
 
 @click.command()
@@ -91,13 +93,19 @@ def sort(**options: Any) -> None:
 
 def _load_job(path: str) -> dict[str, Any]:
     sys.path.insert(0, os.path.dirname(os.path.abspath(path)))
+    sys.argv = [path]  # the command's arguments are not the file's
     try:
         defined = runpy.run_path(path, run_name=JOB_FILE_MODULE)
     except Exception as error:
+        if str(error).startswith("no inputs"):
+            raise click.UsageError(f"{path} calls run() itself; start it with python") from None
         report = traceback.TracebackException.from_exception(error)
         first = next((n for n, frame in enumerate(report.stack) if frame.filename == path), len(report.stack))
         del report.stack[:first]
         raise TaskError(f"{path} did not load:\n{''.join(report.format()).rstrip()}") from None
+    for name, near_miss in (("map", "mapper"), ("reduce", "reducer"), ("combine", "combiner")):
+        if name not in defined and near_miss in defined:
+            raise click.UsageError(f"{path} defines {near_miss}, which must be named {name}")
     if "map" not in defined:
         raise click.UsageError(f"{path} defines no function named map")
     return {name: defined[name] for name in _JOB_NAMES if defined.get(name, functools.reduce) is not functools.reduce}

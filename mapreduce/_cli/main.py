@@ -1,7 +1,6 @@
 """The command's entry point: errors as one line, and the exit status."""
 
 import os
-import re
 import signal
 import sys
 import warnings
@@ -13,10 +12,9 @@ from .._shuffle import loops
 from .._version import VERSION
 from ..errors import MapReduceError
 from . import commands
+from .shared import with_flags
 
 _TROUBLE = 2  # as for grep, whose 1 means that nothing matched
-_OPTION = re.compile(r"`(\w+)(=False|=1)?`|\b(n_mappers|n_reducers|shard_size|skip_bad_records|task_timeout)\b")
-_FLAGS = {"n_mappers": "--mappers", "n_reducers": "--reducers", "header": "--no-header"}
 _SHUFFLE = "compiled shuffle" if loops.COMPILED else f"plain Python shuffle, slower: {loops.WHY_NOT_COMPILED}"
 
 
@@ -43,19 +41,6 @@ def cli() -> None:
     """
 
 
-def _with_flags(message: str) -> str:
-    """The library's errors name its arguments; here the user needs the flags."""
-    known = {flag for parameter in commands.run.params for flag in parameter.opts}
-
-    def flag(match: re.Match[str]) -> str:
-        name = match[1] or match[3]
-        found = _FLAGS.get(name, "--" + name.replace("_", "-"))
-        return found + (" 1" if match[2] == "=1" else "") if found in known else match[0]
-
-    first, newline, rest = message.partition("\n")
-    return _OPTION.sub(flag, first) + newline + rest
-
-
 def _fail(message: str) -> NoReturn:
     click.echo(f"mapreduce: {message}", err=True)
     sys.exit(_TROUBLE)
@@ -73,4 +58,4 @@ def main() -> NoReturn:
     except click.Abort:
         sys.exit(128 + signal.SIGINT)
     except (MapReduceError, TypeError, ValueError, ImportError, OSError) as error:
-        _fail(_with_flags(str(error)))
+        _fail(with_flags(str(error)))

@@ -1,5 +1,6 @@
 """The options that all commands take, and running a job with them."""
 
+import re
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -13,12 +14,16 @@ from .._shuffle.classes import ClassTable
 from .._storage.streams import EXTENSIONS
 
 _SKIPS_SHOWN = 10
+_ARGUMENT = re.compile(r"`(\w+)(=False|=1)?`|\b(n_mappers|n_reducers|shard_size|skip_bad_records|task_timeout)\b")
+_SAME_NAME = "delimiter encoding errors memory output overwrite report resume shard_size skip_bad_records skip_rows"
+_FLAGS = {name: "--" + name.replace("_", "-") for name in (*_SAME_NAME.split(), "task_timeout", "tmp_dir")}
+_FLAGS |= {"n_mappers": "--mappers", "n_reducers": "--reducers", "header": "--no-header"}
 
 _OPTIONS = [
     click.argument("files", nargs=-1, metavar="FILE..."),
     click.option("-o", "--output", metavar="DIR", help="Write part files to this directory or URL, not to stdout."),
     click.option("--overwrite", is_flag=True, help="Replace an earlier job's output, once this job has succeeded."),
-    click.option("--compression", type=click.Choice(list(EXTENSIONS)), help="Compress the part files."),
+    click.option("--compression", metavar="KIND", help=f"Compress the part files: {', '.join(EXTENSIONS)}."),
     click.option("--encoding", default="utf-8", show_default=True, metavar="NAME", help="Of the input."),
     click.option(
         "--errors",
@@ -49,6 +54,13 @@ def job_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return command
 
 
+def with_flags(message: str) -> str:
+    """The library's messages name its arguments; here the user needs the flags."""
+    first, newline, rest = message.partition("\n")
+    flagged = _ARGUMENT.sub(lambda match: _FLAGS.get(match[1] or match[3], match[0]) + " 1" * (match[2] == "=1"), first)
+    return flagged + newline + rest
+
+
 class Invocation:
     """Takes the shared options, by the names that click gives them."""
 
@@ -59,7 +71,9 @@ class Invocation:
             raise click.UsageError("no input: name a file, or - for standard input")
         self.files = self.files or ["-"]
         self.decoding = {name: given.pop(name) for name in ("encoding", "errors")}
-        self.output = given.pop("output", None)
+        self.output = None if (output := given.pop("output", "-")) == "-" else output
+        if self.output is None and sys.stdout is None:
+            raise click.UsageError("stdout is closed, and there is no --output")
         self._sink_options = {name: given.pop(name) for name in ("overwrite", "compression") if name in given}
         if self.output is None and any(self._sink_options.values()):
             raise click.UsageError("--overwrite and --compression need --output")
@@ -72,7 +86,7 @@ class Invocation:
             if output is None:
                 _print_pairs(result, sink("stdout"))
         for record in result.skipped[:_SKIPS_SHOWN]:
-            click.echo(f"mapreduce: skipped {record.place}: {record.reason}", err=True)
+            click.echo(f"mapreduce: skipped {record.place}: {with_flags(record.reason)}", err=True)
         if len(result.skipped) > _SKIPS_SHOWN:
             click.echo(f"mapreduce: skipped {len(result.skipped) - _SKIPS_SHOWN:,} more records", err=True)
         return result

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from html import escape
 from importlib.resources import files
 
+from .._job import REPORT_MARK
 from . import charts, units
 from .diagnosis import diagnose
 from .history import History
@@ -19,7 +20,7 @@ def render(history: History, status: Status, error: BaseException | None) -> byt
     history.close()
     headline = _HEADLINES[status.phase]
     parts = [
-        '<!doctype html><html lang="en"><meta charset="utf-8">',
+        f'<!doctype html><html lang="en"><meta charset="utf-8">{REPORT_MARK}',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">""",
         f"<title>mapreduce: {headline}</title>",
@@ -37,7 +38,7 @@ def _figures(history: History, status: Status) -> str:
     figures = {
         "Time": units.duration(status.seconds),
         "Input": units.size(status.maps.bytes),
-        "Records": f"{sum(outcome.records for outcome in history.outcomes('map').values()):,}",
+        "Map calls": f"{sum(outcome.records for outcome in history.outcomes('map').values()):,}",
         "Shards": f"{status.maps.tasks:,}",
         "Partitions": f"{status.reduces.tasks:,}",
         "Attempts": f"{len(history.spells):,}",

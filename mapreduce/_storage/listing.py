@@ -22,10 +22,14 @@ def find(pattern: str) -> list[Found]:
         return [Found(STDIN, None)]
     try:
         found = _find_remote(pattern) if files.is_url(pattern) else _find_local(pattern)
-        return sorted(dict(found).values())
+        return sorted(file for file in dict(found).values() if not _is_marker(file))
     except OSError as error:
         where = pattern if files.is_url(pattern) else error.filename or pattern
         raise InputError(f"cannot read {where}: {files.describe(error)}") from None
+
+
+def _is_marker(file: Found) -> bool:
+    return os.path.basename(file.path) == names.SUCCESS and file.stamp is not None and file.stamp.size == 0
 
 
 def _is_hidden(name: str) -> bool:
@@ -44,7 +48,7 @@ def _find_local(pattern: str) -> Iterator[tuple[str, Found]]:
     if os.path.lexists(pattern) or not glob.has_magic(pattern):
         yield from _walk(pattern, named=True, ancestors=())
         return
-    matches = [path for path in glob.glob(pattern, recursive=True) if os.path.basename(path) != names.SUCCESS]
+    matches = glob.glob(pattern, recursive=True)
     if not matches:
         raise _no_match(pattern)
     for path in matches:
@@ -89,11 +93,7 @@ def _find_remote(url: str) -> Iterator[tuple[str, Found]]:
             everything = system.glob(root, detail=True)
             wants_dots = "/." in root
             fixed = len(os.path.dirname(root[: min(root.find(c) for c in "*?[" if c in root)]))
-            matches = {
-                path: info
-                for path, info in everything.items()
-                if os.path.basename(path) != names.SUCCESS and (wants_dots or "/." not in path[fixed:])
-            }
+            matches = {path: info for path, info in everything.items() if wants_dots or "/." not in path[fixed:]}
             if not matches:
                 raise _no_match(url)
         # Keep the host and login of the URL, which the file system's own paths lack.

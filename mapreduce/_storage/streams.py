@@ -20,14 +20,43 @@ def compression_of(path: str) -> str | None:
     return next((kind for kind, extension in EXTENSIONS.items() if name.endswith(extension)), None)
 
 
-def through_codec(file: Any, compression: str, writing: bool = False) -> BinaryIO:
+def compressing(file: Any, compression: str) -> BinaryIO:
     from xopen import xopen
 
-    codec = EXTENSIONS[compression][1:]
-    stream = xopen(file, "wb" if writing else "rb", threads=0, format=codec)
-    if writing:
-        getattr(stream, "raw", stream).write(b"")  # or an empty zstd stream would lack its frame
+    stream = xopen(file, "wb", threads=0, format=EXTENSIONS[compression][1:])
+    getattr(stream, "raw", stream).write(b"")  # or an empty zstd stream would lack its frame
     return stream
+
+
+def decompressed(file: BinaryIO, compression: str, size: int) -> Iterator[bytes]:
+    """In chunks of up to `size` bytes."""
+    if compression in ("bz2", "xz"):
+        yield from _every_stream(file, compression, size)
+        return
+    from xopen import xopen
+
+    with xopen(file, "rb", threads=0, format=EXTENSIONS[compression][1:]) as stream:
+        yield from iter(lambda: stream.read(size), b"")
+
+
+def _every_stream(file: BinaryIO, compression: str, size: int) -> Iterator[bytes]:
+    """Python's bz2 and lzma files, which xopen gives, take a damaged or padded later stream for the end."""
+    import bz2
+    import lzma
+
+    data = file.read(size)
+    while True:
+        stream = bz2.BZ2Decompressor() if compression == "bz2" else lzma.LZMADecompressor()
+        while not stream.eof:
+            if stream.needs_input and not (data := data or file.read(size)):
+                raise EOFError("the compressed data ends too soon")
+            chunk, data = stream.decompress(data, size), b""
+            if chunk:
+                yield chunk
+        data = stream.unused_data
+        while not (data := data.lstrip(b"\0")):
+            if not (data := file.read(size)):
+                return
 
 
 class _PlannedFile(io.RawIOBase):

@@ -81,7 +81,7 @@ class Task:
     def _open_part(self) -> Callable[[], Outcome]:
         file = self.new_file("part")
         compression = streams.compression_of(self.job.sink.name)
-        stream = streams.through_codec(file, compression, writing=True) if compression else cast(BinaryIO, file)
+        stream = streams.compressing(file, compression) if compression else cast(BinaryIO, file)
         target, close = self.job.sink._start_part(self.codec, stream)
         self.target = target
 

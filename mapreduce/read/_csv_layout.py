@@ -90,16 +90,15 @@ def _find_delimiter(sample: list[str], place: Place, header: bool) -> str:
     if len(best) > 1:
         choices = " or ".join(map(repr, best))
         raise InputError(f"{place}: the columns could be separated by {choices}; set `delimiter`")
-    if best:
-        return best[0]
     for delimiter, found in widths.items():
         width, count = Counter(found[1:] or [1]).most_common(1)[0]
-        if width > 1 and count > 1 and count > len(found[1:]) / 2 and (header or delimiter != ","):
+        regular_below = width > 1 and count > 1 and count / len(found[1:]) > max([0.5, *fits.values()])
+        if regular_below and delimiter not in best and (header or delimiter != ","):
             raise InputError(
-                f"{place}: this line has one column, but those below have {width}, separated by {delimiter!r}. "
-                f"{TITLE_ADVICE}; for a file of one column, set `delimiter` to a character that it does not use"
+                f"{place}: the lines below have {width} columns, separated by {delimiter!r}, and this one does not. "
+                f"{TITLE_ADVICE}; otherwise set `delimiter`"
             )
-    return ","
+    return best[0] if best else ","
 
 
 def _leaves_stray_quotes(sample: list[str], delimiter: str) -> bool:

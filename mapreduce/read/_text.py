@@ -7,7 +7,6 @@ agree on their border without talking, and each reads on past its end to finish 
 import codecs
 import importlib
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from itertools import pairwise
 from typing import BinaryIO, NamedTuple
 
@@ -81,12 +80,10 @@ class TextSource(FileSource):
         return cut_at(whole, [round(share * whole.end) for share in shares]) if self._can_cut(whole) else [whole]
 
     def _blocks(self, piece: Piece) -> Iterator[Block]:
-        with reading(piece), ExitStack() as stack:
-            file = stack.enter_context(streams.open_planned(piece.location, piece.detail, piece.end + CHUNK))
+        with reading(piece), streams.open_planned(piece.location, piece.detail, piece.end + CHUNK) as file:
             start = file.seek(line_start(file, piece.start, piece.end))
             if compression := streams.compression_of(piece.path or ""):
-                stream = stack.enter_context(streams.through_codec(file, compression))
-                chunks: Iterator[bytes] = iter(lambda: stream.read(CHUNK), b"")
+                chunks = streams.decompressed(file, compression, CHUNK)
             else:
                 chunks = _owned_bytes(file, start, piece.end)
             origin = Place(piece.path, 1, piece.location, start)
@@ -106,7 +103,7 @@ class TextSource(FileSource):
             except UnicodeDecodeError as error:
                 fault = (
                     f"byte 0x{error.object[error.start]:02X} at offset {offset - len(error.object) + error.start} "
-                    f"is not {self._encoding}. Set `encoding` to the file's own, or `errors` to 'replace'"
+                    f"is not {self._encoding}. If this is text, set `encoding` to its own, or `errors` to 'replace'"
                 )
                 decoder.setstate(state)
                 decoder.errors = "mapreduce.mark"

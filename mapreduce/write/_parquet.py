@@ -7,6 +7,7 @@ than the others, such as an empty one, is written again before it is published.
 
 import copy
 import dataclasses
+import datetime
 import enum
 import os
 import pickle
@@ -16,7 +17,7 @@ from typing import Any, BinaryIO
 
 from .._storage import files, streams
 from ..errors import StorageError
-from ._sink import PartWriter, Sink
+from ._sink import DEFAULT_NAME, PartWriter, Sink
 
 _BATCH_BYTES, _BATCH_ROWS, _GROUP_BYTES = 1 << 20, 4096, 16 << 20
 _SCALARS = frozenset((str, int, float, bool, bytes, type(None)))
@@ -30,7 +31,7 @@ class Parquet(Sink):
         self,
         dir: str | os.PathLike[str],
         overwrite: bool = False,
-        name: str = "part-{:05}",
+        name: str = DEFAULT_NAME,
         compression: str | None = None,
     ) -> None:
         if find_spec("pyarrow") is None:
@@ -67,7 +68,21 @@ def _widest(schemas: list[Any]) -> Any:
     import pyarrow
 
     empty = pyarrow.schema([("key", pyarrow.null()), ("value", pyarrow.null())])
-    return pyarrow.unify_schemas([empty, *schemas], promote_options="permissive")
+    unified = pyarrow.unify_schemas([empty, *schemas], promote_options="permissive")
+    return pyarrow.schema([field.with_type(_with_wide_decimals(field.type)) for field in unified])
+
+
+def _with_wide_decimals(kind: Any) -> Any:
+    """Arrow casts an integer only to a decimal that has room for any."""
+    import pyarrow
+
+    if pyarrow.types.is_decimal128(kind):
+        return pyarrow.decimal128(38, kind.scale)
+    if pyarrow.types.is_struct(kind):
+        return pyarrow.struct([field.with_type(_with_wide_decimals(field.type)) for field in kind])
+    if pyarrow.types.is_list(kind):
+        return pyarrow.list_(kind.value_field.with_type(_with_wide_decimals(kind.value_type)))
+    return kind
 
 
 def _write(file: Any, schema: Any, codec: str, batches: Iterable[Any]) -> None:
@@ -94,7 +109,9 @@ def _captured(value: Any) -> Any:
     if isinstance(value, enum.Enum):
         return _captured(value.value)
     if isinstance(value, dict):
-        return {name: _captured(item) for name, item in value.items()}
+        return {name: _captured(item) for name, item in value.items()} or None  # Parquet has no empty struct
+    if isinstance(value, datetime.datetime) and value.tzinfo:
+        return value.astimezone(datetime.UTC)  # a column has one zone
     if hasattr(value, "_asdict"):
         return _captured(value._asdict())
     if isinstance(value, list | tuple):

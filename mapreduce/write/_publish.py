@@ -1,21 +1,21 @@
 """Check an output directory before any work, and move the accepted parts into it afterwards.
 
-`_SUCCESS` is the commit, and lists the parts. While parts are being moved, `_PUBLISHING` stands in
-its place and lists old and new ones, so that a later job can tell our remains from a user's files.
+`_SUCCESS` is the commit. It is empty, since people run `cat out/*`. While parts are being moved,
+`_PUBLISHING` stands in its place, so that a later job can tell our remains from a user's files.
 """
 
 import fcntl
-import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import filterfalse, takewhile
 
-from .._storage import files, names
+from .._storage import files, names, streams
 from .._storage.scratch import Scratch
 from ..errors import StorageError
-from ._sink import Sink
+from ._sink import DEFAULT_NAME, Sink
 
-FORMAT = 1
+_MARKERS = {names.SUCCESS, names.PUBLISHING}
 _LITTER = {".DS_Store"}  # a file browser's, not the user's
 
 
@@ -40,30 +40,28 @@ class Publisher:
         )
         return Scratch(directory if inside else parent, "output", names.STAGING_PREFIX)
 
-    def _earlier_files(self) -> set[str]:
-        """The parts that this job will replace. Raises if the directory is not this job's to fill."""
+    def _earlier_files(self) -> list[str]:
+        """The parts that this job will replace, last first. Raises if the directory is not this job's to fill."""
         shown = self._sink.directory
         present = {n for n in files.names_in(self._directory) if not n.startswith(names.STAGING_PREFIX)} - _LITTER
-        ours = {name for marker in (names.SUCCESS, names.PUBLISHING) for name in self._listed_in(marker, present)}
-        if foreign := sorted(present - ours):
+        markers = {name for name in present & _MARKERS if files.size_of(self._path(name)) == 0}
+        parts = [name for series in self._possible_names() if markers for name in _run_of(series, present)]
+        if foreign := sorted(present - markers - set(parts)):
             raise StorageError(
-                f"the output directory {shown} is not empty: it holds {foreign[0]!r}, which no job wrote. "
-                "Move that away, or write elsewhere"
+                f"the output directory {shown} is not empty: it holds {foreign[0]!r}, which is no part of an "
+                "earlier job's output. Move that away, or write elsewhere"
             )
         if names.SUCCESS in present and not self._sink.overwrite:
             raise StorageError(
                 f"the output directory {shown} is not empty: it holds an earlier job's output. "
                 "Set `overwrite` to replace it, or write elsewhere"
             )
-        return present - {names.SUCCESS, names.PUBLISHING}
+        return parts[::-1]
 
-    def _listed_in(self, marker: str, present: set[str]) -> list[str]:
-        if marker in present:
-            with suppress(ValueError, KeyError, TypeError):
-                listing = json.loads(files.read_whole(self._path(marker)))
-                if listing["mapreduce_output"] == FORMAT:
-                    return [marker, *listing["parts"]]
-        return []
+    def _possible_names(self) -> set[str]:
+        name = self._sink.name
+        bare = name.rpartition(".")[0] if streams.compression_of(name) else name
+        return {name, *(stem + end for stem in (bare, DEFAULT_NAME) for end in ("", *streams.EXTENSIONS.values()))}
 
     def _path(self, name: str) -> str:
         return names.join(self._directory, name)
@@ -77,23 +75,22 @@ class Publisher:
             files.make_directory(self._directory)
             with _exclusively(self._directory):
                 earlier = self._earlier_files()
-                self._mark(names.PUBLISHING, sorted(earlier.union(final)), staging)
+                files.replace(self._path(names.PUBLISHING), b"", "output")
                 files.delete(self._path(names.SUCCESS))
                 files.sync_directory(self._directory)
+                # In this order, the parts that are there always count up from 0 without a gap.
                 for path, name in zip(staged, final, strict=True):
                     files.move(path, self._path(name))
-                for name in earlier.difference(final):
+                for name in filterfalse(set(final).__contains__, earlier):
                     files.delete(self._path(name))
                 files.sync_directory(self._directory)
-                self._mark(names.SUCCESS, final, staging)
-                files.delete(self._path(names.PUBLISHING))
+                files.move(self._path(names.PUBLISHING), self._path(names.SUCCESS))
                 files.sync_directory(self._directory)
         return [names.join(self._sink.directory, name) for name in final]
 
-    def _mark(self, marker: str, parts: list[str], staging: str) -> None:
-        draft = names.join(staging, marker)
-        files.write_whole(draft, json.dumps({"mapreduce_output": FORMAT, "parts": parts}).encode(), "output", True)
-        files.move(draft, self._path(marker))
+
+def _run_of(series: str, present: set[str]) -> Iterator[str]:
+    return takewhile(present.__contains__, map(series.format, range(len(present))))
 
 
 def _stage(path: str, size: int, staging: str) -> str:

@@ -8,6 +8,8 @@ from .._shuffle import loops
 from .._storage import files, streams
 from ..errors import blaming
 
+DEFAULT_NAME = "part-{:05}"
+
 
 class PartWriter(Protocol):
     def write(self, key: Any, value: Any) -> object:
@@ -28,7 +30,7 @@ class Sink:
         self,
         dir: str | os.PathLike[str],
         overwrite: bool = False,
-        name: str = "part-{:05}",
+        name: str = DEFAULT_NAME,
         compression: str | None = None,
     ) -> None:
         self.directory = files.normalize(dir)
