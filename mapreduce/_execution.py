@@ -2,6 +2,7 @@
 
 import sys
 import threading
+import time
 import warnings
 from contextlib import ExitStack, suppress
 from functools import cache, partial
@@ -109,7 +110,7 @@ class Execution:
                 parts_dir = self._staging = self._own(self._publisher.make_staging(), janitor).path
         shards = plan_shards(job.sources, inputs, backend.n_mappers, options.shard_size)
         if options.resume is not None:
-            runs_dir = parts_dir = self._open_resume_state(options.resume, shards)
+            runs_dir = parts_dir = self._open_resume_state(options.resume, shipment, shards)
         workspace = self._workspace(job, runs_dir, parts_dir, len(shards))
         payload = shipment.seal(workspace) if backend.pickles else b""
         classes.growing = not backend.pickles and options.resume is None
@@ -126,10 +127,11 @@ class Execution:
         while self._owned:
             dispose(self._owned.pop())
 
-    def _open_resume_state(self, directory: str, shards: list[Shard]) -> str:
+    def _open_resume_state(self, directory: str, shipment: Shipment, shards: list[Shard]) -> str:
         from ._resume import fingerprint, state
 
-        identity = fingerprint.of_job(self._job, self._classes.classes, shards, not self._backend.pickles)
+        reachable = self._classes.classes, [(setting.places, value) for setting, value in shipment.settings]
+        identity = fingerprint.of_job(self._job, reachable, shards, inline=not self._backend.pickles)
         self._resume = state.ResumeState(directory)
         self._cleanup.callback(self._resume.release)
         self._accepted = self._resume.open(identity, len(shards), self._job.skip_bad_records)
@@ -144,6 +146,7 @@ class Execution:
             memory=max(1, (options.memory or self._backend.default_memory()) // at_once),
             flush_interval=options.flush_interval,
             samples_per_run=max(4, _SAMPLES_PER_PARTITION * job.n_reducers // max(1, maps)),
+            began=time.time(),
             durable=options.resume is not None,
         )
 

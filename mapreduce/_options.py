@@ -1,6 +1,7 @@
 """Check the arguments of `run`, before any process starts."""
 
 import inspect
+import io
 import math
 import operator
 import os
@@ -109,9 +110,9 @@ def _sources(inputs: Any) -> tuple[Source, ...]:
             raise ValueError("no inputs: pass `inputs`, or name files on the command line")
     if isinstance(inputs, set | frozenset):
         inputs = sorted(inputs)
-    single = isinstance(inputs, str | bytes | os.PathLike | dict) or hasattr(inputs, "_as_source")
-    if isinstance(inputs, dict):
-        raise TypeError("inputs cannot be a dict; use read.items(d.items()) for data in memory")
+    if isinstance(inputs, dict | io.IOBase):
+        raise TypeError(f"inputs cannot be a {type(inputs).__name__}; give a path, or use read.items()")
+    single = isinstance(inputs, str | bytes | os.PathLike) or hasattr(inputs, "_as_source")
     sources = tuple(map(as_source, inputs if isinstance(inputs, Iterable) and not single else [inputs]))
     if not sources:
         raise ValueError("no inputs: `inputs` is empty")
@@ -136,8 +137,8 @@ def _job(given: dict[str, Any]) -> Job:
                 raise ValueError(f"`{name}` needs a `reduce`: a job without one has no shuffle")
     elif reduce not in _FOLDS:
         if reduce in (list, set, sorted, len, tuple, any, all):
-            name = reduce.__name__
-            raise TypeError(f"reduce takes a key too; write lambda key, values: {name}(list(values))")
+            call = "len(list(values))" if reduce is len else f"{reduce.__name__}(values)"
+            raise TypeError(f"reduce takes a key too; write lambda key, values: {call}")
         reduce_takes = _arguments("reduce", reduce, {2: "key, get_next", 3: "key, get_next, partition"})
     if combine is not None and combine not in _FOLDS:
         _arguments("combine", combine, {2: "key, values"})
@@ -196,6 +197,7 @@ def _check_report(path: str, sink: Sink | None) -> None:
 
 
 def check(given: dict[str, Any]) -> Options:
+    n_mappers = _count("n_mappers", given["n_mappers"])  # first, since it may be a path that was meant for `inputs`
     job = _job(given)
     policy = Policy(
         _required_count("max_attempts", given["max_attempts"], 1),
@@ -210,7 +212,7 @@ def check(given: dict[str, Any]) -> Options:
     options = Options(
         job=job,
         policy=policy,
-        n_mappers=_count("n_mappers", given["n_mappers"]),
+        n_mappers=n_mappers,
         memory=parse_size("memory", given["memory"]),
         shard_size=parse_size("shard_size", given["shard_size"]),
         flush_interval=_seconds("flush_interval", given["flush_interval"]),

@@ -5,7 +5,9 @@ import os
 import pickle
 
 from ._job import Job, Workspace
-from ._shuffle.classes import ClassTable, JobPickler
+from ._shuffle.classes import ClassTable
+from ._shuffle.pickling import JobPickler
+from ._tasks import module_state
 
 _ROLES = ("map", "reduce", "combine", "partitioner", "sort_values", "setup", "sources", "sink", "retry_on")
 _UNPICKLABLE = (TypeError, ValueError, RuntimeError, pickle.PicklingError)
@@ -28,6 +30,7 @@ class Shipment:
         classes = sorted(self._pickler.classes, key=lambda cls: (cls.__module__, cls.__qualname__))
         self.classes = ClassTable(classes, growing=True)
         self.imported_names = self._pickler.imported_names
+        self.settings = module_state.capture(self._pickler.functions, self._pickler.named)
 
     def seal(self, workspace: Workspace) -> bytes:
         """The second pickle refers to objects of the first, so workers get each class once."""
@@ -37,7 +40,8 @@ class Shipment:
         # A notebook's cells are in no file, so tracebacks in workers could not show their lines.
         used = {function.__code__.co_filename for function in functions}
         cells = {name: linecache.cache[name] for name in used & linecache.cache.keys() if not os.path.exists(name)}
-        self._pickler.dump((self.classes, workspace, functions, {k: v for k, v in cells.items() if len(v) == 4}))
+        cells = {name: entry for name, entry in cells.items() if len(entry) > 1}  # not a lazy entry
+        self._pickler.dump((self.classes, workspace, functions, cells, [setting for setting, _ in self.settings]))
         self._pickler.clear_memo()
         return self._pickler.file.getvalue()
 

@@ -313,6 +313,11 @@ def test_many_spills_and_merge_passes(run):
     assert result.stats.merge_passes >= 2
 
 
+def test_a_merge_pass_over_runs_that_hold_none_of_the_range(inline):
+    result = inline(lambda n: emit(n, 1), sum, 2, 3, "range", inputs=read.items(range(300)), memory=1)
+    assert list(result) == [(n, 1) for n in range(300)]
+
+
 def test_flush_interval(run, file):
     def slow(line):
         time.sleep(0.05)
@@ -375,9 +380,11 @@ def test_on_finish(run):
     def last_words(n):
         if n == 0:
             context().on_finish(lambda: emit("end", 1))
+            context().on_finish(lambda: (yield "end", 10))
+            context().on_finish(lambda: [("end", 100)])
         emit("n", 1)
 
-    assert dict(run(last_words, sum, inputs=read.items(range(5)))) == {"end": 1, "n": 5}
+    assert dict(run(last_words, sum, inputs=read.items(range(5)))) == {"end": 111, "n": 5}
 
 
 def test_prints_come_in_task_order(run, capsys):

@@ -77,7 +77,7 @@ def test_a_worker_lost_while_idle_costs_no_attempt(trace, fate):
 
 
 def test_a_task_that_always_crashes_fails_the_job(backend, file):
-    with pytest.raises(WorkerLostError, match=r"map task 0.*SIGSEGV.*failed 2 times"):
+    with pytest.raises(WorkerLostError, match=r"map task 0.*SIGSEGV.*input\.txt.*failed 2 times"):
         run(lambda line: ctypes.string_at(0), inputs=file("x"), max_attempts=2, backend=backend)
 
 
@@ -151,6 +151,24 @@ def test_retry_on(run, file, capsys):
     assert (list(result), result.counters, capsys.readouterr().out) == ([("x", 2)], {"calls": 1}, "attempt 2\n")
     with pytest.raises(TaskError, match="ConnectionResetError"):
         run(flaky, inputs=file("x"), retry_on=(OSError,), max_attempts=2)
+
+
+def test_a_retry_does_not_see_what_the_failed_attempt_left_in_its_state(run):
+    def mapper(n):
+        context().state.append(n)
+        if context().attempt == 0:
+            raise OSError
+        emit(n, list(context().state))
+
+    assert list(run(mapper, inputs=read.items([7]), setup=list, retry_on=OSError)) == [(7, [7])]
+
+
+def test_a_crash_in_setup_is_not_a_bad_record(file):
+    def setup():
+        return die() if context().attempt < 2 else 1
+
+    result = run(lambda line: emit(line, context().state), inputs=file("x"), setup=setup, skip_bad_records=5)
+    assert (list(result), result.skipped) == ([("x", 1)], [])
 
 
 def test_task_timeout(backend, file):
@@ -267,7 +285,7 @@ def test_records_that_crash_their_worker_are_skipped(backend, file):
     assert [(record.line, record.reason) for record in result.skipped] == [
         (line, "it crashed its worker twice") for line in (2, 4)
     ]
-    with pytest.raises(WorkerLostError, match="more than skip_bad_records=1"):
+    with pytest.raises(WorkerLostError, match=r"line 4: it crashed.*more than skip_bad_records=1"):
         run(mapper, sum, skip_bad_records=1, **job)
 
 

@@ -10,14 +10,15 @@ import mapreduce
 from mapreduce import InputError, StorageError, TaskError, emit, read
 
 JOB = """
-    import collections, os, signal, sys, time
+    import collections, os, signal, sys, time, typing
     from mapreduce import count, emit, run
     from support import note
     Line = collections.namedtuple("Line", "text")
     STOP_WORDS = {"x", "y", "z"}
     SUFFIX = "!"
+    T = typing.TypeVar("T")
 
-    def crash_at(moment):
+    def crash_at(moment: T):
         if os.environ.get("CRASH") == moment:
             os.kill(os.getppid(), signal.SIGKILL)
             time.sleep(600)

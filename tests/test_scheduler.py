@@ -104,7 +104,7 @@ def test_any_order_of_events_ends_with_one_attempt_of_each_task(data):
                 world.send(Capacity(world.slots, world.slots))
     world.finish_all()
     if world.scheduler.phase == "failed":
-        assert policy["max_attempts"] < 99 or "skip_bad_records" in str(world.scheduler.error)
+        assert policy["max_attempts"] < 99
     else:
         assert world.scheduler.phase == "done"
         assert len(world.accepted) == world.maps + world.reduces

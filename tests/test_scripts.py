@@ -53,6 +53,65 @@ def test_a_second_run_sees_a_changed_global_and_directory(script, file):
     assert out == "[('one', (0, 'one'))]\n[('two', (1, 'two'))]\n"
 
 
+def test_changes_to_the_users_own_modules_reach_the_workers(script, file):
+    file("RATE = 1\nNAMES = []\nUNSET = object()\nclass Limits:\n    most = 1\n", "config.py")
+    file(
+        "import threading, config\nfrom config import UNSET\nlock, OFFSET = threading.Lock(), 0\n"
+        "def scale(n, default=UNSET):\n"
+        "    with lock: return n * config.RATE + OFFSET, config.NAMES, config.Limits.most, default is UNSET\n"
+        "def mapper(n): yield scale(n)[0], scale(n)[1:]\n",
+        "steps.py",
+    )
+    out = script.output("""
+        import config, steps
+        from mapreduce import read, run
+        print(list(run(steps.mapper, inputs=read.items([2]))))
+        config.RATE, config.Limits.most, steps.OFFSET = 5, 9, 100
+        config.NAMES.append("a")
+        print(list(run(steps.mapper, inputs=read.items([2]))))
+    """)
+    assert out == "[(2, ([], 1, True))]\n[(110, (['a'], 9, True))]\n"
+
+
+def test_a_module_that_is_edited_under_the_job_is_not_mixed_in(script, file):
+    file("VERSION = 'old'", "helper.py")
+    done = script.run("""
+        from mapreduce import context, emit, read, run
+        from support import die
+        def mapper(n):
+            import helper
+            emit(n, helper.VERSION)
+            if n == 1 and context().attempt == 0:
+                with open("helper.py", "w") as source:
+                    source.write("VERSION = 'newer'")
+                die()
+        run(mapper, n_mappers=1, inputs=read.items(range(2)))
+    """)
+    assert "helper.py was edited while the job ran" in done.stderr
+
+
+def test_functools_decorators_in_a_script(script):
+    out = script.output("""
+        import functools
+        from mapreduce import emit, read, run
+        @functools.cache
+        def fib(n):
+            return n if n < 2 else fib(n - 1) + fib(n - 2)
+        @functools.singledispatch
+        def size(item):
+            return 1
+        @size.register
+        def _(items: list):
+            return sum(map(size, items))
+        class Lazy:
+            @functools.cached_property
+            def value(self):
+                return 3
+        print(list(run(lambda n: emit(fib(n), (size([1, [2, 3]]), Lazy().value)), inputs=read.items([80]))))
+    """)
+    assert out == "[(23416728348467685, (3, 3))]\n"
+
+
 def test_utf_8_whatever_the_locale(script, file, tmp_path):
     source = """
         from mapreduce import emit, run

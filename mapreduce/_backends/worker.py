@@ -1,6 +1,7 @@
 """The main program of a worker process: load the job, then run what the pool sends until it hangs up."""
 
 import atexit
+import faulthandler
 import gc
 import io
 import linecache
@@ -17,6 +18,7 @@ from typing import Any
 
 from .._job import JOB_FILE_MODULE
 from .._messages import Failed, Progress, Started
+from .._tasks import module_state
 from .._tasks.failure import summarize
 from .._tasks.imports import ImportWatcher
 from .._tasks.runner import Runner
@@ -49,7 +51,7 @@ class _Line:
                 yield from channel.unpack(inbox)
 
     def disown(self) -> None:
-        """A fork that kept the socket open would hide this worker's death."""
+        """Close the socket, and send later messages nowhere. A fork that kept it would hide this worker's death."""
         with open(os.devnull, "r+b") as nowhere:
             os.dup2(nowhere.fileno(), self._descriptor, inheritable=False)
         self._lock = threading.RLock()
@@ -82,7 +84,11 @@ def main(descriptor: int) -> None:
     heart.start()
     for assignment in messages:
         line.send(Started(assignment.attempt, f"pid {os.getpid()}"))
-        line.send(runner.run(assignment))
+        line.send(event := runner.run(assignment))
+        if isinstance(event, Failed):  # it may have left globals half changed, so a retry gets a fresh worker
+            runner.close()
+            line.disown()
+            break
     # Let go of the job, so that files which user code left open are closed, and so flushed.
     over.set()
     heart.join()
@@ -98,7 +104,8 @@ def _load(welcome: channel.Welcome) -> Runner:
     stdout.reconfigure(encoding="utf-8", errors="surrogateescape", write_through=False)
     unpickler = pickle.Unpickler(io.BytesIO(welcome.payload))
     job = unpickler.load()
-    classes, workspace, functions, cells = unpickler.load()
+    classes, workspace, functions, cells, settings = unpickler.load()
+    module_state.apply(settings)
     linecache.cache.update(cells)
     # Where the standard pickle looks for them, as it does when map starts a process pool of its own.
     for defined in (*functions, *classes.classes):
@@ -109,7 +116,9 @@ def _load(welcome: channel.Welcome) -> Runner:
     os.ftruncate(prints, 0)  # the caller has seen what modules print when they are imported
     runner = Runner(job, classes, workspace, prints, imports)
     runner.flush_prints = stdout.flush
-    if welcome.marker is not None:
+    if welcome.marker is None:
+        faulthandler.enable()  # the one trace that a crash leaves
+    else:
         import mmap
 
         runner.record_marker = memoryview(mmap.mmap(welcome.marker, 8)).cast("q")

@@ -14,6 +14,7 @@ from .._messages import (
     Event,
     Failed,
     Outcome,
+    Progress,
     Revoke,
     Shard,
     Start,
@@ -70,7 +71,10 @@ class Coordinator:
             self._announce(command)
             match command:
                 case Start():
-                    workers.start(self._assignment(command))
+                    workers.start(assignment := self._assignment(command))
+                    if assignment.shard and (piece := assignment.shard[0]).path:  # for a crash before any heartbeat
+                        place = f"{piece.path}, from byte {piece.start}" if piece.start else piece.path
+                        self.scheduler.handle(Progress(command.attempt, 0, 0, 0, place))
                 case Stop():
                     workers.stop(command.attempt)
                 case Accept(attempt, outcome):

@@ -226,20 +226,14 @@ class Scheduler:
         elif record is not None and record in task.suspects:
             task.fatal_records += (record,)
             task.failures -= 1
-            if self._skips + len(task.fatal_records) > self._policy.skip_bad_records:
-                self._fail(
-                    WorkerLostError(
-                        f"record {record + 1} of {attempt} crashed its worker twice ({event.reason}){seen}: "
-                        f"one bad record more than skip_bad_records={self._policy.skip_bad_records} allows"
-                    )
-                )
-            else:
-                self._requeue(attempt)
+            self._requeue(attempt)
         else:
             task.suspects += () if record is None else (record,)
             error = WorkerLostError(
                 f"{attempt} lost its worker ({event.reason}){seen}, and has now failed {task.failures + 1} times. "
-                "If memory ran out, lower `memory` or `n_mappers`; if a record crashes map, set `skip_bad_records`"
+                "If memory ran out, lower `memory` or `n_mappers`"
+                + "; if a record crashes map, `skip_bad_records` finds and skips it"
+                * (attempt.phase == "map")
             )
             self._retry(attempt, error, excused=record is not None)
 

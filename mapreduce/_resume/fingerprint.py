@@ -9,23 +9,22 @@ import sys
 import types
 from collections.abc import Iterable, Sequence
 from importlib.util import find_spec
-from typing import Any
-
-import cloudpickle
+from typing import Any, TypeVar
 
 from .._job import Job
 from .._messages import Shard
+from .._shuffle.pickling import JobPickler
 from .._storage import files
 from .._tasks import imports
 
 _TRACKING_ID = re.compile("[0-9a-f]{32}")
 
 
-class _SteadyPickler(cloudpickle.Pickler):  # type: ignore[misc]
+class _SteadyPickler(JobPickler):
     """Its output is only ever hashed. It leaves out what differs between two runs of one program."""
 
     def __init__(self, file: io.BytesIO, enclosing: tuple[int, ...]) -> None:
-        super().__init__(file, protocol=5)
+        super().__init__(file)
         self._enclosing = enclosing
 
     def persistent_id(self, obj: Any) -> Any:
@@ -35,6 +34,8 @@ class _SteadyPickler(cloudpickle.Pickler):  # type: ignore[misc]
             inside = (*self._enclosing, id(obj))
             members = () if id(obj) in self._enclosing else obj
             return type(obj).__name__, sorted(digest(member, inside) for member in members)
+        if isinstance(obj, TypeVar):  # cloudpickle gives each a random id
+            return "TypeVar", obj.__name__
         if isinstance(obj, types.CodeType):  # a notebook's cells get new file names in each kernel
             counts = obj.co_argcount, obj.co_kwonlyargcount, obj.co_flags
             return obj.co_code, obj.co_consts, obj.co_names, obj.co_varnames, obj.co_exceptiontable, counts
@@ -61,14 +62,17 @@ def _state(source_or_sink: Any, *ignored: str) -> Any:
     return type(source_or_sink), {k: v for k, v in state.items() if k not in ignored} if ignored else state
 
 
-def of_job(job: Job, classes: list[type], shards: Sequence[Shard], inline: bool) -> dict[str, str]:
-    """Options that cannot change the answer, such as `memory`, are left out."""
+def of_job(job: Job, reachable: Any, shards: Sequence[Shard], inline: bool) -> dict[str, str]:
+    """`reachable` is the classes and module settings that travel with the job.
+
+    Options that cannot change the answer, such as `memory`, are left out.
+    """
     functions = job.map, job.reduce, job.combine, job.partitioner, job.sort_values, job.setup
     sink = job.sink and (_state(job.sink, "overwrite", "directory"), files.absolute(job.sink.directory))
     hash_seed = hash("seed") if inline and callable(job.partitioner) else None
     try:
         return {
-            "code": digest((functions, classes, sys.version_info[:2])),
+            "code or globals": digest((functions, reachable, sys.version_info[:2])),
             "options": digest((job.n_reducers, sink, hash_seed)),
             "input or sharding": digest(
                 (

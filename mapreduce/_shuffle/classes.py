@@ -6,56 +6,19 @@ pickling the job lists such classes, the list travels with the job, and pairs ci
 """
 
 import io
-import marshal
 import pickle
 import sys
-import types
 from typing import Any
 
 import cloudpickle
 
 from . import tags
+from .pickling import JobPickler, NeedsModules
 
 _HEAP_TYPE = 1 << 9
 _PICKLING_HOOKS = frozenset(
     ("__reduce__", "__reduce_ex__", "__getstate__", "__setstate__", "__getnewargs_ex__", "__getattribute__")
 )
-
-
-class JobPickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """Pickles a job, and notes the classes and functions that had to go by value."""
-
-    def __init__(self) -> None:
-        self.file = io.BytesIO()
-        super().__init__(self.file, protocol=5)
-        self.classes: list[type] = []
-        self.functions: list[types.FunctionType] = []
-        self.modules: set[str] = set()
-
-    def imported_names(self) -> set[str]:
-        """The modules that loading or running the job may import by name."""
-        import dis
-
-        names = set(self.modules)
-        codes = [function.__code__ for function in self.functions]
-        for code in codes:
-            codes += [constant for constant in code.co_consts if isinstance(constant, types.CodeType)]
-            names |= {step.argval for step in dis.get_instructions(code) if step.opname == "IMPORT_NAME"}
-        return names
-
-    def reducer_override(self, obj: Any) -> Any:
-        if isinstance(obj, types.CodeType):  # cloudpickle drops the file's name, which tracebacks need
-            return marshal.loads, (marshal.dumps(obj),)
-        reduced = super().reducer_override(obj)
-        if reduced is not NotImplemented:
-            (self.classes if isinstance(obj, type) else self.functions).append(obj)
-        elif isinstance(obj, types.ModuleType):
-            self.modules.add(obj.__name__)
-        elif isinstance(obj, ClassTable):
-            self.modules |= obj.modules
-        elif callable(obj) and isinstance(module := getattr(obj, "__module__", None), str):
-            self.modules.add(module)
-        return reduced
 
 
 def numbered_class(number: int) -> type:
@@ -91,13 +54,13 @@ class _ValueUnpickler(pickle.Unpickler):
         return super().find_class(module, name)
 
 
-class ClassTable:
+class ClassTable(NeedsModules):
     """With `growing`, classes join as they are met, which is safe until the table has been shipped."""
 
     def __init__(self, classes: list[type] | None = None, growing: bool = False) -> None:
         self.classes = list(classes or ())
         self.growing = growing
-        self.modules: set[str] = set()  # that pairs made under this table may need
+        self.modules = set()
         self._numbers = {cls: number for number, cls in enumerate(self.classes)}
         self._importable: set[type] = set()
         self._labels: dict[type, str] = {}
@@ -135,7 +98,7 @@ class ClassTable:
         except (TypeError, RecursionError, pickle.PicklingError) as error:
             deep = isinstance(error, RecursionError) or "recursion" in str(error)
             why = "it is nested deeper than Python's recursion limit allows" if deep else str(error)
-            raise TypeError(f"a value of type {type(value).__name__} cannot be pickled: {why}") from None
+            raise TypeError(f"the value cannot be pickled: {why}") from None
         return file.getvalue()
 
     def loads(self, data: bytes) -> Any:

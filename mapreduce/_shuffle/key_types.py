@@ -31,6 +31,9 @@ _WAYS_OUT = {
     "dict": "tuple(sorted(key.items()))",
     "bytearray": "bytes(key)",
     "ndarray": "tuple(key.tolist())",
+    "Decimal": "an int, such as of cents, or float(key)",
+    "timedelta": "key.total_seconds()",
+    "time": "key.isoformat()",
     "Timestamp": "key.to_pydatetime()",
 }
 
@@ -90,7 +93,7 @@ def take_apart(key: Any, table: ClassTable, encode: Callable[[Any], bytes]) -> t
     own = ", which has its own __eq__," if hasattr(cls.__eq__, "__code__") else ""
     if dataclasses.is_dataclass(cls):
         own, way_out = "", "@dataclass(frozen=True), with the __eq__ that it generates"
-    raise TypeError(f"a key of type {cls.__name__}{own} cannot be grouped across processes; use {way_out}")
+    raise TypeError(f"a key of type {cls.__name__}{own} cannot be grouped or sorted across processes; use {way_out}")
 
 
 def _take_datetime_apart(key: datetime.datetime) -> tuple[int, Any]:

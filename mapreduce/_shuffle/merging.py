@@ -78,7 +78,7 @@ def narrow(
             writer = new_run()
             loops.Merger(open_segments(group, memory), codec, *keys).copy_to(writer)
             assert writer.run is not None
-            merged.append(Span(writer.run, 0, writer.run.index_offset))
+            merged += partition_spans([writer.run], 0)  # none, if the group had no key in the range
             for used in own.intersection(span.run for span in group):
                 files.remove(used.path)
             own.add(writer.run)

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from typing import Any
 
 from .._shuffle import loops
-from ..errors import blaming
 
 
 class Context:
@@ -28,13 +27,8 @@ class Context:
         return self._get_state()
 
     def on_finish(self, callback: Callable[[], object]) -> None:
-        """Call `callback()` after this task's last record or key. It may emit and count."""
+        """Call `callback()` after this task's last record or key. It gives pairs as map does, and may count."""
         self._finishers.append(callback)
-
-    def _finish(self) -> None:
-        for callback in self._finishers:
-            with blaming("an on_finish callback"):
-                callback()
 
 
 _current: Context | None = None

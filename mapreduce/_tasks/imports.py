@@ -1,10 +1,12 @@
-"""Note which code a process has imported, so that `resume` can tell when any of it has changed."""
+"""Note which code a process has imported, so that no job mixes two versions of it."""
 
 import os
 import sys
 import time
+from contextlib import suppress
 
 from .._storage import files
+from ..errors import TaskError
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -34,13 +36,19 @@ class ImportWatcher:
         self._seen = {"__main__"}  # what a job takes from the script is in its pickle
         self._found: list[tuple[str, str, str]] = []
 
-    def modules(self) -> tuple[tuple[str, str, str], ...]:
-        """The name, file and stamp of each."""
-        found = self._found
+    def modules(self, job_began: float, with_stamps: bool) -> tuple[tuple[str, str, str], ...]:
+        """The name, file and stamp of each. Raises if this process has newer code than the job's first ones."""
         for name in sys.modules.keys() - self._seen:
             self._seen.add(name)
             path = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
-            if isinstance(path, str) and os.path.isfile(path) and (is_installed(path) or is_users(path)):
-                edited = os.path.getmtime(path) > self._since  # perhaps after it was imported
-                found.append((name, os.path.abspath(path), "edited" if edited else stamp(path)))
-        return tuple(found)
+            if isinstance(path, str) and (is_users(path) or (with_stamps and is_installed(path))):
+                with suppress(OSError):  # in a zip file, say
+                    self._note(name, os.path.abspath(path), job_began, with_stamps)
+        return tuple(self._found)
+
+    def _note(self, name: str, path: str, job_began: float, with_stamp: bool) -> None:
+        edited = os.path.getmtime(path)
+        if job_began < edited <= self._since:
+            raise TaskError(f"{path} was edited while the job ran, so a new worker would not run the same code")
+        if with_stamp:  # an edit since this process began may have come after the import
+            self._found.append((name, path, "edited" if edited > self._since else stamp(path)))

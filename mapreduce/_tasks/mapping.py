@@ -86,7 +86,7 @@ class MapTask(Task):
                 self._records += len(batch.records)
             self._done += piece.weight
         self._piece = None
-        self.context._finish()
+        self.call_finishers()
         return complete()._replace(records=self._records, size=self._done, skipped=tuple(skipper.skipped))
 
     def _caller(self, path: str | None, gives_pairs: bool) -> Callback:
@@ -137,9 +137,10 @@ def _every(seconds: float | None, action: Callable[[], None]) -> Iterator[None]:
         while not over.wait(seconds):
             action()
 
-    if seconds is not None:
-        threading.Thread(target=repeat, daemon=True, name="mapreduce-flush").start()
+    timer = threading.Thread(target=repeat, daemon=True, name="mapreduce-flush")
+    timer.start()
     try:
         yield
     finally:
         over.set()
+        timer.join()

@@ -36,7 +36,7 @@ class ReduceTask(Task):
         self._reducing = True
         loops.reduce_groups(merger, job.reduce, partition if job.reduce_takes_three else None, arrange)
         self._reducing = False
-        self.context._finish()
+        self.call_finishers()
         outcome = complete()
         self.remove_files(".merge")
         heavy = sorted(merger.heavy, reverse=True)

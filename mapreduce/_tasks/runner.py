@@ -47,8 +47,11 @@ class Runner:
         if self.job.setup is None:
             raise RuntimeError("context().state is what `setup` returns, and this job has no `setup`")
         if self._state is _UNSET:
+            marker = self.record_marker or [0]
+            record, marker[0] = marker[0], 0  # a crash in here is not that record's doing
             with blaming("setup"):
                 self._state = self.job.setup()
+            marker[0] = record
         return self._state
 
     def run(self, assignment: Assignment) -> Finished | Failed:
@@ -67,6 +70,7 @@ class Runner:
             if isinstance(error, KeyboardInterrupt) and self.interruptible:
                 raise
             task.remove_files()
+            self._state = _UNSET  # which the attempt may have left half changed
             return self._failed(task, task.swallowed_error() or error)
         finally:
             self._task = task.target = None
@@ -80,7 +84,7 @@ class Runner:
                 copy.write(os.pread(self._prints, 1 << 20, offset))
             copy.finish()
             outcome = outcome._replace(prints=(copy.location, copy.size))
-        modules = self._imports.modules() if self._workspace.durable else ()
+        modules = self._imports.modules(self._workspace.began, self._workspace.durable)
         counters = tuple(task.context._counters.items())
         return outcome._replace(counters=counters, modules=modules, compiled=loops.COMPILED)
 

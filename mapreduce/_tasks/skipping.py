@@ -8,7 +8,7 @@ from .._job import Callback
 from .._messages import Skipped
 from .._shuffle import loops
 from .._storage import files
-from ..errors import CallbackError, InputError, MapReduceError, redact
+from ..errors import CallbackError, InputError, MapReduceError, WorkerLostError, redact
 from ..read._place import Place
 from ..read._source import Batch
 from .failure import summarize
@@ -87,9 +87,9 @@ class Skipper:
         self.skipped.append(Skipped(path, line, str(place), redact(reason)))
         return True
 
-    def reject(self, place: Place, reason: str) -> None:
+    def reject(self, place: Place, reason: str, kind: type[MapReduceError] = InputError) -> None:
         if not self._skip(place, reason):
-            raise InputError(f"{place.exact()}: {reason}{self._task.job.skips_spent()}")
+            raise kind(f"{place.exact()}: {reason}{self._task.job.skips_spent()}")
 
     def feed(self, call: Callback, batch: Batch, records: Iterator[Any], before: int) -> None:
         task, held = self._task, self._held
@@ -99,7 +99,7 @@ class Skipper:
         loops.set_target(self._holder)
         for number, record in enumerate(records, before):
             if number in fatal:
-                self.reject(batch.locate(number - before), "it crashed its worker twice")
+                self.reject(batch.locate(number - before), "it crashed its worker twice", WorkerLostError)
                 continue
             counted = counters.copy() if counters else None
             marker[0] = number + 1

@@ -1,6 +1,6 @@
 """What map and reduce attempts share: their files, and where their results go."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, ItemsView, Iterable, Iterator
 from typing import Any, BinaryIO, cast
 
 from .._job import Job, Workspace
@@ -8,11 +8,12 @@ from .._messages import Assignment, Outcome, Progress
 from .._shuffle import loops, misuse, stored
 from .._shuffle.runfile import BLOCK_SIZE, RunWriter
 from .._storage import files, names, streams
+from ..errors import blaming
 from .context import Context
 
 
 def emit_returned(result: Any) -> None:
-    if not isinstance(result, list | Iterator):
+    if not isinstance(result, list | Iterator | ItemsView):
         raise TypeError(
             f"it returned {misuse.brief(result)}, a {type(result).__name__}. "
             "A map must call emit(), yield (key, value) pairs, or return a list of them"
@@ -45,6 +46,12 @@ class Task:
     def swallowed_error(self) -> BaseException | None:
         """A failure of the shuffle that passed through user code, which may have caught it."""
         return self.target.broken if self.target else None
+
+    def call_finishers(self) -> None:
+        for callback in self.context._finishers:
+            with blaming("an on_finish callback"):
+                if isinstance(result := callback(), Iterable):  # what close() or commit() returns is no pair
+                    emit_returned(result)
 
     def new_file(self, kind: str, kept: bool = True) -> files.NewFile:
         is_part, durable = kind == "part", self.workspace.durable
