@@ -92,7 +92,15 @@ class Execution:
         options = self._options
         backend = self._backend = _connect(options.backend, options.n_mappers)
         self._stop_workers.callback(backend.close)
-        job = self._job = options.job._replace(n_reducers=options.job.n_reducers or backend.n_mappers)
+        mappers = reducers = backend.n_mappers
+        if options.resume is not None:
+            from ._resume import state
+
+            self._resume = state.ResumeState(options.resume)
+            self._cleanup.callback(self._resume.release)
+            if options.n_mappers is None:  # the same call must go on, even if the machine or cluster has changed
+                mappers, reducers = self._resume.earlier_sizes() or (mappers, reducers)
+        job = self._job = options.job._replace(n_reducers=options.job.n_reducers or reducers)
         shipment = Shipment(job, required=backend.pickles)
         classes = self._classes = shipment.classes
         token = names.unique("")
@@ -108,9 +116,10 @@ class Execution:
             self._publisher = Publisher(job.sink, (whole.location for whole in inputs if whole.location))
             with _exit.uninterrupted():
                 parts_dir = self._staging = self._own(self._publisher.make_staging(), janitor).path
-        shards = plan_shards(job.sources, inputs, backend.n_mappers, options.shard_size)
-        if options.resume is not None:
-            runs_dir = parts_dir = self._open_resume_state(options.resume, shipment, shards)
+        shards = plan_shards(job.sources, inputs, mappers, options.shard_size)
+        if self._resume is not None:
+            self._accepted = self._recover(self._resume, shipment, shards, mappers)
+            runs_dir = parts_dir = self._resume.files_dir
         workspace = self._workspace(job, runs_dir, parts_dir, len(shards))
         payload = shipment.seal(workspace) if backend.pickles else b""
         classes.growing = not backend.pickles and options.resume is None
@@ -127,15 +136,12 @@ class Execution:
         while self._owned:
             dispose(self._owned.pop())
 
-    def _open_resume_state(self, directory: str, shipment: Shipment, shards: list[Shard]) -> str:
-        from ._resume import fingerprint, state
+    def _recover(self, resume: "ResumeState", shipment: Shipment, shards: list[Shard], mappers: int) -> Accepted:
+        from ._resume import fingerprint
 
-        reachable = self._classes.classes, [(setting.places, value) for setting, value in shipment.settings]
-        identity = fingerprint.of_job(self._job, reachable, shards, inline=not self._backend.pickles)
-        self._resume = state.ResumeState(directory)
-        self._cleanup.callback(self._resume.release)
-        self._accepted = self._resume.open(identity, len(shards), self._job.skip_bad_records)
-        return self._resume.files_dir
+        job, settings = self._job, [(setting.places, value) for setting, value in shipment.settings]
+        identity = fingerprint.of_job(job, (self._classes.classes, settings), shards, not self._backend.pickles)
+        return resume.open(identity, (mappers, job.n_reducers), len(shards), job.skip_bad_records)
 
     def _workspace(self, job: Job, runs_dir: str, parts_dir: str, maps: int) -> Workspace:
         options, capacity = self._options, self._backend.capacity

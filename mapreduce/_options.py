@@ -19,6 +19,7 @@ from .read._stored import as_source
 from .write import Sink, tsv
 
 _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*([kmgt]?)(i?b)?\s*", re.IGNORECASE)
+_ADDRESS = re.compile(r"(tcp|tls|wss?|ucxx?|inproc)://.+|[^/]+:\d+")
 _FOLDS = (sum, min, max)
 
 
@@ -178,8 +179,10 @@ def _job(given: dict[str, Any]) -> Job:
 
 def _check_backend(backend: Any, policy: Policy) -> None:
     if isinstance(backend, str):
-        if backend not in ("processes", "inline") and ":" not in backend:
-            raise ValueError(f"backend must be 'processes', 'inline' or a Dask scheduler's address, not {backend!r}")
+        if backend not in ("processes", "inline") and not _ADDRESS.fullmatch(backend):
+            raise ValueError(
+                f"backend must be 'processes', 'inline' or an address like tcp://host:8786, not {backend!r}"
+            )
     elif not isinstance(backend, getattr(sys.modules.get("distributed"), "Client", ())):
         raise TypeError(f"backend must be a name, an address or a distributed.Client, not {type(backend).__name__}")
     if backend == "inline" and policy.task_timeout is not None:

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_PASSWORD = re.compile(r"(?<=://)[^/\s'\"]+@")
+_LOGIN = re.compile(r"(?<=://)(?:[^/\s'\"]+|[^/\s'\":]+:(?!\d+/)[^\s'\"@]{1,512})@")  # a secret may hold a slash
 _QUERY = re.compile(r"(://[^\s?'\"]{1,2048})\?[^\s='\"]{1,256}=[^\s'\"]*")
 
 
 def redact(text: str) -> str:
     """Hide the login and query of every URL in `text`: both can hold credentials."""
-    return _QUERY.sub(r"\1?***", _PASSWORD.sub("***@", text)) if "://" in text else text
+    return _QUERY.sub(r"\1?***", _LOGIN.sub("***@", text)) if "://" in text else text
 
 
 class MapReduceError(Exception):

@@ -88,6 +88,43 @@ def test_credentials_in_a_url_are_never_shown(inline, tmp_path):
     assert "hunter2" not in f"{caught.value} {result.skipped} {written}"
 
 
+def test_urls_that_cannot_work(inline, s3, bucket):
+    for url in ("s3://id:hunter2@bucket/x", "s3://id:hunter/2@bucket/x"):
+        with pytest.raises(ValueError, match="cannot hold a login") as caught:
+            inline(keep, inputs=read.items([1]), tmp_dir=url)
+        assert "hunter" not in str(caught.value) + str(MapReduceError(url))
+    with pytest.raises(ValueError, match="pathlib"):
+        write.tsv(Path(bucket, "out"))
+    inline(keep, inputs=read.items([1]), output=f"{bucket}/out")
+    with pytest.raises(StorageError, match="holds the input"):
+        inline(keep, inputs=f"{bucket}/out", output=write.tsv(f"{bucket}/out".replace("s3:", "s3a:"), overwrite=True))
+
+
+def test_a_store_that_fails_is_not_the_users_fault(inline, file, bucket, monkeypatch):
+    def unreachable(*arguments, **options):
+        raise RuntimeError("the connection was closed")
+
+    monkeypatch.setattr("s3fs.core.S3File._upload_chunk", unreachable)
+    with pytest.raises(StorageError, match=r"connection was closed.*`tmp_dir`"):
+        inline(words, sum, inputs=file("a"), tmp_dir=bucket, skip_bad_records=5)
+
+
+def test_a_cancel_leaves_no_unfinished_upload(s3, bucket, trace):
+    def mapper(n):
+        emit(n, "x" * (9 << 20))
+        note(trace)
+        wait_until(lambda: False, 600)
+
+    def uploads():
+        return s3.call_s3("list_multipart_uploads", Bucket=bucket.removeprefix("s3://")).get("Uploads", [])
+
+    job = mapreduce.submit(mapper, inputs=read.items([1]), output=f"{bucket}/out")
+    wait_until(lambda: notes(trace))
+    assert len(uploads()) == 1
+    job.cancel()
+    assert (uploads(), s3.find(bucket)) == ([], [])
+
+
 def test_a_killed_callers_files_leave_the_bucket(script, s3, bucket, trace, scratch):
     source = """
         import sys, time
@@ -160,6 +197,20 @@ def test_workers_that_cannot_take_part_are_named_before_any_work(cluster, file, 
     with pytest.raises(MapReduceError, match=r"has mapreduce 0\.0\.0"):
         mapreduce.run(lambda line: note(trace), inputs=path, backend=client)
     assert notes(trace) == []
+
+
+def test_an_unfit_worker_that_joins_late_is_left_out(cluster, tmp_path, trace, capsys):
+    def waits(n):
+        note(trace)
+        emit(n, wait_until((tmp_path / "gate").exists, 100))
+
+    cluster.add_worker()
+    job = mapreduce.submit(waits, inputs=read.items([1]), backend=cluster.connect(1))
+    wait_until(lambda: notes(trace))
+    cluster.add_worker(env={"MAPREDUCE_PURE_PYTHON": "1"})
+    wait_until(lambda: "plain Python" in capsys.readouterr().err, 60)
+    (tmp_path / "gate").touch()
+    assert list(job.result()) == [(1, True)]
 
 
 def test_a_cluster_that_requires_tls(tmp_path):

@@ -456,6 +456,7 @@ def test_a_result_is_reiterable_and_frees_its_files(run, file, scratch):
         ({"memory": "lots"}, ValueError, "64MB"),
         ({"partitioner": "hash"}, ValueError, "'range'"),
         ({"backend": "threads"}, ValueError, "backend"),
+        ({"backend": "http://127.0.0.1:1"}, ValueError, "tcp://"),
         ({"retry_on": "OSError"}, TypeError, "exception class"),
         ({"task_timeout": 0}, ValueError, "more than 0"),
         ({"backend": "inline", "task_timeout": 1}, ValueError, "no process to kill"),

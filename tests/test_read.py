@@ -166,7 +166,17 @@ def test_a_log_that_grows_is_read_as_it_was(inline, file):
 
 
 def test_what_a_path_means(file, tmp_path):
-    for name in ("d/B", "d/a", "d/sub/c", "d/.notes", "d/_SUCCESS", "d/_tmp/x", "odd[1]", "odd1"):
+    for name in (
+        "d/B",
+        "d/a",
+        "d/sub/c",
+        "d/.notes",
+        "d/_SUCCESS",
+        "d/_tmp/x",
+        "d/mapreduce-scratch-0/x",
+        "odd[1]",
+        "odd1",
+    ):
         file(name, name)
     (tmp_path / "d/loop").symlink_to(tmp_path / "d")
     assert records(tmp_path / "d") == ["d/B", "d/a", "d/sub/c"]

@@ -76,7 +76,7 @@ def test_finished_parts_are_kept_and_not_published_early(script, crashed, tmp_pa
     [
         (('SUFFIX = "!"', 'SUFFIX = "?"'), "its code"),
         (("not in STOP_WORDS", "not in STOP_WORDS and text"), "its code"),
-        (('1, 2, "range"', '1, 3, "range"'), "its options"),
+        (('1, 2, "range"', '1, 3, "range"'), "its n_reducers"),
         (("input.txt", "e\nf\ng\nh\n"), "its input"),
         (("helper.py", "def shout(text): return text.title()"), "the module helper"),
     ],
@@ -112,6 +112,20 @@ def test_after_a_failure_on_any_backend(run, tmp_path):
     (tmp_path / "mended").touch()
     result = run(mapper, sum, **job)
     assert (dict(result), result.stats.resumed_tasks) == ({n: n for n in range(4)}, 3)
+
+
+def test_default_sizes_are_those_of_the_first_try(inline, file, tmp_path, monkeypatch):
+    job = {"inputs": file("a\n" * 99), "resume": tmp_path / "state"}
+
+    def reducer(key, values):
+        return (tmp_path / "mended").read_text()
+
+    with pytest.raises(TaskError):
+        inline(keep, reducer, **job)
+    (tmp_path / "mended").touch()
+    monkeypatch.setattr("mapreduce._machine.usable_cores", lambda: 77)
+    stats = inline(keep, reducer, **job).stats
+    assert stats.resumed_tasks >= stats.shards
 
 
 def test_a_second_job_is_locked_out(file, tmp_path):

@@ -65,11 +65,14 @@ class _Member:
 
     def __init__(self, joining: Any, threads: int) -> None:
         self.joining, self.threads = joining, threads
-        self.joined = False
+        self.joined = self.unfit = False
         self.responsive = True
         self.heartbeat: Any = None
         self.heard_at = 0.0
         self.attempts: set[Attempt] = set()
+
+    def is_joining(self) -> bool:
+        return self.responsive and not self.joined and not self.unfit
 
 
 class Dask(Backend):
@@ -176,7 +179,7 @@ class Dask(Backend):
             future.release()
 
     def poll(self, timeout: float) -> list[Event]:
-        joining = not self._members or any(not m.joined and m.responsive for m in self._members.values())
+        joining = not self._members or any(member.is_joining() for member in self._members.values())
         messages: list[Any] = []
         with suppress(queue.Empty):
             messages += self._inbox.get(timeout=0.005 if joining else timeout)
@@ -224,20 +227,25 @@ class Dask(Backend):
 
     def _admit(self) -> None:
         for address, member in self._members.items():
-            if not member.joined and member.joining.status in ("finished", "error"):
+            if member.is_joining() and member.joining.status in ("finished", "error"):
                 try:
                     obstacle = member.joining.result(timeout=SILENCE_SECONDS)
                 except (TimeoutError, distributed.KilledWorker):
                     continue  # the census will find it gone
                 except Exception as error:
                     obstacle = "other", f"could not take the job: {error}"
-                if obstacle is not None:
-                    kind = {"storage": StorageError, "input": InputError}.get(obstacle[0], MapReduceError)
-                    raise kind(f"the Dask worker {address} {obstacle[1]}")
-                member.joined = True
+                if obstacle is None:
+                    member.joined = True
+                    continue
+                kind = {"storage": StorageError, "input": InputError}.get(obstacle[0], MapReduceError)
+                refusal = kind(f"the Dask worker {address} {obstacle[1]}")
+                if self._announced is None:
+                    raise refusal
+                member.unfit = True  # a newcomer must not end a job that is under way
+                print(f"mapreduce: {refusal}. The job goes on without it", file=sys.stderr)
 
     def _capacity_change(self, now: float) -> list[Event]:
-        usable = [member for member in self._members.values() if member.responsive]
+        usable = [member for member in self._members.values() if member.responsive and not member.unfit]
         if usable:
             self._last_staffed = now
         elif now - self._last_staffed > _NO_WORKER_SECONDS:

@@ -6,6 +6,7 @@ from html import escape
 from importlib.resources import files
 
 from .._job import REPORT_MARK
+from ..errors import redact
 from . import charts, units
 from .diagnosis import diagnose
 from .history import History
@@ -26,7 +27,9 @@ def render(history: History, status: Status, error: BaseException | None) -> byt
         f"<title>mapreduce: {headline}</title>",
         f"<style>{files(__package__).joinpath('page.css').read_text('utf-8')}</style>",
         f'<h1>{headline}</h1><p id="diagnosis">{escape(diagnose(history, status))}</p>',
-        f'<pre id="error">{escape(f"{type(error).__name__}: {error}")}</pre>' if status.phase == "failed" else "",
+        f'<pre id="error">{escape(redact(f"{type(error).__name__}: {error}"))}</pre>'
+        if status.phase == "failed"
+        else "",
         _figures(history, status),
         *(f'<section id="{name}"><h2>{title}</h2>{body}</section>' for name, title, body in _sections(history)),
         "</html>\n",

@@ -73,7 +73,7 @@ def of_job(job: Job, reachable: Any, shards: Sequence[Shard], inline: bool) -> d
     try:
         return {
             "code or globals": digest((functions, reachable, sys.version_info[:2])),
-            "options": digest((job.n_reducers, sink, hash_seed)),
+            "n_reducers or output": digest((job.n_reducers, sink, hash_seed)),
             "input or sharding": digest(
                 (
                     [_state(source) for source in job.sources],

@@ -36,7 +36,13 @@ class ResumeState:
         if self._lock is None:
             raise StorageError(f"another job is using the resume directory {directory}")
 
-    def open(self, fingerprint: dict[str, str], maps: int, skips_allowed: int) -> Accepted:
+    def earlier_sizes(self) -> tuple[int, int] | None:
+        """The mappers that the earlier job was sharded for, and its partitions."""
+        with files.writing_to(self._shown, "resume"):
+            sizes = next(self._entries(), {}).get("sizes")
+        return (sizes[0], sizes[1]) if sizes else None
+
+    def open(self, fingerprint: dict[str, str], sizes: tuple[int, int], maps: int, skips_allowed: int) -> Accepted:
         """Returns the tasks that need not run again. Whatever else the directory holds is dropped."""
         with files.writing_to(self._shown, "resume"):
             accepted = self._recover(fingerprint, skips_allowed)
@@ -44,7 +50,7 @@ class ResumeState:
             if sum(phase == "map" for phase, _ in accepted) < maps:
                 accepted = {task: outcome for task, outcome in accepted.items() if task[0] == "map"}
             os.makedirs(self.files_dir, exist_ok=True)
-            self._begin_journal(fingerprint, accepted)
+            self._begin_journal({"format": FORMAT, "job": fingerprint, "sizes": sizes}, accepted)
             kept = {os.path.basename(path) for outcome in accepted.values() for path, _ in outcome.files()}
             for name in set(os.listdir(self.files_dir)) - kept:
                 files.remove(names.join(self.files_dir, name))
@@ -86,11 +92,11 @@ class ResumeState:
                     return
                 yield json.loads(line[9:])
 
-    def _begin_journal(self, fingerprint: dict[str, str], accepted: Accepted) -> None:
+    def _begin_journal(self, header: dict[str, Any], accepted: Accepted) -> None:
         draft = self._journal_path + ".new"
         files.delete(draft)
         self._journal = files.NewFile(draft, "resume", sync=True)
-        self._write({"format": FORMAT, "job": fingerprint})
+        self._write(header)
         self._write({"modules": sorted(self._modules)})
         for task, outcome in accepted.items():
             self._write({"accept": task, "outcome": _to_json(outcome)})

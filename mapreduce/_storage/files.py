@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 from ..errors import MapReduceError, StorageError
 
 _URL = re.compile(r"([a-z][a-z0-9+.-]*::)*[a-z][a-z0-9+.-]+://", re.IGNORECASE)
+_BUCKET_WITH_LOGIN = re.compile(r"(s3a?|gc?s)://[^/]*[:@]")
+_SQUASHED_URL = re.compile(r"(s3a?|gc?s|az|abfss?|https?|hdfs):/[^/]")
 _UPLOAD_BLOCK = 8 << 20  # s3fs would hold 50 MiB for each open file
 
 
@@ -30,6 +32,10 @@ def is_url(location: str) -> bool:
 
 def normalize(location: str | os.PathLike[str]) -> str:
     text = os.fsdecode(location)
+    if _BUCKET_WITH_LOGIN.match(text):
+        raise ValueError("a bucket's URL cannot hold a login; use the store's own settings, such as AWS_PROFILE")
+    if _SQUASHED_URL.match(text) and not os.path.lexists(text):
+        raise ValueError(f"{text} looks like a URL that has been through pathlib; give it as a str")
     return os.path.expanduser(text.removeprefix("file://")) if not os.path.lexists(text) else text
 
 
@@ -37,25 +43,40 @@ def absolute(location: str) -> str:
     return location.rstrip("/") if is_url(location) else os.path.join(os.getcwd(), location).rstrip("/") or "/"
 
 
-@contextmanager
-def remote(url: str) -> Iterator[tuple[Any, str]]:
-    """The file system and path of a URL. Whatever its driver raises comes out as OSError."""
-    try:
-        import fsspec
+def canonical(location: str) -> str:
+    """One spelling for each place."""
+    if not is_url(location):
+        return os.path.realpath(location)
+    with remote(location) as (system, path):
+        return str(system.unstrip_protocol(path)).rstrip("/")
 
-        system, path = fsspec.core.url_to_fs(url)
-        system.invalidate_cache()  # fsspec keeps listings for ever
-        yield system, path
-    except ImportError as error:
-        raise StorageError(f"cannot use {url}: {error}. Install the 's3' or 'urls' extra.") from None
+
+@contextmanager
+def _as_os_errors() -> Iterator[None]:
+    try:
+        yield
     except (OSError, MapReduceError):
         raise
     except Exception as error:
         raise OSError(f"{type(error).__name__}: {error}") from None
 
 
+@contextmanager
+def remote(url: str) -> Iterator[tuple[Any, str]]:
+    """The file system and path of a URL. Whatever its driver raises comes out as OSError."""
+    with _as_os_errors():
+        try:
+            import fsspec
+
+            system, path = fsspec.core.url_to_fs(url)
+        except ImportError as error:
+            raise StorageError(f"cannot use {url}: {error}. Install the 's3' or 'urls' extra.") from None
+        system.invalidate_cache()  # fsspec keeps listings for ever
+        yield system, path
+
+
 def describe(error: BaseException) -> str:
-    if isinstance(error, FileNotFoundError):
+    if isinstance(error, FileNotFoundError) and "bucket does not" not in str(error):
         return "no such file or directory"
     return getattr(error, "strerror", None) or str(error) or type(error).__name__
 
@@ -150,7 +171,7 @@ class NewFile(io.BufferedIOBase):
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:
-        with writing_to(os.path.dirname(self.location), self._option):
+        with writing_to(os.path.dirname(self.location), self._option), _as_os_errors():
             yield
 
     def writable(self) -> bool:
@@ -162,7 +183,9 @@ class NewFile(io.BufferedIOBase):
     def write(self, data: Any) -> int:
         try:
             count: int = self._file.write(data)
-        except OSError:
+        except Exception as error:
+            if isinstance(error, TypeError):  # a sink wrote text
+                raise
             self._failed = True
             with self._reporting():
                 raise
@@ -187,6 +210,9 @@ class NewFile(io.BufferedIOBase):
 
     def abandon(self) -> None:
         with suppress(Exception):
+            if is_url(self.location) and not self._file.closed:
+                self._file.discard()  # closing would upload it
+                self._file.closed = True
             self._file.close()
         remove(self.location)
 
@@ -293,9 +319,20 @@ def remove_tree(directory: str) -> bool:
         return not os.path.lexists(directory)
     try:
         with remote(directory) as (system, path):
+            if hasattr(system, "call_s3"):
+                with suppress(OSError):  # a policy may not allow it
+                    _abort_uploads(system, path)
             system.rm(path, recursive=True)
     except FileNotFoundError:
         return True
     except (OSError, StorageError):
         return False
     return True
+
+
+def _abort_uploads(s3: Any, directory: str) -> None:
+    """A killed attempt's unfinished upload shows in no listing, and is billed."""
+    bucket, _, prefix = directory.partition("/")
+    for upload in s3.call_s3("list_multipart_uploads", Bucket=bucket, Prefix=prefix + "/").get("Uploads", ()):
+        if upload["Key"].startswith(prefix + "/"):
+            s3.call_s3("abort_multipart_upload", Bucket=bucket, Key=upload["Key"], UploadId=upload["UploadId"])

@@ -33,7 +33,7 @@ def _is_marker(file: Found) -> bool:
 
 
 def _is_hidden(name: str) -> bool:
-    return name.startswith((".", "_"))
+    return name.startswith((".", "_", names.SCRATCH_PREFIX, names.RESUME_DIR))
 
 
 def _no_match(pattern: str) -> InputError:

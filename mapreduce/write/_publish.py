@@ -25,11 +25,12 @@ class Publisher:
         self._directory = files.absolute(sink.directory)
         if not files.is_url(self._directory):
             self._directory = os.path.realpath(self._directory)
-        for location in set(inputs):
-            real = location if files.is_url(location) else os.path.realpath(location)
-            if real.startswith(self._directory + "/"):
-                raise StorageError(f"the output {sink.directory} holds the input {location}; write elsewhere")
         with files.writing_to(self._directory, "output"):
+            # Only a directory that has files can hold an input, which spares most jobs this look at each.
+            inside = files.canonical(self._directory) + "/"
+            for location in set(inputs) if files.names_in(self._directory) else ():
+                if files.canonical(location).startswith(inside):
+                    raise StorageError(f"the output {sink.directory} holds the input {location}; write elsewhere")
             self._earlier_files()
 
     def make_staging(self) -> Scratch:
