@@ -112,6 +112,25 @@ def test_functools_decorators_in_a_script(script):
     assert out == "[(23416728348467685, (3, 3))]\n"
 
 
+def test_functions_from_modules_that_cannot_be_imported_by_name(script, file):
+    file("def mapper(n): yield n, 'by path'", "elsewhere/plugin.py")
+    out = script.output("""
+        import importlib.util, multiprocessing, sys
+        from mapreduce import read, run
+        def mapper(n):
+            yield n, "spawned"
+        def job(function=mapper):
+            print(list(run(function, inputs=read.items([1]))), flush=True)
+        if __name__ == "__main__":
+            child = multiprocessing.get_context("spawn").Process(target=job)
+            child.start(), child.join()
+            spec = importlib.util.spec_from_file_location("plugin", "elsewhere/plugin.py")
+            spec.loader.exec_module(sys.modules.setdefault("plugin", importlib.util.module_from_spec(spec)))
+            job(sys.modules["plugin"].mapper)
+    """)
+    assert out == "[(1, 'spawned')]\n[(1, 'by path')]\n"
+
+
 def test_utf_8_whatever_the_locale(script, file, tmp_path):
     source = """
         from mapreduce import emit, run

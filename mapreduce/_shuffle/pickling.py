@@ -3,6 +3,7 @@
 import functools
 import io
 import marshal
+import sys
 import types
 from typing import Any
 
@@ -20,6 +21,27 @@ def _dispatching(registry: dict[type, Any]) -> Any:
     for cls, function in registry.items():
         dispatcher.register(cls, function)
     return dispatcher
+
+
+def _module_name(obj: Any) -> str | None:
+    if isinstance(obj, types.ModuleType):
+        return obj.__name__
+    name = getattr(obj, "__module__", None) if callable(obj) else None
+    return name if isinstance(name, str) else None
+
+
+def _send_by_value_unless_importable(name: str) -> None:
+    """cloudpickle trusts sys.modules, which also holds files loaded by path and multiprocessing's `__mp_main__`."""
+    top = name.partition(".")[0]
+    path = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
+    if (
+        isinstance(path, str)
+        and path.endswith(".py")
+        and top not in ("__main__", "mapreduce", *sys.stdlib_module_names)
+    ):
+        finders = [finder for finder in sys.meta_path if hasattr(finder, "find_spec")]
+        if not any(finder.find_spec(top, None) for finder in finders):
+            cloudpickle.register_pickle_by_value(sys.modules[name])
 
 
 def codes_in(function: types.FunctionType) -> list[types.CodeType]:
@@ -61,9 +83,14 @@ class JobPickler(cloudpickle.Pickler):  # type: ignore[misc]
             return functools.cached_property, (obj.func,), {"attrname": obj.attrname}
         if isinstance(obj, _CACHED_FUNCTION) and (obj.__module__.startswith("__") or "<" in obj.__qualname__):
             return _cached, (obj.__wrapped__, obj.cache_parameters())
+        if isinstance(obj, NeedsModules):
+            self.modules |= obj.modules
+        if (module := _module_name(obj)) and module not in self.modules:
+            _send_by_value_unless_importable(module)
+            self.modules.add(module)
         reduced = super().reducer_override(obj)
         if reduced is NotImplemented:
-            self._note_name(obj)
+            self.named += [obj] if module else []
         elif isinstance(obj, type):
             self.classes.append(obj)
         elif hasattr(obj, "dispatch") and hasattr(obj, "registry"):
@@ -71,12 +98,3 @@ class JobPickler(cloudpickle.Pickler):  # type: ignore[misc]
         else:
             self.functions.append(obj)
         return reduced
-
-    def _note_name(self, obj: Any) -> None:
-        is_module = isinstance(obj, types.ModuleType)
-        name = obj.__name__ if is_module else getattr(obj, "__module__", None) if callable(obj) else None
-        if isinstance(name, str):
-            self.named.append(obj)
-            self.modules.add(name)
-        if isinstance(obj, NeedsModules):
-            self.modules |= obj.modules
