@@ -216,6 +216,8 @@ class Execution:
         paths, kept = [], None
         if job.sink is not None:
             paths = self._publisher.publish([outcome.part for outcome in last if outcome.part], self._staging)
+            if not files.is_url(self._scratch.path):  # sooner than its removal would, which is one file at a time
+                self._scratch.keep_only(())
         else:
             parts = [run for outcome in last for run in outcome.runs]
             parts = [run._replace(path=files.adopt(run.path, self._scratch.path, "tmp_dir")) for run in parts]

@@ -116,11 +116,11 @@ def test_folding_is_exact_across_overflow(pairs):
                 assert folded == sorted((key, [fold(values)]) for key, values in sequential(pairs).items())
 
 
-@pytest.mark.parametrize("prefix", ["", "x" * 7, "https://example.org/a/long/common/prefix/"])
+@pytest.mark.parametrize("prefix", ["", "xyz", "x" * 7, "https://example.org/a/long/common/prefix/"])
 def test_the_radix_sort_on_many_keys(tmp_path, prefix):
     rng = random.Random(1)
     keys = [prefix + "".join(rng.choices("ab\0é", k=rng.randrange(14))) for _ in range(30_000)]
-    keys += ["a" * n for n in range(600)] + ["\0" * n for n in range(60)]
+    keys += [prefix + "a" * n for n in range(600)] + [prefix + "\0" * n for n in range(60)]
     pairs = [(key, number) for number, key in enumerate(keys)]
     assert groups(_compiled, spill(_compiled, tmp_path, pairs)) == sorted(sequential(pairs).items())
 

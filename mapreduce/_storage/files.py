@@ -5,8 +5,9 @@ import io
 import os
 import re
 import shutil
+import threading
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
@@ -15,6 +16,8 @@ from ..errors import MapReduceError, StorageError
 _URL = re.compile(r"([a-z][a-z0-9+.-]*::)*[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 _BUCKET_WITH_LOGIN = re.compile(r"(s3a?|gc?s)://[^/]*[:@]")
 _SQUASHED_URL = re.compile(r"(s3a?|gc?s|az|abfss?|https?|hdfs):/[^/]")
+_REMOVERS = 7
+_WRITE_BEHIND = 8 << 20
 _UPLOAD_BLOCK = 8 << 20  # s3fs would hold 50 MiB for each open file
 
 
@@ -157,7 +160,7 @@ class NewFile(io.BufferedIOBase):
 
     def __init__(self, location: str, option: str = "tmp_dir", sync: bool = False) -> None:
         self.location = location
-        self.size = 0
+        self.size = self._on_its_way = 0
         self._option = option
         self._sync = sync and not is_url(location)
         self._file: Any = None
@@ -190,6 +193,11 @@ class NewFile(io.BufferedIOBase):
             with self._reporting():
                 raise
         self.size += count
+        if self._sync and self.size - self._on_its_way >= _WRITE_BEHIND and hasattr(os, "posix_fadvise"):
+            # On Linux this starts writing the range out, so that the sync at the end has little to wait for.
+            with suppress(OSError):
+                os.posix_fadvise(self._file.fileno(), self._on_its_way, 0, os.POSIX_FADV_DONTNEED)
+            self._on_its_way = self.size
         return count
 
     def close(self) -> None:
@@ -310,6 +318,22 @@ def remove(location: str) -> None:
     """Like `delete`, for tidying up: a failure is not worth an error."""
     with suppress(OSError):
         delete(location)
+
+
+def remove_many(locations: Sequence[str]) -> None:
+    """Freeing a large file's pages keeps a core busy, and a store is slow to answer, so threads share the work."""
+    rest = iter(locations)
+
+    def work() -> None:
+        for location in rest:
+            remove(location)
+
+    helpers = [threading.Thread(target=work) for _ in range(min(_REMOVERS, len(locations) // 4))]
+    for helper in helpers:
+        helper.start()
+    work()
+    for helper in helpers:
+        helper.join()
 
 
 def remove_tree(directory: str) -> bool:

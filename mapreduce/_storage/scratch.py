@@ -79,8 +79,7 @@ class Scratch:
 
     def keep_only(self, paths: Iterable[str]) -> None:
         kept = {names.LOCK, *map(os.path.basename, paths)}
-        for name in set(files.names_in(self.path)) - kept:
-            files.remove(names.join(self.path, name))
+        files.remove_many([names.join(self.path, name) for name in set(files.names_in(self.path)) - kept])
 
     def remove(self) -> bool:
         """False if a remote directory could not be removed. Its stand-in then stays, for a later sweep."""

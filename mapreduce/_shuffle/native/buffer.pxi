@@ -2,7 +2,6 @@
 # processor time to fetch each one's index slot and entry while the user's code runs.
 
 cdef enum:
-    STAGE_PAIRS = 32
     STAGE_BYTES = 0x8000
     HUGE_PAGE_ALLOWANCE = 0xC00000  # each array can hold a page of 2 MB that is barely used
 

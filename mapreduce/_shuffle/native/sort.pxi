@@ -13,10 +13,12 @@ cdef struct Item:
 cdef inline uint64_t prefix_at(Table* table, Entry* entry, size_t depth) noexcept:
     cdef size_t size = entry.facts & SIZE_MASK
     cdef uint64_t words[2]
-    if depth < HEAD:
-        return swap_bytes(entry.head[depth // 8])
+    if depth <= 8:
+        return swap_bytes(load64(<uint8_t*>entry.head + depth))
     if depth >= size:
         return 0
+    if size <= HEAD:
+        return swap_bytes(entry.head[1]) << 8 * (depth - 8)
     load_head(table.keys.data + entry.key_at + depth, size - depth, words)
     return swap_bytes(words[0])
 
@@ -36,6 +38,28 @@ cdef void insertion_sort(Table* table, Item* items, size_t count) noexcept:
             items[j] = items[j - 1]
             j -= 1
         items[j] = moving
+
+
+cdef void sort_few(Table* table, Item* items, size_t count, size_t depth) noexcept:
+    """By prefix first. Only ties need their entries, which are far apart in memory."""
+    cdef size_t i, j, start = 0
+    cdef Item moving
+    for i in range(1, count):
+        moving, j = items[i], i
+        while j and moving.prefix < items[j - 1].prefix:
+            items[j] = items[j - 1]
+            j -= 1
+        items[j] = moving
+    for i in range(1, count):
+        if items[i].prefix == items[i - 1].prefix:
+            prefetch(entry_at(table, items[i - 1].entry))
+            prefetch(entry_at(table, items[i].entry))
+    for i in range(1, count + 1):
+        if i == count or items[i].prefix != items[start].prefix:
+            if i - start > 1:
+                go_deeper(table, items + start, i - start, depth + 8)
+                insertion_sort(table, items + start, i - start)
+            start = i
 
 
 cdef size_t go_deeper(Table* table, Item* items, size_t count, size_t depth) noexcept:
@@ -91,17 +115,29 @@ cdef void sort_keys(Table* table, Item* items, Item* spare, size_t count, size_t
             if size > SMALL_SORT:
                 sort_keys(table, items + start, spare, size, depth)
             elif size > 1:
-                insertion_sort(table, items + start, size)
+                sort_few(table, items + start, size, depth)
             start = ends[bucket]
         items, count = items + largest_start, largest_size
-    insertion_sort(table, items, count)
+    sort_few(table, items, count, depth)
+
+
+cdef size_t load_prefixes(Table* table, Item* items) noexcept:
+    """From past the bytes that all keys share, as identifiers often do. Returns that depth."""
+    cdef uint64_t differing = 0
+    cdef size_t i, depth
+    for i in range(table.count):
+        differing |= entry_at(table, i).head[0] ^ entry_at(table, 0).head[0]
+    depth = leading_zeros(swap_bytes(differing)) // 8 if differing else 8
+    for i in range(table.count):
+        items[i].entry, items[i].prefix = i, prefix_at(table, entry_at(table, i), depth)
+    return depth
 
 
 cdef Item* sort_items(Table* table, Item* items, Item* spare, uint32_t partitions) except NULL:
     """Returns whichever of the two arrays holds the result."""
-    cdef size_t i, start = 0
+    cdef size_t i, start = 0, depth = load_prefixes(table, items)
     if partitions == 1:
-        sort_keys(table, items, spare, table.count, 0)
+        sort_keys(table, items, spare, table.count, depth)
         return items
     cdef uint32_t* ends = <uint32_t*>calloc(partitions, 4)
     if ends == NULL:
@@ -115,7 +151,7 @@ cdef Item* sort_items(Table* table, Item* items, Item* spare, uint32_t partition
         ends[items[i].partition] += 1
     start = 0
     for i in range(partitions):
-        sort_keys(table, spare + start, items, ends[i] - start, 0)
+        sort_keys(table, spare + start, items, ends[i] - start, depth)
         start = ends[i]
     free(ends)
     return spare

@@ -41,8 +41,6 @@ cdef class Spiller:
         cdef uint32_t number = 0, user_keys = 0 if self.partitioner is None else table.count
         cdef Span key
         while number < table.count:
-            items[number].entry = number
-            items[number].prefix = swap_bytes(entry_at(table, number).head[0])
             if number < user_keys:
                 items[number].partition = self.ask_partitioner(table, entry_at(table, number))
                 note_placement(table, number, items[number].partition)

@@ -17,7 +17,7 @@ cdef enum:
     HAS_FORM = 0x20000000
     STATE_SHIFT = 30
     LOG_HEADER = 8  # the entry's number and the value's size
-    BYTES_PER_KEY = 80  # an entry, and at worst its index slots while the index grows
+    STAGE_PAIRS = 32
 
 cdef struct Entry:
     uint64_t head[2]
@@ -68,7 +68,9 @@ cdef inline Span form_of(Table* table, Entry* entry) noexcept:
 
 
 cdef inline size_t memory_used(Table* table) noexcept:
-    return <size_t>table.count * BYTES_PER_KEY + table.keys.size + table.log.size + table.ungrouped
+    """A key takes an entry, and 32 bytes for the index or else the sort. An index that is growing is there twice."""
+    cdef size_t per_key = 80 if table.count + STAGE_PAIRS > table.mask // 2 else 64
+    return table.count * per_key + table.keys.size + table.log.size + table.ungrouped
 
 
 cdef void release_table(Table* table) noexcept:
