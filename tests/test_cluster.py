@@ -258,6 +258,17 @@ def test_the_users_modules_reach_the_workers(dask_client, script, file):
 
 
 @on_the_shared_cluster
+def test_a_module_that_workers_do_not_need_is_not_sent(dask_client):
+    def lookup(name):
+        import importlib.util
+
+        emit(name, importlib.util.find_spec(name) is not None and wait_until(lambda: True))
+
+    result = mapreduce.run(lookup, inputs=read.items(["support", __name__]), backend=dask_client)
+    assert dict(result) == {"support": True, __name__: False}
+
+
+@on_the_shared_cluster
 def test_a_killed_caller_leaves_nothing_on_the_cluster(dask_client, script, trace, scratch):
     source = """
         import os, sys, time

@@ -67,6 +67,7 @@ class JobPickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.functions: list[types.FunctionType] = []
         self.named: list[Any] = []  # modules, classes and functions that a worker will import
         self.modules: set[str] = set()
+        self._checked: set[str] = set()
 
     def imported_names(self) -> set[str]:
         """The modules that loading or running the job may import by name."""
@@ -85,12 +86,14 @@ class JobPickler(cloudpickle.Pickler):  # type: ignore[misc]
             return _cached, (obj.__wrapped__, obj.cache_parameters())
         if isinstance(obj, NeedsModules):
             self.modules |= obj.modules
-        if (module := _module_name(obj)) and module not in self.modules:
+        if (module := _module_name(obj)) and module not in self._checked:
             _send_by_value_unless_importable(module)
-            self.modules.add(module)
+            self._checked.add(module)
         reduced = super().reducer_override(obj)
         if reduced is NotImplemented:
-            self.named += [obj] if module else []
+            if module:
+                self.named.append(obj)
+                self.modules.add(module)
         elif isinstance(obj, type):
             self.classes.append(obj)
         elif hasattr(obj, "dispatch") and hasattr(obj, "registry"):

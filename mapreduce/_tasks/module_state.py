@@ -68,7 +68,7 @@ class _Walk:
             for part in [kind, *inner]:
                 self.visit(part)
             return
-        home = _home(value)
+        home = None if by_value else _home(value)  # what goes by value takes its globals along
         if id(value) in self._seen or not (home or by_value or hasattr(value, "__wrapped__")):
             return
         self._seen[id(value)] = value
