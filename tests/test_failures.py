@@ -96,6 +96,12 @@ def test_children_of_a_lost_worker_go_too(file, trace):
     wait_until(lambda: not any(is_alive(int(pid)) for pid in notes(trace)), 5)
 
 
+def test_children_of_a_failed_attempt_go_too(file, trace):
+    with pytest.raises(TaskError):
+        run(lambda line: note(trace, subprocess.Popen(["sleep", "60"]).pid) or 1 / 0, inputs=file("x"))
+    wait_until(lambda: not is_alive(int(notes(trace)[0])), 5)
+
+
 def test_a_frozen_worker_is_replaced_and_one_that_holds_the_gil_is_not(trace):
     def mapper(kind):
         note(trace, f"{kind} {os.getpid()}")

@@ -87,6 +87,7 @@ def main(descriptor: int) -> None:
         line.send(event := runner.run(assignment))
         if isinstance(event, Failed):  # it may have left globals half changed, so a retry gets a fresh worker
             runner.close()
+            marks.kill_own_children()  # now, since the pool ends this process once the line is closed
             line.disown()
             break
     # Let go of the job, so that files which user code left open are closed, and so flushed.
