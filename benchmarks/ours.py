@@ -28,6 +28,10 @@ def stamps(line):
     emit(user, int(stamp))
 
 
+def under_one_key(line):
+    emit("all", logic.click(line)[1])
+
+
 def by_prefix(line):
     emit(line[:10], line)
 
@@ -59,7 +63,7 @@ def job(variant, workload, path, out):
         return {"map": large_clicks, "inputs": getattr(read, workload)(path)}
     parse, summarize = logic.grouping(workload)
     return {
-        "map": lambda line: emit(*parse(line)),
+        "map": under_one_key if workload == "hot-key" else lambda line: emit(*parse(line)),
         "reduce": sum if summarize is sum else lambda key, values: summarize(values),
     }
 
