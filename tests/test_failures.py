@@ -63,16 +63,22 @@ def test_a_lost_worker_changes_nothing(backend, tmp_path, capsys, end, moment):
 
 
 @pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGTERM])
-def test_a_worker_lost_while_idle_costs_no_attempt(trace, fate):
+def test_a_worker_lost_while_idle_costs_no_attempt(trace, tmp_path, fate):
+    idle = tmp_path / "idle"
+
     def mapper(n):
         emit(n, 1)
         if n == 0:
             note(trace, os.getpid())
         else:
-            time.sleep(0.5)
-            os.kill(int(wait_until(lambda: "".join(notes(trace)))), fate)
+            wait_until(idle.exists)
+            os.kill(int(*notes(trace)), fate)
 
-    result = run(mapper, sum, 2, 2, inputs=read.items(range(2)), max_attempts=1)
+    def watch(status):
+        if status.maps.tasks_done:
+            idle.touch()
+
+    result = run(mapper, sum, 2, 2, inputs=read.items(range(2)), max_attempts=1, progress=watch)
     assert dict(result) == {0: 1, 1: 1}
 
 
