@@ -14,7 +14,7 @@ from ._backends.janitor import Janitor, dispose
 from ._backends.spawning import Surroundings
 from ._coordinator.loop import Coordinator, Observer
 from ._job import Job, Workspace
-from ._messages import Accepted, Outcome, Shard
+from ._messages import Accepted, Outcome, Shard, total_counters
 from ._options import Options
 from ._report.progress import Monitor
 from ._report.status import JobPhase, Tracker
@@ -225,9 +225,6 @@ class Execution:
             self._owned.remove(self._scratch)
             interleaved = reduces > 1 and job.partitioner != "range"
             kept = StoredPairs(tuple(parts), self._classes, interleaved), self._scratch
-        counters: dict[str, float] = {}
-        for name, amount in (counter for outcome in outcomes for counter in outcome.counters):
-            counters[name] = counters.get(name, 0) + amount
         spills = [run for outcome in outcomes[:maps] for run in outcome.runs] if reduces else []
         stats = Stats(
             shards=maps,
@@ -241,7 +238,9 @@ class Execution:
             merge_passes=max((outcome.merge_passes for outcome in outcomes), default=0),
             seconds=self.monitor.tracker.status().seconds,
         )
-        return Result(paths, counters, [s for outcome in outcomes for s in outcome.skipped], stats, kept)
+        return Result(
+            paths, total_counters(outcomes), [s for outcome in outcomes for s in outcome.skipped], stats, kept
+        )
 
     def clean_up(self) -> None:
         with _exit.uninterrupted():

@@ -1,6 +1,6 @@
 """What passes between coordinator, backend and workers: paths and offsets, never records."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Literal, NamedTuple
 
 from .errors import MapReduceError
@@ -97,6 +97,13 @@ class Outcome(NamedTuple):
 
 
 Accepted = dict[tuple[Phase, int], Outcome]
+
+
+def total_counters(outcomes: Iterable[Outcome]) -> dict[str, float]:
+    totals: dict[str, float] = {}
+    for name, amount in (counter for outcome in outcomes for counter in outcome.counters):
+        totals[name] = totals.get(name, 0) + amount
+    return totals
 
 
 # Events, from a backend to the coordinator.

@@ -39,7 +39,7 @@ class Pool:
         self._clock = AwakeClock()
         self._next_check = 0.0
 
-    def add_worker(self) -> None:
+    def _add_worker(self) -> None:
         self._spawned += 1
         worker = self._spawn(f"{self._token}-{self._spawned}.")
         self._idle.append(worker)
@@ -48,7 +48,7 @@ class Pool:
 
     def start(self, assignment: Assignment) -> None:
         if not self._idle:
-            self.add_worker()
+            self._add_worker()
         worker = self._busy[assignment.attempt] = self._idle.pop()
         worker.assignment, worker.started, worker.last_heard = assignment, False, self._clock.now()
         worker.send(assignment)

@@ -1,11 +1,11 @@
 """The HTML report: one page with no script and nothing to fetch. All that comes from a job is escaped."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from html import escape
 from importlib.resources import files
 
 from .._job import REPORT_MARK
+from .._messages import total_counters
 from ..errors import redact
 from . import charts, units
 from .diagnosis import diagnose
@@ -82,10 +82,7 @@ def _sections(history: History) -> Iterator[tuple[str, str, str]]:
             f"Reducers needed {units.counted(passes, 'extra merge pass', 'extra merge passes')}."
         )
         yield "spills", "Spills", f"<p>{sentence}</p>"
-    counters: Counter[str] = Counter()
-    for outcome in history.accepted.values():
-        counters.update(dict(outcome.counters))
-    if counters:
+    if counters := total_counters([*maps.values(), *reduces.values()]):
         yield (
             "counters",
             "Counters",

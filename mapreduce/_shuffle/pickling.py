@@ -9,7 +9,7 @@ from typing import Any
 
 import cloudpickle
 
-_CACHED_FUNCTION = type(functools.cache(len))
+CACHED_FUNCTION = type(functools.cache(len))
 
 
 def _cached(function: Any, parameters: dict[str, Any]) -> Any:
@@ -82,7 +82,7 @@ class JobPickler(cloudpickle.Pickler):  # type: ignore[misc]
             return marshal.loads, (marshal.dumps(obj),)
         if isinstance(obj, functools.cached_property):
             return functools.cached_property, (obj.func,), {"attrname": obj.attrname}
-        if isinstance(obj, _CACHED_FUNCTION) and (obj.__module__.startswith("__") or "<" in obj.__qualname__):
+        if isinstance(obj, CACHED_FUNCTION) and (obj.__module__.startswith("__") or "<" in obj.__qualname__):
             return _cached, (obj.__wrapped__, obj.cache_parameters())
         if isinstance(obj, NeedsModules):
             self.modules |= obj.modules

@@ -3,8 +3,10 @@
 The loops fill and parse the blocks. Nothing here looks inside one.
 """
 
+import errno
 import struct
 from bisect import bisect_left
+from collections.abc import Callable
 from itertools import accumulate
 from zlib import crc32
 
@@ -32,10 +34,15 @@ class RunWriter:
     """Blocks start small and grow with the file, so that even a short run can be split by key."""
 
     def __init__(
-        self, file: files.NewFile, partitions: int, task: int | None = None, block_size: int = BLOCK_SIZE
+        self,
+        file: files.NewFile,
+        partitions: int,
+        task: int | None = None,
+        block_size: int = BLOCK_SIZE,
+        on_finish: Callable[["RunWriter", Run], object] | None = None,
     ) -> None:
         self._file = file
-        self._task = task
+        self._task, self._on_finish = task, on_finish
         self._largest_block = block_size
         self._partition_sizes = [0] * partitions
         self._offsets: list[int] = []
@@ -73,6 +80,8 @@ class RunWriter:
         self._file.finish()
         partitions = len(self._partition_sizes)
         self.run = Run(self._file.location, self._file.size, index_offset, partitions, widest_key, self._task)
+        if self._on_finish is not None:
+            self._on_finish(self, self.run)
 
     def weighted_keys(self) -> list[tuple[bytes, int]]:
         """Each block's first key and size."""
@@ -96,7 +105,7 @@ def _read(run: Run, start: int, end: int) -> bytes:
     except FileNotFoundError:
         raise damaged(run, "missing") from None
     except OSError as error:
-        if error.errno == 5 or files.is_url(run.path):  # EIO, or a store's refusal of the range
+        if error.errno == errno.EIO or files.is_url(run.path):  # a store refuses a range past the end
             raise damaged(run, f"unreadable ({files.describe(error)})") from None
         raise StorageError(f"cannot read {run.path}: {files.describe(error)}") from None
     if not whole or len(data) != end - start:

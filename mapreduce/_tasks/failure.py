@@ -1,13 +1,12 @@
 """Turn an exception in a task into an error that says what failed, and where."""
 
-import os
 import traceback
 from typing import Any
 
 from .._job import Job
 from ..errors import CallbackError, TaskError
+from .imports import PACKAGE_DIR
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _LONGEST_MESSAGE = 2000
 
 
@@ -26,7 +25,7 @@ def _name_of(function: Any) -> str:
 
 
 def _is_ours(frame: traceback.FrameSummary) -> bool:
-    return frame.filename.startswith(_PACKAGE) or frame.filename.endswith((".pxi", ".pyx"))
+    return frame.filename.startswith(PACKAGE_DIR) or frame.filename.endswith((".pxi", ".pyx"))
 
 
 def _users_traceback(error: BaseException) -> str:

@@ -9,7 +9,7 @@ from .._storage import files
 from ..errors import TaskError
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+PACKAGE_DIR = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 def is_installed(path: str) -> bool:
@@ -18,7 +18,7 @@ def is_installed(path: str) -> bool:
 
 def is_users(path: str) -> bool:
     """Whether a module is neither installed, nor Python's, nor ours."""
-    return not is_installed(path) and not path.startswith((_STANDARD_LIBRARY, _PACKAGE))
+    return not is_installed(path) and not path.startswith((_STANDARD_LIBRARY, PACKAGE_DIR))
 
 
 def stamp(path: str) -> str:

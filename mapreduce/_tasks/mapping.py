@@ -9,7 +9,7 @@ from types import GeneratorType
 from typing import Any
 
 from .._job import Callback
-from .._messages import Outcome, Piece, Progress
+from .._messages import Outcome, Piece, Progress, Run
 from .._shuffle import loops, ranges
 from .._shuffle.runfile import RunWriter
 from ..read._place import Place
@@ -27,15 +27,13 @@ class MapTask(Task):
     def run(self) -> Outcome:
         if self.job.reduce is None:
             return self._with_reading(self.open_output(None))
-        self._writers: list[RunWriter] = []
-        self._spills: list[Outcome] = []
+        self._runs: list[Run] = []
+        self._samples: ranges.WeightedKeys = []
         buffer = self.target = self._new_buffer()
 
         def complete_runs() -> Outcome:
             buffer.finish()
-            self._note_spills()
-            runs = tuple(run for spill in self._spills for run in spill.runs)
-            return Outcome(runs=runs, samples=tuple(key for spill in self._spills for key in spill.samples))
+            return Outcome(runs=tuple(self._runs), samples=tuple(self._samples))
 
         with _every(self.workspace.flush_interval, buffer.expire):
             return self._with_reading(complete_runs)
@@ -48,23 +46,16 @@ class MapTask(Task):
         fold = job.reduce if exact else job.combine if job.combine in (sum, min, max) else None
 
         def new_run() -> RunWriter:
-            self._note_spills()
-            self._writers.append(RunWriter(self.new_file("run"), partitions, self.attempt.task))
-            return self._writers[-1]
+            return RunWriter(self.new_file("run"), partitions, self.attempt.task, on_finish=self._note_spill)
 
         partitioner = job.partitioner if callable(job.partitioner) else None
         return loops.Buffer(self.codec, self.workspace.memory, partitions, new_run, partitioner, job.combine, fold)
 
-    def _note_spills(self) -> None:
-        """Keep what the outcome needs of the last run, and let its block index go."""
-        while self._writers:
-            writer = self._writers.pop()
-            assert writer.run is not None
-            samples: ranges.WeightedKeys = []
-            if self.job.partitioner == "range":
-                seed = 31 * self.attempt.task + len(self._spills) + 1
-                samples = ranges.sample(writer.weighted_keys(), self.workspace.samples_per_run, seed)
-            self._spills.append(Outcome(runs=(writer.run,), samples=tuple(samples)))
+    def _note_spill(self, writer: RunWriter, run: Run) -> None:
+        self._runs.append(run)
+        if self.job.partitioner == "range":
+            seed = 31 * self.attempt.task + len(self._runs)
+            self._samples += ranges.sample(writer.weighted_keys(), self.workspace.samples_per_run, seed)
 
     def _with_reading(self, complete: Callable[[], Outcome]) -> Outcome:
         assert self.target is not None

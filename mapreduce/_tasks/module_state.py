@@ -14,7 +14,7 @@ import types
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from .._shuffle.pickling import JobPickler, codes_in
+from .._shuffle.pickling import CACHED_FUNCTION, JobPickler, codes_in
 from .imports import is_users
 
 _LARGEST = 16 << 20  # a larger value is taken to be data that the import loads, such as a model
@@ -102,7 +102,7 @@ class _Walk:
 
 def _wraps(value: Any, name: str) -> bool:
     wrappers = staticmethod, classmethod, property, types.MethodType, functools.partial, functools.cached_property
-    return isinstance(value, (*wrappers, type(functools.cache(len)))) and hasattr(value, name)
+    return isinstance(value, (*wrappers, CACHED_FUNCTION)) and hasattr(value, name)
 
 
 def _contents(cell: types.CellType) -> Any:

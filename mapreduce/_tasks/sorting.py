@@ -1,12 +1,12 @@
 """`sort_values`: order one key's values, in memory if they are few, and else by a shuffle of their own."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
 from .._messages import Run
 from .._shuffle import loops, merging
-from .._shuffle.runfile import RunWriter
 from .._storage import files
 from ..errors import CallbackError, MapReduceError
 from .task import Task
@@ -50,18 +50,12 @@ class ValueSorter:
         return map(values.__getitem__, sorted(range(len(keys)), key=keys.__getitem__))
 
     def _sort_on_disk(self, values: Iterator[Any]) -> Iterator[Any]:
-        codec, writers = self._task.codec, list[RunWriter]()
-
-        def new_run() -> RunWriter:
-            self._runs += [writer.run for writer in writers if writer.run]
-            writers[:] = [self._task.temporary_run()]
-            return writers[0]
-
+        codec = self._task.codec
+        new_run = partial(self._task.temporary_run, lambda writer, run: self._runs.append(run))
         buffer = loops.Buffer(codec, self._memory, 1, new_run)
         for value in values:
             buffer.add(value if self._key is None else self._key(value), value)
         buffer.finish()
-        self._runs += [writer.run for writer in writers if writer.run]
         spans = merging.partition_spans(self._runs, 0)
         spans, _ = merging.narrow(spans, merging.EVERYTHING, self._memory, codec, self._task.temporary_run)
         return self._stream(loops.Merger(merging.open_segments(spans, self._memory), codec))

@@ -4,7 +4,7 @@ from collections.abc import Callable, ItemsView, Iterable, Iterator
 from typing import Any, BinaryIO, cast
 
 from .._job import Job, Workspace
-from .._messages import Assignment, Outcome, Progress
+from .._messages import Assignment, Outcome, Progress, Run
 from .._shuffle import loops, misuse, stored
 from .._shuffle.runfile import BLOCK_SIZE, RunWriter
 from .._storage import files, names, streams
@@ -61,8 +61,8 @@ class Task:
         self._files.append(file)
         return file
 
-    def temporary_run(self) -> RunWriter:
-        return RunWriter(self.new_file("merge", kept=False), partitions=1)
+    def temporary_run(self, on_finish: Callable[[RunWriter, Run], object] | None = None) -> RunWriter:
+        return RunWriter(self.new_file("merge", kept=False), partitions=1, on_finish=on_finish)
 
     def remove_files(self, suffix: str = "") -> None:
         for file in self._files:
