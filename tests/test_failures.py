@@ -62,13 +62,14 @@ def test_a_lost_worker_changes_nothing(backend, tmp_path, capsys, end, moment):
     assert result.stats.attempts == result.stats.shards + 2 + 1
 
 
-@pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGTERM])
+@pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGTERM, signal.SIGUSR1])
 def test_a_worker_lost_while_idle_costs_no_attempt(trace, tmp_path, fate):
     idle = tmp_path / "idle"
 
     def mapper(n):
         emit(n, 1)
         if n == 0:
+            signal.signal(signal.SIGUSR1, lambda number, frame: os._exit(0))
             note(trace, os.getpid())
         else:
             wait_until(idle.exists)

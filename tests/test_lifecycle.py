@@ -177,7 +177,7 @@ def test_two_thousand_spills_with_few_descriptors(script):
 @pytest.mark.parametrize(
     ("body", "options", "expected", "largest_mb"),
     [
-        ("for i in range(400_000): emit('hot', f'{i:0100}')", "", {"hot": 3_200_000}, 0),
+        ("for i in range(420_000): emit('hot', f'{i:0100}')", "", {"hot": 3_360_000}, 0),
         ("for i in range(150_000): emit('hot', f'{-i:0100}')", "sort_values=True", {"hot": 1_200_000}, 0),
         ("for i in range(400_000): emit(f'{n} {i}', i)", "", {}, 0),
         ("for i in range(50_008): emit('hot', i if i < 50_000 else bytes(5_000_000))", "", {"hot": 400_064}, 5),
