@@ -39,7 +39,8 @@ def strike(rng, blows):
     workers = []
     for child in psutil.Process().children():
         with contextlib.suppress(psutil.Error):
-            workers += [child] * ("_backends.worker" in " ".join(child.cmdline()))
+            if any(word.startswith("mapreduce-worker") for word in child.cmdline()):
+                workers.append(child)
     if workers:
         blow = signal.SIGSTOP if rng.random() < 0.15 else signal.SIGKILL
         with contextlib.suppress(psutil.Error):
@@ -57,6 +58,10 @@ def trial(seed):
     with tempfile.TemporaryDirectory() as root, contextlib.redirect_stdout(io.StringIO()) as printed:
         path, out = Path(root, "input"), Path(root, "out") if rng.random() < 0.5 else None
         path.write_text("".join(f"{number} {' '.join(words)}\n" for number, words in enumerate(lines)))
+        pool = mapreduce.Pool(rng.randint(1, 3)) if rng.random() < 0.5 else None
+        if pool and rng.random() < 0.5:  # between jobs
+            mapreduce.run(lambda line: None, inputs=path, backend=pool, tmp_dir=root).close()
+            strike(rng, blows)
         job = mapreduce.submit(
             mapper,
             reducer,
@@ -69,11 +74,12 @@ def trial(seed):
             backup_after=rng.choice([None, None, 0.3]),
             tmp_dir=root,
             max_attempts=50,
+            backend=pool or "processes",
         )
         for _ in range(rng.randint(1, 5)):
             time.sleep(rng.uniform(0.02, 0.5))
             strike(rng, blows)
-        with job.result(timeout=300) as result:
+        with pool or contextlib.nullcontext(), job.result(timeout=300) as result:
             rows = [row for part in result.paths for row in Path(part).read_text().splitlines()]
             found = sorted(rows) if out else [f"{word}\t{numbers}" for word, numbers in result]
         checks = {
@@ -90,11 +96,13 @@ def trial(seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=0, help="of the first job; the others count up from it")
     parser.add_argument("--at-once", type=int, default=8, help="a frozen worker means ten seconds of waiting")
     args = parser.parse_args()
     totals, wrong = Counter(), 0
     with ProcessPoolExecutor(args.at_once, get_context("spawn")) as callers:
-        for seed, (blows, faults) in enumerate(callers.map(trial, range(args.jobs))):
+        seeds = range(args.seed, args.seed + args.jobs)
+        for seed, (blows, faults) in zip(seeds, callers.map(trial, seeds), strict=True):
             totals += blows
             if faults:
                 wrong += 1

@@ -4,6 +4,7 @@ text.txt      lines of twelve words that follow Zipf's law, from a vocabulary of
 clicks.tsv    user, time, URL and size; about ten rows for each user, in no order
 records.txt   lines of 100 bytes: a random key of ten characters, and a payload
 clicks.csv, clicks.jsonl   the clicks again, with named fields
+links.tsv     200,000 links among 20,000 pages, whatever the size
 small/        text.txt's lines in 10,000 files
 """
 
@@ -64,7 +65,12 @@ def _three_lines(rng: random.Random, size: int) -> Iterator[str]:
     yield "to be\nor not\nto be\n"
 
 
+def _links(rng: random.Random, size: int) -> Iterator[str]:
+    yield "".join(f"{n % 20_000}\t{rng.randrange(20_000)}\n" for n in range(200_000))
+
+
 _MAKERS = {
+    "links.tsv": _links,
     "text.txt": _text,
     "clicks.tsv": _tsv,
     "clicks.csv": _csv,

@@ -69,7 +69,7 @@ def fuzz(seconds, directory):
     from mapreduce._shuffle import _compiled, merging
     from mapreduce._shuffle.classes import ClassTable
     from mapreduce._shuffle.runfile import RunWriter
-    from mapreduce._storage.files import NewFile
+    from mapreduce._store.files import NewFile
 
     assert b"__asan_report" in Path(_compiled.__file__).read_bytes()
     rng, table, outcomes = random.Random(1), ClassTable([Point, Box]), Counter()

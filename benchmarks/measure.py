@@ -103,4 +103,4 @@ def show(title: str, figures: dict[str, Figures], *baselines: str) -> None:
     print(f"\n{title:<34}{'seconds':>9}{'vs ' + base:>{max(12, len(base) + 5)}}{'peak MB':>9}")
     for name, found in figures.items():
         ratio = f"{figures[base].seconds / found.seconds:.2f}x"
-        print(f"  {name:<32}{found.seconds:>9.2f}{ratio:>{max(12, len(base) + 5)}}{found.peak_mb:>9.0f}", flush=True)
+        print(f"  {name:<32}{found.seconds:>9.3f}{ratio:>{max(12, len(base) + 5)}}{found.peak_mb:>9.0f}", flush=True)

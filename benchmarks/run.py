@@ -47,6 +47,29 @@ def startup(args):
     show("three lines", compare(tools, args.make("three.txt"), 5 * args.repeats), "spawn_pool")
 
 
+def pool(args):
+    for library in filter(args.wants, ("plain", "pandas")):
+        command = [sys.executable, str(HERE / "reuse.py")]
+        tools = [Tool(how, [*command, how, library, "INPUT"], writes=False, own_clock=True) for how in ("cold", "warm")]
+        show(f"one tiny job, {library}", compare(tools, args.make("three.txt"), args.repeats), "cold")
+    if args.wants("rounds"):
+        command = [sys.executable, str(HERE / "rounds.py")]
+        tools = [Tool(how, [*command, how, "INPUT", "OUTPUT"]) for how in ("loop", "pool", "cold")]
+        show("rounds", compare(tools, args.make("links.tsv"), args.repeats), "loop")
+
+
+def release(args):
+    """This checkout against the mapreduce that another Python has installed."""
+    if args.other is None:
+        sys.exit("this suite needs --other PYTHON")
+    for workload, filename in (FILES | {"three-lines": "three.txt"}).items():
+        if args.wants(workload):
+            this = ours(workload)
+            tools = [Tool("other", [args.other, *this.command[1:]]), this]
+            repeats = args.repeats * (5 if workload == "three-lines" else 1)
+            show(workload, compare(tools, args.make(filename), repeats, workload == "sort"), "other")
+
+
 def reading(args):
     for kind in filter(args.wants, ("csv", "jsonl")):
         show(
@@ -93,7 +116,7 @@ def kill(args):
     def killer(share):
         def meddle(caller):
             time.sleep(2 * half * share)
-            next(child for child in caller.children() if "worker" in child.cmdline()[-1]).kill()
+            next(child for child in caller.children() if "worker" in child.cmdline()[-2]).kill()
 
         return healthy._replace(name=f"a worker killed at {share:.0%}", meddle=meddle)
 
@@ -124,7 +147,10 @@ def cluster(args):
             show(f"{workload}, run() alone", compare(tools, args.make(FILES[workload]), args.repeats), "processes")
 
 
-SUITES = {suite.__name__: suite for suite in (headline, startup, reading, cliffs, scale, kill, backups, cluster)}
+SUITES = {
+    suite.__name__: suite
+    for suite in (headline, startup, pool, release, reading, cliffs, scale, kill, backups, cluster)
+}
 
 
 def main():
@@ -135,6 +161,7 @@ def main():
     parser.add_argument("--only", help="workloads, with commas between")
     parser.add_argument("--quick", action="store_true", help="leave out Spark and dask.bag")
     parser.add_argument("--data", type=Path, default=HERE / "data", help="where inputs are kept")
+    parser.add_argument("--other", metavar="PYTHON", help="for the suite `release`")
     parser.add_argument("--chart", type=Path, help="draw the headline figures into this SVG file")
     args = parser.parse_args()
     if unknown := set(args.suites) - set(SUITES):

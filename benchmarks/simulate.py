@@ -6,14 +6,15 @@ import resource
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 
 from mapreduce._coordinator.loop import Coordinator
-from mapreduce._job import Policy
-from mapreduce._messages import Capacity, Finished, Lost, Outcome, Piece, Progress, Run, Started
+from mapreduce._plan.job import Policy
+from mapreduce._plan.messages import Capacity, Finished, Lost, Outcome, Progress, Started
+from mapreduce._plan.stages import Stage
 from mapreduce._report.progress import Monitor
 from mapreduce._report.status import Tracker
-from mapreduce._shuffle import manifest
+from mapreduce._shuffle.runfile import Run
+from mapreduce.read._source import Piece
 
 WORKERS, SHARD = 256, 64 << 20
 
@@ -24,7 +25,7 @@ class SimulatedWorkers:
     def __init__(self, partitions):
         self._partitions, self._rng = partitions, random.Random(1)
         self._now, self._ends = 0.0, []
-        self._news = [Capacity(WORKERS, WORKERS)]
+        self._news = [Capacity(WORKERS)]
 
     def start(self, assignment):
         heapq.heappush(self._ends, (self._now + self._rng.uniform(1, 2), assignment.attempt))
@@ -38,7 +39,7 @@ class SimulatedWorkers:
         if self._ends:
             self._now, attempt = heapq.heappop(self._ends)
             run = Run(
-                f"/scratch/{attempt.phase}-{attempt.task:05}-0-0123456789abcdef.run", SHARD, SHARD, self._partitions, 9
+                f"/scratch/{attempt.stage}-{attempt.task:05}-0-0123456789abcdef.run", SHARD, SHARD, self._partitions, 9
             )
             lost = self._rng.random() < 0.001
             news.append(Lost(attempt, "simulated") if lost else Finished(attempt, Outcome(runs=(run,), size=SHARD)))
@@ -50,10 +51,10 @@ def simulate(maps, partitions):
     began, monitor = time.process_time(), Monitor(progress=False)
     monitor.begin(Tracker(maps, maps * SHARD, partitions, {}))
     with tempfile.TemporaryDirectory() as directory:
-        write = partial(manifest.write, directory, partitions=partitions)
-        coordinator = Coordinator(shards, partitions, Policy(), {}, write, [monitor.observe])
+        stages = Stage("map", maps, shards=shards), Stage("reduce", partitions)
+        coordinator = Coordinator(stages, Policy(), {}, directory, [monitor.observe])
         coordinator.run(SimulatedWorkers(partitions), cancelled=lambda: False)
-    assert coordinator.scheduler.phase == "done" and len(coordinator.accepted) == maps + partitions
+    assert coordinator.scheduler.stage == "done" and len(coordinator.accepted) == maps + partitions
     return time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 

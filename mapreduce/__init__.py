@@ -3,23 +3,25 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ._version import VERSION as __version__
 from .errors import InputError, MapReduceError, StorageError, TaskError, WorkerLostError
 
 if TYPE_CHECKING:
     from . import read, write
-    from ._api import run, submit
-    from ._handle import JobHandle
-    from ._partition import hash_partition
+    from ._api.entry import run, submit
+    from ._api.handle import JobHandle
+    from ._api.partition import hash_partition
+    from ._api.pool import Pool
+    from ._api.result import Result
     from ._report.status import Status
-    from ._result import Result
     from ._shuffle.loops import emit, emit_keys
     from ._tasks.context import context, count
 
+__version__ = "0.2.0.dev0"
 __all__ = [
     "InputError",
     "JobHandle",
     "MapReduceError",
+    "Pool",
     "Result",
     "Status",
     "StorageError",
@@ -39,16 +41,17 @@ __all__ = [
 
 # Loaded on first use, since every worker imports this package and needs little of it.
 _HOMES = {
-    "JobHandle": "._handle",
-    "Result": "._result",
+    "JobHandle": "._api.handle",
+    "Pool": "._api.pool",
+    "Result": "._api.result",
     "Status": "._report.status",
     "context": "._tasks.context",
     "count": "._tasks.context",
     "emit": "._shuffle.loops",
     "emit_keys": "._shuffle.loops",
-    "hash_partition": "._partition",
-    "run": "._api",
-    "submit": "._api",
+    "hash_partition": "._api.partition",
+    "run": "._api.entry",
+    "submit": "._api.entry",
 }
 
 if not TYPE_CHECKING:

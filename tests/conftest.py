@@ -30,7 +30,7 @@ def scratch(tmp_path_factory, monkeypatch):
         gc.collect()
     assert not list(directory.glob("mapreduce-*"))
     commands = [" ".join(child.cmdline()) for child in psutil.Process().children() if child.status() != "zombie"]
-    assert not [command for command in commands if "mapreduce._backends" in command]
+    assert not [command for command in commands if "mapreduce._os" in command]
 
 
 @pytest.fixture(scope="session")
@@ -80,6 +80,12 @@ def run(request):
 def backend(request):
     """The backends whose workers can die."""
     return _backend(request)
+
+
+@pytest.fixture
+def pool():
+    with mapreduce.Pool(2) as workers:
+        yield workers
 
 
 @pytest.fixture

@@ -51,7 +51,7 @@ def test_csv_and_parquet_in_a_bucket(inline, s3, bucket):
 
 
 def test_a_listing_of_several_pages(s3, bucket):
-    from mapreduce._storage import listing
+    from mapreduce._store import listing
 
     s3.pipe({f"{bucket}/in/{n}": b"" for n in range(1005)})
     assert len(listing.find(f"{bucket}/in")) == 1005
@@ -193,7 +193,7 @@ def test_workers_that_cannot_take_part_are_named_before_any_work(cluster, file, 
         mapreduce.run(lambda line: note(trace), inputs=path, tmp_dir=unshared, backend=client)
     with pytest.raises(InputError, match="cannot see the input"):
         mapreduce.run(lambda line: note(trace), inputs=unshared / "input.txt", backend=client)
-    client.run(lambda: setattr(__import__("mapreduce._version")._version, "VERSION", "0.0.0"))
+    client.run(lambda: setattr(__import__("mapreduce"), "__version__", "0.0.0"))
     with pytest.raises(MapReduceError, match=r"has mapreduce 0\.0\.0"):
         mapreduce.run(lambda line: note(trace), inputs=path, backend=client)
     assert notes(trace) == []

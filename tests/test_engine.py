@@ -364,13 +364,11 @@ def test_range_partitions_are_ordered_and_even(inline, tmp_path, order):
     assert all(0.85 < os.path.getsize(path) / (8000 * 21) < 1.15 for path in result.paths)
 
 
-def test_setup_runs_once_in_a_worker_that_uses_it(run, trace):
+def test_setup_runs_once_in_each_worker(run, trace):
     def setup():
         note(trace, os.getpid())
         return {"offset": 10}
 
-    assert len(list(run(keep, inputs=read.items(range(9)), setup=setup))) == 9
-    assert notes(trace) == []
     result = run(lambda n: emit(n + context().state["offset"], 1), sum, 2, inputs=read.items(range(9)), setup=setup)
     assert [key for key, _ in result] == list(range(10, 19))
     assert len(notes(trace)) == len(set(notes(trace))) < result.stats.shards

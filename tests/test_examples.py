@@ -64,7 +64,7 @@ def test_example(name, file, tmp_path):
 
 
 def test_docstring_examples():
-    for module in (sys.modules[mapreduce.run.__module__], sys.modules[mapreduce.hash_partition.__module__]):
+    for module in (sys.modules[it.__module__] for it in (mapreduce.run, mapreduce.Pool, mapreduce.hash_partition)):
         failed, attempted = doctest.testmod(module)
         assert (failed, attempted > 0) == (0, True)
 

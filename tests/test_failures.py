@@ -33,7 +33,7 @@ def test_a_lost_worker_changes_nothing(backend, tmp_path, capsys, end, moment):
     flag = tmp_path / "flag"
 
     def cut_the_next_reply():
-        from mapreduce._backends import channel
+        from mapreduce._workers import channel
 
         def half(descriptor, data):
             os.write(descriptor, data[: len(data) // 2])

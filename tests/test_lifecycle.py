@@ -11,7 +11,7 @@ import pytest
 from support import is_alive, notes, wait_until, words
 
 import mapreduce
-from mapreduce._storage import scratch as scratch_space
+from mapreduce._os.cleanup import scratch as scratch_space
 
 BUSY = """
     import ctypes, os, sys, time

@@ -16,7 +16,7 @@ import mapreduce
 from mapreduce._shuffle import _compiled, merging, ranges, tags, twin
 from mapreduce._shuffle.classes import ClassTable
 from mapreduce._shuffle.runfile import RunWriter
-from mapreduce._storage.files import NewFile
+from mapreduce._store.files import NewFile
 from mapreduce.errors import DamagedRunError
 
 BOTH = [_compiled, twin]

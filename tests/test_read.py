@@ -20,8 +20,8 @@ from support import keep, note, notes, words
 
 import mapreduce
 from mapreduce import InputError, MapReduceError, TaskError, context, emit, read
+from mapreduce._plan.shards import plan_shards
 from mapreduce.read import _csv_cuts, _lines, _text
-from mapreduce.read._plan import plan_shards
 from mapreduce.read._source import Planning
 
 
@@ -35,7 +35,7 @@ def _refuse(place, reason):
 
 def sweep(source):
     """The records at every shard size, which must agree. It reads without running a job, to be quick."""
-    wholes = source._survey(0, Planning("", None, False))
+    wholes = source._survey(0, Planning(None, False))
     found = []
     for size in range(1, sum(whole.weight for whole in wholes) + 2):
         pieces = [piece for shard in plan_shards([source], wholes, 2, size) for piece in shard]
@@ -202,7 +202,7 @@ def test_shard_sizes(tmp_path):
         with open(tmp_path / "sparse", "wb") as sparse:
             sparse.truncate(megabytes << 20)
         source = read.lines(tmp_path / "sparse")
-        shards = plan_shards([source], source._survey(0, Planning("", None, False)), mappers, None)
+        shards = plan_shards([source], source._survey(0, Planning(None, False)), mappers, None)
         return [sum(piece.weight for piece in shard) / 2**20 for shard in shards]
 
     assert sizes(200, 2) == [50] * 4

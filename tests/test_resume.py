@@ -123,7 +123,7 @@ def test_default_sizes_are_those_of_the_first_try(inline, file, tmp_path, monkey
     with pytest.raises(TaskError):
         inline(keep, reducer, **job)
     (tmp_path / "mended").touch()
-    monkeypatch.setattr("mapreduce._machine.usable_cores", lambda: 77)
+    monkeypatch.setattr("mapreduce._os.machine.usable_cores", lambda: 77)
     stats = inline(keep, reducer, **job).stats
     assert stats.resumed_tasks >= stats.shards
 
@@ -146,7 +146,7 @@ def test_inputs_that_cannot_be_recognised_again(inline, tmp_path):
 
 
 def test_state_in_a_later_format_is_left_alone(inline, file, tmp_path):
-    header = b'{"format": 2}'
+    header = b'{"format": 3}'
     journal = file(b"%08x %s\n" % (zlib.crc32(header), header), "state/mapreduce-resume/journal")
     with pytest.raises(StorageError, match="newer mapreduce"):
         inline(keep, inputs=file("a"), resume=tmp_path / "state")

@@ -1,12 +1,14 @@
 """The scheduler alone: no process, file or clock."""
 
+from itertools import takewhile
+
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mapreduce import StorageError, TaskError, WorkerLostError
 from mapreduce._coordinator.scheduler import Scheduler
-from mapreduce._job import Policy
-from mapreduce._messages import (
+from mapreduce._plan.job import Policy
+from mapreduce._plan.messages import (
     Accept,
     Attempt,
     Capacity,
@@ -21,20 +23,26 @@ from mapreduce._messages import (
     Stop,
     Tick,
 )
+from mapreduce._plan.stages import Stage
 
 
 class World:
     """Carries out commands, and checks what must always hold."""
 
-    def __init__(self, maps, reduces, slots=2, **policy):
-        self.scheduler = Scheduler(maps, reduces, Policy(**policy))
-        self.maps, self.reduces, self.slots = maps, reduces, slots
+    def __init__(self, *sizes, slots=2, **policy):
+        """The stages are a map, a reduce and a third, of so many tasks each."""
+        self.stages = [Stage(name, size) for name, size in zip(("map", "reduce", "third"), sizes, strict=False) if size]
+        self.scheduler = Scheduler(self.stages, Policy(**policy), {})
+        self.slots = slots
         self.running, self.ended, self.accepted = {}, [], {}
         self.now = 0.0
-        self.send(Capacity(slots, slots))
+        self.send(Capacity(slots))
 
-    def accepted_maps(self):
-        return [self.accepted.get(("map", n)) for n in range(self.maps)]
+    def before(self, name):
+        return list(takewhile(lambda stage: stage.name != name, self.stages))
+
+    def accepted_before(self, name):
+        return [self.accepted.get((stage.name, n)) for stage in self.before(name) for n in range(stage.tasks)]
 
     def send(self, event):
         if isinstance(event, Finished | Failed | Lost) and event.attempt in self.running:
@@ -45,20 +53,20 @@ class World:
             match command:
                 case Start(attempt):
                     assert attempt not in self.running and attempt not in self.ended
-                    assert attempt[:2] not in self.accepted
+                    assert attempt.key not in self.accepted
                     assert len(self.running) < self.slots
-                    assert sum(other[:2] == attempt[:2] for other in self.running) < 2
-                    assert attempt.phase == "map" or all(self.accepted_maps())
-                    self.running[attempt] = self.accepted_maps()
+                    assert sum(other.key == attempt.key for other in self.running) < 2
+                    assert all(self.accepted_before(attempt.stage))
+                    self.running[attempt] = self.accepted_before(attempt.stage)
                 case Stop(attempt):
                     del self.running[attempt]
                     self.ended.append(attempt)
                 case Accept(attempt):
-                    assert attempt == event.attempt and attempt[:2] not in self.accepted
-                    self.accepted[attempt[:2]] = attempt, read if attempt.phase == "reduce" else None
-                case Revoke(phase, task):
-                    del self.accepted[phase, task]
-        assert self.running or self.scheduler.phase in ("done", "failed"), "it would wait for ever"
+                    assert attempt == event.attempt and attempt.key not in self.accepted
+                    self.accepted[attempt.key] = attempt, read
+                case Revoke(stage, task):
+                    del self.accepted[stage, task]
+        assert self.running or self.scheduler.stage in ("done", "failed"), "it would wait for ever"
         return commands
 
     def wait(self, seconds):
@@ -78,14 +86,14 @@ def test_any_order_of_events_ends_with_one_attempt_of_each_task(data):
 
     allowed = draw(0, 2)
     policy = {"max_attempts": draw(1, 3, 99), "task_timeout": draw(None, 5), "backup_after": draw(None, 2)}
-    world = World(draw(1, 2, 5), draw(0, 1, 3), draw(1, 2, 4), skip_bad_records=allowed, **policy)
+    world = World(draw(1, 2, 5), draw(0, 1, 3), draw(0, 2), slots=draw(1, 2, 4), skip_bad_records=allowed, **policy)
     for _ in range(draw(5, 60)):
         if not world.running:
             break
         attempt = draw(*world.running, *world.ended[-2:])
-        is_map = attempt.phase == "map"
+        is_map = attempt.stage == "map"
         skipped = (Skipped(None, None, "", ""),) * draw(0, 0, bool(allowed and is_map))
-        damaged = () if is_map else (draw(*range(world.maps)),)
+        damaged = () if is_map else (draw(*range(world.before(attempt.stage)[-1].tasks)),)
         match draw("start", "finish", "finish", "retry", "damage", "lose", "wait", "resize"):
             case "start":
                 world.send(Started(attempt, "worker"))
@@ -101,20 +109,20 @@ def test_any_order_of_events_ends_with_one_attempt_of_each_task(data):
                 world.wait(draw(1, 3, 6))
             case "resize":
                 world.slots = draw(1, 2, 4)
-                world.send(Capacity(world.slots, world.slots))
+                world.send(Capacity(world.slots))
     world.finish_all()
-    if world.scheduler.phase == "failed":
+    if world.scheduler.stage == "failed":
         assert policy["max_attempts"] < 99
     else:
-        assert world.scheduler.phase == "done"
-        assert len(world.accepted) == world.maps + world.reduces
-        assert all(world.accepted["reduce", n][1] == world.accepted_maps() for n in range(world.reduces))
+        assert world.scheduler.stage == "done"
+        assert len(world.accepted) == sum(stage.tasks for stage in world.stages)
+        assert all(read == world.accepted_before(attempt.stage) for attempt, read in world.accepted.values())
 
 
 def test_a_task_is_given_up_after_max_attempts():
     world = World(1, 1, max_attempts=3)
     for number in range(3):
-        assert world.scheduler.phase == "map"
+        assert world.scheduler.stage == "map"
         world.send(Lost(Attempt("map", 0, number), "killed"))
     assert isinstance(world.scheduler.error, WorkerLostError)
 

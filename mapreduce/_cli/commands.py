@@ -13,7 +13,6 @@ import click
 
 from mapreduce import TaskError, read, write
 
-from .._job import JOB_FILE_MODULE
 from . import jobs
 from .shared import Invocation, job_options, print_counters
 
@@ -95,7 +94,7 @@ def _load_job(path: str) -> dict[str, Any]:
     sys.path.insert(0, os.path.dirname(os.path.abspath(path)))
     sys.argv = [path]  # the command's arguments are not the file's
     try:
-        defined = runpy.run_path(path, run_name=JOB_FILE_MODULE)
+        defined = runpy.run_path(path, run_name="__mapreduce_job__")
     except Exception as error:
         if str(error).startswith("no inputs"):
             raise click.UsageError(f"{path} calls run() itself; start it with python") from None

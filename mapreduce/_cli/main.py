@@ -8,14 +8,21 @@ from typing import NoReturn
 
 import click
 
-from .._shuffle import loops
-from .._version import VERSION
-from ..errors import MapReduceError
+import mapreduce
+
 from . import commands
 from .shared import with_flags
 
 _TROUBLE = 2  # as for grep, whose 1 means that nothing matched
-_SHUFFLE = "compiled shuffle" if loops.COMPILED else f"plain Python shuffle, slower: {loops.WHY_NOT_COMPILED}"
+
+
+def _show_version(context: click.Context, option: click.Parameter, wanted: bool) -> None:
+    if wanted:
+        with warnings.catch_warnings(record=True, action="always", category=RuntimeWarning) as said:
+            empty = mapreduce.run(print, inputs=mapreduce.read.items([]), backend="inline")
+        shuffle = "compiled shuffle" if empty.stats.compiled else "plain Python shuffle"
+        click.echo("\n".join([f"mapreduce {mapreduce.__version__} ({shuffle})", *(str(it.message) for it in said)]))
+        context.exit()
 
 
 class _Commands(click.Group):
@@ -32,7 +39,9 @@ class _Commands(click.Group):
     commands=[commands.wordcount, commands.grep, commands.sort, commands.run, commands.stream],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-@click.version_option(VERSION, message=f"mapreduce %(version)s ({_SHUFFLE.replace('%', '%%')})")
+@click.option(
+    "--version", is_flag=True, is_eager=True, expose_value=False, callback=_show_version, help="Show the version."
+)
 def cli() -> None:
     """Run map and reduce over files, on every core.
 
@@ -57,5 +66,5 @@ def main() -> NoReturn:
         _fail(f"{error.format_message().rstrip('.')} (see --help)")
     except click.Abort:
         sys.exit(128 + signal.SIGINT)
-    except (MapReduceError, TypeError, ValueError, ImportError, OSError) as error:
+    except (mapreduce.MapReduceError, TypeError, ValueError, ImportError, OSError) as error:
         _fail(with_flags(str(error)))

@@ -2,16 +2,14 @@
 
 import re
 import sys
+from collections import deque
 from collections.abc import Callable
+from itertools import starmap
 from typing import Any
 
 import click
 
 import mapreduce
-
-from .._shuffle import loops
-from .._shuffle.classes import ClassTable
-from .._storage.streams import EXTENSIONS
 
 _SKIPS_SHOWN = 10
 _ARGUMENT = re.compile(r"`(\w+)(=False|=1)?`|\b(n_mappers|n_reducers|shard_size|skip_bad_records|task_timeout)\b")
@@ -23,7 +21,7 @@ _OPTIONS = [
     click.argument("files", nargs=-1, metavar="FILE..."),
     click.option("-o", "--output", metavar="DIR", help="Write part files to this directory or URL, not to stdout."),
     click.option("--overwrite", is_flag=True, help="Replace an earlier job's output, once this job has succeeded."),
-    click.option("--compression", metavar="KIND", help=f"Compress the part files: {', '.join(EXTENSIONS)}."),
+    click.option("--compression", metavar="KIND", help="Compress the part files: gzip, bz2, xz or zstd."),
     click.option("--encoding", default="utf-8", show_default=True, metavar="NAME", help="Of the input."),
     click.option(
         "--errors",
@@ -93,14 +91,10 @@ class Invocation:
 
 
 def _print_pairs(result: mapreduce.Result, sink: mapreduce.write.Sink) -> None:
-    target, flush = sink._start_part(loops.Codec(ClassTable()), sys.stdout.buffer)
-    loops.set_target(target)
-    try:
-        loops.emit_pairs(result)
-    finally:
-        loops.set_target(None)
-    target.finish()
-    flush()
+    writer = sink.open(sys.stdout.buffer)
+    deque(starmap(writer.write, result), maxlen=0)
+    writer.close()
+    sys.stdout.buffer.flush()
 
 
 def print_counters(result: mapreduce.Result) -> None:

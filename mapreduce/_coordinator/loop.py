@@ -1,11 +1,12 @@
 """Drive the scheduler: bring it the backend's events, and carry out its commands."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Protocol
 
-from .._clock import AwakeClock
-from .._job import Policy
-from .._messages import (
+from .._os.clock import AwakeClock
+from .._plan.job import Policy
+from .._plan.messages import (
     Accept,
     Accepted,
     Assignment,
@@ -16,11 +17,12 @@ from .._messages import (
     Outcome,
     Progress,
     Revoke,
-    Shard,
     Start,
     Stop,
     Tick,
 )
+from .._plan.stages import Stage
+from .._shuffle import manifest
 from .scheduler import Scheduler
 
 _POLL_SECONDS = 0.1
@@ -34,36 +36,36 @@ class Workers(Protocol):
     def stop(self, attempt: Attempt) -> None: ...
 
     def poll(self, timeout: float) -> list[Event]:
-        """The first call gives a Capacity."""
+        """Nothing is started until this has given a Capacity."""
 
 
 class Coordinator:
     """`accepted` holds any resumed outcomes at the start, and all that count at the end."""
 
     def __init__(
-        self,
-        shards: Sequence[Shard],
-        reduces: int,
-        policy: Policy,
-        accepted: Accepted,
-        write_manifest: Callable[[list[Outcome]], str],
-        observers: Sequence[Observer],
+        self, stages: Sequence[Stage], policy: Policy, accepted: Accepted, runs_dir: str, observers: Sequence[Observer]
     ) -> None:
-        self._shards, self._write_manifest, self._observers = shards, write_manifest, observers
+        self._stages = {stage.name: stage for stage in stages}
+        self._stage_before = {later.name: earlier for earlier, later in pairwise(stages)}
+        self._runs_dir, self._observers = runs_dir, observers
         self.accepted = accepted
-        resumed = {task: len(outcome.skipped) for task, outcome in accepted.items()}
-        self.scheduler = Scheduler(len(shards), reduces, policy, resumed)
-        self._manifest: str | None = None
+        self.scheduler = Scheduler(stages, policy, {task: len(outcome.skipped) for task, outcome in accepted.items()})
+        self._manifests: dict[str, str] = {}  # by the stage that reads it
         self.fatal: Failed | None = None  # the attempt whose error is the job's
 
     def run(self, workers: Workers, cancelled: Callable[[], bool]) -> None:
-        """Returns when the scheduler's phase is done or failed, or the job is cancelled."""
+        """Returns when the job is done, failed or cancelled."""
         clock = AwakeClock()
-        while self.scheduler.phase in ("map", "reduce") and not cancelled():
+        while self.scheduler.stage in self._stages and not cancelled():
             events = workers.poll(_POLL_SECONDS)
             for event in (*events, Tick(clock.now())):
                 if not cancelled():
                     self._handle(event, workers)
+
+    def outcomes(self, stage: Stage) -> list[Outcome]:
+        """Those that count, in the order of their tasks."""
+        keys = ((stage.name, task) for task in range(stage.tasks))
+        return [self.accepted[key] for key in keys if key in self.accepted]
 
     def _handle(self, event: Event, workers: Workers) -> None:
         self._announce(event)
@@ -78,23 +80,26 @@ class Coordinator:
                 case Stop():
                     workers.stop(command.attempt)
                 case Accept(attempt, outcome):
-                    self.accepted[attempt.phase, attempt.task] = outcome._replace(modules=())
-                case Revoke(phase, task):
-                    del self.accepted[phase, task]
+                    self.accepted[attempt.key] = outcome._replace(modules=())
+                case Revoke(stage, task):
+                    del self.accepted[stage, task]
         if isinstance(event, Failed) and self.scheduler.error is event.error:
             self.fatal = event
 
     def _announce(self, news: Event | Command) -> None:
         if isinstance(news, Failed | Revoke):  # the manifest is out of date, or may be what was damaged
-            self._manifest = None
+            self._manifests.clear()
         for observer in self._observers:
             observer(news)
 
     def _assignment(self, start: Start) -> Assignment:
-        attempt = start.attempt
-        if attempt.phase == "map":
-            shard = self._shards[attempt.task]
+        attempt, stage = start.attempt, self._stages[start.attempt.stage]
+        if stage.shards is not None:
+            shard = stage.shards[attempt.task]
             return Assignment(attempt, shard, "", start.fatal_records, start.skips_left, start.last_chance)
-        if self._manifest is None:
-            self._manifest = self._write_manifest([self.accepted["map", n] for n in range(len(self._shards))])
-        return Assignment(attempt, manifest=self._manifest)
+        if stage.name not in self._manifests:
+            earlier = self.outcomes(self._stage_before[stage.name])
+            runs = [run for outcome in earlier for run in outcome.runs]
+            samples = (sample for outcome in earlier for sample in outcome.samples)
+            self._manifests[stage.name] = manifest.write(self._runs_dir, runs, samples, stage.tasks)
+        return Assignment(attempt, manifest=self._manifests[stage.name])

@@ -1,8 +1,8 @@
 """The job as a state machine: events in, commands out, and no I/O or clock of its own.
 
-A task is idle, running (as one attempt, or two with a backup) or done. Reduces run only while
-every map is done. When a reducer finds a run damaged, its map goes back to idle, and so does every
-reduce: a second attempt of that map might not emit quite what the first did.
+A task is idle, running (as one attempt, or two with a backup) or done. A stage's tasks run only while
+every task of the stages before it is done. When one finds a run damaged, the task that wrote it goes
+back to idle, and so does all that came after: a second attempt might not emit quite what the first did.
 
 An event about an attempt that is not running is late news of one that was stopped, and is ignored.
 Apart from a tick, which looks at the running attempts, and the loss of a run, an event takes
@@ -10,11 +10,10 @@ constant time.
 """
 
 from collections import deque
-from collections.abc import Mapping
-from typing import Literal
+from collections.abc import Mapping, Sequence
 
-from .._job import Policy
-from .._messages import (
+from .._plan.job import Policy
+from .._plan.messages import (
     Accept,
     Attempt,
     Capacity,
@@ -23,14 +22,15 @@ from .._messages import (
     Failed,
     Finished,
     Lost,
-    Phase,
     Progress,
     Revoke,
     Start,
     Started,
     Stop,
+    TaskKey,
     Tick,
 )
+from .._plan.stages import Stage
 from ..errors import MapReduceError, StorageError, TaskError, WorkerLostError
 
 
@@ -52,39 +52,45 @@ class _Running:
         self.place = ""
 
 
+class _Stage:
+    def __init__(self, stage: Stage, resumed: Mapping[TaskKey, int]) -> None:
+        self.name, self.at_once = stage.name, stage.at_once
+        self.tasks = [_Task() for _ in range(stage.tasks)]
+        for index, task in enumerate(self.tasks):
+            if (stage.name, index) in resumed:
+                task.done, task.skips = True, resumed[stage.name, index]
+        self.recount()
+
+    def recount(self) -> None:
+        """For when none of its tasks is running."""
+        self.idle = deque(index for index, task in enumerate(self.tasks) if not task.done)
+        self.left = len(self.idle)
+
+
 class Scheduler:
     """`resumed` maps the tasks that are done already to the number of records that each skipped."""
 
-    def __init__(
-        self, maps: int, reduces: int, policy: Policy, resumed: Mapping[tuple[Phase, int], int] | None = None
-    ) -> None:
+    def __init__(self, stages: Sequence[Stage], policy: Policy, resumed: Mapping[TaskKey, int]) -> None:
         self._policy = policy
-        self._tasks: dict[Phase, list[_Task]] = {
-            "map": [_Task() for _ in range(maps)],
-            "reduce": [_Task() for _ in range(reduces)],
-        }
-        for (phase, index), skips in (resumed or {}).items():
-            task = self._tasks[phase][index]
-            task.done, task.skips = True, skips
-        self._idle = {p: deque(i for i, t in enumerate(tasks) if not t.done) for p, tasks in self._tasks.items()}
-        self._left = {phase: len(idle) for phase, idle in self._idle.items()}
-        self._skips = sum(task.skips for task in self._tasks["map"])
+        self._stages = {stage.name: _Stage(stage, resumed) for stage in stages}
+        self._skips = sum(resumed.values())
         self._running: dict[Attempt, _Running] = {}
-        self._attempts_of: dict[int, list[Attempt]] = {}  # by task, of the current phase
-        self._capacity = Capacity(0, 0)
+        self._attempts_of: dict[int, list[Attempt]] = {}  # by task, of the current stage
+        self._workers = 0
         self._now = 0.0
         self._commands: list[Command] = []
         self.error: MapReduceError | None = None
 
     @property
-    def phase(self) -> Literal["map", "reduce", "done", "failed"]:
+    def stage(self) -> str:
+        """The name of the one that is running, or "done" or "failed"."""
         if self.error is not None:
             return "failed"
-        return "map" if self._left["map"] else "reduce" if self._left["reduce"] else "done"
+        return next((stage.name for stage in self._stages.values() if stage.left), "done")
 
     def handle(self, event: Event) -> list[Command]:
         if isinstance(event, Capacity):
-            self._capacity = event
+            self._workers = event.workers
         elif isinstance(event, Tick):
             self._now = event.now
             self._enforce_timeout()
@@ -110,33 +116,31 @@ class Scheduler:
                 self._lost(event)
 
     def _task(self, attempt: Attempt) -> _Task:
-        return self._tasks[attempt.phase][attempt.task]
+        return self._stages[attempt.stage].tasks[attempt.task]
 
     def _has_room(self) -> bool:
-        phase = self.phase
-        limit = self._capacity.map if phase == "map" else self._capacity.reduce if phase == "reduce" else 0
-        return len(self._running) < limit
+        stage = self._stages.get(self.stage)
+        return stage is not None and len(self._running) < min(self._workers, stage.at_once or self._workers)
 
     def _start_idle_tasks(self) -> None:
-        phase: Phase = "map" if self._left["map"] else "reduce"
-        while self._idle[phase] and self._has_room():
-            self._start(phase, self._idle[phase].popleft())
+        while self._has_room() and (stage := self._stages[self.stage]).idle:
+            self._start(stage.name, stage.idle.popleft())
 
     def _start_backups(self) -> None:
-        if self._policy.backup_after is None or not self._has_room():
+        if self._policy.backup_after is None:
             return
         for attempt in self._older_than(self._policy.backup_after):
             alone = len(self._attempts_of[attempt.task]) == 1
             if alone and self._task(attempt).failures < self._policy.max_attempts and self._has_room():
-                self._start(attempt.phase, attempt.task)
+                self._start(attempt.stage, attempt.task)
 
     def _older_than(self, seconds: float) -> list[Attempt]:
         limit = self._now - seconds
         return [a for a, running in self._running.items() if running.since is not None and running.since <= limit]
 
-    def _start(self, phase: Phase, index: int) -> None:
-        task = self._tasks[phase][index]
-        attempt = Attempt(phase, index, task.attempts)
+    def _start(self, stage: str, index: int) -> None:
+        task = self._stages[stage].tasks[index]
+        attempt = Attempt(stage, index, task.attempts)
         task.attempts += 1
         self._running[attempt] = _Running()
         self._attempts_of.setdefault(index, []).append(attempt)
@@ -166,7 +170,7 @@ class Scheduler:
 
     def _requeue(self, attempt: Attempt) -> None:
         if attempt.task not in self._attempts_of:
-            self._idle[attempt.phase].appendleft(attempt.task)
+            self._stages[attempt.stage].idle.appendleft(attempt.task)
 
     def _retry(self, attempt: Attempt, error: MapReduceError, excused: int = 0) -> None:
         task = self._task(attempt)
@@ -186,7 +190,7 @@ class Scheduler:
         task = self._task(attempt)
         task.done, task.skips = True, skips
         self._skips += skips
-        self._left[attempt.phase] -= 1
+        self._stages[attempt.stage].left -= 1
         self._commands.append(Accept(attempt, event.outcome))
         for other in list(self._attempts_of.get(attempt.task, ())):
             self._stop(other, "another attempt finished first")
@@ -194,29 +198,31 @@ class Scheduler:
     def _failed(self, event: Failed) -> None:
         self._end(event.attempt)
         if event.damaged_tasks:
-            self._redo_maps(event.damaged_tasks, event.error)
+            self._redo(event)
         elif event.retry:
             self._retry(event.attempt, event.error)
         else:
             self._fail(event.error)
 
-    def _redo_maps(self, indexes: tuple[int, ...], error: MapReduceError) -> None:
-        self._stop_all("a map must be redone")
-        for index, task in enumerate(self._tasks["reduce"]):
-            if task.done:
-                task.done = False
-                self._commands.append(Revoke("reduce", index))
-        self._idle["reduce"] = deque(range(len(self._tasks["reduce"])))
-        self._left["reduce"] = len(self._idle["reduce"])
-        for index in indexes:
-            task = self._tasks["map"][index]
-            task.done, task.damages = False, task.damages + 1
-            self._skips -= task.skips
-            self._left["map"] += 1
-            self._idle["map"].append(index)
-            self._commands.append(Revoke("map", index))
-            if task.damages >= self._policy.max_attempts:
-                self._fail(StorageError(f"{error}, after {task.damages} tries at writing it; check `tmp_dir`"))
+    def _redo(self, event: Failed) -> None:
+        self._stop_all("an earlier task must be redone")
+        stages = list(self._stages.values())
+        reader = self._stages[event.attempt.stage]
+        writer = stages[stages.index(reader) - 1]
+        for index in [index for index, task in enumerate(reader.tasks) if task.done]:
+            self._revoke(reader, index)
+        for index in event.damaged_tasks:
+            self._revoke(writer, index)
+            tries = writer.tasks[index].damages = writer.tasks[index].damages + 1
+            if tries >= self._policy.max_attempts:
+                self._fail(StorageError(f"{event.error}, after {tries} tries at writing it; check `tmp_dir`"))
+        reader.recount()
+        writer.recount()
+
+    def _revoke(self, stage: _Stage, index: int) -> None:
+        stage.tasks[index].done = False
+        self._skips -= stage.tasks[index].skips
+        self._commands.append(Revoke(stage.name, index))
 
     def _lost(self, event: Lost) -> None:
         attempt, record, task = event.attempt, event.record, self._task(event.attempt)
@@ -229,11 +235,12 @@ class Scheduler:
             self._requeue(attempt)
         else:
             task.suspects += () if record is None else (record,)
+            skipping = (
+                "; if a record crashes map, `skip_bad_records` finds and skips it" if attempt.stage == "map" else ""
+            )
             error = WorkerLostError(
                 f"{attempt} lost its worker ({event.reason}){seen}, and has now failed {task.failures + 1} times. "
-                "If memory ran out, lower `memory` or `n_mappers`"
-                + "; if a record crashes map, `skip_bad_records` finds and skips it"
-                * (attempt.phase == "map")
+                f"If memory ran out, lower `memory` or `n_mappers`{skipping}"
             )
             self._retry(attempt, error, excused=record is not None)
 

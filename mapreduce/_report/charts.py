@@ -41,7 +41,7 @@ def timeline(history: History) -> str:
         x = left + tick * scale
         shapes += [f'<line x1="{x:.1f}" x2="{x:.1f}" y1="0" y2="{bottom + 4}"/>', _label(x, bottom + 18, f"{tick:g} s")]
     for spell in spells:
-        kind = spell.attempt.phase if spell.fate == "accepted" else spell.fate
+        kind = spell.attempt.stage if spell.fate == "accepted" else spell.fate
         title = f"{spell.attempt}, attempt {spell.attempt.number}: {units.duration(spell.seconds)}, {spell.fate}"
         x, y, width = left + spell.start * scale, lanes[spell.worker] * _LANE + 2, max(1.5, spell.seconds * scale - 1)
         shapes.append(_rect(kind, x, y, width, _LANE - 4, f"{title}: {spell.why}" if spell.why else title))

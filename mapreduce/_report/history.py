@@ -4,8 +4,8 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .._job import MAX_BUFFER_BYTES, Job
-from .._messages import (
+from .._plan.job import Job
+from .._plan.messages import (
     Accept,
     Accepted,
     Attempt,
@@ -15,12 +15,14 @@ from .._messages import (
     Finished,
     Lost,
     Outcome,
-    Phase,
     Revoke,
     Shard,
     Started,
     Stop,
+    TaskKey,
 )
+from .._plan.stages import Plan
+from .._shuffle.limits import MAX_BUFFER_BYTES
 
 
 @dataclass(slots=True)
@@ -45,15 +47,15 @@ class History:
         self.spells: dict[Attempt, Spell] = {}
         self.shards: Sequence[Shard] = ()
         self.accepted: Accepted = {}
-        self._winners: dict[tuple[Phase, int], Attempt] = {}
+        self._winners: dict[TaskKey, Attempt] = {}
         self.mappers = self.reducers = self.partitions = self.memory = 0
         self.combines = False
 
-    def begin(self, job: Job, shards: Sequence[Shard], slots: tuple[int, int], memory: int, accepted: Accepted) -> None:
+    def begin(self, job: Job, plan: Plan, accepted: Accepted) -> None:
         """`accepted` is the coordinator's, which keeps it up to date."""
         self._began = time.monotonic()
-        self.shards, self.accepted, self.memory = shards, accepted, min(memory, MAX_BUFFER_BYTES)
-        self.mappers, self.reducers = slots
+        self.shards, self.accepted, self.memory = plan.shards, accepted, min(plan.memory, MAX_BUFFER_BYTES)
+        self.mappers, self.reducers = min(plan.workers, plan.stage("map").at_once or plan.workers), plan.room
         self.partitions = 0 if job.reduce is None else job.n_reducers
         self.combines = job.combine is not None
 
@@ -70,7 +72,7 @@ class History:
             case Stop(attempt, reason):
                 self._close(attempt, "stopped", reason)
             case Accept(attempt) if attempt in self.spells:
-                self._winners[attempt.phase, attempt.task] = attempt
+                self._winners[attempt.key] = attempt
                 self.spells[attempt].fate, self.spells[attempt].why = "accepted", ""
             case Revoke(phase, task) if (phase, task) in self._winners:
                 spell = self.spells[self._winners.pop((phase, task))]
@@ -85,8 +87,8 @@ class History:
         for attempt in self.spells:
             self._close(attempt, "stopped", "the job ended")
 
-    def outcomes(self, phase: Phase) -> dict[int, Outcome]:
+    def outcomes(self, phase: str) -> dict[int, Outcome]:
         return {task: self.accepted[kind, task] for kind, task in sorted(self.accepted) if kind == phase}
 
-    def winners(self, phase: Phase) -> list[Spell]:
-        return [s for s in self.spells.values() if s.fate == "accepted" and s.attempt.phase == phase]
+    def winners(self, phase: str) -> list[Spell]:
+        return [s for s in self.spells.values() if s.fate == "accepted" and s.attempt.stage == phase]

@@ -4,10 +4,9 @@ from collections.abc import Iterator, Sequence
 from html import escape
 from importlib.resources import files
 
-from .._job import REPORT_MARK
-from .._messages import total_counters
+from .._plan.messages import total_counters
 from ..errors import redact
-from . import charts, units
+from . import REPORT_MARK, charts, units
 from .diagnosis import diagnose
 from .history import History
 from .status import Status

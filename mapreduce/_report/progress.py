@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Callable
 
-from .._messages import Command, Event, Tick
+from .._plan.messages import Command, Event, Tick
 from .status import JobPhase, Status, Tracker
 
 _UPDATE_SECONDS = 0.1

@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from .._messages import (
+from .._plan.messages import (
     Accept,
     Attempt,
     Command,
@@ -13,11 +13,11 @@ from .._messages import (
     Finished,
     Lost,
     Outcome,
-    Phase,
     Progress,
     Revoke,
     Start,
     Stop,
+    TaskKey,
 )
 
 JobPhase = Literal["map", "reduce", "done", "failed", "cancelled"]
@@ -54,8 +54,8 @@ class _Tally:
 
 
 class Tracker:
-    def __init__(self, maps: int, size: int, reduces: int, resumed: Mapping[tuple[Phase, int], Outcome]) -> None:
-        self._tallies: dict[Phase, _Tally] = {"map": _Tally(maps, size), "reduce": _Tally(reduces, 0)}
+    def __init__(self, maps: int, size: int, reduces: int, resumed: Mapping[TaskKey, Outcome]) -> None:
+        self._tallies: dict[str, _Tally] = {"map": _Tally(maps, size), "reduce": _Tally(reduces, 0)}
         self._running: dict[Attempt, tuple[Progress, float]] = {}  # the latest news, and when it last moved
         self._began = self._last = time.monotonic()
         self.attempts = 0
@@ -64,7 +64,7 @@ class Tracker:
             self._tallies[phase].bytes_resumed += outcome.size
 
     @property
-    def phase(self) -> Phase:
+    def phase(self) -> Literal["map", "reduce"]:
         maps, reduces = self._tallies.values()
         return "map" if len(maps.done) < maps.tasks or not reduces.tasks else "reduce"
 
@@ -75,7 +75,7 @@ class Tracker:
         match news:
             case Start(attempt):
                 self.attempts += 1
-                self._tallies[attempt.phase].retries += attempt.number > 0
+                self._tallies[attempt.stage].retries += attempt.number > 0
                 self._running[attempt] = Progress(attempt, 0, 0, 0, ""), now
             case Progress(attempt) if attempt in self._running:
                 before, since = self._running[attempt]
@@ -83,15 +83,15 @@ class Tracker:
             case Finished(attempt) | Failed(attempt) | Lost(attempt) | Stop(attempt):
                 self._running.pop(attempt, None)
             case Accept(attempt, outcome):
-                self._accept(attempt.phase, attempt.task, outcome)
+                self._accept(attempt.stage, attempt.task, outcome)
             case Revoke(phase, task):
                 self._count(phase, self._tallies[phase].done.pop(task), -1)
 
-    def _accept(self, phase: Phase, task: int, outcome: Outcome) -> None:
+    def _accept(self, phase: str, task: int, outcome: Outcome) -> None:
         sizes = self._tallies[phase].done[task] = outcome.size, sum(run.index_offset for run in outcome.runs)
         self._count(phase, sizes, 1)
 
-    def _count(self, phase: Phase, sizes: tuple[int, int], sign: int) -> None:
+    def _count(self, phase: str, sizes: tuple[int, int], sign: int) -> None:
         self._tallies[phase].bytes_done += sign * sizes[0]
         if phase == "map" and self._tallies["reduce"].tasks:
             self._tallies["reduce"].size += sign * sizes[1]
@@ -108,10 +108,10 @@ class Tracker:
         )
         return Status(phase or self.phase, self._sum("map"), self._sum("reduce"), now - self._began, stalled)
 
-    def _sum(self, phase: Phase) -> PhaseStatus:
+    def _sum(self, phase: str) -> PhaseStatus:
         tally, partly = self._tallies[phase], dict[int, int]()
         for attempt, (news, _) in self._running.items():
-            if attempt.phase == phase:
+            if attempt.stage == phase:
                 partly[attempt.task] = max(news.done, partly.get(attempt.task, 0))
         whole = len(tally.done) == tally.tasks
         done = tally.size if whole else min(tally.size, tally.bytes_done + sum(partly.values()))

@@ -11,9 +11,9 @@ from collections.abc import Callable
 from typing import Any
 from uuid import UUID
 
-from .._job import MAX_KEY_DEPTH, MAX_RECORD_BYTES
 from . import tags
 from .classes import ClassTable
+from .limits import MAX_KEY_DEPTH, MAX_RECORD_BYTES
 
 PLAIN = -1  # in place of a tag: the key equals the plain value that comes with it
 _MICROSECOND = datetime.timedelta(microseconds=1)

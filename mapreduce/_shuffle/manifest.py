@@ -1,14 +1,14 @@
 """The one file from which reducers learn which runs count."""
 
 import pickle
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 from zlib import crc32
 
-from .._messages import Outcome, Run
-from .._storage import files, names
+from .._store import files, names
 from ..errors import DamagedRunError
 from .ranges import split_points
+from .runfile import Run
 
 
 class Manifest(NamedTuple):
@@ -16,10 +16,8 @@ class Manifest(NamedTuple):
     split_points: list[bytes]
 
 
-def write(directory: str, maps: Sequence[Outcome], partitions: int) -> str:
-    runs = [run for outcome in maps for run in outcome.runs]
-    points = split_points((sample for outcome in maps for sample in outcome.samples), partitions)
-    data = pickle.dumps(Manifest(runs, points))
+def write(directory: str, runs: list[Run], samples: Iterable[tuple[bytes, int]], partitions: int) -> str:
+    data = pickle.dumps(Manifest(runs, split_points(samples, partitions)))
     path = names.manifest(directory)
     files.write_whole(path, crc32(data).to_bytes(4) + data)
     return path

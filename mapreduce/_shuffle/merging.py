@@ -3,16 +3,14 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
-from .._messages import Run
-from .._storage import files
+from .._store import files
 from . import loops
 from .ranges import KeyRange
-from .runfile import BLOCK_SIZE, BlockIndex, RunWriter, Segment, partition_span
+from .runfile import BLOCK_SIZE, BlockIndex, Run, RunWriter, Segment, partition_span
 
 EVERYTHING: KeyRange = (None, None)
 _LEAST_FAN_IN_MEMORY = 4 << 20  # below this, passes would multiply to save next to nothing
 _MOST_FAN_IN = 1024
-_REQUESTS_AT_ONCE = 10  # the size of botocore's connection pool
 
 Item = TypeVar("Item")
 Found = TypeVar("Found")
@@ -26,11 +24,11 @@ class Span(NamedTuple):
 
 def _fetch_each(fetch: Callable[[Item], Found], items: Sequence[Item], runs: Sequence[Run]) -> Iterable[Found]:
     """A store answers slowly, but many requests at once."""
-    if len(items) < 2 or not files.is_url(runs[0].path):
+    if len(items) < 2 or (at_once := files.store_of(runs[0].path).requests_at_once) == 1:
         return map(fetch, items)
     from concurrent.futures import ThreadPoolExecutor
 
-    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
+    with ThreadPoolExecutor(at_once) as threads:
         return list(threads.map(fetch, items))
 
 
@@ -47,10 +45,10 @@ def range_spans(runs: Sequence[Run], keys: KeyRange) -> list[Span]:
 
 
 def open_segments(spans: Sequence[Span], memory: int) -> list[Segment]:
-    # A request to a store costs far more than a local read, whose window should stay in cache.
-    largest = 8 << 20 if spans and files.is_url(spans[0].run.path) else 256 << 10
-    window = min(largest, memory // (3 * max(1, len(spans))))
-    return list(_fetch_each(lambda span: Segment(*span, window).primed(), spans, [span.run for span in spans[:1]]))
+    if not spans:
+        return []
+    window = min(files.store_of(spans[0].run.path).window, memory // (3 * len(spans)))
+    return list(_fetch_each(lambda span: Segment(*span, window).primed(), spans, [spans[0].run]))
 
 
 def fan_in(spans: Sequence[Span], memory: int) -> int:

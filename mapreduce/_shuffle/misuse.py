@@ -37,6 +37,12 @@ def not_a_pair(item: Any) -> TypeError:
     return TypeError(f"expected a (key, value) pair, but it gave {brief(item)}")
 
 
+def check_returned(value: Any) -> None:
+    """What a generator returns goes nowhere, so it must hold nothing."""
+    if value is not None and not (isinstance(value, list | tuple) and not value):
+        raise TypeError(f"it yields, and also returned {brief(value)}, which would be lost; yield that too")
+
+
 def stale_values() -> RuntimeError:
     return RuntimeError("get_next was used after its key's reduce call; keep list(get_next) instead")
 

@@ -8,10 +8,10 @@ import struct
 from bisect import bisect_left
 from collections.abc import Callable
 from itertools import accumulate
+from typing import NamedTuple
 from zlib import crc32
 
-from .._messages import Run
-from .._storage import files
+from .._store import files
 from ..errors import DamagedRunError, StorageError
 
 BLOCK_SIZE = 64 << 10
@@ -23,6 +23,17 @@ _HEADER_SIZE = _HEADER.size + 4
 _SPAN = struct.Struct("<QQ")  # where a partition starts and ends; then a checksum
 _SPAN_SIZE = _SPAN.size + 4
 _MAGIC = b"mrrun\x00\x00\x01"
+
+
+class Run(NamedTuple):
+    """A finished run file."""
+
+    path: str
+    size: int
+    index_offset: int
+    partitions: int
+    widest_key: int
+    task: int | None = None  # the map task that wrote it
 
 
 def _sealed(data: bytes, offset: int) -> bytes:
@@ -99,16 +110,16 @@ def damaged(run: Run, how: str) -> DamagedRunError:
 
 
 def _read(run: Run, start: int, end: int) -> bytes:
+    store = files.store_of(run.path)
     try:
-        whole = files.is_url(run.path) or files.stamp(run.path).size == run.size
-        data = files.read_range(run.path, start, end)
+        data = store.read_range(run.path, start, end, run.size)
     except FileNotFoundError:
         raise damaged(run, "missing") from None
     except OSError as error:
-        if error.errno == errno.EIO or files.is_url(run.path):  # a store refuses a range past the end
+        if error.errno == errno.EIO or not store.is_local:  # a store refuses a range past the end
             raise damaged(run, f"unreadable ({files.describe(error)})") from None
         raise StorageError(f"cannot read {run.path}: {files.describe(error)}") from None
-    if not whole or len(data) != end - start:
+    if len(data) != end - start:
         raise damaged(run, "not the size it was written at")
     return data
 

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from .._messages import Run
 from . import loops
 from .classes import ClassTable
 from .merging import EVERYTHING, open_segments, range_spans
 from .ranges import KeyRange
-from .runfile import BLOCK_SIZE
+from .runfile import BLOCK_SIZE, Run
 
 _READING_MEMORY = 16 << 20
 

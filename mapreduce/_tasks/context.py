@@ -10,20 +10,21 @@ from .._shuffle import loops
 
 
 class Context:
-    """`input` and `path` are None in a reduce, and `partition` is None in a map. `attempt` counts from 0."""
+    """`input` and `path` are None in a reduce, and `partition` in a map. `attempt` and `worker` count from 0."""
 
-    def __init__(self, attempt: int, partition: int | None, get_state: Callable[[], Any]) -> None:
+    def __init__(self, attempt: int, partition: int | None, worker: int, get_state: Callable[[], Any]) -> None:
         self.input: int | None = None
         self.path: str | None = None
         self.partition = partition
         self.attempt = attempt
+        self.worker = worker
         self._get_state = get_state
         self._counters: defaultdict[str, float] = defaultdict(int)
         self._finishers: list[Callable[[], object]] = []
 
     @property
     def state(self) -> Any:
-        """What `setup()` returned. It runs at the first use in each worker."""
+        """What `setup()` returned in this worker."""
         return self._get_state()
 
     def on_finish(self, callback: Callable[[], object]) -> None:

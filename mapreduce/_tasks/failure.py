@@ -3,9 +3,9 @@
 import traceback
 from typing import Any
 
-from .._job import Job
+from .._bundle.origins import PACKAGE_DIR
+from .._plan.job import Job
 from ..errors import CallbackError, TaskError
-from .imports import PACKAGE_DIR
 
 _LONGEST_MESSAGE = 2000
 

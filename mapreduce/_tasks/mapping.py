@@ -8,12 +8,12 @@ from operator import length_hint
 from types import GeneratorType
 from typing import Any
 
-from .._job import Callback
-from .._messages import Outcome, Piece, Progress, Run
+from .._plan.job import Callback
+from .._plan.messages import Outcome, Progress
 from .._shuffle import loops, ranges
-from .._shuffle.runfile import RunWriter
+from .._shuffle.runfile import Run, RunWriter
 from ..read._place import Place
-from ..read._source import Batch
+from ..read._source import Batch, Piece
 from .skipping import Skipper
 from .task import Task, emit_returned
 

@@ -2,10 +2,10 @@
 
 from functools import lru_cache
 
-from .._messages import HeavyKey, Outcome, Progress
+from .._plan.messages import HeavyKey, Outcome, Progress
 from .._shuffle import loops, manifest, merging, misuse, ranges
 from .._shuffle.runfile import Segment
-from .._storage import files
+from .._store import files
 from .sorting import ValueSorter
 from .task import Task
 

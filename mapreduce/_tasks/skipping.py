@@ -4,10 +4,10 @@ import pickle
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-from .._job import Callback
-from .._messages import Skipped
+from .._plan.job import Callback
+from .._plan.messages import Skipped
 from .._shuffle import loops
-from .._storage import files
+from .._store import files
 from ..errors import CallbackError, InputError, MapReduceError, WorkerLostError, redact
 from ..read._place import Place
 from ..read._source import Batch
@@ -38,7 +38,7 @@ class _HeldPairs:
         if self.size > 2 * _HELD_BYTES:
             import tempfile
 
-            from .._storage.scratch import default_parent
+            from .._os.cleanup.scratch import default_parent
 
             with files.writing_to(default_parent(), "TMPDIR"):
                 self._overflow = self._overflow or tempfile.TemporaryFile(dir=default_parent())

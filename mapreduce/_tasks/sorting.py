@@ -5,9 +5,9 @@ from functools import partial
 from itertools import chain, islice
 from typing import Any
 
-from .._messages import Run
 from .._shuffle import loops, merging
-from .._storage import files
+from .._shuffle.runfile import Run
+from .._store import files
 from ..errors import CallbackError, MapReduceError
 from .task import Task
 
@@ -42,7 +42,7 @@ class ValueSorter:
             raise CallbackError("sort_values", merger.key) from error
 
     def _sort_in_memory(self, values: list[Any]) -> Iterator[Any]:
-        keys = values if self._key is None else [self._key(value) for value in values]
+        keys: list[Any] = values if self._key is None else [self._key(value) for value in values]
         if set(map(type, keys)) not in ({int}, {str}):  # only for these is Python's order sure to be ours
             keys = list(map(self._task.codec.encode_key, keys))
         if keys is values:

@@ -1,15 +1,18 @@
 """What map and reduce attempts share: their files, and where their results go."""
 
 from collections.abc import Callable, ItemsView, Iterable, Iterator
-from typing import Any, BinaryIO, cast
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
-from .._job import Job, Workspace
-from .._messages import Assignment, Outcome, Progress, Run
+from .._plan.job import Job, Workspace
+from .._plan.messages import Assignment, Outcome, Progress
 from .._shuffle import loops, misuse, stored
-from .._shuffle.runfile import BLOCK_SIZE, RunWriter
-from .._storage import files, names, streams
+from .._shuffle.runfile import BLOCK_SIZE, Run, RunWriter
+from .._store import files, names, streams
 from ..errors import blaming
 from .context import Context
+
+if TYPE_CHECKING:
+    from ..write._sink import Sink
 
 
 def emit_returned(result: Any) -> None:
@@ -57,7 +60,7 @@ class Task:
         is_part, durable = kind == "part", self.workspace.durable
         directory = self.workspace.parts_dir if is_part else self.workspace.runs_dir
         option = "resume" if durable else "output" if is_part else "tmp_dir"
-        file = files.NewFile(names.attempt_file(directory, self.attempt, kind), option, is_part or (durable and kept))
+        file = files.NewFile(names.attempt_file(directory, *self.attempt, kind), option, is_part or (durable and kept))
         self._files.append(file)
         return file
 
@@ -71,7 +74,7 @@ class Task:
 
     def open_output(self, merger: loops.Merger | None) -> Callable[[], Outcome]:
         """Set `target` to the task's share of the job's results. Call what this returns to complete it."""
-        return self._open_result(merger) if self.job.sink is None else self._open_part()
+        return self._open_result(merger) if self.job.sink is None else self._open_part(self.job.sink)
 
     def _open_result(self, merger: loops.Merger | None) -> Callable[[], Outcome]:
         size = BLOCK_SIZE if merger is None else stored.block_size(self.job.n_reducers)
@@ -85,16 +88,19 @@ class Task:
 
         return complete
 
-    def _open_part(self) -> Callable[[], Outcome]:
+    def _open_part(self, sink: "Sink") -> Callable[[], Outcome]:
         file = self.new_file("part")
-        compression = streams.compression_of(self.job.sink.name)
+        compression = streams.compression_of(sink.name)
         stream = streams.compressing(file, compression) if compression else cast(BinaryIO, file)
-        target, close = self.job.sink._start_part(self.codec, stream)
-        self.target = target
+        with blaming(f"{type(sink).__name__}.open()"):
+            writer = sink.open(stream)
+            owner = getattr(writer.write, "__self__", None)
+        # Where `write` is a target's own, pairs reach it with no Python call between.
+        self.target = owner if isinstance(owner, loops.Target) else loops.CallTarget(self.codec, writer.write)
 
         def complete() -> Outcome:
-            target.finish()
-            close()
+            with blaming(f"closing a part of {type(sink).__name__}"):
+                writer.close()
             stream.close()
             file.finish()
             return Outcome(part=(file.location, file.size))

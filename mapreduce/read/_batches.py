@@ -1,13 +1,17 @@
 """Lists of another source's records."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import islice
 from typing import Any
 
-from .._messages import Piece
-from .._shuffle.classes import ClassTable
 from ._place import Place
-from ._source import Batch, Planning, Reject, Source
+from ._source import Batch, Piece, Planning, Reject, Source
+
+
+def in_lists(records: Iterable[Any], size: int) -> Iterator[list[Any]]:
+    rest = iter(records)
+    return iter(lambda: list(islice(rest, size)), [])
 
 
 class Batches(Source):
@@ -15,6 +19,15 @@ class Batches(Source):
         if not isinstance(size, int) or size < 1:
             raise ValueError(f"the size of a batch must be a positive int, not {size!r}")
         self._source, self._size = source, size
+
+    def shards(self) -> Iterable[Any]:
+        return self._source.shards()
+
+    def records(self, shard: Any) -> Iterable[Any]:
+        return in_lists(self._source.records(shard), self._size)
+
+    def fingerprint(self) -> Any:
+        return self._source.fingerprint()
 
     def _survey(self, index: int, planning: Planning) -> list[Piece]:
         return self._source._survey(index, planning)
@@ -24,9 +37,6 @@ class Batches(Source):
 
     def _identify(self, piece: Piece) -> Any:
         return self._source._identify(piece)
-
-    def _bind(self, classes: ClassTable) -> None:
-        self._source._bind(classes)
 
     def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
         pending: list[Any] = []

@@ -8,16 +8,15 @@ from functools import partial
 from itertools import chain, islice, repeat
 from typing import Any
 
-from .._job import MAX_RECORD_BYTES
-from .._messages import Piece
-from .._storage import streams
+from .._shuffle.limits import MAX_RECORD_BYTES
+from .._store import streams
 from ..errors import InputError
 from ._csv_cuts import RowBorders, offset_of_line
 from ._csv_layout import TITLE_ADVICE, Layout, find_layout, is_empty, without_padding
 from ._files import Paths, reading
 from ._lines import locate_line
 from ._place import Place
-from ._source import Batch, Reject
+from ._source import Batch, Piece, Reject
 from ._text import UNDECODABLE, Block, TextSource, cut_at, too_long
 
 

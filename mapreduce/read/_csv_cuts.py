@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
-from .._job import MAX_RECORD_BYTES
+from .._shuffle.limits import MAX_RECORD_BYTES
 from ._text import line_start
 
 _LOOK_BACK, _STEP = 16 << 10, 1 << 20

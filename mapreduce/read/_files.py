@@ -5,11 +5,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from .._messages import Piece
-from .._storage import files, listing, names, streams
+from .._store import files, listing, streams
 from ..errors import InputError, MapReduceError
 from ._place import Place
-from ._source import Batch, Planning, Reject, Source, cannot_resume
+from ._source import Batch, Batched, Piece, Planning, Reject, cannot_resume
 
 Path = str | os.PathLike[str]
 Paths = Path | Iterable[Path]
@@ -17,7 +16,7 @@ Paths = Path | Iterable[Path]
 _USUAL_COMPRESSION = 4
 
 
-class FileSource(Source):
+class FileSource(Batched):
     """A piece's `detail` is its file's stamp."""
 
     def __init__(self, paths: Paths) -> None:
@@ -51,7 +50,7 @@ def _spool(path: str, planning: Planning) -> str:
     """Copy what can be read only once, so that it can be sharded and its tasks retried."""
     if planning.resuming:
         raise cannot_resume(f"{Place(path)}, which can be read only once")
-    copy = files.NewFile(names.spool(planning.spool_dir))
+    copy = files.NewFile(planning.new_spool())
     for chunk in streams.chunks_of_stream(path):
         copy.write(chunk)
     copy.finish()

@@ -4,11 +4,10 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from .._job import MAX_RECORD_BYTES
-from .._messages import Piece
+from .._shuffle.limits import MAX_RECORD_BYTES
 from ._files import Paths
 from ._place import Place
-from ._source import Batch, Reject
+from ._source import Batch, Piece, Reject
 from ._text import UNDECODABLE, Block, TextSource, too_long, with_line_feeds
 
 

@@ -8,12 +8,11 @@ from importlib.util import find_spec
 from itertools import accumulate, pairwise
 from typing import Any
 
-from .._messages import Piece
-from .._storage import streams
+from .._store import streams
 from ..errors import InputError
 from ._files import FileSource, Paths, reading
 from ._place import Place
-from ._source import Batch, Planning, Reject
+from ._source import Batch, Piece, Planning, Reject
 
 _BATCH_BYTES, _BATCH_ROWS = 256 << 10, 2048
 _ALL_GROUPS = -1

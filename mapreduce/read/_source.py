@@ -1,16 +1,26 @@
-"""What every source does, and the two methods that a user's own source needs."""
+"""The protocol of all sources: `shards` and `records`, with hooks through which a source can do better."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from .._messages import Piece
-from .._shuffle.classes import ClassTable
 from .._shuffle.misuse import brief
 from ..errors import InputError, blaming
 from ._place import Place
 
 LARGEST_SHARD = 64 << 20
+
+
+class Piece(NamedTuple):
+    """A range of one input. A map task's shard is one piece, or several small ones."""
+
+    input: int
+    path: str | None  # as the user knows it
+    location: str  # where the bytes are: elsewhere for a pipe
+    start: int
+    end: int
+    weight: int  # about how many bytes of records it holds
+    detail: Any = None  # the source's own
 
 
 class Batch(NamedTuple):
@@ -24,8 +34,7 @@ class Batch(NamedTuple):
 class Planning(NamedTuple):
     """What a source may use in the caller."""
 
-    spool_dir: str
-    classes: ClassTable
+    new_spool: Callable[[], str]  # a name in scratch space
     resuming: bool
 
 
@@ -67,15 +76,30 @@ class Source:
         """What must be unchanged for a task's earlier work to be used again."""
         return piece.detail, self.fingerprint()
 
-    def _bind(self, classes: ClassTable) -> None:
-        """Called with the job's classes before any reading."""
-
     def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
         # One at a time: the generator may yield one object again and again, changed.
         locate = partial(_place_in_shard, brief(piece.detail))
         with blaming(f"{type(self).__name__}.records({brief(piece.detail)})"):
             for number, record in enumerate(self.records(piece.detail), 1):
                 yield Batch([record], partial(locate, number))
+
+
+class Batched(Source):
+    """A source that defines the hooks, which give it `shards` and `records`."""
+
+    def shards(self) -> Iterable[Any]:
+        return self._survey(0, Planning(_no_spool, resuming=False))
+
+    def records(self, shard: Any) -> Iterable[Any]:
+        return (record for batch in self._read(shard, _refuse) for record in batch.records)
+
+
+def _no_spool() -> str:
+    raise InputError("what can be read only once has no shards; give it to a job as one of its `inputs`")
+
+
+def _refuse(place: Place, reason: str) -> None:
+    raise InputError(f"{place.exact()}: {reason}")
 
 
 def _place_in_shard(shard: str, number: int, index: int) -> Place:

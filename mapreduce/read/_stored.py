@@ -1,31 +1,39 @@
 """Sources whose records are in run files: an earlier job's pairs, and items copied from the caller."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
 from typing import Any
 
-from .._messages import Piece, Run
 from .._shuffle import loops
 from .._shuffle.classes import ClassTable
 from .._shuffle.merging import EVERYTHING
 from .._shuffle.misuse import brief
-from .._shuffle.runfile import BlockIndex, RunWriter
+from .._shuffle.runfile import BlockIndex, Run, RunWriter
 from .._shuffle.stored import StoredPairs, read_pairs
-from .._storage import files, names
+from .._store import files
 from ..errors import DamagedRunError, InputError
+from ._batches import in_lists
 from ._lines import Lines
 from ._place import Place
-from ._source import Batch, Planning, Reject, Source, cannot_resume
+from ._source import Batch, Batched, Piece, Planning, Reject, Source, cannot_resume
+
+_ITEMS_IN_A_SHARD = 1000
+
+
+class Readable(ABC):
+    """What is not a source, but can give one: a `Result`."""
+
+    @abstractmethod
+    def _as_source(self) -> Source: ...
 
 
 def as_source(given: Any) -> Source:
-    """A `Result` stands above this package, so it is known by the method that it offers."""
     if isinstance(given, Source):
         return given
-    if hasattr(given, "_as_source"):
-        source: Source = given._as_source()
-        return source
+    if isinstance(given, Readable):
+        return given._as_source()
     try:
         return Lines(given, "utf-8", "strict")
     except TypeError:
@@ -35,10 +43,13 @@ def as_source(given: Any) -> Source:
         ) from None
 
 
-class _InRuns(Source):
+class _InRuns(Batched):
     """A piece's `detail` is the runs to merge, and the range of keys to take from them."""
 
     _classes: ClassTable
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_classes": self._classes}
 
     def _whole(self, index: int, runs: tuple[Run, ...]) -> Piece:
         return Piece(index, None, "", 0, 0, sum(run.index_offset for run in runs), (runs, EVERYTHING))
@@ -75,9 +86,6 @@ class EarlierResult(_InRuns):
         self._groups, self._classes = stored.groups(), stored.classes
         self._owner = owner  # its files last as long as it does
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {"_classes": self._classes}
-
     def _survey(self, index: int, planning: Planning) -> list[Piece]:
         if planning.resuming:
             raise cannot_resume("a Result as input (give that job an `output`, and read its files)")
@@ -97,17 +105,21 @@ class Items(_InRuns):
         if not isinstance(iterable, Iterable):
             raise TypeError(f"read.items needs an iterable, not {type(iterable).__name__}")
         self._iterable = iterable
+        self._classes = ClassTable(growing=True)
         self._spent = False
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {}
+    def shards(self) -> Iterable[Any]:
+        return in_lists(self._iterable, _ITEMS_IN_A_SHARD)
+
+    def records(self, shard: Any) -> Iterable[Any]:
+        return list(shard)
 
     def _survey(self, index: int, planning: Planning) -> list[Piece]:
         if self._spent:
             raise InputError("this read.items() holds an iterator that another job has used up; give it a list")
         self._spent = isinstance(self._iterable, Iterator)
-        run = RunWriter(files.NewFile(names.spool(planning.spool_dir)), partitions=1)
-        writer = loops.ResultWriter(loops.Codec(planning.classes), run)
+        run = RunWriter(files.NewFile(planning.new_spool()), partitions=1)
+        writer = loops.ResultWriter(loops.Codec(self._classes), run)
         for number, item in enumerate(self._iterable):
             try:
                 writer.add(number, item)
@@ -120,9 +132,6 @@ class Items(_InRuns):
     def _identify(self, piece: Piece) -> Any:
         (run,), keys = piece.detail
         return files.digest(run.path, *BlockIndex(run).span(*keys)), keys
-
-    def _bind(self, classes: ClassTable) -> None:
-        self._classes = classes
 
     def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
         for pairs, done in self._pairs(piece):

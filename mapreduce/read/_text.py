@@ -10,12 +10,12 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import BinaryIO, NamedTuple
 
-from .._job import MAX_RECORD_BYTES
-from .._messages import Piece
-from .._storage import streams
+from .._shuffle.limits import MAX_RECORD_BYTES
+from .._store import streams
 from ..errors import InputError
 from ._files import FileSource, Paths, reading
 from ._place import Place
+from ._source import Piece
 
 CHUNK = 48 << 10  # small, so that a block's lines are still in cache when map gets them
 UNDECODABLE = "\udfff"  # a lone surrogate, which no strict decoder gives

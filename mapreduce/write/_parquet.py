@@ -15,7 +15,7 @@ from collections.abc import Iterable, Sequence
 from importlib.util import find_spec
 from typing import Any, BinaryIO
 
-from .._storage import files, streams
+from .._store import files, streams
 from ..errors import StorageError
 from ._sink import DEFAULT_NAME, PartWriter, Sink
 
@@ -59,7 +59,7 @@ class Parquet(Sink):
                 with streams.open_planned(part, files.stamp(part)) as file:
                     _write(wider, widest, self._codec, ParquetFile(file).iter_batches(_BATCH_ROWS))
                 wider.finish()
-                files.move(wider.location, part)
+                files.store_of(part).move(wider.location, part)
         except pyarrow.ArrowException as error:
             raise StorageError(f"the pairs do not fit one Parquet schema: {error}") from None
 
@@ -125,7 +125,7 @@ class _Part:
     def __init__(self, file: BinaryIO, codec: str) -> None:
         import tempfile
 
-        from .._storage.scratch import default_parent
+        from .._os.cleanup.scratch import default_parent
 
         self._file, self._codec = file, codec
         self._waiting = tempfile.TemporaryFile(dir=default_parent())

@@ -4,14 +4,14 @@
 `_PUBLISHING` stands in its place, so that a later job can tell our remains from a user's files.
 """
 
-import fcntl
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from itertools import filterfalse, takewhile
 
-from .._storage import files, names, streams
-from .._storage.scratch import Scratch
+from .._os import locks
+from .._os.cleanup.scratch import Scratch
+from .._store import files, names, streams
 from ..errors import StorageError
 from ._sink import DEFAULT_NAME, Sink
 
@@ -20,23 +20,24 @@ _LITTER = {".DS_Store"}  # a file browser's, not the user's
 
 
 class Publisher:
-    def __init__(self, sink: Sink, inputs: Iterable[str]) -> None:
+    def __init__(self, sink: Sink, inputs: Iterable[str], own: Callable[[Callable[[], Scratch]], Scratch]) -> None:
+        """`own` makes a directory, and sees to its removal."""
         self._sink = sink
-        self._directory = files.absolute(sink.directory)
-        if not files.is_url(self._directory):
-            self._directory = os.path.realpath(self._directory)
+        store = self._store = files.store_of(sink.directory)
+        self._directory = store.canonical(sink.directory) if store.is_local else store.absolute(sink.directory)
         with files.writing_to(self._directory, "output"):
             # Only a directory that has files can hold an input, which spares most jobs this look at each.
-            inside = files.canonical(self._directory) + "/"
-            for location in set(inputs) if files.names_in(self._directory) else ():
-                if files.canonical(location).startswith(inside):
+            inside = store.canonical(self._directory) + "/"
+            for location in set(inputs) if store.names_in(self._directory) else ():
+                if files.store_of(location).canonical(location).startswith(inside):
                     raise StorageError(f"the output {sink.directory} holds the input {location}; write elsewhere")
             self._earlier_files()
+        self.staging = own(self._make_staging).path
 
-    def make_staging(self) -> Scratch:
+    def _make_staging(self) -> Scratch:
         """Beside the output, so that publishing is a rename. Inside it, where only that would be."""
         directory, parent = self._directory, os.path.dirname(self._directory)
-        inside = files.is_url(directory) or (
+        inside = not self._store.is_local or (
             os.path.isdir(directory) and (os.path.ismount(directory) or not os.access(parent, os.W_OK))
         )
         return Scratch(directory if inside else parent, "output", names.STAGING_PREFIX)
@@ -44,7 +45,7 @@ class Publisher:
     def _earlier_files(self) -> list[str]:
         """The parts that this job will replace, last first. Raises if the directory is not this job's to fill."""
         shown = self._sink.directory
-        present = {n for n in files.names_in(self._directory) if not n.startswith(names.STAGING_PREFIX)} - _LITTER
+        present = {n for n in self._store.names_in(self._directory) if not n.startswith(names.STAGING_PREFIX)} - _LITTER
         markers = {name for name in present & _MARKERS if files.size_of(self._path(name)) == 0}
         parts = [name for series in self._possible_names() if markers for name in _run_of(series, present)]
         if foreign := sorted(present - markers - set(parts)):
@@ -67,26 +68,28 @@ class Publisher:
     def _path(self, name: str) -> str:
         return names.join(self._directory, name)
 
-    def publish(self, parts: Sequence[tuple[str, int]], staging: str) -> list[str]:
+    def publish(self, parts: Sequence[tuple[str, int]]) -> list[str]:
         """Returns the parts' final paths."""
+        store = self._store
         final = [self._sink.name.format(number) for number in range(len(parts))]
         with files.writing_to(self._directory, "output"):
-            staged = [_stage(path, size, staging) for path, size in parts]
+            staged = [_stage(path, size, self.staging) for path, size in parts]
             self._sink._reconcile(staged)
-            files.make_directory(self._directory)
-            with _exclusively(self._directory):
+            store.make_directory(self._directory)
+            # Two jobs that both found the directory empty must not mix their parts in it.
+            with locks.exclusively(self._directory) if store.is_local else nullcontext():
                 earlier = self._earlier_files()
-                files.replace(self._path(names.PUBLISHING), b"", "output")
-                files.delete(self._path(names.SUCCESS))
-                files.sync_directory(self._directory)
+                store.put(self._path(names.PUBLISHING), b"")
+                store.delete(self._path(names.SUCCESS))
+                store.sync_directory(self._directory)
                 # In this order, the parts that are there always count up from 0 without a gap.
                 for path, name in zip(staged, final, strict=True):
-                    files.move(path, self._path(name))
+                    store.move(path, self._path(name))
                 for name in filterfalse(set(final).__contains__, earlier):
-                    files.delete(self._path(name))
-                files.sync_directory(self._directory)
-                files.move(self._path(names.PUBLISHING), self._path(names.SUCCESS))
-                files.sync_directory(self._directory)
+                    store.delete(self._path(name))
+                store.sync_directory(self._directory)
+                store.move(self._path(names.PUBLISHING), self._path(names.SUCCESS))
+                store.sync_directory(self._directory)
         return [names.join(self._sink.directory, name) for name in final]
 
 
@@ -98,18 +101,3 @@ def _stage(path: str, size: int, staging: str) -> str:
     if files.size_of(path) != size:
         raise StorageError(f"the finished part {path} was removed or changed before it could be published")
     return files.adopt(path, staging, "output")
-
-
-@contextmanager
-def _exclusively(directory: str) -> Iterator[None]:
-    """Two jobs that both found the directory empty must not mix their parts in it."""
-    if files.is_url(directory):
-        yield
-        return
-    descriptor = os.open(directory, os.O_RDONLY)
-    try:
-        with suppress(OSError):  # NFS cannot lock a directory
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)

@@ -1,12 +1,10 @@
-"""What every sink does, and the one method that a user's own sink needs."""
+"""The protocol of all sinks: `open` a part, `write` its pairs, and `close` it."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, BinaryIO, Protocol
 
-from .._shuffle import loops
-from .._storage import files, streams
-from ..errors import blaming
+from .._store import files, streams
 
 DEFAULT_NAME = "part-{:05}"
 
@@ -54,18 +52,6 @@ class Sink:
     def open(self, file: BinaryIO) -> PartWriter:
         """Begin one part. Runs in a worker, once for each attempt."""
         raise NotImplementedError(f"{type(self).__name__} must define open(file)")
-
-    def _start_part(self, codec: loops.Codec, file: BinaryIO) -> tuple[loops.Target, Callable[[], object]]:
-        """Where `emit` sends pairs, and what to call after the last."""
-        with blaming(f"{type(self).__name__}.open()"):
-            writer = self.open(file)
-            write = writer.write
-
-        def close() -> None:
-            with blaming(f"closing a part of {type(self).__name__}"):
-                writer.close()
-
-        return loops.CallTarget(codec, write), close
 
     def _reconcile(self, parts: Sequence[str]) -> None:
         """A last look at all the staged parts, in the caller."""

@@ -11,7 +11,8 @@ from collections.abc import Callable
 from typing import Any, BinaryIO
 
 from .._shuffle import loops
-from ._sink import Sink
+from .._shuffle.classes import ClassTable
+from ._sink import PartWriter, Sink
 
 _ESCAPES = {b"\\": b"\\\\", b"\t": b"\\t", b"\n": b"\\n", b"\r": b"\\r"}
 
@@ -61,28 +62,42 @@ def _escaped(text: bytes) -> bytes:
     return text
 
 
+class _TextPart:
+    def __init__(self, file: BinaryIO, with_keys: bool, text: Callable[[bytes], bytes]) -> None:
+        target = loops.TextWriter(loops.Codec(ClassTable()), file, with_keys, lambda value: _cell(value, text))
+        self.write, self.close = target.add, target.finish
+
+
 class Tsv(Sink):
     r"""`key<TAB>value`: text and numbers as they are, anything else as JSON.
 
     In text, a backslash, tab, line feed and carriage return become `\\`, `\t`, `\n` and `\r`.
     """
 
-    def _start_part(self, codec: loops.Codec, file: BinaryIO) -> tuple[loops.Target, Callable[[], object]]:
-        return loops.TextWriter(codec, file, True, lambda value: _cell(value, _escaped)), file.flush
+    def open(self, file: BinaryIO) -> PartWriter:
+        return _TextPart(file, with_keys=True, text=_escaped)
 
 
 class Lines(Sink):
     """The value alone, on a line. Text is not escaped."""
 
-    def _start_part(self, codec: loops.Codec, file: BinaryIO) -> tuple[loops.Target, Callable[[], object]]:
-        return loops.TextWriter(codec, file, False, lambda value: _cell(value, bytes)), file.flush
+    def open(self, file: BinaryIO) -> PartWriter:
+        return _TextPart(file, with_keys=False, text=bytes)
+
+
+class _JsonPart:
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+
+    def write(self, key: Any, value: Any) -> None:
+        self._file.write(_json_bytes({"key": key, "value": value}) + b"\n")
+
+    def close(self) -> None:
+        """Nothing is pending."""
 
 
 class JsonLines(Sink):
     """`{"key": ..., "value": ...}` on each line."""
 
-    def _start_part(self, codec: loops.Codec, file: BinaryIO) -> tuple[loops.Target, Callable[[], object]]:
-        def write(key: Any, value: Any) -> None:
-            file.write(_json_bytes({"key": key, "value": value}) + b"\n")
-
-        return loops.CallTarget(codec, write), file.flush
+    def open(self, file: BinaryIO) -> PartWriter:
+        return _JsonPart(file)

@@ -11,7 +11,7 @@ from cpython.dict cimport PyDict_Next
 from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.list cimport PyList_GET_ITEM, PyList_GET_SIZE
 from cpython.object cimport PyObject
-from cpython.ref cimport Py_INCREF
+from cpython.ref cimport Py_DECREF, Py_INCREF
 from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE, PyTuple_New, PyTuple_SET_ITEM
 from libc.math cimport fabs, floor
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
@@ -22,13 +22,14 @@ import heapq
 import os
 from sys import intern
 
-from mapreduce import _job
-from mapreduce._shuffle import key_types, misuse
+from mapreduce._shuffle import key_types, limits, misuse
 from mapreduce.errors import CallbackError
 
 cdef extern from "Python.h":
     void* PyThreadState_Get()
     bint PyIter_Check(object)
+    bint PyGen_CheckExact(object)
+    int PyIter_Send(object, object, PyObject**) except -1
     bint PyIndex_Check(object)
     object PyNumber_Index(object)
     Py_ssize_t reference_count "Py_REFCNT"(object)

@@ -26,7 +26,7 @@ cdef class Buffer(Target):
         self.codec = codec
         self.spiller = Spiller(codec, partitions, new_run, partitioner, combine)
         self.table.fold = {sum: FOLD_SUM, min: FOLD_MIN, max: FOLD_MAX}.get(fold, NO_FOLD)
-        self.capacity = min(capacity, _job.MAX_BUFFER_BYTES)
+        self.capacity = min(capacity, limits.MAX_BUFFER_BYTES)
         self.table.entries.expected = self.table.keys.expected = self.table.log.expected = self.capacity
         if self.capacity >= HUGE_PAGES_FROM:
             self.capacity -= HUGE_PAGE_ALLOWANCE

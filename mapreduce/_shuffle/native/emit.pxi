@@ -80,11 +80,27 @@ def emit_keys(keys, value):
         send(key, value)
 
 
+cdef inline int send_pair(pair) except -1:
+    if isinstance(pair, tuple) and PyTuple_GET_SIZE(pair) == 2:
+        return send(<object>PyTuple_GET_ITEM(pair, 0), <object>PyTuple_GET_ITEM(pair, 1))
+    if isinstance(pair, list) and PyList_GET_SIZE(pair) == 2:
+        return send(pair[0], pair[1])
+    raise misuse.not_a_pair(pair)
+
+
 cpdef emit_pairs(pairs):
-    for pair in pairs:
-        if isinstance(pair, tuple) and PyTuple_GET_SIZE(pair) == 2:
-            send(<object>PyTuple_GET_ITEM(pair, 0), <object>PyTuple_GET_ITEM(pair, 1))
-        elif isinstance(pair, list) and PyList_GET_SIZE(pair) == 2:
-            send(pair[0], pair[1])
-        else:
-            raise misuse.not_a_pair(pair)
+    cdef PyObject* given
+    cdef int more
+    if not PyGen_CheckExact(pairs):
+        for pair in pairs:
+            send_pair(pair)
+        return
+    while True:  # a `for` would drop what the generator returns
+        more = PyIter_Send(pairs, None, &given)
+        pair = <object>given
+        Py_DECREF(pair)
+        if not more:
+            break
+        send_pair(pair)
+    if pair is not None:
+        misuse.check_returned(pair)

@@ -29,5 +29,5 @@ cdef enum:
     LARGE_VALUE = 0x10000
     MAX_VALUE_DEPTH = 24
 
-cdef size_t MAX_RECORD_BYTES = _job.MAX_RECORD_BYTES
-cdef int MAX_KEY_DEPTH = _job.MAX_KEY_DEPTH
+cdef size_t MAX_RECORD_BYTES = limits.MAX_RECORD_BYTES
+cdef int MAX_KEY_DEPTH = limits.MAX_KEY_DEPTH

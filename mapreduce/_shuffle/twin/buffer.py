@@ -5,7 +5,6 @@ import struct
 from collections.abc import Callable
 from typing import Any
 
-from ..._job import Callback
 from ...errors import CallbackError
 from .. import misuse, tags
 from ..runfile import RunWriter
@@ -38,9 +37,9 @@ class Buffer(Target):
         capacity: int,
         partitions: int,
         new_run: Callable[[], RunWriter],
-        partitioner: Callback | None = None,
-        combine: Callback | None = None,
-        fold: Callback | None = None,
+        partitioner: Callable[..., Any] | None = None,
+        combine: Callable[..., Any] | None = None,
+        fold: Callable[..., Any] | None = None,
     ) -> None:
         self._codec, self._capacity, self._partitions = codec, capacity, partitions
         self._new_run, self._partitioner, self._combine = new_run, partitioner, combine
@@ -83,7 +82,7 @@ class Buffer(Target):
                 blocks.add(partition, key, form, value, alone=True)
         blocks.finish()
 
-    def _ask_partitioner(self, partitioner: Callback, key: Any) -> int:
+    def _ask_partitioner(self, partitioner: Callable[..., Any], key: Any) -> int:
         try:
             partition = partitioner(key, self._partitions)
             if not hasattr(partition, "__index__") or not 0 <= partition < self._partitions:
@@ -92,7 +91,7 @@ class Buffer(Target):
             raise CallbackError("partitioner", key) from error
         return int(operator.index(partition))
 
-    def _combined(self, combine: Callback, key: Any, encoded: list[bytes]) -> bytes:
+    def _combined(self, combine: Callable[..., Any], key: Any, encoded: list[bytes]) -> bytes:
         try:
             values, size = [], 0
             for position, data in enumerate(encoded, 1):

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from itertools import repeat
 from typing import Any
 
-from ..._job import MAX_KEY_DEPTH, MAX_RECORD_BYTES
 from .. import key_types, tags
 from ..classes import ClassTable
+from ..limits import MAX_KEY_DEPTH, MAX_RECORD_BYTES
 
 
 def varint(number: int) -> bytes:

@@ -6,7 +6,6 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from ..._job import Callback
 from ...errors import CallbackError
 from .. import misuse, tags
 from ..runfile import RunWriter, Segment
@@ -122,7 +121,7 @@ class Values:
 
 def reduce_groups(
     merger: Merger,
-    reduce: Callback,
+    reduce: Callable[..., Any],
     partition: int | None = None,
     arrange: Callable[[Iterator[Any]], Iterator[Any]] | None = None,
 ) -> None:

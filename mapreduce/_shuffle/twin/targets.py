@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from threading import get_ident
+from types import GeneratorType
 from typing import Any
 
 from .. import misuse
@@ -110,7 +111,13 @@ def emit_keys(keys: Iterable[Any], value: Any) -> None:
 
 
 def emit_pairs(pairs: Iterable[Any]) -> None:
-    for pair in pairs:
+    rest = iter(pairs)
+    while True:
+        try:
+            pair = next(rest)
+        except StopIteration as end:
+            misuse.check_returned(end.value if isinstance(rest, GeneratorType) else None)
+            return
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise misuse.not_a_pair(pair)
         emit(*pair)

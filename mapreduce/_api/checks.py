@@ -1,0 +1,89 @@
+"""Check one argument of a common kind, and say what is wrong with it."""
+
+import inspect
+import math
+import operator
+import os
+import re
+import sys
+from typing import Any
+
+from .._store import files
+
+_SIZE = r"(?i)\s*(\d+\.?\d*|\.\d+)\s*([kmgt]?)(i?b)?\s*"
+
+
+def size(name: str, value: Any) -> int | None:
+    """Units are powers of 1024, however they are spelled."""
+    if not isinstance(value, str):
+        return count(name, int(value) if isinstance(value, float) and value.is_integer() else value)
+    match = re.fullmatch(_SIZE, value)
+    if match is None:
+        raise ValueError(f"{name} must be a number of bytes, or text such as '64MB'; got {value!r}")
+    return count(name, int(float(match[1]) * 1024 ** " kmgt".index(match[2].lower() or " ")))
+
+
+def count(name: str, value: Any, least: int = 1) -> int | None:
+    if value is None:
+        return None
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an int, not {type(value).__name__}")
+    if value < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}")
+    return int(operator.index(value))
+
+
+def required_count(name: str, value: Any, least: int) -> int:
+    checked = count(name, value, least)
+    if checked is None:
+        raise TypeError(f"{name} must be an int, not None")
+    return checked
+
+
+def seconds(name: str, value: Any) -> float | None:
+    if value is None:
+        return None
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        raise TypeError(f"{name} must be a number of seconds, not {type(value).__name__}")
+    if not value > 0:
+        raise ValueError(f"{name} must be more than 0 seconds, not {value}")
+    return None if math.isinf(value) else min(float(value), 1e9)
+
+
+def location(name: str, value: Any) -> str | None:
+    if value is not None and not isinstance(value, str | os.PathLike):
+        raise TypeError(f"{name} must be a path, not {type(value).__name__}")
+    return None if value is None else files.absolute(files.normalize(value))
+
+
+def _signature(function: Any, follow_wrapped: bool) -> inspect.Signature:
+    if sys.version_info < (3, 14):
+        return inspect.signature(function, follow_wrapped=follow_wrapped)
+    else:  # annotations are evaluated only now, and may name what is imported under TYPE_CHECKING
+        from annotationlib import Format
+
+        return inspect.signature(function, follow_wrapped=follow_wrapped, annotation_format=Format.STRING)
+
+
+def arguments(name: str, function: Any, forms: dict[int, str]) -> int:
+    """How many arguments to call `function` with: the fewest of the allowed numbers that it accepts."""
+    if not callable(function):
+        raise TypeError(f"{name} must be a function, not {type(function).__name__}")
+    if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
+        raise TypeError(f"{name} must be a plain function, not an async one")
+    # A decorator's own parameters come first; only where it takes anything does what it wraps decide.
+    for follow in (False, True):
+        try:
+            signature = _signature(function, follow)
+        except (TypeError, ValueError):  # a builtin that does not say
+            return min(forms)
+        if not any(p.kind is p.VAR_POSITIONAL for p in signature.parameters.values()):
+            break
+    for number in forms:
+        try:
+            signature.bind(*range(number))
+            return number
+        except TypeError:
+            continue
+    wanted = " or ".join(f"{name}({form})" for form in forms.values())
+    raise TypeError(f"expected {wanted}, but {getattr(function, '__name__', 'it')} takes {signature}")

@@ -1,0 +1,96 @@
+"""What a job holds from its call to its end, and lets go of however it ends."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING
+
+from .._os import stdio
+from .._os.cleanup import exits
+from .._os.cleanup.janitor import Janitor, dispose
+from .._os.cleanup.scratch import Scratch, default_parent
+from .._report.progress import Monitor
+from .._report.status import JobPhase
+from .._store import files
+from .._workers.base import Backend
+from ..errors import StorageError
+from .options import Options
+
+if TYPE_CHECKING:
+    from .._report.history import History
+
+
+class Lifetime:
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.monitor = Monitor(options.progress)
+        self.cancelled = threading.Event()
+        self.history: History | None = None
+        if options.report is not None:
+            from .._report import history
+
+            self.history = history.History()
+        self.janitor = Janitor()
+        self.settle: Callable[[], None] = lambda: None  # the job's effect on the caller's random generators
+        self.cleanup = ExitStack()
+        self.cleanup.callback(self.janitor.dismiss)
+        self._backend: Backend | None = None
+        self._scratch: Scratch | None = None
+        self._owned: list[Scratch] = []
+
+    def use(self, backend: Backend) -> None:
+        self._backend, self.janitor = backend, backend.janitor or self.janitor
+
+    def scratch(self) -> Scratch:
+        """It is made at its first use, so that a job which is refused leaves no trace."""
+        if self._scratch is None:
+            self._scratch = self.own(lambda: Scratch(self.options.tmp_dir or default_parent()))
+        return self._scratch
+
+    def own(self, make: Callable[[], Scratch]) -> Scratch:
+        with exits.uninterrupted():
+            self._owned.append(directory := make())
+            self.janitor.watch(directory)
+        return directory
+
+    def disown(self, directory: Scratch) -> None:
+        self._owned.remove(directory)
+        self.janitor.forget(directory)
+
+    def stop_workers(self, failed: bool) -> None:
+        with exits.uninterrupted():
+            backend, self._backend = self._backend, None
+            if backend is not None:
+                backend.close(failed)
+
+    def _clean_up(self) -> None:
+        with exits.uninterrupted(), ExitStack() as last:
+            last.callback(exits.unregister, self._clean_up)
+            last.push(self.cleanup)
+            for directory in self._owned:
+                last.callback(self.disown, directory)
+                last.callback(dispose, directory)
+            self.stop_workers(failed=True)
+
+    @contextmanager
+    def ending_on_error(self) -> Iterator[None]:
+        try:
+            exits.register(self._clean_up)
+            yield
+        except BaseException as error:
+            self.end(error)
+            raise
+
+    def end(self, error: BaseException | None) -> None:
+        self._clean_up()
+        interrupted = self.cancelled.is_set() or isinstance(error, KeyboardInterrupt)
+        phase: JobPhase = "done" if error is None else "cancelled" if interrupted else "failed"
+        self.monitor.end(phase)
+        if self.history is not None and (path := self.options.report) is not None:
+            from .._report.page import render
+
+            try:
+                with files.writing_to(path.rpartition("/")[0], "report"):
+                    files.store_of(path).put(path, render(self.history, self.monitor.status, error))
+            except StorageError as trouble:  # which must cost neither the result nor the job's own error
+                stdio.say(f"no report was written: {trouble}")

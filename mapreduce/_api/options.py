@@ -1,0 +1,180 @@
+"""Check the arguments of `run`, before any process starts."""
+
+import inspect
+import io
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from .._plan.job import MAX_PARTITIONS, Job, Policy
+from .._report import REPORT_MARK
+from .._report.status import Status
+from .._store import files
+from ..errors import redact
+from ..read._source import Source
+from ..read._stored import Readable, as_source
+from . import checks
+from .partition import hash_partition
+from .pool import Pool
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+    from ..write import Sink
+
+_ADDRESS = r"(tcp|tls|wss?|ucxx?|inproc)://.+|[^/]+:\d+"
+_FOLDS = (sum, min, max)
+
+
+class Options(NamedTuple):
+    job: Job  # its n_reducers is 0 where that is to follow n_mappers
+    policy: Policy
+    n_mappers: int | None
+    memory: int | None
+    shard_size: int | None
+    flush_interval: float | None
+    tmp_dir: str | None
+    resume: str | None
+    backend: "str | Pool | Client"
+    progress: Callable[[Status], object] | bool | None
+    report: str | None
+
+
+def _sources(inputs: Any) -> tuple[Source, ...]:
+    if inputs is None:
+        inputs = [] if "ipykernel" in sys.modules else sys.argv[1:]  # a kernel's arguments are its own
+        if not inputs:
+            raise ValueError("no inputs: pass `inputs`, or name files on the command line")
+    if isinstance(inputs, set | frozenset):
+        inputs = sorted(inputs)
+    if isinstance(inputs, dict | io.IOBase):
+        raise TypeError(f"inputs cannot be a {type(inputs).__name__}; give a path, or use read.items()")
+    single = isinstance(inputs, str | bytes | os.PathLike | Readable | Source)
+    sources = tuple(map(as_source, inputs if isinstance(inputs, Iterable) and not single else [inputs]))
+    if not sources:
+        raise ValueError("no inputs: `inputs` is empty")
+    return sources
+
+
+def _exceptions(retry_on: Any) -> tuple[type[BaseException], ...]:
+    kinds = tuple(retry_on) if isinstance(retry_on, list | tuple | set) else (retry_on,)
+    if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in kinds):
+        raise TypeError(f"retry_on must be an exception class, or a tuple of them; got {retry_on!r}")
+    return kinds
+
+
+def _sink(output: Any) -> "Sink":
+    from ..write import Sink, tsv
+
+    if not isinstance(output, Sink | str | os.PathLike):
+        raise TypeError(f"output must be a path or a sink from `write`, not {type(output).__name__}")
+    if isinstance(output, Sink) and not hasattr(output, "directory"):
+        raise TypeError(f"{type(output).__name__}.__init__ must call super().__init__(dir)")
+    return output if isinstance(output, Sink) else tsv(output)
+
+
+def _job(given: dict[str, Any]) -> Job:
+    reduce, combine, partitioner = given["reduce"], given["combine"], given["partitioner"]
+    sort_values, setup, output = given["sort_values"], given["setup"], given["output"]
+    map_takes = checks.arguments("map", given["map"], {1: "record", 2: "path, record"})
+    reduce_takes = 2
+    if reduce is None:
+        for name in ("combine", "sort_values", "partitioner"):
+            if given[name] not in (None, False):
+                raise ValueError(f"`{name}` needs a `reduce`: a job without one has no shuffle")
+    elif reduce not in _FOLDS:
+        if reduce in (list, set, sorted, len, tuple, any, all):
+            call = "len(list(values))" if reduce is len else f"{reduce.__name__}(values)"
+            raise TypeError(f"reduce takes a key too; write lambda key, values: {call}")
+        reduce_takes = checks.arguments("reduce", reduce, {2: "key, get_next", 3: "key, get_next, partition"})
+    if combine is not None and combine not in _FOLDS:
+        checks.arguments("combine", combine, {2: "key, values"})
+        if inspect.isgeneratorfunction(combine):
+            raise TypeError("combine must return one value; it cannot yield")
+    if isinstance(partitioner, str) and partitioner != "range":
+        raise ValueError(f"partitioner must be a function or 'range', not {partitioner!r}")
+    if partitioner not in (None, "range"):
+        checks.arguments("partitioner", partitioner, {2: "key, n_reducers"})
+    if not isinstance(sort_values, bool):
+        checks.arguments("sort_values", sort_values, {1: "value"})
+    if setup is not None:
+        checks.arguments("setup", setup, {0: ""})
+    n_reducers = checks.count("n_reducers", given["n_reducers"]) or 0
+    if n_reducers > MAX_PARTITIONS:
+        raise ValueError(f"n_reducers may be at most {MAX_PARTITIONS:,}")
+    return Job(
+        map=given["map"],
+        map_takes_two=map_takes == 2,
+        reduce=reduce,
+        reduce_takes_three=reduce_takes == 3,
+        combine=combine,
+        partitioner=None if partitioner is hash_partition else partitioner,
+        sort_values=sort_values,
+        setup=setup,
+        n_reducers=n_reducers,
+        sources=_sources(given["inputs"]),
+        sink=None if output is None else _sink(output),
+        retry_on=_exceptions(given["retry_on"]),
+        skip_bad_records=checks.required_count("skip_bad_records", given["skip_bad_records"], 0),
+    )
+
+
+def _check_backend(backend: Any, policy: Policy) -> None:
+    if isinstance(backend, str):
+        if backend not in ("processes", "inline") and not re.fullmatch(_ADDRESS, backend):
+            raise ValueError(
+                f"backend must be 'processes', 'inline' or an address like tcp://host:8786, not {backend!r}"
+            )
+    elif not isinstance(backend, (Pool, getattr(sys.modules.get("distributed"), "Client", ()))):
+        raise TypeError(
+            f"backend must be a name, a Pool, an address or a distributed.Client, not {type(backend).__name__}"
+        )
+    if backend == "inline" and policy.task_timeout is not None:
+        raise ValueError("task_timeout cannot be used with backend='inline', which has no process to kill")
+
+
+def _check_report(path: str, sink: "Sink | None") -> None:
+    if sink is not None and path.startswith(files.absolute(sink.directory) + "/"):
+        raise ValueError("the report cannot go inside the output directory, where it would be read as data")
+    if files.store_of(path).is_local and (os.path.isdir(path) or not os.path.isdir(os.path.dirname(path))):
+        raise ValueError(f"report must name a file in a directory that exists; got {path}")
+    with files.writing_to(os.path.dirname(path), "report"):
+        if files.size_of(path) and REPORT_MARK.encode() not in files.read_range(path, 0, 200):
+            raise ValueError(f"{redact(path)} exists and is not a report, so the report will not replace it")
+
+
+def check(given: dict[str, Any]) -> Options:
+    n_mappers = checks.count(
+        "n_mappers", given["n_mappers"]
+    )  # first, since it may be a path that was meant for `inputs`
+    job = _job(given)
+    policy = Policy(
+        checks.required_count("max_attempts", given["max_attempts"], 1),
+        checks.seconds("task_timeout", given["task_timeout"]),
+        checks.seconds("backup_after", given["backup_after"]),
+        job.skip_bad_records,
+    )
+    _check_backend(given["backend"], policy)
+    progress: Callable[..., object] | bool | None = given["progress"]
+    if progress is not None and not isinstance(progress, bool):
+        checks.arguments("progress", progress, {1: "status"})
+    options = Options(
+        job=job,
+        policy=policy,
+        n_mappers=n_mappers,
+        memory=checks.size("memory", given["memory"]),
+        shard_size=checks.size("shard_size", given["shard_size"]),
+        flush_interval=checks.seconds("flush_interval", given["flush_interval"]),
+        tmp_dir=checks.location("tmp_dir", given["tmp_dir"]),
+        resume=checks.location("resume", given["resume"]),
+        backend=given["backend"],
+        progress=progress,
+        report=checks.location("report", given["report"]),
+    )
+    if options.resume is not None and not files.store_of(options.resume).is_local:
+        raise ValueError("resume must be a directory, since a URL cannot be locked against a second job")
+    if options.report is not None:
+        _check_report(options.report, job.sink)
+    return options

@@ -1,0 +1,19 @@
+"""The default partitioner, for user code that wants to name or call it."""
+
+from typing import Any
+
+from .._shuffle import loops
+from .._shuffle.classes import ClassTable
+
+_codec = loops.Codec(ClassTable())
+
+
+def hash_partition(key: Any, n: int) -> int:
+    """The partition of `key` among `n`: the same in every process, and for all keys that are equal.
+
+    >>> hash_partition(1, 8) == hash_partition(1.0, 8)
+    True
+    """
+    if not 0 < n < 2**32:
+        raise ValueError(f"the number of partitions must be positive, not {n}")
+    return loops.partition_of(_codec.encode_key(key), n)

@@ -1,0 +1,150 @@
+"""From checked arguments to a job that is ready to run: its plan, its bundle, and workers to send them to."""
+
+import time
+import warnings
+from functools import cache, partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from .._bundle import packing
+from .._bundle.packing import Bundle
+from .._coordinator.loop import Coordinator, Observer
+from .._os import stdio
+from .._plan.job import Job, Workspace
+from .._plan.messages import Accepted
+from .._plan.shards import plan_shards
+from .._plan.stages import Plan, make_plan
+from .._report.status import Tracker
+from .._shuffle import loops
+from .._store import files, names
+from .._workers.base import Backend, Launch
+from .._workers.pool import Processes
+from ..read._source import Planning
+from .lifetime import Lifetime
+from .options import Options
+from .pool import Pool
+
+if TYPE_CHECKING:
+    from .._cache.journal import Journal
+    from ..write._publish import Publisher
+
+
+class Ready(NamedTuple):
+    job: Job
+    plan: Plan
+    bundle: Bundle
+    backend: Backend
+    coordinator: Coordinator
+    publisher: "Publisher | None"
+    journal: "Journal | None"
+    resumed_tasks: int
+
+
+def start(lifetime: Lifetime) -> Ready:
+    options = lifetime.options
+    if not loops.COMPILED:
+        _say_once_that_it_is_slower()
+    stdio.occupy_closed_streams()
+    lifetime.use(backend := _connect(options))
+    journal = _open_journal(lifetime)
+    mappers = reducers = options.n_mappers or backend.size()
+    workers = backend.most_workers(mappers)
+    if journal is not None and options.n_mappers is None:  # the same call must go on, on any machine or cluster
+        mappers, reducers = journal.earlier_sizes() or (mappers, reducers)
+    job = options.job._replace(n_reducers=options.job.n_reducers or reducers)
+
+    planning = Planning(lambda: names.spool(lifetime.scratch().path), resuming=journal is not None)
+    inputs = [whole for index, source in enumerate(job.sources) for whole in source._survey(index, planning)]
+    locations = [whole.location for whole in inputs if whole.location]
+    bundle = _bundle(job, backend, lifetime)
+    publisher = _publisher(job, locations, lifetime)
+    shards = plan_shards(job.sources, inputs, mappers, options.shard_size)
+    memory, backups = options.memory or backend.default_memory(), options.policy.backup_after is not None
+    plan = make_plan(job, shards, options.n_mappers, workers, memory, backups)
+
+    accepted = {} if journal is None else _recover(journal, job, plan, bundle, mappers)
+    runs_dir = lifetime.scratch().path if journal is None else journal.files_dir
+    workspace = Workspace(
+        runs_dir=runs_dir,
+        parts_dir=publisher.staging if publisher is not None and journal is None else runs_dir,
+        memory=plan.memory,
+        flush_interval=options.flush_interval,
+        samples_per_run=plan.samples_per_run,
+        began=time.time(),
+        durable=journal is not None,
+    )
+    observers = _observers(lifetime, job, plan, accepted, journal)
+    coordinator = Coordinator(plan.stages, options.policy, accepted, runs_dir, observers)
+    backend.open(Launch(job, bundle, workspace, plan.workers, locations, lifetime.scratch().local, lifetime.janitor))
+    return Ready(job, plan, bundle, backend, coordinator, publisher, journal, len(accepted))
+
+
+@cache
+def _say_once_that_it_is_slower() -> None:
+    warnings.warn(
+        f"mapreduce is running its shuffle in plain Python, several times slower, because {loops.WHY_NOT_COMPILED}. "
+        "Installing it again with a C compiler at hand builds the fast one.",
+        RuntimeWarning,
+        stacklevel=4,
+    )
+
+
+def _connect(options: Options) -> Backend:
+    if isinstance(options.backend, Pool):
+        return Processes(options.backend._workers)
+    if options.backend == "processes":
+        return Processes()
+    if options.backend == "inline":
+        from .._workers.inline import Inline
+
+        return Inline()
+    from .._workers.dask.backend import Dask
+
+    return Dask(options.backend)
+
+
+def _open_journal(lifetime: Lifetime) -> "Journal | None":
+    if lifetime.options.resume is None:
+        return None
+    from .._cache.journal import Journal
+
+    journal = Journal(lifetime.options.resume)
+    lifetime.cleanup.callback(journal.release)
+    return journal
+
+
+def _bundle(job: Job, backend: Backend, lifetime: Lifetime) -> Bundle:
+    if backend.in_caller:
+        bundle = packing.survey(job)
+        bundle.classes.growing = lifetime.options.resume is None
+    else:
+        bundle = packing.pack(job, lambda: files.NewFile(names.bundle(lifetime.scratch().local)), backend.is_lasting)
+    lifetime.settle = partial(bundle.loan.settle, ())
+    return bundle
+
+
+def _publisher(job: Job, inputs: list[str], lifetime: Lifetime) -> "Publisher | None":
+    if job.sink is None:
+        return None
+    from ..write._publish import Publisher
+
+    return Publisher(job.sink, inputs, lifetime.own)
+
+
+def _recover(journal: "Journal", job: Job, plan: Plan, bundle: Bundle, mappers: int) -> Accepted:
+    from .._cache import fingerprint
+
+    identity = fingerprint.of_job(job, bundle.classes.classes, plan.shards, in_caller=not bundle.path)
+    return journal.open(identity, (mappers, job.n_reducers), plan, job.skip_bad_records, bundle.loan.chance.seeds())
+
+
+def _observers(
+    lifetime: Lifetime, job: Job, plan: Plan, accepted: Accepted, journal: "Journal | None"
+) -> list[Observer]:
+    size = sum(piece.weight for shard in plan.shards for piece in shard)
+    lifetime.monitor.begin(Tracker(len(plan.shards), size, plan.stage("reduce").tasks, accepted))
+    observers: list[Observer] = [] if journal is None else [journal.observe]
+    observers.append(lifetime.monitor.observe)
+    if lifetime.history is not None:
+        lifetime.history.begin(job, plan, accepted)
+        observers.append(lifetime.history.observe)
+    return observers

@@ -1,0 +1,69 @@
+"""Refuse a module whose file is no longer what the caller imported."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from importlib.machinery import SourceFileLoader
+from types import CodeType
+from typing import Any
+
+from ..errors import TaskError
+from . import bytecode, definitions
+from .spaces import Space
+
+_checked: dict[str, tuple[Any, tuple[int, int], bytes]] = {}  # by path: the import's spec, a stamp, the source
+
+
+def check_unedited(space: Space) -> None:
+    path, spec = space.namespace.get("__file__"), space.namespace.get("__spec__")
+    if not isinstance(path, str) or not path.endswith(".py") or not os.path.isfile(path):
+        return
+    status, loader = os.stat(path), SourceFileLoader(space.name, path)
+    stamp = status.st_size, status.st_mtime_ns
+    earlier = _checked.get(path)
+    if earlier is not None and earlier[0] is spec:  # a reload makes a new one
+        edited = earlier[1] != stamp and earlier[2] != loader.get_data(path)
+    else:
+        edited = _has_other_functions(space, loader) and status.st_mtime > _start_of_this_process()
+    if edited:
+        raise TaskError(
+            f"{path} was edited after it was imported, so workers would not run the caller's code. "
+            f"Call importlib.reload({space.name}), or start Python again"
+        )
+    if earlier is None or earlier[0] is not spec or earlier[1] != stamp:
+        _checked[path] = spec, stamp, loader.get_data(path)
+
+
+def _start_of_this_process() -> float:
+    """A file from before then is what was imported, even if a hook such as pytest's rewrote its code."""
+    import psutil
+
+    return psutil.Process().create_time() - 1  # the kernel gives the time of its boot in whole seconds
+
+
+def _has_other_functions(space: Space, loader: SourceFileLoader) -> bool:
+    try:
+        module_code = loader.get_code(space.name)
+    except (SyntaxError, ValueError):
+        return True
+    assert module_code is not None
+    in_file = defaultdict(list)
+    for code in bytecode.codes_in(module_code):
+        in_file[code.co_qualname].append(essence_of(code))
+    loaded = (code for code in _codes_of(space) if code.co_filename == loader.path and "<" not in code.co_qualname)
+    # A reload leaves the functions that the file no longer has.
+    return any(code.co_qualname in in_file and essence_of(code) not in in_file[code.co_qualname] for code in loaded)
+
+
+def _codes_of(space: Space) -> Iterator[CodeType]:
+    for value in list(space.namespace.values()):
+        for part in vars(value).values() if isinstance(value, type) and value.__module__ == space.name else [value]:
+            if function := definitions.function_in(part):
+                yield function.__code__
+
+
+def essence_of(code: CodeType) -> tuple[Any, ...]:
+    """Without its file and lines."""
+    constants = tuple(essence_of(c) if isinstance(c, CodeType) else c for c in code.co_consts)
+    counts = code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags
+    return code.co_code, constants, code.co_names, code.co_varnames, code.co_freevars, code.co_exceptiontable, counts

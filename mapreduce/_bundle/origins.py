@@ -1,0 +1,85 @@
+"""Whose code a module is: a library's, or the user's."""
+
+import os
+import sys
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+MAIN_NAMES = ("__main__", "__mp_main__")
+PACKAGE_DIR = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+
+
+@cache
+def _installed_in(directory: str) -> frozenset[str]:
+    """The names that `pip install --target` put in a directory."""
+    names: set[str] = set()
+    with suppress(OSError):
+        for entry in os.listdir(directory):
+            if entry.endswith(".dist-info"):
+                with open(os.path.join(directory, entry, "RECORD"), encoding="utf-8") as record:
+                    names.update(line.partition(",")[0].partition("/")[0] for line in record)
+    return frozenset(names)
+
+
+def is_installed(path: str) -> bool:
+    if f"{os.sep}site-packages{os.sep}" in path or f"{os.sep}dist-packages{os.sep}" in path:
+        return True
+    roots = (entry.rstrip(os.sep) + os.sep for entry in sys.path if isinstance(entry, str) and os.path.isabs(entry))
+    return any(
+        path.startswith(root) and path[len(root) :].partition(os.sep)[0] in _installed_in(root) for root in roots
+    )
+
+
+def is_users(path: str) -> bool:
+    """Whether a module is neither installed, nor Python's, nor ours."""
+    return not (path + os.sep).startswith((_STANDARD_LIBRARY, PACKAGE_DIR)) and not is_installed(path)
+
+
+def globals_of(module: Any) -> dict[str, Any]:
+    """Without waking a lazy module. sys.modules may hold other things than modules."""
+    try:
+        return object.__getattribute__(module, "__dict__")  # type: ignore[no-any-return]
+    except AttributeError:
+        return {}
+
+
+def is_library(namespace: dict[str, Any]) -> bool:
+    """Whether these globals are those of a module that workers import afresh, and leave as it is."""
+    name, path, spec = namespace.get("__name__"), namespace.get("__file__"), namespace.get("__spec__")
+    if not isinstance(name, str) or name in MAIN_NAMES:
+        return False
+    if isinstance(path, str):
+        return not path.endswith((".py", ".pyc", ".ipynb")) or not is_users(path)
+    if folders := getattr(spec, "submodule_search_locations", None):  # a namespace package
+        return not any(map(is_users, folders))
+    top = name.partition(".")[0]
+    return spec is not None or (top != name and top in sys.modules) or top in sys.stdlib_module_names
+
+
+def users_files() -> dict[str, str]:
+    """The file of each of the user's modules that this process has imported."""
+    found = {}
+    for name, module in list(sys.modules.items()):
+        namespace = globals_of(module)
+        if namespace.get("__spec__") and name not in MAIN_NAMES and not is_library(namespace):
+            found[name] = namespace.get("__file__") or ""
+    return found
+
+
+def locate(name: str) -> str | None:
+    """The file that `import name` would run in a fresh process, found without running anything.
+
+    For a namespace package, it is a directory.
+    """
+    top, *steps = name.split(".")
+    finders = (finder for finder in sys.meta_path if hasattr(finder, "find_spec"))
+    spec = next(filter(None, (finder.find_spec(top, None) for finder in finders)), None) if top else None
+    if spec is None:
+        return None
+    if not steps and spec.has_location:
+        return spec.origin
+    bases = [os.path.join(root, *steps) for root in spec.submodule_search_locations or ()]
+    paths = (base + ending for ending in (os.sep + "__init__.py", ".py", "") for base in bases)
+    return next(filter(os.path.exists, paths), None)

@@ -1,0 +1,170 @@
+"""Make a job's bundle, in the caller."""
+
+import linecache
+import os
+import pickle
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from .._plan.job import Job
+from .._shuffle.classes import ClassTable
+from .._store import files
+from . import arrays, contents, edits, settings
+from .arrival import ADVICE
+from .chance import Loan
+from .contents import Contents, Layer, Namespace
+from .reducers import Nowhere
+from .spaces import Space
+from .walk import Unsendable, Walk
+
+_HELD_BYTES = 1 << 20
+_ARGUMENTS = {"sources": "inputs", "sink": "output"}
+
+
+class Bundle(NamedTuple):
+    path: str  # empty for a job that runs in the caller
+    classes: ClassTable
+    generators: list[Any]
+    loan: Loan
+    modules: set[str]  # that workers import, or may
+
+
+class _Output:
+    """Opens its file only when there is much to write, or at the end, so that a refusal comes before any."""
+
+    def __init__(self, open_file: Callable[[], files.NewFile], hashed: bool) -> None:
+        self._open_file, self._held = open_file, bytearray()
+        self.file: files.NewFile | None = None
+        self.size = 0
+        self.hasher: Any = None
+        if hashed:
+            import hashlib
+
+            self.hasher = hashlib.sha256()
+
+    def write(self, data: Any) -> None:
+        self.size += memoryview(data).nbytes
+        if self.hasher is not None:
+            self.hasher.update(data)
+        if self.size < _HELD_BYTES:
+            self._held += data
+        else:
+            self.opened().write(data)
+
+    def opened(self) -> files.NewFile:
+        if self.file is None:
+            self.file = self._open_file()
+            self.file.write(self._held)
+        return self.file
+
+
+def survey(job: Job) -> Bundle:
+    """For a job that runs in the caller, which only needs to know its classes and generators."""
+    with Walk(Nowhere(), refusing=False) as walk:
+        with suppress(RecursionError, pickle.PicklingError):
+            for root in (job.setup, job):
+                walk.add(root)
+                walk.close_over()
+        return Bundle("", _class_table(walk), walk.generators, Loan(walk.generators), set())
+
+
+def pack(job: Job, open_file: Callable[[], files.NewFile], for_reuse: bool) -> Bundle:
+    """`for_reuse` says that workers may have the same `setup` from an earlier job."""
+    output = _Output(open_file, hashed=for_reuse and job.setup is not None)
+    with Walk(output) as walk:
+        if job.setup is not None:
+            _add(walk, {"setup": job.setup})
+        first, setup_digest = _layer(walk, output), _end_digest(walk, output)
+        _add(walk, {role: root for role, root in job._asdict().items() if not isinstance(root, int | str | None)})
+        classes = _class_table(walk)
+        walk.add((job, classes.classes, walk.generators))
+        imported = [space for space in walk.spaces.used if space.is_imported]
+        for space in imported:
+            edits.check_unedited(space)
+        names = {space.name for space in imported}
+        table = Contents(
+            setup_digest=setup_digest,
+            layers=(first, _layer(walk, output)),
+            buffers=[_write_buffer(output.opened(), buffer) for buffer in walk.buffers],
+            spaces=[_namespace(space) for space in walk.spaces.used],
+            imports=[name for name in list(sys.modules) if name in names],
+            own=walk.own,
+            remade=walk.reach.assigned,
+            cells=_cells(walk.code_files),
+            argv=list(sys.argv),
+            settings=settings.capture(),
+            chance=(loan := Loan(walk.generators)).chance,
+        )
+        file = output.opened()
+        file.write(contents.to_bytes(table, file.size))
+        file.finish()
+        return Bundle(file.location, classes, walk.generators, loan, names | walk.reach.imports)
+
+
+def _add(walk: Walk, roots: dict[str, Any]) -> None:
+    """Each root is under the name of its argument, for errors."""
+    try:
+        for role in roots:
+            walk.add(roots[role])
+        role = next(iter(roots))
+        walk.close_over()
+    except Unsendable as error:
+        bound = [(s.name, {name: s.namespace.get(name) for name in s.bound}) for s in walk.spaces.used]
+        place = walk.search([*bound, ("__main__", roots)]).find(error.value)
+        what = f"{place}, a {type(error.value).__name__}" if place else f"a {type(error.value).__name__}"
+        raise TypeError(f"{_cannot_send(role)}: it uses {what}, which cannot be pickled ({error}). {ADVICE}") from None
+    except RecursionError:
+        raise TypeError(f"{_cannot_send(role)}: it uses data that is nested too deeply to be pickled") from None
+    except pickle.PicklingError as error:
+        raise TypeError(f"{_cannot_send(role)}: {error}. {ADVICE}") from None
+
+
+def _cannot_send(role: str) -> str:
+    return f"`{_ARGUMENTS.get(role, role)}` cannot be sent to workers"
+
+
+def _class_table(walk: Walk) -> ClassTable:
+    """In an order that a resumed job will find again."""
+    return ClassTable(sorted(walk.classes, key=lambda cls: (str(cls.__module__), cls.__qualname__)))
+
+
+def _layer(walk: Walk, output: _Output) -> Layer:
+    return Layer(output.size, walk.dumps, len(walk.buffers), len(walk.spaces.used), len(walk.classes))
+
+
+def chunks_of(buffer: Any) -> Iterator[Any]:
+    return iter([buffer.raw()]) if isinstance(buffer, pickle.PickleBuffer) else arrays.chunks_of(buffer)
+
+
+def _end_digest(walk: Walk, output: _Output) -> str:
+    hasher, output.hasher = output.hasher, None
+    if hasher is None:
+        return ""
+    for chunk in (chunk for buffer in walk.buffers for chunk in chunks_of(buffer)):
+        hasher.update(chunk)
+    hasher.update(repr(([space.name for space in walk.spaces.used], [own.place for own in walk.own])).encode())
+    return str(hasher.hexdigest())
+
+
+def _write_buffer(file: files.NewFile, buffer: Any) -> tuple[int, int]:
+    file.write(bytes(-file.size % contents.ALIGNMENT))
+    start = file.size
+    for chunk in chunks_of(buffer):
+        file.write(chunk)
+    return start, file.size
+
+
+def _namespace(space: Space) -> Namespace:
+    if space.is_importable:
+        how = "import" if space.is_imported else "reuse"
+    else:  # `mapreduce run` and multiprocessing run a script under a name that is not its own in sys.modules
+        how = "list" if space.is_listed or (space.name.startswith("__") and "__file__" in space.namespace) else "hide"
+    return Namespace(space.name, space.namespace.get("__package__"), space.namespace.get("__file__"), how)
+
+
+def _cells(code_files: set[str]) -> dict[str, object]:
+    """A notebook's cells are in no file, so tracebacks in workers could not show their lines."""
+    entries = {name: linecache.cache[name] for name in code_files & linecache.cache.keys() if not os.path.exists(name)}
+    return {name: entry for name, entry in entries.items() if len(entry) > 1}  # not a lazy entry

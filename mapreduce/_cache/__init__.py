@@ -1,0 +1,1 @@
+"""Finished tasks on disk, which `resume` uses again only for the same job."""

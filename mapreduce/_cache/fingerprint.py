@@ -1,0 +1,53 @@
+"""What must be unchanged for a job's finished tasks to be used again."""
+
+import os
+import pickle
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from .._bundle import imports, origins, settings
+from .._bundle.digest import digest
+from .._bundle.walk import Unsendable
+from .._plan.job import Job
+from .._plan.messages import Shard
+from .._store import files
+
+
+def _state(source_or_sink: Any, *ignored: str) -> Any:
+    state = source_or_sink.__getstate__() or {}
+    return type(source_or_sink), {k: v for k, v in state.items() if k not in ignored} if ignored else state
+
+
+def of_job(job: Job, classes: list[type], shards: Sequence[Shard], in_caller: bool) -> dict[str, str]:
+    """Options that cannot change the answer, such as `memory`, are left out."""
+    functions = job.map, job.reduce, job.combine, job.partitioner, job.sort_values, job.setup
+    sink = job.sink and (_state(job.sink, "overwrite", "directory"), files.absolute(job.sink.directory))
+    hash_seed = hash("seed") if in_caller and callable(job.partitioner) else None
+    try:
+        return {
+            "code or globals": digest((functions, classes, sys.version_info[:2])),
+            "settings": digest(settings.affecting_answers()),
+            "n_reducers or output": digest((job.n_reducers, sink, hash_seed)),
+            "input or sharding": digest(
+                (
+                    [_state(source) for source in job.sources],
+                    [[job.sources[piece.input]._identify(piece) for piece in shard] for shard in shards],
+                )
+            ),
+        }
+    except (Unsendable, RecursionError, pickle.PicklingError) as error:
+        raise TypeError(f"`resume` needs a job that can be pickled, to recognise it: {error}") from None
+
+
+def changed_module(modules: Iterable[Sequence[str]]) -> str | None:
+    """The name of a module that workers imported, and that would not be the same if imported now."""
+    for name, path, stamp in modules:
+        found = origins.locate(name)
+        if not origins.is_installed(path) or (found and origins.is_users(found)):
+            path = found or path
+        elif not found and not os.path.exists(path):
+            continue  # only a cluster's machines have it
+        if imports.stamp(path) != stamp:
+            return name
+    return None

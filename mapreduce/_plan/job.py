@@ -1,0 +1,57 @@
+"""A job whose arguments have been checked, and the limits that apply to every job."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    from ..read._source import Source
+    from ..write._sink import Sink
+
+MAX_PARTITIONS = 100_000
+MAX_SHARDS = 2_000_000
+
+Callback = Callable[..., Any]  # whose number of arguments has been checked
+
+
+class Job(NamedTuple):
+    """What decides the answer. Every worker gets a copy."""
+
+    map: Callback
+    map_takes_two: bool
+    reduce: Callback | None
+    reduce_takes_three: bool
+    combine: Callback | None
+    partitioner: Callable[[Any, int], int] | Literal["range"] | None
+    sort_values: Callable[[Any], object] | bool
+    setup: Callable[[], object] | None
+    n_reducers: int
+    sources: "tuple[Source, ...]"
+    sink: "Sink | None"
+    retry_on: tuple[type[BaseException], ...]
+    skip_bad_records: int
+
+    def skips_spent(self) -> str:
+        """To add to the error of a record that could not be skipped."""
+        allowed = self.skip_bad_records
+        return f" (one bad record more than skip_bad_records={allowed} allows)" if allowed else ""
+
+
+class Policy(NamedTuple):
+    """When the scheduler retries, backs up and gives up."""
+
+    max_attempts: int = 4
+    task_timeout: float | None = None
+    backup_after: float | None = None
+    skip_bad_records: int = 0
+
+
+class Workspace(NamedTuple):
+    """Where a worker writes, and how much it may buffer."""
+
+    runs_dir: str
+    parts_dir: str
+    memory: int
+    flush_interval: float | None
+    samples_per_run: int  # for range partitioning
+    began: float  # by the wall clock
+    durable: bool  # sync every file, since resume state will point to it

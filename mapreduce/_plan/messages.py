@@ -1,0 +1,176 @@
+"""What passes between coordinator, backend and workers: paths and offsets, never records."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from .._shuffle.runfile import Run
+from ..errors import MapReduceError
+from ..read._source import Piece
+
+TaskKey = tuple[str, int]  # a stage's name, and a number in it
+Shard = tuple[Piece, ...]
+
+
+class Attempt(NamedTuple):
+    stage: str
+    task: int
+    number: int
+
+    @property
+    def key(self) -> TaskKey:
+        return self.stage, self.task
+
+    def __str__(self) -> str:
+        return f"{self.stage} task {self.task}"
+
+
+class Assignment(NamedTuple):
+    attempt: Attempt
+    shard: Shard = ()
+    manifest: str = ""
+    fatal_records: frozenset[int] = frozenset()  # by their position in the shard
+    skips_left: int = 0
+    last_chance: bool = False  # a failure will not be retried
+
+
+class Skipped(NamedTuple):
+    """A record that `skip_bad_records` passed over."""
+
+    path: str | None
+    line: int | None
+    place: str
+    reason: str
+
+
+class HeavyKey(NamedTuple):
+    values: int
+    size: int
+    label: str
+
+
+class Outcome(NamedTuple):
+    """All that an attempt made. None of it counts until the coordinator accepts it."""
+
+    runs: tuple[Run, ...] = ()  # a map's spills, or else the task's share of a Result
+    part: tuple[str, int] | None = None  # path and size of an output file
+    prints: tuple[str, int] | None = None
+    counters: tuple[tuple[str, float], ...] = ()
+    skipped: tuple[Skipped, ...] = ()
+    samples: tuple[tuple[bytes, int], ...] = ()  # keys, and the bytes that each stands for
+    heavy_keys: tuple[HeavyKey, ...] = ()
+    records: int = 0  # read by a map; values read by a reduce
+    keys: int = 0  # given to reduce
+    size: int = 0  # bytes read
+    merge_passes: int = 0
+    modules: tuple[tuple[str, str, str], ...] = ()  # name, file and stamp of imported code
+    compiled: bool = True
+    drawn: tuple[int, ...] = ()  # the seeds of the caller's random generators that it drew from
+    cited: tuple[str, ...] = ()  # modules that its pickled values name
+
+    def files(self) -> list[tuple[str, int]]:
+        """The path and size of each."""
+        return [*((run.path, run.size) for run in self.runs), *filter(None, (self.part, self.prints))]
+
+    def with_files(self, rename: Callable[[str], str]) -> "Outcome":
+        return self._replace(
+            runs=tuple(run._replace(path=rename(run.path)) for run in self.runs),
+            part=self.part and (rename(self.part[0]), self.part[1]),
+            prints=self.prints and (rename(self.prints[0]), self.prints[1]),
+        )
+
+
+Accepted = dict[TaskKey, Outcome]
+
+
+def total_counters(outcomes: Iterable[Outcome]) -> dict[str, float]:
+    totals: dict[str, float] = {}
+    for name, amount in (counter for outcome in outcomes for counter in outcome.counters):
+        totals[name] = totals.get(name, 0) + amount
+    return totals
+
+
+# Events, from a backend to the coordinator.
+
+
+class Capacity(NamedTuple):
+    """How many attempts may run at once."""
+
+    workers: int
+
+
+class Started(NamedTuple):
+    attempt: Attempt
+    worker: str
+
+
+class Progress(NamedTuple):
+    attempt: Attempt
+    done: int
+    total: int
+    records: int
+    place: str
+
+
+class Finished(NamedTuple):
+    attempt: Attempt
+    outcome: Outcome
+
+
+class Failed(NamedTuple):
+    attempt: Attempt
+    error: MapReduceError
+    retry: bool = False
+    damaged_tasks: tuple[int, ...] = ()  # of the stage before, whose runs cannot be read
+    cause: bytes = b""  # the user's exception, where it pickles
+
+
+class Lost(NamedTuple):
+    """The attempt's worker died or froze."""
+
+    attempt: Attempt
+    reason: str
+    record: int | None = None  # the record that map had, known under skip_bad_records
+
+
+class Logged(NamedTuple):
+    """The fields of a worker's `logging.LogRecord`."""
+
+    fields: dict[str, Any]
+    shown: bool  # by a handler below the root, which the same module has set up in the caller too
+
+
+class Tick(NamedTuple):
+    now: float
+
+
+Event = Capacity | Started | Progress | Finished | Failed | Lost | Tick
+
+
+# Commands, from the scheduler.
+
+
+class Start(NamedTuple):
+    attempt: Attempt
+    fatal_records: frozenset[int]
+    skips_left: int
+    last_chance: bool
+
+
+class Stop(NamedTuple):
+    attempt: Attempt
+    reason: str
+
+
+class Accept(NamedTuple):
+    attempt: Attempt
+    outcome: Outcome
+
+
+class Revoke(NamedTuple):
+    """An accepted task no longer counts, and will run again."""
+
+    stage: str
+    task: int
+
+
+Command = Start | Stop | Accept | Revoke

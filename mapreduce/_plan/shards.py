@@ -1,0 +1,54 @@
+"""Cut a job's inputs into shards."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from itertools import groupby
+from operator import itemgetter
+
+from ..read._source import LARGEST_SHARD, Piece, Source
+from .job import MAX_SHARDS
+from .messages import Shard
+
+_SMALLEST_SHARD = 16 << 20
+_COST_OF_OPENING = 4096  # as bytes, so that a thousand empty files are work too
+
+
+def plan_shards(
+    sources: Sequence[Source], wholes: Sequence[Piece], mappers: int, shard_size: int | None
+) -> list[Shard]:
+    """Lay the inputs end to end, cut that line evenly, and give each piece to the stretch it falls in."""
+    costs = [max(1, whole.weight + (0 if shard_size else _COST_OF_OPENING)) for whole in wholes]
+    total = sum(costs)
+    if shard_size and total // shard_size > MAX_SHARDS:
+        raise ValueError(f"shard_size={shard_size} would make over {MAX_SHARDS:,} shards; use a larger one")
+    points = range(shard_size, total, shard_size) if shard_size else _even_points(total, mappers)
+    apart = shard_size is None and len(wholes) <= 4 * mappers  # so few that sharing would idle a mapper
+    placed: list[tuple[tuple[int, int], Piece]] = []
+    start = 0
+    for number, (whole, cost) in enumerate(zip(wholes, costs, strict=True)):
+        inside = points[bisect_right(points, start) : bisect_left(points, start + cost)]
+        if apart:
+            parts = min(len(inside) + 1, round(cost * (len(points) + 1) / total)) if len(wholes) > 1 else 0
+            inside = [start + cost * n // parts for n in range(1, parts)] if parts else inside
+        pieces = sources[whole.input]._cut(whole, [(p - start) / cost for p in inside]) if inside else [whole]
+        scale = cost / max(1, sum(piece.weight for piece in pieces))
+        position = float(start)
+        for index, piece in enumerate(pieces):
+            stretch = bisect_right(points, position + piece.weight * scale / 2)
+            placed.append(((number, index) if apart else (stretch, 0), piece))
+            position += piece.weight * scale
+        start += cost
+    return [tuple(piece for _, piece in group) for _, group in groupby(placed, itemgetter(0))]
+
+
+def _even_points(total: int, mappers: int) -> Sequence[int]:
+    """Whole rounds of equal shards. Small inputs get more rounds, since their maps may be slow ones."""
+    rounds = max(-(-total // (mappers * LARGEST_SHARD)), 2 if total > mappers << 20 else 4)
+    count = rounds * mappers
+    points = [total * n // count for n in range(count + 1)]
+    # A long job ends on short shards, so that workers finish together even after one has fallen behind.
+    finer = mappers * (total // count // _SMALLEST_SHARD)
+    if rounds >= 4 and finer > mappers:
+        last = points[-mappers - 1]
+        points[-mappers - 1 :] = [last + (total - last) * n // finer for n in range(finer + 1)]
+    return sorted(set(points) - {0, total})

@@ -1,0 +1,1 @@
+"""Every file name, and all file access, through one interface for local paths and for URLs."""

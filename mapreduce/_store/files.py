@@ -1,0 +1,191 @@
+"""Choose the store of a location, and do what is the same in every store."""
+
+import errno
+import io
+import os
+import re
+import shutil
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any
+
+from ..errors import StorageError
+from .base import Stamp, Store
+from .local import LOCAL
+
+_URL = re.compile(r"([a-z][a-z0-9+.-]*::)*[a-z][a-z0-9+.-]+://", re.IGNORECASE)
+_BUCKET_WITH_LOGIN = r"(s3a?|gc?s)://[^/]*[:@]"
+_SQUASHED_URL = r"(s3a?|gc?s|az|abfss?|https?|hdfs):/[^/]"
+_REMOVERS = 7
+_STEP = 8 << 20
+
+
+def store_of(location: str) -> Store:
+    if _URL.match(location) is None:
+        return LOCAL
+    from .remote import REMOTE
+
+    return REMOTE
+
+
+def normalize(location: str | os.PathLike[str]) -> str:
+    text = os.fsdecode(location)
+    if ":/" in text and re.match(_BUCKET_WITH_LOGIN, text):
+        raise ValueError("a bucket's URL cannot hold a login; use the store's own settings, such as AWS_PROFILE")
+    if ":/" in text and re.match(_SQUASHED_URL, text) and not os.path.lexists(text):
+        raise ValueError(f"{text} looks like a URL that has been through pathlib; give it as a str")
+    return os.path.expanduser(text.removeprefix("file://")) if not os.path.lexists(text) else text
+
+
+def describe(error: BaseException) -> str:
+    if isinstance(error, FileNotFoundError) and "bucket does not" not in str(error):
+        return "no such file or directory"
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__
+
+
+def absolute(location: str) -> str:
+    return store_of(location).absolute(location)
+
+
+def stamp(location: str) -> Stamp:
+    return store_of(location).stamp(location)
+
+
+def size_of(location: str) -> int | None:
+    """None if there is no such file."""
+    try:
+        return stamp(location).size
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def read_range(location: str, start: int, end: int) -> bytes:
+    return store_of(location).read_range(location, start, end)
+
+
+def read_whole(location: str) -> bytes:
+    return read_range(location, 0, stamp(location).size)
+
+
+def digest(location: str, start: int, end: int) -> str:
+    import hashlib
+
+    hasher = hashlib.sha256()
+    for offset in range(start, end, _STEP):
+        hasher.update(read_range(location, offset, min(end, offset + _STEP)))
+    return hasher.hexdigest()
+
+
+@contextmanager
+def writing_to(location: str, option: str) -> Iterator[None]:
+    """Turn an OSError into a StorageError that names the directory and the option that chose it."""
+    try:
+        yield
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        advice = "Free some space, or point" if full else "Point"
+        raise StorageError(
+            f"cannot write in {location}: {describe(error)}. {advice} `{option}` at another place."
+        ) from None
+
+
+class NewFile(io.BufferedIOBase):
+    """A file being written, whose failures are StorageErrors."""
+
+    def __init__(self, location: str, option: str = "tmp_dir", sync: bool = False) -> None:
+        self.location, self.size = location, 0
+        self._option = option
+        self._failed = False
+        with self._reporting():
+            self._upload = store_of(location).create(location, durable=sync)
+
+    def _reporting(self) -> AbstractContextManager[None]:
+        return writing_to(os.path.dirname(self.location), self._option)
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self.size
+
+    def write(self, data: Any) -> int:
+        try:
+            count = self._upload.write(data)
+        except OSError:
+            self._failed = True
+            with self._reporting():
+                raise
+        self.size += count
+        return count
+
+    def close(self) -> None:
+        """Does nothing: wrappers close what they wrap, but only `finish` may vouch for the file."""
+
+    def sync(self) -> None:
+        with self._reporting():
+            if self._failed:  # and user code caught the error
+                raise OSError("an earlier write failed")
+            self._upload.sync()
+
+    def finish(self) -> None:
+        self.sync()
+        with self._reporting():
+            self._upload.close()
+
+    def abandon(self) -> None:
+        with suppress(OSError):
+            self._upload.discard()
+        remove(self.location)
+
+
+@contextmanager
+def creating(location: str, option: str = "tmp_dir", sync: bool = False) -> Iterator[NewFile]:
+    """A file that is whole after the block, or gone."""
+    file = NewFile(location, option, sync)
+    try:
+        yield file
+        file.finish()
+    except BaseException:
+        file.abandon()
+        raise
+
+
+def write_whole(location: str, data: bytes, option: str = "tmp_dir") -> None:
+    with creating(location, option) as file:
+        file.write(data)
+
+
+def adopt(source: str, directory: str, option: str) -> str:
+    """The file's path in `directory`. One that is elsewhere also stays where it is."""
+    target = f"{directory}/{os.path.basename(source)}"
+    if target != source and not store_of(target).link(source, target):
+        with creating(target, option, sync=True) as copy, store_of(source).stream(source) as original:
+            shutil.copyfileobj(original, copy, _STEP)
+    return target
+
+
+def remove(location: str) -> None:
+    """For tidying up, where a failure is not worth an error."""
+    with suppress(OSError):
+        store_of(location).delete(location)
+
+
+def remove_many(locations: Sequence[str]) -> None:
+    """Freeing a large file's pages keeps a core busy, and a store is slow to answer, so threads share the work."""
+    rest = iter(locations)
+
+    def work() -> None:
+        for location in rest:
+            remove(location)
+
+    helpers = [threading.Thread(target=work) for _ in range(min(_REMOVERS, len(locations) // 4))]
+    for helper in helpers:
+        helper.start()
+    work()
+    for helper in helpers:
+        helper.join()
+
+
+def remove_tree(directory: str) -> bool:
+    return store_of(directory).remove_tree(directory)

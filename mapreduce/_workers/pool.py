@@ -1,0 +1,93 @@
+"""Workers on this machine: a pool that may outlive jobs, and one job's turn on it."""
+
+import os
+import threading
+
+from .._os import machine, stdio
+from .._os.cleanup.janitor import Janitor
+from .._os.surroundings import Surroundings
+from .._plan.messages import Assignment, Attempt, Capacity, Event
+from .._store import logins
+from ..errors import MapReduceError
+from . import logs
+from .base import Backend, Launch
+from .channel import Ticket
+from .crew import Crew
+
+
+class LocalPool:
+    """Jobs take turns."""
+
+    def __init__(self, size: int, janitor: Janitor, directory: str, lasting: bool) -> None:
+        """`directory` is for files that have no name."""
+        stdio.occupy_closed_streams()
+        self.size, self.janitor = size, janitor
+        self.crew = Crew(range(size), janitor.token, directory, lasting)
+        self.turn = threading.Lock()
+        self.closed = False
+        self.owner = os.getpid()
+
+    def surroundings(self) -> Surroundings:
+        return Surroundings.of_this_process().with_threads(machine.usable_cores() // self.size)
+
+    def close(self) -> None:
+        """A job that is running fails first."""
+        if not self.closed and self.owner == os.getpid():
+            self.closed = True
+            with self.turn:
+                self.crew.close()
+
+
+class Processes(Backend):
+    """With no pool, it makes one for this job alone."""
+
+    def __init__(self, pool: LocalPool | None = None) -> None:
+        if pool is not None and (pool.closed or pool.owner != os.getpid()):
+            raise ValueError("this Pool is closed" if pool.closed else "a Pool serves only the process that made it")
+        self._pool = pool
+        self._has_turn = False
+        self.is_lasting, self.janitor = pool is not None, pool.janitor if pool else None
+
+    def size(self) -> int:
+        return self._pool.size if self._pool else super().size()
+
+    def most_workers(self, n_mappers: int) -> int:
+        return self._pool.size if self._pool else super().most_workers(n_mappers)
+
+    def open(self, launch: Launch) -> None:
+        self._pool = self._pool or LocalPool(launch.workers, launch.janitor, launch.local_dir, lasting=False)
+        self._capacity = Capacity(launch.workers)
+        self._ticket = Ticket(launch.bundle.path, launch.workspace, self._pool.surroundings(), logins.capture())
+
+    def start(self, assignment: Assignment) -> None:
+        assert self._pool is not None
+        self._pool.crew.start(self._ticket, assignment)
+
+    def stop(self, attempt: Attempt) -> None:
+        assert self._pool is not None
+        self._pool.crew.stop(attempt)
+
+    def poll(self, timeout: float) -> list[Event]:
+        assert self._pool is not None
+        if self._pool.closed:
+            raise MapReduceError("the Pool was closed before the job had ended")
+        if self._has_turn:
+            return logs.delivered(self._pool.crew.poll(timeout))
+        self._has_turn = self._pool.turn.acquire(timeout=timeout)
+        if not self._has_turn or self._pool.closed:
+            return []
+        logs.delivered(self._pool.crew.poll(0))  # which finds the workers that were lost between jobs
+        return [self._capacity]
+
+    def close(self, failed: bool) -> None:
+        if self._pool is None:
+            return
+        if self._has_turn:
+            self._has_turn = False
+            try:
+                if self.is_lasting:
+                    self._pool.crew.end_job(failed)
+            finally:
+                self._pool.turn.release()
+        if not self.is_lasting:
+            self._pool.close()

@@ -1,0 +1,115 @@
+"""One worker process, as its crew sees it. Nothing here blocks on a worker that has frozen."""
+
+import os
+import signal
+import socket
+import sys
+from contextlib import ExitStack, suppress
+from typing import Any, NamedTuple
+
+from .._os.spawning import CONTEXT, Setting
+from .._os.surroundings import Surroundings, keep_from_forks
+from .._plan.messages import Assignment
+from ..errors import WorkerLostError
+from . import channel
+from .base import nameless_file
+
+_NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
+_MAIN = f"{__package__}.worker"  # by name, so that the caller need not import it
+
+
+class Berth(NamedTuple):
+    """What is the same for all of a crew's workers."""
+
+    directory: str  # for files that have no name
+    stderr: int | None
+    lasting: bool
+
+
+class WorkerProcess:
+    def __init__(self, berth: Berth, surroundings: Surroundings, number: int, mark: str) -> None:
+        self.number, self.mark = number, mark
+        self.ticket: channel.Ticket | None = None  # of the job that it is in
+        self.assignment: Assignment | None = None
+        self.started = False  # on this assignment
+        self.proven = False  # it has started an assignment before, so workers do start
+        self.had_children = False
+        self.last_heard = 0.0
+        self.stopped_since: float | None = None
+        self._inbox, self._outbox = bytearray(), bytearray()
+        try:
+            with ExitStack() as lent, ExitStack() as kept:
+                lent.callback(os.close, prints := nameless_file(berth.directory))
+                kept.callback(os.close, marker := nameless_file(berth.directory))
+                os.write(marker, bytes(8))
+                ours, theirs = socket.socketpair()
+                self.socket, self._marker = kept.enter_context(ours), marker
+                ours.setblocking(False)
+                keep_from_forks(ours)
+                line = lent.enter_context(theirs).fileno()
+                setting = Setting(surroundings.marked(mark), prints, berth.stderr, (line, marker))
+                arguments = line, number, marker, berth.lasting
+                self._process = CONTEXT.Process(_MAIN, arguments, f"mapreduce-worker-{number}", setting)
+                self._process.start()
+                self._descriptors = kept.pop_all()
+        except OSError as error:
+            raise WorkerLostError(f"cannot start a worker: {error}; a smaller `n_mappers` needs fewer") from None
+
+    def send(self, message: Any) -> None:
+        self._outbox += channel.pack(message)
+
+    def flush(self) -> bool:
+        """Send what the socket will take. Returns whether more is waiting."""
+        try:
+            while self._outbox:
+                del self._outbox[: self.socket.send(self._outbox, _NO_SIGPIPE)]
+        except BlockingIOError:
+            return True
+        except OSError:
+            self._outbox.clear()  # it has died, as the next read will show
+        return False
+
+    def receive(self) -> list[Any] | None:
+        """None once the worker has gone."""
+        try:
+            data = self.socket.recv(1 << 18)
+        except BlockingIOError:
+            return []
+        except OSError:
+            return None
+        self._inbox += data
+        return channel.unpack(self._inbox) if data else None
+
+    def has_exited(self) -> bool:
+        return self._process.exitcode is not None
+
+    def is_stopped(self) -> bool:
+        import psutil
+
+        with suppress(psutil.Error):
+            return psutil.Process(self._process.pid).status() in (
+                psutil.STATUS_STOPPED,
+                psutil.STATUS_TRACING_STOP,
+            )
+        return False
+
+    def record_in_hand(self) -> int | None:
+        number = int.from_bytes(os.pread(self._marker, 8, 0), sys.byteorder)
+        return number - 1 if number else None
+
+    def hang_up(self) -> None:
+        """An idle worker then exits in good order, flushing the files that user code left open."""
+        with suppress(OSError):
+            self.socket.shutdown(socket.SHUT_WR)
+
+    def end(self) -> str:
+        """Kill it if it still runs, and say how it ended."""
+        self._process.kill()
+        self._process.join()
+        status = self._process.exitcode or 0
+        self._process.close()
+        self._descriptors.close()
+        if status >= 0:
+            return f"it exited with status {status}"
+        names = {member.value: member.name for member in signal.Signals}
+        return f"it was killed by {names.get(-status, f'signal {-status}')}"
