@@ -10,7 +10,7 @@ from typing import Any
 
 from .._store import files
 from ..errors import TaskError
-from .origins import globals_of, is_installed, is_users
+from .origins import globals_of, is_installed, is_users, users_files
 
 
 def stamp(path: str) -> str:
@@ -32,7 +32,7 @@ class ImportWatcher:
 
     def modules(self, job_began: float, with_stamps: bool) -> tuple[tuple[str, str, str], ...]:
         """The name, file and stamp of each. Raises if this process has newer code than the job's first ones."""
-        for name in sys.modules.keys() - self._seen:
+        for name in (sys.modules if with_stamps else users_files()).keys() - self._seen:
             self._seen.add(name)
             namespace = globals_of(sys.modules.get(name))
             path = namespace.get("__spec__") and namespace.get("__file__")  # a script's code is in the bundle

@@ -9,6 +9,7 @@ from typing import Any
 MAIN_NAMES = ("__main__", "__mp_main__")
 PACKAGE_DIR = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+_libraries: set[str] = set()  # names, so that each job of a pool need not look at a thousand modules again
 
 
 @cache
@@ -61,9 +62,11 @@ def is_library(namespace: dict[str, Any]) -> bool:
 def users_files() -> dict[str, str]:
     """The file of each of the user's modules that this process has imported."""
     found = {}
-    for name, module in list(sys.modules.items()):
-        namespace = globals_of(module)
-        if namespace.get("__spec__") and name not in MAIN_NAMES and not is_library(namespace):
+    for name in sys.modules.keys() - _libraries:
+        namespace = globals_of(sys.modules.get(name))
+        if is_library(namespace):
+            _libraries.add(name)
+        elif namespace.get("__spec__") and name not in MAIN_NAMES:
             found[name] = namespace.get("__file__") or ""
     return found
 

@@ -1,6 +1,7 @@
 """How data is taken apart for the bundle, and whether it can be."""
 
 import collections
+import copyreg
 import functools
 import pickle
 import sys
@@ -10,8 +11,6 @@ import typing
 import weakref
 from collections.abc import Callable
 from typing import Any
-
-import cloudpickle
 
 from . import arrays
 from .origins import globals_of, is_library
@@ -28,6 +27,9 @@ _HOLDERS = (
     *(functools.cached_property, functools.singledispatchmethod, property, staticmethod, classmethod),
 )
 _REDUCERS: dict[type, Callable[[Any], Any]] = {
+    types.MethodType: lambda it: (type(it), (it.__func__, it.__self__)),
+    staticmethod: lambda it: (type(it), (it.__func__,)),
+    classmethod: lambda it: (type(it), (it.__func__,)),
     functools.cached_property: lambda it: (type(it), (it.func,), {"attrname": it.attrname}),
     functools.singledispatchmethod: lambda it: (type(it), (it.func,), {"dispatcher": it.dispatcher}),
     typing.NewType: lambda it: (type(it), (it.__qualname__, it.__supertype__), {"__module__": it.__module__}),
@@ -68,8 +70,18 @@ class Reducers:
 
     def reduce(self, value: Any) -> Any:
         """As `__reduce__`, but a name is only ever a library's. Raises if the value cannot be pickled."""
+        try:
+            return self._reduce(value)
+        except Exception:
+            import cloudpickle  # which knows properties, views, type variables and the like
+
+            if type(value) not in cloudpickle.Pickler.dispatch_table:
+                raise
+            return cloudpickle.Pickler.dispatch_table[type(value)](value)
+
+    def _reduce(self, value: Any) -> Any:
         kind = type(value)
-        if reducer := _REDUCERS.get(kind) or cloudpickle.Pickler.dispatch_table.get(kind):
+        if reducer := _REDUCERS.get(kind) or copyreg.dispatch_table.get(kind):
             reduced = reducer(value)
         elif isinstance(value, getattr(sys.modules.get("random"), "SystemRandom", ())):
             reduced = kind, ()

@@ -2,14 +2,16 @@
 
 import math
 import os
-from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 
 _CGROUPS = "/sys/fs/cgroup"
 
 
-def _limits(controller: str, *names: str) -> Iterator[list[int]]:
+@cache
+def _limits(controller: str, *names: str) -> list[list[int]]:
     """The numbers in the named files, for this process's control group and each one above it."""
+    found = []
     with suppress(OSError), open("/proc/self/cgroup") as groups:
         for _, controllers, path in (line.strip().split(":", 2) for line in groups):
             if controllers and controller not in controllers.split(","):
@@ -18,7 +20,8 @@ def _limits(controller: str, *names: str) -> Iterator[list[int]]:
             for depth in range(len(steps) + 1):
                 directory = os.path.join(_CGROUPS, controllers, *steps[:depth])
                 with suppress(OSError, ValueError):  # no such file, or "max"
-                    yield [int(word) for name in names for word in _words(os.path.join(directory, name))]
+                    found.append([int(word) for name in names for word in _words(os.path.join(directory, name))])
+    return found
 
 
 def _words(path: str) -> list[str]:

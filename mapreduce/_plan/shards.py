@@ -43,7 +43,7 @@ def plan_shards(
 
 def _even_points(total: int, mappers: int) -> Sequence[int]:
     """Whole rounds of equal shards. Small inputs get more rounds, since their maps may be slow ones."""
-    rounds = max(-(-total // (mappers * LARGEST_SHARD)), 2 if total > mappers << 20 else 4)
+    rounds = max(-(-total // (mappers * LARGEST_SHARD)), 2 if total > mappers << 17 else 4)
     count = rounds * mappers
     points = [total * n // count for n in range(count + 1)]
     # A long job ends on short shards, so that workers finish together even after one has fallen behind.

@@ -1,7 +1,5 @@
 """Keys beyond str, bytes, numbers and tuples: which are allowed, and what they compare as."""
 
-import dataclasses
-import datetime
 import enum
 import functools
 import math
@@ -9,15 +7,12 @@ import struct
 import sys
 from collections.abc import Callable
 from typing import Any
-from uuid import UUID
 
 from . import tags
 from .classes import ClassTable
 from .limits import MAX_KEY_DEPTH, MAX_RECORD_BYTES
 
 PLAIN = -1  # in place of a tag: the key equals the plain value that comes with it
-_MICROSECOND = datetime.timedelta(microseconds=1)
-_EPOCH = datetime.datetime.min
 _PLAIN_BASES: dict[type, Callable[[Any], Any]] = {
     int: int.__int__,
     float: float.__float__,
@@ -36,6 +31,11 @@ _WAYS_OUT = {
     "time": "key.isoformat()",
     "Timestamp": "key.to_pydatetime()",
 }
+
+
+def _loaded(module: str, name: str) -> Any:
+    """A class, or () if its module has not been imported: no key can then be one, and workers start sooner."""
+    return getattr(sys.modules.get(module), name, ())
 
 
 def too_deep() -> ValueError:
@@ -70,11 +70,11 @@ def encode_number(number: int | float) -> bytes:
 def take_apart(key: Any, table: ClassTable, encode: Callable[[Any], bytes]) -> tuple[int, Any]:
     """A tag and a tuple of simpler keys that compare as `key` does, or PLAIN and one simpler key."""
     cls: Any = type(key)
-    if cls is datetime.date:
+    if cls is _loaded("datetime", "date"):
         return tags.KEY_DATE, (key.toordinal(),)
-    if cls is datetime.datetime:
+    if cls is _loaded("datetime", "datetime"):
         return _take_datetime_apart(key)
-    if cls is UUID:
+    if cls is _loaded("uuid", "UUID"):
         return tags.KEY_UUID, (key.bytes,)
     if cls is frozenset:
         return tags.KEY_FROZENSET, (len(key), *sorted(map(encode, key)))  # a subset sorts first
@@ -91,23 +91,23 @@ def take_apart(key: Any, table: ClassTable, encode: Callable[[Any], bytes]) -> t
         return tags.KEY_DATACLASS, (table.label(cls), *[getattr(key, name) for name in fields])
     way_out = _WAYS_OUT.get(cls.__name__, "str(key), a tuple of its fields, or a frozen dataclass")
     own = ", which has its own __eq__," if hasattr(cls.__eq__, "__code__") else ""
-    if dataclasses.is_dataclass(cls):
+    if hasattr(cls, "__dataclass_fields__"):
         own, way_out = "", "@dataclass(frozen=True), with the __eq__ that it generates"
     raise TypeError(f"a key of type {cls.__name__}{own} cannot be grouped or sorted across processes; use {way_out}")
 
 
-def _take_datetime_apart(key: datetime.datetime) -> tuple[int, Any]:
-    wall = (key.replace(tzinfo=None) - _EPOCH) // _MICROSECOND
+def _take_datetime_apart(key: Any) -> tuple[int, Any]:
+    wall = (key.replace(tzinfo=None) - key.min) // key.resolution
     offset = key.replace(fold=0).utcoffset() if key.tzinfo else None
     if offset is None:
         return tags.KEY_NAIVE_DATETIME, (wall,)
     # Python holds a time that its zone repeats or skips equal to no time in any other zone.
     zone = () if offset == key.replace(fold=1).utcoffset() else (str(key.tzinfo),)
-    return tags.KEY_AWARE_DATETIME, (wall - offset // _MICROSECOND, *zone)
+    return tags.KEY_AWARE_DATETIME, (wall - offset // key.resolution, *zone)
 
 
 def _is_numpy_scalar(key: Any) -> bool:
-    return isinstance(key, getattr(sys.modules.get("numpy"), "generic", ()))
+    return isinstance(key, _loaded("numpy", "generic"))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -116,6 +116,8 @@ def _compared_fields(cls: type) -> tuple[str, ...] | None:
     owner: Any = next(base for base in cls.__mro__ if "__eq__" in vars(base))
     code = getattr(owner.__eq__, "__code__", None)
     if code and code.co_qualname.startswith("__create_fn__") and owner.__dataclass_params__.frozen:
+        import dataclasses
+
         return tuple(field.name for field in dataclasses.fields(owner) if field.compare)
     return None
 

@@ -4,7 +4,6 @@ import errno
 import io
 import os
 import re
-import shutil
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -161,7 +160,8 @@ def adopt(source: str, directory: str, option: str) -> str:
     target = f"{directory}/{os.path.basename(source)}"
     if target != source and not store_of(target).link(source, target):
         with creating(target, option, sync=True) as copy, store_of(source).stream(source) as original:
-            shutil.copyfileobj(original, copy, _STEP)
+            while data := original.read(_STEP):
+                copy.write(data)
     return target
 
 

@@ -2,7 +2,6 @@
 
 import glob
 import os
-import shutil
 import stat
 import zlib
 from collections.abc import Iterator
@@ -156,6 +155,8 @@ class LocalStore(Store):
             os.fsync(descriptor)
 
     def remove_tree(self, directory: str) -> bool:
+        import shutil
+
         shutil.rmtree(directory, ignore_errors=True)
         return not os.path.lexists(directory)
 

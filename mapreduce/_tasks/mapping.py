@@ -1,6 +1,6 @@
 """One attempt of a map task."""
 
-import threading
+import _thread
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -71,6 +71,8 @@ class MapTask(Task):
                 self._position = batch, records
                 if self.job.skip_bad_records:
                     skipper.feed(call, batch, records, self._records)
+                elif source._gives_pairs and self.job.map_takes_two:
+                    _apply_to_pairs(self.job.map, records)
                 else:
                     _apply(call, records)
                 self._position, self._share = None, batch.done
@@ -120,18 +122,23 @@ def _apply(call: Callback, records: Any) -> None:
                 emit_returned(result)
 
 
+def _apply_to_pairs(function: Callback, pairs: Any) -> None:
+    for key, value in pairs:
+        if (result := function(key, value)) is not None:
+            emit_returned(result)
+
+
 @contextmanager
 def _every(seconds: float | None, action: Callable[[], None]) -> Iterator[None]:
-    over = threading.Event()
+    running = _thread.allocate_lock()
+    running.acquire()
 
     def repeat() -> None:
-        while not over.wait(seconds):
+        while not running.acquire(timeout=seconds or -1):
             action()
 
-    timer = threading.Thread(target=repeat, daemon=True, name="mapreduce-flush")
-    timer.start()
+    _thread.start_new_thread(repeat, ())  # a Thread waits for it to start and to end, which a short task feels
     try:
         yield
     finally:
-        over.set()
-        timer.join()
+        running.release()

@@ -1,6 +1,7 @@
 """What map and reduce attempts share: their files, and where their results go."""
 
 from collections.abc import Callable, ItemsView, Iterable, Iterator
+from types import GeneratorType
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 from .._plan.job import Job, Workspace
@@ -15,8 +16,11 @@ if TYPE_CHECKING:
     from ..write._sink import Sink
 
 
+_PAIRS = GeneratorType, list, Iterator, ItemsView
+
+
 def emit_returned(result: Any) -> None:
-    if not isinstance(result, list | Iterator | ItemsView):
+    if not isinstance(result, _PAIRS):
         raise TypeError(
             f"it returned {misuse.brief(result)}, a {type(result).__name__}. "
             "A map must call emit(), yield (key, value) pairs, or return a list of them"

@@ -1,71 +1,28 @@
 """Sinks that write a line of UTF-8 for each pair."""
 
-import dataclasses
-import datetime
-import enum
-import json
-import numbers
-import os
-import uuid
-from collections.abc import Callable
+from functools import cache
 from typing import Any, BinaryIO
 
 from .._shuffle import loops
 from .._shuffle.classes import ClassTable
 from ._sink import PartWriter, Sink
 
-_ESCAPES = {b"\\": b"\\\\", b"\t": b"\\t", b"\n": b"\\n", b"\r": b"\\r"}
-
-
-def _simplify(value: Any) -> Any:
-    """The nearest thing that JSON has."""
-    if isinstance(value, enum.Enum):
-        return value.value
-    if isinstance(value, datetime.date | datetime.time):
-        return value.isoformat()
-    if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if isinstance(value, set | frozenset):
-        try:
-            return sorted(value)
-        except TypeError:
-            return sorted(value, key=_to_json)
-    if hasattr(value, "tolist"):  # NumPy's arrays and scalars
-        return value.tolist()
-    if isinstance(value, uuid.UUID | os.PathLike | numbers.Number):
-        return str(value)
-    raise TypeError(f"a {type(value).__name__} cannot be written as JSON; convert it before you emit it")
-
-
-_to_json = json.JSONEncoder(ensure_ascii=False, default=_simplify).encode
-
-
-def _json_bytes(value: Any) -> bytes:
-    return _to_json(value).encode("utf-8", "backslashreplace")  # which is JSON's escape for a lone surrogate
-
-
-def _cell(value: Any, text: Callable[[bytes], bytes]) -> bytes:
-    if isinstance(value, str):
-        return text(str.encode(value, "utf-8", "surrogateescape"))
-    if isinstance(value, bytes):
-        return text(value)
-    if isinstance(value, float):
-        return float.__repr__(value).encode()
-    if value is None or isinstance(value, int | list | tuple | dict):
-        return _json_bytes(value)
-    return _cell(_simplify(value), text)
-
-
-def _escaped(text: bytes) -> bytes:
-    for special, escape in _ESCAPES.items():
-        text = text.replace(special, escape)
-    return text
-
 
 class _TextPart:
-    def __init__(self, file: BinaryIO, with_keys: bool, text: Callable[[bytes], bytes]) -> None:
-        target = loops.TextWriter(loops.Codec(ClassTable()), file, with_keys, lambda value: _cell(value, text))
+    def __init__(self, file: BinaryIO, with_keys: bool) -> None:
+        def render(value: Any) -> bytes:
+            return _cells().cell(value, _cells().escaped if with_keys else bytes)  # type: ignore[no-any-return]
+
+        target = loops.TextWriter(loops.Codec(ClassTable()), file, with_keys, render)
         self.write, self.close = target.add, target.finish
+
+
+@cache
+def _cells() -> Any:
+    """Plain text and integers need none of its imports."""
+    from . import _cells
+
+    return _cells
 
 
 class Tsv(Sink):
@@ -75,14 +32,14 @@ class Tsv(Sink):
     """
 
     def open(self, file: BinaryIO) -> PartWriter:
-        return _TextPart(file, with_keys=True, text=_escaped)
+        return _TextPart(file, with_keys=True)
 
 
 class Lines(Sink):
     """The value alone, on a line. Text is not escaped."""
 
     def open(self, file: BinaryIO) -> PartWriter:
-        return _TextPart(file, with_keys=False, text=bytes)
+        return _TextPart(file, with_keys=False)
 
 
 class _JsonPart:
@@ -90,7 +47,7 @@ class _JsonPart:
         self._file = file
 
     def write(self, key: Any, value: Any) -> None:
-        self._file.write(_json_bytes({"key": key, "value": value}) + b"\n")
+        self._file.write(_cells().json_bytes({"key": key, "value": value}) + b"\n")
 
     def close(self) -> None:
         """Nothing is pending."""

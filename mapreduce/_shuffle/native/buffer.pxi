@@ -48,19 +48,32 @@ cdef class Buffer(Target):
         return resize_index(&self.table, 8)
 
     cdef inline bint put_quickly(self, key, value) noexcept:
-        """The commonest pair, a short word and an int, with nothing that can fail."""
+        """The commonest pairs, a short word or an int with a number, with nothing that can fail."""
         cdef Staged* pair = self.stage + self.staged
         cdef int64_t number
-        if (
-            self.staged + 1 >= self.stage_limit
-            or self.busy
-            or type(value) is not int
-            or not read_int64(value, &number)
-            or not self.stage_short_text(pair, key)
-        ):
+        cdef double real
+        if self.staged + 1 >= self.stage_limit or self.busy:
             return False
-        pair.is_small, pair.value_size = True, write_int(pair.small, number)
+        if type(value) is int and read_int64(value, &number):
+            pair.value_size = write_int(pair.small, number)
+        elif type(value) is float:
+            real, pair.small[0], pair.value_size = PyFloat_AS_DOUBLE(value), FLOAT, 9
+            memcpy(pair.small + 1, &real, 8)
+        else:
+            return False
+        if not (self.stage_short_text(pair, key) or self.stage_int(pair, key)):
+            return False
+        pair.is_small = True
         self.staged += 1
+        return True
+
+    cdef inline bint stage_int(self, Staged* pair, key) noexcept:
+        cdef int64_t number
+        if type(key) is not int or not read_int64(key, &number):
+            return False
+        pair.key_size, pair.form_size = key_of_int(number, pair.head), 0
+        pair.hash = finish_hash(hash_head(pair.head), pair.key_size, table_seed)
+        prefetch(home_slot(&self.table, pair.hash))
         return True
 
     cdef inline bint stage_short_text(self, Staged* pair, key) noexcept:
@@ -78,7 +91,7 @@ cdef class Buffer(Target):
         cdef Staged* pair = self.stage + self.staged
         cdef size_t start = self.staged_bytes.size
         try:
-            if not self.stage_short_text(pair, key):
+            if not (self.stage_short_text(pair, key) or self.stage_int(pair, key)):
                 self.stage_key(pair, key)
             self.stage_value(pair, value)
         except BaseException:

@@ -3,14 +3,20 @@
 cdef uint64_t SIGN_BIT = 1ULL << 63
 
 
-cdef inline int put_key_int(Bytes* out, int64_t number) except -1:
-    cdef uint8_t* to = reserve(out, 9)
+cdef inline int key_of_int(int64_t number, uint64_t* head) noexcept:
+    """Returns the size. The key comes as two words, with zeros after it."""
     cdef uint64_t magnitude = (~number | 1) if number < 0 else number
     cdef int size = 8 - leading_zeros(magnitude) // 8 if magnitude else 0
-    to[0] = KEY_ZERO - size if number < 0 else KEY_ZERO + size
-    if size:
-        store64(to + 1, swap_bytes(<uint64_t>number << (64 - 8 * size)))
-    out.size += 1 + size
+    cdef uint64_t digits = swap_bytes(<uint64_t>number << (64 - 8 * size)) if size else 0
+    head[0], head[1] = digits << 8 | <uint8_t>(KEY_ZERO - size if number < 0 else KEY_ZERO + size), digits >> 56
+    return 1 + size
+
+
+cdef inline int put_key_int(Bytes* out, int64_t number) except -1:
+    cdef uint64_t head[2]
+    cdef int size = key_of_int(number, head)
+    memcpy(reserve(out, 16), head, 16)
+    out.size += size
     return 0
 
 

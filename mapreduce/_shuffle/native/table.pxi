@@ -31,7 +31,7 @@ cdef struct Entry:
 # An encoded pair on its way into the table.
 cdef struct Staged:
     uint64_t head[2]
-    uint8_t small[16]  # the value, if it is an int, a bool or None
+    uint8_t small[16]  # the value, if it is a number, a bool or None
     uint32_t hash, key_size, form_size, value_size
     uint32_t key_at, value_at  # in the stage's bytes; the form follows the key
     bint is_small
