@@ -74,7 +74,8 @@ def test_sigterm_removes_a_result_that_is_still_held(script, scratch):
         from mapreduce import emit, read, run
         result = run(lambda n: emit(n, n), inputs=read.items([1]))
         print("held", flush=True)
-        time.sleep(600)
+        while True:
+            time.sleep(0.1)  # Python would not notice a signal that came just before one long sleep
     """)
     caller.stdout.readline()
     caller.terminate()

@@ -1,7 +1,11 @@
 """`resume`: go on after a kill, and never mix old work with a changed job."""
 
+import decimal
 import os
+import random
+import shutil
 import zlib
+from pathlib import Path
 
 import pytest
 from support import keep, notes, output_text, wait_until
@@ -151,3 +155,28 @@ def test_state_in_a_later_format_is_left_alone(inline, file, tmp_path):
     with pytest.raises(StorageError, match="newer mapreduce"):
         inline(keep, inputs=file("a"), resume=tmp_path / "state")
     assert os.path.getsize(journal) == 23
+
+
+def test_state_of_format_1_is_recognised_and_redone(inline, tmp_path, capsys):
+    """0.1.0 wrote it, for a map that emitted n + 100 and failed on the last item."""
+    shutil.copytree(Path(__file__).parent / "resume-format-1", tmp_path / "state")
+    result = inline(lambda n: emit("total", n), sum, 1, inputs=read.items(range(4)), resume=tmp_path / "state")
+    assert (dict(result), result.stats.resumed_tasks, os.listdir(tmp_path / "state")) == ({"total": 6}, 0, [])
+    assert "starting over, since the state in" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("seed", "precision", "resumed"), [(1, 28, 3), (2, 28, 2), (1, 9, 0)])
+def test_tasks_depend_on_the_numbers_that_they_drew_and_on_settings(run, tmp_path, seed, precision, resumed):
+    def mapper(n):
+        emit(n, random.random() if n == 0 else (tmp_path / "mended").read_text() if n == 3 else "")
+
+    job = {"n_mappers": 1, "inputs": read.items(range(4)), "resume": tmp_path / "state"}
+    random.seed(1)
+    with pytest.raises(TaskError):
+        run(mapper, **job)
+    (tmp_path / "mended").touch()
+    random.seed(seed)
+    with decimal.localcontext(prec=precision):
+        result = run(mapper, **job)
+    random.seed(seed)
+    assert (list(result), result.stats.resumed_tasks) == (list(run(mapper, **job)), resumed)

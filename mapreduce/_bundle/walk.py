@@ -10,7 +10,7 @@ import pickle
 import sys
 import types
 from collections.abc import Callable, Iterable
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any, Self
 
 from .._shuffle.classes import ClassTable, is_at_its_name
@@ -45,6 +45,12 @@ def _call(function: Any, *arguments: Any) -> _Call:
 
 def _steps(make: Callable[[], Iterable[Any]]) -> _Call:
     return _Call(lambda: (arrival.nothing, tuple(make())))
+
+
+@lru_cache(maxsize=4096)
+def _marshalled(code: types.CodeType, *not_compared: str) -> bytes:
+    """Kept, since marshal's bytes vary with reference counts, and `setup` would then seem to have changed."""
+    return marshal.dumps(code)
 
 
 def _is_dispatcher(function: types.FunctionType) -> bool:
@@ -125,7 +131,7 @@ class Walk(pickle.Pickler):
             return self._module(value, self.reach.escape)
         if kind is types.CodeType:
             self.code_files.add(value.co_filename)
-            return marshal.loads, (marshal.dumps(value, 2),)  # later versions' bytes vary with reference counts
+            return marshal.loads, (_marshalled(value, value.co_filename, value.co_qualname),)
         if kind is types.CellType:
             return arrival.new_cell, ()
         return self._cached_function(value)
