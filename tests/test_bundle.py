@@ -114,6 +114,125 @@ def test_libraries_objects_keep_what_the_caller_did_to_them(run, project):
     assert project.answer(run) == ([3], True, "a", 5)
 
 
+@pytest.mark.parametrize(
+    ("imported", "change"),
+    [
+        ("hashlib.sha256(b'dev')", "helper.THING = hashlib.sha256(b'prod')"),
+        ("sqlite3.connect(__file__ + '.dev')", "helper.THING = sqlite3.connect(helper.__file__ + '.prod')"),
+        ("sqlite3.connect(':memory:')", "helper.THING.executescript('create table t(a); insert into t values (1)')"),
+        ("open(os.__file__, 'rb')", "helper.THING = open(helper.__file__, 'rb')"),
+    ],
+)
+def test_a_worker_does_not_pass_its_own_off_as_one_that_differs(project, imported, change):
+    project.write(f"import hashlib, os, sqlite3\nTHING = {imported}").execute(
+        f"import hashlib, helper, sqlite3; {change}"
+    )
+    with pytest.raises(TaskError, match=r"THING, a .*importing helper\d+ puts a "):
+        project.answer(mapreduce.run, "helper.THING is None")
+
+
+def test_a_clients_options_travel(project):
+    project.write(
+        "import httpx, sqlite3\nWEB, DB = httpx.Client(base_url='http://127.0.0.1/a'), sqlite3.connect(':memory:')"
+    )
+    project.execute(
+        "from helper import *; WEB.base_url, WEB.headers['a'], DB.text_factory = 'http://127.0.0.1/b', 'c', bytes"
+    )
+    expression = "(WEB.base_url.path, WEB.headers['a'], DB.execute('select \\'d\\'').fetchone())"
+    assert project.answer(mapreduce.run, expression) == ("/b/", "c", (b"d",))
+
+
+def test_a_thread_that_an_import_starts_still_serves_its_queue(run, project):
+    project.write("""
+        import queue, threading
+        class Server:
+            def __init__(self):
+                self.rate, self.requests = 1, queue.Queue()
+                threading.Thread(target=self.serve, daemon=True).start()
+            def serve(self):
+                while True:
+                    self.requests.get().put(self.rate)
+        SERVER = Server()
+        def answer():
+            SERVER.requests.put(reply := queue.Queue())
+            return reply.get(timeout=20)
+    """).execute("from helper import *; SERVER.rate = 5")
+    assert project.answer(run) == 5
+
+
+AWKWARD = """
+    import collections
+    class Options:
+        def __init__(self, **values): self._values = values
+        def __getattr__(self, name): return self._values[name]
+    class Recent(collections.OrderedDict):
+        def __init__(self, size): self.size = size
+    class Word(str):
+        def __new__(cls, text, kind): return super().__new__(cls, text)
+    class Model:
+        def __init__(self): self.table = {1: "a"}
+        def __getstate__(self): return {"table": {}}
+    class Node:
+        def __init__(self, name, other=None): self.name, self.others = name, {other}
+        def __hash__(self): return hash(self.name)
+    RING = Node("a"); RING.others.add(Node("b", RING))
+    CHAIN = None
+    for n in range(DEPTH): CHAIN = Node(n, CHAIN)
+    OPTIONS, RECENT, WORD, MODEL = Options(a=1), Recent(2), Word("w", "noun"), Model()
+    RECENT["k"] = 3
+    def answer():
+        node, length = CHAIN, 0
+        while node: (node,), length = node.others, length + 1
+        ring = [RING in node.others for node in RING.others if node]
+        return OPTIONS.a, RECENT.size, dict(RECENT), WORD.upper(), MODEL.table, ring, length
+"""
+
+
+@pytest.mark.parametrize("depth", [3, 5000])
+@pytest.mark.parametrize("home", ["script", "module"])
+def test_instances_that_plain_pickle_would_fail_on(project, home, depth):
+    source = AWKWARD.replace("DEPTH", str(depth))
+    project.execute(source) if home == "script" else project.write(source).execute("from helper import answer")
+    assert project.answer(mapreduce.run) == (1, 2, {"k": 3}, "W", {1: "a"}, [True], depth)
+
+
+def test_objects_that_were_one_at_the_import_can_part(project, pool):
+    project.write("class Box:\n    n = 0\nA = B = Box()").execute(
+        "import helper; helper.B = helper.Box(); helper.B.n = 1"
+    )
+    for _ in range(2):
+        assert project.answer(mapreduce.run, "(helper.A.n, helper.B.n)", backend=pool) == (0, 1)
+
+
+def test_data_that_is_too_deep_is_named(project):
+    project.execute("DEEP = []\nfor _ in range(200_000): DEEP = [DEEP]")
+    with pytest.raises(TypeError, match="DEEP, which is nested too deeply"):
+        project.answer(mapreduce.run, "len(DEEP)")
+
+
+def test_a_scripts_classes_do_not_pile_up_in_a_pool(project, pool):
+    project.write("class Base: pass").execute("import helper\nclass Mine(helper.Base): pass")
+    for _ in range(4):
+        assert project.answer(mapreduce.run, "len(helper.Base.__subclasses__())", backend=pool) == 1
+
+
+def test_tables_of_an_orm(project):
+    project.write("""
+        import sqlalchemy as sa
+        from sqlalchemy import orm
+        ENGINE, Base = sa.create_engine("sqlite://"), orm.declarative_base()
+        class User(Base):
+            __tablename__, id = "users", sa.Column(sa.Integer, primary_key=True)
+        LOG = sa.Table("log", Base.metadata, sa.Column("n", sa.Integer))
+        def answer():
+            Base.metadata.create_all(ENGINE)
+            with orm.Session(ENGINE) as session:
+                session.add(User(id=7)), session.execute(LOG.insert().values(n=8))
+                return session.scalars(sa.select(User)).one().id, session.scalar(LOG.select())
+    """).execute("from helper import answer")
+    assert project.answer(mapreduce.run) == (7, 8)
+
+
 def test_a_client_that_the_caller_has_used_is_the_workers_own(run, project, bucket):
     project.write("import boto3\nS3 = boto3.client('s3')\ndef answer(): return len(S3.list_buckets()['Buckets']) > 0")
     project.execute("from helper import answer; answer()")
@@ -185,7 +304,7 @@ def test_a_reloaded_module_reaches_a_pool(project, pool):
 def test_what_no_import_makes_is_refused_before_any_work(backend, project, trace, imported):
     project.write(imported).script["trace"] = trace
     project.execute("import helper, sqlite3, support; helper.CONNECTION = sqlite3.connect(':memory:')")
-    with pytest.raises(TaskError, match=r"helper\d+\.CONNECTION, a Connection, cannot be sent.*`setup`"):
+    with pytest.raises(TaskError, match=r"helper\d+\.CONNECTION, a Connection to memory.*, cannot be sent.*`setup`"):
         project.answer(mapreduce.run, "support.note(trace) or helper.CONNECTION is None", backend=backend)
     assert notes(trace) == []
 

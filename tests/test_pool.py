@@ -7,6 +7,7 @@ import signal
 import subprocess
 import time
 
+import numpy
 import psutil
 import pytest
 from support import die, is_alive, meet, note, notes, wait_until
@@ -83,6 +84,18 @@ def test_state_is_kept_while_setup_is_unchanged(script, file):
         *("setup", "(True, (2, 2, 0, 2))", "(True, (2, 2, 0, 3))"),
         *("setup", "(True, (2, 2, 9, 4))"),
     ]
+
+
+@pytest.mark.parametrize("make", [lambda: [0], lambda: {0: 0}, lambda: numpy.zeros(9999)])
+def test_what_a_task_changed_is_the_callers_again_though_setup_uses_it(make):
+    counts = make()
+
+    def add():
+        counts[0] += 1
+        return counts[0]
+
+    with Pool(1) as pool:
+        assert [_value(pool, add, setup=lambda: len(counts)) for _ in range(3)] == [1, 1, 1]
 
 
 def test_a_setup_that_drew_random_numbers_follows_the_callers_seed(pool):

@@ -223,7 +223,7 @@ def test_a_job_in_a_real_jupyter_kernel(tmp_path):
         client.wait_for_ready(60)
         for cell in (
             "import time, collections\nfrom mapreduce import *\nWord = collections.namedtuple('Word', 'text')",
-            "def slow(text):\n    time.sleep(1.5)\n    print('mapped', text)\n    emit(Word(text), 1)",
+            "def slow(text):\n    time.sleep(1.5)\n    print('mapped', text)\n    emit(Word(eval('text')), 1)",
             "print([(k, type(k) is Word) for k, _ in run(slow, sum, inputs=read.items('ab'))])",
         ):
             reply = client.execute_interactive(cell, output_hook=messages.append, timeout=60)

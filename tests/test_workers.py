@@ -45,6 +45,23 @@ def test_no_two_tasks_or_jobs_draw_the_same_numbers(run, make):
     assert len({*_draws(run, draw, each=12_500), *_draws(run, draw)}) == 100_008
 
 
+def test_no_two_tasks_spawn_the_same_seeds(run):
+    seeds = numpy.random.SeedSequence(1)
+    drawn = _draws(run, lambda: (numpy.random.default_rng(seeds.spawn(1)[0]).random(), seeds.generate_state(1)[0]))
+    assert [len(set(column)) for column in zip(*drawn, strict=True)] == [8, 1]
+
+
+def test_the_callers_environment_wins_over_an_imports(script, file):
+    file("import os\nos.environ['DEVICE'] = 'gpu'\ndef device(n): yield n, os.environ['DEVICE']", "helper.py")
+    out = script.output("""
+        import os, helper
+        from mapreduce import read, run
+        os.environ["DEVICE"] = "cpu"
+        print(list(run(helper.device, inputs=read.items([1]))))
+    """)
+    assert out == "[(1, 'cpu')]\n"
+
+
 def test_a_seeded_script_repeats_itself_on_every_backend_and_through_retries(run):
     rng = random.Random()
 
@@ -302,6 +319,12 @@ def test_arrays_of_every_layout_are_mapped_and_not_copied(tmp_path):
     ((mapped, found, same_frame, same_table),) = _draws(mapreduce.run, look, 1)
     assert found == [(array.tolist(), array.flags.writeable) for array in arrays]
     assert (mapped, same_frame.equals(frame), same_table.equals(table)) == (True, True, True)
+
+
+def test_writes_to_a_mapped_file_reach_it(tmp_path):
+    mapped = numpy.lib.format.open_memmap(tmp_path / "out.npy", "w+", int, (3,))
+    mapreduce.run(lambda n: mapped.put(n, n), inputs=read.items(range(3)))
+    assert numpy.load(tmp_path / "out.npy").tolist() == [0, 1, 2]
 
 
 def test_libraries_get_their_share_of_the_cores(monkeypatch):

@@ -1,6 +1,6 @@
 """From checked arguments to a job that is ready to run: its plan, its bundle, and workers to send them to."""
 
-import time
+import os
 import warnings
 from functools import cache, partial
 from typing import TYPE_CHECKING, NamedTuple
@@ -69,7 +69,7 @@ def start(lifetime: Lifetime) -> Ready:
         memory=plan.memory,
         flush_interval=options.flush_interval,
         samples_per_run=plan.samples_per_run,
-        began=time.time(),
+        began=os.path.getmtime(lifetime.scratch().local),
         durable=journal is not None,
     )
     observers = _observers(lifetime, job, plan, accepted, journal)

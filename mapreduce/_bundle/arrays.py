@@ -36,5 +36,5 @@ def reduce_mapped(value: Any) -> tuple[Any, ...] | None:
         return None
     if value.mode == "c" or not value.filename or not os.path.exists(value.filename):
         return None
-    mode = "r" if value.mode == "r" else "c"  # a worker's changes stay its own, as with any global
+    mode = "r" if value.mode == "r" else "r+"
     return type(value), (str(value.filename), value.dtype, mode, value.offset, value.shape, order_of(value))

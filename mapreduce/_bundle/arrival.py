@@ -1,22 +1,19 @@
 """The calls that a bundle's pickle makes in a worker."""
 
 import abc
-import contextvars
 import enum
 import functools
-import io
-import os
 import sys
 import types
 from collections.abc import Iterable
 from contextlib import suppress
 from importlib import import_module
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 from ..errors import TaskError
+from .origins import is_python_made
 from .places import Place
-
-ADVICE = "Make it in `setup`, and get it from context().state"
+from .unpicklable import Missing, describe
 
 
 class Outline(NamedTuple):
@@ -40,40 +37,42 @@ class Own(NamedTuple):
     needed: bool
 
 
-class Missing:
-    """Stands for what could not be sent, where the job might never use it."""
-
-    _message: str
-
-    def __init__(self, message: str) -> None:
-        object.__setattr__(self, "_message", message)
-
-    def _refuse(self, *arguments: Any, **named: Any) -> NoReturn:
-        raise TaskError(f"{self._message}. {ADVICE}")
-
-    __getattr__ = __setattr__ = __call__ = __bool__ = __enter__ = __exit__ = __iter__ = __next__ = _refuse
-    __len__ = __getitem__ = __setitem__ = __contains__ = __str__ = __repr__ = __eq__ = __reduce_ex__ = _refuse
-    __hash__ = object.__hash__
-
-
-def kind_of(value: Any) -> str:
-    """Enough to tell that it is not the same thing."""
-    path = getattr(value, "name", None) if isinstance(value, io.IOBase) and getattr(value, "mode", "") == "rb" else None
-    return type(value).__qualname__ + (f" of {os.path.basename(path)}" if isinstance(path, str) else "")
-
-
 class Arrival:
     """The calls that need to know the bundle."""
 
     def __init__(self) -> None:
         self.spaces: list[types.ModuleType] = []
         self.classes: dict[int, type] = {}
+        self.claimed: dict[int, Any] = {}  # the twins that have taken an instance's state, by their number
+        self.loading = ""  # the name of the latest global
+        self._twins: list[Any] = []
+        self._taken: set[int] = set()
         self._own: list[tuple[Own, Any]] = []
         self._holders: dict[int, Any] = {}
 
-    def find_own(self, wanted: Iterable[Own], remade: Iterable[tuple[str, str]]) -> None:
+    def find_own(self, wanted: Iterable[Own], remade: Iterable[tuple[str, str]], twins: Iterable[Place]) -> None:
         """Call this between the imports and the pickle. `remade` is the globals that the job's functions set."""
+        self._twins, self._taken = list(map(_found_at, twins)), set(map(id, self.claimed.values()))
         self._own = [(own, self._own_one(own, (own.place.module, own.place.steps[0][1]) in remade)) for own in wanted]
+
+    def announce(self, name: str) -> None:
+        self.loading = name
+
+    def instance(self, twin: int | None, cls: type, base: Any, *fixed: Any) -> Any:
+        """Two of the caller's objects may have been one at the import, so a twin serves only once."""
+        found = None if twin is None else self._twins[twin]
+        if twin is None or type(found) is not cls or id(found) in self._taken:
+            return base.__new__(cls, *fixed)
+        self._taken.add(id(found))
+        self.claimed[twin] = found
+        return found
+
+    def guard(self, twin: int | None, make: Any, *arguments: Any) -> Any:
+        new = make(*arguments)
+        return self._twins[twin] if twin is not None and type(self._twins[twin]) is type(new) else new
+
+    def done(self) -> None:
+        self._twins, self._own, self.loading = [], [], ""
 
     def _own_one(self, own: Own, remade: bool) -> Any:
         found = "nothing"
@@ -82,9 +81,9 @@ class Arrival:
             # Once the caller's copy has replaced it, a holder's __del__ could close what is still in use.
             self._holders.update((id(holder), holder) for holder in holders if hasattr(type(holder), "__del__"))
             if type(value) is not Missing:
-                if kind_of(value) == own.kind or (remade and value is None and len(own.place.steps) == 1):
+                if describe(value) == own.kind or (remade and value is None and len(own.place.steps) == 1):
                     return value
-                found = "None" if value is None else f"a {kind_of(value)}"
+                found = "None" if value is None else f"a {describe(value)}"
         return Missing(
             f"{own.place}, a {own.kind}, cannot be sent to workers ({own.why}), "
             f"and importing {own.place.module} puts {found} there"
@@ -100,15 +99,19 @@ class Arrival:
     def define(self, number: int, place: Place | None, outline: Outline, can_build: bool) -> type:
         """The class that importing made, if it has the same outline; or else a new one."""
         if number not in self.classes:
-            found = None
-            with suppress(LookupError, AttributeError, TypeError):
-                found = place and place.follow()[-1]
+            found = place and _found_at(place)
             if not _has_outline(found, outline):
                 if not can_build:
                     raise TaskError(f"the class {place} is not the one that importing its module makes")
                 found = _build(outline)
             self.classes[number] = found  # type: ignore[assignment]
         return self.classes[number]
+
+
+def _found_at(place: Place) -> Any:
+    with suppress(LookupError, AttributeError, TypeError, ValueError):
+        return place.follow()[-1]
+    return None
 
 
 def _has_outline(cls: Any, outline: Outline) -> bool:
@@ -140,11 +143,6 @@ def _build(outline: Outline) -> type:
             type.__setattr__(base, "__init_subclass__", hook)
 
 
-def is_python_made(cls: type) -> bool:
-    heap_type, immutable_type = 1 << 9, 1 << 8
-    return cls.__flags__ & (heap_type | immutable_type) == heap_type
-
-
 def nothing(*done: Any) -> None:
     """Its arguments have had their effect by being loaded."""
 
@@ -165,7 +163,7 @@ def library(name: str) -> types.ModuleType:
         return sys.modules[name]
 
 
-def bind(module: types.ModuleType, name: str, value: Any) -> None:
+def bind(announced: None, module: types.ModuleType, name: str, value: Any) -> None:
     vars(module)[name] = value
 
 
@@ -205,21 +203,6 @@ def set_attribute(holder: Any, name: str, value: Any) -> None:
 
 def register(cls: abc.ABCMeta, subclass: type) -> None:
     abc.ABCMeta.register(cls, subclass)
-
-
-def settable_parts(value: Any) -> dict[str, Any]:
-    """What a program may have set on an object that cannot be pickled."""
-    if type(value) is contextvars.ContextVar:
-        return {"value": value.get()} if value in contextvars.copy_context() else {}
-    variables = getattr(value, "__dict__", None)
-    return {n: part for n, part in variables.items() if not n.startswith("_")} if type(variables) is dict else {}
-
-
-def set_parts(value: Any, parts: dict[str, Any]) -> None:
-    if type(value) is contextvars.ContextVar:
-        value.set(parts["value"])
-    elif value is not None and type(value) is not Missing:
-        vars(value).update(parts)
 
 
 def cached(function: Any, parameters: dict[str, Any]) -> Any:

@@ -51,7 +51,7 @@ def mentions_of(function_code: CodeType, docstring: str | None) -> Mentions:
                 chain = []
             modules += _modules_at(steps, at)
         texts = (constant for constant in code.co_consts if isinstance(constant, str) and constant != docstring)
-        words += [word for text in texts for word in re.findall(r"\w+", text)]
+        words += [word for text in texts for word in re.findall(r"@?\w+", text)]
     return Mentions(
         tuple(dict.fromkeys(map(tuple, chains))),
         frozenset(assigned),

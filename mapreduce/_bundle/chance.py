@@ -22,7 +22,10 @@ _unsettled_lock = threading.Lock()
 
 
 def _kinds() -> tuple[type, ...]:
-    names = ("random", "Random"), *(("numpy.random", n) for n in ("Generator", "RandomState", "BitGenerator"))
+    names = (
+        ("random", "Random"),
+        *(("numpy.random", n) for n in ("Generator", "RandomState", "BitGenerator", "SeedSequence")),
+    )
     return tuple(kind for module, name in names if (kind := globals_of(sys.modules.get(module)).get(name)))
 
 
@@ -41,17 +44,29 @@ def _core(generator: Any) -> Any:
     return getattr(generator, "bit_generator", generator)
 
 
+def _is_sequence(generator: Any) -> bool:
+    return hasattr(generator, "n_children_spawned")
+
+
 def _state(generator: Any) -> bytes:
+    if _is_sequence(generator):
+        return pickle.dumps(generator.state, 5)
     return pickle.dumps(_core(generator).__getstate__(), 5)
 
 
 def _restore(generator: Any, state: bytes) -> None:
-    _core(generator).__setstate__(pickle.loads(state))
+    if _is_sequence(generator):
+        generator.__init__(**pickle.loads(state))
+    else:
+        _core(generator).__setstate__(pickle.loads(state))
 
 
 def _reseed(generator: Any, seed: int) -> None:
     if hasattr(generator, "getstate"):
         generator.seed(seed)
+        return
+    if _is_sequence(generator):  # it stays the seed that it is, and only its children differ
+        generator.__init__(**generator.state | {"n_children_spawned": _digest(repr(seed).encode()) >> 97})
         return
     bits = getattr(generator, "_bit_generator", generator)
     bits.__init__(seed)

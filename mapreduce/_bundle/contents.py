@@ -6,6 +6,7 @@ from typing import BinaryIO, NamedTuple
 
 from .arrival import Own
 from .chance import Chance
+from .places import Place
 from .settings import Settings
 
 ALIGNMENT = 64  # of buffers, as Arrow and vector instructions like it
@@ -26,6 +27,7 @@ class Layer(NamedTuple):
     buffers: int = 0
     spaces: int = 0
     classes: int = 0
+    twins: int = 0
 
 
 class Contents(NamedTuple):
@@ -35,6 +37,8 @@ class Contents(NamedTuple):
     spaces: list[Namespace]
     imports: list[str]  # in the caller's order
     own: list[Own]
+    twins: list[Place]
+    lists_subclasses: bool
     remade: set[tuple[str, str]]
     cells: dict[str, object]  # a notebook's source, for tracebacks
     argv: list[str]

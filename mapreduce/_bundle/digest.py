@@ -15,7 +15,7 @@ class _SteadyWalk(Walk):
 
     def __init__(self, enclosing: tuple[int, ...]) -> None:
         self.hasher = hashlib.sha256()
-        super().__init__(types.SimpleNamespace(write=self.hasher.update))
+        super().__init__(types.SimpleNamespace(write=self.hasher.update), flat=True)
         self._enclosing = enclosing
 
     def persistent_id(self, value: Any) -> Any:
@@ -38,7 +38,7 @@ def digest(value: Any, enclosing: tuple[int, ...] = ()) -> str:
     with _SteadyWalk(enclosing) as walk:
         walk.add(value)
         walk.close_over()
-        walk.add([own.place for own in walk.own])
-        for chunk in (chunk for buffer in walk.buffers for chunk in chunks_of(buffer)):
+        walk.add([own.place for own in walk.data.own])
+        for chunk in (chunk for buffer in walk.data.buffers for chunk in chunks_of(buffer)):
             walk.hasher.update(chunk)
         return walk.hasher.hexdigest()

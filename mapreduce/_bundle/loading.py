@@ -1,6 +1,7 @@
 """Take on a job's bundle, in a worker, which may have had other jobs before."""
 
 import builtins
+import gc
 import importlib
 import linecache
 import os
@@ -12,12 +13,14 @@ from typing import Any, BinaryIO, NamedTuple
 
 from .._os.surroundings import Surroundings
 from .._plan.job import Job
+from .._shuffle import key_types
 from .._shuffle.classes import ClassTable
 from . import contents, origins, settings
 from .arrival import Arrival
 from .chance import Start, Streams
 from .contents import Contents, Layer, Namespace
 from .imports import ImportWatcher
+from .snapshot import Watched
 
 _REMEMBER = pickle.NONE + pickle.BINPERSID + pickle.MEMOIZE + pickle.POP
 
@@ -81,6 +84,8 @@ class _Kept(NamedTuple):
 
     identity: Any
     objects: list[Any]
+    watched: Watched
+    snapshot: list[int]
     prepared: Prepared
     callers_settings: settings.Settings
     settings: settings.Settings
@@ -107,9 +112,10 @@ class Loader:
         self._listed: dict[str, Any] = {}  # what our scripts took the place of in sys.modules
         self._imported: dict[str, Any] = {}  # the user's modules that bundles asked for, and their versions
         self._kept: _Kept | None = None
-        self._keepable: tuple[Any, list[Any], settings.Settings] | None = None
+        self._keepable: tuple[Any, list[Any], Watched, settings.Settings] | None = None
 
-    def load(self, path: str, surroundings: Surroundings) -> Loaded:
+    def load(self, path: str, surroundings: Surroundings, of_caller: bool) -> Loaded:
+        """`of_caller` says that the surroundings already have whatever importing the job's modules does to them."""
         watcher = ImportWatcher()
         with open(path, "rb") as file:
             table = contents.read(file)
@@ -121,7 +127,9 @@ class Loader:
             (kept.surroundings if kept else surroundings).enter()
             sys.argv = list(table.argv)
             self._make_spaces(table, skipped)
-            self._arrival.find_own(table.own, table.remade)
+            if of_caller and table.imports:
+                (kept.surroundings if kept else surroundings).enter()
+            self._arrival.find_own(table.own, table.remade, table.twins)
             wanted = table.settings
             if kept:  # what `setup` chose holds, unless the caller has chosen anew
                 same = {name for name, value in wanted.items() if kept.callers_settings.get(name) == value}
@@ -135,17 +143,38 @@ class Loader:
                 last = unpickler.load()
                 if number == first.pickles and table.setup_digest:
                     memo = unpickler.memo.copy()
-                    self._keepable = identity, [memo[index] for index in range(len(memo))], table.settings
+                    objects = [memo[index] for index in range(len(memo))]
+                    watched = Watched(objects, self._arrival.spaces[: first.spaces])
+                    self._keepable = identity, objects, watched, table.settings
+        self._arrival.done()
+        if kept:
+            self._kept = kept._replace(snapshot=kept.watched.snapshot())
+        if self._reused and table.lists_subclasses:
+            key_types.forget_classes()
+            gc.collect()  # an earlier job's script has left its classes there
         job, classes, generators = last
         streams = Streams(table.chance, generators, kept.prepared.generators if kept else ())
         return Loaded(job, ClassTable(classes), streams, watcher, kept and kept.prepared)
 
+    @property
+    def loading(self) -> str:
+        """What it had come to, for an error."""
+        return self._arrival.loading
+
     def keep(self, prepared: Prepared) -> None:
         """Call this when `setup` has run."""
         if self._keepable is not None:
-            identity, objects, callers = self._keepable
+            identity, objects, watched, callers = self._keepable
             self._kept = _Kept(
-                identity, objects, prepared, callers, settings.capture(), Surroundings.of_this_process(), _versions()
+                identity,
+                objects,
+                watched,
+                watched.snapshot(),
+                prepared,
+                callers,
+                settings.capture(),
+                Surroundings.of_this_process(),
+                _versions(),
             )
             self._keepable = None
 
@@ -162,6 +191,7 @@ class Loader:
         dropped = set(map(id, arrival.spaces[kept.spaces :]))
         del arrival.spaces[kept.spaces :]
         arrival.classes = {number: cls for number, cls in arrival.classes.items() if number < kept.classes}
+        arrival.claimed = {number: twin for number, twin in arrival.claimed.items() if number < kept.twins}
         for name in [name for name in self._listed if id(sys.modules.get(name)) in dropped]:
             del sys.modules[name]
             if (replaced := self._listed.pop(name)) is not None:
@@ -177,7 +207,8 @@ class Loader:
             # An import would run against the data that was kept, and might register itself there a second time.
             shares_modules = any(space.how in ("import", "reuse") for space in table.spaces[: table.layers[0].spaces])
             imports_more = shares_modules and not kept.modules.keys() >= set(table.imports)
-            if kept.identity != identity or imports_more or not kept.prepared.drawn <= table.chance.seeds():
+            is_same = kept.identity == identity and kept.prepared.drawn <= table.chance.seeds()
+            if not is_same or imports_more or kept.watched.snapshot() != kept.snapshot:
                 kept = None
         self._kept = kept
         # What a task imported took its values from that job's data.
@@ -197,6 +228,7 @@ class Loader:
                 self._listed[space.name], sys.modules[space.name] = sys.modules.get(space.name), module
         known = set(sys.modules)
         for name in table.imports:
+            self._arrival.announce(f"the module {name}")
             importlib.import_module(name)
         if self._reused and (sys.modules.keys() - known or not self._imported.keys() >= set(table.imports)):
             self._imported |= {n: v for n, v in _versions().items() if n not in known or n in table.imports}

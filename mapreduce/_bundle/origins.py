@@ -86,3 +86,8 @@ def locate(name: str) -> str | None:
     bases = [os.path.join(root, *steps) for root in spec.submodule_search_locations or ()]
     paths = (base + ending for ending in (os.sep + "__init__.py", ".py", "") for base in bases)
     return next(filter(os.path.exists, paths), None)
+
+
+def is_python_made(cls: type) -> bool:
+    heap_type, immutable_type = 1 << 9, 1 << 8
+    return cls.__flags__ & (heap_type | immutable_type) == heap_type

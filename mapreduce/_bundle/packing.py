@@ -12,12 +12,13 @@ from .._plan.job import Job
 from .._shuffle.classes import ClassTable
 from .._store import files
 from . import arrays, contents, edits, settings
-from .arrival import ADVICE
 from .chance import Loan
 from .contents import Contents, Layer, Namespace
+from .data import Unsendable
 from .reducers import Nowhere
 from .spaces import Space
-from .walk import Unsendable, Walk
+from .unpicklable import ADVICE
+from .walk import Walk
 
 _HELD_BYTES = 1 << 20
 _ARGUMENTS = {"sources": "inputs", "sink": "output"}
@@ -44,6 +45,13 @@ class _Output:
 
             self.hasher = hashlib.sha256()
 
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, *rest: object) -> None:
+        if kind is not None and self.file is not None:
+            self.file.abandon()
+
     def write(self, data: Any) -> None:
         self.size += memoryview(data).nbytes
         if self.hasher is not None:
@@ -67,19 +75,25 @@ def survey(job: Job) -> Bundle:
             for root in (job.setup, job):
                 walk.add(root)
                 walk.close_over()
-        return Bundle("", _class_table(walk), walk.generators, Loan(walk.generators), set())
+        return Bundle("", _class_table(walk), walk.data.generators, Loan(walk.data.generators), set())
 
 
 def pack(job: Job, open_file: Callable[[], files.NewFile], for_reuse: bool) -> Bundle:
     """`for_reuse` says that workers may have the same `setup` from an earlier job."""
-    output = _Output(open_file, hashed=for_reuse and job.setup is not None)
-    with Walk(output) as walk:
+    hashed = for_reuse and job.setup is not None
+    with suppress(RecursionError):
+        return _pack(job, _Output(open_file, hashed), flat=False)
+    return _pack(job, _Output(open_file, hashed), flat=True)
+
+
+def _pack(job: Job, output: _Output, flat: bool) -> Bundle:
+    with output, Walk(output, flat=flat) as walk:
         if job.setup is not None:
             _add(walk, {"setup": job.setup})
         first, setup_digest = _layer(walk, output), _end_digest(walk, output)
         _add(walk, {role: root for role, root in job._asdict().items() if not isinstance(root, int | str | None)})
         classes = _class_table(walk)
-        walk.add((job, classes.classes, walk.generators))
+        walk.add((job, classes.classes, walk.data.generators))
         imported = [space for space in walk.spaces.used if space.is_imported]
         for space in imported:
             edits.check_unedited(space)
@@ -87,20 +101,22 @@ def pack(job: Job, open_file: Callable[[], files.NewFile], for_reuse: bool) -> B
         table = Contents(
             setup_digest=setup_digest,
             layers=(first, _layer(walk, output)),
-            buffers=[_write_buffer(output.opened(), buffer) for buffer in walk.buffers],
+            buffers=[_write_buffer(output.opened(), buffer) for buffer in walk.data.buffers],
             spaces=[_namespace(space) for space in walk.spaces.used],
             imports=[name for name in list(sys.modules) if name in names],
-            own=walk.own,
+            own=walk.data.own,
+            twins=walk.data.twins,
+            lists_subclasses=walk.reach.lists_subclasses(),
             remade=walk.reach.assigned,
             cells=_cells(walk.code_files),
             argv=list(sys.argv),
             settings=settings.capture(),
-            chance=(loan := Loan(walk.generators)).chance,
+            chance=(loan := Loan(walk.data.generators)).chance,
         )
         file = output.opened()
         file.write(contents.to_bytes(table, file.size))
         file.finish()
-        return Bundle(file.location, classes, walk.generators, loan, names | walk.reach.imports)
+        return Bundle(file.location, classes, walk.data.generators, loan, names | walk.reach.imports)
 
 
 def _add(walk: Walk, roots: dict[str, Any]) -> None:
@@ -112,11 +128,14 @@ def _add(walk: Walk, roots: dict[str, Any]) -> None:
         walk.close_over()
     except Unsendable as error:
         bound = [(s.name, {name: s.namespace.get(name) for name in s.bound}) for s in walk.spaces.used]
-        place = walk.search([*bound, ("__main__", roots)]).find(error.value)
+        place = walk.homes.search([*bound, ("__main__", roots)]).find(error.value)
         what = f"{place}, a {type(error.value).__name__}" if place else f"a {type(error.value).__name__}"
         raise TypeError(f"{_cannot_send(role)}: it uses {what}, which cannot be pickled ({error}). {ADVICE}") from None
     except RecursionError:
-        raise TypeError(f"{_cannot_send(role)}: it uses data that is nested too deeply to be pickled") from None
+        if not walk.is_flat:
+            raise
+        what = walk.code.last_bound or "data"
+        raise TypeError(f"{_cannot_send(role)}: it uses {what}, which is nested too deeply to be pickled") from None
     except pickle.PicklingError as error:
         raise TypeError(f"{_cannot_send(role)}: {error}. {ADVICE}") from None
 
@@ -127,11 +146,18 @@ def _cannot_send(role: str) -> str:
 
 def _class_table(walk: Walk) -> ClassTable:
     """In an order that a resumed job will find again."""
-    return ClassTable(sorted(walk.classes, key=lambda cls: (str(cls.__module__), cls.__qualname__)))
+    return ClassTable(sorted(walk.code.classes, key=lambda cls: (str(cls.__module__), cls.__qualname__)))
 
 
 def _layer(walk: Walk, output: _Output) -> Layer:
-    return Layer(output.size, walk.dumps, len(walk.buffers), len(walk.spaces.used), len(walk.classes))
+    return Layer(
+        output.size,
+        walk.dumps,
+        len(walk.data.buffers),
+        len(walk.spaces.used),
+        len(walk.code.classes),
+        len(walk.data.twins),
+    )
 
 
 def chunks_of(buffer: Any) -> Iterator[Any]:
@@ -142,9 +168,13 @@ def _end_digest(walk: Walk, output: _Output) -> str:
     hasher, output.hasher = output.hasher, None
     if hasher is None:
         return ""
-    for chunk in (chunk for buffer in walk.buffers for chunk in chunks_of(buffer)):
+    for chunk in (chunk for buffer in walk.data.buffers for chunk in chunks_of(buffer)):
         hasher.update(chunk)
-    hasher.update(repr(([space.name for space in walk.spaces.used], [own.place for own in walk.own])).encode())
+    hasher.update(
+        repr(
+            ([space.name for space in walk.spaces.used], [own.place for own in walk.data.own], walk.data.twins)
+        ).encode()
+    )
     return str(hasher.hexdigest())
 
 

@@ -1,10 +1,13 @@
 """Say where an object lies, by steps that a worker can follow in its own import of a module."""
 
 import functools
+import math
 import sys
 import types
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from importlib import import_module
 from typing import Any, NamedTuple
 
 from .origins import globals_of
@@ -34,7 +37,7 @@ class Place(NamedTuple):
 
     def follow(self) -> list[Any]:
         """Every object on the way, and last the one at this place."""
-        trail: list[Any] = [sys.modules[self.module]]
+        trail: list[Any] = [sys.modules.get(self.module) or import_module(self.module)]
         for how, key in self.steps:
             trail.append(_STEPS[how](trail[-1], key))
         return trail
@@ -75,24 +78,33 @@ def _parts(holder: Any) -> Iterator[tuple[Step, Any]]:
         yield from ((("cell", name), cell.cell_contents) for name, cell in filled_cells(holder))
     elif issubclass(kind, type):
         yield ("attribute", "__bases__"), holder.__bases__
-    slots = (n for c in kind.__mro__ if "__slots__" in vars(c) for n, v in vars(c).items() if _is_slot(v))
-    for name in (*_WRAPPED.get(kind, ()), *slots):
-        yield ("attribute", name), getattr(holder, name, None)
+    for name in (*_WRAPPED.get(kind, ()), *slots_of(kind)):
+        with suppress(AttributeError):
+            yield ("attribute", name), object.__getattribute__(holder, name)
     variables = vars(holder) if issubclass(kind, type) else globals_of(holder)
     yield from ((("variable", name), value) for name, value in list(variables.items()))
 
 
-def _is_slot(attribute: Any) -> bool:
-    return type(attribute) is types.MemberDescriptorType
+def slots_of(kind: type) -> list[str]:
+    bodies = (vars(base) for base in kind.__mro__ if "__slots__" in vars(base))
+    return [name for body in bodies for name, value in body.items() if type(value) is types.MemberDescriptorType]
+
+
+def is_plain(value: Any) -> bool:
+    return type(value) in ATOMS or (type(value) in (tuple, frozenset) and set(map(type, value)) <= ATOMS)
 
 
 class Search:
     """Looks through namespaces, nearest first, and only as far as the questions so far have needed."""
 
-    def __init__(self, roots: Iterable[tuple[str, dict[str, Any]]], is_open: Callable[[Any], bool]) -> None:
-        self._is_open = is_open
-        self._seen: dict[int, tuple[Any, Any, Step]] = {}  # an object, its holder's entry or a module's name, a step
-        self._waiting: deque[tuple[Any, Any, Step]] = deque()
+    def __init__(
+        self, roots: Iterable[tuple[str, dict[str, Any]]], is_open: Callable[[Any], bool], deepest: float = math.inf
+    ) -> None:
+        self._is_open, self._deepest = is_open, deepest
+        self._seen: dict[
+            int, tuple[Any, Any, Step, int]
+        ] = {}  # an object, its holder's entry or module, a step, its depth
+        self._waiting: deque[tuple[Any, Any, Step, int]] = deque()
         for module, namespace in roots:
             for name, value in list(namespace.items()):
                 if name != "__builtins__":
@@ -100,18 +112,18 @@ class Search:
 
     def _meet(self, value: Any, holder: Any, step: Step) -> None:
         if type(value) not in ATOMS and id(value) not in self._seen:
-            self._seen[id(value)] = entry = value, holder, step
+            self._seen[id(value)] = entry = value, holder, step, holder[3] + 1 if isinstance(holder, tuple) else 1
             self._waiting.append(entry)
 
     def find(self, wanted: Any) -> Place | None:
         while id(wanted) not in self._seen and self._waiting:
             entry = self._waiting.popleft()
-            if self._is_open(entry[0]):
+            if entry[3] < self._deepest and self._is_open(entry[0]):
                 for step, part in _parts(entry[0]):
                     self._meet(part, entry, step)
         at: Any = self._seen.get(id(wanted))
         steps = []
         while isinstance(at, tuple):
-            _, at, step = at
+            _, at, step, _ = at
             steps.append(step)
         return None if at is None else Place(at, tuple(reversed(steps)))

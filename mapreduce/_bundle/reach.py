@@ -35,6 +35,7 @@ Name = tuple[Space, str]
 class Reach:
     def __init__(self, spaces: Spaces) -> None:
         self._spaces = spaces
+        self.needed = True  # or else the job only might use what is being pickled
         self.imports: set[str] = set()  # modules that functions import when they are called
         self.assigned: set[tuple[str, str]] = set()  # globals that the job's own functions set
         self._attributes: set[str] = set()
@@ -55,20 +56,21 @@ class Reach:
             self._spaces.require(space)
             self._whole.setdefault(space, False)
 
-    def names_of(self, function: types.FunctionType, space: Space, needed: bool) -> list[Name]:
+    def names_of(self, function: types.FunctionType, space: Space) -> list[Name]:
         """The globals that it is sure to use. What it may use comes from `more_names`."""
         found = bytecode.mentions_of(function.__code__, function.__doc__ if type(function.__doc__) is str else None)
         if "<" not in function.__code__.co_qualname:  # a lambda or closure does without its module's import
             self._spaces.require(space)
-        if needed:
+        if self.needed:
             self._attributes |= found.attributes
             self.assigned.update((space.name, name) for name in found.assigned)
         else:
             self._loosely_used |= found.attributes
         for module in found.modules:
             self._import(module, space)
-        if space.is_importable:  # in a script, such a look-up fails aloud, where here it would find an old value
-            self._possible += [(space, word) for word in found.words if word in space.namespace]
+        # In a module, a look-up that we missed would find an old value. In a script it fails aloud.
+        words = (word.removeprefix("@") for word in found.words if space.is_importable or word.startswith("@"))
+        self._possible += [(space, word) for word in words if word in space.namespace]
         names = (name for steps in found.chains for name in self._follow(space, steps))
         return [(home, name) for home, name in dict.fromkeys(names) if name not in _LOCAL_NAMES]
 
@@ -121,14 +123,19 @@ class Reach:
         if parent:
             self.import_named(parent)
 
-    def more_names(self, needed: bool) -> list[Name]:
+    def more_names(self) -> list[Name]:
         """Of the namespaces that go whole: the names that needed code uses as attributes, or else all."""
-        names = [(space, n) for space in self._whole for n in space.namespace if not needed or n in self._attributes]
-        names += [] if needed else self._possible
+        names = [
+            (space, n) for space in self._whole for n in space.namespace if not self.needed or n in self._attributes
+        ]
+        names += [] if self.needed else self._possible
         return [(space, name) for space, name in names if name not in space.bound and name not in _LOCAL_NAMES]
 
+    def lists_subclasses(self) -> bool:
+        return "__subclasses__" in self._attributes or "__subclasses__" in self._loosely_used
+
     def more_subclasses(self, classes: list[type]) -> list[type]:
-        if "__subclasses__" not in self._attributes | self._loosely_used:
+        if not self.lists_subclasses():
             return []
         known = set(map(id, classes))
         below: list[type] = list(chain.from_iterable(map(type.__subclasses__, classes)))

@@ -16,7 +16,7 @@ from . import arrays
 from .origins import globals_of, is_library
 from .places import CACHED_FUNCTION
 
-LOCKS: dict[type, Any] = {type(threading.Lock()): threading.Lock, type(threading.RLock()): threading.RLock}
+LOCKS: dict[type, Any] = {type(make()): make for make in (threading.Lock, threading.RLock, threading.Condition)}
 CODE = (types.FunctionType, types.ModuleType, types.CodeType, types.CellType, type, CACHED_FUNCTION)
 
 # What only holds other things. Its parts travel, or do not, one by one.
@@ -112,7 +112,7 @@ class _Trial(pickle.Pickler):
         if value is tuple:
             return NotImplemented
         if kind in LOCKS:
-            self.locks.append(value)
+            self.locks += [value, value._lock] if kind is threading.Condition else [value]
         elif not (
             issubclass(kind, CODE)
             or self._is_users(kind)
@@ -120,33 +120,36 @@ class _Trial(pickle.Pickler):
             or self._reducers.library_constant(value)
         ):
             reduced = self._reducers.reduce(value)
-            return reduced if isinstance(reduced, str) else (tuple, _parts_of(reduced))
+            if isinstance(reduced, str):
+                return reduced
+            # The rest goes as state, once the object is in the memo, or a cycle would never end.
+            return (
+                tuple,
+                reduced[:2],
+                [*reduced[2:3], *(list(items or ()) for items in reduced[3:5])],
+                None,
+                None,
+                tuple,
+            )
         return tuple, ()
-
-
-def _parts_of(reduced: tuple[Any, ...]) -> tuple[Any, ...]:
-    return *reduced[:3], *(list(items or ()) for items in reduced[3:5])
 
 
 class Trials:
     """Tries to pickle libraries' objects, up to the user's own inside them, which answer for themselves.
 
-    One memo serves all trials, so that parts which they share are looked at once.
+    One memo serves all trials that pass, so that parts which they share are looked at once.
     """
 
     def __init__(self, reducers: Reducers, is_users: Callable[[type], bool]) -> None:
         self._new = functools.partial(_Trial, reducers, is_users)
-        self._trial = self._new()
+        self._trial: _Trial | None = None
 
     def locks_in(self, value: Any) -> list[Any]:
-        """Those that no earlier trial met. Raises if it holds anything else that cannot be pickled."""
-        self._trial.locks = []
-        try:
-            self._trial.dump(value)
-        except BaseException:
-            self._trial = self._new()
-            raise
-        return self._trial.locks
+        """Raises if it holds anything else that cannot be pickled."""
+        trial, self._trial = self._trial or self._new(), None
+        trial.dump(value)
+        self._trial = None if trial.locks else trial
+        return trial.locks
 
     def passes(self, value: Any) -> bool:
         try:

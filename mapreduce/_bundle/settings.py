@@ -95,6 +95,16 @@ def _set_levels(_: Any, value: Any) -> None:
     logging.disable(value[1])
 
 
+def _get_umask(os: Any) -> Any:
+    os.umask(mask := os.umask(0o077))  # it can only be read by setting it
+    return mask
+
+
+def _set_types(mimetypes: Any, types: dict[str, str]) -> None:
+    for extension, kind in types.items() - mimetypes.types_map.items():
+        mimetypes.add_type(kind, extension)
+
+
 def _pair(module: str, getter: str, setter: str) -> _Setting:
     return _Setting(module, lambda found: getattr(found, getter)(), lambda found, value: getattr(found, setter)(value))
 
@@ -109,6 +119,8 @@ _SETTINGS = {
     "recursion": _pair("sys", "getrecursionlimit", "setrecursionlimit"),
     "digits": _pair("sys", "get_int_max_str_digits", "set_int_max_str_digits"),
     "timeout": _pair("_socket", "getdefaulttimeout", "setdefaulttimeout"),
+    "umask": _Setting("os", _get_umask, lambda os, mask: os.umask(mask)),
+    "types": _Setting("mimetypes", lambda module: dict(module.types_map) if module.inited else {}, _set_types),
     "weekday": _pair("calendar", "firstweekday", "setfirstweekday"),
 }
 

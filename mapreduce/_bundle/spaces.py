@@ -6,7 +6,6 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
-from .arrival import is_python_made
 from .origins import MAIN_NAMES, globals_of, is_library, locate
 
 
@@ -65,13 +64,6 @@ class Spaces:
         loaded = map(globals_of, list(sys.modules.values()))
         spaces = (self.of(namespace) for namespace in loaded if namespace and not is_library(namespace))
         return [space for space in spaces if space.is_importable]
-
-    def is_users(self, cls: type) -> bool:
-        """Whether the user's code made this class."""
-        if not is_python_made(cls):
-            return False
-        home = self.named(cls.__module__)
-        return home is None or not home.is_library
 
 
 def _frames() -> Iterator[types.FrameType]:

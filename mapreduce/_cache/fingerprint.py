@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .._bundle import imports, origins, settings
+from .._bundle.data import Unsendable
 from .._bundle.digest import digest
-from .._bundle.walk import Unsendable
 from .._plan.job import Job
 from .._plan.messages import Shard
 from .._store import files

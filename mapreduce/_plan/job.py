@@ -53,5 +53,5 @@ class Workspace(NamedTuple):
     memory: int
     flush_interval: float | None
     samples_per_run: int  # for range partitioning
-    began: float  # by the wall clock
+    began: float  # by the file system's clock
     durable: bool  # sync every file, since resume state will point to it

@@ -133,3 +133,6 @@ def without_numpy(key: Any) -> Any:
         if any(new is not old for new, old in zip(items, key, strict=True)):
             return getattr(key, "_make", type(key))(items)
     return key
+
+
+forget_classes = _compared_fields.cache_clear

@@ -15,6 +15,7 @@ class Ticket(NamedTuple):
     workspace: Workspace
     surroundings: Surroundings
     logins: dict[str, bytes]
+    is_local: bool = True  # the surroundings are the caller's
 
 
 class HadChildren:

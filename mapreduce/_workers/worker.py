@@ -86,15 +86,21 @@ class _Worker:
         except TaskError as error:
             return Failed(assignment.attempt, error)
         except BaseException as error:
-            advice = "Every module that the job's functions use must be importable by workers"
-            return Failed(assignment.attempt, TaskError(f"the job did not load: {summarize(error)}. {advice}"))
+            missing = isinstance(error, ImportError)
+            advice = (
+                "Every module that the job uses must be importable by workers"
+                if missing
+                else f"The worker is in {os.getcwd()}"
+            )
+            message = f"workers could not load {self._loader.loading or 'the job'}: {summarize(error)}. {advice}"
+            return Failed(assignment.attempt, TaskError(message))
         return self._runner.run(assignment)
 
     def _load(self) -> Runner:
         assert self._ticket is not None
         ticket = self._ticket
         logins.apply(ticket.logins)
-        loaded = self._loader.load(ticket.bundle, ticket.surroundings)
+        loaded = self._loader.load(ticket.bundle, ticket.surroundings, ticket.is_local)
         stdio.flush_stdout()
         os.ftruncate(self._prints, 0)  # the caller has seen what modules print when they are imported
         marker = None

@@ -76,7 +76,7 @@ class _Host:
         bundle = charter.bundle
         if not files.store_of(bundle).is_local:
             bundle = files.adopt(bundle, scratch.path, "TMPDIR")
-        self._ticket = Ticket(bundle, charter.workspace, surroundings, logins.capture())
+        self._ticket = Ticket(bundle, charter.workspace, surroundings, logins.capture(), is_local=False)
         # Each of the Dask worker's threads has a crew of one.
         stderrs = {number: nameless_file(scratch.path) for number in reversed(numbers)}
         self._idle = [(Crew([n], janitor.token, scratch.path, False, stderr), stderr) for n, stderr in stderrs.items()]

@@ -1,0 +1,155 @@
+"""The walk's part for code: modules and their globals, functions and classes.
+
+A definition is made first and filled afterwards, so that cycles close. Code is filled before data, since
+loading an instance may call its `__hash__` or `__setstate__`.
+"""
+
+import types
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+from . import arrival, definitions, places
+from .arrival import Arrival
+from .calls import Call, call, steps
+from .homes import Homes
+from .origins import is_python_made
+from .reach import Reach
+from .reducers import CODE, Trials
+from .spaces import Space, Spaces
+
+_BUILTIN_TYPES = {kind: name for name, kind in vars(types).items() if type(kind) is type}
+
+
+def _is_dispatcher(function: types.FunctionType) -> bool:
+    return function.__code__.co_qualname == "singledispatch.<locals>.wrapper"
+
+
+class Code:
+    def __init__(self, spaces: Spaces, homes: Homes, reach: Reach, trials: Trials) -> None:
+        self._spaces, self._homes, self._reach, self._trials = spaces, homes, reach, trials
+        self.classes: list[type] = []
+        self.last_bound = ""
+        self._class_numbers: dict[int, int] = {}
+        self._filled: set[int] = set()
+        self._held: set[int] = set()  # methods, which their class fills once it has them all
+
+    # Modules and their globals.
+
+    def module(self, module: Any, note: Callable[[Space], None]) -> tuple[Any, ...]:
+        space = self._spaces.of_module(module)
+        note(space)
+        if space.is_library:
+            return arrival.library, (space.name,)
+        self._spaces.require(space)
+        return arrival.same, (space,)
+
+    def binding(self, space: Space, name: str) -> Call:
+        def reduce() -> tuple[Any, ...]:
+            if name in space.bound:
+                return arrival.nothing, ()
+            space.bound.add(name)
+            if name not in space.namespace:
+                return arrival.unbind, (space, name)
+            value = space.namespace[name]
+            if issubclass(type(value), types.ModuleType):  # whether it escapes is for the code that loads it to say
+                value = Call(partial(self.module, value, self._reach.meet))
+            self.last_bound = f"{space.name}.{name}".removeprefix("__main__.")
+            return arrival.bind, (call(Arrival.announce, self.last_bound), space, name, value)
+
+        return Call(reduce)
+
+    def _naming(self, space: Space | None, definition: Any) -> list[Call]:
+        """Plain pickle finds it by its name, as it must when map starts a process pool of its own."""
+        name = definition.__qualname__
+        return [self.binding(space, name)] if space and space.namespace.get(name) is definition else []
+
+    # Functions.
+
+    def _goes_by_name(self, function: types.FunctionType) -> bool:
+        """Not a wrapper that the user has put in a library function's place."""
+        space = self._spaces.of(function.__globals__)
+        return (space.is_library or not space.is_listed) and self._homes.is_librarys(function)
+
+    def function(self, function: types.FunctionType) -> Any:
+        space = self._spaces.of(function.__globals__)
+        if self._goes_by_name(function):
+            return NotImplemented
+        if _is_dispatcher(function):
+            return arrival.dispatching, (dict(vars(function)["registry"]),)
+        home = call(arrival.library, space.name) if space.is_library else space
+        fill = None if id(function) in self._held else steps(lambda: self._fill_function(function))
+        made = arrival.new_function, (function.__code__, home, function.__closure__)
+        return *made, fill, None, None, arrival.nothing
+
+    def _fill_function(self, function: types.FunctionType) -> Iterable[Any]:
+        space = self._spaces.of(function.__globals__)
+        if id(function) in self._filled or self._goes_by_name(function) or _is_dispatcher(function):
+            return
+        self._filled.add(id(function))
+        names = [] if space.is_library else self._reach.names_of(function, space)
+        names.sort(key=lambda named: type(named[0].namespace.get(named[1])) not in places.ATOMS)
+        early = [
+            places.is_plain(it) or issubclass(type(it), CODE)
+            for it in (home.namespace.get(name) for home, name in names)
+        ]
+        yield from (self.binding(*named) for named, first in zip(names, early, strict=True) if first)
+        for _, cell in places.filled_cells(function):
+            yield call(setattr, cell, "cell_contents", cell.cell_contents)
+        fields = "__name__", "__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__", "__dict__"
+        yield call(arrival.set_fields, function, {name: getattr(function, name) for name in fields})
+        yield from (self.binding(*named) for named, first in zip(names, early, strict=True) if not first)
+        yield from self._annotating(function)
+        yield from self._naming(None if space.is_library else space, function)
+
+    def _annotating(self, definition: Any) -> Iterable[Call]:
+        """An annotation that cannot travel is no reason to refuse a job."""
+        if annotations := definitions.annotations_of(definition):
+            sent = {name: hint if self._trials.passes(hint) else repr(hint) for name, hint in annotations.items()}
+            yield call(arrival.set_attribute, definition, "__annotations__", sent)
+
+    def cached_function(self, cached: Any) -> Any:
+        if hasattr(cached, "__qualname__") and self._homes.is_librarys(cached):
+            return NotImplemented
+        state = {name: value for name, value in vars(cached).items() if name != "cache_parameters"}
+        return arrival.cached, (cached.__wrapped__, cached.cache_parameters()), state
+
+    # Classes.
+
+    def cls(self, cls: type) -> Any:
+        if cls in _BUILTIN_TYPES and cls.__module__ == "builtins":
+            return getattr, (call(arrival.library, "types"), _BUILTIN_TYPES[cls])
+        if self._homes.is_librarys(cls) or not is_python_made(cls):
+            return NotImplemented
+        if (number := self._class_numbers.setdefault(id(cls), len(self.classes))) == len(self.classes):
+            self.classes.append(cls)
+        place = self._homes.of_class(cls)
+        library = definitions.library_of_metaclass(cls, self._homes.is_users) if place else None
+        made = Arrival.define, (number, place, definitions.outline_of(cls, self._homes.is_users), library is None)
+        return *made, steps(lambda: self._fill_class(cls, library)), None, None, arrival.nothing
+
+    def _is_generated(self, attribute: Any) -> bool:
+        function = definitions.function_in(attribute)
+        return function is not None and not self._spaces.of(function.__globals__).is_listed
+
+    def _fill_class(self, cls: type, library: str | None) -> Iterable[Any]:
+        if id(cls) in self._filled:
+            return
+        self._filled.add(id(cls))
+        attributes, home = definitions.attributes_of(cls, library), self._spaces.named(cls.__module__)
+        for name in [name for name, value in attributes.items() if library and self._is_generated(value)]:
+            del attributes[name]
+            if home is not None:  # it may wrap a method of the user's, out of our sight
+                self._reach.escape(home)
+        methods = {name: function for name, value in attributes.items() if (function := definitions.function_in(value))}
+        self._held.update(map(id, methods.values()))
+        yield call(arrival.prune, cls, sorted(definitions.lasting_names(cls)))
+        early = methods | {n: it for n, it in attributes.items() if n.startswith("__") or places.is_plain(it)}
+        yield from (call(arrival.set_attribute, cls, name, attributes[name]) for name in early)
+        for name in sorted(methods, key=lambda name: not name.startswith("__")):
+            yield steps(partial(self._fill_function, methods[name]))
+        yield from (call(arrival.set_attribute, cls, n, value) for n, value in attributes.items() if n not in early)
+        yield from (call(arrival.set_fields, *member) for member in definitions.members_of(cls))
+        yield from (call(arrival.register, cls, other) for other in definitions.virtual_subclasses(cls))
+        yield from self._annotating(cls) if library is None else ()
+        yield from self._naming(None if home is None or home.is_library else home, cls)
