@@ -34,6 +34,9 @@ class SimulatedWorkers:
     def stop(self, attempt):
         raise AssertionError("nothing here is slow enough to be stopped")
 
+    def want(self, workers):
+        pass
+
     def poll(self, timeout):
         news, self._news = self._news, []
         if self._ends:

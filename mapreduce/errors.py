@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 _LOGIN = re.compile(r"(?<=://)(?:[^/\s'\"]+|[^/\s'\":]+:(?!\d+/)[^\s'\"@]{1,512})@")  # a secret may hold a slash
 _QUERY = re.compile(r"(://[^\s?'\"]{1,2048})\?[^\s='\"]{1,256}=[^\s'\"]*")
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f]")
 
 
 def redact(text: str) -> str:
@@ -13,11 +14,16 @@ def redact(text: str) -> str:
     return _QUERY.sub(r"\1?***", _LOGIN.sub("***@", text)) if "://" in text else text
 
 
+def printable(text: str, keep: str = "\n\t") -> str:
+    """With control characters spelled out, so that a file's name cannot steer the terminal."""
+    return _CONTROL.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
+
+
 class MapReduceError(Exception):
     """A job failed, or was cancelled."""
 
     def __init__(self, message: str) -> None:
-        super().__init__(redact(message))
+        super().__init__(printable(redact(message)))
 
 
 class InputError(MapReduceError):
@@ -26,6 +32,10 @@ class InputError(MapReduceError):
 
 class TaskError(MapReduceError):
     """The user's code raised, or ran past `task_timeout`. The message holds its traceback."""
+
+
+class UnwritableError(TaskError):
+    """A sink refused a pair. The task adds the record or key that was in hand."""
 
 
 class WorkerLostError(MapReduceError):

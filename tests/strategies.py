@@ -44,7 +44,7 @@ text = (
 binary = st.binary(max_size=20) | st.lists(st.sampled_from([0, 1, 255]), max_size=4).map(bytes)
 _zones = st.sampled_from([None, datetime.UTC, datetime.timezone(datetime.timedelta(hours=1))])
 _hours = st.builds(lambda hour, zone: datetime.datetime(2020, 1, 1, hour, tzinfo=zone), st.integers(0, 2), _zones)
-_rare = st.dates() | _hours | st.uuids() | st.sampled_from([*Colour, *Level])
+_rare = st.dates() | st.times() | st.timedeltas() | _hours | st.uuids() | st.sampled_from([*Colour, *Level])
 
 keys = st.recursive(
     st.none() | numbers | text | binary | _rare,

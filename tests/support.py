@@ -6,7 +6,7 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-from mapreduce import emit
+from mapreduce import emit, run
 
 
 def words(line):
@@ -24,6 +24,10 @@ def collect(key, values):
 
 def keep(record):
     emit(None, record)
+
+
+def records(source, backend="inline", **options):
+    return [value for _, value in run(keep, inputs=source, backend=backend, **options)]
 
 
 def emit_pair(pair):

@@ -76,6 +76,28 @@ def test_files_that_are_not_jobs(cli, file):
     assert "start it with python" in cli("run", script, "-", status=2)[1]
     misnamed = file("def map(line): pass\ndef reducer(key, values): pass", "job.py")
     assert "must be named reduce" in cli("run", misnamed, "-", status=2)[1]
+    for unused in ("mapper", "mapper_final", "reducer_init"):
+        job = file(f"def map(line): pass\ndef {unused}(): pass", "job.py")
+        assert f"{unused}, which nothing would call" in cli("run", job, "-", status=2)[1]
+    assert cli("run", file("def mapper(line): yield line, 1\nmap = mapper", "job.py"), stdin=b"a")[0] == "a\t1\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "cell"),
+    [
+        (b'n,t\n1,"Go" home', ["--quote", ""], '"Go" home'),
+        (b'n,t\n1,"12\\""', ["--escape", "\\"], '12"'),
+        (b"# site 4, north\nn,t\n1,x", ["--comment", "#"], "x"),
+    ],
+)
+def test_advice_about_csv_names_flags_that_work(cli, file, content, flags, cell):
+    command = "run", file("def map(row): yield 0, row['t']", "job.py"), "--format", "csv"
+    assert flags[0] in cli(*command, stdin=content, status=2)[1]
+    assert cli(*command, *flags, stdin=content)[0] == f"0\t{cell}\n"
+
+
+def test_compressed_standard_input(cli):
+    assert cli("wordcount", stdin=gzip.compress(b"a a"))[0] == "a\t2\n"
 
 
 def test_stream(cli, file):
@@ -83,7 +105,7 @@ def test_stream(cli, file):
     mapper = r"""tr ' ' '\n' | sed 's/$/\t1/'; echo reporter:counter:job,maps,2 >&2"""
     reducer = """awk '$1 != key && NR > 1 {print key, n; n = 0} {key = $1; n += $2} END {print key, n}'"""
     out, err = cli("stream", "--mapper", mapper, "--reducer", reducer, path, "--shard-size", "6", "-r", "2")
-    assert (out, err) == ("a 1\nb 3\nc 1\n", "job.maps\t4\n")
+    assert (sorted(filter(str.strip, out.splitlines())), err) == (["a 1", "b 3", "c 1"], "job.maps\t4\n")
     assert os.listdir(os.path.dirname(path)) == [os.path.basename(path)]
 
 
@@ -93,12 +115,57 @@ def test_stream_with_more_than_a_pipe_holds(cli, file):
     out, err = cli("stream", "--mapper", "tee /dev/stderr", "--reducer", "cat", path)
     assert (out == "".join(lines), len(err)) == (True, len(out))
     assert cli("stream", "--mapper", "head -1", path, "--shard-size", "1GB")[0] == lines[-1]
-    assert (
-        cli(
-            "stream", "--mapper", "wc -l", os.path.dirname(file("a", "d/1") and file("b", "d/2")), "--shard-size", "1GB"
-        )[0].strip()
-        == "2"
+
+
+def test_stream_runs_a_mapper_for_each_small_file_and_one_reducer(cli, file, tmp_path):
+    path = file("header\n" + "row\n" * 100)
+    assert cli("stream", "--mapper", "tail -n +2", "--reducer", "wc -l", path)[0].split() == ["100"]
+    paths = sorted(file("header\nrow\n", f"d/{n}") for n in range(30))
+    mapper = 'echo "$mapreduce_map_input_file $mapreduce_task_partition $mapreduce_task_ismap"; tail -n +2'
+    printed = cli("stream", "--mapper", mapper, "d", "-m", "1")[0].split()
+    assert (printed[::4], len(set(printed[1::4])), printed[2::4], printed[3::4]) == (
+        paths,
+        30,
+        ["true"] * 30,
+        ["row"] * 30,
     )
+
+
+def test_every_stream_reducer_runs_and_gets_a_tab(cli, file):
+    assert cli("stream", "--mapper", r"printf 'b\r\na\t1\t2'", "--reducer", "cat", file("x"))[0] == "a\t1\t2\nb\t\n"
+    reducer = "echo $mapreduce_task_partition/$mapreduce_job_reduces $(wc -l)"
+    assert cli("stream", "--mapper", "cat", "--reducer", reducer, "-r", "3", file(""))[0] == "0/3 0\n1/3 0\n2/3 0\n"
+
+
+def test_a_stream_combiner(cli, file):
+    add = """awk '$1 != key && NR > 1 {print key "\t" n; n = 0} {key = $1; n += $2} END {print key "\t" n}'"""
+    paths = file("b\t1\na\t1\nb\t2\n"), file("b\t4\n", "more")
+    assert cli("stream", "--mapper", "cat", "--combiner", add, "--reducer", "cat", *paths)[0] == "a\t1\nb\t3\nb\t4\n"
+
+
+@pytest.mark.parametrize(
+    ("order", "expected"),
+    [
+        ("", "a.10 a.9 ab.-1.5 b.x"),
+        ("-k2,2nr", "a.10 a.9 b.x ab.-1.5"),
+        ("-k1,1r -k 2n", "b.x ab.-1.5 a.9 a.10"),
+        ("-r", "b.x ab.-1.5 a.9 a.10"),
+        ("-n -k2.1,2.1", "ab.-1.5 b.x a.10 a.9"),
+    ],
+)
+def test_stream_sorts_by_key_fields(cli, order, expected):
+    options = "--separator", ".", "--key-fields", "3", "--sort-by", order
+    out, _ = cli("stream", "--mapper", "cat", "--reducer", "cat", *options, stdin=b"a.9\nb.x\nab.-1.5\na.10\n")
+    assert out == "".join(f"{key}\t\n" for key in expected.split())
+
+
+def test_stream_partitions_by_key_fields(cli, tmp_path):
+    lines = [f"{user}\t{time}\tseen\n" for user in "abcdefgh" for time in range(12)]
+    options = "--key-fields", "2", "--partition-by", "-k1,1", "--sort-by", "-k1,1 -k2,2n", "-r", "3", "-o", "out"
+    cli("stream", "--mapper", "cat", "--reducer", "cat", *options, stdin="".join(reversed(lines)).encode())
+    parts = [part.read_text() for part in tmp_path.glob("out/part-*")]
+    assert parts == ["".join(line for line in lines if f"{line[0]}\t0\t" in part) for part in parts]
+    assert (sum(map(len, parts)), sum(map(bool, parts)) > 1) == (len("".join(lines)), True)
 
 
 def test_a_stream_command_that_fails(cli, file):
@@ -122,6 +189,9 @@ def test_a_stream_command_that_fails(cli, file):
         (["grep", "(", "-"], "not a regular expression"),
         (["grep", "[[:digit:]]", "-"], "Python's syntax"),
         (["sort", "--sideways"], "No such option"),
+        (["wordcount", "red\x1b[31m"], r"red\x1b[31m"),
+        (["stream", "--mapper=cat", "--reducer=cat", "--sort-by=-k2n"], "--key-fields 2"),
+        (["stream", "--mapper=cat", "--reducer=cat", "--sort-by=second"], "does not name key fields"),
         (["run", "missing.py", "-"], "does not exist"),
     ],
 )

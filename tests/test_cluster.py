@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from servers import Cluster
-from support import first_time, is_alive, keep, note, notes, wait_until, words
+from support import first_time, is_alive, keep, meet, note, notes, wait_until, words
 from test_examples import ROOT, run_samples
 
 import mapreduce
@@ -233,6 +233,51 @@ def test_a_local_cluster_whose_workers_are_daemons():
     options = {"n_workers": 1, "threads_per_worker": 2, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(**options) as local, Client(local, set_as_default=False) as client:
         assert dict(mapreduce.run(words, sum, inputs=read.items(["a", "a"]), backend=client)) == {"a": 2}
+
+
+def in_this_process(workers):
+    from distributed import LocalCluster
+
+    options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    return LocalCluster(n_workers=workers, threads_per_worker=1, processes=False, **options)
+
+
+def test_all_of_eight_dask_workers_are_used(trace):
+    with in_this_process(8) as local:
+        result = mapreduce.run(lambda n: meet(trace, 8), inputs=read.items(range(8)), backend=local.scheduler_address)
+    assert result.stats.attempts == 8
+
+
+def test_an_adaptive_cluster_starts_from_nothing_and_grows(trace):
+    with in_this_process(0) as local:
+        local.adapt(minimum=0, maximum=3, interval="100ms")
+        job = {"inputs": read.items(range(4)), "backend": local.scheduler_address}
+        assert len(list(mapreduce.run(lambda n: emit(n, meet(trace, 3)), **job))) == 4
+
+
+def test_work_moves_on_from_a_paused_dask_worker(cluster, tmp_path, trace):
+    def pause(dask_worker):
+        dask_worker.memory_manager.memory_pause_fraction = 1e-9
+
+    def mapper(n):
+        note(trace)
+        emit(n, wait_until((tmp_path / "gate").exists))
+
+    cluster.add_worker(), cluster.add_worker()
+    client = cluster.connect(2)
+    job = mapreduce.submit(mapper, inputs=read.items(range(8)), backend=client)
+    wait_until(lambda: len(notes(trace)) == 2)
+    client.run(pause, workers=[min(client.nthreads())])
+    wait_until(lambda: "paused" in client.run(lambda dask_worker: dask_worker.status.name).values())
+    (tmp_path / "gate").touch()
+    assert (len(list(job.result(60))), len(notes(trace))) == (8, 8)
+    assert len(list(mapreduce.run(keep, inputs=read.items(range(8)), backend=client))) == 8
+
+
+def test_dask_drops_every_event(monkeypatch):
+    monkeypatch.setattr("distributed.Worker.log_event", lambda *arguments: None)
+    with in_this_process(1) as local:
+        assert dict(mapreduce.run(words, sum, inputs=read.items(["a a"]), backend=local.scheduler_address)) == {"a": 2}
 
 
 @on_the_shared_cluster

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -281,6 +282,42 @@ def test_skipped_records_are_undone(run, file, reduce):
         run(mapper, reduce, inputs=path, skip_bad_records=1)
 
 
+def test_what_a_skipped_record_printed_or_left_for_later_is_undone(run, capsys):
+    def mapper(n):
+        print("saw", n)
+        if not hasattr(context(), "first"):
+            context().first = n
+            context().on_finish(lambda: emit("first", n))
+        emit("inverse", 1 / n)
+
+    result = run(mapper, inputs=read.items([0, 1, 0]), shard_size="1MB", skip_bad_records=2)
+    assert (list(result), capsys.readouterr().out) == ([("inverse", 1), ("first", 1)], "saw 1\n")
+
+
+def test_a_disk_that_is_full_for_a_moment_makes_no_bad_record():
+    def mapper(n):
+        limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (10, limits[1]))
+        try:
+            print("x" * 100_000)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+    with pytest.raises(StorageError, match="`tmp_dir`"):
+        run(mapper, inputs=read.items(range(12)), skip_bad_records=99)
+
+
+def test_many_counters_and_skips(inline):
+    def mapper(n):
+        count(str(n))
+        emit(0, 1 / (n % 10))
+
+    result = inline(mapper, max, inputs=read.items(range(200_000)), shard_size="1GB", skip_bad_records=10**6)
+    assert (len(result.counters), len(result.skipped), result.skipped[-1].place) == (180_000, 20_000, "item 199990")
+    with pytest.raises(MapReduceError, match="250,000"):
+        inline(lambda n: count(str(n)), inputs=read.items(range(250_001)))
+
+
 def test_a_good_record_may_emit_much_while_skipping_is_on(inline):
     result = inline(lambda n: [(0, i) for i in range(n)], collect, inputs=read.items([60_000]), skip_bad_records=1)
     assert dict(result) == {0: list(range(60_000))}
@@ -320,6 +357,12 @@ def test_the_handle(backend, file, tmp_path):
     gate.touch()
     assert dict(job.result()) == {"a": 2}
     assert (job.done(), job.status().phase, job.cancel()) == (True, "done", False)
+
+
+def test_escape_sequences_in_a_name_are_shown_as_text(inline, file):
+    with pytest.raises(TaskError, match=r"\\x1b\[2J") as caught:
+        inline(int, inputs=file("x", "\x1b[2J"))
+    assert "\x1b" not in str(caught.value)
 
 
 def test_a_failed_job_is_done(file):

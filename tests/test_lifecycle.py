@@ -8,7 +8,7 @@ import time
 
 import psutil
 import pytest
-from support import is_alive, notes, wait_until, words
+from support import is_alive, note, notes, wait_until, words
 
 import mapreduce
 from mapreduce._os.cleanup import scratch as scratch_space
@@ -16,7 +16,7 @@ from mapreduce._os.cleanup import scratch as scratch_space
 BUSY = """
     import ctypes, os, sys, time
     import mapreduce
-    from support import note
+    from support import note, note
     def busy(n):
         note("trace", os.getpid())
         ctypes.PyDLL(None).sleep(600) if n else time.sleep(600)
@@ -68,6 +68,28 @@ def test_the_next_job_sweeps_what_a_kill_of_everything_left(script, trace, scrat
     assert os.listdir(scratch) == []
 
 
+def test_another_hosts_files_are_not_swept(inline, file, tmp_path):
+    lock = file("another-host 0", "shared/mapreduce-scratch-0123456789abcdef/lock")
+    inline(words, sum, inputs=file("a"), tmp_dir=tmp_path / "shared").close()
+    assert os.path.exists(lock)
+
+
+def test_workers_and_their_children_are_found_where_environments_are_unreadable(trace, monkeypatch):
+    def mapper(n):
+        note(trace, subprocess.Popen(["sleep", "600"], start_new_session=True).pid)
+        time.sleep(600)
+
+    def denied(process):
+        raise psutil.AccessDenied
+
+    monkeypatch.setattr(psutil.Process, "environ", denied)
+    monkeypatch.setattr("mapreduce._os.cleanup.marks._MAY_HIDE_ENVIRONMENTS", True)
+    job = mapreduce.submit(mapper, inputs=mapreduce.read.items([1]))
+    pid = int(wait_until(lambda: "".join(notes(trace))))
+    job.cancel()
+    assert wait_until(lambda: not is_alive(pid), 10)
+
+
 def test_sigterm_removes_a_result_that_is_still_held(script, scratch):
     caller = script.start("""
         import time
@@ -86,7 +108,7 @@ def test_suspending_the_whole_job_is_no_failure(script, trace, tmp_path):
     source = """
         import os
         from mapreduce import emit, read, run
-        from support import note, wait_until
+        from support import note, note, wait_until
         def waits(n):
             note("trace")
             wait_until(lambda: os.path.exists("gate"), 100)
@@ -108,7 +130,7 @@ def test_what_nobody_waited_for_is_said_at_exit(script):
     done = script.run("""
         import time
         from mapreduce import read, submit
-        from support import wait_until
+        from support import note, wait_until
         wait_until(submit(lambda n: 1 / 0, inputs=read.items([1])).done)
         submit(lambda n: time.sleep(600), inputs=read.items([1]))
     """)
@@ -193,6 +215,23 @@ def test_memory_stays_within_its_bound(script, body, options, expected, largest_
         reducer = lambda key, values: sum(1 for _ in values) if key == "hot" else None
         print(dict(run(mapper, reducer, 2, 2, inputs=read.items(range(8)), memory="32MB", {options})))
     """)
+    peak = _peak_megabytes(caller)
+    assert caller.communicate() == (f"{expected}\n", "")
+    assert peak < 32 + 3 * 40 + 2 * largest_mb
+
+
+def test_memory_with_very_many_skipped_records(script, file):
+    file("x\n" * 300_000)
+    caller = script.start("""
+        from mapreduce import run
+        print(len(run(int, sum, 2, 2, inputs="input.txt", memory="1MB", skip_bad_records=10**6).skipped))
+    """)
+    peak = _peak_megabytes(caller)
+    assert caller.communicate() == ("300000\n", "")
+    assert peak < 1 + 3 * 40
+
+
+def _peak_megabytes(caller):
     root, peak = psutil.Process(caller.pid), 0
     while caller.poll() is None:
         try:
@@ -200,5 +239,4 @@ def test_memory_stays_within_its_bound(script, body, options, expected, largest_
         except psutil.Error:
             continue
         time.sleep(0.01)
-    assert caller.communicate() == (f"{expected}\n", "")
-    assert peak / 2**20 < 32 + 3 * 40 + 2 * largest_mb
+    return peak / 2**20

@@ -3,6 +3,7 @@
 import os
 import random
 import re
+import sys
 import tempfile
 from pathlib import Path
 
@@ -180,3 +181,43 @@ def test_no_damage_to_a_run_goes_unnoticed(tmp_path, partitions):
 def test_split_points_share_out_what_a_heavy_key_leaves():
     samples = [(b"a", 1000)] + [(bytes([n]), 10) for n in range(100, 130)]
     assert ranges.split_points(samples, 4) == [bytes([100]), bytes([110]), bytes([120])]
+
+
+def test_keys_chosen_to_collide(tmp_path):
+    """They zero a factor of the unseeded hash. In one chain of the table, so many would take hours."""
+    keys = [f"{n:015}".encode() + (0xFFC1B7FEC0D5A9F7).to_bytes(8, sys.byteorder) for n in range(500_000)]
+    assert len({mapreduce.hash_partition(key, 2**31) for key in keys[:100]}) == 1
+    assert len(groups(_compiled, spill(_compiled, tmp_path, ((key, 1) for key in keys)))) == len(keys)
+
+
+def test_a_value_whose_encoding_empties_its_container(script):
+    source = """
+        import collections
+        from mapreduce import emit, read, run
+
+        class Meta(type):
+            def __hash__(cls):
+                for container in containers:
+                    container.clear()
+                return 1
+
+        class Pair(collections.namedtuple("Pair", "a b"), metaclass=Meta):
+            __slots__ = ()
+
+        def mapper(n):
+            containers[:] = [[Pair("x" * 99, [n])] if n else {Pair(1, 2): ["x" * 99]}]
+            try:
+                emit(n, containers[0])
+            finally:
+                containers.clear()
+
+        containers = []
+        print(len(list(run(mapper, inputs=read.items([0, 1]), backend="inline"))))
+    """
+    assert script.output(source, env={"PYTHONMALLOC": "debug"}) == "2\n"
+
+
+@pytest.mark.parametrize("codec", [fast, plain], ids=["compiled", "plain"])
+def test_a_nested_value_past_the_limit(codec):
+    with pytest.raises(ValueError, match="500 MB"):
+        codec.encode([[bytes(300 << 20)], [bytes(301 << 20)]])

@@ -98,6 +98,16 @@ def test_what_a_task_changed_is_the_callers_again_though_setup_uses_it(make):
         assert [_value(pool, add, setup=lambda: len(counts)) for _ in range(3)] == [1, 1, 1]
 
 
+def test_setup_runs_again_after_a_file_that_it_read_has_changed(pool, file):
+    def setup():
+        with open(path) as model:
+            return model.read()
+
+    for text in ("one", "another"):
+        path = file(text)
+        assert [_value(pool, lambda: context().state, setup=setup) for _ in range(3)] == [text] * 3
+
+
 def test_a_setup_that_drew_random_numbers_follows_the_callers_seed(pool):
     for seed in (1, 2):
         random.seed(seed)

@@ -9,6 +9,7 @@ import json
 import lzma
 import os
 import threading
+from itertools import chain
 
 import pyarrow
 import pyarrow.parquet
@@ -16,17 +17,13 @@ import pytest
 import xopen
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from support import keep, note, notes, words
+from support import keep, note, notes, records, words
 
 import mapreduce
 from mapreduce import InputError, MapReduceError, TaskError, context, emit, read
 from mapreduce._plan.shards import plan_shards
 from mapreduce.read import _csv_cuts, _lines, _text
 from mapreduce.read._source import Planning
-
-
-def records(source, backend="inline", **options):
-    return [value for _, value in mapreduce.run(keep, inputs=source, backend=backend, **options)]
 
 
 def _refuse(place, reason):
@@ -120,7 +117,15 @@ def test_compressed_files_joined_or_cut(file, extension, pack):
     assert records(file(pack(b"a\n") + pack(b"b\n"), f"two.{extension}"), shard_size=5) == ["a", "b"]
     whole = pack("".join(f"{n}\n" for n in range(5000)).encode())
     later = (whole + b"?" + whole[1:], whole + whole[:500] + b"?" + whole[501:])
-    for damaged in (whole[: len(whole) // 2], whole[:-1], b"not compressed at all", *later[: 2 - (extension == "zst")]):
+    for name in ("bare", "f.gzip", "f.zstd", "wrong.txt"):
+        assert records(file(whole, name), shard_size=900) == list(map(str, range(5000)))
+    for damaged in (
+        b"",
+        whole[: len(whole) // 2],
+        whole[:-1],
+        b"not compressed at all",
+        *later[: 2 - (extension == "zst")],
+    ):
         with pytest.raises(InputError, match=f"cut.{extension}"):
             records(file(damaged, f"cut.{extension}"), skip_bad_records=99)
 
@@ -156,6 +161,16 @@ def test_a_file_that_changes_after_planning(inline, file, content, message):
         inline(lambda line: file(content) and None, inputs=path)
 
 
+def test_a_longer_file_with_the_same_ends_is_renamed_over_the_input(inline, file):
+    def replace(line):
+        if line == "first":
+            os.replace(file("first\n" + "a\n" * 5000 + "b\n" * 50 + "a\n" * 6000, "other"), path)
+
+    path = file("first\n" + "a\n" * 10_050)
+    with pytest.raises(InputError, match="changed"):
+        inline(replace, inputs=path)
+
+
 def test_a_log_that_grows_is_read_as_it_was(inline, file):
     def append(line):
         with open(context().path, "a") as log:
@@ -187,6 +202,19 @@ def test_what_a_path_means(file, tmp_path):
     for missing, message in (("*.none", "no file matches"), ("none", "no such file")):
         with pytest.raises(InputError, match=message):
             records(tmp_path / missing)
+
+
+def test_wildcards_and_hidden_names(file, tmp_path):
+    for name in ("out/part-0.p", "out/_SUCCESS", "out/_temporary/0/part-0.p", "d/_day=1/a.txt", "bare/.a"):
+        file(name, name)
+    (tmp_path / "d/_day=1/loop").symlink_to(".")
+    assert records(f"{tmp_path}/out/*") == records(f"{tmp_path}/out/**/*.p") == ["out/part-0.p"]
+    assert records(f"{tmp_path}/out/_t*/*/*") == ["out/_temporary/0/part-0.p"]
+    assert records(tmp_path / "d") == records(f"{tmp_path}/d/**/*.txt") == ["d/_day=1/a.txt"]
+    with pytest.raises(InputError, match="holds no file to read"):
+        records(tmp_path / "bare")
+    file("", "bare/_SUCCESS")
+    assert records(tmp_path / "bare") == []
 
 
 def test_many_tiny_files_share_tasks(file, tmp_path):
@@ -222,16 +250,55 @@ def test_csv_rows_that_span_lines(file, any_read_size):
     assert sweep(read.csv(file('id,t\n1,"x\n2,y"\n3,z\n'))) == [{"id": "1", "t": "x\n2,y"}, {"id": "3", "t": "z"}]
 
 
-@settings(max_examples=150, suppress_health_check=list(HealthCheck))
-@given(st.text('a,""\n\n\r', max_size=40))
-def test_any_csv_gives_what_the_csv_module_gives(file, any_read_size, text):
-    source = read.csv(file(text), ",", header=False)
-    rows = list(csv.reader(io.StringIO(text + "\nend", newline="")))
-    if rows[-1] != ["end"]:
-        with pytest.raises(InputError, match="still open"):
+@settings(max_examples=200, suppress_health_check=list(HealthCheck))
+@given(
+    st.lists(st.sampled_from(["a", ",", ",", '"', '""', '"a\n,"', '"\n#"', "\n", "\n", "\r", "\\", "#"]), max_size=20),
+    st.sampled_from(['"', None]),
+    st.sampled_from(["\\", None]),
+    st.sampled_from(["#", None]),
+)
+def test_any_csv_gives_what_the_csv_module_gives(file, any_read_size, pieces, quote, escape, comment):
+    text = "a\n" + "".join(pieces)
+    source = read.csv(file(text), ",", header=False, quote=quote, escape=escape, comment=comment)
+    quoting = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
+    lines, rows = io.StringIO(text, newline=""), []
+    try:
+        for line in lines:
+            if not (comment and line.startswith(comment)):
+                rows.append(next(csv.reader(chain([line], lines), quoting=quoting, escapechar=escape, strict=True)))
+    except csv.Error:
+        with pytest.raises(InputError, match=r"`quote=None`.*`escape`"):
             sweep(source)
     else:
-        assert sweep(source) == [row for row in rows[:-1] if any(map(str.strip, row)) or row == [""]]
+        assert sweep(source) == [row for row in rows if any(map(str.strip, row)) or row == [""]]
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "expected"),
+    [
+        ('n\tt\n1\t"Great buy\n2\tbad\n3\ta 15" case\n', {"quote": None}, ['"Great buy', "bad", 'a 15" case']),
+        ('n\tt\n1\t"Great buy\n2\tbad\n3\t15"\n', {"quote": None}, ['"Great buy', "bad", '15"']),
+        ('n,t\n1,"Go" home\n', {"quote": None}, ['"Go" home']),
+        ('n,t\n1,"12\\""\n2,"x"\n', {"escape": "\\"}, ['12"', "x"]),
+        ('# site 4, north\nn,t\n1,"x\n# y"\n# end\n', {"comment": "#"}, ["x\n# y"]),
+        ("# site 4, north\nn,t\n1,x\n", {"skip_rows": 1}, ["x"]),
+        ("# of cars,t\n1,x\n", {"comment": ""}, ["x"]),
+    ],
+)
+def test_csv_is_refused_until_the_advice_is_taken(file, any_read_size, content, options, expected):
+    with pytest.raises(InputError, match=rf"line \d.*`{next(iter(options))}"):
+        records(read.csv(file(content)))
+    assert [row["t"] for row in sweep(read.csv(file(content), **options))] == expected
+
+
+def test_a_misquoted_row_is_skipped_only_if_no_other_is_lost(file):
+    assert records(read.csv(file('n,t\n1,"Go" home\n2,x\n')), skip_bad_records=1) == [{"n": "2", "t": "x"}]
+    with pytest.raises(InputError, match="line 2"):
+        records(read.csv(file('n,t\n1,"Go\n2,x\n3,15" case\n')), skip_bad_records=9)
+
+
+def test_only_line_feeds(file, any_read_size):
+    assert sweep(read.lines(file("a\rb\nc\r\nd"), newline="\n")) == ["a\rb", "c\r", "d"]
 
 
 def test_a_large_quoted_csv_is_read_in_parallel(file):
@@ -284,6 +351,8 @@ def test_csv_that_needs_an_option(file, content, message):
 def test_csv_options(file):
     assert sweep(read.csv(file('a, b\n1, "x\n2, y"\n3, z\n'))) == [{"a": "1", "b": "x\n2, y"}, {"a": "3", "b": "z"}]
     assert sweep(read.csv(file("a, b\n1, 2\n"), ",")) == [{"a": "1", " b": " 2"}]
+    assert sweep(read.csv(file("#id,name\n#1,x\n"))) == [{"#id": "#1", "name": "x"}]
+    assert sweep(read.csv(file("a,b\n'1,2',3\n"), quote="'")) == [{"a": "1,2", "b": "3"}]
     assert sweep(read.csv(file(",a\n0,x\n"))) == [{"": "0", "a": "x"}]
     assert sweep(read.csv(file('A "title\n\na;b\n1,5;2\n'), skip_rows=1)) == [{"a": "1,5", "b": "2"}]
     assert sweep(read.csv(file("a,a\n1\n"), header=False)) == [["a", "a"], ["1"]]

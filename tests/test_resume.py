@@ -11,7 +11,7 @@ import pytest
 from support import keep, notes, output_text, wait_until
 
 import mapreduce
-from mapreduce import InputError, StorageError, TaskError, emit, read
+from mapreduce import InputError, StorageError, TaskError, context, emit, read
 
 JOB = """
     import collections, os, signal, sys, time, typing
@@ -23,7 +23,8 @@ JOB = """
     T = typing.TypeVar("T")
 
     def crash_at(moment: T):
-        if os.environ.get("CRASH") == moment:
+        if os.path.exists(moment):
+            os.remove(moment)
             os.kill(os.getppid(), signal.SIGKILL)
             time.sleep(600)
 
@@ -53,7 +54,8 @@ def crashed(script, file, trace, scratch):
         file("a\nb\nc\nd\n")
         os.utime(file("def shout(text): return text.upper()", "helper.py"), (1, 1))
         source = JOB.replace("OUTPUT", repr(output))
-        assert script.run(source, env={"CRASH": moment}).returncode == -9
+        file("", moment)
+        assert script.run(source).returncode == -9
         wait_until(lambda: not os.listdir(scratch))
         return source
 
@@ -102,6 +104,33 @@ def test_a_torn_journal_and_a_lost_file_cost_only_their_tasks(script, crashed, t
     os.truncate(journal, journal.stat().st_size - 5)
     next(tmp_path.glob("state/*/files/map-00000-*.run")).unlink()
     assert script.output(source).startswith(f"{PRINTS}1 {{'lines': 4}} [('A'")
+
+
+def test_a_part_that_was_damaged_at_the_same_size_is_redone(script, crashed, tmp_path):
+    source = crashed("reduce D", "out")
+    part = next(tmp_path.glob("state/*/files/reduce-00000-*.part"))
+    part.write_bytes(part.read_bytes().swapcase())
+    assert f"{PRINTS}4 " in script.output(source)
+    assert output_text(tmp_path / "out") == "".join(f'{c.upper()}\t["{c}!"]\n' for c in "abcd")
+
+
+@pytest.mark.parametrize("changed", ["file of setup", "file of map", "variable", "nothing"])
+@pytest.mark.parametrize("where", ["inline", "processes"])
+def test_work_is_redone_after_a_change_to_what_it_read(file, tmp_path, monkeypatch, where, changed):
+    def mapper(n):
+        emit(n, context().state + (tmp_path / "file of map").read_text() + os.environ["RATE"])
+        if n == 3 and not (tmp_path / "mended").exists():
+            raise OSError
+
+    job = {"n_mappers": 1, "inputs": read.items(range(4)), "resume": tmp_path / "state", "backend": where}
+    job["setup"] = lambda: (tmp_path / "file of setup").read_text()
+    file("1", "file of setup"), file("1", "file of map"), monkeypatch.setenv("RATE", "1")
+    with pytest.raises(TaskError):
+        mapreduce.run(mapper, **job)
+    file("", "mended"), file("2", changed), monkeypatch.setenv("RATE" if changed == "variable" else "OTHER", "2")
+    result = mapreduce.run(mapper, **job)
+    assert list(result) == list(mapreduce.run(mapper, **job))
+    assert result.stats.resumed_tasks == (3 if changed == "nothing" else 0)
 
 
 def test_after_a_failure_on_any_backend(run, tmp_path):

@@ -1,14 +1,19 @@
-"""Sinks, and what happens to an output directory."""
+"""Sinks."""
 
 import dataclasses
 import datetime
 import decimal
+import io
+import json
 import os
+import sys
+from contextlib import redirect_stdout, suppress
+from pathlib import Path
 
 import numpy
 import pyarrow.parquet
 import pytest
-from support import emit_pair, keep, output_text, wait_until, words
+from support import emit_pair, keep, output_text, records, words
 
 import mapreduce
 from mapreduce import InputError, StorageError, TaskError, emit, read, write
@@ -42,7 +47,6 @@ def test_text_sinks(run, tmp_path, sink, text):
 CELLS = [
     ("a\tb\nc\\d\r", b"a\\tb\\nc\\\\d\\r"),
     ("é 한", "é 한".encode()),
-    ("\udcff", b"\xff"),
     (b"\xff\t", b"\xff\\t"),
     (-(2**63), b"-9223372036854775808"),
     (10**30, b"1" + b"0" * 30),
@@ -54,6 +58,7 @@ CELLS = [
     (datetime.date(2024, 2, 1), b"2024-02-01"),
     (frozenset([2, 1]), b"[1, 2]"),
     (numpy.float64(1.5), b"1.5"),
+    (numpy.datetime64("2024-02-01T00:00:00.000000001"), b"2024-02-01T00:00:00.000000001"),
 ]
 
 
@@ -100,6 +105,19 @@ def test_parquet_parts_have_one_schema(run, tmp_path):
     }
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs to see files that have no name")
+def test_parquet_rows_wait_in_tmp_dir(tmp_path):
+    def mapper(n):
+        for i in range(300):
+            emit(i, "x" * 10_000)
+        links = (os.path.realpath(f"/dev/fd/{number}") for number in os.listdir("/dev/fd") if int(number) > 2)
+        print(*(link for link in links if link.endswith("(deleted)")), sep="\n")
+
+    with redirect_stdout(io.StringIO()) as printed:
+        mapreduce.run(mapper, inputs=read.items([1]), output=write.parquet(tmp_path / "out"), tmp_dir=tmp_path / "own")
+    assert {link.startswith(f"{tmp_path}/own/") for link in printed.getvalue().splitlines()} == {True}
+
+
 def test_pairs_that_fit_no_parquet_schema(inline, tmp_path):
     for shard_size in (1, "1MB"):
         with pytest.raises((TaskError, StorageError), match="one Parquet schema"):
@@ -123,82 +141,15 @@ def test_a_sink_of_ones_own(run, file, tmp_path):
     assert output_text(tmp_path / "out") == "AAB!"
 
 
-def test_overwrite(run, file, tmp_path):
-    out, path = tmp_path / "out", file("a b c")
-    run(words, sum, 2, 8, "range", inputs=path, output=out)
-    with pytest.raises(StorageError, match=r"not empty.*`overwrite`"):
-        run(lambda line: 1 / 0, inputs=path, output=out)
-    with pytest.raises(TaskError):
-        run(words, lambda key, values: 1 / 0, inputs=path, output=write.tsv(out, overwrite=True))
-    with pytest.raises(StorageError, match="holds the input"):
-        run(words, sum, inputs=out, output=write.tsv(out, overwrite=True))
-    assert (output_text(out), len(os.listdir(out))) == ("a\t1\nb\t1\nc\t1\n", 9)
-    run(words, sum, 2, 2, inputs=file("z"), output=write.tsv(out, overwrite=True))
-    assert (output_text(out), len(os.listdir(out))) == ("z\t1\n", 3)
-    assert sorted(os.listdir(tmp_path)) == ["input.txt", "out"]
-
-
-@pytest.mark.parametrize("name", ["thesis.txt", "part-00007", ".hidden", "_SUCCESS"])
-def test_files_that_no_job_wrote_are_never_replaced(inline, file, tmp_path, name):
-    inline(words, sum, 1, inputs=file("a"), output=tmp_path / "out")
-    file("mine", f"out/{name}")
-    with pytest.raises(StorageError, match="no part of an earlier job"):
-        inline(words, sum, inputs=file("b"), output=write.tsv(tmp_path / "out", overwrite=True))
-    assert (tmp_path / "out" / name).read_text() == "mine"
-
-
-def test_an_output_that_is_a_file(inline, file):
-    with pytest.raises(StorageError, match="Not a directory"):
-        inline(words, sum, inputs=file("a"), output=file("mine", "out"))
-
-
-def test_two_jobs_do_not_mix_in_one_output(file, tmp_path):
-    gate, out = tmp_path / "gate", tmp_path / "out"
-    late = mapreduce.submit(lambda line: wait_until(gate.exists) and emit("late", 1), inputs=file("x"), output=out)
-    mapreduce.run(words, sum, inputs=file("early", "other"), output=out)
-    gate.touch()
-    with pytest.raises(StorageError, match="not empty"):
-        late.result()
-    assert output_text(out) == "early\t1\n"
-
-
-def test_a_kill_while_publishing_leaves_no_success_and_the_next_job_mends_it(script, file, tmp_path, scratch):
-    source = """
-        import os, sys
-        from mapreduce import read, run, write
-        from support import die, words
-        replace = os.replace
-        if sys.argv[1] == "die":
-            os.replace = lambda old, new: die() if new.endswith("part-00001") else replace(old, new)
-        run(words, sum, 1, int(sys.argv[2]), inputs=read.items(sys.argv[1:2]), output=write.tsv("out", overwrite=True))
-    """
-    script.output(source, "old", 5)
-    assert script.run(source, "die", 3).returncode == -9
-    assert not (tmp_path / "out/_SUCCESS").exists()
-    with pytest.raises(InputError, match="did not finish"):
-        mapreduce.run(keep, inputs=tmp_path / "out")
-    script.output(source, "new", 2)
-    assert (output_text(tmp_path / "out"), len(os.listdir(tmp_path / "out"))) == ("new\t1\n", 3)
-    wait_until(lambda: not os.listdir(scratch))
-
-
-def test_earlier_parts_are_known_by_their_names_and_the_empty_marker(inline, file, tmp_path):
-    sink = write.tsv(tmp_path / "out", overwrite=True, name="p{}")
-    file("a\t1\n", "out/part-00000.gz")
-    with pytest.raises(StorageError, match=r"part-00000\.gz"):
-        inline(words, sum, 1, inputs=file("b"), output=sink)
-    file("", "out/_SUCCESS")
-    inline(words, sum, 1, inputs=file("b"), output=sink)
-    assert {path.name: path.read_text() for path in (tmp_path / "out").iterdir()} == {"_SUCCESS": "", "p0": "b\t1\n"}
-    assert list(inline(keep, inputs=read.files((tmp_path / "out").iterdir()))) == [(None, "b\t1\n")]
-
-
 @pytest.mark.parametrize("shard_size", [1, "1MB"])
 def test_parquet_columns_that_need_widening(inline, tmp_path, shard_size):
     winter, summer = (datetime.datetime.fromisoformat(f"2024-03-3{n}T12:00+0{n + 1}:00") for n in (0, 1))
     rows = [{"sum": decimal.Decimal("1.50"), "at": winter, "tags": {"a": 1}}, {"sum": 0, "at": summer, "tags": {}}]
     inline(keep, inputs=read.items(rows), output=write.parquet(tmp_path / "out"), shard_size=shard_size)
-    assert pyarrow.parquet.read_table(tmp_path / "out")["value"].to_pylist() == [rows[0], rows[1] | {"tags": None}]
+    assert pyarrow.parquet.read_table(tmp_path / "out")["value"].to_pylist() == [
+        rows[0],
+        rows[1] | {"tags": {"a": None}},
+    ]
 
 
 def test_a_report_replaces_only_a_report(inline, file, tmp_path):
@@ -216,3 +167,36 @@ def test_a_report_replaces_only_a_report(inline, file, tmp_path):
 def test_bad_sink_options(options):
     with pytest.raises(ValueError):
         write.tsv("out", **options)
+
+
+def test_half_a_surrogate_pair(run, file, tmp_path):
+    source = read.jsonl(file('"ok"\n"\\ud83d"\n"\\udcff"\n'))
+    run(keep, inputs=source, output=write.jsonl(tmp_path / "json"))
+    assert [json.loads(line)["value"] for line in output_text(tmp_path / "json").splitlines()] == [
+        "ok",
+        "\ud83d",
+        "\udcff",
+    ]
+    with pytest.raises(TaskError, match=r"line 2: write.tsv cannot write the pair with key None.*surrogate"):
+        run(keep, inputs=source, output=tmp_path / "out", n_mappers=1)
+    with pytest.raises(TaskError, match=r"write.lines cannot write the pair with key 'k'") as caught:
+        run(lambda text: emit("k", text), max, inputs=source, output=write.lines(tmp_path / "out"), skip_bad_records=5)
+    assert "skip" not in str(caught.value).replace(str(tmp_path), "")
+
+
+def test_undecodable_bytes_pass_through(inline, file, tmp_path):
+    earlier = inline(words, sum, inputs=read.lines(file(b"\xff"), errors="surrogateescape"))
+    for n, (source, errors) in enumerate([(earlier, None), (read.items([("\udcff", 1)]), "surrogateescape")]):
+        (path,) = inline(emit_pair, sum, 1, inputs=source, output=write.tsv(tmp_path / str(n), errors=errors)).paths
+        assert Path(path).read_bytes() == b"\xff\t1\n"
+
+
+def test_a_flipped_bit_in_a_zstd_part_is_noticed(inline, tmp_path):
+    lines = [f"{n * n:x}" for n in range(30)]
+    sink = write.lines(tmp_path / "out", compression="zstd")
+    part = Path(inline(keep, inputs=read.items(lines), output=sink, shard_size="1MB").paths[0])
+    whole = part.read_bytes()
+    for at in range(len(whole)):
+        part.write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
+        with suppress(InputError):
+            assert records(part) == lines

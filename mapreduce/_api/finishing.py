@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import partial
 
 from .._os.cleanup import exits
+from .._os.cleanup.scratch import Scratch
 from .._plan.messages import Outcome, total_counters
 from .._shuffle import loops
 from .._shuffle.stored import StoredPairs
@@ -13,6 +14,7 @@ from ..errors import MapReduceError, redact
 from . import prints
 from .lifetime import Lifetime
 from .result import Result, Stats
+from .skipped import skipped_in
 from .starting import Ready
 
 
@@ -23,9 +25,13 @@ def finish(ready: Ready, lifetime: Lifetime) -> Result:
         lifetime.stop_workers(failed=coordinator.scheduler.stage != "done")
         outcomes = [outcome for stage in ready.plan.stages for outcome in coordinator.outcomes(stage)]
         _raise_any_error(ready, lifetime, outcomes)
-        prints.replay(outcomes)
+        counters = total_counters(outcomes)
         with exits.uninterrupted():
-            result = _result(ready, lifetime, outcomes)
+            paths = [] if ready.publisher is None else ready.publisher.publish([o.part for o in outcomes if o.part])
+        prints.replay(outcomes)  # only now, since a closed stdout must not cost the output
+        with exits.uninterrupted():
+            kept = None if ready.publisher is not None else _keep_pairs(ready, lifetime)
+            result = Result(paths, counters, skipped_in(outcomes), _stats(ready, lifetime, outcomes), kept)
             if ready.journal is not None:
                 ready.journal.clear()
     lifetime.settle = partial(ready.bundle.loan.settle, {seed for outcome in outcomes for seed in outcome.drawn})
@@ -58,22 +64,21 @@ def _cause(ready: Ready) -> BaseException | None:
     return None
 
 
-def _result(ready: Ready, lifetime: Lifetime, outcomes: list[Outcome]) -> Result:
-    plan, scratch = ready.plan, lifetime.scratch()
-    maps, last = ready.coordinator.outcomes(plan.stage("map")), ready.coordinator.outcomes(plan.stages[-1])
-    reduces = plan.stage("reduce").tasks
-    paths, kept = [], None
-    if ready.publisher is not None:
-        paths = ready.publisher.publish([outcome.part for outcome in last if outcome.part])
-    else:
-        runs = [run._replace(path=files.adopt(run.path, scratch.path, "tmp_dir")) for o in last for run in o.runs]
-        scratch.keep_only(run.path for run in runs)
-        lifetime.disown(scratch)
-        ready.bundle.classes.modules.update(name for outcome in last for name in outcome.cited)
-        interleaved = reduces > 1 and ready.job.partitioner != "range"
-        kept = StoredPairs(tuple(runs), ready.bundle.classes, interleaved), scratch
+def _keep_pairs(ready: Ready, lifetime: Lifetime) -> tuple[StoredPairs, Scratch]:
+    scratch, last, job = lifetime.scratch(), ready.coordinator.outcomes(ready.plan.stages[-1]), ready.job
+    runs = [run._replace(path=files.adopt(run.path, scratch.path, "tmp_dir")) for o in last for run in o.runs]
+    scratch.keep_only(run.path for run in runs)
+    lifetime.disown(scratch)
+    ready.bundle.classes.modules.update(name for outcome in last for name in outcome.cited)
+    interleaved = ready.plan.stage("reduce").tasks > 1 and job.partitioner != "range"
+    escapes_bytes = any(source._escapes_bytes for source in job.sources)
+    return StoredPairs(tuple(runs), ready.bundle.classes, interleaved, escapes_bytes), scratch
+
+
+def _stats(ready: Ready, lifetime: Lifetime, outcomes: list[Outcome]) -> Stats:
+    maps, reduces = ready.coordinator.outcomes(ready.plan.stage("map")), ready.plan.stage("reduce").tasks
     spills = [run for outcome in maps for run in outcome.runs] if reduces else []
-    stats = Stats(
+    return Stats(
         shards=len(maps),
         partitions=reduces,
         spills=len(spills),
@@ -85,4 +90,3 @@ def _result(ready: Ready, lifetime: Lifetime, outcomes: list[Outcome]) -> Result
         merge_passes=max((outcome.merge_passes for outcome in outcomes), default=0),
         seconds=lifetime.monitor.tracker.status().seconds,
     )
-    return Result(paths, total_counters(outcomes), [s for outcome in outcomes for s in outcome.skipped], stats, kept)

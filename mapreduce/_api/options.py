@@ -104,6 +104,7 @@ def _job(given: dict[str, Any]) -> Job:
     n_reducers = checks.count("n_reducers", given["n_reducers"]) or 0
     if n_reducers > MAX_PARTITIONS:
         raise ValueError(f"n_reducers may be at most {MAX_PARTITIONS:,}")
+    sources = _sources(given["inputs"])
     return Job(
         map=given["map"],
         map_takes_two=map_takes == 2,
@@ -114,8 +115,8 @@ def _job(given: dict[str, Any]) -> Job:
         sort_values=sort_values,
         setup=setup,
         n_reducers=n_reducers,
-        sources=_sources(given["inputs"]),
-        sink=None if output is None else _sink(output),
+        sources=sources,
+        sink=None if output is None else _sink(output)._after(any(source._escapes_bytes for source in sources)),
         retry_on=_exceptions(given["retry_on"]),
         skip_bad_records=checks.required_count("skip_bad_records", given["skip_bad_records"], 0),
     )

@@ -1,7 +1,7 @@
 """What a finished job leaves."""
 
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -42,7 +42,7 @@ class Result(Readable):
         self,
         paths: list[str],
         counters: dict[str, float],
-        skipped: list[Skipped],
+        skipped: Sequence[Skipped],
         stats: Stats,
         kept: tuple[StoredPairs, Scratch] | None,
     ) -> None:

@@ -61,7 +61,7 @@ def start(lifetime: Lifetime) -> Ready:
     memory, backups = options.memory or backend.default_memory(), options.policy.backup_after is not None
     plan = make_plan(job, shards, options.n_mappers, workers, memory, backups)
 
-    accepted = {} if journal is None else _recover(journal, job, plan, bundle, mappers)
+    accepted = {} if journal is None else _recover(journal, job, plan, bundle, mappers, backend)
     runs_dir = lifetime.scratch().path if journal is None else journal.files_dir
     workspace = Workspace(
         runs_dir=runs_dir,
@@ -117,7 +117,11 @@ def _bundle(job: Job, backend: Backend, lifetime: Lifetime) -> Bundle:
         bundle = packing.survey(job)
         bundle.classes.growing = lifetime.options.resume is None
     else:
-        bundle = packing.pack(job, lambda: files.NewFile(names.bundle(lifetime.scratch().local)), backend.is_lasting)
+        bundle = packing.pack(
+            job,
+            lambda: files.NewFile(names.bundle(lifetime.scratch().local)),
+            backend.is_lasting and lifetime.options.resume is None,
+        )
     lifetime.settle = partial(bundle.loan.settle, ())
     return bundle
 
@@ -130,11 +134,13 @@ def _publisher(job: Job, inputs: list[str], lifetime: Lifetime) -> "Publisher | 
     return Publisher(job.sink, inputs, lifetime.own)
 
 
-def _recover(journal: "Journal", job: Job, plan: Plan, bundle: Bundle, mappers: int) -> Accepted:
+def _recover(journal: "Journal", job: Job, plan: Plan, bundle: Bundle, mappers: int, backend: Backend) -> Accepted:
     from .._cache import fingerprint
+    from .._cache.journal import Present
 
     identity = fingerprint.of_job(job, bundle.classes.classes, plan.shards, in_caller=not bundle.path)
-    return journal.open(identity, (mappers, job.n_reducers), plan, job.skip_bad_records, bundle.loan.chance.seeds())
+    present = Present(identity, job.skip_bad_records, bundle.loan.chance.seeds(), backend.changed)
+    return journal.open(present, (mappers, job.n_reducers), plan)
 
 
 def _observers(

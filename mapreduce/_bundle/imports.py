@@ -10,7 +10,7 @@ from typing import Any
 
 from .._store import files
 from ..errors import TaskError
-from .origins import globals_of, is_installed, is_users, users_files
+from .origins import globals_of, is_installed, is_users, locate, users_files
 
 
 def stamp(path: str) -> str:
@@ -28,25 +28,32 @@ class ImportWatcher:
     def __init__(self) -> None:
         self._since = time.time()
         self._seen = {"__main__"}
-        self._found: list[tuple[str, str, str]] = []
 
-    def modules(self, job_began: float, with_stamps: bool) -> tuple[tuple[str, str, str], ...]:
-        """The name, file and stamp of each. Raises if this process has newer code than the job's first ones."""
+    def new_modules(self, job_began: float, with_stamps: bool) -> list[tuple[str, str, str]]:
+        """Those since the last call, as reads. Raises if this process has newer code than the job's first ones."""
+        found = []
         for name in (sys.modules if with_stamps else users_files()).keys() - self._seen:
             self._seen.add(name)
             namespace = globals_of(sys.modules.get(name))
             path = namespace.get("__spec__") and namespace.get("__file__")  # a script's code is in the bundle
-            if isinstance(path, str) and (is_users(path) or (with_stamps and is_installed(path))):
-                with suppress(OSError):  # in a zip file, say
-                    self._note(name, os.path.abspath(path), job_began, with_stamps)
-        return tuple(self._found)
+            if not isinstance(path, str) or not (is_users(path) or is_installed(path)) or not os.path.exists(path):
+                continue
+            path, edited = os.path.abspath(path), os.path.getmtime(path)
+            if job_began < edited <= self._since:
+                raise TaskError(f"{path} was edited while the job ran, so a new worker would not run the same code")
+            if with_stamps:  # an edit since this process began may have come after the import
+                found.append(("module", f"{name} {path}", "edited" if edited > self._since else stamp(path)))
+        return found
 
-    def _note(self, name: str, path: str, job_began: float, with_stamp: bool) -> None:
-        edited = os.path.getmtime(path)
-        if job_began < edited <= self._since:
-            raise TaskError(f"{path} was edited while the job ran, so a new worker would not run the same code")
-        if with_stamp:  # an edit since this process began may have come after the import
-            self._found.append((name, path, "edited" if edited > self._since else stamp(path)))
+
+def has_changed(name: str, path: str, earlier_stamp: str) -> bool:
+    """Whether a module that a worker imported would not be the same if imported now."""
+    found = locate(name)
+    if not is_installed(path) or (found and is_users(found)):
+        path = found or path
+    elif not found and not os.path.exists(path):
+        return False  # only a cluster's machines have it
+    return stamp(path) != earlier_stamp
 
 
 Listener = Callable[[str, dict[str, Any]], None]

@@ -31,6 +31,7 @@ class Prepared(NamedTuple):
     state: Any
     drawn: set[int]  # the seeds of the caller's generators that it drew from
     generators: list[tuple[Any, Start]]
+    reads: list[tuple[str, str, str]]
 
 
 class Loaded(NamedTuple):
@@ -102,6 +103,12 @@ def _version(path: str) -> Any:
 
 def _versions() -> dict[str, Any]:
     return {name: _version(path) for name, path in origins.users_files().items()}
+
+
+def _has_changed(found: list[tuple[str, str, str]]) -> bool:
+    from . import reads
+
+    return reads.changed(read for read in found if read[0] in ("file", "directory")) is not None
 
 
 class Loader:
@@ -208,7 +215,12 @@ class Loader:
             shares_modules = any(space.how in ("import", "reuse") for space in table.spaces[: table.layers[0].spaces])
             imports_more = shares_modules and not kept.modules.keys() >= set(table.imports)
             is_same = kept.identity == identity and kept.prepared.drawn <= table.chance.seeds()
-            if not is_same or imports_more or kept.watched.snapshot() != kept.snapshot:
+            if (
+                not is_same
+                or imports_more
+                or _has_changed(kept.prepared.reads)
+                or kept.watched.snapshot() != kept.snapshot
+            ):
                 kept = None
         self._kept = kept
         # What a task imported took its values from that job's data.

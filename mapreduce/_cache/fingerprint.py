@@ -1,12 +1,11 @@
 """What must be unchanged for a job's finished tasks to be used again."""
 
-import os
 import pickle
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from .._bundle import imports, origins, settings
+from .._bundle import settings
 from .._bundle.data import Unsendable
 from .._bundle.digest import digest
 from .._plan.job import Job
@@ -38,16 +37,3 @@ def of_job(job: Job, classes: list[type], shards: Sequence[Shard], in_caller: bo
         }
     except (Unsendable, RecursionError, pickle.PicklingError) as error:
         raise TypeError(f"`resume` needs a job that can be pickled, to recognise it: {error}") from None
-
-
-def changed_module(modules: Iterable[Sequence[str]]) -> str | None:
-    """The name of a module that workers imported, and that would not be the same if imported now."""
-    for name, path, stamp in modules:
-        found = origins.locate(name)
-        if not origins.is_installed(path) or (found and origins.is_users(found)):
-            path = found or path
-        elif not found and not os.path.exists(path):
-            continue  # only a cluster's machines have it
-        if imports.stamp(path) != stamp:
-            return name
-    return None

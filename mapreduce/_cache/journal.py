@@ -7,20 +7,30 @@ power cut could take. A line that was cut short fails its checksum, and ends the
 import json
 import os
 import zlib
-from collections.abc import Iterator
-from typing import Any
+from base64 import b64decode, b64encode
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 from .._os import stdio
 from .._os.locks import try_lock
-from .._plan.messages import Accept, Accepted, Command, Event, HeavyKey, Outcome, Revoke, Skipped
+from .._plan.messages import Accept, Accepted, Command, Event, Finished, HeavyKey, Outcome, Revoke
+from .._plan.rows import Rows
 from .._plan.stages import Plan
 from .._shuffle.runfile import Run
 from .._store import files, names
 from .._store.local import LOCAL
 from ..errors import StorageError
-from .fingerprint import changed_module
 
 FORMAT = 2
+
+
+class Present(NamedTuple):
+    """What earlier work must agree with."""
+
+    fingerprint: dict[str, str]
+    skips_allowed: int
+    seeds: set[int]
+    changed: Callable[[list[tuple[str, ...]]], str | None]
 
 
 class Journal:
@@ -30,7 +40,7 @@ class Journal:
         self._journal_path = names.join(self._root, names.JOURNAL)
         self.files_dir = names.join(self._root, names.TASK_FILES)
         self._journal: files.NewFile | None = None
-        self._modules: set[tuple[str, ...]] = set()
+        self._reads: set[tuple[str, ...]] = set()
         with files.writing_to(directory, "resume"):
             os.makedirs(self._root, 0o700, exist_ok=True)
             if os.stat(self._root).st_uid != os.getuid():  # run files hold pickles, which run code
@@ -45,13 +55,11 @@ class Journal:
             sizes = next(self._entries(), {}).get("sizes")
         return (sizes[0], sizes[1]) if sizes else None
 
-    def open(
-        self, fingerprint: dict[str, str], sizes: tuple[int, int], plan: Plan, skips_allowed: int, seeds: set[int]
-    ) -> Accepted:
+    def open(self, present: Present, sizes: tuple[int, int], plan: Plan) -> Accepted:
         """Returns the tasks that need not run again. Whatever else the directory holds is dropped."""
         with files.writing_to(self._shown, "resume"):
-            accepted = self._recover(fingerprint, skips_allowed)
-            good = {key: it for key, it in accepted.items() if _is_whole(it) and seeds.issuperset(it.drawn)}
+            accepted = self._recover(present)
+            good = {key: it for key, it in accepted.items() if _is_whole(it) and present.seeds.issuperset(it.drawn)}
             accepted = {}
             for stage in plan.stages:
                 done = {key: outcome for key, outcome in good.items() if key[0] == stage.name}
@@ -59,14 +67,14 @@ class Journal:
                 if len(done) < stage.tasks:  # what later stages made of it no longer counts
                     break
             os.makedirs(self.files_dir, exist_ok=True)
-            self._begin_journal({"format": FORMAT, "job": fingerprint, "sizes": sizes}, accepted)
+            self._begin_journal({"format": FORMAT, "job": present.fingerprint, "sizes": sizes}, accepted)
             kept = {os.path.basename(path) for outcome in accepted.values() for path, _ in outcome.files()}
             for name in set(os.listdir(self.files_dir)) - kept:
                 files.remove(names.join(self.files_dir, name))
         return accepted
 
-    def _recover(self, fingerprint: dict[str, str], skips_allowed: int) -> Accepted:
-        entries = self._entries()
+    def _recover(self, present: Present) -> Accepted:
+        entries, fingerprint = self._entries(), present.fingerprint
         header = next(entries, None)
         if header is None:
             return {}
@@ -77,21 +85,20 @@ class Journal:
             raise StorageError(f"the resume state in {self._shown} is from a newer mapreduce; upgrade to use it")
         accepted: Accepted = {}
         for entry in entries:
-            self._modules.update(map(tuple, entry.get("modules", ())))
+            self._reads.update(map(tuple, entry.get("reads", ())))
             if "accept" in entry:
                 accepted[tuple(entry["accept"])] = _from_json(entry["outcome"], self.files_dir)
             elif "revoke" in entry:
                 accepted.pop(tuple(entry["revoke"]), None)
         change = next((f"its {part}" for part in fingerprint if header["job"].get(part) != fingerprint[part]), None)
-        if change is None and (module := changed_module(self._modules)):
-            change = f"the module {module}"
-        if sum(len(outcome.skipped) for outcome in accepted.values()) > skips_allowed:
+        change = change or present.changed(sorted(self._reads))
+        if sum(len(outcome.skipped) for outcome in accepted.values()) > present.skips_allowed:
             change = "skip_bad_records"
         if change is None:
             return accepted
         if accepted:
             stdio.say(f"starting over, since {change} changed after {self._shown} was written")
-        self._modules.clear()
+        self._reads.clear()
         return {}
 
     def _entries(self) -> Iterator[dict[str, Any]]:
@@ -106,7 +113,7 @@ class Journal:
         LOCAL.delete(draft)
         self._journal = files.NewFile(draft, "resume", sync=True)
         self._write(header)
-        self._write({"modules": sorted(self._modules)})
+        self._write({"reads": sorted(self._reads)})
         for task, outcome in accepted.items():
             self._write({"accept": task, "outcome": _to_json(outcome)})
         self._journal.sync()
@@ -119,11 +126,14 @@ class Journal:
         self._journal.write(_sealed(json.dumps(entry).encode()))
 
     def observe(self, news: Event | Command) -> None:
+        if isinstance(news, Finished):  # even if it is not accepted, its worker's later attempts may rely on them
+            if reads := sorted(set(news.outcome.reads) - self._reads):
+                self._reads.update(reads)
+                self._write({"reads": reads})
+            return
         if isinstance(news, Accept):
-            modules = sorted(set(news.outcome.modules) - self._modules)
-            self._modules.update(modules)
             LOCAL.sync_directory(self.files_dir)
-            self._write({"accept": news.attempt.key, "outcome": _to_json(news.outcome), "modules": modules})
+            self._write({"accept": news.attempt.key, "outcome": _to_json(news.outcome)})
         elif isinstance(news, Revoke):
             self._write({"revoke": news})
         else:
@@ -148,21 +158,34 @@ def _sealed(text: bytes) -> bytes:
 
 
 def _is_whole(outcome: Outcome) -> bool:
-    return all(files.size_of(path) == size for path, size in outcome.files())
+    """A map's runs are checked as they are read."""
+    checksums = dict(outcome.checksums)
+    return all(
+        files.size_of(path) == size
+        and ((wanted := checksums.get(os.path.basename(path))) is None or files.checksum(path) == wanted)
+        for path, size in outcome.files()
+    )
 
 
 def _to_json(outcome: Outcome) -> dict[str, Any]:
     """Files go by their bare names, so that the directory can be moved."""
     fields = outcome.with_files(os.path.basename)._asdict()
-    del fields["modules"]
+    del fields["reads"]
+    for name in ("counters", "skipped"):
+        fields[name] = [(count, b64encode(chunk).decode()) for count, chunk in fields[name].chunks]
     return fields | {"samples": [(key.hex(), size) for key, size in outcome.samples]}
+
+
+def _rows(chunks: list[Any]) -> Rows:
+    return Rows.of_chunks((count, b64decode(text)) for count, text in chunks)
 
 
 def _from_json(fields: dict[str, Any], directory: str) -> Outcome:
     outcome = Outcome(**fields)
     return outcome._replace(
         runs=tuple(Run(*run) for run in outcome.runs),
-        skipped=tuple(Skipped(*record) for record in outcome.skipped),
+        counters=_rows(fields["counters"]),
+        skipped=_rows(fields["skipped"]),
         heavy_keys=tuple(HeavyKey(*key) for key in outcome.heavy_keys),
         samples=tuple((bytes.fromhex(key), size) for key, size in fields["samples"]),
     ).with_files(lambda name: names.join(directory, name))

@@ -1,23 +1,19 @@
 """What each command takes, and the job that it runs."""
 
-import functools
 import os
 import re
-import runpy
-import sys
-import traceback
 import warnings
 from typing import Any
 
 import click
 
-from mapreduce import TaskError, read, write
+from mapreduce import read, write
 
-from . import jobs
+from . import job_file, jobs
 from .shared import Invocation, job_options, print_counters
 
 _BACKUP_AFTER = 10.0  # the bundled jobs have no side effects to repeat
-_JOB_NAMES = ("map", "reduce", "combine", "partitioner", "setup", "sort_values")
+_HADOOP_BLOCK = "128MB"
 
 
 def _compile(pattern: str, ignore_case: bool) -> re.Pattern[str]:
@@ -26,6 +22,10 @@ def _compile(pattern: str, ignore_case: bool) -> re.Pattern[str]:
             return re.compile(pattern, re.IGNORECASE if ignore_case else 0)
     except (re.error, FutureWarning) as error:
         raise click.UsageError(f"{pattern!r} is not a regular expression in Python's syntax: {error}") from None
+
+
+def _with_tab(mark: str) -> str:
+    return "\t" if mark == r"\t" else mark
 
 
 @click.command()
@@ -90,26 +90,6 @@ def sort(**options: Any) -> None:
     )
 
 
-def _load_job(path: str) -> dict[str, Any]:
-    sys.path.insert(0, os.path.dirname(os.path.abspath(path)))
-    sys.argv = [path]  # the command's arguments are not the file's
-    try:
-        defined = runpy.run_path(path, run_name="__mapreduce_job__")
-    except Exception as error:
-        if str(error).startswith("no inputs"):
-            raise click.UsageError(f"{path} calls run() itself; start it with python") from None
-        report = traceback.TracebackException.from_exception(error)
-        first = next((n for n, frame in enumerate(report.stack) if frame.filename == path), len(report.stack))
-        del report.stack[:first]
-        raise TaskError(f"{path} did not load:\n{''.join(report.format()).rstrip()}") from None
-    for name, near_miss in (("map", "mapper"), ("reduce", "reducer"), ("combine", "combiner")):
-        if name not in defined and near_miss in defined:
-            raise click.UsageError(f"{path} defines {near_miss}, which must be named {name}")
-    if "map" not in defined:
-        raise click.UsageError(f"{path} defines no function named map")
-    return {name: defined[name] for name in _JOB_NAMES if defined.get(name, functools.reduce) is not functools.reduce}
-
-
 @click.command()
 @click.argument("job", type=click.Path(exists=True, dir_okay=False), metavar="JOB.py")
 @click.option(
@@ -121,8 +101,12 @@ def _load_job(path: str) -> dict[str, Any]:
     help="What a record is.",
 )
 @click.option("--delimiter", metavar="CHAR", help=r"For csv; \t is a tab.  [default: worked out]")
+@click.option("--quote", metavar="CHAR", help="For csv; '' if fields are never quoted.  [default: \"]")
+@click.option("--escape", metavar="CHAR", help="For csv: the character after it is taken as it is.")
+@click.option("--comment", metavar="TEXT", help="For csv: rows that start with it are passed over.")
 @click.option("--no-header", is_flag=True, help="For csv: the first row is data, and records are lists.")
-@click.option("--skip-rows", type=int, default=0, metavar="N", help="For csv: lines to drop above the header.")
+@click.option("--skip-rows", type=int, metavar="N", help="For csv: lines to drop above the header.")
+@click.option("--newline", type=click.Choice([r"\n"]), help="For lines: nothing else ends one.")
 @click.option(
     "--output-format",
     type=click.Choice(["tsv", "lines", "jsonl", "parquet"]),
@@ -131,45 +115,80 @@ def _load_job(path: str) -> dict[str, Any]:
     help="How pairs are written.",
 )
 @job_options
-def run(
-    job: str, source: str, delimiter: str | None, no_header: bool, skip_rows: int, output_format: str, **options: Any
-) -> None:
+def run(job: str, source: str, no_header: bool, newline: str | None, output_format: str, **options: Any) -> None:
     """Run the functions in a Python file.
 
     JOB.py defines map and, if it needs them, reduce, combine, partitioner, sort_values and setup.
     Counters are printed to stderr.
     """
+    names = "delimiter", "quote", "escape", "comment", "skip_rows"
+    for_csv = {name: value for name in names if (value := options.pop(name)) is not None}
     invocation = Invocation(options)
     reading = {} if source in ("paths", "parquet") else invocation.decoding
     if source == "csv":
-        reading |= {"delimiter": "\t" if delimiter == r"\t" else delimiter, "header": not no_header}
-        reading |= {"skip_rows": skip_rows}
-    elif delimiter or no_header or skip_rows:
-        raise click.UsageError("--delimiter, --no-header and --skip-rows need --format csv")
+        reading |= for_csv | {"header": not no_header, "delimiter": _with_tab(for_csv.get("delimiter", ""))}
+        reading |= {"quote": None} if for_csv.get("quote") == "" else {}
+    elif for_csv or no_header:
+        raise click.UsageError(f"--{next(iter(for_csv), 'no-header').replace('_', '-')} needs --format csv")
+    if newline is not None:
+        if source != "lines":
+            raise click.UsageError("--newline needs --format lines")
+        reading["newline"] = "\n"
     if output_format == "parquet" and invocation.output is None:
         raise click.UsageError("--output-format parquet needs --output")
     inputs = getattr(read, source)(invocation.files, **reading)
-    print_counters(invocation.run(getattr(write, output_format), inputs=inputs, **_load_job(job)))
+    print_counters(invocation.run(getattr(write, output_format), inputs=inputs, **job_file.load(job)))
 
 
 @click.command()
 @click.option("--mapper", required=True, metavar="CMD", help="Reads input lines, and prints key<TAB>value lines.")
 @click.option("--reducer", metavar="CMD", help="Reads those lines sorted by key, and prints the output.")
+@click.option("--combiner", metavar="CMD", help="Shortens sorted batches of a mapper's lines, as a reducer would.")
+@click.option("--separator", default=r"\t", show_default=True, metavar="TEXT", help="Between a mapper's fields.")
+@click.option("--key-fields", type=click.IntRange(min=1), default=1, metavar="N", help="In the key.  [default: 1]")
+@click.option("--key-separator", metavar="TEXT", help="Between fields inside the key.  [default: --separator]")
+@click.option("--partition-by", metavar="KEYS", help="The key fields that choose a reducer, such as -k1,2.")
+@click.option("--sort-by", metavar="KEYS", help="The order of keys, such as '-k1,1 -k2,2nr'.")
 @job_options
-def stream(mapper: str, reducer: str | None, **options: Any) -> None:
+def stream(
+    mapper: str,
+    reducer: str | None,
+    combiner: str | None,
+    separator: str,
+    key_fields: int,
+    key_separator: str | None,
+    partition_by: str | None,
+    sort_by: str | None,
+    **options: Any,
+) -> None:
     """Run shell commands as map and reduce.
 
-    As in Hadoop Streaming, each task runs its command once, and a line of the form
-    reporter:counter:GROUP,NAME,AMOUNT on its stderr adds to a counter.
+    As in Hadoop Streaming, the mapper runs once for each file, or each 128MB of one, there is one reducer
+    unless -r says otherwise, and a line of the form reporter:counter:GROUP,NAME,AMOUNT on stderr adds to a counter.
     """
-    from . import streaming
+    from . import fields, streaming
 
     invocation = Invocation(options)
+    reducers = invocation.run_options.pop("n_reducers", 1)
+    if reducer is None or reducers == 0:
+        if combiner or partition_by or sort_by or key_fields > 1:
+            raise click.UsageError("--combiner and key fields need a --reducer, such as cat")
+        reducer, reducers = None, 0
+    if "" in (separator, key_separator):
+        raise click.UsageError("a separator cannot be empty")
+    between, inside = (os.fsencode(_with_tab(mark)) for mark in (separator, key_separator or separator))
+    partition_spans, sort_spans = fields.parse_spans(partition_by or ""), fields.parse_spans(sort_by or "")
+    last = max((span.field for span in partition_spans + sort_spans), default=1)
+    if between == inside and last > key_fields:
+        raise click.UsageError(f"field {last} is not in the key; set --key-fields {last}")
+    keying = fields.Keying(between, key_fields, inside, partition_spans, sort_spans, reducers)
+    shuffle = {} if reducer is None else {"reduce": streaming.Reducer(reducer, reducers), "n_reducers": reducers}
     result = invocation.run(
         write.lines,
-        map=streaming.Mapper(mapper, shuffled=reducer is not None),
-        reduce=None if reducer is None else streaming.Reducer(reducer),
-        partitioner=None if reducer is None else "range",
-        inputs=read.chunks(invocation.files, **invocation.decoding),
+        map=streaming.Mapper(mapper, combiner, keying),
+        partitioner=fields.partition_of if reducers > 1 else None,
+        inputs=[read.chunks(invocation.files, **invocation.decoding), *[read.items([None])] * bool(reducers)],
+        shard_size=_HADOOP_BLOCK,
+        **shuffle,
     )
     print_counters(result)

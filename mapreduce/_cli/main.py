@@ -11,7 +11,7 @@ import click
 import mapreduce
 
 from . import commands
-from .shared import with_flags
+from .shared import say, with_flags
 
 _TROUBLE = 2  # as for grep, whose 1 means that nothing matched
 
@@ -45,13 +45,13 @@ class _Commands(click.Group):
 def cli() -> None:
     """Run map and reduce over files, on every core.
 
-    FILE is a file, directory, glob or URL, or - for standard input. Files that end in .gz, .bz2, .xz
-    or .zst are decompressed. Results go to stdout, or with -o to a directory.
+    FILE is a file, directory, glob or URL, or - for standard input. gzip, bz2, xz and zstd are
+    decompressed, and a .tar or .zip file is read as a directory. Results go to stdout, or with -o to a directory.
     """
 
 
 def _fail(message: str) -> NoReturn:
-    click.echo(f"mapreduce: {message}", err=True)
+    say(f"mapreduce: {message}")
     sys.exit(_TROUBLE)
 
 

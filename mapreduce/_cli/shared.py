@@ -12,10 +12,13 @@ import click
 import mapreduce
 
 _SKIPS_SHOWN = 10
-_ARGUMENT = re.compile(r"`(\w+)(=False|=1)?`|\b(n_mappers|n_reducers|shard_size|skip_bad_records|task_timeout)\b")
+_ARGUMENT = re.compile(r"`(\w+)(=False|=1|=None)?`|\b(n_mappers|n_reducers|shard_size|skip_bad_records|task_timeout)\b")
 _SAME_NAME = "delimiter encoding errors memory output overwrite report resume shard_size skip_bad_records skip_rows"
 _FLAGS = {name: "--" + name.replace("_", "-") for name in (*_SAME_NAME.split(), "task_timeout", "tmp_dir")}
+_FLAGS |= {name: f"--{name}" for name in ("quote", "escape", "comment")}
 _FLAGS |= {"n_mappers": "--mappers", "n_reducers": "--reducers", "header": "--no-header"}
+_VALUES = {"=1": " 1", "=None": " ''"}
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 _OPTIONS = [
     click.argument("files", nargs=-1, metavar="FILE..."),
@@ -55,8 +58,15 @@ def job_options(command: Callable[..., Any]) -> Callable[..., Any]:
 def with_flags(message: str) -> str:
     """The library's messages name its arguments; here the user needs the flags."""
     first, newline, rest = message.partition("\n")
-    flagged = _ARGUMENT.sub(lambda match: _FLAGS.get(match[1] or match[3], match[0]) + " 1" * (match[2] == "=1"), first)
+    flagged = _ARGUMENT.sub(lambda match: _FLAGS.get(match[1] or match[3], match[0]) + _VALUES.get(match[2], ""), first)
+    flagged = flagged.replace("Use read.parquet", "Use `mapreduce run` with --format parquet")
+    flagged = flagged.replace("use write.jsonl", "use --output-format jsonl")
     return flagged + newline + rest
+
+
+def say(message: str) -> None:
+    """To stderr. It may hold the data's text, which must not steer the terminal."""
+    click.echo(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], message), err=True)
 
 
 class Invocation:
@@ -77,16 +87,17 @@ class Invocation:
             raise click.UsageError("--overwrite and --compression need --output")
         self.run_options = given
 
-    def run(self, sink: type[mapreduce.write.Sink], **job: Any) -> mapreduce.Result:
+    def run(self, sink: Callable[..., mapreduce.write.Sink], **job: Any) -> mapreduce.Result:
         """The user's options take the place of the job's own."""
         output = None if self.output is None else sink(self.output, **self._sink_options)
         with mapreduce.run(output=output, **job | self.run_options) as result:
             if output is None:
-                _print_pairs(result, sink("stdout"))
+                passes_bytes = self.decoding["errors"] == "surrogateescape" and sink is not mapreduce.write.jsonl
+                _print_pairs(result, sink("stdout", **{"errors": "surrogateescape"} if passes_bytes else {}))
         for record in result.skipped[:_SKIPS_SHOWN]:
-            click.echo(f"mapreduce: skipped {record.place}: {with_flags(record.reason)}", err=True)
+            say(f"mapreduce: skipped {record.place}: {with_flags(record.reason)}")
         if len(result.skipped) > _SKIPS_SHOWN:
-            click.echo(f"mapreduce: skipped {len(result.skipped) - _SKIPS_SHOWN:,} more records", err=True)
+            say(f"mapreduce: skipped {len(result.skipped) - _SKIPS_SHOWN:,} more records")
         return result
 
 
@@ -99,4 +110,4 @@ def _print_pairs(result: mapreduce.Result, sink: mapreduce.write.Sink) -> None:
 
 def print_counters(result: mapreduce.Result) -> None:
     for name, amount in sorted(result.counters.items()):
-        click.echo(f"{name}\t{amount}", err=True)
+        say(f"{name}\t{amount}")

@@ -1,132 +1,109 @@
-"""Shell commands as map and reduce, over lines of `key<TAB>value`. Uses the public interface only."""
+"""Shell commands as map, combine and reduce, as in Hadoop Streaming. Uses the public interface only."""
 
 import os
-import re
-import selectors
-import subprocess
-import sys
-from collections import deque
 from collections.abc import Callable, Iterator
-from typing import IO
+from functools import partial
+from operator import itemgetter
+from typing import Any
 
-from mapreduce import TaskError, context, count, emit
+from mapreduce import context, emit
 
-_PIPE_BYTES = 64 << 10
-_STDERR_LINES = 20
-_COUNTER = re.compile(rb"reporter:counter:(.*),\s*([-+]?\d+)\s*")
+from .child import Child
+from .fields import Keying
 
-
-class _Child:
-    """A command that is fed and drained in turn by one thread, so that no pipe can fill and block both sides."""
-
-    def __init__(self, role: str, command: str, on_lines: Callable[[list[bytes]], None]) -> None:
-        self._role, self._command = role, command
-        pipe = subprocess.PIPE
-        self._process = process = subprocess.Popen(command, shell=True, bufsize=0, stdin=pipe, stdout=pipe, stderr=pipe)
-        assert process.stdin and process.stdout and process.stderr
-        self._stdin: IO[bytes] = process.stdin
-        os.set_blocking(self._stdin.fileno(), False)
-        self._unsent = bytearray()
-        self._last_errors: deque[bytes] = deque(maxlen=_STDERR_LINES)
-        self._selector = selectors.DefaultSelector()
-        self._selector.register(self._stdin, selectors.EVENT_WRITE)
-        self._selector.register(process.stdout, selectors.EVENT_READ, (bytearray(), on_lines))
-        self._selector.register(process.stderr, selectors.EVENT_READ, (bytearray(), self._on_errors))
-
-    def feed(self, data: bytes) -> None:
-        if not self._stdin.closed:
-            self._unsent += data
-            while len(self._unsent) >= _PIPE_BYTES:
-                self._pump()
-
-    def finish(self) -> None:
-        while self._unsent:
-            self._pump()
-        self._close_stdin()
-        while self._selector.get_map():
-            self._pump()
-        self._selector.close()
-        with self._process:
-            status = self._process.wait()
-        if status:
-            ending = f"exited with status {status}" if status > 0 else f"was killed by signal {-status}"
-            said = b"\n".join(self._last_errors).decode(errors="replace")
-            raise TaskError(f"the {self._role} `{self._command}` {ending}" + (said and f". Its stderr ends:\n{said}"))
-
-    def _close_stdin(self) -> None:
-        if not self._stdin.closed:
-            self._selector.unregister(self._stdin)
-            self._stdin.close()
-            self._unsent.clear()
-
-    def _pump(self) -> None:
-        for key, _ in self._selector.select():
-            if key.data is not None:
-                self._drain(key)
-                continue
-            try:
-                del self._unsent[: self._stdin.write(self._unsent) or 0]
-            except BrokenPipeError:  # like `head`, it has read enough; its status will tell
-                self._close_stdin()
-
-    def _drain(self, key: selectors.SelectorKey) -> None:
-        partial, on_lines = key.data
-        data = os.read(key.fd, _PIPE_BYTES)
-        if not data:
-            self._selector.unregister(key.fileobj)
-            data = b"\n" if partial else b""
-        whole, newline, rest = data.rpartition(b"\n")
-        if newline:
-            on_lines((bytes(partial) + whole).split(b"\n"))
-            partial.clear()
-        partial += rest
-
-    def _on_errors(self, lines: list[bytes]) -> None:
-        for line in lines:
-            if counter := _COUNTER.fullmatch(line):
-                count(counter[1].decode(errors="replace").replace(",", ".", 1), int(counter[2]))
-            elif not line.startswith(b"reporter:status:"):
-                self._last_errors.append(line[-1000:])
-                print(line.decode(errors="replace"), file=sys.stderr)
-
-
-def _emit_keyed(lines: list[bytes]) -> None:
-    for line in lines:
-        key, tab, value = line.partition(b"\t")
-        emit(key, tab + value)
+_COMBINED_BYTES, _PAIR_BYTES = 16 << 20, 250
+_MORE_THAN_ALL_TASKS = 2_000_000
 
 
 def _emit_whole(lines: list[bytes]) -> None:
     emit(None, b"\n".join(lines))
 
 
-class _Command:
-    """Starts its command at a task's first record or key, and waits for it after the last."""
+def _emit_keyed(keying: Keying, split: Callable[[bytes], tuple[bytes, bytes]], lines: list[bytes]) -> None:
+    for key, value in map(split, lines):
+        emit(keying.shuffled(key), value)
 
-    def __init__(self, role: str, command: str, on_lines: Callable[[list[bytes]], None]) -> None:
-        self._role, self._command, self._on_lines = role, command, on_lines
+
+def _variables(number: int, reducers: int, path: str | None = None) -> dict[str, str]:
+    """Hadoop's settings, with underscores for their dots. Each also goes by its older name."""
+    found = dict.fromkeys(("mapreduce_task_partition", "mapred_task_partition"), str(number))
+    found |= dict.fromkeys(("mapreduce_job_reduces", "mapred_reduce_tasks"), str(reducers))
+    found |= dict.fromkeys(("mapreduce_task_ismap", "mapred_task_is_map"), "false" if path is None else "true")
+    if path is not None:
+        whole = path if "://" in path or path == "-" else os.path.abspath(path)
+        found |= dict.fromkeys(("mapreduce_map_input_file", "map_input_file"), whole)
+    return found
+
+
+class _Combining:
+    """Runs the combiner over each batch of a mapper's lines, sorted."""
+
+    def __init__(self, command: str, keying: Keying, variables: dict[str, str]) -> None:
+        on_lines = partial(_emit_keyed, keying, keying.split_combined)
+        self._start, self._keying = partial(Child, "combiner", command, variables, on_lines), keying
+        self._pairs: list[tuple[tuple[Any, ...], bytes]] = []
+        self._size = 0
+
+    def add(self, lines: list[bytes]) -> None:
+        self._pairs += [(self._keying.shuffled(key), value) for key, value in map(self._keying.split, lines)]
+        self._size += sum(map(len, lines)) + _PAIR_BYTES * len(lines)
+        if self._size >= _COMBINED_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._pairs:
+            child = self._start()
+            for shuffled, value in sorted(self._pairs, key=itemgetter(0)):
+                child.feed(b"%b\t%b\n" % (shuffled[-1], value))
+            child.finish()
+            self._pairs, self._size = [], 0
+
+
+class Mapper:
+    """Runs its command once for each file, or piece of one. The record None makes every reducer run."""
+
+    def __init__(self, command: str, combiner: str | None, keying: Keying) -> None:
+        self._command, self._combiner, self._keying = command, combiner, keying
         self._task: object = None
 
-    def _child_of_task(self) -> _Child:
+    def __call__(self, path: str, chunk: str | None) -> None:
+        if chunk is None:
+            for partition in range(self._keying.reducers):
+                emit((partition,), None)
+            return
         if self._task is not context():
-            self._task, self._child = context(), _Child(self._role, self._command, self._on_lines)
+            self._task, self._started = context(), 0
+            context().on_finish(self._finish)
+            self._start(path)
+        elif path != self._path:
+            self._finish()
+            self._start(path)
+        self._child.feed(chunk.removesuffix("\n").encode("utf-8", "surrogateescape") + b"\n")
+
+    def _start(self, path: str) -> None:
+        keying = self._keying
+        # Small files may share a task, yet scripts make unique names from this number.
+        variables = _variables(context().task + self._started * _MORE_THAN_ALL_TASKS, keying.reducers, path)
+        self._combining = None if self._combiner is None else _Combining(self._combiner, keying, variables)
+        shuffle = self._combining.add if self._combining else partial(_emit_keyed, keying, keying.split)
+        self._child = Child("mapper", self._command, variables, shuffle if keying.reducers else _emit_whole)
+        self._path, self._started = path, self._started + 1
+
+    def _finish(self) -> None:
+        self._child.finish()
+        if self._combining is not None:
+            self._combining.flush()
+
+
+class Reducer:
+    def __init__(self, command: str, reducers: int) -> None:
+        self._command, self._reducers = command, reducers
+
+    def __call__(self, shuffled: tuple[Any, ...], values: Iterator[bytes]) -> None:
+        if len(shuffled) == 1:  # each partition's first key
+            self._child = Child("reducer", self._command, _variables(shuffled[0], self._reducers), _emit_whole)
             context().on_finish(self._child.finish)
-        return self._child
-
-
-class Mapper(_Command):
-    def __init__(self, command: str, shuffled: bool) -> None:
-        super().__init__("mapper", command, _emit_keyed if shuffled else _emit_whole)
-
-    def __call__(self, chunk: str) -> None:
-        self._child_of_task().feed(chunk.removesuffix("\n").encode("utf-8", "surrogateescape") + b"\n")
-
-
-class Reducer(_Command):
-    def __init__(self, command: str) -> None:
-        super().__init__("reducer", command, _emit_whole)
-
-    def __call__(self, key: bytes, rests: Iterator[bytes]) -> None:
-        feed = self._child_of_task().feed
-        for rest in rests:
-            feed(key + rest + b"\n")
+            return
+        feed, key = self._child.feed, shuffled[-1]
+        for value in values:
+            feed(b"%b\t%b\n" % (key, value))

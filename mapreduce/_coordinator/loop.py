@@ -35,6 +35,8 @@ class Workers(Protocol):
 
     def stop(self, attempt: Attempt) -> None: ...
 
+    def want(self, workers: int) -> None: ...
+
     def poll(self, timeout: float) -> list[Event]:
         """Nothing is started until this has given a Capacity."""
 
@@ -57,6 +59,7 @@ class Coordinator:
         """Returns when the job is done, failed or cancelled."""
         clock = AwakeClock()
         while self.scheduler.stage in self._stages and not cancelled():
+            workers.want(self.scheduler.demand)
             events = workers.poll(_POLL_SECONDS)
             for event in (*events, Tick(clock.now())):
                 if not cancelled():
@@ -80,7 +83,7 @@ class Coordinator:
                 case Stop():
                     workers.stop(command.attempt)
                 case Accept(attempt, outcome):
-                    self.accepted[attempt.key] = outcome._replace(modules=())
+                    self.accepted[attempt.key] = outcome._replace(reads=())
                 case Revoke(stage, task):
                     del self.accepted[stage, task]
         if isinstance(event, Failed) and self.scheduler.error is event.error:

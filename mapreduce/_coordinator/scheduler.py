@@ -88,6 +88,12 @@ class Scheduler:
             return "failed"
         return next((stage.name for stage in self._stages.values() if stage.left), "done")
 
+    @property
+    def demand(self) -> int:
+        """How many workers it could use now."""
+        stage = self._stages.get(self.stage)
+        return 0 if stage is None else min(stage.left, stage.at_once or stage.left)
+
     def handle(self, event: Event) -> list[Command]:
         if isinstance(event, Capacity):
             self._workers = event.workers

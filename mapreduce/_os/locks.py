@@ -1,9 +1,7 @@
-"""Locks on files and directories, which go when their process does."""
+"""Locks on files, which go when their process does."""
 
 import fcntl
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 
 
 def try_lock(path: str, create: bool) -> int | None:
@@ -19,14 +17,3 @@ def try_lock(path: str, create: bool) -> int | None:
             os.close(descriptor)
             raise
     return descriptor
-
-
-@contextmanager
-def exclusively(directory: str) -> Iterator[None]:
-    descriptor = os.open(directory, os.O_RDONLY)
-    try:
-        with suppress(OSError):  # NFS cannot lock a directory
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)

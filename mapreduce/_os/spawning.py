@@ -17,7 +17,7 @@ from multiprocessing.context import BaseContext
 from multiprocessing.process import BaseProcess, current_process
 from typing import Any, NamedTuple, NoReturn
 
-from .surroundings import Surroundings, keep_from_forks
+from .surroundings import MARK, Surroundings, keep_from_forks
 
 _starting = threading.Lock()
 
@@ -48,7 +48,12 @@ class _Popen:
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         try:
             self._child = subprocess.Popen(
-                [*setting.surroundings.command(__name__), process.name, str(theirs.fileno())],
+                [
+                    *setting.surroundings.command(__name__),
+                    f"{MARK}={setting.surroundings.env[MARK]}",
+                    process.name,
+                    str(theirs.fileno()),
+                ],
                 stdin=subprocess.DEVNULL,
                 stdout=setting.stdout,
                 stderr=stderr,

@@ -1,13 +1,15 @@
-"""The standard streams, which a caller may have closed, and which C code buffers for itself."""
+"""The standard streams, which a caller may have closed."""
 
 import os
 import sys
+
+from ..errors import printable
 
 
 def say(message: str) -> None:
     """On stderr, if there is one: `print` would fall back on stdout."""
     if sys.stderr is not None:
-        print(f"mapreduce: {message}", file=sys.stderr)
+        print(f"mapreduce: {printable(message)}", file=sys.stderr)
 
 
 def occupy_closed_streams() -> None:
@@ -15,11 +17,3 @@ def occupy_closed_streams() -> None:
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(descriptor, True)
     os.close(descriptor)
-
-
-def flush_stdout() -> None:
-    if sys.__stdout__ is not None and not sys.__stdout__.closed:
-        sys.__stdout__.flush()
-    import ctypes
-
-    ctypes.pythonapi.fflush(None)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 MARK = "MAPREDUCE_WORKER"  # the variable that holds a process's mark
 # OpenBLAS, MKL, BLIS, NumExpr and Arrow follow the first, unless the user has set their own.
 _THREAD_LIMITS = "OMP_NUM_THREADS VECLIB_MAXIMUM_THREADS RAYON_NUM_THREADS POLARS_MAX_THREADS NUMBA_NUM_THREADS"
+SET_FOR_WORKERS = frozenset((MARK, "PYTHONHASHSEED", "MAPREDUCE_PURE_PYTHON", *_THREAD_LIMITS.split()))
 _PACKAGE_PARENT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 _private: "weakref.WeakSet[Any]" = weakref.WeakSet()
 
@@ -34,7 +35,7 @@ class Surroundings(NamedTuple):
 
     def command(self, module: str) -> list[str]:
         """A command line that calls a module's `main`."""
-        flags = ["-O"] * sys.flags.optimize
+        flags = ["-u", *["-O"] * sys.flags.optimize]  # C's stdout too is then unbuffered
         if sys.dont_write_bytecode:
             flags.append("-B")
         if sys.flags.utf8_mode:

@@ -3,14 +3,21 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from ..errors import TaskError
+
 if TYPE_CHECKING:
     from ..read._source import Source
     from ..write._sink import Sink
 
 MAX_PARTITIONS = 100_000
 MAX_SHARDS = 2_000_000
+MAX_COUNTERS = 250_000
 
 Callback = Callable[..., Any]  # whose number of arguments has been checked
+
+
+def too_many_counters() -> TaskError:
+    return TaskError(f"a job may have at most {MAX_COUNTERS:,} counters; to count more things, emit them as keys")
 
 
 class Job(NamedTuple):

@@ -6,7 +6,10 @@ from typing import Any, NamedTuple
 from .._shuffle.runfile import Run
 from ..errors import MapReduceError
 from ..read._source import Piece
+from .job import MAX_COUNTERS, too_many_counters
+from .rows import Rows
 
+NO_ROWS = Rows()
 TaskKey = tuple[str, int]  # a stage's name, and a number in it
 Shard = tuple[Piece, ...]
 
@@ -54,15 +57,16 @@ class Outcome(NamedTuple):
     runs: tuple[Run, ...] = ()  # a map's spills, or else the task's share of a Result
     part: tuple[str, int] | None = None  # path and size of an output file
     prints: tuple[str, int] | None = None
-    counters: tuple[tuple[str, float], ...] = ()
-    skipped: tuple[Skipped, ...] = ()
+    counters: Rows = NO_ROWS  # names and amounts
+    skipped: Rows = NO_ROWS
     samples: tuple[tuple[bytes, int], ...] = ()  # keys, and the bytes that each stands for
     heavy_keys: tuple[HeavyKey, ...] = ()
     records: int = 0  # read by a map; values read by a reduce
     keys: int = 0  # given to reduce
     size: int = 0  # bytes read
     merge_passes: int = 0
-    modules: tuple[tuple[str, str, str], ...] = ()  # name, file and stamp of imported code
+    reads: tuple[tuple[str, str, str], ...] = ()  # what its worker has imported or read since its last outcome
+    checksums: tuple[tuple[str, int], ...] = ()  # of its files, by name, where they are kept for later
     compiled: bool = True
     drawn: tuple[int, ...] = ()  # the seeds of the caller's random generators that it drew from
     cited: tuple[str, ...] = ()  # modules that its pickled values name
@@ -86,6 +90,8 @@ def total_counters(outcomes: Iterable[Outcome]) -> dict[str, float]:
     totals: dict[str, float] = {}
     for name, amount in (counter for outcome in outcomes for counter in outcome.counters):
         totals[name] = totals.get(name, 0) + amount
+        if len(totals) > MAX_COUNTERS:
+            raise too_many_counters()
     return totals
 
 

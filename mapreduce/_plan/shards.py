@@ -16,13 +16,39 @@ _COST_OF_OPENING = 4096  # as bytes, so that a thousand empty files are work too
 def plan_shards(
     sources: Sequence[Source], wholes: Sequence[Piece], mappers: int, shard_size: int | None
 ) -> list[Shard]:
+    if shard_size is not None:
+        return _of_size(sources, wholes, mappers, shard_size)
+    return _even(sources, wholes, mappers)
+
+
+def _of_size(sources: Sequence[Source], wholes: Sequence[Piece], mappers: int, size: int) -> list[Shard]:
+    """An input no larger than `size` stays whole. Small ones share a shard only where no mapper idles for it."""
+    total = sum(whole.weight for whole in wholes)
+    if total // size > MAX_SHARDS:
+        raise ValueError(f"shard_size={size} would make over {MAX_SHARDS:,} shards; use a larger one")
+    room = min(size, (total + len(wholes) * _COST_OF_OPENING) // (4 * mappers)) if len(wholes) > 4 * mappers else 0
+    shards: list[list[Piece]] = []
+    left = 0
+    for whole in wholes:
+        if shares := [point / whole.weight for point in range(size, whole.weight, size)]:
+            shards += [[piece] for piece in sources[whole.input]._cut(whole, shares)]
+            left = 0
+            continue
+        cost = whole.weight + _COST_OF_OPENING
+        if cost > left:
+            shards.append([])
+            left = room
+        shards[-1].append(whole)
+        left -= cost
+    return [tuple(shard) for shard in shards]
+
+
+def _even(sources: Sequence[Source], wholes: Sequence[Piece], mappers: int) -> list[Shard]:
     """Lay the inputs end to end, cut that line evenly, and give each piece to the stretch it falls in."""
-    costs = [max(1, whole.weight + (0 if shard_size else _COST_OF_OPENING)) for whole in wholes]
+    costs = [whole.weight + _COST_OF_OPENING for whole in wholes]
     total = sum(costs)
-    if shard_size and total // shard_size > MAX_SHARDS:
-        raise ValueError(f"shard_size={shard_size} would make over {MAX_SHARDS:,} shards; use a larger one")
-    points = range(shard_size, total, shard_size) if shard_size else _even_points(total, mappers)
-    apart = shard_size is None and len(wholes) <= 4 * mappers  # so few that sharing would idle a mapper
+    points = _even_points(total, mappers)
+    apart = len(wholes) <= 4 * mappers  # so few that sharing would idle a mapper
     placed: list[tuple[tuple[int, int], Piece]] = []
     start = 0
     for number, (whole, cost) in enumerate(zip(wholes, costs, strict=True)):

@@ -1,11 +1,13 @@
 """The HTML report: one page with no script and nothing to fetch. All that comes from a job is escaped."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from html import escape
 from importlib.resources import files
+from itertools import islice
 
-from .._plan.messages import total_counters
-from ..errors import redact
+from .._plan.messages import Skipped, total_counters
+from ..errors import TaskError, redact
 from . import REPORT_MARK, charts, units
 from .diagnosis import diagnose
 from .history import History
@@ -49,12 +51,13 @@ def _figures(history: History, status: Status) -> str:
     return f"<dl>{''.join(f'<div><dt>{name}</dt><dd>{value}</dd></div>' for name, value in figures.items())}</dl>"
 
 
-def _table(headings: Sequence[str], rows: Sequence[Sequence[str]], numeric: Sequence[int] = ()) -> str:
+def _table(headings: Sequence[str], rows: Sequence[Sequence[str]], numeric: Sequence[int] = (), total: int = 0) -> str:
     def row(tag: str, cells: Sequence[str]) -> str:
         kinds = (' class="number"' if index in numeric else "" for index in range(len(cells)))
         return f"<tr>{''.join(f'<{tag}{k}>{escape(c)}</{tag}>' for k, c in zip(kinds, cells, strict=True))}</tr>"
 
-    more = f'<p class="note">and {len(rows) - _MOST_ROWS:,} more</p>' if len(rows) > _MOST_ROWS else ""
+    left_out = (total or len(rows)) - _MOST_ROWS
+    more = f'<p class="note">and {left_out:,} more</p>' if left_out > 0 else ""
     return f"<table>{row('th', headings)}{''.join(row('td', cells) for cells in rows[:_MOST_ROWS])}</table>{more}"
 
 
@@ -64,7 +67,9 @@ def _sections(history: History) -> Iterator[tuple[str, str, str]]:
         legend = " &ensp; ".join(f'<span class="{kind}">■</span> {label}' for kind, label in _LEGEND.items())
         yield "timeline", "Attempts, by worker", f'{charts.timeline(history)}<p class="note">{legend}</p>'
     if wasted := [spell for spell in history.spells.values() if spell.fate != "accepted"]:
-        rows = [(str(s.attempt), s.worker, units.duration(s.seconds), f"{s.fate}: {s.why}") for s in wasted]
+        rows: list[Sequence[str]] = [
+            (str(s.attempt), s.worker, units.duration(s.seconds), f"{s.fate}: {s.why}") for s in wasted
+        ]
         yield "repeats", "Attempts that did not count", _table(("Task", "Worker", "Ran for", "Why"), rows, [2])
     if reduces:
         yield "partitions", "Partition sizes", charts.partition_sizes(history)
@@ -81,11 +86,16 @@ def _sections(history: History) -> Iterator[tuple[str, str, str]]:
             f"Reducers needed {units.counted(passes, 'extra merge pass', 'extra merge passes')}."
         )
         yield "spills", "Spills", f"<p>{sentence}</p>"
-    if counters := total_counters([*maps.values(), *reduces.values()]):
+    counters = {}
+    with suppress(TaskError):  # too many, which is the job's error
+        counters = total_counters([*maps.values(), *reduces.values()])
+    if counters:
         yield (
             "counters",
             "Counters",
             _table(("Name", "Count"), [(k, f"{n:,}") for k, n in sorted(counters.items())], [1]),
         )
-    if skipped := [(record.place, record.reason) for outcome in maps.values() for record in outcome.skipped]:
-        yield "skipped", "Skipped records", _table(("Where", "Why"), skipped)
+    if total := sum(len(outcome.skipped) for outcome in maps.values()):
+        skipped = (Skipped(*row) for outcome in maps.values() for row in outcome.skipped)
+        rows = [(record.place, record.reason) for record in islice(skipped, _MOST_ROWS)]
+        yield "skipped", "Skipped records", _table(("Where", "Why"), rows, total=total)

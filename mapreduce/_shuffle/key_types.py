@@ -13,6 +13,7 @@ from .classes import ClassTable
 from .limits import MAX_KEY_DEPTH, MAX_RECORD_BYTES
 
 PLAIN = -1  # in place of a tag: the key equals the plain value that comes with it
+_NANOS = "mapreduce._values.nanos"
 _PLAIN_BASES: dict[type, Callable[[Any], Any]] = {
     int: int.__int__,
     float: float.__float__,
@@ -27,8 +28,6 @@ _WAYS_OUT = {
     "bytearray": "bytes(key)",
     "ndarray": "tuple(key.tolist())",
     "Decimal": "an int, such as of cents, or float(key)",
-    "timedelta": "key.total_seconds()",
-    "time": "key.isoformat()",
     "Timestamp": "key.to_pydatetime()",
 }
 
@@ -74,12 +73,14 @@ def take_apart(key: Any, table: ClassTable, encode: Callable[[Any], bytes]) -> t
         return tags.KEY_DATE, (key.toordinal(),)
     if cls is _loaded("datetime", "datetime"):
         return _take_datetime_apart(key)
+    if cls is _loaded("datetime", "time") or cls is _loaded("datetime", "timedelta") or cls in _loaded(_NANOS, "FINER"):
+        return _take_time_apart(key)
     if cls is _loaded("uuid", "UUID"):
         return tags.KEY_UUID, (key.bytes,)
     if cls is frozenset:
         return tags.KEY_FROZENSET, (len(key), *sorted(map(encode, key)))  # a subset sorts first
-    if _is_numpy_scalar(key) and not _is_numpy_scalar(key.item()):
-        return PLAIN, key.item()
+    if _is_numpy_scalar(key) and not _is_numpy_scalar(item := _item_of(key)):
+        return PLAIN, item
     if isinstance(key, enum.Enum) or (isinstance(key, tuple) and hasattr(cls, "_fields")):
         for base, to_plain in _PLAIN_BASES.items():
             if isinstance(key, base) and cls.__eq__ is base.__eq__:
@@ -106,6 +107,26 @@ def _take_datetime_apart(key: Any) -> tuple[int, Any]:
     return tags.KEY_AWARE_DATETIME, (wall - offset // key.resolution, *zone)
 
 
+def _take_time_apart(key: Any) -> tuple[int, Any]:
+    from .._values import nanos
+
+    plain, nanoseconds = nanos.split(key)
+    if type(plain) is _loaded("datetime", "datetime"):
+        tag, (microseconds, *zone) = _take_datetime_apart(plain)
+        return tag, (microseconds, nanoseconds, *zone) if nanoseconds else (microseconds, *zone)
+    if type(plain) is _loaded("datetime", "timedelta"):
+        return tags.KEY_TIMEDELTA, (nanos.count_of(key),)
+    return tags.KEY_TIME, (plain.utcoffset() is not None, nanos.count_of(key))
+
+
+def _item_of(scalar: Any) -> Any:
+    if scalar.dtype.kind not in "Mm":
+        return scalar.item()
+    from .._values import nanos
+
+    return nanos.from_numpy(scalar)
+
+
 def _is_numpy_scalar(key: Any) -> bool:
     return isinstance(key, _loaded("numpy", "generic"))
 
@@ -127,7 +148,7 @@ def without_numpy(key: Any) -> Any:
     if "numpy" not in sys.modules:
         return key
     if _is_numpy_scalar(key):
-        return without_numpy(key.item())
+        return without_numpy(_item_of(key))
     if isinstance(key, tuple | frozenset) and not isinstance(key, enum.Enum):
         items = [without_numpy(item) for item in key]
         if any(new is not old for new, old in zip(items, key, strict=True)):

@@ -110,13 +110,12 @@ def damaged(run: Run, how: str) -> DamagedRunError:
 
 
 def _read(run: Run, start: int, end: int) -> bytes:
-    store = files.store_of(run.path)
     try:
-        data = store.read_range(run.path, start, end, run.size)
+        data = files.store_of(run.path).read_range(run.path, start, end, run.size)
     except FileNotFoundError:
         raise damaged(run, "missing") from None
     except OSError as error:
-        if error.errno == errno.EIO or not store.is_local:  # a store refuses a range past the end
+        if error.errno == errno.EIO:
             raise damaged(run, f"unreadable ({files.describe(error)})") from None
         raise StorageError(f"cannot read {run.path}: {files.describe(error)}") from None
     if len(data) != end - start:

@@ -21,6 +21,7 @@ class StoredPairs(NamedTuple):
     parts: tuple[Run, ...]
     classes: ClassTable
     interleaved: bool  # the parts must be merged by key, and not read one after another
+    escapes_bytes: bool  # as the job's sources do
 
     def groups(self) -> list[tuple[Run, ...]]:
         """Runs to merge, and groups to read in turn."""

@@ -1,9 +1,13 @@
 """What a place that holds files must do. A location is a local path or an fsspec URL."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, TypeVar
+
+
+class PassingError(OSError):
+    """A store's failure that another try may not meet."""
 
 
 class Stamp(NamedTuple):
@@ -11,11 +15,27 @@ class Stamp(NamedTuple):
 
     size: int
     version: str
-    tail: int | None = None  # a checksum of the last bytes, for local inputs
+    # For local inputs, which may be appended to:
+    ends: int | None = None  # a checksum of the first and last bytes
+    inode: int | None = None
+
+
+class Entry(NamedTuple):
+    """A file or directory, as a listing shows it."""
+
+    path: str
+    name: str
+    real: str  # the same for every path that leads to it through links to directories
+    is_directory: bool
+    stamp: Stamp | None = None
+    is_link: bool = False
+    children: Sequence[Any] = ()  # entries, where the listing that showed it gave them too
+    kept_at: str | None = None  # for a part that has not been moved into place yet
 
 
 class Found(NamedTuple):
     path: str
+    location: str
     stamp: Stamp | None  # None for what can be read only once, such as a pipe
 
 
@@ -36,6 +56,7 @@ class Upload(ABC):
     def discard(self) -> None: ...
 
 
+Answer = TypeVar("Answer")
 Fetch = Callable[[int, int], bytes]  # so many bytes, from a position
 
 
@@ -47,6 +68,10 @@ class Store(ABC):
     requests_at_once: int
     quick_to_scan: int  # bytes
 
+    def patiently(self, action: Callable[[], Answer]) -> Answer:
+        """Do it, and again after a `PassingError`."""
+        return action()
+
     @abstractmethod
     def absolute(self, location: str) -> str: ...
 
@@ -55,8 +80,22 @@ class Store(ABC):
         """One spelling for each place."""
 
     @abstractmethod
-    def find(self, pattern: str) -> Iterator[tuple[str, Found]]:
-        """The files that a path, directory or glob means, each after a name that its other spellings share."""
+    def join(self, directory: str, name: str) -> str: ...
+
+    @abstractmethod
+    def split(self, pattern: str) -> tuple[str, list[str]]:
+        """The directory before the first wildcard, and the steps from there on."""
+
+    @abstractmethod
+    def look(self, location: str) -> Entry: ...
+
+    @abstractmethod
+    def entries(self, directory: Entry, deep: bool) -> list[Entry]:
+        """`deep` says that all below it will be wanted too."""
+
+    @abstractmethod
+    def plan(self, entry: Entry, named: bool) -> Found | None:
+        """A file as an input. A pipe or the like is one only if it was named."""
 
     @abstractmethod
     def names_in(self, directory: str) -> list[str]:
@@ -70,8 +109,8 @@ class Store(ABC):
         """Fewer bytes come back only at the end of the file, or if it is seen not to have this `size`."""
 
     @abstractmethod
-    def open(self, location: str, end: int) -> AbstractContextManager[Fetch]:
-        """For many small reads. Nothing is read ahead past `end`."""
+    def open(self, location: str, size: int, end: int) -> AbstractContextManager[Fetch]:
+        """For many small reads of a file that should have this size. Nothing is read ahead past `end`."""
 
     @abstractmethod
     def stream(self, location: str) -> AbstractContextManager[BinaryIO]:
@@ -100,6 +139,14 @@ class Store(ABC):
 
     @abstractmethod
     def sync_directory(self, directory: str) -> None: ...
+
+    @abstractmethod
+    def exclusively(self, directory: str) -> AbstractContextManager[None]:
+        """Keep other jobs from publishing there, if the store can."""
+
+    @abstractmethod
+    def inherit_access(self, paths: Sequence[str], directory: str, earlier: Sequence[str]) -> None:
+        """Give files the group that they would have in `directory`, and open them to nobody whom `earlier` keep out."""
 
     @abstractmethod
     def remove_tree(self, directory: str) -> bool:

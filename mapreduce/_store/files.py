@@ -5,6 +5,7 @@ import io
 import os
 import re
 import threading
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
@@ -23,6 +24,10 @@ _STEP = 8 << 20
 def store_of(location: str) -> Store:
     if _URL.match(location) is None:
         return LOCAL
+    if location.lower().startswith(("http://", "https://")):
+        from .http import HTTP
+
+        return HTTP
     from .remote import REMOTE
 
     return REMOTE
@@ -67,6 +72,14 @@ def read_whole(location: str) -> bytes:
     return read_range(location, 0, stamp(location).size)
 
 
+def checksum(location: str) -> int:
+    found = 0
+    with store_of(location).stream(location) as file:
+        while data := file.read(_STEP):
+            found = zlib.crc32(data, found)
+    return found
+
+
 def digest(location: str, start: int, end: int) -> str:
     import hashlib
 
@@ -92,8 +105,9 @@ def writing_to(location: str, option: str) -> Iterator[None]:
 class NewFile(io.BufferedIOBase):
     """A file being written, whose failures are StorageErrors."""
 
-    def __init__(self, location: str, option: str = "tmp_dir", sync: bool = False) -> None:
+    def __init__(self, location: str, option: str = "tmp_dir", sync: bool = False, checked: bool = False) -> None:
         self.location, self.size = location, 0
+        self.checksum = 0 if checked else None
         self._option = option
         self._failed = False
         with self._reporting():
@@ -116,6 +130,8 @@ class NewFile(io.BufferedIOBase):
             with self._reporting():
                 raise
         self.size += count
+        if self.checksum is not None:
+            self.checksum = zlib.crc32(data, self.checksum)
         return count
 
     def close(self) -> None:

@@ -1,23 +1,143 @@
 """Turn a path, directory, glob or URL into the files that it means, in input order."""
 
+import fnmatch
+import glob
 import os
+import time
+from collections import deque
+from collections.abc import Iterator
 
 from ..errors import InputError
-from . import files, names
-from .base import Found
+from . import files, handover, names
+from .base import Entry, Found, Store
 
 STDIN = "-"
+_PATIENCE, _PAUSE = 2.0, 0.05  # seconds, for an output that is being published
 
 
 def find(pattern: str) -> list[Found]:
     if pattern == STDIN:
-        return [Found(STDIN, None)]
+        return [Found(STDIN, STDIN, None)]
     try:
-        found = dict(files.store_of(pattern).find(pattern))
+        for pauses_left in range(round(_PATIENCE / _PAUSE), -1, -1):
+            listing = _Listing(files.store_of(pattern), can_wait=pauses_left > 0)
+            try:
+                return listing.find(pattern)
+            except (_Unsettled, FileNotFoundError) as error:
+                if isinstance(error, FileNotFoundError) and not listing.has_changed():
+                    raise
+                time.sleep(_PAUSE)
     except OSError as error:
         raise InputError(f"cannot read {error.filename or pattern}: {files.describe(error)}") from None
-    return sorted(file for file in found.values() if not _is_marker(file))
+    raise InputError(f"{pattern} keeps being replaced; run the job when it is at rest")
 
 
-def _is_marker(file: Found) -> bool:
-    return os.path.basename(file.path) == names.SUCCESS and file.stamp is not None and file.stamp.size == 0
+class _Unsettled(Exception):
+    """An output is being published."""
+
+
+class _Listing:
+    def __init__(self, store: Store, can_wait: bool) -> None:
+        self._store, self._can_wait = store, can_wait
+        self._children: dict[str, list[Entry]] = {}
+        self._markers: list[Found] = []  # the _SUCCESS of each output that it has looked into
+        self._saw_output = False
+
+    def find(self, pattern: str) -> list[Found]:
+        store = self._store
+        try:
+            root, steps = store.look(pattern), list[str]()
+        except (FileNotFoundError, NotADirectoryError):
+            directory, steps = store.split(pattern)
+            if not steps:
+                raise
+            root = Entry(directory, "", store.canonical(directory), is_directory=True)
+        if not root.is_directory:
+            return self._named(root)
+        entries = {entry.real: entry for entry in reversed(list(self._walk(root, steps)))}
+        found = sorted(filter(None, (store.plan(entry, named=False) for entry in entries.values())))
+        if self.has_changed():
+            raise _Unsettled
+        if not found and not self._saw_output:
+            hidden = "; names that start with . or _ are passed over"
+            raise InputError(f"no file matches {pattern}" if steps else f"{pattern} holds no file to read{hidden}")
+        return found
+
+    def _named(self, entry: Entry) -> list[Found]:
+        """A shell's `out/*` also names the markers."""
+        if entry.name == names.PUBLISHING:
+            raise InputError(f"{os.path.dirname(entry.path)} is being published; name the directory, not its files")
+        found = self._store.plan(entry, named=True)
+        assert found is not None
+        return [] if entry.name == names.SUCCESS and found.stamp is not None and not found.stamp.size else [found]
+
+    def has_changed(self) -> bool:
+        try:
+            return any(
+                marker.stamp and self._store.stamp(marker.path)[:2] != marker.stamp[:2] for marker in self._markers
+            )
+        except FileNotFoundError:
+            return True
+
+    def _walk(self, root: Entry, steps: list[str]) -> Iterator[Entry]:
+        """Links wait until last, so that a file which has several paths goes by the plain one."""
+        waiting, seen = deque([(root, 0)]), set()
+        while waiting:
+            entry, at = waiting.popleft()
+            if not entry.is_directory:
+                if at == len(steps):
+                    yield entry
+            elif (entry.real, at) not in seen:
+                seen.add((entry.real, at))
+                for child, next_at in self._matches(entry, steps, at):
+                    (waiting.append if child.is_link else waiting.appendleft)((child, next_at))
+
+    def _matches(self, directory: Entry, steps: list[str], at: int) -> Iterator[tuple[Entry, int]]:
+        """Past the last step, that is all that the directory shows."""
+        step = steps[at] if at < len(steps) else None
+        if step in ("", ".", "**"):
+            yield directory._replace(is_link=False), at + 1
+        if step == "..":
+            yield self._store.look(self._store.join(directory.path, step)), at + 1
+        elif step not in ("", "."):
+            for child in self._list(directory, deep=step in (None, "**")):
+                if step is None or step == "**":
+                    if not names.is_hidden(child.name) and (step is None or child.is_directory):
+                        yield child, at
+                elif _is_match(child.name, step):
+                    yield child, at + 1
+
+    def _list(self, directory: Entry, deep: bool) -> list[Entry]:
+        if directory.path not in self._children:
+            children = directory.children or self._store.entries(directory, deep)
+            by_name = {child.name: child for child in children}
+            if names.PUBLISHING in by_name and (parts := self._committed(directory, by_name)) is not None:
+                children = parts
+            elif names.SUCCESS in by_name and (marker := self._store.plan(by_name[names.SUCCESS], named=False)):
+                self._markers.append(marker)
+            self._saw_output |= names.SUCCESS in by_name or names.PUBLISHING in by_name
+            self._children[directory.path] = sorted(children, key=lambda child: child.name)
+        return self._children[directory.path]
+
+    def _committed(self, directory: Entry, by_name: dict[str, Entry]) -> list[Entry] | None:
+        """The parts of an output whose job was killed after its commit."""
+        pending = handover.pending(directory.path)
+        if pending is None and names.SUCCESS in by_name:
+            return None
+        if self._can_wait:
+            raise _Unsettled
+        if pending is None:
+            raise InputError(f"{directory.path} is the output of a job that did not finish; run that job again")
+        return [
+            Entry(path := self._store.join(directory.path, name), name, path, is_directory=False, kept_at=location)
+            for name, location in handover.whereabouts(directory.path, pending).items()
+        ]
+
+
+def _is_match(name: str, step: str) -> bool:
+    """A wildcard matches no leading `.` or `_`."""
+    if name == step:
+        return True
+    return (
+        glob.has_magic(step) and fnmatch.fnmatchcase(name, step) and (not names.is_hidden(name) or name[0] == step[0])
+    )

@@ -1,18 +1,28 @@
 """The file system of this machine."""
 
+import errno
+import fcntl
 import glob
 import os
 import stat
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, BinaryIO
 
-from . import names
-from .base import Fetch, Found, Stamp, Store, Upload
+from .base import Entry, Fetch, Found, Stamp, Store, Upload
 
 _WRITE_BEHIND = 8 << 20
+_END_BYTES = 4096
+
+
+def _sync(descriptor: int) -> None:
+    if hasattr(fcntl, "F_FULLFSYNC"):  # on macOS, fsync leaves the data in the drive's cache
+        with suppress(OSError):
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(descriptor)
 
 
 class _LocalUpload(Upload):
@@ -33,7 +43,7 @@ class _LocalUpload(Upload):
     def sync(self) -> None:
         if self._durable:
             self._file.flush()
-            os.fsync(self._file.fileno())
+            _sync(self._file.fileno())
 
     def close(self) -> None:
         self._file.close()
@@ -58,7 +68,7 @@ def _fetch(descriptor: int, count: int, position: int) -> bytes:
 
 
 def _stamp(status: os.stat_result) -> Stamp:
-    return Stamp(status.st_size, str(status.st_mtime_ns))
+    return Stamp(status.st_size, str(status.st_mtime_ns), inode=status.st_ino)
 
 
 class LocalStore(Store):
@@ -73,35 +83,44 @@ class LocalStore(Store):
     def canonical(self, location: str) -> str:
         return os.path.realpath(location)
 
-    def find(self, pattern: str) -> Iterator[tuple[str, Found]]:
-        if os.path.lexists(pattern) or not glob.has_magic(pattern):
-            yield from self._walk(pattern, named=True, ancestors=())
-            return
-        matches = glob.glob(pattern, recursive=True)
-        if not matches:
-            raise names.no_match(pattern)
-        for path in matches:
-            yield from self._walk(path, named=False, ancestors=())
+    def join(self, directory: str, name: str) -> str:
+        return os.path.join(directory, name)
 
-    def _walk(self, path: str, named: bool, ancestors: tuple[tuple[int, int], ...]) -> Iterator[tuple[str, Found]]:
-        status = os.stat(path)
-        if stat.S_ISDIR(status.st_mode):
-            identity = status.st_dev, status.st_ino
-            if identity in ancestors:  # a link back up the tree
-                return
-            for name in os.listdir(path):
-                if name == names.PUBLISHING and not os.path.exists(os.path.join(path, names.SUCCESS)):
-                    raise names.half_published(path)
-                if not names.is_hidden(name):
-                    yield from self._walk(os.path.join(path, name), False, (*ancestors, identity))
-        elif stat.S_ISREG(status.st_mode) and not _only_looks_regular(path, status):
-            stamp = _stamp(status)._replace(tail=self.tail_checksum(path, status.st_size))
-            yield os.path.normpath(path), Found(path, stamp)
-        elif named or stat.S_ISREG(status.st_mode):
-            yield path, Found(path, None)
+    def split(self, pattern: str) -> tuple[str, list[str]]:
+        steps = pattern.split("/")
+        at = next((at for at, step in enumerate(steps) if glob.has_magic(step)), len(steps))
+        return "/".join(steps[:at]) or ("/" if at else ""), steps[at:]
 
-    def tail_checksum(self, path: str, size: int) -> int:
-        return zlib.crc32(self.read_range(path, max(0, size - 256), size))
+    def look(self, location: str) -> Entry:
+        is_directory = stat.S_ISDIR(os.stat(location).st_mode)
+        real = os.path.realpath(location) if is_directory else location
+        return Entry(location, os.path.basename(location), real, is_directory)
+
+    def entries(self, directory: Entry, deep: bool) -> list[Entry]:
+        entries = []
+        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(directory.path or ".") as found:
+            for item in found:
+                path, is_link = os.path.join(directory.path, item.name), item.is_symlink() and os.path.isdir(item)
+                real = os.path.realpath(path) if is_link else os.path.join(directory.real, item.name)
+                is_directory = is_link or item.is_dir(follow_symlinks=False)
+                entries.append(Entry(path, item.name, real, is_directory, is_link=is_link))
+        return entries
+
+    def plan(self, entry: Entry, named: bool) -> Found | None:
+        location = entry.kept_at or entry.path
+        status = os.stat(location)
+        if stat.S_ISREG(status.st_mode) and not _only_looks_regular(location):
+            stamp = _stamp(status)
+            # Bytes past its size have just been appended, or else the size is wrong, as on some FUSE mounts.
+            if not self.read_range(location, stamp.size, stamp.size + 1) or stamp != (stamp := self.stamp(location)):
+                return Found(entry.path, location, stamp._replace(ends=self.checksum_of_ends(location, stamp.size)))
+        return Found(entry.path, location, None) if named or stat.S_ISREG(status.st_mode) else None
+
+    def checksum_of_ends(self, path: str, size: int) -> int:
+        with _descriptor(path) as descriptor:
+            head = _fetch(descriptor, min(size, _END_BYTES), 0)
+            start = max(len(head), size - _END_BYTES)
+            return zlib.crc32(_fetch(descriptor, size - start, start), zlib.crc32(head))
 
     def names_in(self, directory: str) -> list[str]:
         try:
@@ -119,7 +138,7 @@ class LocalStore(Store):
             return _fetch(descriptor, max(0, end - start), start)
 
     @contextmanager
-    def open(self, location: str, end: int) -> Iterator[Fetch]:
+    def open(self, location: str, size: int, end: int) -> Iterator[Fetch]:
         with _descriptor(location) as descriptor:
             yield partial(_fetch, descriptor)
 
@@ -151,8 +170,38 @@ class LocalStore(Store):
         os.makedirs(directory, exist_ok=True)
 
     def sync_directory(self, directory: str) -> None:
+        try:
+            with _descriptor(directory) as descriptor:
+                _sync(descriptor)
+        except OSError as error:  # many network and FUSE file systems cannot, and do without
+            if error.errno in (errno.EIO, errno.ENOSPC, errno.EDQUOT, errno.ENOENT):
+                raise
+
+    @contextmanager
+    def exclusively(self, directory: str) -> Iterator[None]:
         with _descriptor(directory) as descriptor:
-            os.fsync(descriptor)
+            with suppress(OSError):  # NFS cannot lock a directory
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+
+    def inherit_access(self, paths: Sequence[str], directory: str, earlier: Sequence[str]) -> None:
+        statuses = {(found.st_mode, found.st_gid): found for found in map(os.stat, earlier)}.values()
+        parent = os.stat(directory)
+        groups = {parent.st_gid} if parent.st_mode & stat.S_ISGID else {status.st_gid for status in statuses}
+        for path in paths:
+            if len(groups) == 1:
+                with suppress(OSError):
+                    os.chown(path, -1, *groups)
+            now = os.stat(path)
+            mode = now.st_mode
+            for status in statuses:  # to the earlier file, another group's members were others
+                mode &= (
+                    status.st_mode
+                    if status.st_gid == now.st_gid
+                    else status.st_mode & 0o707 | status.st_mode << 3 & 0o70
+                )
+            if stat.S_IMODE(mode) != stat.S_IMODE(now.st_mode):
+                os.chmod(path, stat.S_IMODE(mode))
 
     def remove_tree(self, directory: str) -> bool:
         import shutil
@@ -161,14 +210,9 @@ class LocalStore(Store):
         return not os.path.lexists(directory)
 
 
-def _only_looks_regular(path: str, status: os.stat_result) -> bool:
-    """A descriptor's path means another file in a worker, and /proc reports every size as 0."""
-    if path.startswith(("/dev/fd/", "/dev/stdin", "/proc/", "/sys/")):
-        return True
-    if status.st_size:
-        return False
-    with open(path, "rb") as file:
-        return bool(file.read(1))
+def _only_looks_regular(path: str) -> bool:
+    """A descriptor's path means another file in a worker, and the kernel's files have no true size."""
+    return path.startswith(("/dev/fd/", "/dev/stdin", "/proc/", "/sys/"))
 
 
 LOCAL = LocalStore()

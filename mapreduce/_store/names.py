@@ -3,8 +3,6 @@
 import os
 import posixpath
 
-from ..errors import InputError
-
 SCRATCH_PREFIX = "mapreduce-scratch-"
 STAGING_PREFIX = ".mapreduce-staging-"  # hidden, so that no job reads it as input
 LOCK = "lock"
@@ -46,13 +44,5 @@ def probe(directory: str) -> str:
 
 
 def is_hidden(name: str) -> bool:
-    """Whether a directory's listing passes over it."""
-    return name.startswith((".", "_", SCRATCH_PREFIX, RESUME_DIR))
-
-
-def no_match(pattern: str) -> InputError:
-    return InputError(f"no file matches {pattern}")
-
-
-def half_published(directory: str) -> InputError:
-    return InputError(f"{directory} is the output of a job that did not finish; run that job again")
+    """Whether listings and wildcards pass over it. `_day=1` is a folder of Hive's, as for Spark."""
+    return name.startswith((".", SCRATCH_PREFIX, RESUME_DIR)) or (name.startswith("_") and "=" not in name)

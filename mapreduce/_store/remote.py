@@ -1,68 +1,59 @@
-"""Whatever fsspec can reach."""
+"""Whatever fsspec can reach. No reply is trusted: each is checked against what was asked."""
 
 import errno
 import glob
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any, BinaryIO
 
-from ..errors import MapReduceError, StorageError
-from . import names
-from .base import Fetch, Found, Stamp, Store, Upload
+from ..errors import StorageError
+from . import s3
+from .base import Answer, Entry, Fetch, Found, PassingError, Stamp, Store, Upload
+from .drivers import as_os_errors, driver
 
 _READ_AHEAD = 4 << 20
 _UPLOAD_BLOCK = 8 << 20  # s3fs would hold 50 MiB for each open file
+_BLOCKS_OF_ONE_SIZE = 1000  # then they double, since S3 takes 10,000
+_PAUSES = (0.1, 0.3, 1.0)  # seconds before each further try
+_IN_ARCHIVE = ("zip://", "tar://", "libarchive://")
 
 
-@contextmanager
-def _as_os_errors() -> Iterator[None]:
-    try:
-        yield
-    except (OSError, MapReduceError):
-        raise
-    except Exception as error:
-        raise OSError(f"{type(error).__name__}: {error}") from None
+def _head_and_tail(url: str) -> tuple[str, str]:
+    """The part that holds the path, and the URL of any archive that it is in."""
+    head, colons, tail = url.partition("::") if url.startswith(_IN_ARCHIVE) else (url, "", "")
+    return head, colons + tail
 
 
-@contextmanager
-def _driver(url: str) -> Iterator[tuple[Any, str]]:
-    """The file system and path of a URL. Whatever its driver raises comes out as OSError."""
-    with _as_os_errors():
-        try:
-            import fsspec
-
-            system, path = fsspec.core.url_to_fs(url)
-        except ImportError as error:
-            raise StorageError(f"cannot use {url}: {error}. Install the 's3' or 'urls' extra.") from None
-        system.invalidate_cache()  # fsspec keeps listings for ever
-        yield system, path
-
-
-def _stamp(info: dict[str, Any]) -> Stamp:
-    marks = (info.get(name) for name in ("ETag", "etag", "mtime", "LastModified", "created"))
-    return Stamp(info["size"], str(next(filter(None, marks), "")))
+def _stamp(info: dict[str, Any]) -> Stamp | None:
+    marks = (info.get(name) for name in ("ETag", "etag", "mtime", "LastModified", "modify", "created"))
+    return None if info.get("size") is None else Stamp(int(info["size"]), str(next(filter(None, marks), "")))
 
 
 class _RemoteUpload(Upload):
     def __init__(self, url: str) -> None:
-        with _driver(url) as (system, path):
+        with driver(url) as (system, path):
             self._file = system.open(path, "wb", block_size=_UPLOAD_BLOCK)
+        self._room = _BLOCKS_OF_ONE_SIZE * _UPLOAD_BLOCK
 
     def write(self, data: Any) -> int:
-        data = memoryview(data)  # a sink that writes text gets a TypeError, as it does from a local file
-        with _as_os_errors():
+        self._room -= memoryview(data).nbytes  # a sink that writes text gets a TypeError, as from a local file
+        with as_os_errors():
+            if self._room < 0 and hasattr(self._file, "blocksize"):
+                self._file.blocksize *= 2
+                self._room += _BLOCKS_OF_ONE_SIZE * self._file.blocksize
             return int(self._file.write(data))
 
     def sync(self) -> None:
         """An object is durable once it is closed, and does not exist before."""
 
     def close(self) -> None:
-        with _as_os_errors():
+        with as_os_errors():
             self._file.close()
 
     def discard(self) -> None:
-        with _as_os_errors():
+        with as_os_errors():
             if not self._file.closed:
                 self._file.discard()  # closing would upload it
                 self._file.closed = True
@@ -75,100 +66,173 @@ class RemoteStore(Store):
     requests_at_once = 10  # the size of botocore's connection pool
     quick_to_scan = 64 << 20
 
+    def patiently(self, action: Callable[[], Answer]) -> Answer:
+        for pause in _PAUSES:
+            with suppress(PassingError):
+                return action()
+            time.sleep(pause)
+        return action()
+
+    def _ask(self, url: str, question: Callable[[Any, str], Answer]) -> Answer:
+        def ask() -> Answer:
+            with driver(url) as (system, path):
+                return question(system, path)
+
+        return self.patiently(ask)
+
     def absolute(self, location: str) -> str:
         return location.rstrip("/")
 
     def canonical(self, location: str) -> str:
-        with _driver(location) as (system, path):
+        with driver(location) as (system, path):
             return str(system.unstrip_protocol(path)).rstrip("/")
 
-    def find(self, pattern: str) -> Iterator[tuple[str, Found]]:
-        with _driver(pattern) as (system, root):
-            if system.exists(root):
-                matches = {root: system.info(root)}
-            elif not glob.has_magic(root):
-                raise FileNotFoundError(pattern)
-            else:
-                everything = system.glob(root, detail=True)
-                wants_dots = "/." in root
-                fixed = len(os.path.dirname(root[: min(root.find(c) for c in "*?[" if c in root)]))
-                matches = {path: info for path, info in everything.items() if wants_dots or "/." not in path[fixed:]}
-                if not matches:
-                    raise names.no_match(pattern)
-            # Keep the host and login of the URL, which the file system's own paths lack.
-            bare = pattern.rstrip("/")
-            front = bare.removesuffix(root.rstrip("/")) if bare.endswith(root.rstrip("/")) else None
-            for match, info in matches.items():
-                below = system.find(match, detail=True) if info["type"] == "directory" else {match: info}
-                for path, details in below.items():
-                    steps = path[len(match) :].split("/")
-                    if steps[1:] == [names.PUBLISHING] and f"{match}/{names.SUCCESS}" not in below:
-                        raise names.half_published(pattern)
-                    if details["type"] == "file" and not path.endswith("/") and not any(map(names.is_hidden, steps)):
-                        full = system.unstrip_protocol(path) if front is None else front + path
-                        known = details.get("size") is not None
-                        yield full, Found(full, _stamp(details) if known else None)
+    def join(self, directory: str, name: str) -> str:
+        head, tail = _head_and_tail(directory)
+        return f"{head if head.endswith('/') else head + '/'}{name}{tail}"
+
+    def split(self, pattern: str) -> tuple[str, list[str]]:
+        head, tail = _head_and_tail(pattern)
+        scheme, _, rest = head.partition("://")
+        steps = rest.split("/")
+        first = 0 if tail or "*" in steps[0] else 1  # a host or login may hold brackets
+        at = next((at for at in range(first, len(steps)) if glob.has_magic(steps[at])), len(steps))
+        return f"{scheme}://{'/'.join(steps[:at])}{tail}", steps[at:]
+
+    def look(self, location: str) -> Entry:
+        head = _head_and_tail(location)[0]
+        info = self._ask(location, lambda system, path: system.info(path))
+        name, stamp = os.path.basename(head.rstrip("/")), _stamp(info)
+        directory = Entry(location, name, location, is_directory=True)
+        if info["type"] == "directory" or (stamp and not stamp.size and self.entries(directory, deep=False)):
+            return directory  # some tools mark one with an empty object
+        return Entry(location, name, location, is_directory=False, stamp=stamp)
+
+    def entries(self, directory: Entry, deep: bool) -> list[Entry]:
+        def below(system: Any, path: str) -> dict[str, Any]:
+            inside = path.rstrip("/") + "/" if path else ""
+            try:
+                if s3.is_s3(system):  # whose `ls` and `find` stop at an object that has the directory's name
+                    return s3.objects_below(system, inside, deep)
+                infos = system.find(path, detail=True).values() if deep else system.ls(path, detail=True)
+            except (FileNotFoundError, NotADirectoryError):
+                return {}
+            return {info["name"][len(inside) :]: info for info in infos if info["name"].startswith(inside)}
+
+        return self._tree(directory.path, self._ask(directory.path, below))
+
+    def _tree(self, directory: str, infos: dict[str, Any]) -> list[Entry]:
+        """`infos` is by the path below the directory."""
+        files, folders = {}, dict[str, dict[str, Any]]()
+        for relative, info in infos.items():
+            name, slash, rest = relative.partition("/")
+            if slash or info["type"] == "directory":
+                folders.setdefault(name, {}).update({rest: info} if rest else {})
+            elif name:
+                files[name] = _stamp(info)
+        entries = []
+        for name in folders.keys() - {"", ".", ".."}:
+            path = self.join(directory, name)
+            entries.append(Entry(path, name, path + "/", is_directory=True, children=self._tree(path, folders[name])))
+        for name, stamp in files.items():
+            if name not in folders or (stamp and stamp.size):
+                entries.append(Entry(path := self.join(directory, name), name, path, is_directory=False, stamp=stamp))
+        return entries
+
+    def plan(self, entry: Entry, named: bool) -> Found | None:
+        if entry.kept_at is not None:
+            return Found(entry.path, entry.kept_at, self.stamp(entry.kept_at))
+        # Each range of an archive's member would unpack it from its start.
+        return Found(entry.path, entry.path, None if _head_and_tail(entry.path)[1] else entry.stamp)
 
     def names_in(self, directory: str) -> list[str]:
-        try:
-            with _driver(directory) as (system, path):
-                if system.isfile(path):
+        entries = self.entries(Entry(directory, "", directory, is_directory=True), deep=False)
+        if not entries:
+            with suppress(FileNotFoundError):
+                if (found := self.look(directory).stamp) and found.size:
                     raise NotADirectoryError(errno.ENOTDIR, "Not a directory")
-                found = (entry.rstrip("/") for entry in system.ls(path, detail=False))
-                return [os.path.basename(entry) for entry in found if entry != path.rstrip("/")]
-        except FileNotFoundError:
-            return []
+        return [entry.name for entry in entries]
 
     def stamp(self, location: str) -> Stamp:
-        with _driver(location) as (system, path):
-            return _stamp(system.info(path))
+        stamp = _stamp(self._ask(location, lambda system, path: system.info(path)))
+        if stamp is None:
+            raise OSError("the store no longer gives its size")
+        return stamp
+
+    def _get(self, system: Any, path: str, start: int, end: int) -> bytes:
+        try:
+            return bytes(system.cat_file(path, start=start, end=end))
+        except OSError as error:
+            if error.errno == errno.EINVAL and "range" in str(error).lower():  # which begins past the end
+                return b""
+            raise
 
     def read_range(self, location: str, start: int, end: int, size: int | None = None) -> bytes:
-        if end <= start:
-            return b""
-        with _driver(location) as (system, path):
-            return bytes(system.cat_file(path, start=start, end=end))
+        def read(system: Any, path: str) -> bytes:
+            data = self._get(system, path, start, end)
+            if len(data) > end - start:
+                raise OSError(f"the store sent {len(data)} bytes when asked for {end - start}")
+            # Short of the size that was expected, it may be a file that has shrunk.
+            if start + len(data) < min(end, end if size is None else size):
+                expected = min(end, self.stamp(location).size) - start
+                if len(data) < expected:
+                    raise PassingError(f"the store sent {len(data)} of {expected} bytes")
+            return data
+
+        return self._ask(location, read) if start < end else b""
 
     @contextmanager
-    def open(self, location: str, end: int) -> Iterator[Fetch]:
+    def open(self, location: str, size: int, end: int) -> Iterator[Fetch]:
         window, window_start = b"", 0
 
         def fetch(count: int, position: int) -> bytes:
             nonlocal window, window_start
-            if not 0 <= position - window_start <= len(window) - count:
+            if not size or not 0 <= position - window_start <= len(window) - count:
                 stop = max(position + count, min(position + _READ_AHEAD, end))
-                window, window_start = self.read_range(location, position, stop), position
+                # At the end, a byte more shows whether it is one.
+                window, window_start = self.read_range(location, position, stop + (stop == size), size), position
+                if position + len(window) > size:
+                    raise OSError(f"it is longer than the {size} bytes that the store gave as its size")
             return window[position - window_start : position - window_start + count]
 
+        if not size:
+            fetch(0, 0)
         yield fetch
 
     @contextmanager
     def stream(self, location: str) -> Iterator[BinaryIO]:
-        with _driver(location) as (system, path), system.open(path, "rb") as download:
+        with driver(location) as (system, path), system.open(path, "rb") as download:
             yield download
 
     def create(self, location: str, durable: bool) -> Upload:
         return _RemoteUpload(location)
 
     def put(self, location: str, data: bytes) -> None:
-        with _driver(location) as (system, path):
-            system.pipe_file(path, data)
+        self._ask(location, lambda system, path: system.pipe_file(path, data))
 
     def link(self, source: str, target: str) -> bool:
         return False
 
     def move(self, source: str, target: str) -> None:
-        with _driver(source) as (system, path):
-            # Not mv(), which would take brackets in a name for a glob.
-            system.cp_file(path, system._strip_protocol(target))
-            system.rm_file(path)
+        def copy_or_rename(system: Any, path: str) -> None:
+            try:  # not mv() at first, which in most drivers takes brackets in a name for a glob
+                system.cp_file(path, system._strip_protocol(target))
+            except NotImplementedError:
+                system.mv(path, system._strip_protocol(target))
+
+        self._ask(source, copy_or_rename)
+        self.delete(source)
 
     def delete(self, location: str) -> None:
-        with suppress(FileNotFoundError), _driver(location) as (system, path):
-            system.rm_file(path)
+        def remove(system: Any, path: str) -> None:
+            if s3.is_s3(system) or system.exists(path):  # not every driver says that a file is missing
+                system.rm_file(path)
+
+        with suppress(FileNotFoundError):
+            self._ask(location, remove)
 
     def make_directory(self, directory: str) -> None:
-        with _driver(directory) as (system, path):
+        with driver(directory) as (system, path):
             # Object stores have no directories, and s3fs would make a bucket that is missing.
             if not hasattr(system, "split_path"):
                 system.makedirs(path, exist_ok=True)
@@ -176,26 +240,30 @@ class RemoteStore(Store):
     def sync_directory(self, directory: str) -> None:
         """A store has nothing to sync."""
 
+    def exclusively(self, directory: str) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def inherit_access(self, paths: Sequence[str], directory: str, earlier: Sequence[str]) -> None:
+        """A store's own policy decides."""
+
     def remove_tree(self, directory: str) -> bool:
+        """Not the driver's `rm`, which would take brackets in the name for a glob."""
         try:
-            with _driver(directory) as (system, path):
-                if hasattr(system, "call_s3"):
-                    with suppress(OSError):  # a policy may not allow it
-                        _abort_uploads(system, path)
-                system.rm(path, recursive=True)
+            with driver(directory) as (system, path):
+                if s3.is_s3(system):
+                    s3.remove_objects(system, path.rstrip("/") + "/")
+                    return True
+                found = system.find(path, withdirs=True, detail=True)
+                for name in sorted({path, *found}, reverse=True):
+                    with suppress(FileNotFoundError):
+                        (system.rm_file if name in found and found[name]["type"] != "directory" else system.rmdir)(name)
         except FileNotFoundError:
             return True
         except (OSError, StorageError):
+            with suppress(OSError, StorageError):  # a store without directories may refuse to remove one
+                return not self.names_in(directory)
             return False
         return True
-
-
-def _abort_uploads(s3: Any, directory: str) -> None:
-    """A killed attempt's unfinished upload shows in no listing, and is billed."""
-    bucket, _, prefix = directory.partition("/")
-    for upload in s3.call_s3("list_multipart_uploads", Bucket=bucket, Prefix=prefix + "/").get("Uploads", ()):
-        if upload["Key"].startswith(prefix + "/"):
-            s3.call_s3("abort_multipart_upload", Bucket=bucket, Key=upload["Key"], UploadId=upload["UploadId"])
 
 
 REMOTE = RemoteStore()

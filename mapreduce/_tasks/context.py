@@ -1,25 +1,42 @@
 """What user code can ask of, and tell, the task that runs it."""
 
 import os
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from .._plan.job import MAX_COUNTERS, too_many_counters
+from .._plan.messages import Attempt
 from .._shuffle import loops
 
 
 class Context:
-    """`input` and `path` are None in a reduce, and `partition` in a map. `attempt` and `worker` count from 0."""
+    """`input` and `path` are None in a reduce, and `partition` in a map. The numbers count from 0."""
 
-    def __init__(self, attempt: int, partition: int | None, worker: int, get_state: Callable[[], Any]) -> None:
+    # Its __dict__ holds only what user code has put there.
+    __slots__ = (
+        "__dict__",
+        "__weakref__",
+        "_counters",
+        "_finishers",
+        "_get_state",
+        "_undo",
+        "attempt",
+        "input",
+        "partition",
+        "path",
+        "task",
+        "worker",
+    )
+
+    def __init__(self, attempt: Attempt, worker: int, get_state: Callable[[], Any]) -> None:
         self.input: int | None = None
         self.path: str | None = None
-        self.partition = partition
-        self.attempt = attempt
-        self.worker = worker
+        self.partition = attempt.task if attempt.stage == "reduce" else None
+        self.task, self.attempt, self.worker = attempt.task, attempt.number, worker
         self._get_state = get_state
-        self._counters: defaultdict[str, float] = defaultdict(int)
+        self._counters: dict[str, float] = {}
+        self._undo: dict[str, float | None] | None = None  # counters as they were before the record in hand
         self._finishers: list[Callable[[], object]] = []
 
     @property
@@ -44,11 +61,19 @@ def context() -> Context:
 
 def count(name: str, n: float = 1) -> None:
     """Add `n` to a counter of `Result.counters`. Only accepted attempts count."""
-    if not isinstance(name, str):
-        raise TypeError(f"a counter's name must be a str, not {type(name).__name__}")
-    if not isinstance(n, int | float):
-        n = n.item() if hasattr(n, "item") else _not_a_number(n)
-    context()._counters[name] += n
+    if type(name) is not str:
+        if not isinstance(name, str):
+            raise TypeError(f"a counter's name must be a str, not {type(name).__name__}")
+        name = str.__str__(name)
+    if type(n) is not int and type(n) is not float:
+        n = n.item() if hasattr(n, "item") else n + 0 if isinstance(n, int | float) else _not_a_number(n)
+    task = context()
+    before = task._counters.get(name)
+    if before is None and len(task._counters) >= MAX_COUNTERS:
+        raise too_many_counters()
+    if task._undo is not None and name not in task._undo:
+        task._undo[name] = before
+    task._counters[name] = (before or 0) + n
 
 
 def _not_a_number(n: object) -> float:

@@ -5,6 +5,7 @@ from typing import Any
 
 from .._bundle.origins import PACKAGE_DIR
 from .._plan.job import Job
+from .._store.base import PassingError
 from ..errors import CallbackError, TaskError
 
 _LONGEST_MESSAGE = 2000
@@ -49,3 +50,10 @@ def unwrap(error: BaseException) -> tuple[CallbackError | None, BaseException]:
     while isinstance(error, CallbackError) and error.__cause__ is not None:
         callback, error = error, error.__cause__
     return callback, error
+
+
+def is_passing(error: BaseException | None) -> bool:
+    """Whether it came of a store's failure that another attempt may not meet."""
+    while error is not None and not isinstance(error, PassingError):
+        error = error.__context__
+    return error is not None

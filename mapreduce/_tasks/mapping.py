@@ -80,7 +80,7 @@ class MapTask(Task):
             self._done += piece.weight
         self._piece = None
         self.call_finishers()
-        return complete()._replace(records=self._records, size=self._done, skipped=tuple(skipper.skipped))
+        return complete()._replace(records=self._records, size=self._done, skipped=skipper.skipped.packed())
 
     def _caller(self, path: str | None, gives_pairs: bool) -> Callback:
         function = self.job.map

@@ -2,19 +2,26 @@
 
 import os
 from collections.abc import Callable
-from contextlib import suppress
-from typing import Any, NamedTuple
+from contextlib import nullcontext, suppress
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._bundle.loading import Loaded, Prepared
+from .._os.overflow import OF_THIS_TASK
 from .._plan.job import Workspace
 from .._plan.messages import Assignment, Failed, Finished, Outcome, Progress
+from .._plan.rows import Rows
 from .._shuffle import loops, misuse
-from ..errors import DamagedRunError, MapReduceError, TaskError, blaming
+from .._store import files
+from ..errors import DamagedRunError, MapReduceError, TaskError, UnwritableError, blaming
 from . import failure
 from .context import Context, running
 from .mapping import MapTask
+from .prints import Prints
 from .reducing import ReduceTask
 from .task import Task
+
+if TYPE_CHECKING:
+    from .._bundle.reads import ReadLog
 
 _SHOWN_PRINTS = 16 << 10
 _KINDS: dict[str, type[Task]] = {"map": MapTask, "reduce": ReduceTask}
@@ -24,11 +31,16 @@ class Seat(NamedTuple):
     """What a backend provides in the process that runs attempts."""
 
     worker: int
-    prints: int  # the descriptor of a file, opened to append, to which stdout goes
-    flush_prints: Callable[[], object]
+    prints: Prints
     record_marker: memoryview | None = None  # one shared integer, for whoever sees this process die
     interruptible: bool = False  # a KeyboardInterrupt is the caller's Ctrl-C
     on_prepared: Callable[[Prepared], object] | None = None
+
+
+def _new_log() -> "ReadLog":
+    from .._bundle.reads import ReadLog
+
+    return ReadLog()
 
 
 class Runner:
@@ -37,6 +49,7 @@ class Runner:
         self._workspace, self._seat, self._prints = workspace, seat, seat.prints
         self._codec = loops.Codec(self._classes)
         self._task: Task | None = None
+        self._reads = _new_log() if workspace.durable else None
 
     def progress(self, exact: bool) -> Progress | None:
         task = self._task
@@ -50,20 +63,22 @@ class Runner:
 
     def _prepare(self) -> None:
         if self._prepared is None and self.job.setup is not None:
-            with self._streams.as_in_the_caller() as drawn, blaming("setup"):
+            log = _new_log() if self._seat.on_prepared is not None and self._reads is None else None
+            with self._streams.as_in_the_caller() as drawn, log.watching() if log else nullcontext(), blaming("setup"):
                 state = self.job.setup()
-            self._prepared = Prepared(state, drawn, list(self._streams.made))
+            self._prepared = Prepared(state, drawn, list(self._streams.made), log.found if log else [])
             if self._seat.on_prepared is not None:
                 self._seat.on_prepared(self._prepared)
 
     def run(self, assignment: Assignment) -> Finished | Failed:
         attempt = assignment.attempt
-        partition = attempt.task if attempt.stage == "reduce" else None
-        context = Context(attempt.number, partition, self._seat.worker, self._get_state)
-        task = _KINDS[attempt.stage](self.job, self._workspace, self._codec, assignment, context)
+        context = Context(attempt, self._seat.worker, self._get_state)
+        task = _KINDS[attempt.stage](self.job, self._workspace, self._codec, assignment, context, self._prints)
         task.record_marker, self._task = self._seat.record_marker, task
+        runs_dir = self._workspace.runs_dir
+        outer_scratch = OF_THIS_TASK.set(runs_dir if files.store_of(runs_dir).is_local else "")
         try:
-            with running(context):
+            with running(context), self._reads.watching() if self._reads else nullcontext():
                 self._prepare()
                 with self._streams.of_task(str(attempt)) as drawn:
                     outcome = task.run()
@@ -79,20 +94,25 @@ class Runner:
             return self._failed(task, task.swallowed_error() or error)
         finally:
             self._task = task.target = None
-            os.ftruncate(self._prints, 0)
+            self._prints.cut(0)
+            OF_THIS_TASK.reset(outer_scratch)
 
     def _completed(self, task: Task, outcome: Outcome) -> Outcome:
-        self._seat.flush_prints()
-        if size := os.fstat(self._prints).st_size:
+        if size := self._prints.size():
             copy = task.new_file("stdout")
             for offset in range(0, size, 1 << 20):
-                copy.write(os.pread(self._prints, 1 << 20, offset))
+                copy.write(os.pread(self._prints.descriptor, 1 << 20, offset))
             copy.finish()
             outcome = outcome._replace(prints=(copy.location, copy.size))
-        modules = self._imports.modules(self._workspace.began, self._workspace.durable)
-        counters = tuple(task.context._counters.items())
+        reads = self._imports.new_modules(self._workspace.began, self._workspace.durable)
+        if self._reads is not None:
+            reads, self._reads.found = reads + self._reads.found, []
         return outcome._replace(
-            counters=counters, modules=modules, cited=tuple(self._classes.modules), compiled=loops.COMPILED
+            counters=Rows(task.context._counters.items()).packed(),
+            reads=tuple(reads),
+            checksums=task.checksums(),
+            cited=tuple(self._classes.modules),
+            compiled=loops.COMPILED,
         )
 
     def _failed(self, task: Task, raised: BaseException) -> Failed:
@@ -101,7 +121,12 @@ class Runner:
         if isinstance(error, DamagedRunError) and isinstance(task, ReduceTask):
             damaged = set() if error.task is None else {error.task} | task.maps_with_missing_runs()
             return Failed(task.attempt, error, retry=True, damaged_tasks=tuple(sorted(damaged)))
+        if isinstance(error, UnwritableError):
+            error = TaskError(
+                f"{task.where()}: {error}".removeprefix(": ") if isinstance(task, MapTask) else str(error)
+            )
         if isinstance(error, MapReduceError):
+            retry = retry or failure.is_passing(error)
             kind = type(error) if type(error).__module__ == MapReduceError.__module__ else TaskError
             return Failed(task.attempt, kind(f"{error}{self._shown_prints()}"), retry)
         role, where = task.attempt.stage, task.where()
@@ -115,8 +140,8 @@ class Runner:
 
     def _shown_prints(self) -> str:
         with suppress(OSError, MapReduceError):
-            self._seat.flush_prints()
-        size = os.fstat(self._prints).st_size
-        text = os.pread(self._prints, _SHOWN_PRINTS, max(0, size - _SHOWN_PRINTS)).decode(errors="replace")
+            self._prints.size()
+        size = os.fstat(self._prints.descriptor).st_size
+        text = os.pread(self._prints.descriptor, _SHOWN_PRINTS, max(0, size - _SHOWN_PRINTS)).decode(errors="replace")
         heading = "The end of what the task printed" if size > _SHOWN_PRINTS else "The task printed"
         return f"\n\n{heading}:\n{text.rstrip()}" if text else ""

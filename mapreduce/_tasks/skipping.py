@@ -1,13 +1,15 @@
 """`skip_bad_records`: pass over a record, and undo what it did."""
 
+import errno
 import pickle
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import Any
 
+from .._os.overflow import Overflow
 from .._plan.job import Callback
 from .._plan.messages import Skipped
+from .._plan.rows import Rows
 from .._shuffle import loops
-from .._store import files
 from ..errors import CallbackError, InputError, MapReduceError, WorkerLostError, redact
 from ..read._place import Place
 from ..read._source import Batch
@@ -26,7 +28,7 @@ class _HeldPairs:
         self.kept: list[Any] = []  # of records that succeeded; each is a pair, or one encoded
         self.pending: list[Any] = []  # of the record in hand
         self.size = 0
-        self._overflow: BinaryIO | None = None
+        self._overflow = Overflow()
 
     def add(self, key: Any, value: Any) -> None:
         if type(value) in _UNCHANGING and type(key) is str:
@@ -36,13 +38,7 @@ class _HeldPairs:
             self.pending.append(self._codec.encode((key, value)))
             self.size += len(self.pending[-1]) + _PAIR_BYTES
         if self.size > 2 * _HELD_BYTES:
-            import tempfile
-
-            from .._os.cleanup.scratch import default_parent
-
-            with files.writing_to(default_parent(), "TMPDIR"):
-                self._overflow = self._overflow or tempfile.TemporaryFile(dir=default_parent())
-                pickle.dump(self.pending, self._overflow)
+            self._overflow.add(pickle.dumps(self.pending, 5))
             self.pending.clear()
             self.size = _HELD_BYTES + 1  # still enough for a release after this record
 
@@ -50,11 +46,8 @@ class _HeldPairs:
         """Emit what is kept, then what is pending."""
         holder = loops.set_target(target)
         self._emit(self.kept)
-        if self._overflow is not None:
-            end = self._overflow.tell()
-            self._overflow.seek(0)
-            while self._overflow.tell() < end:
-                self._emit(pickle.load(self._overflow))
+        for data in self._overflow:
+            self._emit(pickle.loads(data))
         self._emit(self.pending)
         loops.set_target(holder)
         self.kept.clear()
@@ -67,15 +60,13 @@ class _HeldPairs:
 
     def drop_pending(self) -> None:
         self.pending.clear()
-        if self._overflow is not None:
-            self._overflow.close()
-            self._overflow = None
+        self._overflow.clear()
 
 
 class Skipper:
     def __init__(self, task: Task) -> None:
         self._task = task
-        self.skipped: list[Skipped] = []
+        self.skipped = Rows()
         self._held = _HeldPairs(task.codec)
         self._holder = loops.CallTarget(task.codec, self._held.add)
 
@@ -93,7 +84,9 @@ class Skipper:
 
     def feed(self, call: Callback, batch: Batch, records: Iterator[Any], before: int) -> None:
         task, held = self._task, self._held
-        marker, counters = task.record_marker or [0], task.context._counters
+        marker, context, size_printed = task.record_marker or [0], task.context, task.prints.size
+        attributes, finishers, undo = vars(context), context._finishers, dict[str, float | None]()
+        context._undo = undo
         fatal, kept, pending = task.assignment.fatal_records, held.kept, held.pending
         most = _HELD_BYTES if task.job.reduce else 0  # a sink's error must come while its record is in hand
         loops.set_target(self._holder)
@@ -101,7 +94,8 @@ class Skipper:
             if number in fatal:
                 self.reject(batch.locate(number - before), "it crashed its worker twice", WorkerLostError)
                 continue
-            counted = counters.copy() if counters else None
+            printed, callbacks, had = size_printed(), len(finishers), attributes.copy() if attributes else ()
+            undo.clear()
             marker[0] = number + 1
             try:
                 if (result := call(record)) is not None:
@@ -110,11 +104,17 @@ class Skipper:
                 raise
             except (Exception, SystemExit) as error:
                 retried = isinstance(error, task.job.retry_on) and not task.assignment.last_chance
-                if retried or not self._skip(batch.locate(number - before), summarize(error)):
+                is_disk_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+                if retried or is_disk_full or not self._skip(batch.locate(number - before), summarize(error)):
                     raise
                 held.drop_pending()
-                counters.clear()
-                counters.update(counted or ())
+                size_printed()
+                task.prints.cut(printed)
+                # With a callback goes any attribute that says it has been registered.
+                del finishers[callbacks:]
+                attributes.clear()
+                attributes.update(had)
+                _restore(context._counters, undo)
             finally:
                 marker[0] = 0
             if held.size > most:
@@ -122,7 +122,16 @@ class Skipper:
             else:
                 kept += pending
                 pending.clear()
+        context._undo = None
         held.release(task.target)
         loops.set_target(task.target)
         if self._holder.broken:
             raise self._holder.broken
+
+
+def _restore(counters: dict[str, float], undo: dict[str, float | None]) -> None:
+    for name, amount in undo.items():
+        if amount is None:
+            del counters[name]
+        else:
+            counters[name] = amount

@@ -1,5 +1,6 @@
 """What map and reduce attempts share: their files, and where their results go."""
 
+import os
 from collections.abc import Callable, ItemsView, Iterable, Iterator
 from types import GeneratorType
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
@@ -8,9 +9,11 @@ from .._plan.job import Job, Workspace
 from .._plan.messages import Assignment, Outcome, Progress
 from .._shuffle import loops, misuse, stored
 from .._shuffle.runfile import BLOCK_SIZE, Run, RunWriter
-from .._store import files, names, streams
-from ..errors import blaming
+from .._store import compression as codecs
+from .._store import files, names
+from ..errors import CallbackError, MapReduceError, blaming
 from .context import Context
+from .prints import Prints
 
 if TYPE_CHECKING:
     from ..write._sink import Sink
@@ -32,8 +35,15 @@ class Task:
     record_marker: Any = None  # one shared integer, for whoever sees this process die
 
     def __init__(
-        self, job: Job, workspace: Workspace, codec: loops.Codec, assignment: Assignment, context: Context
+        self,
+        job: Job,
+        workspace: Workspace,
+        codec: loops.Codec,
+        assignment: Assignment,
+        context: Context,
+        prints: Prints,
     ) -> None:
+        self.prints = prints
         self.job, self.workspace, self.codec = job, workspace, codec
         self.assignment, self.attempt, self.context = assignment, assignment.attempt, context
         self.target: loops.Target | None = None
@@ -64,9 +74,19 @@ class Task:
         is_part, durable = kind == "part", self.workspace.durable
         directory = self.workspace.parts_dir if is_part else self.workspace.runs_dir
         option = "resume" if durable else "output" if is_part else "tmp_dir"
-        file = files.NewFile(names.attempt_file(directory, *self.attempt, kind), option, is_part or (durable and kept))
+        file = files.NewFile(
+            names.attempt_file(directory, *self.attempt, kind),
+            option,
+            is_part or (durable and kept),
+            durable and kept and kind != "run",
+        )
         self._files.append(file)
         return file
+
+    def checksums(self) -> tuple[tuple[str, int], ...]:
+        return tuple(
+            (os.path.basename(file.location), file.checksum) for file in self._files if file.checksum is not None
+        )
 
     def temporary_run(self, on_finish: Callable[[RunWriter, Run], object] | None = None) -> RunWriter:
         return RunWriter(self.new_file("merge", kept=False), partitions=1, on_finish=on_finish)
@@ -94,13 +114,22 @@ class Task:
 
     def _open_part(self, sink: "Sink") -> Callable[[], Outcome]:
         file = self.new_file("part")
-        compression = streams.compression_of(sink.name)
-        stream = streams.compressing(file, compression) if compression else cast(BinaryIO, file)
+        compression = codecs.by_name(sink.name)
+        stream = codecs.compressing(file, compression) if compression else cast(BinaryIO, file)
         with blaming(f"{type(sink).__name__}.open()"):
             writer = sink.open(stream)
             owner = getattr(writer.write, "__self__", None)
+
+        def write(key: Any, value: Any) -> None:
+            try:
+                writer.write(key, value)
+            except MapReduceError:
+                raise
+            except (Exception, SystemExit) as error:
+                raise CallbackError(f"the sink {type(sink).__name__}", key) from error
+
         # Where `write` is a target's own, pairs reach it with no Python call between.
-        self.target = owner if isinstance(owner, loops.Target) else loops.CallTarget(self.codec, writer.write)
+        self.target = owner if isinstance(owner, loops.Target) else loops.CallTarget(self.codec, write)
 
         def complete() -> Outcome:
             with blaming(f"closing a part of {type(sink).__name__}"):

@@ -44,6 +44,15 @@ class Backend(ABC):
         """A quarter leaves room for user code, and for the page cache that holds the runs."""
         return machine.usable_memory() // 4
 
+    def changed(self, reads: list[tuple[str, ...]]) -> str | None:
+        """A phrase for one of these that workers would not find as it was."""
+        from .._bundle.reads import changed
+
+        return changed(reads)
+
+    def want(self, workers: int) -> None:  # noqa: B027
+        """So many could be kept busy now."""
+
     @abstractmethod
     def open(self, launch: Launch) -> None: ...
 

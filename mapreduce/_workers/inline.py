@@ -1,17 +1,18 @@
 """Run attempts in the caller's own process, one at a time, so that a debugger can follow them."""
 
-import io
-import os
 import sys
 import threading
 from collections import deque
+from contextlib import suppress
 from typing import Any, TextIO
 
 from .._bundle.chance import Streams
 from .._bundle.imports import ImportWatcher
 from .._bundle.loading import Loaded
 from .._plan.messages import Assignment, Attempt, Capacity, Event, Started
+from .._tasks.prints import Prints
 from .._tasks.runner import Runner, Seat
+from ..errors import StorageError
 from .base import Backend, Launch, nameless_file
 
 _one_at_a_time = threading.RLock()  # emit() has one target in a process
@@ -49,10 +50,10 @@ class Inline(Backend):
         return 1
 
     def open(self, launch: Launch) -> None:
-        prints, bundle = nameless_file(launch.local_dir), launch.bundle
-        self._kept = io.TextIOWrapper(os.fdopen(prints, "ab"), "utf-8", "surrogateescape")
+        prints, bundle = Prints(nameless_file(launch.local_dir), closefd=True), launch.bundle
+        self._kept = prints.stream
         loaded = Loaded(launch.job, bundle.classes, Streams(bundle.loan.chance, bundle.generators), ImportWatcher())
-        self._runner = Runner(loaded, launch.workspace, Seat(0, prints, self._kept.flush, interruptible=True))
+        self._runner = Runner(loaded, launch.workspace, Seat(0, prints, interruptible=True))
 
     def start(self, assignment: Assignment) -> None:
         self._waiting.append(assignment)
@@ -75,5 +76,6 @@ class Inline(Backend):
 
     def close(self, failed: bool) -> None:
         if self._kept is not None:
-            self._kept.close()
+            with suppress(StorageError):
+                self._kept.close()
         self._runner = None  # and with it what `setup` made

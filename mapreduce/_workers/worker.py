@@ -2,7 +2,6 @@
 
 import faulthandler
 import gc
-import io
 import logging
 import os
 import sys
@@ -12,11 +11,11 @@ from contextlib import suppress
 from typing import Any
 
 from .._bundle.loading import Loader
-from .._os import stdio
 from .._os.cleanup import marks
 from .._plan.messages import Assignment, Failed, Finished, Progress, Started
 from .._store import logins
 from .._tasks.failure import summarize
+from .._tasks.prints import Prints
 from .._tasks.runner import Runner, Seat
 from ..errors import TaskError
 from . import channel, logs
@@ -57,7 +56,8 @@ class _Line:
 class _Worker:
     def __init__(self, line: _Line, number: int, marker: int, lasting: bool) -> None:
         self._line, self._number, self._marker = line, number, marker
-        self._prints = os.dup(1)
+        self._prints, self._lasting = Prints(1, closefd=False), lasting
+        sys.stdout = sys.__stdout__ = self._prints.stream  # type: ignore[misc,assignment]
         self._loader = Loader(reused=lasting)
         self._ticket: Ticket | None = None
         self._runner: Runner | None = None
@@ -101,8 +101,8 @@ class _Worker:
         ticket = self._ticket
         logins.apply(ticket.logins)
         loaded = self._loader.load(ticket.bundle, ticket.surroundings, ticket.is_local)
-        stdio.flush_stdout()
-        os.ftruncate(self._prints, 0)  # the caller has seen what modules print when they are imported
+        self._prints.size()
+        self._prints.cut(0)  # the caller has seen what modules print when they are imported
         marker = None
         if loaded.job.skip_bad_records:
             import mmap
@@ -111,7 +111,7 @@ class _Worker:
             faulthandler.disable()
         else:
             faulthandler.enable(2)  # the one trace that a crash leaves
-        seat = Seat(self._number, self._prints, stdio.flush_stdout, marker, on_prepared=self._loader.keep)
+        seat = Seat(self._number, self._prints, marker, on_prepared=self._loader.keep if self._lasting else None)
         return Runner(loaded, ticket.workspace, seat)
 
     def _leave_job(self, for_good: bool) -> None:
@@ -141,8 +141,6 @@ class _Worker:
 def main(descriptor: int, number: int, marker: int, lasting: bool) -> None:
     gc.freeze()  # our own modules, which collections and the exit then need not walk
     gc.set_threshold(20_000)  # or each batch of records would set off a collection
-    assert isinstance(sys.stdout, io.TextIOWrapper)
-    sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape", write_through=False)
     os.set_inheritable(marker, False)
     line = _Line(descriptor)
     logging.root.addHandler(forwarder := logs.Forwarder(line.send))

@@ -1,14 +1,15 @@
 """Sources: what a job reads, and what a record is.
 
-`paths` is a file, directory, glob or URL, `"-"` for standard input, or a list of these. Files that
-end in .gz, .bz2, .xz or .zst are decompressed as they are read.
+`paths` is a file, directory, glob or URL, `"-"` for standard input, or a list of these. Compressed
+files are decompressed as they are read, and a .tar or .zip file is read as a directory.
 """
 
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ._batches import Batches
-from ._csv import Csv
+from ._csv import USUAL_QUOTE, Csv
+from ._csv_dialect import Dialect
 from ._files import FileNames, Paths
 from ._lines import Chunks, JsonLines, Lines, WholeFiles
 from ._parquet import Parquet
@@ -18,9 +19,9 @@ from ._stored import Items, as_source
 __all__ = ["Source", "batches", "chunks", "csv", "files", "items", "jsonl", "lines", "parquet", "paths"]
 
 
-def lines(paths: Paths, encoding: str | None = "utf-8", errors: str = "strict") -> Source:
-    """A record is a line without its end; bytes if `encoding` is None."""
-    return Lines(paths, encoding, errors)
+def lines(paths: Paths, encoding: str | None = "utf-8", errors: str = "strict", newline: str | None = None) -> Source:
+    r"""A record is a line without its end; bytes if `encoding` is None. With `newline="\n"`, nothing else ends one."""
+    return Lines(paths, encoding, errors, newline)
 
 
 def chunks(paths: Paths, encoding: str | None = "utf-8", errors: str = "strict") -> Source:
@@ -45,12 +46,18 @@ def csv(
     skip_rows: int = 0,
     encoding: str = "utf-8",
     errors: str = "strict",
+    *,
+    quote: str | None = USUAL_QUOTE,
+    escape: str | None = None,
+    comment: str | None = None,
 ) -> Source:
     """A record is a row: a dict of strings or, with `header=False`, a list.
 
     Each file's delimiter is worked out unless it is given. `skip_rows` lines are dropped from the top.
+    `quote=None` is for files with no quoting. `escape` takes the character after it as it is. A row that
+    starts with `comment` is passed over.
     """
-    return Csv(paths, delimiter, header, skip_rows, encoding, errors)
+    return Csv(paths, Dialect(delimiter or "", quote, escape, comment), header, skip_rows, encoding, errors)
 
 
 def jsonl(paths: Paths, encoding: str = "utf-8", errors: str = "strict") -> Source:

@@ -18,7 +18,7 @@ class Batches(Source):
     def __init__(self, source: Source, size: int) -> None:
         if not isinstance(size, int) or size < 1:
             raise ValueError(f"the size of a batch must be a positive int, not {size!r}")
-        self._source, self._size = source, size
+        self._source, self._size, self._escapes_bytes = source, size, source._escapes_bytes
 
     def shards(self) -> Iterable[Any]:
         return self._source.shards()

@@ -9,15 +9,15 @@ from itertools import chain, islice, repeat
 from typing import Any
 
 from .._shuffle.limits import MAX_RECORD_BYTES
-from .._store import streams
 from ..errors import InputError
 from ._csv_cuts import RowBorders, offset_of_line
+from ._csv_dialect import QUOTE_ADVICE, Dialect
 from ._csv_layout import TITLE_ADVICE, Layout, find_layout, is_empty, without_padding
-from ._files import Paths, reading
+from ._files import Paths, open_piece, reading
 from ._lines import locate_line
 from ._place import Place
 from ._source import Batch, Piece, Reject
-from ._text import UNDECODABLE, Block, TextSource, cut_at, too_long
+from ._text import UNDECODABLE, Block, TextSource, cut_at, too_long, with_line_feeds
 
 
 class _LineFeed:
@@ -27,11 +27,16 @@ class _LineFeed:
         self._blocks = blocks
         self.block = Block("", Place(None), 0.0, "")
         self.fault = ""
+        self._lines = io.StringIO()
         self.size = 0
         self.ended = False
 
     def lines(self) -> Iterator[str]:
         return chain.from_iterable(self._texts())
+
+    def last_line(self) -> str:
+        read = self.block.text[: self._lines.tell()].removesuffix("\n").removesuffix("\r")
+        return read[max(read.rfind("\n"), read.rfind("\r")) + 1 :] + "\n"
 
     def _texts(self) -> Iterator[io.StringIO]:
         for self.block in self._blocks:  # noqa: B020
@@ -39,32 +44,49 @@ class _LineFeed:
             self.size += len(self.block.text)
             if self.size > MAX_RECORD_BYTES:
                 raise too_long("a row, perhaps with a quote left open,", Place(self.block.origin.path))
-            yield io.StringIO(self.block.text, newline="")
+            self._lines = io.StringIO(self.block.text, newline="")
+            yield self._lines
         self.block, self.ended = self.block._replace(text=""), True
+
+
+class _Unchosen(str):
+    __slots__ = ()
+
+
+USUAL_QUOTE = _Unchosen('"')
 
 
 class Csv(TextSource):
     def __init__(
-        self, paths: Paths, delimiter: str | None, header: bool, skip_rows: int, encoding: str, errors: str
+        self, paths: Paths, dialect: Dialect, header: bool, skip_rows: int, encoding: str, errors: str
     ) -> None:
+        """An empty delimiter is worked out for each file."""
         if encoding is None:
             raise ValueError("read.csv needs an encoding")
-        if delimiter is not None and (not isinstance(delimiter, str) or len(delimiter) != 1 or delimiter in '"\r\n'):
-            raise ValueError(f"delimiter must be one character, and not a quote or line end; got {delimiter!r}")
+        marks = {"delimiter": dialect.delimiter or None, "quote": dialect.quote, "escape": dialect.escape}
+        for name, mark in marks.items():
+            if mark is not None and (not isinstance(mark, str) or len(mark) != 1 or mark in "\r\n"):
+                raise ValueError(f"{name} must be one character, and not a line end; got {mark!r}")
+            if mark is not None and list(marks.values()).count(mark) > 1:
+                raise ValueError(f"delimiter, quote and escape must differ, but two are {mark!r}")
+        if dialect.comment is not None and (not isinstance(dialect.comment, str) or set(dialect.comment) & set("\r\n")):
+            raise ValueError(f"comment must be the text that starts one, such as '#'; got {dialect.comment!r}")
         if not isinstance(header, bool):
             raise TypeError(f"header must be True or False, not {header!r}; `skip_rows` drops lines above it")
         if not isinstance(skip_rows, int) or skip_rows < 0:
             raise ValueError(f"skip_rows must be a number of lines, not {skip_rows!r}")
         super().__init__(paths, encoding, errors)
-        self._delimiter, self._header, self._skip_rows = delimiter, header, skip_rows
+        self._quote_is_chosen = dialect.quote is not USUAL_QUOTE
+        self._dialect = dialect._replace(quote=dialect.quote and dialect.quote[0])
+        self._header, self._skip_rows = header, skip_rows
 
     def _layout(self, piece: Piece) -> Layout:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
         whole = piece._replace(start=0, end=piece.detail.size)
-        with reading(piece), closing(self._blocks(whole)) as blocks:  # type: ignore[type-var]
+        with reading(piece.path), closing(self._blocks(whole)) as blocks:  # type: ignore[type-var]
             feed = _LineFeed(blocks)
             try:
-                layout = find_layout(feed.lines(), piece.path, self._delimiter, self._header, self._skip_rows)
+                layout = find_layout(feed.lines(), piece.path, self._dialect, self._header, self._skip_rows)
             except InputError as error:
                 raise InputError(f"{Place(piece.path)}: {feed.fault}") if feed.fault else error from None
         if any(UNDECODABLE in name for name in layout.names or ()) and feed.fault:
@@ -76,40 +98,66 @@ class Csv(TextSource):
         if not self._can_cut(whole) or self._errors == "ignore":
             return [whole]
         layout = self._layout(whole)
-        if not layout.delimiter.isascii():
+        if not all(mark.isascii() for mark in layout.dialect if isinstance(mark, str)):
             return [whole]
-        with reading(whole), streams.open_planned(whole.location, whole.detail, end=0) as file:
+        with open_piece(whole, end=0) as file:
             first_row = offset_of_line(file, whole.end, layout.preamble)
-            borders = RowBorders(file, whole.end, layout.delimiter.encode(), layout.spaced)
+            borders = RowBorders(file, whole.end, layout.dialect)
             return cut_at(whole, list(borders.near(first_row, (round(s * whole.end) for s in shares))))
 
     def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
         layout = self._layout(piece)
         feed = _LineFeed(self._blocks(piece))
         skipped = 0 if piece.start else layout.preamble
-        lines = islice(feed.lines(), skipped, None)
-        reader = csv.reader(lines, delimiter=layout.delimiter, skipinitialspace=layout.spaced)
+        reader = layout.dialect.reader(islice(feed.lines(), skipped, None), strict=True)
         while not feed.ended:
             rows: list[list[str]] = []
             first, block, feed.size = reader.line_num + skipped + 1, feed.block, 0
-            left_open = False
-            for row in reader:
-                rows.append(row)
-                if feed.block is not block:
-                    left_open = feed.ended  # only an open quote makes the reader ask for a line too many
-                    break
+            misquoted = False
+            try:
+                for row in reader:
+                    rows.append(row)
+                    if feed.block is not block:
+                        break
+            except csv.Error:
+                misquoted = True
+                rows.append([])
+            last = reader.line_num + skipped
+            origin, names = feed.block.origin, layout.names
             numbers: Sequence[int] = range(first, first + len(rows))
-            if reader.line_num + skipped + 1 != first + len(rows):
+            if last + 1 != first + len(rows):
                 numbers = _first_lines(rows, first)
-            origin = feed.block.origin
-            if left_open:
-                rows.pop()
-                reject(origin._replace(line=numbers[-1]), "a quoted field is still open at the end of the file")
-            names = layout.names
+                if layout.dialect.delimiter == "\t" and not self._quote_is_chosen:
+                    _check_for_swallowed_rows(rows, numbers, origin)
+            bad_row = origin._replace(line=numbers[-1]) if misquoted else None
             if feed.fault or not _are_regular(rows, names):
                 rows, numbers = _sift(rows, numbers, names, origin, feed.fault, reject)
             records: list[Any] = rows if names is None else list(map(dict, map(zip, repeat(names), rows)))
             yield Batch(records, partial(locate_line, origin, numbers), feed.block.done)
+            if bad_row is not None:
+                _reject_misquoted(bad_row, bad_row.line == last, feed, layout.dialect, reject)
+
+
+def _reject_misquoted(place: Place, is_one_line: bool, feed: _LineFeed, dialect: Dialect, reject: Reject) -> None:
+    """It can be skipped only where that is sure to lose no other row."""
+    if feed.ended:
+        reason = f"a quoted field is still open at the end of the file. {QUOTE_ADVICE}"
+    else:
+        reason = f"a field that starts with a quote goes on after the closing one. {QUOTE_ADVICE}"
+    if not is_one_line or not (feed.ended or dialect.is_whole_row(feed.last_line())):
+        raise InputError(f"{place.exact()}: {reason}")
+    reject(place, reason)
+
+
+def _check_for_swallowed_rows(rows: list[list[str]], numbers: Sequence[int], origin: Place) -> None:
+    """Tab-separated files often have no quoting, and two stray quotes then look like one long field."""
+    for row, number in zip(rows, numbers, strict=True):
+        lines = with_line_feeds("\t".join(row)).split("\n")
+        if len(lines) > 1 and len(row) > 1 and {line.count("\t") for line in lines} == {len(row) - 1}:
+            raise InputError(
+                f"{origin._replace(line=number).exact()}: a quote joins {len(lines)} lines that each look like a row. "
+                'If quotes in this file are plain characters, set `quote=None`; if it is one row, set `quote` to "'
+            )
 
 
 def _first_lines(rows: list[list[str]], line: int) -> list[int]:

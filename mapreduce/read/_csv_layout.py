@@ -8,19 +8,20 @@ from itertools import chain, islice, tee
 from typing import NamedTuple
 
 from ..errors import InputError
+from ._csv_dialect import QUOTE_ADVICE, Dialect
 from ._place import Place
 
 _DELIMITERS = ",;\t|"
 _SAMPLE_LINES = 100
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.DOTALL)
+_COMMENT = re.compile(r"#(#|[^,;\t|]* )")  # a header, such as #id,name, has no space in its first name
 TITLE_ADVICE = "If there is a title above the header, set `skip_rows` to the number of lines before the header"
 
 
 class Layout(NamedTuple):
-    delimiter: str
+    dialect: Dialect
     names: tuple[str, ...] | None
     preamble: int  # lines before the first row of data
-    spaced: bool = False  # a space follows each delimiter, and is no part of the value
 
 
 def is_empty(row: list[str]) -> bool:
@@ -36,29 +37,38 @@ def without_padding(row: list[str], least: int = 0) -> list[str]:
     return row[:width]
 
 
-def find_layout(lines: Iterator[str], path: str | None, delimiter: str | None, header: bool, skip: int) -> Layout:
-    preamble = sum(1 for _ in islice(lines, skip))
+def find_layout(lines: Iterator[str], path: str | None, dialect: Dialect, header: bool, skip: int) -> Layout:
+    preamble, delimiter = sum(1 for _ in islice(lines, skip)), dialect.delimiter
     for line in lines:
         if hint := _EXCEL_HINT.fullmatch(line):
             delimiter = delimiter or hint[1]
-        elif line.strip((delimiter or ",;\t") + " \r\n"):
+        elif line.strip((delimiter or ",;\t") + " \r\n") and not (dialect.comment and line.startswith(dialect.comment)):
             break
         preamble += 1
     else:
-        return Layout(delimiter or ",", None, preamble)
+        return Layout(dialect._replace(delimiter=delimiter or ","), None, preamble)
     place = Place(path, preamble + 1)
+    if header and dialect.comment is None and _COMMENT.match(line):
+        raise InputError(
+            f"{place}: this looks like a comment, not a header. If it is one, set `comment` to '#', or `skip_rows` to "
+            "the number of lines before the header; if it is the header, set `comment` to ''"
+        )
     sample, lines = tee(chain([line], lines))
-    tidy = delimiter is None
-    delimiter = delimiter or _find_delimiter(list(islice(sample, _SAMPLE_LINES)), place, header)
+    tidy = not delimiter
+    delimiter = delimiter or _find_delimiter(list(islice(sample, _SAMPLE_LINES)), dialect, place, header)
+    spaced = header and tidy and 0 < line.count(delimiter) == line.count(delimiter + " ")
+    dialect = dialect._replace(delimiter=delimiter, spaced=spaced)
     if not header:
-        return Layout(delimiter, None, preamble)
-    spaced = tidy and 0 < line.count(delimiter) == line.count(delimiter + " ")
-    rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced)
-    names = without_padding(next((row for row in rows if not is_empty(row)), []))
+        return Layout(dialect, None, preamble)
+    rows = dialect.reader(lines, strict=True)
+    try:
+        names = without_padding(next((row for row in rows if not is_empty(row)), []))
+    except csv.Error:
+        raise InputError(f"{place}: the header's quotes do not enclose whole fields. {QUOTE_ADVICE}") from None
     names = [name.strip() for name in names] if tidy else names
-    preamble += rows.line_num
-    _check_names(names, [without_padding(row) for row in islice(rows, 5) if not is_empty(row)], place)
-    return Layout(delimiter, tuple(names), preamble, spaced)
+    below = [without_padding(row) for row in islice(dialect.reader(lines), 5) if not is_empty(row)]
+    _check_names(names, below, place)
+    return Layout(dialect, tuple(names), preamble + rows.line_num)
 
 
 def _check_names(names: list[str], below: list[list[str]], place: Place) -> None:
@@ -77,16 +87,18 @@ def _check_names(names: list[str], below: list[list[str]], place: Place) -> None
             )
 
 
-def _find_delimiter(sample: list[str], place: Place, header: bool) -> str:
+def _find_delimiter(sample: list[str], dialect: Dialect, place: Place, header: bool) -> str:
     """The one that cuts the first row into several columns, and the most other rows into as many."""
-    readers = {d: csv.reader(sample, delimiter=d, skipinitialspace=True) for d in _DELIMITERS}
+    readers = {
+        d: dialect._replace(delimiter=d, spaced=True).reader(sample) for d in _DELIMITERS if d not in dialect[1:3]
+    }
     widths = {d: [len(row) for row in rows if not is_empty(row)] for d, rows in readers.items()}
     fits = {d: found.count(found[0]) / len(found) for d, found in widths.items() if found and found[0] > 1}
     if len(fits) > 1 and fits.get("|", 1) <= max(fits[d] for d in fits if d != "|"):
         fits.pop("|", None)  # more often a part of a value
     best = [d for d in fits if fits[d] == max(fits.values())]
     if len(best) > 1:
-        best = [d for d in best if not _leaves_stray_quotes(sample, d)] or best
+        best = [d for d in best if not _leaves_stray_quotes(sample, dialect._replace(delimiter=d))] or best
     if len(best) > 1:
         choices = " or ".join(map(repr, best))
         raise InputError(f"{place}: the columns could be separated by {choices}; set `delimiter`")
@@ -101,5 +113,5 @@ def _find_delimiter(sample: list[str], place: Place, header: bool) -> str:
     return best[0] if best else ","
 
 
-def _leaves_stray_quotes(sample: list[str], delimiter: str) -> bool:
-    return any('"' in cell for cell in next(csv.reader(sample, delimiter=delimiter)))
+def _leaves_stray_quotes(sample: list[str], dialect: Dialect) -> bool:
+    return dialect.quote is not None and any(dialect.quote in cell for cell in next(dialect.reader(sample)))

@@ -3,12 +3,16 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
-from .._store import files, listing, streams
+from .._store import compression, files, listing, streams
+from .._store.base import Stamp
 from ..errors import InputError, MapReduceError
 from ._place import Place
 from ._source import Batch, Batched, Piece, Planning, Reject, cannot_resume
+
+if TYPE_CHECKING:
+    from .._store.archives import Member
 
 Path = str | os.PathLike[str]
 Paths = Path | Iterable[Path]
@@ -16,8 +20,20 @@ Paths = Path | Iterable[Path]
 _USUAL_COMPRESSION = 4
 
 
+class Planned(NamedTuple):
+    """The `detail` of a file's pieces."""
+
+    stamp: Stamp  # of what is at the piece's location
+    origin: Stamp  # of the user's file, where that is another
+    member: "Member | None" = None
+
+    @property
+    def size(self) -> int:
+        return self.stamp.size if self.member is None else self.member.size
+
+
 class FileSource(Batched):
-    """A piece's `detail` is its file's stamp."""
+    _opens_archives = True
 
     def __init__(self, paths: Paths) -> None:
         listed: Any = [paths] if isinstance(paths, str | bytes | os.PathLike) else paths
@@ -32,43 +48,81 @@ class FileSource(Batched):
 
     def _survey(self, index: int, planning: Planning) -> list[Piece]:
         wholes = []
-        for pattern in self._patterns:
-            for path, stamp in listing.find(pattern):
-                location = files.absolute(path)
-                if stamp is None:
-                    location = _spool(path, planning)
-                    stamp = files.stamp(location)
-                weight = stamp.size * (_USUAL_COMPRESSION if streams.compression_of(path) else 1)
-                wholes.append(Piece(index, path, location, 0, stamp.size, weight, stamp))
+        for path, location, stamp in (found for pattern in self._patterns for found in listing.find(pattern)):
+            if stamp is None:
+                location = _spool(path, planning)
+                stamp = files.stamp(location)
+            whole = _whole(index, path, files.absolute(location), Planned(stamp, stamp))
+            may_be_archive = self._opens_archives and any(end in path.lower() for end in (".zip", ".t"))
+            wholes += _members(whole, planning) if may_be_archive else [whole]
         return wholes
 
     def _identify(self, piece: Piece) -> Any:
-        return piece
+        origin = piece.detail.origin._replace(inode=None)
+        return piece.input, piece.path, files.absolute(piece.path or ""), piece.start, piece.end, origin
+
+
+def _whole(index: int, path: str, location: str, planned: Planned) -> Piece:
+    weight = planned.size * (_USUAL_COMPRESSION if compression.by_name(path) else 1)
+    return Piece(index, path, location, 0, planned.size, weight, planned)
 
 
 def _spool(path: str, planning: Planning) -> str:
     """Copy what can be read only once, so that it can be sharded and its tasks retried."""
     if planning.resuming:
         raise cannot_resume(f"{Place(path)}, which can be read only once")
-    copy = files.NewFile(planning.new_spool())
-    for chunk in streams.chunks_of_stream(path):
-        copy.write(chunk)
-    copy.finish()
-    return copy.location
+    with reading(path):
+        return streams.copy_stream(path, planning.new_spool)
+
+
+def _members(whole: Piece, planning: Planning) -> list[Piece]:
+    from .._store import archives
+
+    assert whole.path is not None
+    if (kind := archives.kind_of(whole.path)) is None:
+        return [whole]
+    location, planned = whole.location, whole.detail
+    with open_piece(whole, end=0) as file:
+        if kind == "tar" and (chunks := compression.decompressed(file, whole.path, 1 << 20)):
+            with files.creating(planning.new_spool()) as copy:  # whose members can then be reached in any order
+                copy.writelines(chunks)
+            location, planned = copy.location, planned._replace(stamp=files.stamp(copy.location))
+    with open_piece(whole._replace(location=location, detail=planned), end=0) as file:
+        members = archives.members_of(file, kind)
+    name = whole.path.partition("?")[0] if whole.path.startswith(("http://", "https://")) else whole.path
+    return [_whole(whole.input, f"{name}/{it.name}", location, planned._replace(member=it)) for it in members]
 
 
 @contextmanager
-def reading(piece: Piece) -> Iterator[None]:
+def reading(path: str | None) -> Iterator[None]:
     """Name the file in any failure. Each decompressor and parser has exceptions of its own."""
     try:
         yield
     except MapReduceError:
         raise
     except Exception as error:
-        raise InputError(f"cannot read {Place(piece.path)}: {files.describe(error)}") from None
+        raise InputError(f"cannot read {Place(path)}: {files.describe(error)}") from None
+
+
+@contextmanager
+def open_piece(piece: Piece, end: int) -> Iterator[BinaryIO]:
+    """The piece's whole file. Nothing is read ahead past `end`."""
+    member: Member | None = piece.detail.member
+    with (
+        reading(piece.path),
+        streams.open_planned(piece.location, piece.detail.stamp, member.end if member else end) as file,
+    ):
+        if member is None:
+            yield file
+        else:
+            from .._store.archives import open_member
+
+            yield open_member(file, member)
 
 
 class FileNames(FileSource):
+    _opens_archives = False
+
     def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
         here = piece.path is not None and files.absolute(piece.path) == piece.location
         yield Batch([piece.path if here else piece.location], lambda _: Place(piece.path))

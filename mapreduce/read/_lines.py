@@ -1,10 +1,14 @@
 """Sources whose records are lines, blocks of lines, whole texts, or the JSON on each line."""
 
+import re
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from functools import partial
-from typing import Any
+from typing import Any, BinaryIO
 
 from .._shuffle.limits import MAX_RECORD_BYTES
+from .._store import compression
+from ..errors import InputError
 from ._files import Paths
 from ._place import Place
 from ._source import Batch, Piece, Reject
@@ -36,7 +40,8 @@ class Lines(TextSource):
     def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
         first = 1
         for block in self._blocks(piece):
-            lines, numbers, first = _decodable_lines(block, with_line_feeds(block.text), first, reject)
+            text = block.text if self._only_line_feeds else with_line_feeds(block.text)
+            lines, numbers, first = _decodable_lines(block, text, first, reject)
             records, numbers = self._parse(lines, numbers, block.origin, reject)
             yield Batch(records, partial(locate_line, block.origin, numbers), block.done)
 
@@ -51,6 +56,29 @@ class JsonLines(Lines):
         if encoding is None:
             raise ValueError("read.jsonl needs an encoding")
         super().__init__(paths, encoding, errors)
+
+    def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+        if not piece.start and self._is_one_array(piece._replace(end=piece.detail.size)):
+            raise InputError(
+                f"{Place(piece.path)} is one JSON array, not JSON Lines. "
+                "Use read.files, and have map loop over json.loads(text)"
+            )
+        return super()._read(piece, reject)
+
+    def _is_one_array(self, whole: Piece) -> bool:
+        """Lines may be arrays too, so it takes more than a bracket."""
+        import json
+
+        with closing(self._blocks(whole)) as blocks:  # type: ignore[type-var]
+            lines = filter(None, (line.strip() for block in blocks for line in with_line_feeds(block.text).split("\n")))
+            if not (first := next(lines, "")).startswith("["):
+                return False
+            alone, named_so = next(lines, None) is None, re.search(r"\.json(\.\w+)?$", whole.path or "") is not None
+        try:
+            items = json.loads(first)
+        except (ValueError, RecursionError):
+            return first == "[" or first.endswith((",", "{"))  # and goes on in the next line
+        return alone and (named_so or (bool(items) and all(isinstance(item, dict) for item in items)))
 
     def _parse(
         self, lines: list[str], numbers: Sequence[int], origin: Place, reject: Reject
@@ -94,6 +122,12 @@ class Chunks(TextSource):
 class WholeFiles(TextSource):
     def _can_cut(self, whole: Piece) -> bool:
         return False
+
+    def _decompressed(self, file: BinaryIO, piece: Piece) -> Iterator[bytes] | None:
+        """Exact bytes were asked for, and some formats, such as svgz, are compressed by nature."""
+        return (
+            None if self._as_bytes and not compression.by_name(piece.path or "") else super()._decompressed(file, piece)
+        )
 
     def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
         if piece.end > MAX_RECORD_BYTES:

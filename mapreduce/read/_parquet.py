@@ -2,15 +2,14 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from importlib.util import find_spec
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, repeat
 from typing import Any
 
-from .._store import streams
 from ..errors import InputError
-from ._files import FileSource, Paths, reading
+from ._files import FileSource, Paths, open_piece
 from ._place import Place
 from ._source import Batch, Piece, Planning, Reject
 
@@ -33,15 +32,19 @@ class Parquet(FileSource):
         return [whole._replace(end=_ALL_GROUPS) for whole in super()._survey(index, planning)]
 
     @contextmanager
-    def _open(self, piece: Piece) -> Iterator[Any]:
-        with reading(piece), streams.open_planned(piece.location, piece.detail, end=0) as file:
+    def _open(self, piece: Piece, int96: str = "us") -> Iterator[Any]:
+        with open_piece(piece, end=0) as file:
             from pyarrow.parquet import ParquetFile
 
-            parquet = ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
-            present = parquet.schema_arrow.names
+            # Spark's INT96 times reach the year 9999, which nanoseconds in 64 bits do not.
+            options = {"coerce_int96_timestamp_unit": int96, "page_checksum_verification": True}
+            parquet = ParquetFile(file, buffer_size=1 << 20, pre_buffer=False, **options)
+            paths = [column.path for column in parquet.schema] if self._columns and parquet.metadata.num_rows else []
             for name in self._columns or ():
-                if name not in present and name.partition(".")[0] not in present and parquet.metadata.num_rows:
-                    raise InputError(f"{Place(piece.path)} has no column {name!r}; it has {', '.join(present)}")
+                if paths and not any(f"{path}.".startswith(f"{name}.") for path in paths):
+                    near = [path for path in paths if path.startswith(name.partition(".")[0] + ".")]
+                    present = ", ".join(near or parquet.schema_arrow.names)
+                    raise InputError(f"{Place(piece.path)} has no column {name!r}; it has {present}")
             yield parquet
 
     def _cut(self, whole: Piece, shares: Sequence[float]) -> list[Piece]:
@@ -56,17 +59,38 @@ class Parquet(FileSource):
         ]
 
     def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
-        with self._open(piece) as parquet:
+        with self._open(piece) as parquet, ExitStack() as stack:
+            wanted = [column for column in parquet.schema if self._columns is None or column.path in self._columns]
+            int96 = [column.path for column in wanted if column.physical_type == "INT96" and column.path == column.name]
+            finer = stack.enter_context(self._open(piece, int96="ns")) if int96 else None
             starts = _first_rows(parquet)
             groups = range(piece.start, len(starts) - 1 if piece.end == _ALL_GROUPS else piece.end)
             row, total = starts[groups.start], starts[groups.stop] - starts[groups.start]
             for number in groups:
                 group = parquet.metadata.row_group(number)
                 size = min(_BATCH_ROWS, 1 + _BATCH_BYTES * group.num_rows // max(1, group.total_byte_size))
+                fine_batches = finer.iter_batches(size, [number], int96, use_threads=False) if finer else repeat(None)
                 for batch in parquet.iter_batches(size, [number], self._columns, use_threads=False):
                     done = (row + len(batch) - starts[groups.start]) / total
-                    yield Batch(batch.to_pylist(), partial(_locate_row, piece.path, row), done)
+                    yield Batch(_rows_of(batch, next(fine_batches)), partial(_locate_row, piece.path, row), done)
                     row += len(batch)
+
+
+def _rows_of(batch: Any, fine: Any) -> list[Any]:
+    """`fine` has the INT96 columns in nanoseconds. Those may have wrapped around, but their last digits hold."""
+    from .._values import arrow, nanos
+
+    rows: list[Any] = (
+        arrow.values_of(batch.to_struct_array())
+        if any(map(arrow.has_nanoseconds, batch.schema.types))
+        else batch.to_pylist()
+    )
+    for name in fine.schema.names if fine else ():
+        counts = (columns[name].cast("int64").to_pylist() for columns in (batch, fine))
+        for row, microseconds, wrapped in zip(rows, *counts, strict=True):
+            if microseconds is not None:
+                row[name] = nanos.join(row[name], (wrapped - 1000 * microseconds) % 2**64)
+    return rows
 
 
 def _first_rows(parquet: Any) -> list[int]:

@@ -49,6 +49,7 @@ class Source:
     """Subclass this, and write `shards` and `records`. The instance is pickled to the workers."""
 
     _gives_pairs = False  # a two-argument map gets a key and a value, not a path and a record
+    _escapes_bytes = False  # its text may hold lone surrogates that stand for undecodable bytes
 
     def shards(self) -> Iterable[Any]:
         """Small picklable descriptions of the input's parts, in input order. Runs in the caller."""

@@ -83,6 +83,7 @@ class EarlierResult(_InRuns):
     _gives_pairs = True
 
     def __init__(self, stored: StoredPairs, owner: object) -> None:
+        self._escapes_bytes = stored.escapes_bytes
         self._groups, self._classes = stored.groups(), stored.classes
         self._owner = owner  # its files last as long as it does
 

@@ -7,13 +7,14 @@ agree on their border without talking, and each reads on past its end to finish 
 import codecs
 import importlib
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import BinaryIO, NamedTuple
 
 from .._shuffle.limits import MAX_RECORD_BYTES
-from .._store import streams
+from .._store import compression
 from ..errors import InputError
-from ._files import FileSource, Paths, reading
+from ._files import FileSource, Paths, open_piece
+from ._not_text import check_is_text
 from ._place import Place
 from ._source import Piece
 
@@ -61,8 +62,12 @@ def _keeps_line_feeds(encoding: str) -> bool:
 
 
 class TextSource(FileSource):
-    def __init__(self, paths: Paths, encoding: str | None, errors: str) -> None:
+    def __init__(self, paths: Paths, encoding: str | None, errors: str, newline: str | None = None) -> None:
+        if newline not in (None, "\n"):
+            raise ValueError(f"newline must be None or '\\n', not {newline!r}")
         super().__init__(paths)
+        self._only_line_feeds = newline is not None
+        self._escapes_bytes = errors == "surrogateescape"
         self._as_bytes = encoding is None
         try:
             "".encode(encoding or "latin-1")  # also refuses codecs that are not for text
@@ -74,19 +79,34 @@ class TextSource(FileSource):
         self._splittable = _keeps_line_feeds(self._encoding)
 
     def _can_cut(self, whole: Piece) -> bool:
-        return self._splittable and not streams.compression_of(whole.path or "")
+        if not self._splittable or whole.detail.member or compression.by_name(whole.path or ""):
+            return False
+        with open_piece(whole, end=compression.HEAD_BYTES) as file:
+            if self._decompressed(file, whole):
+                return False
+            self._check(file.read(compression.HEAD_BYTES))
+        return True
 
     def _cut(self, whole: Piece, shares: Sequence[float]) -> list[Piece]:
         return cut_at(whole, [round(share * whole.end) for share in shares]) if self._can_cut(whole) else [whole]
 
+    def _decompressed(self, file: BinaryIO, piece: Piece) -> Iterator[bytes] | None:
+        return compression.decompressed(file, piece.path or "", CHUNK)
+
+    def _check(self, head: bytes) -> None:
+        if not self._as_bytes:
+            check_is_text(head[: compression.HEAD_BYTES], self._encoding, self._errors)
+
     def _blocks(self, piece: Piece) -> Iterator[Block]:
-        with reading(piece), streams.open_planned(piece.location, piece.detail, piece.end + CHUNK) as file:
+        with open_piece(piece, piece.end + CHUNK) as file:
             start = file.seek(line_start(file, piece.start, piece.end))
-            if compression := streams.compression_of(piece.path or ""):
-                chunks = streams.decompressed(file, compression, CHUNK)
+            if (piece.start, piece.end) == (0, piece.detail.size):  # a file that was cut has been looked at
+                chunks = self._decompressed(file, piece) or iter(lambda: file.read(CHUNK), b"")
+                self._check(first := next(chunks, b""))
+                chunks = chain([first], chunks)
             else:
                 chunks = _owned_bytes(file, start, piece.end)
-            origin = Place(piece.path, 1, piece.location, start)
+            origin = Place(piece.path, 1, piece.location, start, only_line_feeds=self._only_line_feeds)
             for text, fault in _whole_lines(self._decode(chunks, start), origin):
                 done = (file.tell() - piece.start) / max(1, piece.end - piece.start)
                 yield Block(text, origin, min(1.0, done), fault)
@@ -131,7 +151,7 @@ def _whole_lines(texts: Iterator[tuple[str, str]], origin: Place) -> Iterator[tu
     for text, new_fault in texts:
         fault = fault or new_fault
         # A carriage return at the very end may be half of a line end.
-        border = text.rfind("\n") + 1 or text.rfind("\r", 0, -1) + 1
+        border = text.rfind("\n") + 1 or (0 if origin.only_line_feeds else text.rfind("\r", 0, -1) + 1)
         if border:
             block = "".join([*pending, text[:border]])
             text, pending, size = text[border:], [], 0

@@ -1,34 +1,24 @@
 """Values as text and as JSON."""
 
-import dataclasses
 import datetime
-import enum
 import json
 import numbers
-import os
 import uuid
 from collections.abc import Callable
 from typing import Any
+
+from .._values.plain import simpler
 
 _ESCAPES = {b"\\": b"\\\\", b"\t": b"\\t", b"\n": b"\\n", b"\r": b"\\r"}
 
 
 def _simplify(value: Any) -> Any:
     """The nearest thing that JSON has."""
-    if isinstance(value, enum.Enum):
-        return value.value
+    if (plainer := simpler(value)) is not value:
+        return plainer
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
-    if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if isinstance(value, set | frozenset):
-        try:
-            return sorted(value)
-        except TypeError:
-            return sorted(value, key=_to_json)
-    if hasattr(value, "tolist"):  # NumPy's arrays and scalars
-        return value.tolist()
-    if isinstance(value, uuid.UUID | os.PathLike | numbers.Number):
+    if isinstance(value, uuid.UUID | numbers.Number):
         return str(value)
     raise TypeError(f"a {type(value).__name__} cannot be written as JSON; convert it before you emit it")
 
@@ -40,16 +30,16 @@ def json_bytes(value: Any) -> bytes:
     return _to_json(value).encode("utf-8", "backslashreplace")  # which is JSON's escape for a lone surrogate
 
 
-def cell(value: Any, text: Callable[[bytes], bytes]) -> bytes:
+def cell(value: Any, text: Callable[[bytes], bytes], errors: str) -> bytes:
     if isinstance(value, str):
-        return text(str.encode(value, "utf-8", "surrogateescape"))
+        return text(str.encode(value, "utf-8", errors))
     if isinstance(value, bytes):
         return text(value)
     if isinstance(value, float):
         return float.__repr__(value).encode()
     if value is None or isinstance(value, int | list | tuple | dict):
         return json_bytes(value)
-    return cell(_simplify(value), text)
+    return cell(_simplify(value), text, errors)
 
 
 def escaped(text: bytes) -> bytes:

@@ -17,7 +17,7 @@ class Parquet(Sink):
         self,
         dir: str | os.PathLike[str],
         overwrite: bool = False,
-        name: str = DEFAULT_NAME,
+        name: str = DEFAULT_NAME + ".parquet",
         compression: str | None = None,
     ) -> None:
         if find_spec("pyarrow") is None:

@@ -2,11 +2,22 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any, BinaryIO, Protocol
+from typing import Any, BinaryIO, Protocol, Self
 
-from .._store import files, streams
+from .._shuffle.misuse import brief
+from .._store import compression as codecs
+from .._store import files
+from ..errors import TaskError, UnwritableError
 
 DEFAULT_NAME = "part-{:05}"
+
+
+def unwritable(sink: str, key: Any, why: Exception | str, is_in_hand: bool = True) -> TaskError:
+    """`is_in_hand` says that the pair is the one that was just emitted."""
+    if isinstance(why, UnicodeEncodeError):
+        half = why.object[why.start]
+        why = f"{half!a} is half a surrogate pair, which UTF-8 cannot hold. Replace it, or use write.jsonl"
+    return (UnwritableError if is_in_hand else TaskError)(f"{sink} cannot write the pair with key {brief(key)}: {why}")
 
 
 class PartWriter(Protocol):
@@ -43,15 +54,19 @@ class Sink:
                 f"name must hold a place for the part's number, as 'part-{{:05}}' does, "
                 f"and have no '/' and no leading '.' or '_'; got {name!r}"
             )
-        if compression is not None and compression not in streams.EXTENSIONS:
-            raise ValueError(f"compression must be one of {', '.join(streams.EXTENSIONS)}, not {compression!r}")
-        if compression is not None and streams.compression_of(name) != compression:
-            name += streams.EXTENSIONS[compression]
+        if compression is not None and compression not in codecs.EXTENSIONS:
+            raise ValueError(f"compression must be one of {', '.join(codecs.EXTENSIONS)}, not {compression!r}")
+        if compression is not None and codecs.by_name(name) != compression:
+            name += codecs.EXTENSIONS[compression]
         self.overwrite, self.name = overwrite, name
 
     def open(self, file: BinaryIO) -> PartWriter:
         """Begin one part. Runs in a worker, once for each attempt."""
         raise NotImplementedError(f"{type(self).__name__} must define open(file)")
+
+    def _after(self, escapes_bytes: bool) -> Self:
+        """The sink for a job whose sources do, or do not, let undecodable bytes through."""
+        return self
 
     def _reconcile(self, parts: Sequence[str]) -> None:
         """A last look at all the staged parts, in the caller."""

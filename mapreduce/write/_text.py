@@ -1,20 +1,16 @@
 """Sinks that write a line of UTF-8 for each pair."""
 
+import codecs
+import copy
+import os
 from functools import cache
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Self
 
 from .._shuffle import loops
 from .._shuffle.classes import ClassTable
-from ._sink import PartWriter, Sink
+from ._sink import DEFAULT_NAME, PartWriter, Sink, unwritable
 
-
-class _TextPart:
-    def __init__(self, file: BinaryIO, with_keys: bool) -> None:
-        def render(value: Any) -> bytes:
-            return _cells().cell(value, _cells().escaped if with_keys else bytes)  # type: ignore[no-any-return]
-
-        target = loops.TextWriter(loops.Codec(ClassTable()), file, with_keys, render)
-        self.write, self.close = target.add, target.finish
+_REFUSALS = TypeError, ValueError, RecursionError
 
 
 @cache
@@ -25,29 +21,69 @@ def _cells() -> Any:
     return _cells
 
 
-class Tsv(Sink):
+class _TextPart:
+    def __init__(self, file: BinaryIO, with_keys: bool, errors: str) -> None:
+        def render(cell: Any, key: Any) -> bytes:
+            try:
+                return _cells().cell(cell, _cells().escaped if with_keys else bytes, errors)  # type: ignore[no-any-return]
+            except _REFUSALS as error:
+                raise unwritable("write.tsv" if with_keys else "write.lines", key, error) from None
+
+        target = loops.TextWriter(loops.Codec(ClassTable()), file, with_keys, render)
+        self.write, self.close = target.add, target.finish
+
+
+class _TextSink(Sink):
+    def __init__(
+        self,
+        dir: str | os.PathLike[str],
+        overwrite: bool = False,
+        name: str = DEFAULT_NAME,
+        compression: str | None = None,
+        *,
+        errors: str | None = None,
+    ) -> None:
+        """`errors` is for half a surrogate pair, as in `str.encode`. By default it follows the job's inputs."""
+        super().__init__(dir, overwrite, name, compression)
+        try:
+            codecs.lookup_error(errors or "strict")
+        except LookupError as error:
+            raise ValueError(str(error)) from None
+        self._errors = errors
+
+    def _after(self, escapes_bytes: bool) -> Self:
+        sink = copy.copy(self)
+        sink._errors = self._errors or ("surrogateescape" if escapes_bytes else None)
+        return sink
+
+
+class Tsv(_TextSink):
     r"""`key<TAB>value`: text and numbers as they are, anything else as JSON.
 
     In text, a backslash, tab, line feed and carriage return become `\\`, `\t`, `\n` and `\r`.
     """
 
     def open(self, file: BinaryIO) -> PartWriter:
-        return _TextPart(file, with_keys=True)
+        return _TextPart(file, with_keys=True, errors=self._errors or "strict")
 
 
-class Lines(Sink):
+class Lines(_TextSink):
     """The value alone, on a line. Text is not escaped."""
 
     def open(self, file: BinaryIO) -> PartWriter:
-        return _TextPart(file, with_keys=False)
+        return _TextPart(file, with_keys=False, errors=self._errors or "strict")
 
 
 class _JsonPart:
     def __init__(self, file: BinaryIO) -> None:
-        self._file = file
+        self._file, self._encode = file, _cells().json_bytes
 
     def write(self, key: Any, value: Any) -> None:
-        self._file.write(_cells().json_bytes({"key": key, "value": value}) + b"\n")
+        try:
+            line = self._encode({"key": key, "value": value})
+        except _REFUSALS as error:
+            raise unwritable("write.jsonl", key, error) from None
+        self._file.write(line + b"\n")
 
     def close(self) -> None:
         """Nothing is pending."""

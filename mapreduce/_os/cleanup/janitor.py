@@ -11,7 +11,7 @@ import threading
 import time
 from contextlib import suppress
 
-from ..._store import files, logins, names
+from ..._store import files, handover, logins, names
 from ..surroundings import Surroundings, keep_from_forks
 from . import marks, scratch
 
@@ -86,10 +86,11 @@ def main() -> None:
     logins.apply(configuration)
     if token:
         for directory in directories:
-            files.remove_tree(scratch.remote_twin(directory) or directory)
+            if (url := scratch.remote_twin(directory)) is None:
+                scratch.discard(directory)
+            elif handover.settle(url):  # its stand-in stays, for a second look
+                files.remove_tree(url)
         if any(map(os.path.exists, directories)):
             time.sleep(_STRAGGLER_SECONDS)
     for directory in directories:
-        url = scratch.remote_twin(directory)
-        if url is None or files.remove_tree(url):
-            files.remove_tree(directory)
+        scratch.discard(directory)

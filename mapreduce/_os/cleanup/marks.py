@@ -1,12 +1,18 @@
-"""Find a job's processes by a mark in their environment, which also reaches those that lost their parent."""
+"""Find a job's processes by a mark in their environment, which also reaches those that lost their parent.
+
+Where a system hides environments, a worker shows its mark on its command line, and its descendants count too.
+"""
 
 import os
 import resource
+import sys
 from contextlib import suppress
+from typing import Any
 
 from ..surroundings import MARK
 
 _OWN_MARK = os.environ.get(MARK)
+_MAY_HIDE_ENVIRONMENTS = sys.platform != "linux"
 
 
 def kill_marked(*prefixes: str) -> None:
@@ -18,11 +24,41 @@ def kill_marked(*prefixes: str) -> None:
         for pid in set(psutil.pids()) - killed:
             with suppress(psutil.Error, OSError):
                 process = psutil.Process(pid)
-                if process.environ().get(MARK, "").startswith(prefixes):
-                    process.kill()
-                    killed.add(pid)
+                if _mark_of(process).startswith(prefixes):
+                    for member in [*_unreadable_descendants(process), process]:
+                        if member.pid not in killed:
+                            killed.add(member.pid)
+                            with suppress(psutil.Error):
+                                member.kill()
         if len(killed) == before:
             return
+
+
+def kill_unmarked_below(pid: int) -> None:
+    """Before a worker ends, after which nothing would show whose they are."""
+    if _MAY_HIDE_ENVIRONMENTS:
+        import psutil
+
+        with suppress(psutil.Error):
+            for child in _unreadable_descendants(psutil.Process(pid)):
+                with suppress(psutil.Error):
+                    child.kill()
+
+
+def _environment(process: Any) -> dict[str, str]:
+    with suppress(Exception):
+        return dict(process.environ())
+    return {}
+
+
+def _unreadable_descendants(process: Any) -> list[Any]:
+    return [child for child in process.children(recursive=True) if not _environment(child)]
+
+
+def _mark_of(process: Any) -> str:
+    if environment := _environment(process):
+        return environment.get(MARK, "")
+    return next((word.partition("=")[2] for word in process.cmdline() if word.startswith(f"{MARK}=")), "")
 
 
 def has_had_children() -> bool:
@@ -39,4 +75,5 @@ def has_had_children() -> bool:
 def kill_own_children() -> None:
     """For a worker that is exiting."""
     if _OWN_MARK and has_had_children():  # which spares most workers the search
+        kill_unmarked_below(os.getpid())
         kill_marked(_OWN_MARK)

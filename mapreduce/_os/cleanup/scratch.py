@@ -1,12 +1,13 @@
 """Private directories that are locked while in use, so that a later job can sweep abandoned ones."""
 
 import os
-import tempfile
 import time
+import zlib
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 
-from ..._store import files, names
+from ..._store import files, handover, names
 from ...errors import redact
 from ..locks import try_lock
 
@@ -15,6 +16,8 @@ _UNLOCKED_GRACE = 3600  # seconds that a directory may exist without its lock fi
 
 def default_parent() -> str:
     """The temporary directory or, if that is in RAM, a place on disk."""
+    import tempfile
+
     usual = tempfile.gettempdir()
     cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     choices = (usual, "/var/tmp", cache)
@@ -58,6 +61,8 @@ class Scratch:
         # Locked first and named second, so that a sweep never finds the lock free.
         lock = names.join(self.local, names.LOCK)
         self._lock = try_lock(lock + ".new", create=True)
+        assert self._lock is not None
+        os.write(self._lock, _this_host())
         os.rename(lock + ".new", lock)
         if self.path != self.local:
             self._store.make_directory(self.path)
@@ -70,14 +75,13 @@ class Scratch:
             files.remove_many([names.join(directory, name) for name in present if name not in kept])
 
     def remove(self) -> bool:
-        """False if a remote directory could not be removed. Its stand-in then stays, for a later sweep."""
+        """False if it has to stay, for a later sweep."""
         if os.getpid() != self._owner:  # a fork of the caller is exiting
             return True
-        if self.path == self.local:
+        if self.path == self.local and names.SCRATCH_PREFIX in os.path.basename(self.path):
             with suppress(OSError, RuntimeError):  # threads are quicker, but an exiting Python starts none
                 self.keep_only(())
-        if gone := not os.path.exists(names.join(self.local, names.REMOTE_NOTE)) or files.remove_tree(self.path):
-            files.remove_tree(self.local)
+        gone = discard(self.local, self.path)
         if self._lock is not None:
             os.close(self._lock)
             self._lock = None
@@ -91,6 +95,24 @@ def remote_twin(directory: str) -> str | None:
         if os.path.basename(url).startswith((names.SCRATCH_PREFIX, names.STAGING_PREFIX)):
             return url
     return None
+
+
+def discard(directory: str, url: str | None = None) -> bool:
+    """Remove it, and what it stands in for. Parts that were committed are first moved into place."""
+    twin = remote_twin(directory)
+    place = directory if twin is None else url or twin
+    if not handover.settle(place) or (twin is not None and not files.remove_tree(place)):
+        return False
+    files.remove_tree(directory)
+    return True
+
+
+@cache
+def _this_host() -> bytes:
+    machine = b""
+    with suppress(OSError):
+        machine = files.read_whole("/etc/machine-id")
+    return os.fsencode(os.uname().nodename) + b" %x" % zlib.crc32(machine)
 
 
 def sweep(parent: str, reachable: str) -> None:
@@ -115,7 +137,8 @@ def _sweep_one(directory: str, reachable: str) -> None:
         return
     try:
         url = remote_twin(directory)
-        if url is None or (url.split("/")[:3] == reachable.split("/")[:3] and files.remove_tree(url)):
-            files.remove_tree(directory)
+        # Where each host has its own locks, a free one shows only that no job of this host holds it.
+        if os.pread(lock, 1024, 0) == _this_host() and (url is None or url.split("/")[:3] == reachable.split("/")[:3]):
+            discard(directory)
     finally:
         os.close(lock)

@@ -72,7 +72,7 @@ cdef class Buffer(Target):
         if type(key) is not int or not read_int64(key, &number):
             return False
         pair.key_size, pair.form_size = key_of_int(number, pair.head), 0
-        pair.hash = finish_hash(hash_head(pair.head), pair.key_size, table_seed)
+        pair.hash = finish_hash(hash_head(pair.head, table_seed), pair.key_size)
         prefetch(home_slot(&self.table, pair.hash))
         return True
 
@@ -81,7 +81,7 @@ cdef class Buffer(Target):
             return False
         pair.key_size, pair.form_size = PyUnicode_GET_LENGTH(key) + 1, 0
         load_short_text(key, pair.key_size - 1, KEY_STR, pair.head)
-        pair.hash = finish_hash(hash_head(pair.head), pair.key_size, table_seed)
+        pair.hash = finish_hash(hash_head(pair.head, table_seed), pair.key_size)
         prefetch(home_slot(&self.table, pair.hash))
         return True
 
@@ -108,7 +108,7 @@ cdef class Buffer(Target):
         cdef bint needs_form = put_key(out, key, self.codec.table, 0)
         pair.key_size = out.size - pair.key_at
         load_head(out.data + pair.key_at, pair.key_size, pair.head)
-        pair.hash = finish_hash(hash_bytes(out.data + pair.key_at, pair.key_size), pair.key_size, table_seed)
+        pair.hash = finish_hash(hash_bytes(out.data + pair.key_at, pair.key_size, table_seed), pair.key_size)
         prefetch(home_slot(&self.table, pair.hash))
         # Only a key's first form is kept, and no spill comes between here and the insert.
         if needs_form and not find_slot(&self.table, pair, out.data)[0]:

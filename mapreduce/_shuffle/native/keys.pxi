@@ -156,33 +156,34 @@ cdef object take_key_number(Span* span, uint8_t tag):
     return real
 
 
-cdef inline uint64_t hash_words(uint64_t state, uint64_t low, uint64_t high) noexcept:
-    return mix(low ^ 0xFFC1B7FEC0D5A9F7ULL, high ^ state)
+cdef inline uint64_t hash_words(uint64_t state, uint64_t low, uint64_t high, uint64_t seed) noexcept:
+    """The seed enters both factors, or a key could make one of them zero, and so erase all before it."""
+    return mix(low ^ 0xFFC1B7FEC0D5A9F7ULL ^ seed, high ^ state)
 
 
-cdef inline uint64_t hash_head(const uint64_t* head) noexcept:
-    return hash_words(0x9E3779B97F4A7C15ULL, head[0], head[1])
+cdef inline uint64_t hash_head(const uint64_t* head, uint64_t seed) noexcept:
+    return hash_words(0x9E3779B97F4A7C15ULL ^ swap_bytes(seed), head[0], head[1], seed)
 
 
-cdef inline uint64_t hash_bytes(const uint8_t* key, size_t size) noexcept:
+cdef inline uint64_t hash_bytes(const uint8_t* key, size_t size, uint64_t seed) noexcept:
     """Equals `hash_head` for a key of up to 16 bytes. Reads into the slack after the key."""
     cdef uint64_t words[2]
     cdef size_t done = 16
     load_head(key, size, words)
-    cdef uint64_t state = hash_head(words)
+    cdef uint64_t state = hash_head(words, seed)
     while done < size:
         load_head(key + done, size - done, words)
-        state = hash_words(state, words[0], words[1])
+        state = hash_words(state, words[0], words[1], seed)
         done += 16
     return state
 
 
-cdef inline uint32_t finish_hash(uint64_t state, size_t size, uint64_t seed) noexcept:
-    return mix(state ^ seed, size ^ 0xA3B195354A39B70DULL) >> 32
+cdef inline uint32_t finish_hash(uint64_t state, size_t size) noexcept:
+    return mix(state ^ 0xD6E8FEB86659FD93ULL, size ^ 0xA3B195354A39B70DULL) >> 32
 
 
 cdef inline uint32_t partition_for(const uint8_t* key, size_t size, uint64_t partitions) noexcept:
-    return finish_hash(hash_bytes(key, size), size, 0xD6E8FEB86659FD93ULL) * partitions >> 32
+    return finish_hash(hash_bytes(key, size, 0), size) * partitions >> 32
 
 
 def partition_of(bytes key not None, uint32_t partitions):

@@ -8,6 +8,7 @@ cdef enum:
 # Objects that the value may hold twice. Pickle keeps sharing and cycles, and stays linear in them.
 cdef struct Shared:
     int count
+    size_t start  # of the whole value
     void* seen[SHARED_LIMIT]
 
 
@@ -61,11 +62,13 @@ cdef class Encoder:
     cdef int put_value(self, Bytes* out, value) except -1:
         cdef size_t start = out.size
         cdef Shared shared
-        shared.count = 0
+        shared.count, shared.start = 0, start
         if self.put_part(out, value, &shared, 0) == NEEDS_PICKLE:
             out.size = start
             pickled = self.table.dumps(value)
             put_tagged(out, PICKLE, span_of_bytes(pickled))
+        elif out.size - start > MAX_RECORD_BYTES + 16:  # the tag and length of a text that just fits
+            raise key_types.too_large("value")
         return 0
 
     @cython.final
@@ -94,6 +97,14 @@ cdef class Encoder:
             return put_tagged(out, BYTES, span_of_bytes(<bytes>value))
         if depth >= MAX_VALUE_DEPTH or seen_before(shared, value):
             return NEEDS_PICKLE
+        Py_INCREF(value)  # from here on Python code can run, and take it out of its container
+        try:
+            return self.put_container(out, value, shared, depth)
+        finally:
+            Py_DECREF(value)
+
+    @cython.final
+    cdef inline int put_container(self, Bytes* out, value, Shared* shared, int depth) except -1:
         if type(value) is tuple:
             put_byte(out, TUPLE)
         elif type(value) is list:
@@ -125,32 +136,38 @@ cdef class Encoder:
     cdef int put_items(self, Bytes* out, items, Shared* shared, int depth) except -1:
         cdef bint is_list = type(items) is list
         cdef Py_ssize_t i, count = PyList_GET_SIZE(items) if is_list else PyTuple_GET_SIZE(items)
-        cdef size_t start = out.size
         cdef PyObject* item
         out.size = write_varint(reserve(out, 10), count) - out.data
         for i in range(count):
             if is_list and PyList_GET_SIZE(items) != count:
                 return NEEDS_PICKLE
             item = PyList_GET_ITEM(items, i) if is_list else PyTuple_GET_ITEM(items, i)
-            if self.put_item(out, item, shared, depth, start):
+            if self.put_item(out, item, shared, depth):
                 return NEEDS_PICKLE
         return 0
 
     @cython.final
     cdef int put_entries(self, Bytes* out, dict entries, Shared* shared, int depth) except -1:
-        cdef Py_ssize_t position = 0, left = len(entries)
-        cdef size_t start = out.size
+        cdef Py_ssize_t position = 0, before = 0, left = len(entries)
+        cdef bint is_text
         cdef PyObject* key
         cdef PyObject* value
         out.size = write_varint(reserve(out, 10), left) - out.data
         while PyDict_Next(entries, &position, &key, &value):
-            if self.put_item(out, key, shared, depth, start) or self.put_item(out, value, shared, depth, start):
+            is_text = type(<object>key) is str
+            if self.put_item(out, key, shared, depth):
                 return NEEDS_PICKLE
+            # Any other key may have run code that changed the dict, so its value is fetched anew.
+            if not is_text and not PyDict_Next(entries, &before, &key, &value):
+                return NEEDS_PICKLE
+            if self.put_item(out, value, shared, depth):
+                return NEEDS_PICKLE
+            before = position
             left -= 1
         return NEEDS_PICKLE if left else 0
 
     @cython.final
-    cdef inline int put_item(self, Bytes* out, PyObject* item, Shared* shared, int depth, size_t start) except -1:
-        if out.size - start > MAX_RECORD_BYTES:
+    cdef inline int put_item(self, Bytes* out, PyObject* item, Shared* shared, int depth) except -1:
+        if out.size - shared.start > MAX_RECORD_BYTES:
             raise key_types.too_large("value")
         return self.put_part(out, <object>item, shared, depth)

@@ -86,14 +86,14 @@ cdef class TextWriter(Target):
         key = self.codec.checked_key(key)
         try:
             if self.with_keys:
-                self.put_cell(key, c"\t")
-            self.put_cell(value, c"\n")
+                self.put_cell(key, key, c"\t")
+            self.put_cell(value, key, c"\n")
         except BaseException:
             self.out.size = start
             raise
         return self.guarded_drain(False) if self.out.size >= TEXT_BUFFER else 0
 
-    cdef inline int put_cell(self, cell, uint8_t end) except -1:
+    cdef inline int put_cell(self, cell, key, uint8_t end) except -1:
         cdef int64_t number
         cdef Span text
         if type(cell) is int and read_int64(cell, &number):
@@ -107,7 +107,7 @@ cdef class TextWriter(Target):
             ):
                 put(&self.out, text.start, length(text))
                 return put_byte(&self.out, end)
-        cdef bytes rendered = self.render(cell)
+        cdef bytes rendered = self.render(cell, key)
         put(&self.out, PyBytes_AS_STRING(rendered), len(rendered))
         return put_byte(&self.out, end)
 

@@ -55,15 +55,15 @@ class CallTarget(Target):
 
 
 class TextWriter(Target):
-    """Writes `key<TAB>value` lines, or the value alone. `render` makes the bytes of a cell."""
+    """Writes `key<TAB>value` lines, or the value alone. `render` makes a cell's bytes from it and its key."""
 
-    def __init__(self, codec: Codec, file: Any, with_keys: bool, render: Callable[[Any], bytes]) -> None:
+    def __init__(self, codec: Codec, file: Any, with_keys: bool, render: Callable[[Any, Any], bytes]) -> None:
         self._codec, self._file, self._with_keys, self._render = codec, file, with_keys, render
 
     def _add(self, key: Any, value: Any) -> None:
         key = self._codec.checked_key(key)
-        front = self._render(key) + b"\t" if self._with_keys else b""
-        self._guarded(self._file.write, front + self._render(value) + b"\n")
+        front = self._render(key, key) + b"\t" if self._with_keys else b""
+        self._guarded(self._file.write, front + self._render(value, key) + b"\n")
 
 
 class ResultWriter(Target):

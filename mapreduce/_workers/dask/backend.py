@@ -25,6 +25,7 @@ from ...errors import InputError, MapReduceError, StorageError, WorkerLostError
 from .. import logs
 from ..base import Backend, Launch
 from ..crew import SILENCE_SECONDS
+from .demand import Demand
 
 try:
     import distributed
@@ -37,6 +38,7 @@ _CENSUS_SECONDS = 0.5
 _FIRST_WORKER_SECONDS = 60.0
 _NO_WORKER_SECONDS = 300.0
 _LEAVE_SECONDS = 5.0
+_PATIENCE_SECONDS = 1.0  # before a job asks the cluster to grow
 _INPUTS_CHECKED = 20  # from each end; the rest are checked as they are read
 
 
@@ -71,12 +73,16 @@ class _Member:
         self.host, self.numbers = host, numbers  # of its workers, among those of that machine
         self.joined = self.unfit = False
         self.responsive = True
+        self.paused = False  # for want of memory: what it has begun goes on, and nothing else starts
         self.heartbeat: Any = None
         self.heard_at = 0.0
         self.attempts: set[Attempt] = set()
 
+    def is_open(self) -> bool:
+        return self.joined and self.responsive and not self.paused
+
     def is_joining(self) -> bool:
-        return self.responsive and not self.joined and not self.unfit
+        return self.responsive and not self.paused and not self.joined and not self.unfit
 
 
 class Dask(Backend):
@@ -91,6 +97,10 @@ class Dask(Backend):
         self._token = ""
         self._members: dict[str, _Member] = {}
         self._running: dict[Attempt, tuple[str, Any]] = {}
+        self._unstarted: dict[Attempt, Assignment] = {}
+        self._demand = Demand(self._client)
+        self._wanted = 0
+        self._silent: set[str] = set()
         self._waiting: list[Assignment] = []
         self._inbox: queue.SimpleQueue[list[Any]] = queue.SimpleQueue()
         self._call, self._leave = _remote_calls()
@@ -107,7 +117,8 @@ class Dask(Backend):
         try:
             if self._client.status != "running":
                 raise OSError(f"the client is {self._client.status}")
-            return dict(self._client.scheduler_info(n_workers=-1)["workers"])
+            # Not scheduler_info(), which in some versions gives the five workers that it had cached.
+            return dict(self._client.sync(self._client.scheduler.identity, n_workers=-1)["workers"])
         except (OSError, KeyError) as error:
             raise WorkerLostError(f"the connection to the Dask scheduler is lost: {error}") from None
 
@@ -116,6 +127,7 @@ class Dask(Backend):
         while not (workers := self._workers()):
             if time.monotonic() > deadline:
                 raise WorkerLostError(f"no worker joined the Dask cluster in {_FIRST_WORKER_SECONDS:g} s")
+            self._demand.set(1)
             time.sleep(_CENSUS_SECONDS)
         return workers
 
@@ -161,23 +173,34 @@ class Dask(Backend):
             lambda: call(name, *arguments, key), key=key, pure=False, retries=0, workers=[address]
         )
 
+    def changed(self, reads: list[tuple[str, ...]]) -> str | None:
+        """Files and variables are those of the cluster's machines."""
+        call, theirs = self._call, [read for read in reads if read[0] != "module"]
+        answers = self._client.run(lambda: call("changed", theirs), on_error="return").values() if theirs else ()
+        found = (answer if isinstance(answer, str) else "a worker" for answer in answers if answer is not None)
+        return next(found, None) or super().changed([read for read in reads if read[0] == "module"])
+
+    def want(self, workers: int) -> None:
+        self._wanted = workers
+
     def start(self, assignment: Assignment) -> None:
         self._waiting.append(assignment)
         self._place_waiting()
 
     def _place_waiting(self) -> None:
         while self._waiting:
-            free = {a: m.threads - len(m.attempts) for a, m in self._members.items() if m.joined and m.responsive}
+            free = {a: m.threads - len(m.attempts) for a, m in self._members.items() if m.is_open()}
             address = max(free, key=free.__getitem__, default="")
             if free.get(address, 0) <= 0:
                 return
             assignment = self._waiting.pop(0)
             self._members[address].attempts.add(assignment.attempt)
             future = self._submit(address, "run", self._token, pickle.dumps(assignment))
-            self._running[assignment.attempt] = address, future
+            self._running[assignment.attempt], self._unstarted[assignment.attempt] = (address, future), assignment
 
     def stop(self, attempt: Attempt) -> None:
         self._waiting = [assignment for assignment in self._waiting if assignment.attempt != attempt]
+        self._unstarted.pop(attempt, None)
         if attempt in self._running:
             address, future = self._running.pop(attempt)
             self._members[address].attempts.discard(attempt)
@@ -204,6 +227,7 @@ class Dask(Backend):
                 sys.stderr.write(message.text)
             return []
         if isinstance(message, Started) and message.attempt in self._running:
+            self._unstarted.pop(message.attempt, None)
             return [message._replace(worker=f"{self._running[message.attempt][0]} {message.worker}")]
         if isinstance(message, Finished | Failed | Lost):
             self.stop(message.attempt)
@@ -218,7 +242,7 @@ class Dask(Backend):
             member = self._members[address]
             if info["last_seen"] != member.heartbeat:
                 member.heartbeat, member.heard_at = info["last_seen"], now
-            member.responsive = now - member.heard_at < patience
+            member.responsive, member.paused = now - member.heard_at < patience, info.get("status") == "paused"
         for address, member in list(self._members.items()):
             gone = address not in workers or (member.joined and member.joining.status != "finished")
             for attempt in list(member.attempts):
@@ -227,9 +251,30 @@ class Dask(Backend):
                     trouble = "left the cluster" if gone else "fell silent" if not member.responsive else ""
                     lost.append(Lost(attempt, f"the Dask worker {address} {trouble or _trouble_with(future)}"))
                     self.stop(attempt)
+                elif future.status == "finished":
+                    lost += self._overdue(attempt, future)
+                elif member.paused and attempt in self._unstarted:
+                    assignment = self._unstarted[attempt]
+                    self.stop(attempt)
+                    self._waiting.append(assignment)
             if gone:
                 self._members.pop(address).joining.release()
+        threads = sum(member.threads for member in self._members.values())
+        self._demand.set(
+            min(self._wanted, 2 * threads + 1) if self._wanted > threads and now > _PATIENCE_SECONDS else 0
+        )
         return lost
+
+    def _overdue(self, attempt: Attempt, future: Any) -> list[Event]:
+        """The end of an attempt whose task has been finished since the last census, with no word of it."""
+        if future.key not in self._silent:
+            self._silent.add(future.key)
+            return []
+        event = None
+        with suppress(Exception):
+            event = pickle.loads(future.result(timeout=SILENCE_SECONDS))
+        self.stop(attempt)
+        return [event or Lost(attempt, "its Dask task ended without a word")]
 
     def _invite(self, address: str, workers: dict[str, Any]) -> _Member:
         host = workers[address]["host"]
@@ -259,8 +304,10 @@ class Dask(Backend):
                 stdio.say(f"{refusal}. The job goes on without it")
 
     def _capacity_change(self, now: float) -> list[Event]:
-        usable = [member for member in self._members.values() if member.responsive and not member.unfit]
-        if usable:
+        usable = [
+            member for member in self._members.values() if member.responsive and not (member.unfit or member.paused)
+        ]
+        if usable or self._running:
             self._last_staffed = now
         elif now - self._last_staffed > _NO_WORKER_SECONDS:
             raise WorkerLostError(f"the Dask cluster has had no worker for {_NO_WORKER_SECONDS:g} s")
@@ -273,6 +320,7 @@ class Dask(Backend):
 
     def close(self, failed: bool) -> None:
         with suppress(Exception):  # the cluster may be gone; its workers then clean up by themselves
+            self._demand.set(0)
             if self._token:
                 addresses = [address for address, member in self._members.items() if member.responsive]
                 leaving = threading.Thread(target=self._dismiss, args=(addresses,), daemon=True)

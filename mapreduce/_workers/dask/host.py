@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from distributed import get_worker
 
-from ..._bundle import shipping
+from ..._bundle import reads, shipping
 from ..._os import machine
 from ..._os.cleanup.janitor import Janitor
 from ..._os.cleanup.scratch import Scratch, default_parent
@@ -84,7 +84,7 @@ class _Host:
     def _is_wanted(self, key: str, *states: str) -> bool:
         return not self._closed and getattr(self._worker.state.tasks.get(key), "state", None) in states
 
-    def run(self, assignment: Assignment, key: str) -> None:
+    def run(self, assignment: Assignment, key: str) -> Finished | Failed | Lost | None:
         with self._lock:
             self._lock.wait_for(lambda: self._idle or self._closed)  # a stopped attempt may still be ending
             if self._closed:
@@ -93,7 +93,7 @@ class _Host:
             self._running += 1
         try:
             crew.start(self._ticket, assignment)
-            self._relay(crew, stderr, key)
+            return self._relay(crew, stderr, key)
         finally:
             crew.stop(assignment.attempt)
             crew.kill_orphans()
@@ -102,12 +102,12 @@ class _Host:
                 self._running -= 1
                 self._lock.notify_all()
 
-    def _relay(self, crew: Crew, stderr: int, key: str) -> None:
-        ended, relayed, next_progress = False, 0, 0.0
+    def _relay(self, crew: Crew, stderr: int, key: str) -> Finished | Failed | Lost | None:
+        ended, relayed, next_progress = None, 0, 0.0
         while not ended and self._is_wanted(key, "executing", "long-running", "resumed"):
             messages: list[Any] = []
             for message in crew.poll(_POLL_SECONDS):
-                ended = ended or isinstance(message, Finished | Failed | Lost)
+                ended = message if isinstance(message, Finished | Failed | Lost) else ended
                 if isinstance(message, Progress):
                     if time.monotonic() < next_progress:
                         continue
@@ -119,6 +119,7 @@ class _Host:
             if messages:
                 self._worker.log_event(self._charter.token, {"messages": pickle.dumps(messages)})
         os.ftruncate(stderr, 0)
+        return ended
 
     def close_when_released(self, key: str) -> None:
         while self._is_wanted(key, "executing", "memory") and self._worker.status.name not in (
@@ -171,8 +172,13 @@ def join(pickled: bytes, numbers: list[int], on_machine: int, key: str) -> tuple
     return None
 
 
-def run(token: str, pickled: bytes, key: str) -> None:
-    _hosts[token, get_worker().address].run(pickle.loads(pickled), key)
+def run(token: str, pickled: bytes, key: str) -> bytes:
+    """Returns the last event too, since Dask may drop one that is logged."""
+    return pickle.dumps(_hosts[token, get_worker().address].run(pickle.loads(pickled), key))
+
+
+def changed(found: list[tuple[str, ...]]) -> str | None:
+    return reads.changed(found)
 
 
 async def leave(token: str, address: str) -> None:

@@ -1,0 +1,177 @@
+"""Note what the user's code reads for itself: files, environment variables and arguments.
+
+Work is used again only while those are unchanged. Python's audit events show the files, so one that compiled
+code opens directly is not seen.
+"""
+
+import os
+import re
+import sys
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache
+from types import FrameType
+from typing import Any
+
+from .._os import surroundings
+from . import imports, origins
+
+Read = tuple[str, str, str]  # its kind, its name, and a stamp of what was found
+
+_WRITING = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
+_NOT_DATA = ("/proc/", "/sys/", "/dev/")
+# Those that a new login or terminal changes. They count only when read by name.
+_OF_A_SESSION = r"_|SHLVL|(OLD)?PWD|TERM.*|SSH_.*|XDG_SESSION.*|TMUX.*|STY|WINDOW.*|DISPLAY|DBUS_.*|COLUMNS|LINES"
+_ALL = "*"
+
+
+def _digest(value: object) -> str:
+    import hashlib  # a variable may be a secret
+
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
+
+
+def _stamp(kind: str, name: str, environment: dict[str, str]) -> str:
+    if kind == "variable":
+        lasting = (item for item in environment.items() if not re.fullmatch(_OF_A_SESSION, item[0]))
+        return _digest(sorted(lasting) if name == _ALL else environment.get(name))
+    if kind == "arguments":
+        return _digest(list.copy(sys.argv))
+    try:
+        if kind == "directory":
+            return _digest(sorted(os.listdir(name)))
+        status = os.stat(name)
+        return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    except OSError:
+        return "missing"
+
+
+def _environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in surroundings.SET_FOR_WORKERS}
+
+
+def changed(reads: Iterable[Sequence[str]]) -> str | None:
+    """A phrase for the first that would not be found the same now."""
+    environment = _environment()
+    for kind, name, stamp in reads:
+        if kind == "module":
+            module, _, path = name.partition(" ")
+            if imports.has_changed(module, path, stamp):
+                return f"the module {module}"
+        elif _stamp(kind, name, environment) != stamp:
+            return "the environment" if name == _ALL else f"the {kind} {name}".rstrip()
+    return None
+
+
+@cache
+def _whose(path: str) -> str | None:
+    """Of a frame's file: "ours" where we read for ourselves, "theirs" where the user does, or None to look further."""
+    if path.startswith("<frozen importlib"):
+        return "ours"
+    if path.startswith(origins.PACKAGE_DIR):
+        return (
+            "theirs"
+            if path.endswith(("mapping.py", "reducing.py", "skipping.py", "runner.py")) or "_cli" in path
+            else "ours"
+        )
+    return "theirs" if not path.startswith("<frozen") and origins.is_users(path) else None
+
+
+def _is_for_the_user(frame: FrameType | None) -> bool:
+    while frame is not None and frame.f_code.co_filename == __file__:
+        frame = frame.f_back
+    while frame is not None and (whose := _whose(frame.f_code.co_filename)) is None:
+        frame = frame.f_back
+    return whose == "theirs" if frame is not None else threading.current_thread().name != "fsspecIO"
+
+
+class ReadLog:
+    def __init__(self) -> None:
+        self._environment = _environment()
+        self._known: set[tuple[str, str]] = set()
+        self._busy = threading.local()
+        self.found: list[Read] = []
+
+    def note(self, kind: str, name: str, is_read: bool = True) -> None:
+        if (kind, name) in self._known or getattr(self._busy, "now", False):
+            return
+        self._busy.now = True  # taking the stamp reads too
+        try:
+            if _is_for_the_user(sys._getframe()):
+                self._known.add((kind, name))
+                if is_read:  # a file that the job has written is no input
+                    self.found.append((kind, name, _stamp(kind, name, self._environment)))
+        finally:
+            self._busy.now = False
+
+    def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open":
+            self._note_path("file", arguments[0], is_read=not arguments[2] & _WRITING)
+        elif event == "sqlite3.connect":
+            self._note_path("file", arguments[0])
+        elif event in ("os.listdir", "os.scandir"):
+            self._note_path("directory", arguments[0] or ".")
+        else:  # a program may read any variable, and the files that its command names
+            self.note("variable", _ALL)
+            command = arguments[1] if event == "subprocess.Popen" else arguments[0]
+            for word in [command] if isinstance(command, str | bytes | os.PathLike) else command:
+                for part in {word := os.fsdecode(word), *re.split(r"[\s;|&<>()'\"=]+", word)}:
+                    if os.path.isfile(part):
+                        self._note_path("file", part)
+
+    def _note_path(self, kind: str, path: Any, is_read: bool = True) -> None:
+        with suppress(TypeError, OSError):  # a descriptor
+            if not (name := os.path.abspath(os.fsdecode(path))).startswith(_NOT_DATA) or name.startswith("/dev/shm/"):
+                self.note(kind, name, is_read)
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        global _current
+        _listen()
+        outer, _current = _current, self
+        plain_class, os.environ.__class__ = os.environ.__class__, _Environment
+        arguments, sys.argv = sys.argv, _Arguments(list.copy(sys.argv))
+        try:
+            yield
+        finally:
+            _current, os.environ.__class__, sys.argv = outer, plain_class, arguments
+
+
+_current: ReadLog | None = None
+_EVENTS = frozenset(("open", "sqlite3.connect", "os.listdir", "os.scandir", "subprocess.Popen", "os.system"))
+
+
+@cache
+def _listen() -> None:
+    """Once, since a hook cannot be removed."""
+    sys.addaudithook(
+        lambda event, arguments: _current.hear(event, arguments) if event in _EVENTS and _current else None
+    )
+
+
+class _Environment(os._Environ):  # type: ignore[type-arg]
+    def __getitem__(self, name: str) -> Any:
+        if _current is not None and isinstance(name, str) and name not in surroundings.SET_FOR_WORKERS:
+            _current.note("variable", name)
+        return super().__getitem__(name)
+
+    def copy(self) -> dict[str, str]:
+        if _current is not None:
+            _current.note("variable", _ALL)
+        return {name: super(_Environment, self).__getitem__(name) for name in self}
+
+
+def _noting(method: str) -> Any:
+    def noted(self: list[str], *arguments: Any) -> Any:
+        if _current is not None:
+            _current.note("arguments", "")
+        return getattr(list, method)(self, *arguments)
+
+    return noted
+
+
+class _Arguments(list[str]):
+    __getitem__, __iter__, __len__, __contains__, index = map(
+        _noting, ("__getitem__", "__iter__", "__len__", "__contains__", "index")
+    )

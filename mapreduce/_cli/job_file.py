@@ -1,0 +1,53 @@
+"""Load the file that `mapreduce run` is given."""
+
+import ast
+import functools
+import os
+import runpy
+import sys
+import traceback
+from typing import Any
+
+import click
+
+from mapreduce import TaskError
+
+_JOB_NAMES = ("map", "reduce", "combine", "partitioner", "setup", "sort_values")
+_NEAR_MISSES = {"mapper": "map", "reducer": "reduce", "combiner": "combine", "SORT_VALUES": "sort_values"}
+_HOOKS = {f"{step}_{hook}" for step in ("mapper", "combiner", "reducer") for hook in ("init", "final")}
+
+
+def load(path: str) -> dict[str, Any]:
+    """The arguments of `run` that it defines."""
+    sys.path.insert(0, os.path.dirname(os.path.abspath(path)))
+    sys.argv = [path]  # the command's arguments are not the file's
+    try:
+        defined = runpy.run_path(path, run_name="__mapreduce_job__")
+    except Exception as error:
+        if str(error).startswith("no inputs"):
+            raise click.UsageError(f"{path} calls run() itself; start it with python") from None
+        report = traceback.TracebackException.from_exception(error)
+        first = next((n for n, frame in enumerate(report.stack) if frame.filename == path), len(report.stack))
+        del report.stack[:first]
+        raise TaskError(f"{path} did not load:\n{''.join(report.format()).rstrip()}") from None
+    job = {name: defined[name] for name in _JOB_NAMES if defined.get(name, functools.reduce) is not functools.reduce}
+    _check_nothing_is_ignored(path, defined, job)
+    if "map" not in job:
+        raise click.UsageError(f"{path} defines no function named map")
+    return job
+
+
+def _check_nothing_is_ignored(path: str, defined: dict[str, Any], job: dict[str, Any]) -> None:
+    """mrjob's names are fine for helpers, which the file then calls itself."""
+    for name in sorted(defined.keys() & (_NEAR_MISSES.keys() | _HOOKS)):
+        if name in _NEAR_MISSES and _NEAR_MISSES[name] not in job and (callable(defined[name]) or name.isupper()):
+            raise click.UsageError(f"{path} defines {name}, which must be named {_NEAR_MISSES[name]}")
+        if callable(defined[name]) and name not in _names_used(path):
+            advice = "Remove it" if name in _NEAR_MISSES else "Use setup, or context().on_finish"
+            raise click.UsageError(f"{path} defines {name}, which nothing would call. {advice}")
+
+
+def _names_used(path: str) -> set[str]:
+    with open(path, "rb") as file:
+        nodes = ast.walk(ast.parse(file.read()))
+    return {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}

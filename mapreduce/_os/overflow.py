@@ -1,0 +1,49 @@
+"""Room on disk for what a task cannot hold in memory."""
+
+import os
+from collections.abc import Iterator
+from contextvars import ContextVar
+from itertools import pairwise
+from typing import BinaryIO, Self
+
+from .._store import files
+from .cleanup.scratch import default_parent
+
+OF_THIS_TASK: ContextVar[str] = ContextVar("scratch")  # the job's directory, where that is a local one
+
+
+class Overflow:
+    """Byte strings, in a file with no name."""
+
+    def __init__(self) -> None:
+        self._directory = OF_THIS_TASK.get("") or default_parent()
+        self._file: BinaryIO | None = None
+        self._ends: list[int] = []
+
+    def add(self, data: bytes) -> None:
+        import tempfile
+
+        with files.writing_to(self._directory, "tmp_dir"):
+            self._file = self._file or tempfile.TemporaryFile(dir=self._directory, buffering=0)
+            rest = memoryview(data)
+            while rest:
+                rest = rest[os.pwrite(self._file.fileno(), rest, sum(self._ends[-1:]) + len(data) - len(rest)) :]
+        self._ends.append(sum(self._ends[-1:]) + len(data))
+
+    def __iter__(self) -> Iterator[bytes]:
+        for start, end in pairwise([0, *self._ends]):
+            assert self._file is not None
+            with files.writing_to(self._directory, "tmp_dir"):
+                data = os.pread(self._file.fileno(), end - start, start)
+            yield data
+
+    def clear(self) -> None:
+        if self._file is not None:
+            self._file.close()
+            self._file, self._ends = None, []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.clear()

@@ -1,0 +1,34 @@
+"""What s3fs does not do as we need it. A directory's path here ends in a slash."""
+
+from contextlib import suppress
+from typing import Any
+
+
+def is_s3(system: Any) -> bool:
+    return hasattr(system, "call_s3")
+
+
+def objects_below(s3: Any, directory: str, deep: bool) -> dict[str, Any]:
+    bucket, _, prefix = directory.partition("/")
+    request, found = {"Bucket": bucket, "Prefix": prefix} | ({} if deep else {"Delimiter": "/"}), {}
+    while True:
+        page = s3.call_s3("list_objects_v2", **request, **s3.req_kw)
+        for entry in page.get("Contents", ()):
+            found[entry["Key"][len(prefix) :]] = entry | {"type": "file", "size": entry["Size"]}
+        found |= {entry["Prefix"][len(prefix) :]: {"type": "directory"} for entry in page.get("CommonPrefixes", ())}
+        if not page.get("IsTruncated"):
+            return found
+        request["ContinuationToken"] = page["NextContinuationToken"]
+
+
+def remove_objects(s3: Any, directory: str) -> None:
+    bucket, _, prefix = directory.partition("/")
+    with suppress(OSError):  # a policy may not allow it
+        # A killed attempt's unfinished upload shows in no listing, and is billed.
+        for upload in s3.call_s3("list_multipart_uploads", Bucket=bucket, Prefix=prefix).get("Uploads", ()):
+            if upload["Key"].startswith(prefix):
+                s3.call_s3("abort_multipart_upload", Bucket=bucket, Key=upload["Key"], UploadId=upload["UploadId"])
+    keys = [{"Key": prefix + name} for name in objects_below(s3, directory, deep=True)]
+    for at in range(0, len(keys), 1000):
+        if s3.call_s3("delete_objects", Bucket=bucket, Delete={"Objects": keys[at : at + 1000]}).get("Errors"):
+            raise OSError("some objects could not be removed")

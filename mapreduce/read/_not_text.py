@@ -1,0 +1,54 @@
+"""Say what a file is, if its first bytes show that it is not the text that was asked for."""
+
+import codecs
+
+from .._store.compression import is_binary
+
+_AS_BYTES = "read.files(paths, encoding=None) gives its bytes, and read.paths its name"
+_FORMATS = (
+    (0, b"PAR1", "a Parquet file", "Use read.parquet"),
+    (0, b"PK\3\4", "a zip file", f"If it is an archive, give it a name that ends in .zip; or else {_AS_BYTES}"),
+    (257, b"ustar", "a tar archive", "Give it a name that ends in .tar, or in .tar.gz if it is compressed"),
+    (0, b"\xd0\xcf\x11\xe0", "an old Office document, such as .xls", "Save it as CSV"),
+    (0, b"\x04\x22\x4d\x18", "compressed with lz4", "Decompress it first"),
+    (0, b"7z\xbc\xaf", "a 7z archive", "Unpack it first"),
+    (0, b"\x1f\x8b\x08", "compressed twice", "Decompress it once first"),
+    (0, b"SQLite format 3\0", "an SQLite database", _AS_BYTES),
+    (0, b"ARROW1\0", "an Arrow file", _AS_BYTES),
+    (0, b"Obj\1", "an Avro file", _AS_BYTES),
+    (0, b"\x89PNG", "a PNG image", _AS_BYTES),
+)
+_MARKS = (
+    *((mark, "utf-32") for mark in (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)),
+    *((mark, "utf-16") for mark in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)),
+)
+
+
+def check_is_text(head: bytes, encoding: str, errors: str) -> None:
+    """Raises a ValueError that gives the way out."""
+    wide = encoding.startswith(("utf-16", "utf-32"))
+    for mark, name in () if wide else _MARKS:
+        if head.startswith(mark):
+            raise ValueError(f"it starts with the byte order mark of {name.upper()}. Set `encoding` to {name!r}")
+    if not is_binary(head):
+        return
+    for offset, mark, what, advice in _FORMATS:
+        if head.startswith(mark, offset):
+            raise ValueError(f"it is {what}, not text. {advice}")
+    if wide:
+        return
+    for zeros, name in ((head[1::2], "utf-16-le"), (head[::2], "utf-16-be")):
+        if len(head) >= 8 and zeros.count(0) == len(zeros) == head.count(0):
+            raise ValueError(f"every other byte of it is zero, as in UTF-16. Set `encoding` to {name!r}")
+    lines = head.splitlines(keepends=True)
+    garbled = sum(len(line) for line in lines if is_binary(line) and not _decodes(line, encoding))
+    if errors == "strict" and garbled > len(head) / 2:
+        raise ValueError(f"it is a binary file, not text. {_AS_BYTES}")
+
+
+def _decodes(line: bytes, encoding: str) -> bool:
+    try:
+        codecs.getincrementaldecoder(encoding)().decode(line)
+    except UnicodeDecodeError:
+        return False
+    return True
