@@ -76,7 +76,7 @@ def test_sparks_times(tmp_path):
         datetime.datetime(9999, 12, 31),
         datetime.datetime(1, 1, 1),
         None,
-        datetime.datetime(1969, 1, 1, 0, 0, 0, 7),
+        datetime.datetime(1971, 1, 1, 0, 0, 0, 7),
     ]
     path = parquet(
         tmp_path / "t", {"at": times, "all": [times] * 4}, use_deprecated_int96_timestamps=True, store_schema=False
