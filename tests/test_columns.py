@@ -156,7 +156,9 @@ def test_what_no_column_holds_is_refused_in_any_order(written, values):
 def test_decimals_that_other_tools_read(written):
     out = written(write.parquet, values := [Decimal("1.5"), Decimal("2.25")], shard_size=1)
     assert pyarrow.parquet.read_table(out)["value"].type == pyarrow.decimal128(38, 2)
-    assert duckdb.execute("select list(value order by value) from read_parquet(?)", [f"{out}/*.parquet"]).fetchone() == (values,)
+    assert duckdb.execute(
+        "select list(value order by value) from read_parquet(?)", [f"{out}/*.parquet"]
+    ).fetchone() == (values,)
     assert list(pandas.read_parquet(out)["value"]) == values
 
 

@@ -7,6 +7,7 @@ import shutil
 import zlib
 from pathlib import Path
 
+import pyarrow.parquet
 import pytest
 from support import keep, notes, output_text, wait_until
 
@@ -131,6 +132,27 @@ def test_work_is_redone_after_a_change_to_what_it_read(file, tmp_path, monkeypat
     result = mapreduce.run(mapper, **job)
     assert list(result) == list(mapreduce.run(mapper, **job))
     assert result.stats.resumed_tasks == (3 if changed == "nothing" else 0)
+
+
+@pytest.mark.parametrize("rate", [1, 2])
+def test_a_file_that_compiled_code_reads_is_watched_and_a_log_is_not(run, file, tmp_path, rate):
+    def mapper(n):
+        emit(n, pyarrow.parquet.read_table(rates)["rate"][0].as_py())
+        with open(log, "a") as appended:
+            appended.write("seen")
+        if n == 3 and not (tmp_path / "mended").exists():
+            raise OSError
+
+    job = {"n_mappers": 1, "inputs": read.items(range(4)), "resume": tmp_path / "state"}
+    rates, log = tmp_path / "rates.parquet", file("", "log.txt")
+    pyarrow.parquet.write_table(pyarrow.table({"rate": [1]}), rates)
+    with pytest.raises(TaskError):
+        run(mapper, **job)
+    file("", "mended")
+    if rate != 1:
+        pyarrow.parquet.write_table(pyarrow.table({"rate": [rate]}), rates)
+    result = run(mapper, **job)
+    assert (dict(result), result.stats.resumed_tasks) == (dict.fromkeys(range(4), rate), 3 if rate == 1 else 0)
 
 
 def test_after_a_failure_on_any_backend(run, tmp_path):

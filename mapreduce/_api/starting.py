@@ -135,11 +135,13 @@ def _publisher(job: Job, inputs: list[str], lifetime: Lifetime) -> "Publisher | 
 
 
 def _recover(journal: "Journal", job: Job, plan: Plan, bundle: Bundle, mappers: int, backend: Backend) -> Accepted:
+    from .._bundle.reads import NamedFiles
     from .._cache import fingerprint
     from .._cache.journal import Present
 
-    identity = fingerprint.of_job(job, bundle.classes.classes, plan.shards, in_caller=not bundle.path)
-    present = Present(identity, job.skip_bad_records, bundle.loan.chance.seeds(), backend.changed)
+    named = NamedFiles()
+    identity = fingerprint.of_job(job, bundle.classes.classes, plan.shards, not bundle.path, named.hear)
+    present = Present(identity, job.skip_bad_records, bundle.loan.chance.seeds(), backend.changed, named.found)
     return journal.open(present, (mappers, job.n_reducers), plan)
 
 

@@ -2,6 +2,8 @@
 
 import hashlib
 import types
+from collections.abc import Callable
+from pathlib import PurePath
 from typing import Any, TypeVar
 
 from .edits import essence_of
@@ -13,13 +15,15 @@ from .walk import Walk
 class _SteadyWalk(Walk):
     """Its output is only ever hashed. It leaves out what differs between two runs of one program."""
 
-    def __init__(self, enclosing: tuple[int, ...]) -> None:
+    def __init__(self, enclosing: tuple[int, ...], hear: Callable[[str], object] | None) -> None:
         self.hasher = hashlib.sha256()
         super().__init__(types.SimpleNamespace(write=self.hasher.update), flat=True)
-        self._enclosing = enclosing
+        self._enclosing, self._hear = enclosing, hear
 
     def persistent_id(self, value: Any) -> Any:
         kind = type(value)
+        if self._hear is not None and (kind is str or issubclass(kind, PurePath)):
+            self._hear(str(value))
         if kind is str:  # whether two equal strings are one object is an accident
             return value.encode("utf-8", "surrogatepass")
         if issubclass(kind, set | frozenset):  # their order follows the hash seed
@@ -33,9 +37,9 @@ class _SteadyWalk(Walk):
         return None
 
 
-def digest(value: Any, enclosing: tuple[int, ...] = ()) -> str:
-    """Of all that the bundle of `value` would hold. Raises `Unsendable` if there could be none."""
-    with _SteadyWalk(enclosing) as walk:
+def digest(value: Any, enclosing: tuple[int, ...] = (), hear: Callable[[str], object] | None = None) -> str:
+    """Of all that the bundle of `value` would hold, whose texts `hear` gets. Raises `Unsendable` if there is none."""
+    with _SteadyWalk(enclosing, hear) as walk:
         walk.add(value)
         walk.close_over()
         walk.add([own.place for own in walk.data.own])

@@ -1,7 +1,7 @@
 """Note what the user's code reads for itself: files, environment variables and arguments.
 
-Work is used again only while those are unchanged. Python's audit events show the files, so one that compiled
-code opens directly is not seen.
+Work is used again only while those are unchanged. Python's audit events show the files. Compiled code opens
+them unseen, so any file that the job's code or data names counts as read too, unless a task writes it.
 """
 
 import os
@@ -24,6 +24,7 @@ _NOT_DATA = ("/proc/", "/sys/", "/dev/")
 # Those that a new login or terminal changes. They count only when read by name.
 _OF_A_SESSION = r"_|SHLVL|(OLD)?PWD|TERM.*|SSH_.*|XDG_SESSION.*|TMUX.*|STY|WINDOW.*|DISPLAY|DBUS_.*|COLUMNS|LINES"
 _ALL = "*"
+_LONGEST_NAMING = 10_000
 
 
 def _digest(value: object) -> str:
@@ -53,8 +54,11 @@ def _environment() -> dict[str, str]:
 
 def changed(reads: Iterable[Sequence[str]]) -> str | None:
     """A phrase for the first that would not be found the same now."""
-    environment = _environment()
+    environment, reads = _environment(), list(reads)
+    written = {name for kind, name, _ in reads if kind == "written"}
     for kind, name, stamp in reads:
+        if kind == "written" or (kind == "named file" and name in written):
+            continue
         if kind == "module":
             module, _, path = name.partition(" ")
             if imports.has_changed(module, path, stamp):
@@ -86,6 +90,19 @@ def _is_for_the_user(frame: FrameType | None) -> bool:
     return whose == "theirs" if frame is not None else threading.current_thread().name != "fsspecIO"
 
 
+class NamedFiles:
+    def __init__(self) -> None:
+        self.found: set[tuple[str, ...]] = set()
+
+    def hear(self, text: str) -> None:
+        if len(text) < _LONGEST_NAMING and ("." in text or "/" in text):
+            for name in text.split("'"):  # as in SQL
+                if not name.endswith(".py") and os.path.isfile(name):  # modules are watched as they are imported
+                    path = os.path.abspath(name)
+                    if not path.startswith(_NOT_DATA):
+                        self.found.add(("named file", path, _stamp("file", path, {})))
+
+
 class ReadLog:
     def __init__(self) -> None:
         self._environment = _environment()
@@ -100,8 +117,10 @@ class ReadLog:
         try:
             if _is_for_the_user(sys._getframe()):
                 self._known.add((kind, name))
-                if is_read:  # a file that the job has written is no input
-                    self.found.append((kind, name, _stamp(kind, name, self._environment)))
+                # A file that the job has written is no input.
+                self.found.append(
+                    (kind, name, _stamp(kind, name, self._environment)) if is_read else ("written", name, "")
+                )
         finally:
             self._busy.now = False
 

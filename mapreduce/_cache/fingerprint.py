@@ -2,7 +2,7 @@
 
 import pickle
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._bundle import settings
@@ -18,14 +18,16 @@ def _state(source_or_sink: Any, *ignored: str) -> Any:
     return type(source_or_sink), {k: v for k, v in state.items() if k not in ignored} if ignored else state
 
 
-def of_job(job: Job, classes: list[type], shards: Sequence[Shard], in_caller: bool) -> dict[str, str]:
+def of_job(
+    job: Job, classes: list[type], shards: Sequence[Shard], in_caller: bool, hear: Callable[[str], object]
+) -> dict[str, str]:
     """Options that cannot change the answer, such as `memory`, are left out."""
     functions = job.map, job.reduce, job.combine, job.partitioner, job.sort_values, job.setup
     sink = job.sink and (_state(job.sink, "overwrite", "directory"), files.absolute(job.sink.directory))
     hash_seed = hash("seed") if in_caller and callable(job.partitioner) else None
     try:
         return {
-            "code or globals": digest((functions, classes, sys.version_info[:2])),
+            "code or globals": digest((functions, classes, sys.version_info[:2]), hear=hear),
             "settings": digest(settings.affecting_answers()),
             "n_reducers or output": digest((job.n_reducers, sink, hash_seed)),
             "input or sharding": digest(

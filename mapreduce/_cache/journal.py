@@ -31,6 +31,7 @@ class Present(NamedTuple):
     skips_allowed: int
     seeds: set[int]
     changed: Callable[[list[tuple[str, ...]]], str | None]
+    named: set[tuple[str, ...]]
 
 
 class Journal:
@@ -59,6 +60,7 @@ class Journal:
         """Returns the tasks that need not run again. Whatever else the directory holds is dropped."""
         with files.writing_to(self._shown, "resume"):
             accepted = self._recover(present)
+            self._reads |= present.named
             good = {key: it for key, it in accepted.items() if _is_whole(it) and present.seeds.issuperset(it.drawn)}
             accepted = {}
             for stage in plan.stages:

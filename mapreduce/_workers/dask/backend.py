@@ -175,10 +175,11 @@ class Dask(Backend):
 
     def changed(self, reads: list[tuple[str, ...]]) -> str | None:
         """Files and variables are those of the cluster's machines."""
-        call, theirs = self._call, [read for read in reads if read[0] != "module"]
+        ours = [read for read in reads if read[0] in ("module", "named file", "written")]
+        call, theirs = self._call, [read for read in reads if read[0] not in ("module", "named file", "written")]
         answers = self._client.run(lambda: call("changed", theirs), on_error="return").values() if theirs else ()
         found = (answer if isinstance(answer, str) else "a worker" for answer in answers if answer is not None)
-        return next(found, None) or super().changed([read for read in reads if read[0] == "module"])
+        return next(found, None) or super().changed(ours)
 
     def want(self, workers: int) -> None:
         self._wanted = workers
