@@ -137,6 +137,24 @@ def test_every_stream_reducer_runs_and_gets_a_tab(cli, file):
     assert cli("stream", "--mapper", "cat", "--reducer", reducer, "-r", "3", file(""))[0] == "0/3 0\n1/3 0\n2/3 0\n"
 
 
+def test_hadoops_names_for_commands(cli, file):
+    os.chmod(file("#!/bin/sh\ncat", "copy.sh"), 0o755)
+    lines = b"LongValueSum:a\t1\nUniqValueCount:b\tx\nLongValueSum:a\t2\nUniqValueCount:b\tx\n"
+    assert cli("stream", "--mapper", "copy.sh", "--reducer", "NONE", stdin=lines)[0] == lines.decode()
+    assert cli("stream", "--mapper", "copy.sh", "--reducer", "aggregate", stdin=lines)[0] == "a\t3\nb\t1\n"
+
+
+@pytest.mark.parametrize("edited", ["helper.py", "lookup.txt", "unused.txt"])
+def test_stream_resumes_unless_what_its_scripts_name_has_changed(cli, file, edited):
+    file("a", "in/1"), file("b", "in/2"), file("TAG = ''", "helper.py"), file("", "lookup.txt")
+    source = "import os, helper; line = input(); assert line == 'a' or os.path.isdir('mended'); open('lookup.txt')"
+    file(source + "; print(line, os.path.isdir('mended'))", "mapper.py")
+    command = "stream", "-m", "1", "--resume", "state", "--mapper", f"{sys.executable} -m mapper", "in"
+    cli(*command, status=2)
+    file("", "mended/now"), file("# edited", edited)
+    assert cli(*command)[0] == f"a {edited != 'unused.txt'}\nb True\n"
+
+
 def test_a_stream_combiner(cli, file):
     add = """awk '$1 != key && NR > 1 {print key "\t" n; n = 0} {key = $1; n += $2} END {print key "\t" n}'"""
     paths = file("b\t1\na\t1\nb\t2\n"), file("b\t4\n", "more")

@@ -7,6 +7,7 @@ import random
 import tarfile
 import zipfile
 
+import pandas
 import pyarrow
 import pyarrow.parquet
 import pytest
@@ -84,8 +85,8 @@ def test_sparks_times(tmp_path):
     assert records(read.parquet(path)) == [{"at": time, "all": times} for time in times]
 
 
-@pytest.mark.parametrize("pandas", ["with", "without"])
-def test_nanoseconds_are_the_same_with_or_without_pandas(script, tmp_path, pandas):
+@pytest.mark.parametrize("installed", ["with", "without"])
+def test_nanoseconds_are_the_same_with_or_without_pandas(script, tmp_path, installed):
     times = pyarrow.array([1002, 1000, 1001, 1002], pyarrow.timestamp("ns"))
     parquet(tmp_path / "a", {"at": times})
     parquet(tmp_path / "b", {"at": times}, use_deprecated_int96_timestamps=True, store_schema=False)
@@ -102,7 +103,7 @@ def test_nanoseconds_are_the_same_with_or_without_pandas(script, tmp_path, panda
         for at, n in run(lambda row: emit(row["at"], 1), sum, inputs=read.parquet(["a", "b"]), backend="inline"):
             print(isinstance(at, datetime.datetime), at.isoformat()[19:], n)
     """
-    assert script.output(source, pandas) == "True .000001 2\nTrue .000001001 2\nTrue .000001002 4\n"
+    assert script.output(source, installed) == "True .000001 2\nTrue .000001001 2\nTrue .000001002 4\n"
 
 
 def test_a_parquet_page_that_fails_its_checksum(tmp_path):
@@ -119,3 +120,24 @@ def test_nested_parquet_columns(tmp_path):
     assert records(read.parquet(path, ["a.b"])) == [{"a": {"b": 1}}]
     with pytest.raises(InputError, match=r"no column 'a\.typo'; it has a\.b, a\.c"):
         records(read.parquet(path, ["a.typo"]))
+
+
+def test_an_index_that_pandas_kept_in_its_metadata(tmp_path):
+    frame = pandas.DataFrame({"v": list("abc")}, pandas.RangeIndex(10, 16, 2, name="id"))
+    frame.to_parquet(path := tmp_path / "t", row_group_size=2)
+    assert records(read.parquet(path)) == frame.reset_index().to_dict("records")
+    assert records(read.parquet(path, ["id"])) == [{"id": n} for n in frame.index]
+    assert records(read.parquet(path, ["v"])) == frame.to_dict("records")
+
+
+def test_a_date_that_python_cannot_hold(tmp_path):
+    path = parquet(tmp_path / "t", {"n": [1, 2], "until": pyarrow.array([0, 2**31 - 1], pyarrow.date32())})
+    with pytest.raises(InputError, match=r"row 2.*'until'.*`columns`"):
+        records(read.parquet(path))
+
+
+def test_text_of_another_kind(file):
+    with pytest.raises(InputError, match=r"looks like JSON\. Use read\.jsonl"):
+        records(read.csv(file('{"a":1,"b":2}\n{"a":3,"b":4}\n')))
+    with pytest.raises(InputError, match="is not compressed; rename it"):
+        records(file("plain", "x.gz"))

@@ -119,6 +119,8 @@ def test_what_every_store_gives(store):
     put("t.parquet", table.getvalue()), put("f.zip", archive.getvalue()), put("a::b", b"colons")
     assert records(f"{root}/d/a", shard_size=1000) == records(f"{root}/f.zip") == LINES
     assert records(f"{root}/d") == records(f"{root}/d/") == [*LINES, "last"]
+    put("e/é", b"3"), put("e/[z]", b"2"), put("e/10:00", b"1")
+    assert (records(f"{root}/e"), records(f"{root}/e/é*")) == (["1", "2", "3"], ["3"])
     assert records(f"{root}/d/**/*.gz") == ["last"]
     assert records(f"{root}/a::b") == ["colons"]
     assert records(read.parquet(f"{root}/t.parquet")) == [{"n": n} for n in range(9)]
@@ -183,6 +185,8 @@ def test_a_read_error_that_outlasts_its_retries_costs_one_attempt(inline, s3, bu
 def test_an_empty_object_with_a_directorys_name(s3, bucket):
     s3.pipe({f"{bucket}/d": b"", f"{bucket}/d/a": b"a", f"{bucket}/d/b": b"b"})
     assert records(f"{bucket}/d") == records(bucket) == ["a", "b"]
+    s3.pipe(f"{bucket}/d", b"d")
+    assert (records(f"{bucket}/d"), records(f"{bucket}/d/")) == (["d"], ["a", "b"])
 
 
 def test_scratch_space_whose_name_looks_like_a_glob(inline, s3, bucket):

@@ -24,7 +24,8 @@ _NOT_DATA = ("/proc/", "/sys/", "/dev/")
 # Those that a new login or terminal changes. They count only when read by name.
 _OF_A_SESSION = r"_|SHLVL|(OLD)?PWD|TERM.*|SSH_.*|XDG_SESSION.*|TMUX.*|STY|WINDOW.*|DISPLAY|DBUS_.*|COLUMNS|LINES"
 _ALL = "*"
-_LONGEST_NAMING = 10_000
+_LONGEST_NAMING, _LONGEST_SCRIPT = 10_000, 1 << 20
+_SCRIPTS = (".py", ".sh", ".awk", ".pl", ".rb", ".js", ".R")
 
 
 def _digest(value: object) -> str:
@@ -43,7 +44,7 @@ def _stamp(kind: str, name: str, environment: dict[str, str]) -> str:
         if kind == "directory":
             return _digest(sorted(os.listdir(name)))
         status = os.stat(name)
-        return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+        return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {_digest(os.path.realpath(name))}"
     except OSError:
         return "missing"
 
@@ -107,6 +108,7 @@ class ReadLog:
     def __init__(self) -> None:
         self._environment = _environment()
         self._known: set[tuple[str, str]] = set()
+        self._followed: set[str] = set()
         self._busy = threading.local()
         self.found: list[Read] = []
 
@@ -135,9 +137,28 @@ class ReadLog:
             self.note("variable", _ALL)
             command = arguments[1] if event == "subprocess.Popen" else arguments[0]
             for word in [command] if isinstance(command, str | bytes | os.PathLike) else command:
-                for part in {word := os.fsdecode(word), *re.split(r"[\s;|&<>()'\"=]+", word)}:
-                    if os.path.isfile(part):
-                        self._note_path("file", part)
+                self._note_named(os.fsdecode(word), beside=".", is_command=True)
+
+    def _note_named(self, text: str, beside: str, is_command: bool) -> None:
+        """The files that a command or a script names, a Python module too, and so on through the scripts among them."""
+        import shutil
+
+        for word in {text[:_LONGEST_NAMING], *re.split(r"[\s;|&<>()'\"=,`]+", text)} - {""}:
+            names = word, word.replace(".", "/") + ".py"
+            paths = {os.path.join(directory, name) for directory in {".", beside} for name in names}
+            if is_command:
+                paths.add(shutil.which(word.replace("\0", "")) or "")
+            for path in map(os.path.abspath, filter(os.path.isfile, paths)):
+                if path not in self._followed:
+                    self._followed.add(path)
+                    self._note_path("file", path)
+                    self._note_named(self._script(path), os.path.dirname(path), is_command=False)
+
+    def _script(self, path: str) -> str:
+        with suppress(OSError), open(path, "rb") as file:
+            if path.endswith(_SCRIPTS) or file.peek(2).startswith(b"#!"):
+                return os.fsdecode(file.read(_LONGEST_SCRIPT))
+        return ""
 
     def _note_path(self, kind: str, path: Any, is_read: bool = True) -> None:
         with suppress(TypeError, OSError):  # a descriptor
@@ -175,9 +196,12 @@ class _Environment(os._Environ):  # type: ignore[type-arg]
             _current.note("variable", name)
         return super().__getitem__(name)
 
-    def copy(self) -> dict[str, str]:
+    def __iter__(self) -> Iterator[str]:
         if _current is not None:
             _current.note("variable", _ALL)
+        return super().__iter__()
+
+    def copy(self) -> dict[str, str]:
         return {name: super(_Environment, self).__getitem__(name) for name in self}
 
 

@@ -24,8 +24,10 @@ class Child:
     ) -> None:
         self._role, self._command = role, command
         pipe = subprocess.PIPE
+        # Hadoop finds a script in the working directory by its bare name.
+        env = os.environ | variables | {"PATH": os.pathsep.join([*os.get_exec_path(), os.curdir])}
         self._process = process = subprocess.Popen(
-            command, shell=True, bufsize=0, stdin=pipe, stdout=pipe, stderr=pipe, env=os.environ | variables
+            command, shell=True, bufsize=0, stdin=pipe, stdout=pipe, stderr=pipe, env=env
         )
         assert process.stdin and process.stdout and process.stderr
         self._stdin: IO[bytes] = process.stdin

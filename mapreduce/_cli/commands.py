@@ -166,11 +166,11 @@ def stream(
     As in Hadoop Streaming, the mapper runs once for each file, or each 128MB of one, there is one reducer
     unless -r says otherwise, and a line of the form reporter:counter:GROUP,NAME,AMOUNT on stderr adds to a counter.
     """
-    from . import fields, streaming
+    from . import aggregate, fields, streaming
 
     invocation = Invocation(options)
     reducers = invocation.run_options.pop("n_reducers", 1)
-    if reducer is None or reducers == 0:
+    if reducer in (None, "NONE") or reducers == 0:
         if combiner or partition_by or sort_by or key_fields > 1:
             raise click.UsageError("--combiner and key fields need a --reducer, such as cat")
         reducer, reducers = None, 0
@@ -183,6 +183,8 @@ def stream(
         raise click.UsageError(f"field {last} is not in the key; set --key-fields {last}")
     keying = fields.Keying(between, key_fields, inside, partition_spans, sort_spans, reducers)
     shuffle = {} if reducer is None else {"reduce": streaming.Reducer(reducer, reducers), "n_reducers": reducers}
+    if reducer == "aggregate":
+        shuffle["reduce"] = aggregate.aggregate
     result = invocation.run(
         write.lines,
         map=streaming.Mapper(mapper, combiner, keying),

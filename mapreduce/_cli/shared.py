@@ -59,7 +59,7 @@ def with_flags(message: str) -> str:
     """The library's messages name its arguments; here the user needs the flags."""
     first, newline, rest = message.partition("\n")
     flagged = _ARGUMENT.sub(lambda match: _FLAGS.get(match[1] or match[3], match[0]) + _VALUES.get(match[2], ""), first)
-    flagged = flagged.replace("Use read.parquet", "Use `mapreduce run` with --format parquet")
+    flagged = re.sub(r"Use read\.(parquet|jsonl)", r"Use `mapreduce run` with --format \1", flagged)
     flagged = flagged.replace("use write.jsonl", "use --output-format jsonl")
     return flagged + newline + rest
 

@@ -72,6 +72,10 @@ class Store(ABC):
         """Do it, and again after a `PassingError`."""
         return action()
 
+    def spelled_out(self, location: str) -> str:
+        """With the names as they would be on disk, for putting files in order."""
+        return location
+
     @abstractmethod
     def absolute(self, location: str) -> str: ...
 

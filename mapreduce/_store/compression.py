@@ -62,6 +62,8 @@ def decompressed(file: BinaryIO, path: str, size: int) -> Iterator[bytes] | None
     if stream is file:
         if named is None:
             return None
+        if not is_binary(head):
+            raise ValueError(f"its name says {named}, but it is not compressed; rename it")
         stream = xopen(file, "rb", threads=0, format=EXTENSIONS[named][1:])
     if isinstance(stream, bz2.BZ2File | lzma.LZMAFile):
         return _every_stream(

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, BinaryIO, cast
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from .base import Entry, Found, PassingError, Stamp
 from .drivers import driver
@@ -68,6 +68,9 @@ class HttpStore(RemoteStore):
             return Entry(location, urlsplit(url).path.rpartition("/")[2], location, is_index, stamp)
 
         return self._ask(location, probe)
+
+    def spelled_out(self, location: str) -> str:
+        return unquote(location)
 
     def absolute(self, location: str) -> str:
         return location

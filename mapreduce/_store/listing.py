@@ -55,7 +55,8 @@ class _Listing:
         if not root.is_directory:
             return self._named(root)
         entries = {entry.real: entry for entry in reversed(list(self._walk(root, steps)))}
-        found = sorted(filter(None, (store.plan(entry, named=False) for entry in entries.values())))
+        planned = filter(None, (store.plan(entry, named=False) for entry in entries.values()))
+        found = sorted(planned, key=lambda file: store.spelled_out(file.path))
         if self.has_changed():
             raise _Unsettled
         if not found and not self._saw_output:
@@ -104,7 +105,7 @@ class _Listing:
                 if step is None or step == "**":
                     if not names.is_hidden(child.name) and (step is None or child.is_directory):
                         yield child, at
-                elif _is_match(child.name, step):
+                elif _is_match(child.name, step) or _is_match(self._store.spelled_out(child.name), step):
                     yield child, at + 1
 
     def _list(self, directory: Entry, deep: bool) -> list[Entry]:

@@ -104,8 +104,9 @@ class RemoteStore(Store):
         info = self._ask(location, lambda system, path: system.info(path))
         name, stamp = os.path.basename(head.rstrip("/")), _stamp(info)
         directory = Entry(location, name, location, is_directory=True)
-        if info["type"] == "directory" or (stamp and not stamp.size and self.entries(directory, deep=False)):
-            return directory  # some tools mark one with an empty object
+        may_be_one = head.endswith("/") or (stamp and not stamp.size)  # some tools mark one with an empty object
+        if info["type"] == "directory" or (may_be_one and self.entries(directory, deep=False)):
+            return directory
         return Entry(location, name, location, is_directory=False, stamp=stamp)
 
     def entries(self, directory: Entry, deep: bool) -> list[Entry]:

@@ -14,6 +14,7 @@ from ._place import Place
 _DELIMITERS = ",;\t|"
 _SAMPLE_LINES = 100
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.DOTALL)
+_JSON = re.compile(r'\{\s*"[^"]*"\s*:.*\}\s*')
 _COMMENT = re.compile(r"#(#|[^,;\t|]* )")  # a header, such as #id,name, has no space in its first name
 TITLE_ADVICE = "If there is a title above the header, set `skip_rows` to the number of lines before the header"
 
@@ -48,6 +49,8 @@ def find_layout(lines: Iterator[str], path: str | None, dialect: Dialect, header
     else:
         return Layout(dialect._replace(delimiter=delimiter or ","), None, preamble)
     place = Place(path, preamble + 1)
+    if _JSON.fullmatch(line) and not delimiter:
+        raise InputError(f"{place}: this looks like JSON. Use read.jsonl; if it is CSV after all, set `delimiter`")
     if header and dialect.comment is None and _COMMENT.match(line):
         raise InputError(
             f"{place}: this looks like a comment, not a header. If it is one, set `comment` to '#', or `skip_rows` to "

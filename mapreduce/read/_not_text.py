@@ -5,10 +5,11 @@ import codecs
 from .._store.compression import is_binary
 
 _AS_BYTES = "read.files(paths, encoding=None) gives its bytes, and read.paths its name"
+_UNPACK = "Unpack it, or make it a file of its own whose name ends in "
 _FORMATS = (
     (0, b"PAR1", "a Parquet file", "Use read.parquet"),
-    (0, b"PK\3\4", "a zip file", f"If it is an archive, give it a name that ends in .zip; or else {_AS_BYTES}"),
-    (257, b"ustar", "a tar archive", "Give it a name that ends in .tar, or in .tar.gz if it is compressed"),
+    (0, b"PK\3\4", "a zip file", f"{_UNPACK}.zip; or else {_AS_BYTES}"),
+    (257, b"ustar", "a tar archive", f"{_UNPACK}.tar, or .tar.gz if it is compressed"),
     (0, b"\xd0\xcf\x11\xe0", "an old Office document, such as .xls", "Save it as CSV"),
     (0, b"\x04\x22\x4d\x18", "compressed with lz4", "Decompress it first"),
     (0, b"7z\xbc\xaf", "a 7z archive", "Unpack it first"),

@@ -1,7 +1,7 @@
 """Rows of Parquet files, sharded by row group."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from importlib.util import find_spec
@@ -40,6 +40,7 @@ class Parquet(FileSource):
             options = {"coerce_int96_timestamp_unit": int96, "page_checksum_verification": True}
             parquet = ParquetFile(file, buffer_size=1 << 20, pre_buffer=False, **options)
             paths = [column.path for column in parquet.schema] if self._columns and parquet.metadata.num_rows else []
+            paths += _range_indexes(parquet) if paths else ()
             for name in self._columns or ():
                 if paths and not any(f"{path}.".startswith(f"{name}.") for path in paths):
                     near = [path for path in paths if path.startswith(name.partition(".")[0] + ".")]
@@ -64,6 +65,7 @@ class Parquet(FileSource):
             int96 = [column.path for column in wanted if column.physical_type == "INT96" and column.path == column.name]
             finer = stack.enter_context(self._open(piece, int96="ns")) if int96 else None
             starts = _first_rows(parquet)
+            indexes = {name: it for name, it in _range_indexes(parquet).items() if name in (self._columns or [name])}
             groups = range(piece.start, len(starts) - 1 if piece.end == _ALL_GROUPS else piece.end)
             row, total = starts[groups.start], starts[groups.stop] - starts[groups.start]
             for number in groups:
@@ -72,7 +74,16 @@ class Parquet(FileSource):
                 fine_batches = finer.iter_batches(size, [number], int96, use_threads=False) if finer else repeat(None)
                 for batch in parquet.iter_batches(size, [number], self._columns, use_threads=False):
                     done = (row + len(batch) - starts[groups.start]) / total
-                    yield Batch(_rows_of(batch, next(fine_batches)), partial(_locate_row, piece.path, row), done)
+                    locate = partial(_locate_row, piece.path, row)
+                    try:
+                        rows = _rows_of(batch, next(fine_batches))
+                    except (OverflowError, ValueError):
+                        _blame_a_cell(batch, locate)
+                        raise
+                    for name, numbers in indexes.items():
+                        for record, label in zip(rows, numbers[row:], strict=False):
+                            record[name] = label
+                    yield Batch(rows, locate, done)
                     row += len(batch)
 
 
@@ -91,6 +102,26 @@ def _rows_of(batch: Any, fine: Any) -> list[Any]:
             if microseconds is not None:
                 row[name] = nanos.join(row[name], (wrapped - 1000 * microseconds) % 2**64)
     return rows
+
+
+def _blame_a_cell(batch: Any, locate: Callable[[int], Place]) -> None:
+    for name in batch.schema.names:
+        for index in range(len(batch)):
+            try:
+                _rows_of(batch.select([name]).slice(index, 1), None)
+            except (OverflowError, ValueError) as error:
+                raise InputError(
+                    f"{locate(index)}: Python has no value for what the column {name!r} holds ({error}). "
+                    "Leave it out with `columns`, or store it as another type"
+                ) from None
+
+
+def _range_indexes(parquet: Any) -> dict[str, range]:
+    """pandas keeps a column that is the index, and counts evenly, in its metadata alone."""
+    noted = (parquet.schema_arrow.pandas_metadata or {}).get("index_columns", ())
+    found = {it["name"]: range(it["start"], it["stop"], it["step"]) for it in noted if isinstance(it, dict)}
+    fitting = {name: numbers for name, numbers in found.items() if len(numbers) == parquet.metadata.num_rows}
+    return {name: numbers for name, numbers in fitting.items() if name not in (None, *parquet.schema_arrow.names)}
 
 
 def _first_rows(parquet: Any) -> list[int]:
