@@ -1,6 +1,5 @@
 """Run a job that is ready, and turn its accepted attempts into a Result or an error."""
 
-import traceback
 from contextlib import suppress
 from functools import partial
 
@@ -53,6 +52,8 @@ def _raise_any_error(ready: Ready, lifetime: Lifetime, outcomes: list[Outcome]) 
 
 def _cause(ready: Ready) -> BaseException | None:
     """The user's own exception, unless printing it would show a URL's credentials."""
+    import traceback
+
     fatal = ready.coordinator.fatal
     with suppress(Exception):  # many exceptions pickle, and then do not load
         if fatal and isinstance(cause := ready.bundle.classes.loads(fatal.cause), BaseException):

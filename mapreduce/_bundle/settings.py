@@ -1,7 +1,6 @@
 """The standard library's process-wide settings, which an answer can depend on."""
 
 import _locale
-import logging
 import sys
 import warnings
 from collections.abc import Callable
@@ -83,13 +82,13 @@ def _set_filters(_: Any, filters: Any) -> None:
         warnings.filters.append((action, text, kind, *where))  # type: ignore[attr-defined]
 
 
-def _get_levels(_: Any) -> Any:
+def _get_levels(logging: Any) -> Any:
     loggers = list(logging.root.manager.loggerDict.items())
     named = {name: logger.level for name, logger in loggers if isinstance(logger, logging.Logger) and logger.level}
     return {"": logging.root.level, **named}, logging.root.manager.disable
 
 
-def _set_levels(_: Any, value: Any) -> None:
+def _set_levels(logging: Any, value: Any) -> None:
     for name, level in value[0].items():
         logging.getLogger(name).setLevel(level)
     logging.disable(value[1])

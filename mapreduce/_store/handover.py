@@ -5,7 +5,6 @@ commit: before that nothing has changed, and after it anyone can finish the job,
 they lie. `_SUCCESS` is away while parts move, for readers that know nothing of this.
 """
 
-import json
 import os
 from contextlib import suppress
 from typing import NamedTuple
@@ -20,6 +19,8 @@ class Handover(NamedTuple):
 
 
 def commit(directory: str, handover: Handover) -> None:
+    import json
+
     store, staging = files.store_of(directory), names.join(directory, handover.staging)
     with files.creating(draft := names.probe(staging), "output", sync=True) as file:
         file.write(json.dumps(handover._asdict()).encode())
@@ -32,7 +33,10 @@ def commit(directory: str, handover: Handover) -> None:
 def pending(directory: str) -> Handover | None:
     """None if there is none, or only an empty `_PUBLISHING`, with which format 1 marked a broken output."""
     with suppress(FileNotFoundError, NotADirectoryError, ValueError, TypeError, AttributeError):
-        found = Handover(**json.loads(files.read_whole(names.join(directory, names.PUBLISHING))))
+        text = files.read_whole(names.join(directory, names.PUBLISHING))
+        import json
+
+        found = Handover(**json.loads(text))
         every = [found.staging, *found.parts, *found.obsolete, *(name for name, _ in found.parts.values())]
         if found.staging.startswith(names.STAGING_PREFIX) and not any("/" in name for name in every):
             return found

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from ..errors import InputError
 from . import files, handover, names
 from .base import Entry, Found, Store
+from .names import STDIN
 
-STDIN = "-"
 _PATIENCE, _PAUSE = 2.0, 0.05  # seconds, for an output that is being published
 
 

@@ -5,6 +5,7 @@ import posixpath
 
 SCRATCH_PREFIX = "mapreduce-scratch-"
 STAGING_PREFIX = ".mapreduce-staging-"  # hidden, so that no job reads it as input
+STDIN = "-"
 LOCK = "lock"
 REMOTE_NOTE = "remote"
 SUCCESS = "_SUCCESS"

@@ -10,8 +10,8 @@ from typing import Any, BinaryIO, cast
 from ..errors import InputError
 from . import files
 from .base import Fetch, Stamp
-from .listing import STDIN
 from .local import LOCAL
+from .names import STDIN
 
 
 class PlannedFile(io.RawIOBase):

@@ -1,34 +1,11 @@
-"""Carry workers' log records to the caller's handlers."""
-
-import logging
-from collections.abc import Callable
+"""Give workers' log records to the caller's handlers."""
 
 from .._plan.messages import Event, Logged
 
-_SIMPLE = (str, int, float, bool, type(None))
-
-
-class Forwarder(logging.Handler):
-    def __init__(self, send: Callable[[Logged], None]) -> None:
-        super().__init__()
-        self._send = send
-
-    def emit(self, record: logging.LogRecord) -> None:
-        try:
-            self.format(record)  # which renders the message and any traceback
-        except Exception:
-            self.handleError(record)
-            return
-        fields = {name: value if type(value) in _SIMPLE else repr(value) for name, value in vars(record).items()}
-        fields.update(msg=record.message, args=None, exc_info=None)
-        logger: logging.Logger | None = logging.getLogger(record.name)
-        shown = False
-        while logger is not None and logger is not logging.root:
-            shown, logger = shown or bool(logger.handlers), logger.parent
-        self._send(Logged(fields, shown))
-
 
 def _deliver(logged: Logged) -> None:
+    import logging
+
     record = logging.makeLogRecord(logged.fields)
     if not logged.shown:
         logging.getLogger(record.name).handle(record)

@@ -18,8 +18,9 @@ from .._tasks.failure import summarize
 from .._tasks.prints import Prints
 from .._tasks.runner import Runner, Seat
 from ..errors import TaskError
-from . import channel, logs
+from . import channel
 from .channel import Ticket
+from .forwarder import Forwarder
 
 HEARTBEAT_SECONDS = 0.25
 
@@ -143,7 +144,7 @@ def main(descriptor: int, number: int, marker: int, lasting: bool) -> None:
     gc.set_threshold(20_000)  # or each batch of records would set off a collection
     os.set_inheritable(marker, False)
     line = _Line(descriptor)
-    logging.root.addHandler(forwarder := logs.Forwarder(line.send))
+    logging.root.addHandler(forwarder := Forwarder(line.send))
     os.register_at_fork(after_in_child=line.disown)
     os.register_at_fork(after_in_child=lambda: logging.root.removeHandler(forwarder))
     worker, over = _Worker(line, number, marker, lasting), threading.Event()

@@ -8,11 +8,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ._batches import Batches
-from ._csv import USUAL_QUOTE, Csv
-from ._csv_dialect import Dialect
+from ._csv_dialect import USUAL_QUOTE, Dialect
 from ._files import FileNames, Paths
 from ._lines import Chunks, JsonLines, Lines, WholeFiles
-from ._parquet import Parquet
 from ._source import Source
 from ._stored import Items, as_source
 
@@ -57,6 +55,8 @@ def csv(
     `quote=None` is for files with no quoting. `escape` takes the character after it as it is. A row that
     starts with `comment` is passed over.
     """
+    from ._csv import Csv  # only now, since every worker imports this module
+
     return Csv(paths, Dialect(delimiter or "", quote, escape, comment), header, skip_rows, encoding, errors)
 
 
@@ -67,6 +67,8 @@ def jsonl(paths: Paths, encoding: str = "utf-8", errors: str = "strict") -> Sour
 
 def parquet(paths: Paths, columns: Sequence[str] | None = None) -> Source:
     """A record is a row, as a dict. Needs the `parquet` extra."""
+    from ._parquet import Parquet
+
     return Parquet(paths, columns)
 
 

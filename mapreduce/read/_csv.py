@@ -11,7 +11,7 @@ from typing import Any
 from .._shuffle.limits import MAX_RECORD_BYTES
 from ..errors import InputError
 from ._csv_cuts import RowBorders, offset_of_line
-from ._csv_dialect import QUOTE_ADVICE, Dialect
+from ._csv_dialect import QUOTE_ADVICE, USUAL_QUOTE, Dialect
 from ._csv_layout import TITLE_ADVICE, Layout, find_layout, is_empty, without_padding
 from ._files import Paths, open_piece, reading
 from ._lines import locate_line
@@ -47,13 +47,6 @@ class _LineFeed:
             self._lines = io.StringIO(self.block.text, newline="")
             yield self._lines
         self.block, self.ended = self.block._replace(text=""), True
-
-
-class _Unchosen(str):
-    __slots__ = ()
-
-
-USUAL_QUOTE = _Unchosen('"')
 
 
 class Csv(TextSource):

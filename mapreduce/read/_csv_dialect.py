@@ -1,6 +1,5 @@
 """How a CSV file's cells are marked off, and the csv module set up for that."""
 
-import csv
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -8,6 +7,13 @@ QUOTE_ADVICE = (
     'If quotes in this file are plain characters, set `quote=None`; if it writes a quote inside a field as \\", '
     "set `escape` to a backslash"
 )
+
+
+class _Unchosen(str):
+    __slots__ = ()
+
+
+USUAL_QUOTE = _Unchosen('"')
 
 
 class Dialect(NamedTuple):
@@ -19,6 +25,8 @@ class Dialect(NamedTuple):
 
     def reader(self, lines: Iterable[str], strict: bool = False) -> Any:
         """A csv.reader. A comment gives an empty row, so that lines keep their numbers."""
+        import csv
+
         options: dict[str, Any] = {
             "delimiter": self.delimiter,
             "quotechar": self.quote,
@@ -40,6 +48,8 @@ class _WithoutComments:
     """A line inside a quoted field is no comment, and only the reader knows where a row starts."""
 
     def __init__(self, lines: Iterable[str], mark: str, options: dict[str, Any]) -> None:
+        import csv
+
         self._at_start = True
         self._reader = csv.reader(self._lines(lines, mark), **options)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
-from .._store import compression, files, listing, streams
+from .._store import compression, files, streams
 from .._store.base import Stamp
 from ..errors import InputError, MapReduceError
 from ._place import Place
@@ -47,13 +47,17 @@ class FileSource(Batched):
         return vars(self) | {"_patterns": []}  # workers are told which file to read
 
     def _survey(self, index: int, planning: Planning) -> list[Piece]:
+        from .._store import listing
+
         wholes = []
         for path, location, stamp in (found for pattern in self._patterns for found in listing.find(pattern)):
             if stamp is None:
                 location = _spool(path, planning)
                 stamp = files.stamp(location)
             whole = _whole(index, path, files.absolute(location), Planned(stamp, stamp))
-            may_be_archive = self._opens_archives and any(end in path.lower() for end in (".zip", ".t"))
+            may_be_archive = self._opens_archives and any(
+                end in path.lower() for end in (".zip", ".tar", ".tgz", ".tbz2", ".txz")
+            )
             wholes += _members(whole, planning) if may_be_archive else [whole]
         return wholes
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from .._store import files
 from .._store.base import Stamp
-from .._store.listing import STDIN
+from .._store.names import STDIN
 from ..errors import printable, redact
 
 _STEP = 4 << 20
