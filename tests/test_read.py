@@ -225,6 +225,10 @@ def test_many_tiny_files_share_tasks(file, tmp_path):
     assert result.stats.shards <= 8
 
 
+def test_a_tiny_file_makes_no_task_without_a_line(inline, file):
+    assert inline(keep, n_mappers=4, inputs=file("a long first line\nand a second\n")).stats.shards == 2
+
+
 def test_shard_sizes(tmp_path):
     def sizes(megabytes, mappers):
         with open(tmp_path / "sparse", "wb") as sparse:

@@ -6,6 +6,7 @@ agree on their border without talking, and each reads on past its end to finish 
 
 import codecs
 import importlib
+import io
 from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise
 from typing import BinaryIO, NamedTuple
@@ -88,7 +89,14 @@ class TextSource(FileSource):
         return True
 
     def _cut(self, whole: Piece, shares: Sequence[float]) -> list[Piece]:
-        return cut_at(whole, [round(share * whole.end) for share in shares]) if self._can_cut(whole) else [whole]
+        if not self._can_cut(whole):
+            return [whole]
+        offsets = [round(share * whole.end) for share in shares]
+        if whole.end <= CHUNK:  # it may have fewer lines than pieces, and a piece with none is a wasted task
+            with open_piece(whole, whole.end) as file:
+                content = io.BytesIO(file.read())
+            offsets = [line_start(content, offset, whole.end) for offset in offsets]
+        return cut_at(whole, offsets)
 
     def _decompressed(self, file: BinaryIO, piece: Piece) -> Iterator[bytes] | None:
         return compression.decompressed(file, piece.path or "", CHUNK)
