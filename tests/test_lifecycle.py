@@ -83,7 +83,7 @@ def test_workers_and_their_children_are_found_where_environments_are_unreadable(
         raise psutil.AccessDenied
 
     monkeypatch.setattr(psutil.Process, "environ", denied)
-    monkeypatch.setattr("mapreduce._os.cleanup.marks._MAY_HIDE_ENVIRONMENTS", True)
+    monkeypatch.setattr("mapreduce._os.cleanup.marks.MAY_HIDE_ENVIRONMENTS", True)
     job = mapreduce.submit(mapper, inputs=mapreduce.read.items([1]))
     pid = int(wait_until(lambda: "".join(notes(trace))))
     job.cancel()

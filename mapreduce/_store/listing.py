@@ -105,7 +105,7 @@ class _Listing:
                 if step is None or step == "**":
                     if not names.is_hidden(child.name) and (step is None or child.is_directory):
                         yield child, at
-                elif _is_match(child.name, step) or _is_match(self._store.spelled_out(child.name), step):
+                elif any(_is_match(name, step) for name in {child.name, self._store.spelled_out(child.name)}):
                     yield child, at + 1
 
     def _list(self, directory: Entry, deep: bool) -> list[Entry]:

@@ -26,7 +26,7 @@ _BASES: dict[type, Any] = {str: str.__str__, int: int.__int__, float: float.__fl
 
 class Kind(NamedTuple):
     name: str
-    low: int = 0  # of integers, of decimals' whole parts, of times in nanoseconds, or of tuples' lengths
+    low: int = 0  # of integers, of decimals' whole parts, or of times in nanoseconds
     high: int = 0
     detail: int = 0  # a float's bits, a decimal's places, or whether a time has nanoseconds
     parts: Mapping[str, Any] = {}  # the kinds inside it

@@ -1,7 +1,6 @@
 """Worker processes that start when they are needed, serve any stage of any job, and are replaced when lost."""
 
 import selectors
-import sys
 import time
 from collections.abc import Sequence
 
@@ -85,7 +84,7 @@ class Crew:
             self._idle.remove(worker)
         else:
             del self._busy[worker.assignment.attempt]
-        if sys.platform != "linux" and not worker.has_exited():  # there, its children may be found only through it
+        if marks.MAY_HIDE_ENVIRONMENTS and not worker.has_exited():  # its children may be found only through it
             marks.kill_marked(worker.mark)
         self._ended.add(worker.mark)
         self._vacant.add(worker.number)

@@ -7,7 +7,6 @@ import sys
 from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple
 
-from .._os.cleanup import marks
 from .._os.spawning import CONTEXT, Setting
 from .._os.surroundings import Surroundings, keep_from_forks
 from .._plan.messages import Assignment
@@ -105,8 +104,6 @@ class WorkerProcess:
 
     def end(self) -> str:
         """Kill it if it still runs, and say how it ended."""
-        if self._process.pid and not self.has_exited():
-            marks.kill_unmarked_below(self._process.pid)
         self._process.kill()
         self._process.join()
         status = self._process.exitcode or 0

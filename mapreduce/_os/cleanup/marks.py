@@ -12,7 +12,7 @@ from typing import Any
 from ..surroundings import MARK
 
 _OWN_MARK = os.environ.get(MARK)
-_MAY_HIDE_ENVIRONMENTS = sys.platform != "linux"
+MAY_HIDE_ENVIRONMENTS = sys.platform != "linux"
 
 
 def kill_marked(*prefixes: str) -> None:
@@ -32,17 +32,6 @@ def kill_marked(*prefixes: str) -> None:
                                 member.kill()
         if len(killed) == before:
             return
-
-
-def kill_unmarked_below(pid: int) -> None:
-    """Before a worker ends, after which nothing would show whose they are."""
-    if _MAY_HIDE_ENVIRONMENTS:
-        import psutil
-
-        with suppress(psutil.Error):
-            for child in _unreadable_descendants(psutil.Process(pid)):
-                with suppress(psutil.Error):
-                    child.kill()
 
 
 def _environment(process: Any) -> dict[str, str]:
@@ -75,5 +64,11 @@ def has_had_children() -> bool:
 def kill_own_children() -> None:
     """For a worker that is exiting."""
     if _OWN_MARK and has_had_children():  # which spares most workers the search
-        kill_unmarked_below(os.getpid())
+        if MAY_HIDE_ENVIRONMENTS:
+            import psutil
+
+            with suppress(psutil.Error):
+                for child in _unreadable_descendants(psutil.Process()):
+                    with suppress(psutil.Error):
+                        child.kill()
         kill_marked(_OWN_MARK)

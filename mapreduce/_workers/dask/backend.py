@@ -39,6 +39,7 @@ _FIRST_WORKER_SECONDS = 60.0
 _NO_WORKER_SECONDS = 300.0
 _LEAVE_SECONDS = 5.0
 _PATIENCE_SECONDS = 1.0  # before a job asks the cluster to grow
+_CALLERS_READS = ("module", "named file", "written")  # kinds that are checked on this machine
 _INPUTS_CHECKED = 20  # from each end; the rest are checked as they are read
 
 
@@ -175,8 +176,8 @@ class Dask(Backend):
 
     def changed(self, reads: list[tuple[str, ...]]) -> str | None:
         """Files and variables are those of the cluster's machines."""
-        ours = [read for read in reads if read[0] in ("module", "named file", "written")]
-        call, theirs = self._call, [read for read in reads if read[0] not in ("module", "named file", "written")]
+        ours = [read for read in reads if read[0] in _CALLERS_READS]
+        call, theirs = self._call, [read for read in reads if read[0] not in _CALLERS_READS]
         answers = self._client.run(lambda: call("changed", theirs), on_error="return").values() if theirs else ()
         found = (answer if isinstance(answer, str) else "a worker" for answer in answers if answer is not None)
         return next(found, None) or super().changed(ours)
