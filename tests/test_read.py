@@ -339,6 +339,7 @@ def test_csv_as_people_save_it(file, any_read_size, content):
         ("Sales\nname,price\nx,1\n", "line 1.*`skip_rows`"),
         ("Sales\n\nname;price\nx;1,5\ny;2\n", "line 1.*`skip_rows`"),
         ("Details,,Values\nid,name,price\n1,x,2\n", "line 1: column 2.*`skip_rows`"),
+        ("Sales, 2024\nname,price\nx,1\ny,2.5\n", "line 1.*looks like the header.*`skip_rows`"),
         ("Sales,\nname,price\nx,1\n", "line 1.*`skip_rows`"),
         ("Sales, 2024\nname;price;n\nx;1,5;2\ny;2,5;3\n", "line 1.*`skip_rows`"),
         ('a,b\n1,"two\nlines"\n3\n', "line 4.*1 columns.*`skip_bad_records`"),
@@ -350,6 +351,11 @@ def test_csv_as_people_save_it(file, any_read_size, content):
 def test_csv_that_needs_an_option(file, content, message):
     with pytest.raises(InputError, match=f"input.txt, {message}"):
         records(read.csv(file(content)))
+
+
+def test_a_first_row_of_words_that_is_data(file):
+    assert records(read.csv(file("name,price\nx,n/a\ny,1\nz,2\n")))[0] == {"name": "x", "price": "n/a"}
+    assert records(read.csv(file("name,price\nx,free\ny,1\nz,2\n"), ","))[0] == {"name": "x", "price": "free"}
 
 
 def test_csv_options(file):

@@ -15,6 +15,8 @@ _DELIMITERS = ",;\t|"
 _SAMPLE_LINES = 100
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.DOTALL)
 _JSON = re.compile(r'\{\s*"[^"]*"\s*:.*\}\s*')
+_NAME, _NUMBER = re.compile(r"\s*[^\W\d]"), re.compile(r"\s*[-+]?\d[\d.,]*\s*")
+_NO_VALUE = re.compile(r"n/?a|nan|nil|null|none|inf|infinity|unknown|missing|[^\W\d]+\d+", re.IGNORECASE)
 _COMMENT = re.compile(r"#(#|[^,;\t|]* )")  # a header, such as #id,name, has no space in its first name
 TITLE_ADVICE = "If there is a title above the header, set `skip_rows` to the number of lines before the header"
 
@@ -71,6 +73,11 @@ def find_layout(lines: Iterator[str], path: str | None, dialect: Dialect, header
     names = [name.strip() for name in names] if tidy else names
     below = [without_padding(row) for row in islice(dialect.reader(lines), 5) if not is_empty(row)]
     _check_names(names, below, place)
+    if tidy and not skip and _starts_with_names(below):
+        raise InputError(
+            f"{place}: the row below this one looks like the header, with words above numbers. {TITLE_ADVICE}; "
+            "otherwise set `delimiter`"
+        )
     return Layout(dialect, tuple(names), preamble + rows.line_num)
 
 
@@ -88,6 +95,13 @@ def _check_names(names: list[str], below: list[list[str]], place: Place) -> None
                 f"{place}: the column name {name!r} appears {count} times. {TITLE_ADVICE}; "
                 "otherwise set `header=False`, with `skip_rows=1`, to get lists"
             )
+
+
+def _starts_with_names(rows: list[list[str]]) -> bool:
+    """This shows up a title that has as many cells as the header."""
+    if len(rows) < 3 or not all(_NAME.match(cell) and not _NO_VALUE.fullmatch(cell.strip()) for cell in rows[0]):
+        return False
+    return any(all(map(_NUMBER.fullmatch, column[1:])) for column in zip(*rows, strict=False))
 
 
 def _find_delimiter(sample: list[str], dialect: Dialect, place: Place, header: bool) -> str:
