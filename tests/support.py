@@ -1,6 +1,7 @@
 """Helpers that workers may import too, so nothing here imports pytest."""
 
 import os
+import select
 import signal
 import time
 from collections import defaultdict
@@ -71,6 +72,12 @@ def wait_until(condition, seconds=30):
             raise TimeoutError(f"waited {seconds} s")
         time.sleep(0.02)
     return result
+
+
+def wait_for_a_line():
+    """Not input(): Python leaves a signal's handler waiting if the signal comes just before a read that blocks."""
+    while not select.select([0], [], [], 0.05)[0]:
+        pass
 
 
 def meet(directory, parties):

@@ -173,11 +173,12 @@ def test_nothing_is_left_when_its_caller_ends(script, scratch, tmp_path, end):
     caller = script.start("""
         import subprocess
         from mapreduce import Pool, context, read, run
+        from support import wait_for_a_line
         def setup():
             return open("log", "w"), subprocess.Popen(["sleep", "60"])
         pool = Pool(2)
         run(lambda n: context().state[0].write("flushed") and None, inputs=read.items([1]), setup=setup, backend=pool)
-        print("idle", flush=True), input()
+        print("idle", flush=True), wait_for_a_line()
     """)
     caller.stdout.readline()
     family = [child.pid for child in psutil.Process(caller.pid).children(recursive=True)]
