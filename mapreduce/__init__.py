@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from ._api.result import Result
     from ._report.status import Status
     from ._shuffle.loops import emit, emit_keys
-    from ._tasks.context import context, count
+    from ._tasks.context import context, count, emit_to
 
 __version__ = "0.2.0.dev0"
 __all__ = [
@@ -32,6 +32,7 @@ __all__ = [
     "count",
     "emit",
     "emit_keys",
+    "emit_to",
     "hash_partition",
     "read",
     "run",
@@ -49,6 +50,7 @@ _HOMES = {
     "count": "._tasks.context",
     "emit": "._shuffle.loops",
     "emit_keys": "._shuffle.loops",
+    "emit_to": "._tasks.context",
     "hash_partition": "._api.partition",
     "run": "._api.entry",
     "submit": "._api.entry",

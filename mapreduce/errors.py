@@ -30,6 +30,10 @@ class InputError(MapReduceError):
     """An input is missing or unreadable, changed under the job, or does not parse."""
 
 
+class BadFileError(InputError):
+    """A file cannot be read or decompressed, which `skip_bad_files` may pass over."""
+
+
 class TaskError(MapReduceError):
     """The user's code raised, or ran past `task_timeout`. The message holds its traceback."""
 

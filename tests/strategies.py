@@ -2,7 +2,9 @@
 
 import dataclasses
 import datetime
+import decimal
 import enum
+from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import NamedTuple
 
 from hypothesis import strategies as st
@@ -36,6 +38,18 @@ numbers = (
     | st.floats(allow_nan=False)
     | st.sampled_from([*_edges, *map(float, _edges), 0.5, -0.5, -0.0, 1.0, 10**400, -(10**400)])
 )
+
+
+def _near(number, places, step):
+    with decimal.localcontext(prec=2000):
+        return decimal.Decimal(number) + decimal.Decimal(step).scaleb(-places)
+
+
+_exact = st.sampled_from([0, 1, -1, 0.1, -0.1, 0.5, -0.5, 5e-324, 2**52 - 0.5, 2**53, -(2**53), 2**64, 10**400])
+decimals = st.decimals(allow_nan=False) | st.builds(
+    _near, _exact, st.sampled_from([1, 20, 21, 400]), st.integers(-11, 11)
+)
+mixed_numbers = numbers | decimals | _exact
 text = (
     st.text("ab\0", max_size=3)
     | st.text(st.characters(), max_size=20)
@@ -44,10 +58,11 @@ text = (
 binary = st.binary(max_size=20) | st.lists(st.sampled_from([0, 1, 255]), max_size=4).map(bytes)
 _zones = st.sampled_from([None, datetime.UTC, datetime.timezone(datetime.timedelta(hours=1))])
 _hours = st.builds(lambda hour, zone: datetime.datetime(2020, 1, 1, hour, tzinfo=zone), st.integers(0, 2), _zones)
-_rare = st.dates() | st.times() | st.timedeltas() | _hours | st.uuids() | st.sampled_from([*Colour, *Level])
+_PATHS = Path("a/b"), PurePosixPath("a//b"), Path("a"), PureWindowsPath("A/b"), PureWindowsPath("a/B")
+_rare = st.dates() | st.times() | st.timedeltas() | _hours | st.uuids() | st.sampled_from([*Colour, *Level, *_PATHS])
 
 keys = st.recursive(
-    st.none() | numbers | text | binary | _rare,
+    st.none() | mixed_numbers | text | binary | _rare,
     lambda inner: (
         st.lists(inner, max_size=3).map(tuple)
         | st.builds(Point, inner, inner)

@@ -71,6 +71,39 @@ def test_run(cli, file):
     assert 'job.py", line 10, in map' in cli("run", job, data, status=2)[1]
 
 
+def test_run_with_tables(cli, file, tmp_path):
+    job = file(
+        "from mapreduce import emit_to\nreduce = sum\n"
+        "def map(row):\n    if row['n'] is None: emit_to('none', None, row)\n"
+        "    else: yield (row['a'], row['b']), row['n']\n",
+        "job.py",
+    )
+    data = file("x,1,2.50\nx,1,1\ny,2,\nz,3,9\n", "in.csv"), file("", "bad.gz")
+    typed = "--format", "csv", "--names", "a,b,n", "--types", "n=Decimal", "--skip-bad-files", "1", "--key", "a,b"
+    options = *typed, "--value", "sum", "--side-output", "none=none.jsonl", "--overwrite"
+    out, err = cli("run", job, data[1], data[0], *options, "--table", "csv", "--head", "3")
+    assert (out, "skipped" in err) == ("a,b,sum\nx,1,3.50\n", True)
+    assert (tmp_path / "none.jsonl").read_text() == '{"a": "y", "b": "2", "n": null}\n'
+    cli("run", job, *data, *options, "--table", "tsv", "--partition-by", "a", "-o", "out")
+    assert (tmp_path / "out/a=z/part-00000.tsv").read_text() == "a\tb\tsum\nz\t3\t9\n"
+    assert "Use `mapreduce run` with --format csv" in cli("run", job, data[0], status=2)[1]
+    assert "--key needs --table" in cli("run", job, *data, *typed, status=2)[1]
+
+
+def test_a_job_file_names_its_inputs_and_outputs(cli, file, tmp_path):
+    file("n\n1\n2\n", "in.csv"), file("n\n5\n", "other.csv")
+    job = file(
+        "from mapreduce import read, write\nreduce = sum\ndef map(row): yield 'sum', int(row['n'])\n"
+        "inputs = read.csv('in.csv')\noutput = write.table('out.csv', key='what')\n",
+        "job.py",
+    )
+    for options in ((), ("--overwrite",)):
+        assert cli("run", job, *options) == ("", "")
+    assert (tmp_path / "out.csv").read_text() == "what,value\nsum,3\n"
+    assert cli("run", job, "other.csv", "--format", "csv", "-o", "-")[0] == "sum\t5\n"
+    assert "with --format" in cli("run", job, "other.csv", status=2)[1]
+
+
 def test_files_that_are_not_jobs(cli, file):
     script = file("from mapreduce import run\nrun(print)", "script.py")
     assert "start it with python" in cli("run", script, "-", status=2)[1]

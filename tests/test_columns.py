@@ -99,7 +99,10 @@ def test_any_values_through_parquet(written, values, shard_size):
 
 def as_json(value):
     def other(item):
-        assert isinstance(item, datetime.date | datetime.time | uuid.UUID | Decimal)
+        assert isinstance(item, datetime.date | datetime.time | datetime.timedelta | uuid.UUID | Decimal)
+        if isinstance(item, datetime.timedelta):
+            seconds = Decimal(item // item.resolution).scaleb(-6).normalize()
+            return f"{'-' * (seconds < 0)}PT{abs(seconds):f}S"
         return item.isoformat() if hasattr(item, "isoformat") else str(item)
 
     return json.dumps(value, default=other, ensure_ascii=False)

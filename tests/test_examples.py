@@ -1,6 +1,7 @@
 """Every program in examples/ gives a known answer, and every sample in the docs runs as shown."""
 
 import doctest
+import gzip
 import json
 import os
 import re
@@ -20,9 +21,12 @@ PAGES = [
     {"url": B, "links": [C], "text": "y y z"},
     {"url": C, "links": [A], "text": "w"},
 ]
+DOCUMENTS = [{"lang": lang, "text": f"a b {n}"} | {"n": n} for n, lang in enumerate(["en", "de", "en", None, "en"])]
 FILES = {
     "a.txt": "the cat\nthe dog\n",
     "b.txt": "a cat\n",
+    "log.gz": gzip.compress(b"2024-03-01T23:50 al /\n2024-03-02T09:00 al /\nreboot\n2024-03-02T00:10 al /b\n"),
+    "docs.jsonl": "".join(json.dumps(document) + "\n" for document in DOCUMENTS),
     "access.log": '- "GET /x HTTP/1.1" 200\n- "POST /x HTTP/1.1" 200\nrestarted\n- "GET /a HTTP/2" 404\n',
     "pages.jsonl": "".join(json.dumps(page) + "\n" for page in PAGES),
     "customers.csv": "id,name\n2,Bo\n1,Al\n",
@@ -39,6 +43,8 @@ EXAMPLES = {
     "term_vectors": ("pages.jsonl", "a.test [('y', 3), ('x', 2)]\nc.test [('w', 1)]\n"),
     "inverted_index": ("a.txt b.txt", "a b.txt\ncat a.txt b.txt\ndog a.txt\nthe a.txt\n"),
     "sort": ("a.txt b.txt", ""),
+    "sessions": ("log.gz", ""),
+    "split_by_language": ("90 docs.jsonl", ""),
     "join": ("customers.csv orders.jsonl", "Al pen\nBo cup\n"),
     "pagerank": ("pages.jsonl", f"{A} 0.388\n{B} 0.215\n{C} 0.397\n"),
 }
@@ -58,6 +64,25 @@ def test_example(name, file, tmp_path):
     assert ("".join(sorted(out.splitlines(True))) if name == "wordcount_c_style" else out) == expected
     if name == "sort":
         assert output_text(tmp_path / "sorted") == "a cat\nthe cat\nthe dog\n"
+    if name in ("sessions", "split_by_language"):
+        assert len((ROOT / f"examples/{name}.py").read_text().splitlines()) <= 20
+    if name == "sessions":
+        assert [
+            [str(row[name]) for name in ("user", "day", "end")] for row in mapreduce.read.parquet(tmp_path / name)
+        ] == [
+            ["al", "2024-03-01", "2024-03-02 00:10:00"],
+            ["al", "2024-03-02", "2024-03-02 09:00:00"],
+        ]
+        assert output_text(tmp_path / "rejects") == "reboot\n"
+    if name == "split_by_language":
+        found = {str(path.relative_to(tmp_path)): path.read_text() for path in tmp_path.glob("corpus/*/*")}
+        lines = FILES["docs.jsonl"].splitlines(True)
+        assert (tmp_path / "dropped.jsonl").read_text() == lines[3]
+        assert found == {
+            "corpus/lang=de/part-00000.jsonl": lines[1],
+            "corpus/lang=en/part-00000.jsonl": lines[0] + lines[2],
+            "corpus/lang=en/part-00001.jsonl": lines[4],
+        }
     if name == "wordcount_lab_style":
         lines = [line for n in range(10) for line in (tmp_path / f"out/mr-out-{n}").read_text().splitlines(True)]
         assert "".join(sorted(lines)) == COUNTS

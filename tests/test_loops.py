@@ -1,15 +1,21 @@
 """The compiled loops, against their twin and against Python's own rules."""
 
+import datetime
+import itertools
+import math
 import os
 import random
 import re
 import sys
 import tempfile
+from decimal import Decimal
 from pathlib import Path
 
+import numpy
+import pandas
 import pytest
 import strategies
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import sequential
 
@@ -88,6 +94,26 @@ def test_keys_are_equal_exactly_when_their_bytes_are(keys):
 )
 def test_like_keys_sort_as_in_python(keys):
     assert sorted(keys, key=fast.encode_key) == sorted(keys)
+
+
+@settings(max_examples=3 * settings().max_examples)
+@given(st.lists(st.tuples(strategies.mixed_numbers, st.sampled_from([None, "z"])), max_size=12))
+def test_decimals_compare_with_ints_and_floats(keys):
+    for codec in (fast, plain):
+        for (a, after_a), (b, after_b) in itertools.product(keys, keys):
+            first, second = codec.encode_key(a), codec.encode_key(b)
+            assert (first == second, first < second) == (a == b, a < b)
+            assert a >= b or codec.encode_key((a, after_a)) < codec.encode_key((b, after_b))
+
+
+def test_keys_that_readers_give():
+    noon, fine = datetime.datetime(2024, 3, 1, 12), pandas.Timestamp("2024-03-01 12:00:00.000000001")
+    same = [(pandas.Timestamp(noon), noon), (fine - noon, numpy.timedelta64(1, "ns")), (Decimal("sNaN"), math.nan)]
+    for codec in (fast, plain):
+        assert [codec.encode_key(a) for a, _ in same] == [codec.encode_key(b) for _, b in same]
+        assert codec.encode_key(noon) < codec.encode_key(fine) < codec.encode_key(noon.replace(microsecond=1))
+        with pytest.raises(ValueError, match="at most 10,000 digits"):
+            codec.encode_key(Decimal("1e999999999"))
 
 
 @given(strategies.values)

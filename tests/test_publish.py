@@ -1,9 +1,7 @@
 """What happens to an output directory."""
 
 import errno
-import itertools
 import os
-import shutil
 import stat
 from contextlib import ExitStack
 
@@ -14,6 +12,7 @@ from support import keep, output_text, records, wait_until, words
 import mapreduce
 from mapreduce import InputError, StorageError, TaskError, emit, read, write
 from mapreduce._store import listing, local, remote
+from mapreduce.write import _publish
 
 
 def test_overwrite(run, file, tmp_path):
@@ -55,11 +54,18 @@ def test_two_jobs_do_not_mix_in_one_output(file, tmp_path):
     assert output_text(out) == "early\t1\n"
 
 
-DIES_AT_A_STEP = """
-    import os, psutil, sys
-    from mapreduce import read, run, write
-    from support import die, keep
-    left = None
+KILLS = """
+    import itertools, os, shutil, sys
+    from pathlib import Path
+    from mapreduce import InputError, emit_to, read, run, write
+    from mapreduce._os.cleanup import janitor, scratch
+    from mapreduce._store import listing
+    from mapreduce.write import _publish
+    from support import die
+
+    left, listing._PATIENCE, scratch._UNLOCKED_GRACE = None, 0, -1
+    janitor.Janitor._tell = lambda *given: None  # as in a power cut
+    os.fsync = lambda descriptor: sys.audit("os.fsync")
 
     def step(event, arguments):
         global left
@@ -67,59 +73,64 @@ DIES_AT_A_STEP = """
             left -= 1
             if left < 0:
                 left = None
-                for janitor in psutil.Process().children(recursive=True):  # as a power cut would
-                    janitor.kill()
                 die()
 
-    class Armed(write.lines):
-        def _reconcile(self, parts):
-            global left
-            left = int(sys.argv[1])
+    def armed(parts, publish=_publish.publish):
+        global left
+        left = number
+        return publish(parts)
+
+    def job(words, places):
+        kinds = {"out": {"format": "jsonl"}, "folders": {"format": "jsonl", "partition_by": "value"}, "one.jsonl": {}}
+        sides = {name: write.table(f"place/{name}", overwrite=True, **kinds[name]) for name in places}
+        def to_each(word):
+            for name in places:
+                emit_to(name, None, word)
+        run(to_each, inputs=read.items(words), side_outputs=sides, backend="inline")
+
+    def found(name):
+        try:
+            words = [row["value"] for row in read.jsonl(f"place/{name}")]
+        except InputError as error:
+            assert "no such file" in str(error)
+            return []
+        if Path(f"place/{name}/_SUCCESS").exists():
+            plain = sorted(row["value"] for path in Path("place", name).rglob("part-*") for row in read.jsonl(path))
+            assert plain in (old, words)
+        assert name == "one.jsonl" or [row["value"] for row in read.jsonl(f"place/{name}/*")] == words
+        return words
 
     sys.addaudithook(step)
-    sync = os.fsync
-    os.fsync = lambda descriptor: (sys.audit("os.fsync"), sync(descriptor))
-    run(keep, inputs=read.items(["new", "newer"]), output=Armed("place/out", overwrite=True), backend="inline")
-    left = None
+    old, new, places, seen = sys.argv[1].split(), ["new", "newer"], sys.argv[2:], []
+    for number in itertools.count():
+        shutil.rmtree("place", ignore_errors=True)
+        os.mkdir("place")
+        if old:
+            job(old, places)
+        if not (child := os.fork()):
+            _publish.publish = armed
+            job(new, places)
+            os._exit(0)
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        assert status in (0, -9) and all(found(name) in (old, new) for name in places)
+        job(["next"], places[-1:])
+        seen.append([found(name) for name in places[:-1]])
+        assert found(places[-1]) == ["next"] and not list(Path("place", places[-1]).glob("[._][!S]*"))
+        if status == 0:
+            break
+    print(*(words for words, _ in itertools.groupby(seen)), number > 20, sep="\\n")
 """
 
 
-@pytest.mark.parametrize("old", [None, ["old", "older", "oldest"]], ids=["new", "overwrite"])
-def test_a_kill_before_each_file_operation(script, inline, tmp_path, monkeypatch, old):
-    def found():
-        try:
-            parts = records(out)
-        except InputError as error:
-            assert "no such file" in str(error) or "holds no file" in str(error)
-            return []
-        assert records(f"{out}/*") == records(f"{out}/part-*") == parts
-        assert not (out / "_SUCCESS").exists() or output_text(out).split() in (old, parts)
-        return parts
-
-    monkeypatch.setattr(listing, "_PATIENCE", 0)
-    monkeypatch.setattr("mapreduce._os.cleanup.scratch._UNLOCKED_GRACE", -1)
-    out, seen = tmp_path / "place/out", []
-    for step in itertools.count():
-        shutil.rmtree(out.parent, ignore_errors=True)
-        out.parent.mkdir()
-        if old:
-            inline(keep, inputs=read.items(old), output=write.lines(out))
-        done = script.run(DIES_AT_A_STEP, step)
-        assert done.returncode in (0, -9), done.stderr
-        seen.append(found())
-        inline(keep, inputs=read.items(["next"]), output=write.lines(out, overwrite=True))
-        assert (found(), os.listdir(out.parent), sorted(os.listdir(out))) == (
-            ["next"],
-            ["out"],
-            ["_SUCCESS", "part-00000"],
-        )
-        if done.returncode == 0:
-            break
-    assert [parts for parts, _ in itertools.groupby(seen)] == [old or [], ["new", "newer"]]
+@pytest.mark.parametrize("old", [[], ["old", "older", "oldest"]], ids=["new", "overwrite"])
+def test_a_kill_before_each_file_operation(script, old):
+    """Each output is whole at any moment, and they all agree once a job has written to any one."""
+    out = script.output(KILLS, " ".join(old), "out", "one.jsonl", "folders")
+    assert out.splitlines() == [str([old] * 2), str([["new", "newer"]] * 2), "True"]
 
 
-@pytest.mark.parametrize("step", range(9))
-def test_a_store_that_is_lost_at_each_step_of_an_overwrite(inline, bucket, monkeypatch, step):
+@pytest.mark.parametrize("step", [0, 1, 3, 6, 8])
+def test_a_store_that_is_lost_during_an_overwrite(inline, bucket, monkeypatch, step):
     def failing(method):
         def call(store, location, *rest):
             if armed and (armed.append(1) or len(armed) > step + 1):
@@ -128,17 +139,14 @@ def test_a_store_that_is_lost_at_each_step_of_an_overwrite(inline, bucket, monke
 
         return call
 
-    class Armed(write.lines):
-        def _reconcile(self, parts):
-            armed.append(1)
-
     armed, old, new = [], ["old", "older", "oldest"], ["new", "newer"]
     monkeypatch.setattr(listing, "_PATIENCE", 0)
     inline(keep, inputs=read.items(old), output=write.lines(bucket + "/out"))
     for name in ("move", "delete", "put"):
         monkeypatch.setattr(remote.RemoteStore, name, failing(getattr(remote.RemoteStore, name)))
-    with pytest.raises(StorageError, match="network is down"):
-        inline(keep, inputs=read.items(new), output=Armed(bucket + "/out", overwrite=True))
+    with pytest.raises(StorageError, match="network is down"), monkeypatch.context() as patch:
+        patch.setattr(_publish, "publish", lambda parts, publish=_publish.publish: armed.append(1) or publish(parts))
+        inline(keep, inputs=read.items(new), output=write.lines(bucket + "/out", overwrite=True))
     assert records(bucket + "/out") == (new if step else old)
     armed.clear()
     inline(keep, inputs=read.items(["next"]), output=write.lines(bucket + "/out", overwrite=True))

@@ -26,7 +26,7 @@ from mapreduce.read import _csv_cuts, _lines, _text
 from mapreduce.read._source import Planning
 
 
-def _refuse(place, reason):
+def _refuse(place, reason, text):
     raise InputError(f"{place.exact()}: {reason}")
 
 
@@ -35,7 +35,7 @@ def sweep(source):
     wholes = source._survey(0, Planning(None, False))
     found = []
     for size in range(1, sum(whole.weight for whole in wholes) + 2):
-        pieces = [piece for shard in plan_shards([source], wholes, 2, size) for piece in shard]
+        pieces = [piece for shard in plan_shards(source._cut, wholes, 2, size) for piece in shard]
         found.append([record for piece in pieces for batch in source._read(piece, _refuse) for record in batch.records])
         assert found[-1] == found[0], f"at shard size {size}"
     return found[0]
@@ -234,7 +234,7 @@ def test_shard_sizes(tmp_path):
         with open(tmp_path / "sparse", "wb") as sparse:
             sparse.truncate(megabytes << 20)
         source = read.lines(tmp_path / "sparse")
-        shards = plan_shards([source], source._survey(0, Planning(None, False)), mappers, None)
+        shards = plan_shards(source._cut, source._survey(0, Planning(None, False)), mappers, None)
         return [sum(piece.weight for piece in shard) / 2**20 for shard in shards]
 
     assert sizes(200, 2) == [50] * 4
@@ -269,12 +269,15 @@ def test_any_csv_gives_what_the_csv_module_gives(file, any_read_size, pieces, qu
     try:
         for line in lines:
             if not (comment and line.startswith(comment)):
-                rows.append(next(csv.reader(chain([line], lines), quoting=quoting, escapechar=escape, strict=True)))
+                start = lines.tell() - len(line)
+                row = next(csv.reader(chain([line], lines), quoting=quoting, escapechar=escape, strict=True))
+                if any(map(str.strip, row)) or (quote and quote in text[start : lines.tell()]):
+                    rows.append(row)
     except csv.Error:
         with pytest.raises(InputError, match=r"`quote=None`.*`escape`"):
             sweep(source)
     else:
-        assert sweep(source) == [row for row in rows if any(map(str.strip, row)) or row == [""]]
+        assert sweep(source) == rows
 
 
 @pytest.mark.parametrize(
@@ -472,6 +475,6 @@ def test_a_chain_frees_each_step_when_it_is_dropped(run, scratch):
 def test_a_result_in_files_points_to_them(inline, file, tmp_path):
     result = inline(words, sum, inputs=file("a"), output=tmp_path / "out")
     for use in (iter, records):
-        with pytest.raises(MapReduceError, match=f"files in {tmp_path}/out"):
+        with pytest.raises(MapReduceError, match=f"files such as {tmp_path}/out/part"):
             use(result)
     assert records(tmp_path / "out") == records(f"{tmp_path}/out/*") == ["a\t1"]

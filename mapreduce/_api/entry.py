@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec
 
 from .._plan.job import Callback
@@ -34,6 +34,7 @@ def run(
     *,
     inputs: "Path | Source | Result | Iterable[Path | Source | Result] | None" = None,
     output: "Path | Sink | None" = None,
+    side_outputs: "Mapping[str, Path | Sink] | None" = None,
     combine: Callback | None = None,
     sort_values: Callback | bool = False,
     setup: Callable[[], Any] | None = None,
@@ -46,6 +47,7 @@ def run(
     task_timeout: float | None = None,
     backup_after: float | None = None,
     skip_bad_records: int = 0,
+    skip_bad_files: int = 0,
     resume: Path | None = None,
     backend: "str | Pool | Client" = "processes",
     progress: "Callable[[Status], object] | bool | None" = None,

@@ -2,9 +2,11 @@
 
 from contextlib import suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
 from .._os.cleanup import exits
 from .._os.cleanup.scratch import Scratch
+from .._plan.job import MAIN
 from .._plan.messages import Outcome, total_counters
 from .._shuffle import loops
 from .._shuffle.stored import StoredPairs
@@ -16,26 +18,57 @@ from .result import Result, Stats
 from .skipped import skipped_in
 from .starting import Ready
 
+if TYPE_CHECKING:
+    from ..write._publish import Part, Publisher
+
 
 def finish(ready: Ready, lifetime: Lifetime) -> Result:
     with lifetime.ending_on_error():
         coordinator = ready.coordinator
         coordinator.run(ready.backend, lifetime.cancelled.is_set)
+        tables = _write_tables(ready, lifetime) if coordinator.scheduler.stage == "done" else []
         lifetime.stop_workers(failed=coordinator.scheduler.stage != "done")
         outcomes = [outcome for stage in ready.plan.stages for outcome in coordinator.outcomes(stage)]
         _raise_any_error(ready, lifetime, outcomes)
         counters = total_counters(outcomes)
         with exits.uninterrupted():
-            paths = [] if ready.publisher is None else ready.publisher.publish([o.part for o in outcomes if o.part])
+            paths = _publish(ready, outcomes + tables)
         prints.replay(outcomes)  # only now, since a closed stdout must not cost the output
         with exits.uninterrupted():
-            kept = None if ready.publisher is not None else _keep_pairs(ready, lifetime)
-            result = Result(paths, counters, skipped_in(outcomes), _stats(ready, lifetime, outcomes), kept)
+            kept = _keep_pairs(ready, lifetime) if ready.job.sink is None else None
+            skipped = skipped_in(coordinator.scheduler.bad_files.values(), outcomes)
+            pairs = sum(outcome.pairs for outcome in outcomes)
+            result = Result(paths, pairs, counters, skipped, _stats(ready, lifetime, outcomes), kept)
             if ready.journal is not None:
                 ready.journal.clear()
     lifetime.settle = partial(ready.bundle.loan.settle, {seed for outcome in outcomes for seed in outcome.drawn})
     lifetime.end(None)
     return result
+
+
+def _write_tables(ready: Ready, lifetime: Lifetime) -> list[Outcome]:
+    if not any(sink._is_drafted for sink in ready.job.sinks.values()):
+        return []
+    from .._plan.portions import write_stage
+
+    coordinator, plan = ready.coordinator, ready.plan
+    maps, reduces = (coordinator.outcomes(plan.stage(name)) for name in ("map", "reduce"))
+    coordinator.extend(stage := write_stage(ready.job, maps, reduces, plan.workers))
+    coordinator.run(ready.backend, lifetime.cancelled.is_set)
+    return coordinator.outcomes(stage)
+
+
+def _publish(ready: Ready, outcomes: list[Outcome]) -> list[str]:
+    """Returns the main output's paths."""
+    if not ready.publishers:
+        return []
+    from ..write._publish import publish
+
+    parts: dict[Publisher, list[Part]] = {publisher: [] for publisher in ready.publishers.values()}
+    for written in (written for outcome in outcomes for written in outcome.written):
+        parts[ready.publishers[written.output]] += written.parts
+    paths = publish(parts)
+    return paths[ready.publishers[MAIN]] if MAIN in ready.publishers else []
 
 
 def _raise_any_error(ready: Ready, lifetime: Lifetime, outcomes: list[Outcome]) -> None:
@@ -71,9 +104,8 @@ def _keep_pairs(ready: Ready, lifetime: Lifetime) -> tuple[StoredPairs, Scratch]
     scratch.keep_only(run.path for run in runs)
     lifetime.disown(scratch)
     ready.bundle.classes.modules.update(name for outcome in last for name in outcome.cited)
-    interleaved = ready.plan.stage("reduce").tasks > 1 and job.partitioner != "range"
     escapes_bytes = any(source._escapes_bytes for source in job.sources)
-    return StoredPairs(tuple(runs), ready.bundle.classes, interleaved, escapes_bytes), scratch
+    return StoredPairs(tuple(runs), ready.bundle.classes, job.is_interleaved, escapes_bytes), scratch
 
 
 def _stats(ready: Ready, lifetime: Lifetime, outcomes: list[Outcome]) -> Stats:

@@ -8,21 +8,19 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .._plan.job import MAX_PARTITIONS, Job, Policy
-from .._report import REPORT_MARK
+from .._plan.job import MAIN, MAX_PARTITIONS, Job, Policy
 from .._report.status import Status
 from .._store import files
-from ..errors import redact
+from .._values import amounts
+from ..read._frames import is_frame
 from ..read._source import Source
 from ..read._stored import Readable, as_source
-from . import checks
+from . import checks, outputs
 from .partition import hash_partition
 from .pool import Pool
 
 if TYPE_CHECKING:
     from distributed import Client
-
-    from ..write import Sink
 
 _ADDRESS = r"(tcp|tls|wss?|ucxx?|inproc)://.+|[^/]+:\d+"
 _FOLDS = (sum, min, max)
@@ -51,7 +49,7 @@ def _sources(inputs: Any) -> tuple[Source, ...]:
         inputs = sorted(inputs)
     if isinstance(inputs, dict | io.IOBase):
         raise TypeError(f"inputs cannot be a {type(inputs).__name__}; give a path, or use read.items()")
-    single = isinstance(inputs, str | bytes | os.PathLike | Readable | Source)
+    single = isinstance(inputs, str | bytes | os.PathLike | Readable | Source) or is_frame(inputs)
     sources = tuple(map(as_source, inputs if isinstance(inputs, Iterable) and not single else [inputs]))
     if not sources:
         raise ValueError("no inputs: `inputs` is empty")
@@ -63,16 +61,6 @@ def _exceptions(retry_on: Any) -> tuple[type[BaseException], ...]:
     if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in kinds):
         raise TypeError(f"retry_on must be an exception class, or a tuple of them; got {retry_on!r}")
     return kinds
-
-
-def _sink(output: Any) -> "Sink":
-    from ..write import Sink, tsv
-
-    if not isinstance(output, Sink | str | os.PathLike):
-        raise TypeError(f"output must be a path or a sink from `write`, not {type(output).__name__}")
-    if isinstance(output, Sink) and not hasattr(output, "directory"):
-        raise TypeError(f"{type(output).__name__}.__init__ must call super().__init__(dir)")
-    return output if isinstance(output, Sink) else tsv(output)
 
 
 def _job(given: dict[str, Any]) -> Job:
@@ -101,10 +89,11 @@ def _job(given: dict[str, Any]) -> Job:
         checks.arguments("sort_values", sort_values, {1: "value"})
     if setup is not None:
         checks.arguments("setup", setup, {0: ""})
-    n_reducers = checks.count("n_reducers", given["n_reducers"]) or 0
+    n_reducers = amounts.count("n_reducers", given["n_reducers"]) or 0
     if n_reducers > MAX_PARTITIONS:
         raise ValueError(f"n_reducers may be at most {MAX_PARTITIONS:,}")
     sources = _sources(given["inputs"])
+    sinks = outputs.sinks(output, given["side_outputs"], any(source._escapes_bytes for source in sources))
     return Job(
         map=given["map"],
         map_takes_two=map_takes == 2,
@@ -116,9 +105,11 @@ def _job(given: dict[str, Any]) -> Job:
         setup=setup,
         n_reducers=n_reducers,
         sources=sources,
-        sink=None if output is None else _sink(output)._after(any(source._escapes_bytes for source in sources)),
+        sink=sinks.pop(MAIN, None),
+        side_outputs=sinks,
         retry_on=_exceptions(given["retry_on"]),
-        skip_bad_records=checks.required_count("skip_bad_records", given["skip_bad_records"], 0),
+        skip_bad_records=amounts.required_count("skip_bad_records", given["skip_bad_records"], 0),
+        skip_bad_files=amounts.required_count("skip_bad_files", given["skip_bad_files"], 0),
     )
 
 
@@ -136,26 +127,17 @@ def _check_backend(backend: Any, policy: Policy) -> None:
         raise ValueError("task_timeout cannot be used with backend='inline', which has no process to kill")
 
 
-def _check_report(path: str, sink: "Sink | None") -> None:
-    if sink is not None and path.startswith(files.absolute(sink.directory) + "/"):
-        raise ValueError("the report cannot go inside the output directory, where it would be read as data")
-    if files.store_of(path).is_local and (os.path.isdir(path) or not os.path.isdir(os.path.dirname(path))):
-        raise ValueError(f"report must name a file in a directory that exists; got {path}")
-    with files.writing_to(os.path.dirname(path), "report"):
-        if files.size_of(path) and REPORT_MARK.encode() not in files.read_range(path, 0, 200):
-            raise ValueError(f"{redact(path)} exists and is not a report, so the report will not replace it")
-
-
 def check(given: dict[str, Any]) -> Options:
-    n_mappers = checks.count(
+    n_mappers = amounts.count(
         "n_mappers", given["n_mappers"]
     )  # first, since it may be a path that was meant for `inputs`
     job = _job(given)
     policy = Policy(
-        checks.required_count("max_attempts", given["max_attempts"], 1),
+        amounts.required_count("max_attempts", given["max_attempts"], 1),
         checks.seconds("task_timeout", given["task_timeout"]),
         checks.seconds("backup_after", given["backup_after"]),
         job.skip_bad_records,
+        job.skip_bad_files,
     )
     _check_backend(given["backend"], policy)
     progress: Callable[..., object] | bool | None = given["progress"]
@@ -165,8 +147,8 @@ def check(given: dict[str, Any]) -> Options:
         job=job,
         policy=policy,
         n_mappers=n_mappers,
-        memory=checks.size("memory", given["memory"]),
-        shard_size=checks.size("shard_size", given["shard_size"]),
+        memory=amounts.size("memory", given["memory"]),
+        shard_size=amounts.size("shard_size", given["shard_size"]),
         flush_interval=checks.seconds("flush_interval", given["flush_interval"]),
         tmp_dir=checks.location("tmp_dir", given["tmp_dir"]),
         resume=checks.location("resume", given["resume"]),
@@ -177,5 +159,5 @@ def check(given: dict[str, Any]) -> Options:
     if options.resume is not None and not files.store_of(options.resume).is_local:
         raise ValueError("resume must be a directory, since a URL cannot be locked against a second job")
     if options.report is not None:
-        _check_report(options.report, job.sink)
+        outputs.check_report(options.report, job.sinks.values())
     return options

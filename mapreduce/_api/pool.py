@@ -5,8 +5,8 @@ import weakref
 from .._os import machine
 from .._os.cleanup import exits, scratch
 from .._os.cleanup.janitor import Janitor
+from .._values.amounts import count
 from .._workers.pool import LocalPool
-from .checks import count
 
 
 class Pool:

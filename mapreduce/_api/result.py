@@ -3,11 +3,14 @@
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from importlib.util import find_spec
+from itertools import islice
 from typing import Any, NamedTuple
 
 from .._os.cleanup import exits, janitor
 from .._os.cleanup.scratch import Scratch
 from .._plan.messages import Skipped
+from .._shuffle.misuse import brief
 from .._shuffle.stored import StoredPairs, read_pairs
 from ..errors import MapReduceError
 from ..read._source import Source
@@ -41,13 +44,14 @@ class Result(Readable):
     def __init__(
         self,
         paths: list[str],
+        pairs: int,
         counters: dict[str, float],
         skipped: Sequence[Skipped],
         stats: Stats,
         kept: tuple[StoredPairs, Scratch] | None,
     ) -> None:
         self.paths, self.counters, self.skipped, self.stats = paths, counters, skipped, stats
-        self._stored = None
+        self._count, self._stored = pairs, None
         if kept is not None:
             self._stored, scratch = kept
             dispose = partial(janitor.dispose, scratch)
@@ -57,8 +61,8 @@ class Result(Readable):
 
     def _pairs(self) -> StoredPairs:
         if self._stored is None:
-            where = self.paths[0].rpartition("/")[0] if self.paths else "its output directory"
-            raise MapReduceError(f"this job wrote its pairs to files in {where}; read those (see `.paths`)")
+            where = f"files such as {self.paths[0]}" if self.paths else "its output"
+            raise MapReduceError(f"this job wrote its pairs to {where}; read those (see `.paths`)")
         if not self._finalizer.alive:
             raise MapReduceError("this Result is closed")
         return self._stored
@@ -71,6 +75,22 @@ class Result(Readable):
             for pairs, _ in read_pairs(runs, stored.classes):
                 yield from pairs
                 self._pairs()
+
+    def __len__(self) -> int:
+        """The number of pairs, also of those that went to an `output`."""
+        return self._count
+
+    def head(self, n: int = 5) -> list[tuple[Any, Any]]:
+        """The first `n` pairs."""
+        return list(islice(self, n))
+
+    def to_arrow(self, key: Any = ..., value: str | Sequence[str] = "value") -> Any:
+        """A pyarrow Table, in memory, of the rows that `write.table` would write with these names."""
+        if find_spec("pyarrow") is None:
+            raise ImportError("Result.to_arrow needs pyarrow; install the 'parquet' extra")
+        from ..write._in_memory import table_of
+
+        return table_of(self, key, value)
 
     def _as_source(self) -> Source:
         return EarlierResult(self._pairs(), self)
@@ -89,6 +109,25 @@ class Result(Readable):
     def __reduce__(self) -> Any:
         raise TypeError("a Result cannot be sent to workers; pass it in `inputs`, or use dict(result)")
 
+    def _glimpse(self) -> tuple[str, list[tuple[str, str]]]:
+        """A line about it, and its first pairs as short texts."""
+        about = f"{len(self):,} {'pair' if len(self) == 1 else 'pairs'}"
+        if self._stored is None:
+            about += f" in {len(self.paths):,} {'file' if len(self.paths) == 1 else 'files'}"
+        about += f", from {self.stats.records:,} records in {self.stats.seconds:.1f} s"
+        if self._stored is None or not self._finalizer.alive:
+            return about if self._stored is None else f"{about}; closed", []
+        return about, [(brief(key), brief(value)) for key, value in self.head()]
+
     def __repr__(self) -> str:
-        held = f"{len(self.paths)} files" if self._stored is None else "pairs on disk"
-        return f"<Result: {held}, from {self.stats.records:,} records in {self.stats.seconds:.1f} s>"
+        about, pairs = self._glimpse()
+        lines = [f"({key}, {value})" for key, value in pairs] + (["..."] if 0 < len(pairs) < len(self) else [])
+        return "\n  ".join([f"<Result: {about}", *lines]) + ">"
+
+    def _repr_html_(self) -> str:
+        from html import escape
+
+        about, pairs = self._glimpse()
+        rows = "".join(f"<tr><td>{escape(key)}</td><td>{escape(value)}</td></tr>" for key, value in pairs)
+        table = f"<table><thead><tr><th>key</th><th>value</th></tr></thead><tbody>{rows}</tbody></table>"
+        return f"{table if pairs else ''}<p>{about}</p>"

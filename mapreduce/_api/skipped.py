@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, starmap
 from typing import Any
 
-from .._plan.messages import Outcome, Skipped
+from .._plan.messages import BadFile, Outcome, Skipped
 from .._plan.rows import Rows
+from ..errors import redact
+from ..read._place import Place
 
 _LONGEST_LIST = 10_000
 
@@ -34,6 +36,9 @@ class _Packed(Sequence[Skipped]):
         return f"<{len(self):,} skipped records>"
 
 
-def skipped_in(outcomes: Iterable[Outcome]) -> Sequence[Skipped]:
-    records = _Packed(Rows.of_chunks(chunk for outcome in outcomes for chunk in outcome.skipped.chunks))
+def skipped_in(bad_files: Iterable[BadFile], outcomes: Iterable[Outcome]) -> Sequence[Skipped]:
+    files = Rows(Skipped(redact(it.path), None, str(Place(it.path)), it.reason) for it in sorted(bad_files)).packed()
+    records = _Packed(
+        Rows.of_chunks(chunk for rows in (files, *(o.skipped for o in outcomes)) for chunk in rows.chunks)
+    )
     return records if len(records) > _LONGEST_LIST else list(records)

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -10,7 +11,7 @@ from .._bundle.packing import Bundle
 from .._coordinator.loop import Coordinator, Observer
 from .._os import stdio
 from .._plan.job import Job, Workspace
-from .._plan.messages import Accepted
+from .._plan.messages import Accepted, BadFile
 from .._plan.shards import plan_shards
 from .._plan.stages import Plan, make_plan
 from .._report.status import Tracker
@@ -18,7 +19,8 @@ from .._shuffle import loops
 from .._store import files, names
 from .._workers.base import Backend, Launch
 from .._workers.pool import Processes
-from ..read._source import Planning
+from ..errors import BadFileError, InputError
+from ..read._source import Piece, Planning
 from .lifetime import Lifetime
 from .options import Options
 from .pool import Pool
@@ -34,7 +36,7 @@ class Ready(NamedTuple):
     bundle: Bundle
     backend: Backend
     coordinator: Coordinator
-    publisher: "Publisher | None"
+    publishers: "dict[str, Publisher]"
     journal: "Journal | None"
     resumed_tasks: int
 
@@ -53,11 +55,11 @@ def start(lifetime: Lifetime) -> Ready:
     job = options.job._replace(n_reducers=options.job.n_reducers or reducers)
 
     planning = Planning(lambda: names.spool(lifetime.scratch().path), resuming=journal is not None)
-    inputs = [whole for index, source in enumerate(job.sources) for whole in source._survey(index, planning)]
+    inputs = _survey(job, planning, bad_files := list[BadFile]())
     locations = [whole.location for whole in inputs if whole.location]
     bundle = _bundle(job, backend, lifetime)
-    publisher = _publisher(job, locations, lifetime)
-    shards = plan_shards(job.sources, inputs, mappers, options.shard_size)
+    publishers = _publishers(job, locations, lifetime)
+    shards = plan_shards(partial(_cut, job), inputs, mappers, options.shard_size)
     memory, backups = options.memory or backend.default_memory(), options.policy.backup_after is not None
     plan = make_plan(job, shards, options.n_mappers, workers, memory, backups)
 
@@ -65,7 +67,7 @@ def start(lifetime: Lifetime) -> Ready:
     runs_dir = lifetime.scratch().path if journal is None else journal.files_dir
     workspace = Workspace(
         runs_dir=runs_dir,
-        parts_dir=publisher.staging if publisher is not None and journal is None else runs_dir,
+        staging={name: publisher.staging for name, publisher in publishers.items()},
         memory=plan.memory,
         flush_interval=options.flush_interval,
         samples_per_run=plan.samples_per_run,
@@ -74,8 +76,9 @@ def start(lifetime: Lifetime) -> Ready:
     )
     observers = _observers(lifetime, job, plan, accepted, journal)
     coordinator = Coordinator(plan.stages, options.policy, accepted, runs_dir, observers)
+    coordinator.scheduler.leave_out(bad_files)
     backend.open(Launch(job, bundle, workspace, plan.workers, locations, lifetime.scratch().local, lifetime.janitor))
-    return Ready(job, plan, bundle, backend, coordinator, publisher, journal, len(accepted))
+    return Ready(job, plan, bundle, backend, coordinator, publishers, journal, len(accepted))
 
 
 @cache
@@ -126,12 +129,30 @@ def _bundle(job: Job, backend: Backend, lifetime: Lifetime) -> Bundle:
     return bundle
 
 
-def _publisher(job: Job, inputs: list[str], lifetime: Lifetime) -> "Publisher | None":
-    if job.sink is None:
-        return None
-    from ..write._publish import Publisher
+def _survey(job: Job, planning: Planning, bad_files: list[BadFile]) -> list[Piece]:
+    wholes = []
+    for index, source in enumerate(job.sources):
+        if job.skip_bad_files:
+            planning = planning._replace(pass_over=lambda *bad, index=index: bad_files.append(BadFile(index, *bad)))
+        wholes += [whole._replace(number=number) for number, whole in enumerate(source._survey(index, planning))]
+    return wholes
 
-    return Publisher(job.sink, inputs, lifetime.own)
+
+def _cut(job: Job, whole: Piece, shares: Sequence[float]) -> list[Piece]:
+    try:
+        return job.sources[whole.input]._cut(whole, shares)
+    except BadFileError as error:
+        if not job.skip_bad_files:
+            raise InputError(str(error)) from None
+        return [whole]  # and its task will find it bad
+
+
+def _publishers(job: Job, inputs: list[str], lifetime: Lifetime) -> "dict[str, Publisher]":
+    if not job.sinks:
+        return {}
+    from ..write._publish import publisher_for
+
+    return {name: publisher_for(sink, inputs, lifetime.own) for name, sink in job.sinks.items()}
 
 
 def _recover(journal: "Journal", job: Job, plan: Plan, bundle: Bundle, mappers: int, backend: Backend) -> Accepted:

@@ -15,7 +15,9 @@ from .._store import files
 
 def _state(source_or_sink: Any, *ignored: str) -> Any:
     state = source_or_sink.__getstate__() or {}
-    return type(source_or_sink), {k: v for k, v in state.items() if k not in ignored} if ignored else state
+    return type(source_or_sink), {k: v for k, v in state.items() if k not in ignored} if isinstance(
+        state, dict
+    ) else state
 
 
 def of_job(
@@ -23,16 +25,18 @@ def of_job(
 ) -> dict[str, str]:
     """Options that cannot change the answer, such as `memory`, are left out."""
     functions = job.map, job.reduce, job.combine, job.partitioner, job.sort_values, job.setup
-    sink = job.sink and (_state(job.sink, "overwrite", "directory"), files.absolute(job.sink.directory))
+    sinks = {
+        name: (_state(it, "overwrite", "directory"), files.absolute(it.directory)) for name, it in job.sinks.items()
+    }
     hash_seed = hash("seed") if in_caller and callable(job.partitioner) else None
     try:
         return {
             "code or globals": digest((functions, classes, sys.version_info[:2]), hear=hear),
             "settings": digest(settings.affecting_answers()),
-            "n_reducers or output": digest((job.n_reducers, sink, hash_seed)),
+            "n_reducers or output": digest((job.n_reducers, sinks, hash_seed)),
             "input or sharding": digest(
                 (
-                    [_state(source) for source in job.sources],
+                    [_state(source, "_patterns") for source in job.sources],
                     [[job.sources[piece.input]._identify(piece) for piece in shard] for shard in shards],
                 )
             ),

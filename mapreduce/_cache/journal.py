@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from .._os import stdio
 from .._os.locks import try_lock
-from .._plan.messages import Accept, Accepted, Command, Event, Finished, HeavyKey, Outcome, Revoke
+from .._plan.messages import Accept, Accepted, Command, Event, Finished, HeavyKey, Outcome, Revoke, Written
 from .._plan.rows import Rows
 from .._plan.stages import Plan
 from .._shuffle.runfile import Run
@@ -61,7 +61,11 @@ class Journal:
         with files.writing_to(self._shown, "resume"):
             accepted = self._recover(present)
             self._reads |= present.named
-            good = {key: it for key, it in accepted.items() if _is_whole(it) and present.seeds.issuperset(it.drawn)}
+            good = {
+                key: it
+                for key, it in accepted.items()
+                if not it.is_partial and _is_whole(it) and present.seeds.issuperset(it.drawn)
+            }
             accepted = {}
             for stage in plan.stages:
                 done = {key: outcome for key, outcome in good.items() if key[0] == stage.name}
@@ -133,7 +137,7 @@ class Journal:
                 self._reads.update(reads)
                 self._write({"reads": reads})
             return
-        if isinstance(news, Accept):
+        if isinstance(news, Accept) and news.attempt.stage != "write":  # whose files are not kept here
             LOCAL.sync_directory(self.files_dir)
             self._write({"accept": news.attempt.key, "outcome": _to_json(news.outcome)})
         elif isinstance(news, Revoke):
@@ -186,6 +190,7 @@ def _from_json(fields: dict[str, Any], directory: str) -> Outcome:
     outcome = Outcome(**fields)
     return outcome._replace(
         runs=tuple(Run(*run) for run in outcome.runs),
+        written=tuple(Written(*written) for written in outcome.written),
         counters=_rows(fields["counters"]),
         skipped=_rows(fields["skipped"]),
         heavy_keys=tuple(HeavyKey(*key) for key in outcome.heavy_keys),

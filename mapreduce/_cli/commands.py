@@ -1,16 +1,17 @@
-"""What each command takes, and the job that it runs."""
+"""The commands that bring their own job."""
 
 import os
 import re
 import warnings
+from functools import partial
 from typing import Any
 
 import click
 
 from mapreduce import read, write
 
-from . import job_file, jobs
-from .shared import Invocation, job_options, print_counters
+from . import jobs
+from .shared import Invocation, format_of, job_options, print_counters, with_tab
 
 _BACKUP_AFTER = 10.0  # the bundled jobs have no side effects to repeat
 _HADOOP_BLOCK = "128MB"
@@ -22,10 +23,6 @@ def _compile(pattern: str, ignore_case: bool) -> re.Pattern[str]:
             return re.compile(pattern, re.IGNORECASE if ignore_case else 0)
     except (re.error, FutureWarning) as error:
         raise click.UsageError(f"{pattern!r} is not a regular expression in Python's syntax: {error}") from None
-
-
-def _with_tab(mark: str) -> str:
-    return "\t" if mark == r"\t" else mark
 
 
 @click.command()
@@ -42,8 +39,9 @@ def wordcount(top: int | None, ignore_case: bool, pattern: str | None, **options
     source = read.chunks if pattern is None else read.lines
     if top is not None:
         invocation.run_options["n_reducers"] = 1
+    is_table = invocation.output is not None and format_of(invocation.output)
     invocation.run(
-        write.tsv,
+        partial(write.table, key="word", value="count") if is_table else write.tsv,
         map=jobs.Words(None if pattern is None else _compile(pattern, ignore_case), ignore_case),
         reduce=sum if top is None else jobs.Commonest(top),
         combine=sum,
@@ -91,56 +89,6 @@ def sort(**options: Any) -> None:
 
 
 @click.command()
-@click.argument("job", type=click.Path(exists=True, dir_okay=False), metavar="JOB.py")
-@click.option(
-    "--format",
-    "source",
-    type=click.Choice(["lines", "chunks", "files", "paths", "csv", "jsonl", "parquet"]),
-    default="lines",
-    show_default=True,
-    help="What a record is.",
-)
-@click.option("--delimiter", metavar="CHAR", help=r"For csv; \t is a tab.  [default: worked out]")
-@click.option("--quote", metavar="CHAR", help="For csv; '' if fields are never quoted.  [default: \"]")
-@click.option("--escape", metavar="CHAR", help="For csv: the character after it is taken as it is.")
-@click.option("--comment", metavar="TEXT", help="For csv: rows that start with it are passed over.")
-@click.option("--no-header", is_flag=True, help="For csv: the first row is data, and records are lists.")
-@click.option("--skip-rows", type=int, metavar="N", help="For csv: lines to drop above the header.")
-@click.option("--newline", type=click.Choice([r"\n"]), help="For lines: nothing else ends one.")
-@click.option(
-    "--output-format",
-    type=click.Choice(["tsv", "lines", "jsonl", "parquet"]),
-    default="tsv",
-    show_default=True,
-    help="How pairs are written.",
-)
-@job_options
-def run(job: str, source: str, no_header: bool, newline: str | None, output_format: str, **options: Any) -> None:
-    """Run the functions in a Python file.
-
-    JOB.py defines map and, if it needs them, reduce, combine, partitioner, sort_values and setup.
-    Counters are printed to stderr.
-    """
-    names = "delimiter", "quote", "escape", "comment", "skip_rows"
-    for_csv = {name: value for name in names if (value := options.pop(name)) is not None}
-    invocation = Invocation(options)
-    reading = {} if source in ("paths", "parquet") else invocation.decoding
-    if source == "csv":
-        reading |= for_csv | {"header": not no_header, "delimiter": _with_tab(for_csv.get("delimiter", ""))}
-        reading |= {"quote": None} if for_csv.get("quote") == "" else {}
-    elif for_csv or no_header:
-        raise click.UsageError(f"--{next(iter(for_csv), 'no-header').replace('_', '-')} needs --format csv")
-    if newline is not None:
-        if source != "lines":
-            raise click.UsageError("--newline needs --format lines")
-        reading["newline"] = "\n"
-    if output_format == "parquet" and invocation.output is None:
-        raise click.UsageError("--output-format parquet needs --output")
-    inputs = getattr(read, source)(invocation.files, **reading)
-    print_counters(invocation.run(getattr(write, output_format), inputs=inputs, **job_file.load(job)))
-
-
-@click.command()
 @click.option("--mapper", required=True, metavar="CMD", help="Reads input lines, and prints key<TAB>value lines.")
 @click.option("--reducer", metavar="CMD", help="Reads those lines sorted by key, and prints the output.")
 @click.option("--combiner", metavar="CMD", help="Shortens sorted batches of a mapper's lines, as a reducer would.")
@@ -176,7 +124,7 @@ def stream(
         reducer, reducers = None, 0
     if "" in (separator, key_separator):
         raise click.UsageError("a separator cannot be empty")
-    between, inside = (os.fsencode(_with_tab(mark)) for mark in (separator, key_separator or separator))
+    between, inside = (os.fsencode(with_tab(mark)) for mark in (separator, key_separator or separator))
     partition_spans, sort_spans = fields.parse_spans(partition_by or ""), fields.parse_spans(sort_by or "")
     last = max((span.field for span in partition_spans + sort_spans), default=1)
     if between == inside and last > key_fields:

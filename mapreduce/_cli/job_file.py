@@ -6,11 +6,12 @@ import os
 import runpy
 import sys
 import traceback
+from collections.abc import Callable
 from typing import Any
 
 import click
 
-from mapreduce import TaskError
+from mapreduce import Result, TaskError, read, write
 
 _JOB_NAMES = ("map", "reduce", "combine", "partitioner", "setup", "sort_values")
 _NEAR_MISSES = {"mapper": "map", "reducer": "reduce", "combiner": "combine", "SORT_VALUES": "sort_values"}
@@ -34,7 +35,24 @@ def load(path: str) -> dict[str, Any]:
     _check_nothing_is_ignored(path, defined, job)
     if "map" not in job:
         raise click.UsageError(f"{path} defines no function named map")
-    return job
+    return job | {name: defined[name] for name, is_one in _PLACES.items() if is_one(defined.get(name))}
+
+
+def is_paths(given: Any) -> bool:
+    return _all_are(given, str | os.PathLike)
+
+
+def _all_are(given: Any, kinds: Any) -> bool:
+    listed = given if isinstance(given, list | tuple) else [given]
+    return bool(listed) and all(isinstance(item, kinds) for item in listed)
+
+
+# Anything else under one of these names is the file's own business.
+_PLACES: dict[str, Callable[[Any], bool]] = {
+    "inputs": lambda given: _all_are(given, str | os.PathLike | read.Source | Result),
+    "output": lambda given: isinstance(given, str | os.PathLike | write.Sink) and given != "",
+    "side_outputs": lambda given: isinstance(given, dict),
+}
 
 
 def _check_nothing_is_ignored(path: str, defined: dict[str, Any], job: dict[str, Any]) -> None:

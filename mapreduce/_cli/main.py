@@ -10,7 +10,7 @@ import click
 
 import mapreduce
 
-from . import commands
+from . import commands, run_command
 from .shared import say, with_flags
 
 _TROUBLE = 2  # as for grep, whose 1 means that nothing matched
@@ -36,7 +36,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[commands.wordcount, commands.grep, commands.sort, commands.run, commands.stream],
+    commands=[commands.wordcount, commands.grep, commands.sort, run_command.run, commands.stream],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.option(
@@ -46,7 +46,7 @@ def cli() -> None:
     """Run map and reduce over files, on every core.
 
     FILE is a file, directory, glob or URL, or - for standard input. gzip, bz2, xz and zstd are
-    decompressed, and a .tar or .zip file is read as a directory. Results go to stdout, or with -o to a directory.
+    decompressed, and a .tar or .zip file is read as a directory. Results go to stdout, or with -o to files.
     """
 
 

@@ -12,17 +12,23 @@ import click
 import mapreduce
 
 _SKIPS_SHOWN = 10
-_ARGUMENT = re.compile(r"`(\w+)(=False|=1|=None)?`|\b(n_mappers|n_reducers|shard_size|skip_bad_records|task_timeout)\b")
+_ARGUMENT = re.compile(r"`(\w+)(=False|=1|=None)?`|\b(n_mappers|n_reducers|shard_size|skip_bad_\w+|task_timeout)\b")
 _SAME_NAME = "delimiter encoding errors memory output overwrite report resume shard_size skip_bad_records skip_rows"
 _FLAGS = {name: "--" + name.replace("_", "-") for name in (*_SAME_NAME.split(), "task_timeout", "tmp_dir")}
-_FLAGS |= {name: f"--{name}" for name in ("quote", "escape", "comment")}
-_FLAGS |= {"n_mappers": "--mappers", "n_reducers": "--reducers", "header": "--no-header"}
+_FLAGS |= {name: "--" + name.replace("_", "-") for name in ("skip_bad_files", "partition_by", "part_size")}
+_FLAGS |= {name: f"--{name}" for name in ("quote", "escape", "comment", "columns", "names", "key", "value")}
+_FLAGS |= {
+    "n_mappers": "--mappers",
+    "n_reducers": "--reducers",
+    "header": "--no-header",
+    "side_outputs": "--side-output",
+}
 _VALUES = {"=1": " 1", "=None": " ''"}
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 _OPTIONS = [
     click.argument("files", nargs=-1, metavar="FILE..."),
-    click.option("-o", "--output", metavar="DIR", help="Write part files to this directory or URL, not to stdout."),
+    click.option("-o", "--output", metavar="PATH", help="Write files to this place or URL, not to stdout."),
     click.option("--overwrite", is_flag=True, help="Replace an earlier job's output, once this job has succeeded."),
     click.option("--compression", metavar="KIND", help="Compress the part files: gzip, bz2, xz or zstd."),
     click.option("--encoding", default="utf-8", show_default=True, metavar="NAME", help="Of the input."),
@@ -43,6 +49,7 @@ _OPTIONS = [
     click.option("--task-timeout", type=float, metavar="SECONDS", help="Kill and retry a task that runs this long."),
     click.option("--backup-after", type=float, metavar="SECONDS", help="Start a second attempt of a task this slow."),
     click.option("--skip-bad-records", type=int, metavar="N", help="Pass over up to N records that fail."),
+    click.option("--skip-bad-files", type=int, metavar="N", help="Pass over up to N files that cannot be read."),
     click.option("--resume", metavar="DIR", help="Keep finished tasks here, so the same command goes on after a kill."),
     click.option("--progress/--no-progress", default=None, help="Show bars on stderr.  [default: on a terminal]"),
     click.option("--report", metavar="FILE", help="Write an HTML report of the job."),
@@ -55,12 +62,23 @@ def job_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return command
 
 
+def with_tab(mark: str) -> str:
+    return "\t" if mark == r"\t" else mark
+
+
+def format_of(output: Any) -> str | None:
+    """If `run` would take this path for one file, such as out.csv."""
+    found = re.search(r"\.(parquet|csv|tsv|jsonl|ndjson|xlsx)(\.(gz|bz2|xz|zst))?$", str(output).lower())
+    return found and found[1].replace("ndjson", "jsonl")
+
+
 def with_flags(message: str) -> str:
     """The library's messages name its arguments; here the user needs the flags."""
     first, newline, rest = message.partition("\n")
     flagged = _ARGUMENT.sub(lambda match: _FLAGS.get(match[1] or match[3], match[0]) + _VALUES.get(match[2], ""), first)
-    flagged = re.sub(r"Use read\.(parquet|jsonl)", r"Use `mapreduce run` with --format \1", flagged)
+    flagged = re.sub(r"Use read\.(parquet|jsonl|csv)", r"Use `mapreduce run` with --format \1", flagged)
     flagged = flagged.replace("use write.jsonl", "use --output-format jsonl")
+    flagged = flagged.replace("key=()", "--key ''")
     return flagged + newline + rest
 
 
@@ -72,32 +90,35 @@ def say(message: str) -> None:
 class Invocation:
     """Takes the shared options, by the names that click gives them."""
 
-    def __init__(self, options: dict[str, Any]) -> None:
+    def __init__(self, options: dict[str, Any], has_own_inputs: bool = False, has_own_outputs: bool = False) -> None:
         given = {name: value for name, value in options.items() if value is not None}
         self.files = list(given.pop("files"))
-        if not self.files and (sys.stdin is None or sys.stdin.isatty()):
+        if not self.files and not has_own_inputs and (sys.stdin is None or sys.stdin.isatty()):
             raise click.UsageError("no input: name a file, or - for standard input")
         self.files = self.files or ["-"]
         self.decoding = {name: given.pop(name) for name in ("encoding", "errors")}
+        self.decoding_is_chosen = self.decoding != {"encoding": "utf-8", "errors": "strict"}
         self.output = None if (output := given.pop("output", "-")) == "-" else output
         if self.output is None and sys.stdout is None:
             raise click.UsageError("stdout is closed, and there is no --output")
-        self._sink_options = {name: given.pop(name) for name in ("overwrite", "compression") if name in given}
-        if self.output is None and any(self._sink_options.values()):
+        self.sink_options = {name: given.pop(name) for name in ("overwrite", "compression") if name in given}
+        if self.output is None and not has_own_outputs and any(self.sink_options.values()):
             raise click.UsageError("--overwrite and --compression need --output")
         self.run_options = given
 
     def run(self, sink: Callable[..., mapreduce.write.Sink], **job: Any) -> mapreduce.Result:
         """The user's options take the place of the job's own."""
-        output = None if self.output is None else sink(self.output, **self._sink_options)
-        with mapreduce.run(output=output, **job | self.run_options) as result:
-            if output is None:
-                passes_bytes = self.decoding["errors"] == "surrogateescape" and sink is not mapreduce.write.jsonl
+        if self.output is not None:
+            job["output"] = sink(self.output, **self.sink_options)
+        with mapreduce.run(**job | self.run_options) as result:
+            if "output" not in job:
+                is_text = sink in (mapreduce.write.tsv, mapreduce.write.lines)
+                passes_bytes = is_text and self.decoding["errors"] == "surrogateescape"
                 _print_pairs(result, sink("stdout", **{"errors": "surrogateescape"} if passes_bytes else {}))
         for record in result.skipped[:_SKIPS_SHOWN]:
             say(f"mapreduce: skipped {record.place}: {with_flags(record.reason)}")
         if len(result.skipped) > _SKIPS_SHOWN:
-            say(f"mapreduce: skipped {len(result.skipped) - _SKIPS_SHOWN:,} more records")
+            say(f"mapreduce: skipped {len(result.skipped) - _SKIPS_SHOWN:,} more")
         return result
 
 

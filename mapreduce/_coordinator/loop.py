@@ -50,20 +50,24 @@ class Coordinator:
         self._stages = {stage.name: stage for stage in stages}
         self._stage_before = {later.name: earlier for earlier, later in pairwise(stages)}
         self._runs_dir, self._observers = runs_dir, observers
-        self.accepted = accepted
+        self.accepted, self._clock = accepted, AwakeClock()
         self.scheduler = Scheduler(stages, policy, {task: len(outcome.skipped) for task, outcome in accepted.items()})
         self._manifests: dict[str, str] = {}  # by the stage that reads it
         self.fatal: Failed | None = None  # the attempt whose error is the job's
 
     def run(self, workers: Workers, cancelled: Callable[[], bool]) -> None:
         """Returns when the job is done, failed or cancelled."""
-        clock = AwakeClock()
+        self._handle(Tick(self._clock.now()), workers)
         while self.scheduler.stage in self._stages and not cancelled():
             workers.want(self.scheduler.demand)
             events = workers.poll(_POLL_SECONDS)
-            for event in (*events, Tick(clock.now())):
+            for event in (*events, Tick(self._clock.now())):
                 if not cancelled():
                     self._handle(event, workers)
+
+    def extend(self, stage: Stage) -> None:
+        self._stages[stage.name] = stage
+        self.scheduler.extend(stage)
 
     def outcomes(self, stage: Stage) -> list[Outcome]:
         """Those that count, in the order of their tasks."""
@@ -98,8 +102,11 @@ class Coordinator:
     def _assignment(self, start: Start) -> Assignment:
         attempt, stage = start.attempt, self._stages[start.attempt.stage]
         if stage.shards is not None:
-            shard = stage.shards[attempt.task]
-            return Assignment(attempt, shard, "", start.fatal_records, start.skips_left, start.last_chance)
+            planned = stage.shards[attempt.task]
+            shard = tuple(piece for piece in planned if (piece.input, piece.path) not in self.scheduler.bad_files)
+            return Assignment(attempt, shard, "", *start[1:], is_partial=len(shard) < len(planned))
+        if stage.portions is not None:
+            return Assignment(attempt, portion=stage.portions[attempt.task])
         if stage.name not in self._manifests:
             earlier = self.outcomes(self._stage_before[stage.name])
             runs = [run for outcome in earlier for run in outcome.runs]

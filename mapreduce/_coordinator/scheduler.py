@@ -4,18 +4,22 @@ A task is idle, running (as one attempt, or two with a backup) or done. A stage'
 every task of the stages before it is done. When one finds a run damaged, the task that wrote it goes
 back to idle, and so does all that came after: a second attempt might not emit quite what the first did.
 
+When a task finds a bad file, every task that has a piece of it is run again, without it.
+
 An event about an attempt that is not running is late news of one that was stopped, and is ignored.
-Apart from a tick, which looks at the running attempts, and the loss of a run, an event takes
-constant time.
+Apart from a tick, which looks at the running attempts, and the loss of a run or file, an event
+takes constant time.
 """
 
-from collections import deque
-from collections.abc import Mapping, Sequence
+from collections import defaultdict, deque
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 
 from .._plan.job import Policy
 from .._plan.messages import (
     Accept,
     Attempt,
+    BadFile,
     Capacity,
     Command,
     Event,
@@ -31,7 +35,7 @@ from .._plan.messages import (
     Tick,
 )
 from .._plan.stages import Stage
-from ..errors import MapReduceError, StorageError, TaskError, WorkerLostError
+from ..errors import InputError, MapReduceError, StorageError, TaskError, WorkerLostError
 
 
 class _Task:
@@ -54,12 +58,22 @@ class _Running:
 
 class _Stage:
     def __init__(self, stage: Stage, resumed: Mapping[TaskKey, int]) -> None:
-        self.name, self.at_once = stage.name, stage.at_once
+        self.name, self.at_once, self._shards = stage.name, stage.at_once, stage.shards
+        self.is_timed = stage.portions is None  # time limits are for the user's code
         self.tasks = [_Task() for _ in range(stage.tasks)]
         for index, task in enumerate(self.tasks):
             if (stage.name, index) in resumed:
                 task.done, task.skips = True, resumed[stage.name, index]
         self.recount()
+
+    @cached_property
+    def readers(self) -> dict[tuple[int, str | None], set[int]]:
+        """The tasks that have a piece of each input's file."""
+        found = defaultdict(set)
+        for index, shard in enumerate(self._shards or ()):
+            for piece in shard:
+                found[piece.input, piece.path].add(index)
+        return found
 
     def recount(self) -> None:
         """For when none of its tasks is running."""
@@ -80,6 +94,34 @@ class Scheduler:
         self._now = 0.0
         self._commands: list[Command] = []
         self.error: MapReduceError | None = None
+        self.bad_files: dict[tuple[int, str | None], BadFile] = {}
+
+    def extend(self, stage: Stage) -> None:
+        """Add a stage that could be planned only now."""
+        self._stages[stage.name] = _Stage(stage, {})
+
+    def leave_out(self, files: Iterable[BadFile]) -> None:
+        allowed, stage = self._policy.skip_bad_files, next(iter(self._stages.values()))
+        for file in files:
+            if file[:2] in self.bad_files:
+                continue
+            if len(self.bad_files) == allowed:
+                self._fail(InputError(f"{file.reason} (one bad file more than skip_bad_files={allowed} allows)"))
+                return
+            self.bad_files[file[:2]] = file
+            for index in sorted(stage.readers.get(file[:2], ())):
+                self._start_afresh(stage, index)
+
+    def _start_afresh(self, stage: _Stage, index: int) -> None:
+        task, attempts = stage.tasks[index], list(self._attempts_of.get(index, ()))
+        task.suspects = task.fatal_records = ()  # which count from the shard's start
+        for attempt in attempts:
+            self._stop(attempt, "one of its files is bad")
+        if task.done or attempts:
+            stage.idle.appendleft(index)
+        if task.done:
+            self._revoke(stage, index)
+            stage.left += 1
 
     @property
     def stage(self) -> str:
@@ -142,7 +184,8 @@ class Scheduler:
 
     def _older_than(self, seconds: float) -> list[Attempt]:
         limit = self._now - seconds
-        return [a for a, running in self._running.items() if running.since is not None and running.since <= limit]
+        old = (a for a, running in self._running.items() if running.since is not None and running.since <= limit)
+        return [attempt for attempt in old if self._stages[attempt.stage].is_timed]
 
     def _start(self, stage: str, index: int) -> None:
         task = self._stages[stage].tasks[index]
@@ -205,6 +248,9 @@ class Scheduler:
         self._end(event.attempt)
         if event.damaged_tasks:
             self._redo(event)
+        elif event.bad_files:
+            self._requeue(event.attempt)
+            self.leave_out(event.bad_files)
         elif event.retry:
             self._retry(event.attempt, event.error)
         else:

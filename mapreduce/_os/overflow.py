@@ -11,20 +11,24 @@ from .._store import files
 OF_THIS_TASK: ContextVar[str] = ContextVar("scratch")  # the job's directory, where that is a local one
 
 
+def local_scratch() -> str:
+    from .cleanup.scratch import default_parent
+
+    return OF_THIS_TASK.get("") or default_parent()
+
+
 class Overflow:
     """Byte strings, in a file with no name."""
 
     def __init__(self) -> None:
-        self._directory = OF_THIS_TASK.get("")
+        self._directory = ""
         self._file: BinaryIO | None = None
         self._ends: list[int] = []
 
     def add(self, data: bytes) -> None:
         import tempfile
 
-        from .cleanup.scratch import default_parent
-
-        self._directory = self._directory or default_parent()
+        self._directory = self._directory or local_scratch()
         with files.writing_to(self._directory, "tmp_dir"):
             self._file = self._file or tempfile.TemporaryFile(dir=self._directory, buffering=0)
             rest = memoryview(data)

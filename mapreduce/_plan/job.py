@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from ..read._source import Source
     from ..write._sink import Sink
 
+MAIN = ""  # in place of a side output's name, for `output`
 MAX_PARTITIONS = 100_000
 MAX_SHARDS = 2_000_000
 MAX_COUNTERS = 250_000
@@ -34,8 +35,19 @@ class Job(NamedTuple):
     n_reducers: int
     sources: "tuple[Source, ...]"
     sink: "Sink | None"
+    side_outputs: "dict[str, Sink]"
     retry_on: tuple[type[BaseException], ...]
     skip_bad_records: int
+    skip_bad_files: int
+
+    @property
+    def sinks(self) -> "dict[str, Sink]":
+        return ({} if self.sink is None else {MAIN: self.sink}) | self.side_outputs
+
+    @property
+    def is_interleaved(self) -> bool:
+        """Whether its partitions must be merged by key to give the order of its pairs."""
+        return self.reduce is not None and self.n_reducers > 1 and self.partitioner != "range"
 
     def skips_spent(self) -> str:
         """To add to the error of a record that could not be skipped."""
@@ -50,13 +62,14 @@ class Policy(NamedTuple):
     task_timeout: float | None = None
     backup_after: float | None = None
     skip_bad_records: int = 0
+    skip_bad_files: int = 0
 
 
 class Workspace(NamedTuple):
     """Where a worker writes, and how much it may buffer."""
 
     runs_dir: str
-    parts_dir: str
+    staging: dict[str, str]  # by output
     memory: int
     flush_interval: float | None
     samples_per_run: int  # for range partitioning

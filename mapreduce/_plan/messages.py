@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+from .._shuffle.ranges import KeyRange
 from .._shuffle.runfile import Run
 from ..errors import MapReduceError
 from ..read._source import Piece
@@ -27,6 +28,16 @@ class Attempt(NamedTuple):
         return f"{self.stage} task {self.task}"
 
 
+class Portion(NamedTuple):
+    """The drafts that one task makes into parts."""
+
+    output: str
+    columns: str  # as JSON
+    groups: tuple[tuple[Run, ...], ...]  # runs to merge, and groups to read in turn
+    keys: KeyRange = (None, None)
+    even_if_empty: bool = False
+
+
 class Assignment(NamedTuple):
     attempt: Attempt
     shard: Shard = ()
@@ -34,15 +45,41 @@ class Assignment(NamedTuple):
     fatal_records: frozenset[int] = frozenset()  # by their position in the shard
     skips_left: int = 0
     last_chance: bool = False  # a failure will not be retried
+    is_partial: bool = False  # its shard lacks a bad file
+    portion: Portion | None = None
 
 
 class Skipped(NamedTuple):
-    """A record that `skip_bad_records` passed over."""
+    """A record that `skip_bad_records` passed over, or a file that `skip_bad_files` did."""
 
     path: str | None
     line: int | None
     place: str
     reason: str
+    record: str | None = None  # its text
+
+
+class BadFile(NamedTuple):
+    input: int
+    path: str
+    reason: str
+
+
+class Written(NamedTuple):
+    """A task's share of one output."""
+
+    output: str
+    parts: tuple[tuple[str, int, str], ...] = ()  # the path, size and folder of each
+    drafts: tuple[Run, ...] = ()
+    columns: str = "[]"  # of the drafts, summed up
+    pairs: int = 0
+
+    def with_files(self, rename: Callable[[str], str]) -> "Written":
+        """It also takes one that has been through JSON."""
+        return self._replace(
+            parts=tuple((rename(path), size, folder) for path, size, folder in self.parts),
+            drafts=tuple(Run(rename(path), *rest) for path, *rest in self.drafts),  # type: ignore[arg-type]
+        )
 
 
 class HeavyKey(NamedTuple):
@@ -55,7 +92,9 @@ class Outcome(NamedTuple):
     """All that an attempt made. None of it counts until the coordinator accepts it."""
 
     runs: tuple[Run, ...] = ()  # a map's spills, or else the task's share of a Result
-    part: tuple[str, int] | None = None  # path and size of an output file
+    written: tuple[Written, ...] = ()
+    pairs: int = 0  # in the Result, or the main output
+    is_partial: bool = False  # it left out a bad file, which a later job must try again
     prints: tuple[str, int] | None = None
     counters: Rows = NO_ROWS  # names and amounts
     skipped: Rows = NO_ROWS
@@ -73,12 +112,14 @@ class Outcome(NamedTuple):
 
     def files(self) -> list[tuple[str, int]]:
         """The path and size of each."""
-        return [*((run.path, run.size) for run in self.runs), *filter(None, (self.part, self.prints))]
+        runs = [*self.runs, *(run for written in self.written for run in written.drafts)]
+        parts = [part[:2] for written in self.written for part in written.parts]
+        return [*((run.path, run.size) for run in runs), *parts, *filter(None, [self.prints])]
 
     def with_files(self, rename: Callable[[str], str]) -> "Outcome":
         return self._replace(
             runs=tuple(run._replace(path=rename(run.path)) for run in self.runs),
-            part=self.part and (rename(self.part[0]), self.part[1]),
+            written=tuple(written.with_files(rename) for written in self.written),
             prints=self.prints and (rename(self.prints[0]), self.prints[1]),
         )
 
@@ -128,6 +169,7 @@ class Failed(NamedTuple):
     retry: bool = False
     damaged_tasks: tuple[int, ...] = ()  # of the stage before, whose runs cannot be read
     cause: bytes = b""  # the user's exception, where it pickles
+    bad_files: tuple[BadFile, ...] = ()  # in its shard, under skip_bad_files
 
 
 class Lost(NamedTuple):

@@ -1,27 +1,27 @@
 """Cut a job's inputs into shards."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import groupby
 from operator import itemgetter
 
-from ..read._source import LARGEST_SHARD, Piece, Source
+from ..read._source import LARGEST_SHARD, Piece
 from .job import MAX_SHARDS
 from .messages import Shard
+
+Cut = Callable[[Piece, Sequence[float]], list[Piece]]  # near these fractions
 
 _SMALLEST_SHARD = 16 << 20
 _COST_OF_OPENING = 4096  # as bytes, so that a thousand empty files are work too
 
 
-def plan_shards(
-    sources: Sequence[Source], wholes: Sequence[Piece], mappers: int, shard_size: int | None
-) -> list[Shard]:
+def plan_shards(cut: Cut, wholes: Sequence[Piece], mappers: int, shard_size: int | None) -> list[Shard]:
     if shard_size is not None:
-        return _of_size(sources, wholes, mappers, shard_size)
-    return _even(sources, wholes, mappers)
+        return _of_size(cut, wholes, mappers, shard_size)
+    return _even(cut, wholes, mappers)
 
 
-def _of_size(sources: Sequence[Source], wholes: Sequence[Piece], mappers: int, size: int) -> list[Shard]:
+def _of_size(cut: Cut, wholes: Sequence[Piece], mappers: int, size: int) -> list[Shard]:
     """An input no larger than `size` stays whole. Small ones share a shard only where no mapper idles for it."""
     total = sum(whole.weight for whole in wholes)
     if total // size > MAX_SHARDS:
@@ -31,7 +31,7 @@ def _of_size(sources: Sequence[Source], wholes: Sequence[Piece], mappers: int, s
     left = 0
     for whole in wholes:
         if shares := [point / whole.weight for point in range(size, whole.weight, size)]:
-            shards += [[piece] for piece in sources[whole.input]._cut(whole, shares)]
+            shards += [[piece] for piece in cut(whole, shares)]
             left = 0
             continue
         cost = whole.weight + _COST_OF_OPENING
@@ -43,7 +43,7 @@ def _of_size(sources: Sequence[Source], wholes: Sequence[Piece], mappers: int, s
     return [tuple(shard) for shard in shards]
 
 
-def _even(sources: Sequence[Source], wholes: Sequence[Piece], mappers: int) -> list[Shard]:
+def _even(cut: Cut, wholes: Sequence[Piece], mappers: int) -> list[Shard]:
     """Lay the inputs end to end, cut that line evenly, and give each piece to the stretch it falls in."""
     costs = [whole.weight + _COST_OF_OPENING for whole in wholes]
     total = sum(costs)
@@ -56,7 +56,7 @@ def _even(sources: Sequence[Source], wholes: Sequence[Piece], mappers: int) -> l
         if apart:
             parts = min(len(inside) + 1, round(cost * (len(points) + 1) / total)) if len(wholes) > 1 else 0
             inside = [start + cost * n // parts for n in range(1, parts)] if parts else inside
-        pieces = sources[whole.input]._cut(whole, [(p - start) / cost for p in inside]) if inside else [whole]
+        pieces = cut(whole, [(p - start) / cost for p in inside]) if inside else [whole]
         scale = cost / max(1, sum(piece.weight for piece in pieces))
         position = float(start)
         for index, piece in enumerate(pieces):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from .job import Job
-from .messages import Shard
+from .messages import Portion, Shard
 
 _SAMPLES_PER_PARTITION = 200
 
@@ -14,6 +14,7 @@ class Stage(NamedTuple):
     tasks: int
     at_once: int | None = None  # None for as many as there are workers
     shards: Sequence[Shard] | None = None  # one for each task; None where tasks read the runs of the stage before
+    portions: Sequence[Portion] | None = None  # likewise, for the stage that writes tables
 
 
 class Plan(NamedTuple):

@@ -15,7 +15,13 @@ from .status import Status
 
 _MOST_ROWS, _HEAVY_KEYS = 200, 10
 _HEADLINES = {"done": "The job finished", "failed": "The job failed", "cancelled": "The job was cancelled"}
-_LEGEND = {"map": "map", "reduce": "reduce", "lost": "failed or lost", "stopped": "stopped or redone"}
+_LEGEND = {
+    "map": "map",
+    "reduce": "reduce",
+    "write": "writing tables",
+    "lost": "failed or lost",
+    "stopped": "stopped or redone",
+}
 
 
 def render(history: History, status: Status, error: BaseException | None) -> bytes:

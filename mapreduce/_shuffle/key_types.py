@@ -10,9 +10,10 @@ from typing import Any
 
 from . import tags
 from .classes import ClassTable
-from .limits import MAX_KEY_DEPTH, MAX_RECORD_BYTES
+from .limits import MAX_KEY_DEPTH, MAX_KEY_DIGITS, MAX_RECORD_BYTES
 
 PLAIN = -1  # in place of a tag: the key equals the plain value that comes with it
+ENCODED = -2  # likewise: the bytes that come with it are the key's
 _NANOS = "mapreduce._values.nanos"
 _PLAIN_BASES: dict[type, Callable[[Any], Any]] = {
     int: int.__int__,
@@ -27,8 +28,8 @@ _WAYS_OUT = {
     "dict": "tuple(sorted(key.items()))",
     "bytearray": "bytes(key)",
     "ndarray": "tuple(key.tolist())",
-    "Decimal": "an int, such as of cents, or float(key)",
-    "Timestamp": "key.to_pydatetime()",
+    "NaTType": "None",
+    "NAType": "None",
 }
 
 
@@ -66,8 +67,29 @@ def encode_number(number: int | float) -> bytes:
     return struct.pack(">Bi", tags.KEY_HUGE_POSITIVE, length) + digits
 
 
+def _encode_decimal(number: Any) -> bytes:
+    """As the int or float that equals it; or else as the one just below it, and then its own digits."""
+    if not number.is_finite():
+        return encode_number(math.nan if number.is_nan() else float(number))
+    if number and number.adjusted() >= MAX_KEY_DIGITS:
+        raise ValueError(f"a Decimal in a key may have at most {MAX_KEY_DIGITS:,} digits before its point")
+    if (floor := math.floor(number)) == number:
+        return encode_number(floor)
+    below = 0.0
+    if abs(floor) <= 2**53:  # further out, no float has a fraction
+        if (exactly := number.from_float(below := float(number))) == number:
+            return encode_number(below)
+        if exactly > number:
+            below = math.nextafter(below, -math.inf)
+    # No float with a fraction has bits that are all zero.
+    front = encode_number(floor) + bytes([tags.KEY_FRACTION, *[0] * 8]) if below.is_integer() else encode_number(below)
+    digits = bytes(digit + 1 for digit in bytes(number.as_tuple().digits).rstrip(b"\0"))
+    own = struct.pack(">Q", number.adjusted() + 2**63) + digits + b"\0"
+    return front + bytes([tags.KEY_FRACTION]) + (bytes(255 - byte for byte in own) if floor < 0 else own)
+
+
 def take_apart(key: Any, table: ClassTable, encode: Callable[[Any], bytes]) -> tuple[int, Any]:
-    """A tag and a tuple of simpler keys that compare as `key` does, or PLAIN and one simpler key."""
+    """A tag and a tuple of simpler keys that compare as `key` does, PLAIN and one simpler key, or ENCODED and bytes."""
     cls: Any = type(key)
     if cls is _loaded("datetime", "date"):
         return tags.KEY_DATE, (key.toordinal(),)
@@ -75,6 +97,13 @@ def take_apart(key: Any, table: ClassTable, encode: Callable[[Any], bytes]) -> t
         return _take_datetime_apart(key)
     if cls is _loaded("datetime", "time") or cls is _loaded("datetime", "timedelta") or cls in _loaded(_NANOS, "FINER"):
         return _take_time_apart(key)
+    if cls is _loaded("decimal", "Decimal"):
+        return ENCODED, _encode_decimal(key)
+    if cls is _loaded("pandas", "Timestamp") or cls is _loaded("pandas", "Timedelta"):
+        return _take_time_apart(key)
+    if isinstance(key, _loaded("pathlib", "PurePath")):
+        is_windows = isinstance(key, _loaded("pathlib", "PureWindowsPath"))
+        return tags.KEY_PATH, (is_windows, *(map(str.lower, key.parts) if is_windows else key.parts))
     if cls is _loaded("uuid", "UUID"):
         return tags.KEY_UUID, (key.bytes,)
     if cls is frozenset:

@@ -25,6 +25,7 @@ ResultWriter = _chosen.ResultWriter
 Target = _chosen.Target
 TextWriter = _chosen.TextWriter
 Values = _chosen.Values
+check_thread = _chosen.check_thread
 emit = _chosen.emit
 emit_keys = _chosen.emit_keys
 emit_pairs = _chosen.emit_pairs

@@ -30,7 +30,9 @@ def other_thread() -> RuntimeError:
 
 
 def nested_emit() -> RuntimeError:
-    return RuntimeError("emit() cannot be called from a combiner, a partitioner or a value's pickling code")
+    return RuntimeError(
+        "emit() and emit_to() cannot be called from a combiner, a partitioner or a value's pickling code"
+    )
 
 
 def not_a_pair(item: Any) -> TypeError:

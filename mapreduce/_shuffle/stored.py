@@ -1,6 +1,9 @@
 """The pairs of a `Result`: run files whose values are pairs, filed under the key that reduce had."""
 
+import heapq
 from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from . import loops
@@ -35,3 +38,12 @@ def read_pairs(
     merger = loops.Merger(open_segments(range_spans(runs, keys), _READING_MEMORY), loops.Codec(classes), *keys)
     while batch := merger.next_batch():
         yield batch, merger.bytes_read
+
+
+def filing_of(runs: tuple[Run, ...], keys: KeyRange) -> Iterator[tuple[bytes, int]]:
+    """For each pair that `read_pairs` gives: what it is filed under, and how many before it are too."""
+    from .twin.blocks import records
+
+    segments = open_segments(range_spans(runs, keys), _READING_MEMORY)
+    for key, alike in groupby(heapq.merge(*(map(itemgetter(0), records(segment, *keys)) for segment in segments))):
+        yield from ((key, number) for number, _ in enumerate(alike))

@@ -22,6 +22,7 @@ KEY_ENUM = 0x28
 KEY_DATACLASS = 0x29
 KEY_TIME = 0x2A
 KEY_TIMEDELTA = 0x2B
+KEY_PATH = 0x2C
 KEY_FRACTION = 0xFF  # after a float's floor; above every tag, so that (1, "z") sorts before (1.5,)
 
 # Values. A byte below INT is an integer by itself.

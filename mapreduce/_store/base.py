@@ -10,6 +10,13 @@ class PassingError(OSError):
     """A store's failure that another try may not meet."""
 
 
+def is_passing(error: BaseException | None) -> bool:
+    """Whether it came of a store's failure that another attempt may not meet."""
+    while error is not None and not isinstance(error, PassingError):
+        error = error.__context__
+    return error is not None
+
+
 class Stamp(NamedTuple):
     """Enough to tell that a file is no longer the one that was planned on."""
 
@@ -37,6 +44,7 @@ class Found(NamedTuple):
     path: str
     location: str
     stamp: Stamp | None  # None for what can be read only once, such as a pipe
+    below: str = ""  # its path from the directory that was given
 
 
 class Upload(ABC):

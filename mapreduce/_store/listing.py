@@ -5,24 +5,32 @@ import glob
 import os
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from ..errors import InputError
+from ..errors import InputError, redact
 from . import files, handover, names
-from .base import Entry, Found, Store
+from .base import Entry, Found, PassingError, Store
 from .names import STDIN
+
+PassOver = Callable[[str, str], object]
 
 _PATIENCE, _PAUSE = 2.0, 0.05  # seconds, for an output that is being published
 
 
-def find(pattern: str) -> list[Found]:
+def find(pattern: str, pass_over: PassOver | None = None) -> list[Found]:
+    """`pass_over` takes each file that is there, but cannot be read."""
     if pattern == STDIN:
         return [Found(STDIN, STDIN, None)]
     try:
         for pauses_left in range(round(_PATIENCE / _PAUSE), -1, -1):
             listing = _Listing(files.store_of(pattern), can_wait=pauses_left > 0)
             try:
-                return listing.find(pattern)
+                found = listing.find(pattern)
+                for path, error in listing.unreadable:
+                    if pass_over is None:
+                        raise error
+                    pass_over(path, redact(f"cannot read {path}: {files.describe(error)}"))
+                return found
             except (_Unsettled, FileNotFoundError) as error:
                 if isinstance(error, FileNotFoundError) and not listing.has_changed():
                     raise
@@ -42,6 +50,7 @@ class _Listing:
         self._children: dict[str, list[Entry]] = {}
         self._markers: list[Found] = []  # the _SUCCESS of each output that it has looked into
         self._saw_output = False
+        self.unreadable: list[tuple[str, OSError]] = []
 
     def find(self, pattern: str) -> list[Found]:
         store = self._store
@@ -55,11 +64,13 @@ class _Listing:
         if not root.is_directory:
             return self._named(root)
         entries = {entry.real: entry for entry in reversed(list(self._walk(root, steps)))}
-        planned = filter(None, (store.plan(entry, named=False) for entry in entries.values()))
-        found = sorted(planned, key=lambda file: store.spelled_out(file.path))
+        planned = filter(None, (self._plan(entry, named=False) for entry in entries.values()))
+        start = len(root.path.partition("::")[0])
+        below = (file._replace(below=store.spelled_out(file.path[start:].partition("::")[0])) for file in planned)
+        found = sorted(below, key=lambda file: store.spelled_out(file.path))
         if self.has_changed():
             raise _Unsettled
-        if not found and not self._saw_output:
+        if not found and not self._saw_output and not self.unreadable:
             hidden = "; names that start with . or _ are passed over"
             raise InputError(f"no file matches {pattern}" if steps else f"{pattern} holds no file to read{hidden}")
         return found
@@ -68,9 +79,18 @@ class _Listing:
         """A shell's `out/*` also names the markers."""
         if entry.name == names.PUBLISHING:
             raise InputError(f"{os.path.dirname(entry.path)} is being published; name the directory, not its files")
-        found = self._store.plan(entry, named=True)
-        assert found is not None
+        if (found := self._plan(entry, named=True)) is None:
+            return []
         return [] if entry.name == names.SUCCESS and found.stamp is not None and not found.stamp.size else [found]
+
+    def _plan(self, entry: Entry, named: bool) -> Found | None:
+        try:
+            return self._store.plan(entry, named)
+        except PassingError:
+            raise
+        except OSError as error:
+            self.unreadable.append((entry.path, error))
+            return None
 
     def has_changed(self) -> bool:
         try:
@@ -129,10 +149,21 @@ class _Listing:
             raise _Unsettled
         if pending is None:
             raise InputError(f"{directory.path} is the output of a job that did not finish; run that job again")
-        return [
-            Entry(path := self._store.join(directory.path, name), name, path, is_directory=False, kept_at=location)
-            for name, location in handover.whereabouts(directory.path, pending).items()
-        ]
+        return self._tree(directory.path, handover.whereabouts(directory.path, pending))
+
+    def _tree(self, directory: str, places: dict[str, str]) -> list[Entry]:
+        """`places` is by the path below the directory."""
+        entries, folders = [], dict[str, dict[str, str]]()
+        for relative, place in places.items():
+            name, slash, rest = relative.partition("/")
+            if slash:
+                folders.setdefault(name, {})[rest] = place
+            else:
+                entries.append(Entry(path := self._store.join(directory, name), name, path, False, kept_at=place))
+        for name, inside in folders.items():
+            path = self._store.join(directory, name)
+            entries.append(Entry(path, name, path, is_directory=True, children=self._tree(path, inside)))
+        return entries
 
 
 def _is_match(name: str, step: str) -> bool:

@@ -7,37 +7,59 @@ from typing import Any
 
 from .._plan.job import MAX_COUNTERS, too_many_counters
 from .._plan.messages import Attempt
-from .._shuffle import loops
+from .._shuffle import loops, misuse
+from ..errors import TaskError
+
+MANY_FILES: Any = object()
 
 
 class Context:
-    """`input` and `path` are None in a reduce, and `partition` in a map. The numbers count from 0."""
+    """`input`, `path` and `position` are None in a reduce, and `partition` in a map. The numbers count from 0."""
 
     # Its __dict__ holds only what user code has put there.
     __slots__ = (
         "__dict__",
         "__weakref__",
         "_counters",
+        "_emit_aside",
         "_finishers",
+        "_get_position",
         "_get_state",
+        "_path",
         "_undo",
         "attempt",
         "input",
         "partition",
-        "path",
         "task",
         "worker",
     )
 
     def __init__(self, attempt: Attempt, worker: int, get_state: Callable[[], Any]) -> None:
         self.input: int | None = None
-        self.path: str | None = None
+        self._path: str | None = None
+        self._get_position: Callable[[], Any] | None = None
+        self._emit_aside: Callable[[str, Any, Any], None] | None = None
         self.partition = attempt.task if attempt.stage == "reduce" else None
         self.task, self.attempt, self.worker = attempt.task, attempt.number, worker
         self._get_state = get_state
         self._counters: dict[str, float] = {}
         self._undo: dict[str, float | None] | None = None  # counters as they were before the record in hand
         self._finishers: list[Callable[[], object]] = []
+
+    @property
+    def path(self) -> str | None:
+        """The file of the record in hand."""
+        if self._path is MANY_FILES:
+            raise TaskError(
+                "context().path has no one answer, since this batch holds records of several files. "
+                "A map that takes (path, batch) gets batches of one file each"
+            )
+        return self._path
+
+    @property
+    def position(self) -> Any:
+        """Where the record in hand is: fit for a key, ascending in input order, and the same at any sharding."""
+        return self._get_position and self._get_position()
 
     @property
     def state(self) -> Any:
@@ -57,6 +79,14 @@ def context() -> Context:
     if _current is None:
         raise RuntimeError("context() and count() work only inside a job's functions, in their own process")
     return _current
+
+
+def emit_to(output: str, key: Any, value: Any) -> None:
+    """Write a pair to one of the job's `side_outputs`, from map or reduce. Only accepted attempts count."""
+    loops.check_thread()
+    if _current is None or _current._emit_aside is None:
+        raise misuse.no_task()
+    _current._emit_aside(output, key, value)
 
 
 def count(name: str, n: float = 1) -> None:

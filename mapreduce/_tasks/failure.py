@@ -5,7 +5,6 @@ from typing import Any
 
 from .._bundle.origins import PACKAGE_DIR
 from .._plan.job import Job
-from .._store.base import PassingError
 from ..errors import CallbackError, TaskError
 
 _LONGEST_MESSAGE = 2000
@@ -35,12 +34,12 @@ def _users_traceback(error: BaseException) -> str:
     return "".join(report.format()).rstrip() if report.stack else ""
 
 
-def blame(job: Job, role: str, where: str, error: BaseException) -> TaskError:
+def blame(job: Job, role: str, where: str, error: BaseException, hint: str) -> TaskError:
     """`role` is the argument of `run` whose function was running."""
     function = getattr(job, role, None)
     who = f"the {role} function {_name_of(function)}" if callable(function) else role
     spent = job.skips_spent() if role == "map" and not isinstance(error, job.retry_on) else ""
-    message = f"{who} failed{f' on {where}' if where else ''}: {summarize(error)}{spent}"
+    message = f"{who} failed{f' on {where}' if where else ''}: {summarize(error)}{spent}{hint}"
     return TaskError("\n\n".join(filter(None, (message, _users_traceback(error)))))
 
 
@@ -50,10 +49,3 @@ def unwrap(error: BaseException) -> tuple[CallbackError | None, BaseException]:
     while isinstance(error, CallbackError) and error.__cause__ is not None:
         callback, error = error, error.__cause__
     return callback, error
-
-
-def is_passing(error: BaseException | None) -> bool:
-    """Whether it came of a store's failure that another attempt may not meet."""
-    while error is not None and not isinstance(error, PassingError):
-        error = error.__context__
-    return error is not None

@@ -1,39 +1,46 @@
 """One attempt of a map task."""
 
 import _thread
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from operator import length_hint
+from itertools import groupby
+from operator import attrgetter, length_hint
 from types import GeneratorType
 from typing import Any
 
 from .._plan.job import Callback
-from .._plan.messages import Outcome, Progress
+from .._plan.messages import BadFile, Outcome, Progress
 from .._shuffle import loops, ranges
 from .._shuffle.runfile import Run, RunWriter
+from .._store.base import is_passing
+from ..errors import BadFileError, CallbackError, MapReduceError
 from ..read._place import Place
-from ..read._source import Batch, Piece
+from ..read._source import Batch, Piece, Source
+from .context import MANY_FILES
 from .skipping import Skipper
 from .task import Task, emit_returned
 
 
 class MapTask(Task):
-    _position: tuple[Batch, Iterator[Any]] | None = None
-    _piece: Piece | None = None
-    _records = _done = 0
-    _share = 0.0  # of the piece in hand, before the batch in hand
+    _position: tuple[Piece, Batch, Iterator[Any]] | None = None
+    _marked: tuple[Batch | None, Sequence[Any]] = None, ()
+    _piece: Piece | None = None  # that is being read
+    _records = _done = _pieces_read = 0
+    _share = 0.0  # of the piece that is being read, before the batch in hand
 
     def run(self) -> Outcome:
+        self.open_outputs(None, has_results=self.job.reduce is None)
         if self.job.reduce is None:
-            return self._with_reading(self.open_output(None))
+            return self._with_reading(self.close_outputs)
         self._runs: list[Run] = []
         self._samples: ranges.WeightedKeys = []
         buffer = self.target = self._new_buffer()
 
         def complete_runs() -> Outcome:
             buffer.finish()
-            return Outcome(runs=tuple(self._runs), samples=tuple(self._samples))
+            return self.close_outputs()._replace(runs=tuple(self._runs), samples=tuple(self._samples))
 
         with _every(self.workspace.flush_interval, buffer.expire):
             return self._with_reading(complete_runs)
@@ -49,7 +56,7 @@ class MapTask(Task):
             return RunWriter(self.new_file("run"), partitions, self.attempt.task, on_finish=self._note_spill)
 
         partitioner = job.partitioner if callable(job.partitioner) else None
-        return loops.Buffer(self.codec, self.workspace.memory, partitions, new_run, partitioner, job.combine, fold)
+        return loops.Buffer(self.codec, self.memory, partitions, new_run, partitioner, job.combine, fold)
 
     def _note_spill(self, writer: RunWriter, run: Run) -> None:
         self._runs.append(run)
@@ -61,26 +68,72 @@ class MapTask(Task):
         assert self.target is not None
         skipper = Skipper(self)
         loops.set_target(self.target)
-        for piece in self.assignment.shard:
-            self._piece, self._share = piece, 0.0
-            self.context.input, self.context.path = piece.input, piece.path
-            source = self.job.sources[piece.input]
-            call = self._caller(piece.path, source._gives_pairs)
-            for batch in source._read(piece, skipper.reject):
-                records = iter(batch.records)
-                self._position = batch, records
-                if self.job.skip_bad_records:
-                    skipper.feed(call, batch, records, self._records)
-                elif source._gives_pairs and self.job.map_takes_two:
-                    _apply_to_pairs(self.job.map, records)
-                else:
-                    _apply(call, records)
-                self._position, self._share = None, batch.done
-                self._records += len(batch.records)
-            self._done += piece.weight
+        self.context._get_position = self._exact_position
+        for index, pieces in groupby(self.assignment.shard, attrgetter("input")):
+            self._map(self.job.sources[index], self._in_turn(pieces), skipper)
         self._piece = None
         self.call_finishers()
-        return complete()._replace(records=self._records, size=self._done, skipped=skipper.skipped.packed())
+        return complete()._replace(
+            records=self._records,
+            size=self._done,
+            skipped=skipper.skipped.packed(),
+            is_partial=self.assignment.is_partial,
+        )
+
+    def _in_turn(self, pieces: Iterator[Piece]) -> Iterator[Piece]:
+        for piece in pieces:
+            self._piece, self._share = piece, 0.0
+            self.context.input, self.context._path = piece.input, piece.path
+            yield piece
+            self._done, self._pieces_read, self._share = self._done + piece.weight, self._pieces_read + 1, 0.0
+
+    def _map(self, source: Source, pieces: Iterator[Piece], skipper: Skipper) -> None:
+        job = self.job
+        # A map that takes a path gets no batch that has two.
+        read = partial(Source._read_all, source) if job.map_takes_two else source._read_all
+        for piece, batch in read(pieces, skipper.reject):
+            records, call = iter(batch.records), self._caller(piece.path, source._gives_pairs)
+            self._position = piece, batch, records
+            self.context._path = MANY_FILES if batch.is_mixed else piece.path
+            if job.skip_bad_records:
+                skipper.feed(call, batch, records, self._records)
+            elif source._gives_pairs and job.map_takes_two:
+                _apply_to_pairs(job.map, records)
+            else:
+                _apply(call, records)
+            self._position, self._share, self.context._path = None, batch.done, self._piece and self._piece.path
+            self._records += len(batch.records)
+
+    def _exact_position(self) -> tuple[Any, ...] | None:
+        if self._position is None:
+            return None
+        piece, batch, rest = self._position
+        if self._marked[0] is not batch:
+            self._marked = batch, batch.marks()
+        return piece.input, piece.number, self._marked[1][-1 - length_hint(rest)]
+
+    def hint(self) -> str:
+        return self.job.sources[self._position[0].input]._hint(self._position[0]) if self._position else ""
+
+    def bad_files(self, error: BaseException) -> tuple[BadFile, ...]:
+        """A damaged file can give records that map fails on, before the damage shows. Finding all saves attempts."""
+        found = []
+        for piece in self.assignment.shard[self._pieces_read :] if self.job.skip_bad_files and self._piece else ():
+            trouble = error if isinstance(error, BadFileError) and piece is self._piece else self._trouble_with(piece)
+            if trouble is not None and piece.path is not None and not is_passing(trouble):
+                found.append(BadFile(piece.input, piece.path, str(trouble)))
+            elif not found:
+                break
+        return tuple(found)
+
+    def _trouble_with(self, piece: Piece) -> BadFileError | None:
+        try:
+            deque(self.job.sources[piece.input]._read(piece, lambda *bad: None) if piece.location else (), maxlen=0)
+        except BadFileError as error:
+            return error
+        except (MapReduceError, CallbackError):  # which another attempt will meet, and report
+            pass
+        return None
 
     def _caller(self, path: str | None, gives_pairs: bool) -> Callback:
         function = self.job.map
@@ -91,9 +144,9 @@ class MapTask(Task):
     def _place(self) -> tuple[Place | None, int, float]:
         """The record in hand, its index in its batch, and how much of the piece lies before it."""
         position, piece, share = self._position, self._piece, self._share
-        if position is None or not position[0].records:
+        if position is None or not position[1].records:
             return piece and Place(piece.path), 0, share
-        batch, rest = position
+        _, batch, rest = position
         index = max(0, len(batch.records) - length_hint(rest) - 1)
         return batch.locate(index), index, share + (batch.done - share) * index / len(batch.records)
 

@@ -20,7 +20,7 @@ class ReduceTask(Task):
     def run(self) -> Outcome:
         job, partition = self.job, self.attempt.task
         assert job.reduce is not None
-        memory = self.workspace.memory // (2 if job.sort_values else 1)
+        memory = self.memory // (2 if job.sort_values else 1)
         runs, points = _read_manifest(self.assignment.manifest)
         if job.partitioner == "range":
             keys = ranges.key_range(points, partition)
@@ -30,14 +30,14 @@ class ReduceTask(Task):
         spans, passes = merging.narrow(spans, keys, memory, self.codec, self.temporary_run)
         self._segments = tuple(merging.open_segments(spans, memory))
         merger = self._merger = loops.Merger(self._segments, self.codec, *keys)
-        complete = self.open_output(merger)
+        self.open_outputs(merger)
         loops.set_target(self.target)
         arrange = ValueSorter(self, merger, memory).arrange if job.sort_values else None
         self._reducing = True
         loops.reduce_groups(merger, job.reduce, partition if job.reduce_takes_three else None, arrange)
         self._reducing = False
         self.call_finishers()
-        outcome = complete()
+        outcome = self.close_outputs()
         self.remove_files(".merge")
         heavy = sorted(merger.heavy, reverse=True)
         return outcome._replace(

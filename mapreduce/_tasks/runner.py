@@ -12,7 +12,8 @@ from .._plan.messages import Assignment, Failed, Finished, Outcome, Progress
 from .._plan.rows import Rows
 from .._shuffle import loops, misuse
 from .._store import files
-from ..errors import DamagedRunError, MapReduceError, TaskError, UnwritableError, blaming
+from .._store.base import is_passing
+from ..errors import DamagedRunError, InputError, MapReduceError, TaskError, UnwritableError, blaming
 from . import failure
 from .context import Context, running
 from .mapping import MapTask
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
     from .._bundle.reads import ReadLog
 
 _SHOWN_PRINTS = 16 << 10
-_KINDS: dict[str, type[Task]] = {"map": MapTask, "reduce": ReduceTask}
 
 
 class Seat(NamedTuple):
@@ -41,6 +41,14 @@ def _new_log() -> "ReadLog":
     from .._bundle.reads import ReadLog
 
     return ReadLog()
+
+
+def _kind_of(stage: str) -> type[Task]:
+    if stage != "write":
+        return MapTask if stage == "map" else ReduceTask
+    from .writing import WriteTask
+
+    return WriteTask
 
 
 class Runner:
@@ -73,13 +81,14 @@ class Runner:
     def run(self, assignment: Assignment) -> Finished | Failed:
         attempt = assignment.attempt
         context = Context(attempt, self._seat.worker, self._get_state)
-        task = _KINDS[attempt.stage](self.job, self._workspace, self._codec, assignment, context, self._prints)
+        task = _kind_of(attempt.stage)(self.job, self._workspace, self._codec, assignment, context, self._prints)
         task.record_marker, self._task = self._seat.record_marker, task
         runs_dir = self._workspace.runs_dir
         outer_scratch = OF_THIS_TASK.set(runs_dir if files.store_of(runs_dir).is_local else "")
         try:
             with running(context), self._reads.watching() if self._reads else nullcontext():
-                self._prepare()
+                if assignment.portion is None:
+                    self._prepare()
                 with self._streams.of_task(str(attempt)) as drawn:
                     outcome = task.run()
             if swallowed := task.swallowed_error():
@@ -93,7 +102,8 @@ class Runner:
             self._prepared = None  # whose state the attempt may have left half changed
             return self._failed(task, task.swallowed_error() or error)
         finally:
-            self._task = task.target = None
+            self._task = None
+            task.release()
             self._prints.cut(0)
             OF_THIS_TASK.reset(outer_scratch)
 
@@ -121,18 +131,21 @@ class Runner:
         if isinstance(error, DamagedRunError) and isinstance(task, ReduceTask):
             damaged = set() if error.task is None else {error.task} | task.maps_with_missing_runs()
             return Failed(task.attempt, error, retry=True, damaged_tasks=tuple(sorted(damaged)))
+        if bad_files := task.bad_files(error):
+            return Failed(task.attempt, InputError(bad_files[0].reason), bad_files=bad_files)
         if isinstance(error, UnwritableError):
             error = TaskError(
                 f"{task.where()}: {error}".removeprefix(": ") if isinstance(task, MapTask) else str(error)
             )
         if isinstance(error, MapReduceError):
-            retry = retry or failure.is_passing(error)
+            retry = retry or is_passing(error)
             kind = type(error) if type(error).__module__ == MapReduceError.__module__ else TaskError
+            kind = InputError if isinstance(error, InputError) and kind is not TaskError else kind
             return Failed(task.attempt, kind(f"{error}{self._shown_prints()}"), retry)
         role, where = task.attempt.stage, task.where()
         if callback is not None:
             role, where = callback.role, f"key {misuse.brief(*callback.key)}" if callback.key else ""
-        blamed = failure.blame(self.job, role, where, error)
+        blamed = failure.blame(self.job, role, where, error, task.hint() if role == "map" else "")
         cause = b""
         with suppress(Exception):
             cause = self._classes.dumps(error)

@@ -9,13 +9,14 @@ from .._os.overflow import Overflow
 from .._plan.job import Callback
 from .._plan.messages import Skipped
 from .._plan.rows import Rows
-from .._shuffle import loops
+from .._shuffle import loops, misuse
 from ..errors import CallbackError, InputError, MapReduceError, WorkerLostError, redact
 from ..read._place import Place
 from ..read._source import Batch
 from .failure import summarize
 from .task import Task, emit_returned
 
+_LONGEST_RECORD = 100_000  # characters of a skipped record that are kept
 _HELD_BYTES, _PAIR_BYTES = 1 << 20, 120
 _UNCHANGING = frozenset((int, float, bool, type(None)))  # and small, so they can wait as they are
 
@@ -69,30 +70,40 @@ class Skipper:
         self.skipped = Rows()
         self._held = _HeldPairs(task.codec)
         self._holder = loops.CallTarget(task.codec, self._held.add)
+        self._aside = _HeldPairs(task.codec)  # of emit_to, each under its output's name
+        self._to_sides = loops.CallTarget(task.codec, lambda output, pair: task.emit_aside(output, *pair))
 
-    def _skip(self, place: Place, reason: str) -> bool:
+    def _hold_aside(self, output: str, key: Any, value: Any) -> None:
+        if self._holder.busy or (self._task.target is not None and self._task.target.busy):
+            raise misuse.nested_emit()
+        self._aside.add(output, (self._task.codec.checked_key(key), value))
+
+    def _skip(self, place: Place, reason: str, text: str | None) -> bool:
         if len(self.skipped) >= self._task.assignment.skips_left:
             return False
         place = place.exact()
         path, line = place.path and redact(place.path), None if place.start else place.line
-        self.skipped.append(Skipped(path, line, str(place), redact(reason)))
+        self.skipped.append(Skipped(path, line, str(place), redact(reason), text and text[:_LONGEST_RECORD]))
         return True
 
-    def reject(self, place: Place, reason: str, kind: type[MapReduceError] = InputError) -> None:
-        if not self._skip(place, reason):
+    def reject(
+        self, place: Place, reason: str, text: str | None = None, kind: type[MapReduceError] = InputError
+    ) -> None:
+        if not self._skip(place, reason, text):
             raise kind(f"{place.exact()}: {reason}{self._task.job.skips_spent()}")
 
     def feed(self, call: Callback, batch: Batch, records: Iterator[Any], before: int) -> None:
-        task, held = self._task, self._held
+        task, held, aside = self._task, self._held, self._aside
         marker, context, size_printed = task.record_marker or [0], task.context, task.prints.size
         attributes, finishers, undo = vars(context), context._finishers, dict[str, float | None]()
-        context._undo = undo
+        context._undo, context._emit_aside = undo, self._hold_aside
         fatal, kept, pending = task.assignment.fatal_records, held.kept, held.pending
         most = _HELD_BYTES if task.job.reduce else 0  # a sink's error must come while its record is in hand
         loops.set_target(self._holder)
         for number, record in enumerate(records, before):
             if number in fatal:
-                self.reject(batch.locate(number - before), "it crashed its worker twice", WorkerLostError)
+                at = number - before
+                self.reject(batch.locate(at), "it crashed its worker twice", batch.text_of(at), WorkerLostError)
                 continue
             printed, callbacks, had = size_printed(), len(finishers), attributes.copy() if attributes else ()
             undo.clear()
@@ -105,9 +116,11 @@ class Skipper:
             except (Exception, SystemExit) as error:
                 retried = isinstance(error, task.job.retry_on) and not task.assignment.last_chance
                 is_disk_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-                if retried or is_disk_full or not self._skip(batch.locate(number - before), summarize(error)):
+                at = number - before
+                if retried or is_disk_full or not self._skip(batch.locate(at), summarize(error), batch.text_of(at)):
                     raise
                 held.drop_pending()
+                aside.drop_pending()
                 size_printed()
                 task.prints.cut(printed)
                 # With a callback goes any attribute that says it has been registered.
@@ -117,12 +130,14 @@ class Skipper:
                 _restore(context._counters, undo)
             finally:
                 marker[0] = 0
+            if aside.size:
+                aside.release(self._to_sides)
             if held.size > most:
                 held.release(task.target)
             else:
                 kept += pending
                 pending.clear()
-        context._undo = None
+        context._undo, context._emit_aside = None, task.emit_aside
         held.release(task.target)
         loops.set_target(task.target)
         if self._holder.broken:

@@ -3,21 +3,17 @@
 import os
 from collections.abc import Callable, ItemsView, Iterable, Iterator
 from types import GeneratorType
-from typing import TYPE_CHECKING, Any, BinaryIO, cast
+from typing import Any
 
 from .._plan.job import Job, Workspace
-from .._plan.messages import Assignment, Outcome, Progress
-from .._shuffle import loops, misuse, stored
-from .._shuffle.runfile import BLOCK_SIZE, Run, RunWriter
-from .._store import compression as codecs
+from .._plan.messages import Assignment, BadFile, Outcome, Progress
+from .._shuffle import loops, misuse
+from .._shuffle.runfile import Run, RunWriter
 from .._store import files, names
-from ..errors import CallbackError, MapReduceError, blaming
+from ..errors import blaming
 from .context import Context
+from .outputs import Outputs, sorts_rows
 from .prints import Prints
-
-if TYPE_CHECKING:
-    from ..write._sink import Sink
-
 
 _PAIRS = GeneratorType, list, Iterator, ItemsView
 
@@ -47,6 +43,7 @@ class Task:
         self.job, self.workspace, self.codec = job, workspace, codec
         self.assignment, self.attempt, self.context = assignment, assignment.attempt, context
         self.target: loops.Target | None = None
+        self.memory = workspace.memory // 2 if sorts_rows(job) else workspace.memory  # the rest is the outputs'
         self._files: list[files.NewFile] = []
 
     def run(self) -> Outcome:
@@ -60,9 +57,23 @@ class Task:
         """The record or key in hand, for an error."""
         raise NotImplementedError
 
+    def hint(self) -> str:
+        """A likely cause of a failure of the user's function."""
+        return ""
+
     def swallowed_error(self) -> BaseException | None:
         """A failure of the shuffle that passed through user code, which may have caught it."""
         return self.target.broken if self.target else None
+
+    def release(self) -> None:
+        """Without cycles, its buffers and the worker's state are freed as soon as nothing uses them."""
+        self.context._emit_aside = self.context._get_position = None
+        self.target = None
+        vars(self).pop("_outputs", None)
+
+    def bad_files(self, error: BaseException) -> tuple[BadFile, ...]:
+        """Under `skip_bad_files`, those that may be why the attempt failed."""
+        return ()
 
     def call_finishers(self) -> None:
         for callback in self.context._finishers:
@@ -70,10 +81,13 @@ class Task:
                 if isinstance(result := callback(), Iterable):  # what close() or commit() returns is no pair
                     emit_returned(result)
 
-    def new_file(self, kind: str, kept: bool = True) -> files.NewFile:
-        is_part, durable = kind == "part", self.workspace.durable
-        directory = self.workspace.parts_dir if is_part else self.workspace.runs_dir
-        option = "resume" if durable else "output" if is_part else "tmp_dir"
+    def new_file(self, kind: str, output: str | None = None, kept: bool = True) -> files.NewFile:
+        """A part is made for an `output`, and waits beside its place unless `resume` keeps it."""
+        is_part, durable = output is not None, self.workspace.durable
+        if output is None or (durable and kept):
+            directory, option = self.workspace.runs_dir, "resume" if durable else "tmp_dir"
+        else:
+            directory, option = self.workspace.staging[output], "side_outputs" if output else "output"
         file = files.NewFile(
             names.attempt_file(directory, *self.attempt, kind),
             option,
@@ -96,46 +110,18 @@ class Task:
             if file.location.endswith(suffix):
                 file.abandon()
 
-    def open_output(self, merger: loops.Merger | None) -> Callable[[], Outcome]:
-        """Set `target` to the task's share of the job's results. Call what this returns to complete it."""
-        return self._open_result(merger) if self.job.sink is None else self._open_part(self.job.sink)
+    def open_outputs(self, merger: loops.Merger | None, has_results: bool = True) -> None:
+        """With `has_results`, `target` becomes the task's share of the job's results."""
+        self._outputs = Outputs(self.job, self.codec, merger, self.new_file, self.workspace.memory - self.memory)
+        self.context._emit_aside = self.emit_aside
+        if has_results:
+            self.target = self._outputs.open_main()
 
-    def _open_result(self, merger: loops.Merger | None) -> Callable[[], Outcome]:
-        size = BLOCK_SIZE if merger is None else stored.block_size(self.job.n_reducers)
-        run = RunWriter(self.new_file("result"), partitions=1, block_size=size)
-        target = self.target = loops.ResultWriter(self.codec, run, merger)
+    def emit_aside(self, output: str, key: Any, value: Any) -> None:
+        if self.target is None or self.target.busy:
+            raise misuse.nested_emit()
+        self._outputs.side(output).add(key, value)
 
-        def complete() -> Outcome:
-            target.finish()
-            assert run.run is not None
-            return Outcome(runs=(run.run,))
-
-        return complete
-
-    def _open_part(self, sink: "Sink") -> Callable[[], Outcome]:
-        file = self.new_file("part")
-        compression = codecs.by_name(sink.name)
-        stream = codecs.compressing(file, compression) if compression else cast(BinaryIO, file)
-        with blaming(f"{type(sink).__name__}.open()"):
-            writer = sink.open(stream)
-            owner = getattr(writer.write, "__self__", None)
-
-        def write(key: Any, value: Any) -> None:
-            try:
-                writer.write(key, value)
-            except MapReduceError:
-                raise
-            except (Exception, SystemExit) as error:
-                raise CallbackError(f"the sink {type(sink).__name__}", key) from error
-
-        # Where `write` is a target's own, pairs reach it with no Python call between.
-        self.target = owner if isinstance(owner, loops.Target) else loops.CallTarget(self.codec, write)
-
-        def complete() -> Outcome:
-            with blaming(f"closing a part of {type(sink).__name__}"):
-                writer.close()
-            stream.close()
-            file.finish()
-            return Outcome(part=(file.location, file.size))
-
-        return complete
+    def close_outputs(self) -> Outcome:
+        self.context._emit_aside = None
+        return self._outputs.complete()

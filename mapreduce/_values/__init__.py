@@ -1,1 +1,1 @@
-"""Python values that have a form of their own in files: times finer than a microsecond, and columns."""
+"""Python values that have a form of their own in files and arguments: columns, folders, fine times, sizes."""

@@ -102,21 +102,17 @@ def _offsets(values: list[Any]) -> Any:
     )
 
 
-def recaptured(value: Any, kind: Kind) -> Any:
-    """A value of `values_of`, as `to_array` took it for this settled kind."""
-    parts = kind.parts
-    if value is None or not parts:
-        return value
-    if kind.name == "list":
-        return [recaptured(item, parts["item"]) for item in value]
-    if kind.name == "map":
-        return {_hashable(recaptured(key, parts["key"])): recaptured(item, parts["value"]) for key, item in value}
-    fields = {name: recaptured(value[name], part) for name, part in parts.items()}
-    return tuple(fields.values()) if kind.name == "tuple" else fields
+def to_typed_array(values: list[Any], arrow_type: Any) -> Any:
+    """Of values that `schema.fitted` has passed for this type."""
+    return pyarrow.array(_with_counts(values) if has_nanoseconds(arrow_type) else values, arrow_type)
 
 
-def _hashable(key: Any) -> Any:
-    return tuple(map(_hashable, key)) if isinstance(key, list | tuple) else key
+def _with_counts(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_with_counts, value))
+    if isinstance(value, dict):
+        return {_with_counts(key): _with_counts(item) for key, item in value.items()}
+    return nanos.count_of(value) if isinstance(value, nanos.FINER) else value
 
 
 def has_nanoseconds(arrow_type: Any) -> bool:

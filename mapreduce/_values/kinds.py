@@ -106,7 +106,7 @@ def kind_of(values: list[Any]) -> Kind:
     return reduce(merged, (_checked(_kind_of_alike(kind, group)) for kind, group in groups.items()), NULL)
 
 
-def _inside(name: str, make: Any, *arguments: Any) -> Kind:
+def inside(name: str, make: Any, *arguments: Any) -> Kind:
     try:
         return make(*arguments)  # type: ignore[no-any-return]
     except Misfit as misfit:
@@ -127,9 +127,9 @@ def _kind_of_alike(kind: type, values: list[Any]) -> Kind:
         return _kind_of_dicts(values)
     if kind is tuple and (shortest := min(map(len, values))) == max(map(len, values)) and 0 < shortest <= MOST_FIELDS:
         columns = enumerate(map(list, zip(*values, strict=True)))
-        return Kind("tuple", parts={str(at): _inside(str(at), kind_of, column) for at, column in columns})
+        return Kind("tuple", parts={str(at): inside(str(at), kind_of, column) for at, column in columns})
     if kind is list or kind is tuple:
-        return Kind("list", parts={"item": _inside("item", kind_of, list(chain.from_iterable(values)))})
+        return Kind("list", parts={"item": inside("item", kind_of, list(chain.from_iterable(values)))})
     if kind.__name__ == "ndarray":
         return Kind("list", parts={"item": Kind("float", detail=8 * max(value.itemsize for value in values))})
     return NULL if values[0] is None else Kind(kind.__name__)
@@ -152,12 +152,12 @@ def _kinds_of_times(kind: type, values: list[Any]) -> Iterable[Kind]:
 def _kind_of_dicts(values: list[dict[Any, Any]]) -> Kind:
     names = dict.fromkeys(chain.from_iterable(values))
     if len(names) <= MOST_FIELDS and all(type(name) is str for name in names):
-        return Kind("dict", parts={name: _inside(name, kind_of, [row.get(name) for row in values]) for name in names})
+        return Kind("dict", parts={name: inside(name, kind_of, [row.get(name) for row in values]) for name in names})
     keys = list(chain.from_iterable(values))
     if any(key is None for key in keys):
         raise Misfit("holds a dict with the key None")
     items = [item for row in values for item in row.values()]
-    return Kind("map", parts={"key": _inside("key", kind_of, keys), "value": _inside("value", kind_of, items)})
+    return Kind("map", parts={"key": inside("key", kind_of, keys), "value": inside("value", kind_of, items)})
 
 
 def merged(a: Kind, b: Kind) -> Kind:
@@ -165,14 +165,14 @@ def merged(a: Kind, b: Kind) -> Kind:
         return b if a.name == "null" else a
     names = {a.name, b.name}
     if names <= {"tuple", "list"} and ("list" in names or len(a.parts) != len(b.parts)):
-        return Kind("list", parts={"item": _inside("item", _all_merged, [*a.parts.values(), *b.parts.values()])})
+        return Kind("list", parts={"item": inside("item", _all_merged, [*a.parts.values(), *b.parts.values()])})
     if names <= {"dict", "map"} and ("map" in names or len(a.parts.keys() | b.parts.keys()) > MOST_FIELDS):
-        a, b = _as_map(a), _as_map(b)
+        a, b = as_map(a), as_map(b)
     elif len(names) > 1 and names not in ({"int", "float"}, {"int", "Decimal"}):
         raise Misfit(f"holds both {' and '.join(sorted(names))} values")
     name = b.name if a.name == "int" else a.name
     inner = {
-        part: _inside(part, merged, a.parts.get(part, NULL), b.parts.get(part, NULL)) for part in {**a.parts, **b.parts}
+        part: inside(part, merged, a.parts.get(part, NULL), b.parts.get(part, NULL)) for part in {**a.parts, **b.parts}
     }
     detail = 64 if names == {"int", "float"} else max(a.detail, b.detail)
     return _checked(Kind(name, min(a.low, b.low), max(a.high, b.high), detail, inner))
@@ -182,10 +182,10 @@ def _all_merged(kinds: Iterable[Kind]) -> Kind:
     return reduce(merged, kinds, NULL)
 
 
-def _as_map(kind: Kind) -> Kind:
+def as_map(kind: Kind) -> Kind:
     if kind.name == "map":
         return kind
-    value = _inside("value", _all_merged, kind.parts.values())
+    value = inside("value", _all_merged, kind.parts.values())
     return Kind("map", parts={"key": Kind("str") if kind.parts else NULL, "value": value})
 
 

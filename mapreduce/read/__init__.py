@@ -4,7 +4,7 @@
 files are decompressed as they are read, and a .tar or .zip file is read as a directory.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ._batches import Batches
@@ -14,7 +14,7 @@ from ._lines import Chunks, JsonLines, Lines, WholeFiles
 from ._source import Source
 from ._stored import Items, as_source
 
-__all__ = ["Source", "batches", "chunks", "csv", "files", "items", "jsonl", "lines", "parquet", "paths"]
+__all__ = ["Source", "batches", "chunks", "csv", "files", "head", "items", "jsonl", "lines", "parquet", "paths"]
 
 
 def lines(paths: Paths, encoding: str | None = "utf-8", errors: str = "strict", newline: str | None = None) -> Source:
@@ -45,11 +45,17 @@ def csv(
     encoding: str = "utf-8",
     errors: str = "strict",
     *,
+    columns: Sequence[str] | None = None,
+    types: Mapping[str, Callable[[str], Any]] | None = None,
+    names: Sequence[str] | None = None,
     quote: str | None = USUAL_QUOTE,
     escape: str | None = None,
     comment: str | None = None,
 ) -> Source:
-    """A record is a row: a dict of strings or, with `header=False`, a list.
+    """A record is a row: a dict or, with `header=False`, a list.
+
+    `columns` chooses some. Cells are text, unless `types` gives a column a converter, such as `int`, `Decimal`,
+    `date` or any function; an empty cell is then None. `names` are for a file with no header.
 
     Each file's delimiter is worked out unless it is given. `skip_rows` lines are dropped from the top.
     `quote=None` is for files with no quoting. `escape` takes the character after it as it is. A row that
@@ -57,7 +63,8 @@ def csv(
     """
     from ._csv import Csv  # only now, since every worker imports this module
 
-    return Csv(paths, Dialect(delimiter or "", quote, escape, comment), header, skip_rows, encoding, errors)
+    dialect = Dialect(delimiter or "", quote, escape, comment)
+    return Csv(paths, dialect, header, skip_rows, encoding, errors, columns=columns, types=types, names=names)
 
 
 def jsonl(paths: Paths, encoding: str = "utf-8", errors: str = "strict") -> Source:
@@ -72,11 +79,21 @@ def parquet(paths: Paths, columns: Sequence[str] | None = None) -> Source:
     return Parquet(paths, columns)
 
 
-def items(iterable: Iterable[Any]) -> Source:
-    """A record is an item. Items are copied to scratch space as they come, so a generator may be long."""
+def items(iterable: Any) -> Source:
+    """A record is an item, or a row of a data frame or Arrow table as a dict.
+
+    Items are copied to scratch space as they come, so a generator may be long.
+    """
     return Items(iterable)
 
 
 def batches(source: Any, n: int) -> Source:
-    """A record is a list of up to `n` records of `source`, all from one file."""
+    """A record is a list of up to `n` records of `source`."""
     return Batches(as_source(source), n)
+
+
+def head(source: Any, n: int) -> Source:
+    """The first `n` records of `source`, for a trial run."""
+    from ._head import Head
+
+    return Head(as_source(source), n)

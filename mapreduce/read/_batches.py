@@ -1,12 +1,12 @@
 """Lists of another source's records."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from typing import Any
 
 from ._place import Place
-from ._source import Batch, Piece, Planning, Reject, Source
+from ._source import Batch, Batched, Piece, Planning, Reject, Source
 
 
 def in_lists(records: Iterable[Any], size: int) -> Iterator[list[Any]]:
@@ -14,11 +14,22 @@ def in_lists(records: Iterable[Any], size: int) -> Iterator[list[Any]]:
     return iter(lambda: list(islice(rest, size)), [])
 
 
-class Batches(Source):
+class Wrapper(Batched):
+    """A source that reads another."""
+
+    def __init__(self, source: Source) -> None:
+        self._source, self._escapes_bytes = source, source._escapes_bytes
+
+    def fingerprint(self) -> Any:
+        return self._source.fingerprint()
+
+
+class Batches(Wrapper):
     def __init__(self, source: Source, size: int) -> None:
         if not isinstance(size, int) or size < 1:
             raise ValueError(f"the size of a batch must be a positive int, not {size!r}")
-        self._source, self._size, self._escapes_bytes = source, size, source._escapes_bytes
+        super().__init__(source)
+        self._size = size
 
     def shards(self) -> Iterable[Any]:
         return self._source.shards()
@@ -26,11 +37,11 @@ class Batches(Source):
     def records(self, shard: Any) -> Iterable[Any]:
         return in_lists(self._source.records(shard), self._size)
 
-    def fingerprint(self) -> Any:
-        return self._source.fingerprint()
-
     def _survey(self, index: int, planning: Planning) -> list[Piece]:
         return self._source._survey(index, planning)
+
+    def _first(self, count: int) -> Source:
+        return Batches(self._source._first(count * self._size), self._size)
 
     def _cut(self, whole: Piece, shares: Sequence[float]) -> list[Piece]:
         return self._source._cut(whole, shares)
@@ -39,21 +50,29 @@ class Batches(Source):
         return self._source._identify(piece)
 
     def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+        return (batch for _, batch in self._read_all([piece], reject))
+
+    def _read_all(self, pieces: Iterable[Piece], reject: Reject) -> Iterator[tuple[Piece, Batch]]:
         pending: list[Any] = []
-        for batch in self._source._read(piece, reject):
+        for piece, batch in self._source._read_all(pieces, reject):
             taken = 0
             while taken < len(batch.records):
                 if not pending:
-                    locate = partial(_locate_first, batch.locate(taken))
+                    first, is_mixed = piece, False
+                    place = partial(_locate_first, batch.locate(taken)), partial(_mark_of_first, batch.marks, taken)
                 more = batch.records[taken : taken + self._size - len(pending)]
                 pending += more
-                taken += len(more)
+                taken, is_mixed = taken + len(more), is_mixed or batch.is_mixed or piece.path != first.path
                 if len(pending) == self._size:
-                    yield Batch([pending], locate, batch.done)
+                    yield first, Batch([pending], *place, batch.done, is_mixed=is_mixed)
                     pending = []
         if pending:
-            yield Batch([pending], locate, 1.0)
+            yield first, Batch([pending], *place, 1.0, is_mixed=is_mixed)
 
 
 def _locate_first(first: Place, index: int) -> Place:
     return first._replace(note=f"{first.note} or later in its batch".strip())
+
+
+def _mark_of_first(marks: Callable[[], Sequence[Any]], index: int) -> list[Any]:
+    return [marks()[index]]

@@ -25,6 +25,7 @@ class Layout(NamedTuple):
     dialect: Dialect
     names: tuple[str, ...] | None
     preamble: int  # lines before the first row of data
+    width: int = 0  # of the header, with any empty cells on its right
 
 
 def is_empty(row: list[str]) -> bool:
@@ -40,7 +41,10 @@ def without_padding(row: list[str], least: int = 0) -> list[str]:
     return row[:width]
 
 
-def find_layout(lines: Iterator[str], path: str | None, dialect: Dialect, header: bool, skip: int) -> Layout:
+def find_layout(
+    lines: Iterator[str], path: str | None, dialect: Dialect, header: bool, skip: int, given: tuple[str, ...] | None
+) -> Layout:
+    """`given` are the names for a file with no header."""
     preamble, delimiter = sum(1 for _ in islice(lines, skip)), dialect.delimiter
     for line in lines:
         if hint := _EXCEL_HINT.fullmatch(line):
@@ -64,10 +68,11 @@ def find_layout(lines: Iterator[str], path: str | None, dialect: Dialect, header
     spaced = header and tidy and 0 < line.count(delimiter) == line.count(delimiter + " ")
     dialect = dialect._replace(delimiter=delimiter, spaced=spaced)
     if not header:
-        return Layout(dialect, None, preamble)
+        is_header = without_padding([cell.strip() for cell in next(dialect.reader([line]))]) == list(given or [None])
+        return Layout(dialect, given, preamble + is_header, len(given or ()))
     rows = dialect.reader(lines, strict=True)
     try:
-        names = without_padding(next((row for row in rows if not is_empty(row)), []))
+        names = without_padding(cells := next((row for row in rows if not is_empty(row)), list[str]()))
     except csv.Error:
         raise InputError(f"{place}: the header's quotes do not enclose whole fields. {QUOTE_ADVICE}") from None
     names = [name.strip() for name in names] if tidy else names
@@ -78,7 +83,7 @@ def find_layout(lines: Iterator[str], path: str | None, dialect: Dialect, header
             f"{place}: the row below this one looks like the header, with words above numbers. {TITLE_ADVICE}; "
             "otherwise set `delimiter`"
         )
-    return Layout(dialect, tuple(names), preamble + rows.line_num)
+    return Layout(dialect, tuple(names), preamble + rows.line_num, len(cells))
 
 
 def _check_names(names: list[str], below: list[list[str]], place: Place) -> None:

@@ -1,13 +1,14 @@
 """Sources that are made of files."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from .._store import compression, files, streams
-from .._store.base import Stamp
-from ..errors import InputError, MapReduceError
+from .._store.base import Found, Stamp, is_passing
+from ..errors import BadFileError, InputError, MapReduceError
+from ._frames import is_frame
 from ._place import Place
 from ._source import Batch, Batched, Piece, Planning, Reject, cannot_resume
 
@@ -26,6 +27,7 @@ class Planned(NamedTuple):
     stamp: Stamp  # of what is at the piece's location
     origin: Stamp  # of the user's file, where that is another
     member: "Member | None" = None
+    folders: Mapping[str, tuple[str | None, Any]] = {}  # columns that its folders give: the text, and that typed
 
     @property
     def size(self) -> int:
@@ -34,36 +36,57 @@ class Planned(NamedTuple):
 
 class FileSource(Batched):
     _opens_archives = True
+    _has_columns = False
 
     def __init__(self, paths: Paths) -> None:
         listed: Any = [paths] if isinstance(paths, str | bytes | os.PathLike) else paths
-        if not isinstance(listed, Iterable):
+        if not isinstance(listed, Iterable) or is_frame(listed):
             raise TypeError(f"expected a path or a list of paths, not {type(paths).__name__}")
         self._patterns = [files.normalize(path) for path in listed]
         if not self._patterns:
             raise ValueError("the list of paths is empty")
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_patterns": []}  # workers are told which file to read
-
     def _survey(self, index: int, planning: Planning) -> list[Piece]:
         from .._store import listing
 
-        wholes = []
-        for path, location, stamp in (found for pattern in self._patterns for found in listing.find(pattern)):
-            if stamp is None:
-                location = _spool(path, planning)
-                stamp = files.stamp(location)
-            whole = _whole(index, path, files.absolute(location), Planned(stamp, stamp))
-            may_be_archive = self._opens_archives and any(
-                end in path.lower() for end in (".zip", ".tar", ".tgz", ".tbz2", ".txz")
-            )
-            wholes += _members(whole, planning) if may_be_archive else [whole]
-        return wholes
+        wholes, below = [], []
+        for found in (found for pattern in self._patterns for found in listing.find(pattern, planning.pass_over)):
+            try:
+                more = self._wholes_of(index, found, planning)
+            except BadFileError as error:
+                if planning.pass_over is None or is_passing(error):
+                    raise InputError(str(error)) from None
+                planning.pass_over(found.path, str(error))
+                continue
+            wholes += more
+            below += [f"{found.below}/{it.detail.member.name}" if it.detail.member else found.below for it in more]
+        if not self._has_columns or not any("=" in path for path in below):
+            return wholes
+        from ._folders import columns_of
+
+        pairs = zip(wholes, columns_of(below), strict=True)
+        return [whole._replace(detail=whole.detail._replace(folders=columns)) for whole, columns in pairs]
+
+    def _wholes_of(self, index: int, found: Found, planning: Planning) -> list[Piece]:
+        path, location, stamp, _ = found
+        if stamp is None:
+            location = _spool(path, planning)
+            stamp = files.stamp(location)
+        whole = _whole(index, path, files.absolute(location), Planned(stamp, stamp))
+        may_be_archive = any(end in path.lower() for end in (".zip", ".tar", ".tgz", ".tbz2", ".txz"))
+        return _members(whole, planning) if self._opens_archives and may_be_archive else [whole]
 
     def _identify(self, piece: Piece) -> Any:
         origin = piece.detail.origin._replace(inode=None)
-        return piece.input, piece.path, files.absolute(piece.path or ""), piece.start, piece.end, origin
+        return (
+            piece.input,
+            piece.path,
+            files.absolute(piece.path or ""),
+            piece.start,
+            piece.end,
+            origin,
+            piece.detail.folders,
+        )
 
 
 def _whole(index: int, path: str, location: str, planned: Planned) -> Piece:
@@ -102,10 +125,10 @@ def reading(path: str | None) -> Iterator[None]:
     """Name the file in any failure. Each decompressor and parser has exceptions of its own."""
     try:
         yield
-    except MapReduceError:
+    except (MapReduceError, MemoryError):
         raise
     except Exception as error:
-        raise InputError(f"cannot read {Place(path)}: {files.describe(error)}") from None
+        raise BadFileError(f"cannot read {Place(path)}: {files.describe(error)}") from None
 
 
 @contextmanager
@@ -129,4 +152,4 @@ class FileNames(FileSource):
 
     def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
         here = piece.path is not None and files.absolute(piece.path) == piece.location
-        yield Batch([piece.path if here else piece.location], lambda _: Place(piece.path))
+        yield Batch([piece.path if here else piece.location], lambda _: Place(piece.path), lambda: [0])

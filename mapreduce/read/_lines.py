@@ -1,7 +1,7 @@
 """Sources whose records are lines, blocks of lines, whole texts, or the JSON on each line."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from typing import Any, BinaryIO
@@ -12,7 +12,7 @@ from ..errors import InputError
 from ._files import Paths
 from ._place import Place
 from ._source import Batch, Piece, Reject
-from ._text import UNDECODABLE, Block, TextSource, too_long, with_line_feeds
+from ._text import UNDECODABLE, Block, TextSource, legible, too_long, with_line_feeds
 
 
 def locate_line(origin: Place, numbers: Sequence[int], index: int) -> Place:
@@ -30,20 +30,32 @@ def _decodable_lines(block: Block, text: str, first: int, reject: Reject) -> tup
     good = {}
     for number, line in zip(numbers, lines, strict=True):
         if UNDECODABLE in line:
-            reject(block.origin._replace(line=number), block.fault)
+            reject(block.origin._replace(line=number), block.fault, legible(line))
         else:
             good[number] = line
     return list(good.values()), list(good), numbers.stop
 
 
+def _line_of(lines: list[str], numbers: Sequence[int], kept: Sequence[int], index: int) -> str:
+    return lines[numbers.index(kept[index])]
+
+
 class Lines(TextSource):
     def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
-        first = 1
+        first, marks = 1, self._marks(piece)
         for block in self._blocks(piece):
             text = block.text if self._only_line_feeds else with_line_feeds(block.text)
             lines, numbers, first = _decodable_lines(block, text, first, reject)
-            records, numbers = self._parse(lines, numbers, block.origin, reject)
-            yield Batch(records, partial(locate_line, block.origin, numbers), block.done)
+            records, kept = self._parse(lines, numbers, block.origin, reject)
+            text_of = None if self._as_bytes else partial(_line_of, lines, numbers, kept)
+            yield Batch(records, partial(locate_line, block.origin, kept), partial(marks.at, kept), block.done, text_of)
+
+    def _hint(self, piece: Piece) -> str:
+        found = re.search(r"\.(csv|tsv|jsonl|ndjson|parquet)(\.\w+)?$", compression.bare_name(piece.path or ""))
+        if found is None or type(self) is not Lines:
+            return ""
+        source = {"tsv": "csv", "ndjson": "jsonl"}.get(found[1], found[1])
+        return f". Each record is a line of text. Use read.{source} to get rows"
 
     def _parse(
         self, lines: list[str], numbers: Sequence[int], origin: Place, reject: Reject
@@ -52,6 +64,8 @@ class Lines(TextSource):
 
 
 class JsonLines(Lines):
+    _has_columns = True
+
     def __init__(self, paths: Paths, encoding: str, errors: str) -> None:
         if encoding is None:
             raise ValueError("read.jsonl needs an encoding")
@@ -63,7 +77,12 @@ class JsonLines(Lines):
                 f"{Place(piece.path)} is one JSON array, not JSON Lines. "
                 "Use read.files, and have map loop over json.loads(text)"
             )
-        return super()._read(piece, reject)
+        for batch in super()._read(piece, reject):
+            for name, (_, value) in piece.detail.folders.items():
+                for record in batch.records:
+                    if type(record) is dict:
+                        record.setdefault(name, value)
+            yield batch
 
     def _is_one_array(self, whole: Piece) -> bool:
         """Lines may be arrays too, so it takes more than a bracket."""
@@ -99,15 +118,15 @@ class JsonLines(Lines):
                     parsed[number] = json.loads(line.removeprefix("\ufeff"))
             except json.JSONDecodeError as error:
                 why = f"not JSON at column {error.colno}: {error.msg}. Each line must hold one whole value"
-                reject(origin._replace(line=number), why)
+                reject(origin._replace(line=number), why, line)
             except (ValueError, RecursionError) as error:
-                reject(origin._replace(line=number), f"JSON that is too deep or too long for Python: {error}")
+                reject(origin._replace(line=number), f"JSON that is too deep or too long for Python: {error}", line)
         return list(parsed.values()), list(parsed)
 
 
 class Chunks(TextSource):
     def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
-        first = 1
+        first, marks = 1, self._marks(piece)
         for block in self._blocks(piece):
             text = with_line_feeds(block.text)
             place = block.origin._replace(line=first, note="or a later line of its chunk")
@@ -115,7 +134,9 @@ class Chunks(TextSource):
             if block.fault:
                 text = "".join(line + "\n" for line in _decodable_lines(block, text, first, reject)[0])
             if text:
-                yield _one(text.encode("latin-1") if self._as_bytes else text, place, block.done)
+                yield _one(
+                    text.encode("latin-1") if self._as_bytes else text, place, block.done, partial(marks.at, [first])
+                )
             first += count
 
 
@@ -136,7 +157,7 @@ class WholeFiles(TextSource):
         size = 0
         for block in self._blocks(piece):
             if block.fault:
-                reject(Place(piece.path), block.fault)
+                reject(Place(piece.path), block.fault, None)
                 return
             size += len(block.text)
             if size > MAX_RECORD_BYTES:
@@ -155,5 +176,5 @@ class WholeFiles(TextSource):
         return super()._decode(chunks, offset)
 
 
-def _one(record: Any, place: Place, done: float) -> Batch:
-    return Batch([record], lambda _: place, done)
+def _one(record: Any, place: Place, done: float, marks: Callable[[], Sequence[int]] = lambda: [0]) -> Batch:
+    return Batch([record], lambda _: place, marks, done)

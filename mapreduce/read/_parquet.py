@@ -1,5 +1,6 @@
 """Rows of Parquet files, sharded by row group."""
 
+import json
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -19,6 +20,8 @@ _ALL_GROUPS = -1
 
 class Parquet(FileSource):
     """A piece's `start` and `end` count row groups."""
+
+    _has_columns = True
 
     def __init__(self, paths: Paths, columns: Sequence[str] | None) -> None:
         if find_spec("pyarrow") is None:
@@ -40,11 +43,11 @@ class Parquet(FileSource):
             options = {"coerce_int96_timestamp_unit": int96, "page_checksum_verification": True}
             parquet = ParquetFile(file, buffer_size=1 << 20, pre_buffer=False, **options)
             paths = [column.path for column in parquet.schema] if self._columns and parquet.metadata.num_rows else []
-            paths += _range_indexes(parquet) if paths else ()
+            paths += [*_range_indexes(parquet), *piece.detail.folders] if paths else ()
             for name in self._columns or ():
                 if paths and not any(f"{path}.".startswith(f"{name}.") for path in paths):
                     near = [path for path in paths if path.startswith(name.partition(".")[0] + ".")]
-                    present = ", ".join(near or parquet.schema_arrow.names)
+                    present = ", ".join(near or [*parquet.schema_arrow.names, *piece.detail.folders])
                     raise InputError(f"{Place(piece.path)} has no column {name!r}; it has {present}")
             yield parquet
 
@@ -66,6 +69,9 @@ class Parquet(FileSource):
             finer = stack.enter_context(self._open(piece, int96="ns")) if int96 else None
             starts = _first_rows(parquet)
             indexes = {name: it for name, it in _range_indexes(parquet).items() if name in (self._columns or [name])}
+            constants = {
+                name: it for name, it in _of_folders(piece, parquet).items() if name in (self._columns or [name])
+            }
             groups = range(piece.start, len(starts) - 1 if piece.end == _ALL_GROUPS else piece.end)
             row, total = starts[groups.start], starts[groups.stop] - starts[groups.start]
             for number in groups:
@@ -83,7 +89,9 @@ class Parquet(FileSource):
                     for name, numbers in indexes.items():
                         for record, label in zip(rows, numbers[row:], strict=False):
                             record[name] = label
-                    yield Batch(rows, locate, done)
+                    for record in rows if constants else ():
+                        record.update(constants)
+                    yield Batch(rows, locate, partial(range, row, row + len(rows)), done)
                     row += len(batch)
 
 
@@ -114,6 +122,22 @@ def _blame_a_cell(batch: Any, locate: Callable[[int], Place]) -> None:
                     f"{locate(index)}: Python has no value for what the column {name!r} holds ({error}). "
                     "Leave it out with `columns`, or store it as another type"
                 ) from None
+
+
+def _of_folders(piece: Piece, parquet: Any) -> dict[str, Any]:
+    """Our own files note the types that those columns had."""
+    if not piece.detail.folders:
+        return {}
+    from .._values.hive import NOTE
+    from ._converters import BY_NAME, converted
+
+    noted, found = json.loads((parquet.metadata.metadata or {}).get(NOTE, "{}")), {}
+    for name, (text, value) in piece.detail.folders.items():
+        if name not in parquet.schema_arrow.names:
+            kind = BY_NAME.get(noted.get(name))
+            typed = text if kind is str else converted([text or ""], kind, lambda *bad: None)[0] if kind else None
+            found[name] = value if typed is None else typed
+    return found
 
 
 def _range_indexes(parquet: Any) -> dict[str, range]:

@@ -1,11 +1,15 @@
 """The protocol of all sources: `shards` and `records`, with hooks through which a source can do better."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from functools import partial
 from typing import Any, NamedTuple
 
 from .._shuffle.misuse import brief
-from ..errors import InputError, blaming
+from .._store import names
+from .._values.amounts import required_count
+from ..errors import CallbackError, InputError, blaming
 from ._place import Place
 
 LARGEST_SHARD = 64 << 20
@@ -21,6 +25,7 @@ class Piece(NamedTuple):
     end: int
     weight: int  # about how many bytes of records it holds
     detail: Any = None  # the source's own
+    number: int = 0  # of its file, or other natural part, in the input
 
 
 class Batch(NamedTuple):
@@ -28,7 +33,21 @@ class Batch(NamedTuple):
 
     records: list[Any]
     locate: Callable[[int], Place]  # of the record at an index
+    marks: Callable[[], Sequence[Any]]  # for each record, what orders it in its file at any sharding
     done: float = 0.0  # the share of the piece that has been read
+    source_text: Callable[[int], str] | None = None  # what the record at an index was parsed from
+    is_mixed: bool = False  # its one record comes of several files
+
+    def text_of(self, index: int) -> str:
+        if self.source_text is not None:
+            return self.source_text(index)
+        record = self.records[index]
+        if isinstance(record, str | bytes):
+            return str.__str__(record) if isinstance(record, str) else record.decode(errors="backslashreplace")
+        try:
+            return repr(record)
+        except Exception:
+            return f"<{type(record).__name__}>"
 
 
 class Planning(NamedTuple):
@@ -36,9 +55,11 @@ class Planning(NamedTuple):
 
     new_spool: Callable[[], str]  # a name in scratch space
     resuming: bool
+    pass_over: Callable[[str, str], object] | None = None  # takes a bad file's path, and why
 
 
-Reject = Callable[[Place, str], None]  # takes a record that does not parse; raises unless it may be skipped
+# Takes a record that does not parse, why, and its text. Raises unless it may be skipped.
+Reject = Callable[[Place, str, str | None], None]
 
 
 def cannot_resume(what: str) -> InputError:
@@ -59,6 +80,18 @@ class Source:
         """The records of one part, the same on every call. Runs in a worker."""
         raise NotImplementedError(f"{type(self).__name__} must define records(shard)")
 
+    def path_of(self, shard: Any) -> str | None:
+        """The path that a part's records have, in `context().path` and in errors. Runs in the caller."""
+        return shard.path if isinstance(shard, Piece) else None
+
+    def size_of(self, shard: Any) -> int | None:
+        """About how many bytes a part holds. Parts that are known to be small share a task. Runs in the caller."""
+        return shard.weight if isinstance(shard, Piece) else None
+
+    def __iter__(self) -> Iterator[Any]:
+        """All records, read here."""
+        return (record for shard in self.shards() for record in self.records(shard))
+
     def fingerprint(self) -> Any:
         """Any picklable value that changes when the data does. `resume` refuses a source without one."""
         return None
@@ -67,7 +100,20 @@ class Source:
         """The input in its natural parts, such as files."""
         if planning.resuming and self.fingerprint() is None:
             raise cannot_resume(f"a {type(self).__name__} that has no fingerprint()")
-        return [Piece(index, None, "", 0, 0, LARGEST_SHARD, shard) for shard in self.shards()]
+        return [self._piece_of(index, shard) for shard in self.shards()]
+
+    def _piece_of(self, index: int, shard: Any) -> Piece:
+        path, size = self.path_of(shard), self.size_of(shard)
+        weight = LARGEST_SHARD if size is None else required_count(f"{type(self).__name__}.size_of()", size, 0)
+        return Piece(index, None if path is None else os.fsdecode(path), "", 0, 0, weight, shard)
+
+    def _first(self, count: int) -> "Source":
+        """A source that has at least the first so many of its records."""
+        return self
+
+    def _hint(self, piece: Piece) -> str:
+        """To add to the error of a map that failed on one of these records."""
+        return ""
 
     def _cut(self, whole: Piece, shares: Sequence[float]) -> list[Piece]:
         """Cut a part near these ascending fractions of itself, where it can be cut."""
@@ -75,14 +121,18 @@ class Source:
 
     def _identify(self, piece: Piece) -> Any:
         """What must be unchanged for a task's earlier work to be used again."""
-        return piece.detail, self.fingerprint()
+        return piece.path, piece.detail, self.fingerprint()
 
     def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
         # One at a time: the generator may yield one object again and again, changed.
-        locate = partial(_place_in_shard, brief(piece.detail))
+        locate = partial(_place_in_shard, piece.path, "" if piece.path else f" of shard {brief(piece.detail)}")
         with blaming(f"{type(self).__name__}.records({brief(piece.detail)})"):
             for number, record in enumerate(self.records(piece.detail), 1):
-                yield Batch([record], partial(locate, number))
+                yield Batch([record], partial(locate, number), partial(range, number, number + 1))
+
+    def _read_all(self, pieces: Iterable[Piece], reject: Reject) -> Iterator[tuple[Piece, Batch]]:
+        """Each batch with the piece that it starts in."""
+        return ((piece, batch) for piece in pieces for batch in self._read(piece, reject))
 
 
 class Batched(Source):
@@ -94,14 +144,29 @@ class Batched(Source):
     def records(self, shard: Any) -> Iterable[Any]:
         return (record for batch in self._read(shard, _refuse) for record in batch.records)
 
+    def __iter__(self) -> Iterator[Any]:
+        from .._os.cleanup.scratch import Scratch, default_parent
+
+        with ExitStack() as cleanup:
+
+            def new_spool() -> str:
+                cleanup.callback((scratch := Scratch(default_parent())).remove)
+                return names.spool(scratch.path)
+
+            try:
+                for _, batch in self._read_all(self._survey(0, Planning(new_spool, resuming=False)), _refuse):
+                    yield from batch.records
+            except CallbackError as error:  # of a source of the user's that this one wraps
+                raise error.__cause__ or error from None
+
 
 def _no_spool() -> str:
     raise InputError("what can be read only once has no shards; give it to a job as one of its `inputs`")
 
 
-def _refuse(place: Place, reason: str) -> None:
+def _refuse(place: Place, reason: str, text: str | None) -> None:
     raise InputError(f"{place.exact()}: {reason}")
 
 
-def _place_in_shard(shard: str, number: int, index: int) -> Place:
-    return Place(None, note=f"record {number + index} of shard {shard}")
+def _place_in_shard(path: str | None, shard: str, number: int, index: int) -> Place:
+    return Place(path, note=f"record {number + index}{shard}")

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 
 from .._shuffle import loops
@@ -11,11 +11,13 @@ from .._shuffle.classes import ClassTable
 from .._shuffle.merging import EVERYTHING
 from .._shuffle.misuse import brief
 from .._shuffle.runfile import BlockIndex, Run, RunWriter
-from .._shuffle.stored import StoredPairs, read_pairs
+from .._shuffle.stored import StoredPairs, filing_of, read_pairs
 from .._store import files
 from ..errors import DamagedRunError, InputError
 from ._batches import in_lists
+from ._frames import is_frame, rows_of
 from ._lines import Lines
+from ._marks import Marks
 from ._place import Place
 from ._source import Batch, Batched, Piece, Planning, Reject, Source, cannot_resume
 
@@ -93,8 +95,10 @@ class EarlierResult(_InRuns):
         return [self._whole(index, runs) for runs in self._groups]
 
     def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+        marks, first = Marks(partial(filing_of, *piece.detail)), 1
         for pairs, done in self._pairs(piece):
-            yield Batch(pairs, partial(_locate_pair, pairs), done)
+            numbers = range(first, first := first + len(pairs))
+            yield Batch(pairs, partial(_locate_pair, pairs), partial(marks.at, numbers), done)
 
 
 def _locate_pair(pairs: list[Any], index: int) -> Place:
@@ -103,25 +107,34 @@ def _locate_pair(pairs: list[Any], index: int) -> Place:
 
 class Items(_InRuns):
     def __init__(self, iterable: Iterable[Any]) -> None:
-        if not isinstance(iterable, Iterable):
+        if not isinstance(iterable, Iterable) and not is_frame(iterable):
             raise TypeError(f"read.items needs an iterable, not {type(iterable).__name__}")
         self._iterable = iterable
         self._classes = ClassTable(growing=True)
         self._spent = False
 
     def shards(self) -> Iterable[Any]:
-        return in_lists(self._iterable, _ITEMS_IN_A_SHARD)
+        return in_lists(self, _ITEMS_IN_A_SHARD)
+
+    def __iter__(self) -> Iterator[Any]:
+        if not hasattr(self, "_iterable"):
+            raise InputError("read.items() cannot be iterated in a worker; let the job use the items themselves")
+        if self._spent:
+            raise InputError("this read.items() holds an iterator that has been used up; give it a list")
+        self._spent = isinstance(self._iterable, Iterator)
+        return rows_of(self._iterable) if is_frame(self._iterable) else iter(self._iterable)
+
+    def _first(self, count: int) -> Source:
+        return Items(_First(self, count))
 
     def records(self, shard: Any) -> Iterable[Any]:
         return list(shard)
 
     def _survey(self, index: int, planning: Planning) -> list[Piece]:
-        if self._spent:
-            raise InputError("this read.items() holds an iterator that another job has used up; give it a list")
-        self._spent = isinstance(self._iterable, Iterator)
+        items = iter(self)
         run = RunWriter(files.NewFile(planning.new_spool()), partitions=1)
         writer = loops.ResultWriter(loops.Codec(self._classes), run)
-        for number, item in enumerate(self._iterable):
+        for number, item in enumerate(items):
             try:
                 writer.add(number, item)
             except (TypeError, ValueError) as error:
@@ -136,7 +149,23 @@ class Items(_InRuns):
 
     def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
         for pairs, done in self._pairs(piece):
-            yield Batch([item for _, item in pairs], partial(_locate_item, pairs[0][0]), done)
+            first = pairs[0][0]
+            yield Batch(
+                [item for _, item in pairs],
+                partial(_locate_item, first),
+                partial(range, first, first + len(pairs)),
+                done,
+            )
+
+
+class _First:
+    """Unlike an islice, it can be read again."""
+
+    def __init__(self, items: Items, count: int) -> None:
+        self._items, self._count = items, count
+
+    def __iter__(self) -> Iterator[Any]:
+        return islice(self._items, self._count)
 
 
 def _locate_item(first: int, index: int) -> Place:

@@ -8,13 +8,15 @@ import codecs
 import importlib
 import io
 from collections.abc import Iterator, Sequence
-from itertools import chain, pairwise
+from functools import partial
+from itertools import accumulate, chain, count, pairwise
 from typing import BinaryIO, NamedTuple
 
 from .._shuffle.limits import MAX_RECORD_BYTES
 from .._store import compression
 from ..errors import InputError
 from ._files import FileSource, Paths, open_piece
+from ._marks import Marks
 from ._not_text import check_is_text
 from ._place import Place
 from ._source import Piece
@@ -46,6 +48,10 @@ def line_start(file: BinaryIO, offset: int, limit: int) -> int:
 
 def with_line_feeds(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def legible(text: str) -> str:
+    return text.replace(UNDECODABLE, "\ufffd")
 
 
 def cut_at(whole: Piece, offsets: Sequence[int]) -> list[Piece]:
@@ -97,6 +103,32 @@ class TextSource(FileSource):
                 content = io.BytesIO(file.read())
             offsets = [line_start(content, offset, whole.end) for offset in offsets]
         return cut_at(whole, offsets)
+
+    def _marks(self, piece: Piece) -> Marks:
+        return Marks(partial(self._line_marks, piece))
+
+    def _line_marks(self, piece: Piece) -> Iterator[int]:
+        """Where a file can be cut, a piece knows the offsets of its lines, but not their numbers."""
+        if not self._can_cut(piece._replace(start=0, end=piece.detail.size)):
+            yield from count(1)
+        with open_piece(piece, piece.end + CHUNK) as file:
+            start = file.seek(line_start(file, piece.start, piece.end))
+            raw = io.BufferedReader(file, CHUNK)  # type: ignore[type-var]
+            lines = io.TextIOWrapper(raw, "latin-1", newline="\n" if self._only_line_feeds else "")
+            yield from accumulate(
+                map(len, self._as_decoded(lines) if self._errors == "ignore" else lines), initial=start
+            )
+
+    def _as_decoded(self, lines: Iterator[str]) -> Iterator[str]:
+        """A carriage return and a line feed are one line end, once the bytes between them have been ignored."""
+        held = next(lines, "")
+        for line in lines:
+            if held.endswith("\r") and line.encode("latin-1").decode(self._encoding, "ignore") == "\n":
+                held += line
+            else:
+                yield held
+                held = line
+        yield held
 
     def _decompressed(self, file: BinaryIO, piece: Piece) -> Iterator[bytes] | None:
         return compression.decompressed(file, piece.path or "", CHUNK)

@@ -1,14 +1,18 @@
 """Values as text and as JSON."""
 
 import datetime
+import decimal
 import json
 import numbers
 import uuid
 from collections.abc import Callable
 from typing import Any
 
+from .._values import nanos
 from .._values.plain import simpler
+from ._rows import Row, each_cell
 
+_PLAIN_DIGITS = 100  # a Decimal that needs more zeros keeps its exponent
 _ESCAPES = {b"\\": b"\\\\", b"\t": b"\\t", b"\n": b"\\n", b"\r": b"\\r"}
 
 
@@ -18,9 +22,16 @@ def _simplify(value: Any) -> Any:
         return plainer
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
+    if isinstance(value, datetime.timedelta):
+        return _iso_duration(nanos.count_of(value))
     if isinstance(value, uuid.UUID | numbers.Number):
         return str(value)
     raise TypeError(f"a {type(value).__name__} cannot be written as JSON; convert it before you emit it")
+
+
+def _iso_duration(nanoseconds: int) -> str:
+    seconds, fraction = divmod(abs(nanoseconds), 10**9)
+    return f"{'-' if nanoseconds < 0 else ''}PT{seconds}.{fraction:09}".rstrip("0").rstrip(".") + "S"
 
 
 _to_json = json.JSONEncoder(ensure_ascii=False, default=_simplify).encode
@@ -28,6 +39,14 @@ _to_json = json.JSONEncoder(ensure_ascii=False, default=_simplify).encode
 
 def json_bytes(value: Any) -> bytes:
     return _to_json(value).encode("utf-8", "backslashreplace")  # which is JSON's escape for a lone surrogate
+
+
+def json_line(row: Row) -> bytes:
+    try:
+        return json_bytes(row) + b"\n"
+    except (TypeError, ValueError):
+        each_cell(json_bytes, row)
+        raise
 
 
 def cell(value: Any, text: Callable[[bytes], bytes], errors: str) -> bytes:
@@ -40,6 +59,17 @@ def cell(value: Any, text: Callable[[bytes], bytes], errors: str) -> bytes:
     if value is None or isinstance(value, int | list | tuple | dict):
         return json_bytes(value)
     return cell(_simplify(value), text, errors)
+
+
+def table_cell(value: Any, errors: str) -> bytes | None:
+    """For tools that work out a column's type from its text. None for no value."""
+    while not isinstance(value, str | int | float) and (plainer := simpler(value)) is not value:
+        value = plainer
+    if isinstance(value, bytes | bytearray):
+        raise TypeError("text cannot hold bytes; decode them, or write Parquet")
+    if isinstance(value, decimal.Decimal) and abs(value.adjusted()) < _PLAIN_DIGITS:
+        return f"{value:f}".encode()
+    return None if value is None else cell(value, bytes, errors)
 
 
 def escaped(text: bytes) -> bytes:

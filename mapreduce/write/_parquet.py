@@ -1,38 +1,47 @@
-"""The Parquet sink. Only its parts need pyarrow."""
+"""Parquet as a table's format. pyarrow is needed only once all rows are drafted."""
 
-import os
 from collections.abc import Sequence
-from importlib.util import find_spec
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
-from ._sink import DEFAULT_NAME, PartWriter, Sink
+from .._values import kinds
+from .._values.schema import Declared
+from ._format import Columns, Format, PartFile
+from ._rows import Row, each_cell
 
-_CODECS = ("snappy", "gzip", "zstd", "brotli", "lz4")
 
+class Parquet(Format):
+    """A column that makes folders is left out of the files, since pyarrow refuses a dataset that has it in both."""
 
-class Parquet(Sink):
-    """Columns `key` and `value`. `compression` names Parquet's own codec, by default snappy."""
+    group_bytes = 16 << 20
 
-    def __init__(
-        self,
-        dir: str | os.PathLike[str],
-        overwrite: bool = False,
-        name: str = DEFAULT_NAME + ".parquet",
-        compression: str | None = None,
-    ) -> None:
-        if find_spec("pyarrow") is None:
-            raise ImportError("write.parquet needs pyarrow; install the 'parquet' extra")
-        if compression not in (None, *_CODECS):
-            raise ValueError(f"compression must be one of {', '.join(_CODECS)}, not {compression!r}")
-        super().__init__(dir, overwrite, name)
-        self._codec = compression or "snappy"
+    def __init__(self, codec: str, schema: dict[str, Declared], partition_by: Sequence[str]) -> None:
+        self._codec, self._schema, self._partition_by = codec, schema, partition_by
 
-    def open(self, file: BinaryIO) -> PartWriter:
-        from ._parquet_parts import Part
+    def inferred(self, column: str) -> bool:
+        return column not in self._schema or self._schema[column].field is None
 
-        return Part(file, self._codec)
+    def draft(self, row: Row) -> Row:
+        if self._partition_by and len(row) == len(self._partition_by):
+            raise ValueError("`partition_by` takes all of its columns, which leaves none for the file")
+        return row if self._schema else each_cell(kinds.captured, row)
 
-    def _reconcile(self, parts: Sequence[str]) -> None:
-        from ._parquet_parts import reconcile
+    def begin(self, columns: Columns, is_capped: bool) -> None:
+        from ._arrow import Batches
 
-        reconcile(parts, self._codec)
+        self._batches = Batches(columns, self._schema)
+        self._in_files = self._batches.without(self._partition_by)
+
+    def convert(self, drafts: list[Any]) -> tuple[Any, int]:
+        table = self._in_files.table(drafts)
+        return table, table.nbytes + len(table)
+
+    def joined(self, groups: Sequence[Any]) -> Any:
+        import pyarrow
+
+        return pyarrow.concat_tables(groups)
+
+    def open(self, file: BinaryIO, folder: str) -> PartFile:
+        from ._arrow import ParquetPart
+
+        # The part that stands for no rows is in no folder.
+        return ParquetPart(file, (self._in_files if folder else self._batches).schema, self._codec)

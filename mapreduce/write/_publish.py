@@ -1,52 +1,48 @@
-"""Check an output directory before any work, and put the accepted parts in it afterwards, all or nothing.
+"""Check a job's outputs before any work, and put the accepted parts in them afterwards, all or nothing.
 
-A new local directory is made beside its place, and renamed. Any other takes its parts by a handover.
-`_SUCCESS` is empty, since people run `cat out/*`.
+A file, or a new local directory, is made beside its place and renamed. Any other directory takes its parts by a
+handover. `_SUCCESS` is empty, since people run `cat out/*`.
 """
 
 import errno
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
-from itertools import takewhile
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 
 from .._os.cleanup import scratch
 from .._os.cleanup.scratch import Scratch
-from .._store import compression, files, handover, names
+from .._store import files, handover, names
 from ..errors import StorageError
-from ._sink import DEFAULT_NAME, Sink
+from . import _earlier
+from ._sink import Sink
 
-_MARKERS = {names.SUCCESS, names.PUBLISHING}
-_LITTER = {".DS_Store"}  # a file browser's, not the user's
+Part = tuple[str, int, str]  # a finished file's path and size, and its folder in the output
+Own = Callable[[Callable[[], Scratch]], Scratch]  # makes a directory, and sees to its removal
 
 
-class Publisher:
-    def __init__(self, sink: Sink, inputs: Iterable[str], own: Callable[[Callable[[], Scratch]], Scratch]) -> None:
-        """`own` makes a directory, and sees to its removal."""
+class Publisher(ABC):
+    staging: str
+
+    def __init__(self, sink: Sink, inputs: Iterable[str], own: Own) -> None:
         self._sink, self._own = sink, own
         store = self._store = files.store_of(sink.directory)
-        directory = self._directory = (
-            store.canonical(sink.directory) if store.is_local else store.absolute(sink.directory)
-        )
-        with files.writing_to(directory, "output"):
-            # Only a directory that has files can hold an input, which spares most jobs this look at each.
-            if store.names_in(directory):
-                inside = store.canonical(directory) + "/"
-                for location in set(inputs):
-                    if files.store_of(location).canonical(location).startswith(inside):
-                        raise StorageError(f"the output {sink.directory} holds the input {location}; write elsewhere")
-                with store.exclusively(directory):
-                    self._earlier_files()
-            is_new = store.is_local and not os.path.exists(directory)
-            self.staging = self._new_staging(os.path.dirname(directory) if is_new else directory)
+        self.place = store.canonical(sink.directory) if store.is_local else store.absolute(sink.directory)
+        self._staged: dict[str, str] = {}  # by final name
+        with self.reporting():
+            for directory in (os.path.dirname(self.place), self.place) if store.is_local else ():
+                with suppress(OSError):  # a killed job may have a commit to finish
+                    scratch.sweep(directory, reachable=self.place)
+            self._check(inputs)
             if not store.is_local:
                 self._rehearse()
-            elif not is_new:
-                with suppress(OSError):  # what a killed job left when the directory was new
-                    scratch.sweep(os.path.dirname(directory), reachable=directory)
 
-    def _new_staging(self, parent: str) -> str:
-        return self._own(lambda: Scratch(parent, "output", names.STAGING_PREFIX)).path
+    def reporting(self) -> AbstractContextManager[None]:
+        return files.writing_to(self.place, "output")
+
+    def _new_staging(self, parent: str) -> None:
+        self.staging = self._own(lambda: Scratch(parent, "output", names.STAGING_PREFIX)).path
 
     def _rehearse(self) -> None:
         """A store that cannot publish should say so before the work, and not after it."""
@@ -54,80 +50,160 @@ class Publisher:
         self._store.move(first, second := names.probe(self.staging))
         self._store.delete(second)
 
-    def _earlier_files(self) -> list[str]:
-        """The parts that this job will replace. Raises if the directory is not this job's to fill."""
-        if pending := handover.pending(self._directory):
-            handover.complete(self._directory, pending)
-        shown = self._sink.directory
-        present = {n for n in self._store.names_in(self._directory) if not n.startswith(names.STAGING_PREFIX)} - _LITTER
-        markers = {name for name in present & _MARKERS if files.size_of(self._path(name)) == 0}
-        parts = [name for series in self._possible_names() if markers for name in _run_of(series, present)]
-        if foreign := sorted(present - markers - set(parts)):
+    def _refuse_inputs(self, inputs: Iterable[str], verb: str) -> None:
+        inside = self._store.canonical(self.place) + "/"
+        for location in set(inputs):
+            if (files.store_of(location).canonical(location) + "/").startswith(inside):
+                raise StorageError(f"the output {self._sink.directory} {verb} the input {location}; write elsewhere")
+
+    def take(self, parts: Sequence[Part]) -> None:
+        numbers = Counter[str]()
+        for path, size, folder in parts:
+            if files.size_of(path) != size:
+                raise StorageError(f"the finished part {path} was removed or changed before it could be published")
+            name = names.join(folder, self._sink.name.format(numbers[folder]))
+            self._staged[name] = files.adopt(path, self.staging, "output")
+            numbers[folder] += 1
+        if len({folder.lower() for folder in numbers}) < len(numbers) and self._ignores_case():
             raise StorageError(
-                f"the output directory {shown} is not empty: it holds {foreign[0]!r}, which is no part of an "
-                "earlier job's output. Move that away, or write elsewhere"
+                f"the file system of {self._sink.directory} would mix up folders whose names differ only in case; "
+                "make the values of `partition_by` lower case"
             )
-        if names.SUCCESS in present and not self._sink.overwrite:
+
+    def _ignores_case(self) -> bool:
+        parent, name = os.path.split(self.staging)
+        return self._store.is_local and os.path.exists(names.join(parent, name.upper()))
+
+    def held(self) -> AbstractContextManager[None]:
+        """Keeps other jobs from publishing here."""
+        return nullcontext()
+
+    @abstractmethod
+    def _check(self, inputs: Iterable[str]) -> None:
+        """Also makes `staging`."""
+
+    @abstractmethod
+    def prepare(self) -> handover.Move:
+        """Check again, and do all that comes before the commit."""
+
+    @abstractmethod
+    def complete(self) -> list[str]:
+        """Returns the final paths."""
+
+    def take_back(self) -> None:  # noqa: B027
+        """Undo `prepare`."""
+
+
+class _File(Publisher):
+    def _check(self, inputs: Iterable[str]) -> None:
+        if self._earlier():
+            self._refuse_inputs(inputs, "is")
+        self._new_staging(os.path.dirname(self.place))
+
+    def _earlier(self) -> list[str]:
+        try:
+            entry = self._store.look(self.place)
+        except FileNotFoundError:
+            return []
+        if entry.is_directory or (self._store.is_local and not os.path.isfile(self.place)):
             raise StorageError(
-                f"the output directory {shown} is not empty: it holds an earlier job's output. "
-                "Set `overwrite` to replace it, or write elsewhere"
+                f"the output {self._sink.directory} exists, and is not a file. Move it, or write elsewhere"
             )
-        return parts
+        if not self._sink.overwrite:
+            raise StorageError(
+                f"the output {self._sink.directory} exists. Set `overwrite` to replace it, or write elsewhere"
+            )
+        return [self.place]
 
-    def _possible_names(self) -> set[str]:
-        name = self._sink.name
-        bare = name.rpartition(".")[0] if compression.by_name(name) else name
-        endings = "", ".parquet", *compression.EXTENSIONS.values()
-        return {name, *(stem + end for stem in (bare, DEFAULT_NAME) for end in endings)}
+    def prepare(self) -> handover.Move:
+        (staged,) = self._staged.values()
+        self._store.inherit_access([staged], os.path.dirname(self.place), self._earlier())
+        return staged, self.place
 
-    def _path(self, name: str) -> str:
-        return names.join(self._directory, name)
+    def complete(self) -> list[str]:
+        return [self._sink.directory]
 
-    def publish(self, parts: Sequence[tuple[str, int]]) -> list[str]:
-        """Returns the parts' final paths."""
-        with files.writing_to(self._directory, "output"):
-            staged = {self._sink.name.format(n): _stage(*part, self.staging) for n, part in enumerate(parts)}
-            self._sink._reconcile(list(staged.values()))
-            if os.path.dirname(self.staging) == self._directory:
-                self._hand_over(staged, self.staging)
-            else:
-                self._rename_into_place(staged)
-        return [names.join(self._sink.directory, name) for name in staged]
 
-    def _rename_into_place(self, staged: dict[str, str]) -> None:
+class _Directory(Publisher):
+    _change: handover.Handover | None = None
+
+    def _is_new(self) -> bool:
+        return self._store.is_local and not os.path.exists(self.place)
+
+    def _check(self, inputs: Iterable[str]) -> None:
+        # Only a directory that has files can hold an input, which spares most jobs this look at each.
+        if self._store.names_in(self.place):
+            self._refuse_inputs(inputs, "holds")
+            with self._store.exclusively(self.place):
+                _earlier.parts_in(self.place, self._sink)
+        self._new_staging(os.path.dirname(self.place) if self._is_new() else self.place)
+
+    def _is_inside(self) -> bool:
+        return os.path.dirname(self.staging) == self.place
+
+    def held(self) -> AbstractContextManager[None]:
+        if not self._is_inside() and not self._is_new():  # another job has made it since
+            self._new_staging(self.place)
+            self._staged = {name: files.adopt(path, self.staging, "output") for name, path in self._staged.items()}
+        return self._store.exclusively(self.place) if self._is_inside() else nullcontext()
+
+    def prepare(self) -> handover.Move:
+        if not self._is_inside():
+            return self._make_whole(), self.place
+        earlier, staged = _earlier.parts_in(self.place, self._sink), self._staged
+        self._store.inherit_access(list(staged.values()), self.place, [names.join(self.place, it) for it in earlier])
+        parts = {name: (os.path.basename(path), files.stamp(path).size) for name, path in staged.items()}
+        obsolete = [name for name in earlier if name not in parts]
+        self._change = handover.Handover(os.path.basename(self.staging), parts, obsolete)
+        return handover.prepare(self.place, self._change)
+
+    def _make_whole(self) -> str:
         store, whole = self._store, names.probe(self.staging)
-        store.make_directory(whole)
-        store.inherit_access(list(staged.values()), whole, earlier=())
-        for name, path in staged.items():
+        folders = [*(names.join(whole, folder) for folder in handover.folders_of(self._staged)), whole]
+        for folder in folders:
+            store.make_directory(folder)
+        store.inherit_access(list(self._staged.values()), whole, earlier=())
+        for name, path in self._staged.items():
             store.move(path, names.join(whole, name))
         store.put(names.join(whole, names.SUCCESS), b"")
-        store.sync_directory(whole)
+        for folder in folders:
+            store.sync_directory(folder)
+        self._whole = whole
+        return whole
+
+    def take_back(self) -> None:
+        for name, path in self._staged.items():
+            self._store.move(names.join(self._whole, name), path)
+
+    def complete(self) -> list[str]:
+        if self._change is not None:
+            handover.complete(self.place, self._change)
+        return [names.join(self._sink.directory, name) for name in self._staged]
+
+
+def publisher_for(sink: Sink, inputs: Iterable[str], own: Own) -> Publisher:
+    return (_File if sink._is_one_file else _Directory)(sink, inputs, own)
+
+
+def publish(parts: dict[Publisher, list[Part]]) -> dict[Publisher, list[str]]:
+    """Returns each output's final paths."""
+    for publisher, own in parts.items():
+        with publisher.reporting():
+            publisher.take(own)
+    publishers = sorted(parts, key=lambda publisher: publisher.place)  # all jobs take their locks in one order
+    with files.writing_to(" or ".join(publisher.place for publisher in publishers), "output"):
         try:
-            store.move(whole, self._directory)
+            return _commit(publishers)
         except OSError as error:
-            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST) or len(publishers) > 1:
                 raise
-            inside = self._new_staging(self._directory)  # another job has made it since
-            self._hand_over({name: files.adopt(names.join(whole, name), inside, "output") for name in staged}, inside)
-        store.sync_directory(os.path.dirname(self._directory))
-
-    def _hand_over(self, staged: dict[str, str], staging: str) -> None:
-        with self._store.exclusively(self._directory):  # two jobs must not mix their parts
-            earlier = self._earlier_files()
-            self._store.inherit_access(list(staged.values()), self._directory, list(map(self._path, earlier)))
-            parts = {name: (os.path.basename(path), files.stamp(path).size) for name, path in staged.items()}
-            change = handover.Handover(
-                os.path.basename(staging), parts, [name for name in earlier if name not in parts]
-            )
-            handover.commit(self._directory, change)
-            handover.complete(self._directory, change)
+            publishers[0].take_back()  # another job has made the directory in this very moment
+            return _commit(publishers)
 
 
-def _run_of(series: str, present: set[str]) -> Iterator[str]:
-    return takewhile(present.__contains__, map(series.format, range(len(present))))
-
-
-def _stage(path: str, size: int, staging: str) -> str:
-    if files.size_of(path) != size:
-        raise StorageError(f"the finished part {path} was removed or changed before it could be published")
-    return files.adopt(path, staging, "output")
+def _commit(publishers: list[Publisher]) -> dict[Publisher, list[str]]:
+    with ExitStack() as locks:
+        for publisher in publishers:
+            locks.enter_context(publisher.held())
+        handover.commit([publisher.prepare() for publisher in publishers])
+        return {publisher: publisher.complete() for publisher in publishers}

@@ -1,7 +1,6 @@
 """The protocol of all sinks: `open` a part, `write` its pairs, and `close` it."""
 
 import os
-from collections.abc import Sequence
 from typing import Any, BinaryIO, Protocol, Self
 
 from .._shuffle.misuse import brief
@@ -10,6 +9,8 @@ from .._store import files
 from ..errors import TaskError, UnwritableError
 
 DEFAULT_NAME = "part-{:05}"
+FORMATS = ("parquet", "csv", "tsv", "jsonl", "xlsx")
+REFUSALS = TypeError, ValueError, OverflowError, RecursionError  # what is raised for a value that has no form
 
 
 def unwritable(sink: str, key: Any, why: Exception | str, is_in_hand: bool = True) -> TaskError:
@@ -34,6 +35,10 @@ class Sink:
     `overwrite` replaces an earlier job's output, once this job has succeeded. `name` is formatted
     with a part's number. `compression` is "gzip", "bz2", "xz" or "zstd", and adds its extension.
     """
+
+    _is_one_file = False  # and `directory` is that file
+    _is_drafted = False  # its rows wait until the job's last task, and are made into parts after that
+    _has_empty_parts = True
 
     def __init__(
         self,
@@ -67,6 +72,3 @@ class Sink:
     def _after(self, escapes_bytes: bool) -> Self:
         """The sink for a job whose sources do, or do not, let undecodable bytes through."""
         return self
-
-    def _reconcile(self, parts: Sequence[str]) -> None:
-        """A last look at all the staged parts, in the caller."""

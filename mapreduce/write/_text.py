@@ -3,14 +3,13 @@
 import codecs
 import copy
 import os
+from collections.abc import Callable
 from functools import cache
 from typing import Any, BinaryIO, Self
 
 from .._shuffle import loops
 from .._shuffle.classes import ClassTable
-from ._sink import DEFAULT_NAME, PartWriter, Sink, unwritable
-
-_REFUSALS = TypeError, ValueError, RecursionError
+from ._sink import DEFAULT_NAME, REFUSALS, PartWriter, Sink, unwritable
 
 
 @cache
@@ -26,7 +25,7 @@ class _TextPart:
         def render(cell: Any, key: Any) -> bytes:
             try:
                 return _cells().cell(cell, _cells().escaped if with_keys else bytes, errors)  # type: ignore[no-any-return]
-            except _REFUSALS as error:
+            except REFUSALS as error:
                 raise unwritable("write.tsv" if with_keys else "write.lines", key, error) from None
 
         target = loops.TextWriter(loops.Codec(ClassTable()), file, with_keys, render)
@@ -74,16 +73,20 @@ class Lines(_TextSink):
         return _TextPart(file, with_keys=False, errors=self._errors or "strict")
 
 
-class _JsonPart:
-    def __init__(self, file: BinaryIO) -> None:
-        self._file, self._encode = file, _cells().json_bytes
+def key_and_value(key: Any, value: Any) -> dict[str, Any]:
+    return {"key": key, "value": value}
+
+
+class JsonPart:
+    def __init__(self, file: BinaryIO, sink: str, row_of: Callable[[Any, Any], dict[str, Any]]) -> None:
+        self._file, self._sink, self._row_of, self._encode = file, sink, row_of, _cells().json_line
 
     def write(self, key: Any, value: Any) -> None:
         try:
-            line = self._encode({"key": key, "value": value})
-        except _REFUSALS as error:
-            raise unwritable("write.jsonl", key, error) from None
-        self._file.write(line + b"\n")
+            line = self._encode(self._row_of(key, value))
+        except REFUSALS as error:
+            raise unwritable(self._sink, key, error) from None
+        self._file.write(line)
 
     def close(self) -> None:
         """Nothing is pending."""
@@ -93,4 +96,4 @@ class JsonLines(Sink):
     """`{"key": ..., "value": ...}` on each line."""
 
     def open(self, file: BinaryIO) -> PartWriter:
-        return _JsonPart(file)
+        return JsonPart(file, "write.jsonl", key_and_value)

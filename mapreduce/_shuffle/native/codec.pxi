@@ -23,7 +23,7 @@ cdef class Codec(Decoder):
     cdef inline object key_from(self, Span key, Span form):
         return self.take_value(&form, 0) if length(form) else take_key(&key, 0)
 
-    cdef inline object checked_key(self, key):
+    cpdef object checked_key(self, key):
         cdef Bytes out = Bytes(NULL, 0, 0, 0)
         if type(key) is str or type(key) is int:
             return key

@@ -2,7 +2,8 @@
 
 cdef class Target:
     cdef public object broken
-    cdef bint busy  # Python code is running inside `put`, which must not start again
+    cdef readonly bint busy  # Python code is running inside `put`, which must not start again
+    cdef readonly uint64_t count
     cdef Codec codec
 
     cdef int put(self, key, value) except -1:
@@ -31,7 +32,9 @@ cdef class Target:
             raise misuse.nested_emit()
         self.busy = True
         try:
-            return self.put(key, value)
+            self.put(key, value)
+            self.count += 1
+            return 0
         finally:
             self.busy = False
 
@@ -59,6 +62,11 @@ cdef int refuse_thread() except -1:
         raise misuse.no_task()
     current.broken = misuse.other_thread()
     raise current.broken
+
+
+def check_thread():
+    if PyThreadState_Get() != current_thread:
+        refuse_thread()
 
 
 cdef inline int send(key, value) except -1:

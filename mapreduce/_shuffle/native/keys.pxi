@@ -90,6 +90,9 @@ cdef int put_rare_key(Bytes* out, key, table, int depth) except -1:
     tag, simpler = key_types.take_apart(key, table, lambda item: key_bytes(item, table, depth + 1))
     if tag == key_types.PLAIN:
         put_key(out, simpler, table, depth)
+    elif tag == key_types.ENCODED:
+        encoded = simpler
+        put(out, PyBytes_AS_STRING(encoded), len(encoded))
     else:
         put_key_items(out, tag, simpler, table, depth)
     return True

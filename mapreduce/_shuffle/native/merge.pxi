@@ -76,6 +76,10 @@ cdef class Merger:
         release(&self.group_key)
         release(&self.group_form)
 
+    @property
+    def encoded_key(self):
+        return to_bytes(self.group_key.data, self.group_key.size)
+
     cdef uint32_t play(self, uint32_t node) noexcept:
         if node >= self.count:
             return node - self.count

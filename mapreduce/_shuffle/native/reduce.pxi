@@ -109,7 +109,7 @@ cdef int check_placements(Merger merger) except -1:
 
 cdef int64_t note_heavy_key(Merger merger, int64_t count, int64_t size) except -1:
     """Returns the count that a key must exceed from now on."""
-    heapq.heappush(merger.heavy, (count, size, to_bytes(merger.group_key.data, merger.group_key.size), merger.key))
+    heapq.heappush(merger.heavy, (count, size, merger.encoded_key, merger.key))
     if len(merger.heavy) > HEAVY_KEYS:
         heapq.heappop(merger.heavy)
     return merger.heavy[0][0] if len(merger.heavy) == HEAVY_KEYS else 0

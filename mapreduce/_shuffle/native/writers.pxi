@@ -21,7 +21,6 @@ cdef class ResultWriter(Target):
     cdef BlockBuilder blocks
     cdef Merger merger
     cdef Bytes pair
-    cdef uint64_t count
 
     def __init__(self, Codec codec not None, run, Merger merger=None):
         self.codec, self.blocks, self.merger = codec, BlockBuilder(run), merger
@@ -34,7 +33,6 @@ cdef class ResultWriter(Target):
         put_counted(&self.pair, TUPLE, 2)
         self.codec.put_value(&self.pair, self.codec.checked_key(key))
         self.codec.put_value(&self.pair, value)
-        self.count += 1
         return self.guarded_drain(False)
 
     cdef int drain(self) except -1:

@@ -6,7 +6,7 @@ Both read each other's files. This one pickles every container, and never folds 
 from .buffer import Buffer, partition_of
 from .codec import Codec
 from .merge import Merger, Values, reduce_groups
-from .targets import CallTarget, ResultWriter, Target, TextWriter, emit, emit_keys, emit_pairs, set_target
+from .targets import CallTarget, ResultWriter, Target, TextWriter, check_thread, emit, emit_keys, emit_pairs, set_target
 
 __all__ = [
     "Buffer",
@@ -17,6 +17,7 @@ __all__ = [
     "Target",
     "TextWriter",
     "Values",
+    "check_thread",
     "emit",
     "emit_keys",
     "emit_pairs",

@@ -77,6 +77,8 @@ class Codec:
             tag, key = key_types.take_apart(key, self.table, lambda item: self._key(item, depth + 1))
             if tag == key_types.PLAIN:
                 return self._key(key, depth)
+            if tag == key_types.ENCODED:
+                return bytes(key)
         return bytes([tag]) + b"".join([self._key(item, depth + 1) for item in key]) + b"\0"
 
     def checked_key(self, key: Any) -> Any:

@@ -15,19 +15,21 @@ class Target:
     """`broken` keeps an error that lost pairs, so that the task fails even if user code catches it."""
 
     broken: BaseException | None = None
-    _busy = False
+    busy = False
+    count = 0  # of pairs; the compiled Buffer does not keep it
 
     def add(self, key: Any, value: Any) -> None:
-        if self._busy:
+        if self.busy:
             raise misuse.nested_emit()
-        self._busy = True
+        self.busy = True
         try:
             self._add(key, value)
+            self.count += 1
         finally:
-            self._busy = False
+            self.busy = False
 
     def finish(self) -> None:
-        self._busy = True
+        self.busy = True
         self._guarded(self._finish)
 
     def _guarded(self, write: Callable[..., object], *arguments: Any) -> None:
@@ -71,12 +73,10 @@ class ResultWriter(Target):
 
     def __init__(self, codec: Codec, run: RunWriter, merger: Any = None) -> None:
         self._codec, self._blocks, self._merger = codec, BlockBuilder(run), merger
-        self._count = 0
 
     def _add(self, key: Any, value: Any) -> None:
         pair = self._codec.encode((self._codec.checked_key(key), value))
-        self._count += 1
-        under = self._count.to_bytes(6) if self._merger is None else self._merger.encoded_key
+        under = self.count.to_bytes(6) if self._merger is None else self._merger.encoded_key
         self._guarded(self._blocks.add, 0, under, b"", pair, True)
 
     def _finish(self) -> None:
@@ -94,13 +94,19 @@ def set_target(target: Target | None) -> Target | None:
     return previous
 
 
-def emit(key: Any, value: Any) -> None:
-    """Send a pair on, from map or reduce. The value is copied at once."""
+def check_thread() -> None:
+    """Raises unless this thread may emit."""
     if _target is None:
         raise misuse.no_task()
     if get_ident() != _thread:
         _target.broken = misuse.other_thread()
         raise _target.broken
+
+
+def emit(key: Any, value: Any) -> None:
+    """Send a pair on, from map or reduce. The value is copied at once."""
+    check_thread()
+    assert _target is not None
     _target.add(key, value)
 
 

@@ -145,11 +145,11 @@ class Dask(Backend):
 
     def open(self, launch: Launch) -> None:
         workspace = launch.workspace
-        directories = {"resume" if workspace.durable else "tmp_dir": workspace.runs_dir}
-        if workspace.parts_dir != workspace.runs_dir:
-            directories["output"] = workspace.parts_dir
-        probes = {option: names.probe(directory) for option, directory in directories.items()}
-        for option, probe in probes.items():
+        probes = {names.probe(workspace.runs_dir): "resume" if workspace.durable else "tmp_dir"}
+        probes |= {
+            names.probe(place): "side_outputs" if name else "output" for name, place in workspace.staging.items()
+        }
+        for probe, option in probes.items():
             files.write_whole(probe, b"", option)
         inputs = launch.inputs
         charter = Charter(

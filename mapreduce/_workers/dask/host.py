@@ -41,7 +41,7 @@ class Charter(NamedTuple):
     modules: dict[str, bytes]
     cwd: str
     compiled: bool
-    probes: dict[str, str]  # a file that the caller wrote, by the option that chose its directory
+    probes: dict[str, str]  # files that the caller wrote, each with the option that chose its directory
     inputs: list[str]
 
 
@@ -144,7 +144,7 @@ class _Host:
 def _obstacle(charter: Charter) -> str | None:
     if charter.compiled and not loops.COMPILED:
         return f"runs mapreduce as plain Python ({loops.WHY_NOT_COMPILED}). Install it there with a C compiler"
-    for option, probe in charter.probes.items():
+    for probe, option in charter.probes.items():
         place = os.path.dirname(os.path.dirname(probe))
         advice = f"Set `{option}` to a directory that all machines share, or to a bucket that they can all reach"
         try:

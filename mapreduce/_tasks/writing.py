@@ -1,0 +1,52 @@
+"""One attempt of a task that makes a table's drafts into parts."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, cast
+
+from .._plan.messages import Outcome, Progress, Written
+from .._shuffle import loops, merging
+from .._store import files
+from .._values.kinds import Kind
+from ..errors import redact
+from ..write._assembly import Assembler
+from ..write._table import Table
+from .task import Task
+
+
+class WriteTask(Task):
+    _rows = 0
+
+    def run(self) -> Outcome:
+        portion = self.assignment.portion
+        assert portion is not None
+        parts = []
+
+        def done(file: files.NewFile, folder: str) -> None:
+            file.finish()
+            parts.append((file.location, file.size, folder))
+
+        table = cast(Table, self.job.sinks[portion.output])
+        columns = {name: Kind.from_json(kind) for name, kind in json.loads(portion.columns).items()}
+        assembler = Assembler(table, columns, lambda: self.new_file("part", portion.output, kept=False), done)
+        assembler.write(self._drafts(), portion.even_if_empty)
+        self.remove_files(".merge")
+        return Outcome(written=(Written(portion.output, tuple(parts)),))
+
+    def _drafts(self) -> Iterator[list[Any]]:
+        portion, memory = self.assignment.portion, self.workspace.memory
+        assert portion is not None
+        for runs in portion.groups:
+            spans = merging.range_spans(runs, portion.keys)
+            spans, _ = merging.narrow(spans, portion.keys, memory, self.codec, self.temporary_run)
+            merger = loops.Merger(merging.open_segments(spans, memory), self.codec, *portion.keys)
+            while batch := merger.next_batch():
+                self._rows += len(batch)
+                yield batch
+
+    def where(self) -> str:
+        portion = self.assignment.portion
+        return redact(self.job.sinks[portion.output].directory) if portion else ""
+
+    def progress(self, exact: bool) -> Progress:
+        return Progress(self.attempt, 0, 0, self._rows, self.where())

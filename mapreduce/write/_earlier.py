@@ -1,0 +1,56 @@
+"""Tell an earlier job's output, which may be replaced, from anything else."""
+
+from collections.abc import Iterator
+from itertools import takewhile
+
+from .._store import compression, files, handover, names
+from .._store.base import Entry
+from ..errors import StorageError
+from ._sink import DEFAULT_NAME, FORMATS, Sink
+
+_MARKERS = {names.SUCCESS, names.PUBLISHING}
+_LITTER = {".DS_Store"}  # a file browser's, not the user's
+
+
+def parts_in(directory: str, sink: Sink) -> list[str]:
+    """Those that this job will replace. Raises if the directory is not this job's to fill."""
+    if pending := handover.pending(directory):
+        handover.complete(directory, pending)
+    folders = dict(_folders(Entry(directory, "", directory, is_directory=True), ""))
+    markers = {name for name in folders[""] & _MARKERS if files.size_of(names.join(directory, name)) == 0}
+    parts, series = list[str](), _possible_names(sink.name)
+    for folder, present in folders.items():
+        own = [name for name_of in series if markers for name in _run_of(name_of, present)]
+        if foreign := sorted(present - set(own) - (set() if folder else markers)):
+            raise StorageError(
+                f"the output directory {sink.directory} is not empty: it holds {folder + foreign[0]!r}, which is no "
+                "part of an earlier job's output. Move that away, or write elsewhere"
+            )
+        parts += [folder + name for name in own]
+    if names.SUCCESS in folders[""] and not sink.overwrite:
+        raise StorageError(
+            f"the output directory {sink.directory} is not empty: it holds an earlier job's output. "
+            "Set `overwrite` to replace it, or write elsewhere"
+        )
+    return parts
+
+
+def _folders(directory: Entry, prefix: str) -> Iterator[tuple[str, set[str]]]:
+    """The directory and each Hive folder below it, with the other names in them."""
+    present = set()
+    for entry in directory.children or files.store_of(directory.path).entries(directory, deep=True):
+        if entry.is_directory and "=" in entry.name and not entry.is_link:
+            yield from _folders(entry, f"{prefix}{entry.name}/")
+        elif not entry.name.startswith(names.STAGING_PREFIX) and entry.name not in _LITTER:
+            present.add(entry.name)
+    yield prefix, present
+
+
+def _possible_names(name: str) -> set[str]:
+    bare = name.rpartition(".")[0] if compression.by_name(name) else name
+    stems = bare, DEFAULT_NAME, *(f"{DEFAULT_NAME}.{format}" for format in FORMATS)
+    return {name, f"{bare}.parquet", *(stem + end for stem in stems for end in ("", *compression.EXTENSIONS.values()))}
+
+
+def _run_of(series: str, present: set[str]) -> Iterator[str]:
+    return takewhile(present.__contains__, map(series.format, range(len(present))))

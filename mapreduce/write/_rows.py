@@ -1,0 +1,91 @@
+"""A pair as a row: the key's columns, and then the value's."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from .._shuffle.misuse import brief
+
+Row = dict[str, Any]
+Names = str | tuple[str, ...]
+_SCALARS = frozenset((str, int, float, bool, bytes, list))
+
+
+def checked_names(option: str, given: Any) -> Names:
+    names = tuple(given) if isinstance(given, list | tuple) else (given,)
+    if not all(isinstance(name, str) and name for name in names):
+        raise TypeError(f"{option} must be a column's name, or a tuple of names; got {given!r}")
+    if len(set(names)) < len(names):
+        raise ValueError(f"{option} names a column twice: {given!r}")
+    return given if isinstance(given, str) else names
+
+
+class Shape:
+    def __init__(self, key: Any, value: Any) -> None:
+        """`key` is ... where it has no name."""
+        self._key_is_named = key is not ...
+        self._key = "key" if key is ... else checked_names("key", key)
+        self._value = checked_names("value", value)
+
+    def known_names(self) -> list[str]:
+        """The columns of a table that has no rows."""
+        both = self._key, self._value
+        return list(dict.fromkeys(name for names in both for name in ([names] if isinstance(names, str) else names)))
+
+    def key_columns(self, key: Any) -> Row:
+        return {} if key is None and not self._key_is_named else _columns("key", key, self._key)
+
+    def row(self, key: Any, value: Any) -> Row:
+        """It may be the user's own dict."""
+        back = value if type(value) is dict and self._value.__class__ is str else _columns("value", value, self._value)
+        if not (front := self.key_columns(key)):
+            return back
+        row = front | back
+        if len(row) < len(front) + len(back):
+            name = next(name for name in front if name in back)
+            raise ValueError(
+                f"the key and the value both have a column {name!r}. "
+                "Name the key's with `key`, or leave it out with key=()"
+            )
+        return row
+
+
+def _columns(role: str, given: Any, names: Names) -> Row:
+    if isinstance(names, str):
+        if type(given) in _SCALARS:
+            return {names: given}
+        if (fields := _fields(given)) is not None:
+            return fields
+        return {f"{names}_{at}": item for at, item in enumerate(given)} if isinstance(given, tuple) else {names: given}
+    if given is None or not names:
+        return dict.fromkeys(names)
+    if isinstance(given, tuple | list) and len(given) == len(names):
+        return dict(zip(names, given, strict=True))
+    if len(names) == 1 and not isinstance(given, tuple):
+        return {names[0]: given}
+    raise ValueError(f"`{role}` names {len(names)} columns, {names}, but the {role} is {brief(given)}")
+
+
+def _fields(given: Any) -> Row | None:
+    if isinstance(given, Mapping):
+        return dict(given)
+    if isinstance(given, tuple):
+        return given._asdict() if hasattr(given, "_asdict") else None
+    if hasattr(type(given), "__dataclass_fields__"):
+        import dataclasses
+
+        return {field.name: getattr(given, field.name) for field in dataclasses.fields(given)}
+    return None
+
+
+def each_cell(convert: Callable[[Any], Any], row: Row) -> Row:
+    """The row's cells converted, with the column's name in any refusal."""
+    cells, name = {}, ""
+    try:
+        for name, value in row.items():
+            cells[name] = convert(value)
+    except UnicodeEncodeError as error:
+        half = error.object[error.start]
+        raise ValueError(f"the column {name} holds {half!a}, half a surrogate pair, which UTF-8 cannot hold") from None
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"in the column {name}, {error}") from None
+    return cells
