@@ -5,6 +5,11 @@ clicks.tsv    user, time, URL and size; about ten rows for each user, in no orde
 records.txt   lines of 100 bytes: a random key of ten characters, and a payload
 clicks.csv, clicks.jsonl   the clicks again, with named fields
 links.tsv     200,000 links among 20,000 pages, whatever the size
+readings.txt  station;temperature, for 400 stations
+orders.csv, orders.parquet   id, customer, day, country, status, amount and a note, one in fifty of which is quoted
+customers.csv id, name and segment, for a tenth as many rows
+docs.jsonl    id, language, URL and a text of about 1 KB, one in six of which repeats an earlier one
+tpch/         from tpchgen-cli, at a scale factor of 1 for 200 MB
 small/        text.txt's lines in 10,000 files
 """
 
@@ -12,6 +17,8 @@ import itertools
 import json
 import random
 import string
+import subprocess
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -69,7 +76,50 @@ def _links(rng: random.Random, size: int) -> Iterator[str]:
     yield "".join(f"{n % 20_000}\t{rng.randrange(20_000)}\n" for n in range(200_000))
 
 
+def _word(rng: random.Random, length: int) -> str:
+    return "".join(rng.choices(string.ascii_lowercase, k=length))
+
+
+def _readings(rng: random.Random, size: int) -> Iterator[str]:
+    stations = [f"{_word(rng, rng.randint(3, 18)).title()}{'' if n % 15 else 'ü'}{n}" for n in range(400)]
+    while True:
+        yield "".join(f"{station};{rng.randint(-300, 450) / 10}\n" for station in rng.choices(stations, k=_LINES))
+
+
+def _customers(rng: random.Random, size: int) -> Iterator[str]:
+    yield "id,name,segment\n"
+    for n in range(max(1, size // 600)):
+        yield f"{n},{_word(rng, 6).title()} {_word(rng, 8).title()},{rng.choice('ABCDE')}\n"
+
+
+def _orders(rng: random.Random, size: int) -> Iterator[str]:
+    countries, pick = [f"{_word(rng, 2).upper()}{n}" for n in range(50)], rng.randrange
+    notes = [("{} {}" if n % 50 else '"{}, {}"').format(_word(rng, 7), _word(rng, 9)) for n in range(5000)]
+    yield "id,customer,day,country,status,amount,note\n"
+    for first in itertools.count(0, _LINES):
+        yield "".join(
+            f"{n},{pick(max(1, size // 600))},2025-{pick(1, 13):02}-{pick(1, 29):02},{countries[pick(50)]},"
+            f"{('open', 'paid', 'sent', 'void')[pick(4)]},{pick(100, 90_000) / 100:.2f},{notes[pick(5000)]}\n"
+            for n in range(first, first + _LINES)
+        )
+
+
+def _docs(rng: random.Random, size: int) -> Iterator[str]:
+    ranks = range(1, 50_001)
+    words = [_word(rng, 2 + rank.bit_length() // 2) + ("" if rank % 997 else "é") for rank in ranks]
+    weights = list(itertools.accumulate(rank**-1.1 for rank in ranks))
+    for n in itertools.count():
+        own = random.Random(n if n % 6 < 5 else rng.randrange(n))  # a seed stands for a text, so none need be kept
+        text = " ".join(own.choices(words, cum_weights=weights, k=own.randint(20, 320)))
+        document = {"id": n, "lang": rng.choice(["en", "en", "en", "de", "fr"]), "url": f"/page/{n}", "text": text}
+        yield json.dumps(document, ensure_ascii=False) + "\n"
+
+
 _MAKERS = {
+    "readings.txt": _readings,
+    "customers.csv": _customers,
+    "orders.csv": _orders,
+    "docs.jsonl": _docs,
     "links.tsv": _links,
     "text.txt": _text,
     "clicks.tsv": _tsv,
@@ -93,6 +143,14 @@ def make(root: Path, name: str, megabytes: int) -> Path:
             (draft / f"{n:05}.txt").write_bytes(
                 b"".join(lines[len(lines) * n // 10_000 : len(lines) * (n + 1) // 10_000])
             )
+    elif name == "orders.parquet":
+        import pyarrow.csv
+        import pyarrow.parquet
+
+        pyarrow.parquet.write_table(pyarrow.csv.read_csv(make(root, "orders.csv", megabytes)), draft, 128 << 10)
+    elif name == "tpch":
+        generator = Path(sys.executable).with_name("tpchgen-cli")
+        subprocess.check_call([generator, "parquet", f"-s{megabytes / 200}", "--tables=lineitem", "-o", draft])
     else:
         with open(draft, "wb") as out:
             for block in _MAKERS[name](random.Random(1), megabytes * 10**6):

@@ -1,4 +1,4 @@
-"""Feed mutated bytes to the decoders, the merge and the run-file reader, built with AddressSanitizer.
+"""Feed mutated bytes to the decoders, the CSV scanner, the merge and the run-file reader, built with AddressSanitizer.
 
 Any exception is a fair answer to such input. A crash, or a report from the sanitizer, is not.
 Blocks are mutated both before their checksums are made, so that the parser sees the damage, and after.
@@ -6,6 +6,8 @@ Blocks are mutated both before their checksums are made, so that the parser sees
 
 import argparse
 import dataclasses
+import datetime
+import decimal
 import itertools
 import os
 import random
@@ -14,6 +16,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import uuid
 from collections import Counter, namedtuple
 from pathlib import Path
 
@@ -36,6 +39,9 @@ KEYS = [
     Point(1, ""),
 ]
 VALUES = [*KEYS, 2**40, [1, [2, [3]]], {"name": "x" * 40, 1: {}}, Box(Point(None, [0.5])), "z" * 70_000]
+VALUES += [decimal.Decimal("-1.5"), decimal.Decimal("1" * 30), datetime.datetime.now(datetime.UTC), datetime.date.max]
+VALUES += [datetime.time(1), datetime.timedelta(-1, 1, 1), uuid.UUID(int=1)]
+CSV = ["1,-2.50,2024-02-29\n", 'é,"a ""b""\r\nc",\r\n', f",,{'9' * 40}\n", "\n", '1e5,.5,"', "7\n"]
 
 
 def build_and_rerun(seconds):
@@ -66,7 +72,7 @@ def mutate(rng, data):
 
 
 def fuzz(seconds, directory):
-    from mapreduce._shuffle import _compiled, merging
+    from mapreduce._shuffle import _compiled, merging, tags
     from mapreduce._shuffle.classes import ClassTable
     from mapreduce._shuffle.runfile import RunWriter
     from mapreduce._store.files import NewFile
@@ -90,6 +96,15 @@ def fuzz(seconds, directory):
     def decode_key():
         codec.decode_key(mutate(rng, codec.encode_key(rng.choice(KEYS))), b"")
 
+    def scan_csv():
+        text = mutate(rng, "".join(rng.choices(CSV, k=rng.randrange(5))).encode()).decode(errors="replace")
+        width = rng.choice([1, 3, 3])
+        cells = _compiled.CsvCells(text, ord(","), rng.choice([ord('"'), -1]), ord("#"), width, rng.random() < 0.8)
+        for column in range(width):  # also of what it gave up on
+            cells.texts(column)
+            for kind in (tags.TEXTS, tags.SIGNED, tags.REALS, tags.DECIMALS, tags.DAYS):
+                cells.values(column, kind), cells.buffers(column, kind, rng.random() < 0.5)
+
     def merge():
         writers = []
 
@@ -111,18 +126,21 @@ def fuzz(seconds, directory):
             Path(runs[0].path).write_bytes(mutate(rng, Path(runs[0].path).read_bytes()))
         keys = rng.choice([merging.EVERYTHING, (b"\x0c", b"\x21")])
         merger = _compiled.Merger(merging.open_segments(merging.range_spans(runs, keys), 0), codec, *keys)
-        way = rng.randrange(4)
+        way = rng.randrange(5)
         if way == 0:
             merger.copy_to(new_run())
         elif way == 1:
             merger.next_batch()
+        elif way == 4:
+            sides = _compiled.SideMaker(codec, 10**7), [1, len(runs)]
+            _compiled.reduce_groups(merger, lambda key, a, b: [*a[:40], *b[:40]] and None, None, None, *sides)
         else:
             # A damaged repeat can count to 2**63, so values are not read to their end.
             _compiled.reduce_groups(merger, lambda key, values: [*itertools.islice(values, 40 * (way - 2))] and None)
 
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
-        for target in [decode, decode_key] * 20 + [merge]:
+        for target in [decode, decode_key, scan_csv] * 20 + [merge]:
             try:
                 target()
                 outcomes[target.__name__, "accepted"] += 1

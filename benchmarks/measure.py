@@ -1,5 +1,6 @@
 """Time whole processes in turn, watch their memory, and compare what they wrote."""
 
+import json
 import os
 import shutil
 import statistics
@@ -80,20 +81,32 @@ def _answer(out: Path, ordered: bool) -> int:
     return digest
 
 
-def compare(tools: list[Tool], path: Path, repeats: int, ordered: bool = False) -> dict[str, Figures]:
-    """The median of each figure. Every run's answer must be that of the first tool."""
+def _rows_answer(out: Path) -> int:
+    """Of JSON Lines: the same rows in any order, with floats to six digits."""
+    decode = json.JSONDecoder(parse_float=lambda text: f"{float(text):.6g}").decode
+    digest = 0
+    for part in out.glob("part-*"):
+        with open(part, encoding="utf-8") as file:
+            digest += sum(hash(frozenset(decode(line).items())) for line in file)
+    return digest
+
+
+def compare(
+    tools: list[Tool], path: Path, repeats: int, ordered: bool = False, as_rows: bool = False
+) -> dict[str, Figures]:
+    """The median of each figure. Answers must be the first tool's: all of them or, `as_rows`, each tool's first."""
     runs: dict[str, list[Figures]] = {tool.name: [] for tool in tools}
     right = None
     with tempfile.TemporaryDirectory(dir=path.parent) as directory:
         out = Path(directory, "out")
         for tool in tools * repeats:
             runs[tool.name].append(_once(tool, path, out))
-            if tool.writes:
-                answer = _answer(out, ordered)
+            if tool.writes and not (as_rows and len(runs[tool.name]) > 1):
+                answer = _rows_answer(out) if as_rows else _answer(out, ordered)
                 right = answer if right is None else right
                 if answer != right:
                     sys.exit(f"{tool.name} and {tools[0].name} disagree on {path}")
-                shutil.rmtree(out)
+            shutil.rmtree(out, ignore_errors=True)
     return {name: Figures(*map(statistics.median, zip(*found, strict=True))) for name, found in runs.items()}
 
 

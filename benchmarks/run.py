@@ -42,6 +42,58 @@ def headline(args):
         args.chart.write_text(chart.draw(results), encoding="utf-8")
 
 
+EVERYDAY = {
+    "stats": ("readings.txt", "loop pool duckdb rows columns"),
+    "groupby": ("orders.csv", "loop pool duckdb rows columns"),
+    "groupby-parquet": ("orders.parquet", "loop pool duckdb rows columns"),
+    "join": ("orders.csv", "loop pool duckdb rows"),
+    "dedup": ("docs.jsonl", "loop duckdb rows"),
+    "q1": ("tpch", "loop rows"),
+}
+
+
+def _everyday(name: str, workload: str, *more: str) -> Tool:
+    script, label = ("everyday.py", f"ours, by {name}") if name in ("rows", "columns") else ("everyday_peers.py", name)
+    return Tool(label, [sys.executable, str(HERE / script), name, workload, "INPUT", "OUTPUT", *more])
+
+
+def everyday(args):
+    args.make("customers.csv")
+    for workload in filter(args.wants, EVERYDAY):
+        filename, names = EVERYDAY[workload]
+        tools = [
+            _everyday(name, workload)
+            for name in names.split()
+            if not (args.quick and name == "loop" and "pool" in names)
+        ]
+        show(workload, compare(tools, args.make(filename), args.repeats, as_rows=True), "loop", "pool")
+
+
+def everyday_scale(args):
+    """Ten times the input under one budget. DuckDB's answer is the check."""
+    for workload in filter(args.wants, ("groupby", "join", "dedup")):
+        tool, seconds = _everyday("rows", workload, "256MB"), []
+        for megabytes in (args.mb, 10 * args.mb):
+            args.make("customers.csv", megabytes)
+            path = args.make(EVERYDAY[workload][0], megabytes)
+            found = compare([_everyday("duckdb", workload), tool], path, args.repeats, as_rows=True)
+            show(f"{workload}, {megabytes} MB", found, "duckdb")
+            seconds.append(found[tool.name].seconds)
+        print(f"  {seconds[1] / seconds[0]:.1f}x the time of {args.mb} MB")
+
+
+def scalars(args):
+    groups = {
+        "values": "float Decimal date datetime aware-datetime UUID numpy.float64",
+        "emit_keys": "tolist array",
+        "keys": "tuples numpy-tuples",
+    }
+    for title in filter(args.wants, groups):
+        kinds, command = groups[title].split(), [sys.executable, str(HERE / "scalars.py")]
+        tools = [Tool(kind, [*command, kind], writes=False, own_clock=True) for kind in kinds]
+        show(title, compare(tools, args.make("three.txt"), args.repeats), kinds[0])
+
+
 def startup(args):
     tools = [peer("spawn_pool", "three-lines"), ours("three-lines")]
     show("three lines", compare(tools, args.make("three.txt"), 5 * args.repeats), "spawn_pool")
@@ -149,7 +201,21 @@ def cluster(args):
 
 SUITES = {
     suite.__name__: suite
-    for suite in (headline, startup, pool, release, reading, cliffs, scale, kill, backups, cluster)
+    for suite in (
+        headline,
+        everyday,
+        everyday_scale,
+        scalars,
+        startup,
+        pool,
+        release,
+        reading,
+        cliffs,
+        scale,
+        kill,
+        backups,
+        cluster,
+    )
 }
 
 
@@ -159,7 +225,7 @@ def main():
     parser.add_argument("--mb", type=int, default=200, help="size of each input")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", help="workloads, with commas between")
-    parser.add_argument("--quick", action="store_true", help="leave out Spark and dask.bag")
+    parser.add_argument("--quick", action="store_true", help="leave out the slowest peers")
     parser.add_argument("--data", type=Path, default=HERE / "data", help="where inputs are kept")
     parser.add_argument("--other", metavar="PYTHON", help="for the suite `release`")
     parser.add_argument("--chart", type=Path, help="draw the headline figures into this SVG file")

@@ -2,26 +2,18 @@
 
 import sys
 
-from mapreduce import context, count, emit, read, run
+from mapreduce import count, emit, read, run
 
 
-def by_customer(record):
-    if context().input == 0:
-        emit(int(record["id"]), ("customer", record["name"]))
-    else:
-        emit(record["customer"], ("order", record["item"]))
+def pair(customer, names, items):
+    if not names:
+        count("orders without a customer", len(items))
+    for name in names:
+        for item in items:
+            emit(name, item)
 
 
-def join(customer, records):
-    name = None
-    for kind, value in records:  # in input order, so the customer comes first
-        if kind == "customer":
-            name = value
-        elif name is None:
-            count("orders without a customer")
-        else:
-            yield name, value
-
-
-for name, item in run(by_customer, join, inputs=[read.csv(sys.argv[1]), read.jsonl(sys.argv[2])]):
+inputs = {"names": read.csv(sys.argv[1], types={"id": int}), "items": read.jsonl(sys.argv[2])}
+maps = {"names": lambda row: emit(row["id"], row["name"]), "items": lambda row: emit(row["customer"], row["item"])}
+for name, item in run(maps, pair, inputs=inputs):
     print(name, item)

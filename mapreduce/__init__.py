@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 from .errors import InputError, MapReduceError, StorageError, TaskError, WorkerLostError
 
 if TYPE_CHECKING:
-    from . import read, write
+    from . import agg, read, write
     from ._api.entry import run, submit
     from ._api.handle import JobHandle
     from ._api.partition import hash_partition
     from ._api.pool import Pool
     from ._api.result import Result
     from ._report.status import Status
-    from ._shuffle.loops import emit, emit_keys
+    from ._shuffle.loops import emit, emit_keys, emit_many
     from ._tasks.context import context, count, emit_to
 
 __version__ = "0.2.0.dev0"
@@ -28,10 +28,12 @@ __all__ = [
     "TaskError",
     "WorkerLostError",
     "__version__",
+    "agg",
     "context",
     "count",
     "emit",
     "emit_keys",
+    "emit_many",
     "emit_to",
     "hash_partition",
     "read",
@@ -50,6 +52,7 @@ _HOMES = {
     "count": "._tasks.context",
     "emit": "._shuffle.loops",
     "emit_keys": "._shuffle.loops",
+    "emit_many": "._shuffle.loops",
     "emit_to": "._tasks.context",
     "hash_partition": "._api.partition",
     "run": "._api.entry",
@@ -59,7 +62,7 @@ _HOMES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name in ("read", "write"):
+        if name in ("agg", "read", "write"):
             return import_module(f".{name}", __name__)
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -4,9 +4,11 @@ import dataclasses
 import datetime
 import decimal
 import enum
+import zoneinfo
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import NamedTuple
 
+import numpy
 from hypothesis import strategies as st
 
 
@@ -59,7 +61,15 @@ binary = st.binary(max_size=20) | st.lists(st.sampled_from([0, 1, 255]), max_siz
 _zones = st.sampled_from([None, datetime.UTC, datetime.timezone(datetime.timedelta(hours=1))])
 _hours = st.builds(lambda hour, zone: datetime.datetime(2020, 1, 1, hour, tzinfo=zone), st.integers(0, 2), _zones)
 _PATHS = Path("a/b"), PurePosixPath("a//b"), Path("a"), PureWindowsPath("A/b"), PureWindowsPath("a/B")
-_rare = st.dates() | st.times() | st.timedeltas() | _hours | st.uuids() | st.sampled_from([*Colour, *Level, *_PATHS])
+_rare = (
+    st.dates()
+    | st.times()
+    | st.timedeltas()
+    | st.datetimes()
+    | _hours
+    | st.uuids()
+    | st.sampled_from([*Colour, *Level, *_PATHS])
+)
 
 keys = st.recursive(
     st.none() | mixed_numbers | text | binary | _rare,
@@ -71,8 +81,21 @@ keys = st.recursive(
     ),
     max_leaves=4,
 )
+_named_zones = _zones | st.sampled_from(
+    [zoneinfo.ZoneInfo("Europe/Paris"), datetime.timezone(datetime.timedelta(0), "a b")]
+)
+scalars = (
+    decimals
+    | st.sampled_from(["-0", "0e5", "9" * 19, "1" + "0" * 19, "9" * 38, "9" * 39, "1e-99999"]).map(decimal.Decimal)
+    | st.dates()
+    | st.datetimes(timezones=_named_zones)
+    | st.times(timezones=_named_zones)
+    | st.timedeltas()
+    | st.uuids()
+    | st.sampled_from([numpy.int8(-3), numpy.uint64(2**64 - 1), numpy.float32(0.1), numpy.True_, numpy.str_("é\0")])
+)
 values = st.recursive(
-    st.none() | numbers | text | binary | st.dates() | st.binary(max_size=3).map(bytearray),
+    st.none() | numbers | text | binary | scalars | st.binary(max_size=3).map(bytearray),
     lambda inner: (
         st.lists(inner, max_size=3)
         | st.lists(inner, max_size=3).map(tuple)

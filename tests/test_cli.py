@@ -94,14 +94,14 @@ def test_a_job_file_names_its_inputs_and_outputs(cli, file, tmp_path):
     file("n\n1\n2\n", "in.csv"), file("n\n5\n", "other.csv")
     job = file(
         "from mapreduce import read, write\nreduce = sum\ndef map(row): yield 'sum', int(row['n'])\n"
-        "inputs = read.csv('in.csv')\noutput = write.table('out.csv', key='what')\n",
+        "inputs = read.csv('in.csv')\noutput = write.table('out.csv', key='what', overwrite=True)\n",
         "job.py",
     )
-    for options in ((), ("--overwrite",)):
-        assert cli("run", job, *options) == ("", "")
+    assert cli("run", job) == ("", "")
     assert (tmp_path / "out.csv").read_text() == "what,value\nsum,3\n"
-    assert cli("run", job, "other.csv", "--format", "csv", "-o", "-")[0] == "sum\t5\n"
-    assert "with --format" in cli("run", job, "other.csv", status=2)[1]
+    assert cli("run", job, "--head", "1", "-o", "-")[0] == "sum\t1\n"
+    assert "out.csv exists" in cli("run", job, "--head", "1", status=2)[1]
+    assert "has its own sources" in cli("run", job, "other.csv", status=2)[1]
 
 
 def test_files_that_are_not_jobs(cli, file):

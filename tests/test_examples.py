@@ -51,7 +51,10 @@ EXAMPLES = {
 
 
 def test_no_example_is_left_out():
-    assert {path.stem for path in (ROOT / "examples").glob("*.py")} == set(EXAMPLES)
+    assert {path.stem for path in (ROOT / "examples").glob("*.py")} == {
+        *EXAMPLES,
+        *(f"tpch_q{n}" for n in (1, 3, 6, 13)),
+    }
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
@@ -89,7 +92,10 @@ def test_example(name, file, tmp_path):
 
 
 def test_docstring_examples():
-    for module in (sys.modules[it.__module__] for it in (mapreduce.run, mapreduce.Pool, mapreduce.hash_partition)):
+    for module in (
+        sys.modules[it.__module__]
+        for it in (mapreduce.run, mapreduce.Pool, mapreduce.hash_partition, mapreduce.agg.sum)
+    ):
         failed, attempted = doctest.testmod(module)
         assert (failed, attempted > 0) == (0, True)
 

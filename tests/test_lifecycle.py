@@ -220,6 +220,32 @@ def test_memory_stays_within_its_bound(script, body, options, expected, largest_
     assert peak < 32 + 3 * 40 + 2 * largest_mb
 
 
+@pytest.mark.parametrize(
+    ("job", "expected"),
+    [
+        (
+            "lambda key, a, b: (len(a), sum(1 for _ in b), sum(1 for _ in b)), inputs={'a': items, 'b': items}",
+            (80_000,) * 3,
+        ),
+        ("{'it': agg.last(), 'top': agg.top(2), 'n': agg.count()}, inputs=items", 80_000),
+    ],
+    ids=["a join of one key", "aggregates of many keys"],
+)
+def test_memory_with_ten_times_the_budget(script, job, expected):
+    caller = script.start(f"""
+        from mapreduce import agg, context, emit, read, run
+        def mapper(n):
+            for i in range(10_000):
+                emit("hot" if context().input else (n, i), f"{{i:01000}}")
+        items = read.items(range(8))
+        result = run(mapper, {job}, n_mappers=2, memory="8MB")
+        print(dict(result)["hot"] if len(result) == 1 else len(result))
+    """)
+    peak = _peak_megabytes(caller)
+    assert caller.communicate() == (f"{expected}\n", "")
+    assert peak < 8 + 3 * 40
+
+
 def test_memory_with_very_many_skipped_records(script, file):
     file("x\n" * 300_000)
     caller = script.start("""

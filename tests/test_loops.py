@@ -8,6 +8,7 @@ import random
 import re
 import sys
 import tempfile
+import uuid
 from decimal import Decimal
 from pathlib import Path
 
@@ -114,6 +115,20 @@ def test_keys_that_readers_give():
         assert codec.encode_key(noon) < codec.encode_key(fine) < codec.encode_key(noon.replace(microsecond=1))
         with pytest.raises(ValueError, match="at most 10,000 digits"):
             codec.encode_key(Decimal("1e999999999"))
+
+
+@settings(max_examples=5 * settings().max_examples)
+@given(strategies.scalars | st.decimals(-999, 999, places=3) | st.decimals(-1, 1, places=17))
+def test_scalars_come_back_as_they_were_and_are_the_same_keys(value):
+    for reader in (fast, plain):
+        assert repr(back := reader.decode(fast.encode(value))) == repr(value)
+        assert hash(back) == hash(value)
+    assert fast.encode_key((value,)) == plain.encode_key((value,))
+
+
+def test_scalars_are_not_pickled():
+    values = Decimal("1.5"), datetime.datetime.now(datetime.UTC), datetime.date.max, uuid.uuid4(), numpy.int32(1)
+    assert _compiled.Codec(ClassTable()).encode(values)[0] == tags.TUPLE
 
 
 @given(strategies.values)

@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import emit_pair, first_time, keep, records
 
-from mapreduce import InputError, TaskError, context, count, emit, read
+from mapreduce import InputError, StorageError, TaskError, context, count, emit, read, write
 
 DAY = datetime.date(2024, 3, 1)
 
@@ -35,6 +35,7 @@ DAY = datetime.date(2024, 3, 1)
             {"1:30:00": datetime.timedelta(hours=1.5), "-PT0.5S": datetime.timedelta(0, -0.5)},
             ["P1M"],
         ),
+        (list[int] | None, {"[1, 22]": [1, 22], "": None}, ["1"]),
         (lambda text: float(text.replace(",", ".")), {"12,5": 12.5, "": None}, ["x"]),
     ],
 )
@@ -61,7 +62,13 @@ def test_names_and_columns(file):
         assert repr(list(source)) == repr([{"n": 1, "item": "a"}, {"n": 2, "item": "b"}])
     with pytest.raises(InputError, match="has no column 'm'; it has item, n"):
         list(read.csv(file("item,n\na,1\n"), types={"m": int}))
-    for options in ({"columns": "a"}, {"types": {"a": "int"}}, {"header": False, "types": {"a": int}}):
+    assert len(list(read.csv(file("sku,size\nA,XL\nB,40\nC,42\nD,44\n")))) == 4
+    for options in (
+        {"types": {"a": tuple}},
+        {"columns": "a"},
+        {"types": {"a": "int"}},
+        {"header": False, "types": {"a": int}},
+    ):
         with pytest.raises((TypeError, ValueError)):
             read.csv("x", **options)
 
@@ -93,6 +100,7 @@ def test_frames_are_their_rows(inline):
     table = pyarrow.Table.from_pylist(rows)
     for frame in (table, table.to_batches()[0], polars.DataFrame(rows), pandas.DataFrame(rows).set_index("id")):
         assert repr(records(read.items(frame))) == repr(rows)
+    assert list(read.items(pandas.DataFrame({"n": [1]}, ["a"]))) == [{"index": "a", "n": 1}]
     with pytest.raises(TypeError, match=r"use read\.items"):
         inline(keep, inputs=pandas.DataFrame(rows))
 
@@ -180,6 +188,16 @@ def test_a_users_source_gives_paths_and_sizes(inline):
     assert (result.head(3), result.stats.shards < 10) == ([("shelf-0", 0), ("shelf-0", 0), ("shelf-1", 1)], True)
     with pytest.raises(TaskError, match="failed on shelf-7, record 2: ZeroDivisionError"):
         inline(lambda n: keep(1 / (n + 7)), inputs=Shelves())
+
+
+def test_an_output_never_replaces_what_a_users_source_reads(inline, file):
+    class Named(Shelves):
+        def path_of(self, shard):
+            return path
+
+    path = file("mine", "a.csv")
+    with pytest.raises(StorageError, match="is the input"):
+        inline(keep, inputs=Named(), output=write.table(path, overwrite=True))
 
 
 def test_batches_fill_across_small_files(inline, file, tmp_path):

@@ -211,6 +211,12 @@ def test_a_value_names_no_path_outside_and_keeps_its_type(run, tmp_path):
     assert sorted(read.parquet(tmp_path / "deep/out"), key=lambda row: row["n"]) == rows
 
 
+def test_equal_numbers_share_a_folder(inline, tmp_path):
+    sink = write.table(tmp_path / "out", "csv", partition_by="value")
+    inline(keep, inputs=read.items([10, 10.0, Decimal("10.00"), 1.5, Decimal("1.50"), -0.0]), output=sink)
+    assert sorted(os.listdir(tmp_path / "out")) == ["_SUCCESS", "value=0", "value=1.5", "value=10"]
+
+
 def test_ten_thousand_folders_with_few_descriptors(script, tmp_path):
     out = script.output("""
         import resource

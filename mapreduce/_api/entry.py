@@ -16,23 +16,26 @@ if TYPE_CHECKING:
     from distributed import Client
 
     from .._report.status import Status
+    from .._shuffle.aggregates import Aggregate
     from ..read import Source
     from ..write import Sink
     from .handle import JobHandle
     from .pool import Pool
+
+    Inputs = str | os.PathLike[str] | Source | Result | Iterable[str | os.PathLike[str] | Source | Result]
 
 Path = str | os.PathLike[str]
 Arguments = ParamSpec("Arguments")
 
 
 def run(
-    map: Callback,
-    reduce: Callback | None = None,
+    map: Callback | Mapping[str, Callback],
+    reduce: "Callback | Aggregate | Mapping[Any, Aggregate] | None" = None,
     n_mappers: int | None = None,
     n_reducers: int | None = None,
     partitioner: Callable[[Any, int], int] | Literal["range"] | None = None,
     *,
-    inputs: "Path | Source | Result | Iterable[Path | Source | Result] | None" = None,
+    inputs: "Inputs | Mapping[str, Inputs] | None" = None,
     output: "Path | Sink | None" = None,
     side_outputs: "Mapping[str, Path | Sink] | None" = None,
     combine: Callback | None = None,

@@ -28,7 +28,7 @@ def finish(ready: Ready, lifetime: Lifetime) -> Result:
         coordinator.run(ready.backend, lifetime.cancelled.is_set)
         tables = _write_tables(ready, lifetime) if coordinator.scheduler.stage == "done" else []
         lifetime.stop_workers(failed=coordinator.scheduler.stage != "done")
-        outcomes = [outcome for stage in ready.plan.stages for outcome in coordinator.outcomes(stage)]
+        outcomes = [outcome for name in ("map", "reduce") for outcome in coordinator.outcomes(ready.plan.stage(name))]
         _raise_any_error(ready, lifetime, outcomes)
         counters = total_counters(outcomes)
         with exits.uninterrupted():

@@ -1,21 +1,16 @@
 """Check the arguments of `run`, before any process starts."""
 
 import inspect
-import io
-import os
 import re
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._plan.job import MAIN, MAX_PARTITIONS, Job, Policy
 from .._report.status import Status
 from .._store import files
 from .._values import amounts
-from ..read._frames import is_frame
-from ..read._source import Source
-from ..read._stored import Readable, as_source
-from . import checks, outputs
+from . import checks, inputs, outputs
 from .partition import hash_partition
 from .pool import Pool
 
@@ -40,22 +35,6 @@ class Options(NamedTuple):
     report: str | None
 
 
-def _sources(inputs: Any) -> tuple[Source, ...]:
-    if inputs is None:
-        inputs = [] if "ipykernel" in sys.modules else sys.argv[1:]  # a kernel's arguments are its own
-        if not inputs:
-            raise ValueError("no inputs: pass `inputs`, or name files on the command line")
-    if isinstance(inputs, set | frozenset):
-        inputs = sorted(inputs)
-    if isinstance(inputs, dict | io.IOBase):
-        raise TypeError(f"inputs cannot be a {type(inputs).__name__}; give a path, or use read.items()")
-    single = isinstance(inputs, str | bytes | os.PathLike | Readable | Source) or is_frame(inputs)
-    sources = tuple(map(as_source, inputs if isinstance(inputs, Iterable) and not single else [inputs]))
-    if not sources:
-        raise ValueError("no inputs: `inputs` is empty")
-    return sources
-
-
 def _exceptions(retry_on: Any) -> tuple[type[BaseException], ...]:
     kinds = tuple(retry_on) if isinstance(retry_on, list | tuple | set) else (retry_on,)
     if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in kinds):
@@ -63,20 +42,40 @@ def _exceptions(retry_on: Any) -> tuple[type[BaseException], ...]:
     return kinds
 
 
-def _job(given: dict[str, Any]) -> Job:
-    reduce, combine, partitioner = given["reduce"], given["combine"], given["partitioner"]
-    sort_values, setup, output = given["sort_values"], given["setup"], given["output"]
-    map_takes = checks.arguments("map", given["map"], {1: "record", 2: "path, record"})
-    reduce_takes = 2
+def _check_reduce(given: dict[str, Any], names: tuple[str, ...]) -> tuple[Any, int, tuple[str, ...]]:
+    """Returns the job's reduce, how many arguments it takes, and the sides of its join."""
+    reduce = given["reduce"]
+    aggregate = getattr(sys.modules.get("mapreduce._shuffle.aggregates"), "Aggregate", ())
     if reduce is None:
         for name in ("combine", "sort_values", "partitioner"):
             if given[name] not in (None, False):
                 raise ValueError(f"`{name}` needs a `reduce`: a job without one has no shuffle")
+    elif isinstance(reduce, (Mapping, aggregate)):
+        from .._shuffle.aggregates import Aggregates
+
+        for name in ("combine", "sort_values"):
+            if given[name] not in (None, False):
+                raise ValueError(f"`{name}` cannot be used with aggregates, which keep no values to combine or sort")
+        return Aggregates(reduce), 2, ()
+    elif getattr(reduce, "__module__", None) == "mapreduce.agg":
+        raise TypeError(f"reduce must be the aggregate itself: agg.{reduce.__name__}()")
+    elif reduce in (list, set, sorted, len, tuple, any, all):
+        call = "len(list(values))" if reduce is len else f"{reduce.__name__}(values)"
+        raise TypeError(f"reduce takes a key too; write lambda key, values: {call}")
+    elif reduce not in _FOLDS and names:
+        checks.arguments("reduce", reduce, {1 + len(names): ", ".join(["key", *names])})
+        return reduce, 2, names
     elif reduce not in _FOLDS:
-        if reduce in (list, set, sorted, len, tuple, any, all):
-            call = "len(list(values))" if reduce is len else f"{reduce.__name__}(values)"
-            raise TypeError(f"reduce takes a key too; write lambda key, values: {call}")
-        reduce_takes = checks.arguments("reduce", reduce, {2: "key, get_next", 3: "key, get_next, partition"})
+        return reduce, checks.arguments("reduce", reduce, {2: "key, get_next", 3: "key, get_next, partition"}), ()
+    return reduce, 2, ()
+
+
+def _job(given: dict[str, Any]) -> Job:
+    combine, partitioner = given["combine"], given["partitioner"]
+    sort_values, setup, output = given["sort_values"], given["setup"], given["output"]
+    names = inputs.names_of(given["inputs"])
+    maps = inputs.maps_of(given["map"], names)
+    reduce, reduce_takes, sides = _check_reduce(given, names)
     if combine is not None and combine not in _FOLDS:
         checks.arguments("combine", combine, {2: "key, values"})
         if inspect.isgeneratorfunction(combine):
@@ -92,13 +91,16 @@ def _job(given: dict[str, Any]) -> Job:
     n_reducers = amounts.count("n_reducers", given["n_reducers"]) or 0
     if n_reducers > MAX_PARTITIONS:
         raise ValueError(f"n_reducers may be at most {MAX_PARTITIONS:,}")
-    sources = _sources(given["inputs"])
+    input_names, sources = inputs.sources_of(given["inputs"])
+    map_of = [maps[name if names else None] for name in input_names]
     sinks = outputs.sinks(output, given["side_outputs"], any(source._escapes_bytes for source in sources))
     return Job(
-        map=given["map"],
-        map_takes_two=map_takes == 2,
+        maps=tuple(function for function, _ in map_of),
+        map_takes_two=tuple(takes == 2 for _, takes in map_of),
+        input_names=input_names,
         reduce=reduce,
         reduce_takes_three=reduce_takes == 3,
+        sides=sides,
         combine=combine,
         partitioner=None if partitioner is hash_partition else partitioner,
         sort_values=sort_values,

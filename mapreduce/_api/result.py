@@ -12,6 +12,7 @@ from .._os.cleanup.scratch import Scratch
 from .._plan.messages import Skipped
 from .._shuffle.misuse import brief
 from .._shuffle.stored import StoredPairs, read_pairs
+from .._values.amounts import required_count
 from ..errors import MapReduceError
 from ..read._source import Source
 from ..read._stored import EarlierResult, Readable
@@ -82,7 +83,7 @@ class Result(Readable):
 
     def head(self, n: int = 5) -> list[tuple[Any, Any]]:
         """The first `n` pairs."""
-        return list(islice(self, n))
+        return list(islice(self, required_count("n", n, 0)))
 
     def to_arrow(self, key: Any = ..., value: str | Sequence[str] = "value") -> Any:
         """A pyarrow Table, in memory, of the rows that `write.table` would write with these names."""

@@ -4,12 +4,14 @@ import os
 import warnings
 from collections.abc import Sequence
 from functools import cache, partial
+from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
 from .._bundle import packing
 from .._bundle.packing import Bundle
 from .._coordinator.loop import Coordinator, Observer
 from .._os import stdio
+from .._plan import survey
 from .._plan.job import Job, Workspace
 from .._plan.messages import Accepted, BadFile
 from .._plan.shards import plan_shards
@@ -58,10 +60,12 @@ def start(lifetime: Lifetime) -> Ready:
     inputs = _survey(job, planning, bad_files := list[BadFile]())
     locations = [whole.location for whole in inputs if whole.location]
     bundle = _bundle(job, backend, lifetime)
-    publishers = _publishers(job, locations, lifetime)
+    publishers = _publishers(job, locations + _own_files(inputs), lifetime)
     shards = plan_shards(partial(_cut, job), inputs, mappers, options.shard_size)
+    if isinstance(job.input_names[0], str):  # a run then shows which input its values are from
+        shards = [tuple(own) for shard in shards for _, own in groupby(shard, lambda it: job.input_names[it.input])]
     memory, backups = options.memory or backend.default_memory(), options.policy.backup_after is not None
-    plan = make_plan(job, shards, options.n_mappers, workers, memory, backups)
+    plan = make_plan(job, shards, survey.shards_for(job, inputs, shards), options.n_mappers, workers, memory, backups)
 
     accepted = {} if journal is None else _recover(journal, job, plan, bundle, mappers, backend)
     runs_dir = lifetime.scratch().path if journal is None else journal.files_dir
@@ -75,7 +79,7 @@ def start(lifetime: Lifetime) -> Ready:
         durable=journal is not None,
     )
     observers = _observers(lifetime, job, plan, accepted, journal)
-    coordinator = Coordinator(plan.stages, options.policy, accepted, runs_dir, observers)
+    coordinator = Coordinator(plan.stages, options.policy, accepted, runs_dir, observers, partial(survey.merged, job))
     coordinator.scheduler.leave_out(bad_files)
     backend.open(Launch(job, bundle, workspace, plan.workers, locations, lifetime.scratch().local, lifetime.janitor))
     return Ready(job, plan, bundle, backend, coordinator, publishers, journal, len(accepted))
@@ -136,6 +140,16 @@ def _survey(job: Job, planning: Planning, bad_files: list[BadFile]) -> list[Piec
             planning = planning._replace(pass_over=lambda *bad, index=index: bad_files.append(BadFile(index, *bad)))
         wholes += [whole._replace(number=number) for number, whole in enumerate(source._survey(index, planning))]
     return wholes
+
+
+def _own_files(wholes: list[Piece]) -> list[str]:
+    """Those that sources of the user's say they read."""
+    named = (
+        whole.detail.location if isinstance(whole.detail, Piece) else whole.path
+        for whole in wholes
+        if not whole.location
+    )
+    return [path for path in named if path and os.path.isfile(path)]
 
 
 def _cut(job: Job, whole: Piece, shares: Sequence[float]) -> list[Piece]:

@@ -21,7 +21,7 @@ from .unpicklable import ADVICE
 from .walk import Walk
 
 _HELD_BYTES = 1 << 20
-_ARGUMENTS = {"sources": "inputs", "sink": "output"}
+_ARGUMENTS = {"maps": "map", "sources": "inputs", "sink": "output"}
 
 
 class Bundle(NamedTuple):

@@ -24,7 +24,7 @@ def of_job(
     job: Job, classes: list[type], shards: Sequence[Shard], in_caller: bool, hear: Callable[[str], object]
 ) -> dict[str, str]:
     """Options that cannot change the answer, such as `memory`, are left out."""
-    functions = job.map, job.reduce, job.combine, job.partitioner, job.sort_values, job.setup
+    functions = job.maps, job.input_names, job.reduce, job.combine, job.partitioner, job.sort_values, job.setup
     sinks = {
         name: (_state(it, "overwrite", "directory"), files.absolute(it.directory)) for name, it in job.sinks.items()
     }

@@ -33,6 +33,9 @@ def load(path: str) -> dict[str, Any]:
         raise TaskError(f"{path} did not load:\n{''.join(report.format()).rstrip()}") from None
     job = {name: defined[name] for name in _JOB_NAMES if defined.get(name, functools.reduce) is not functools.reduce}
     _check_nothing_is_ignored(path, defined, job)
+    for name, meant in (("outputs", "output"), ("input", "inputs"), ("side_output", "side_outputs")):
+        if meant not in defined and _PLACES[meant](defined.get(name)) and name not in _names_used(path):
+            raise click.UsageError(f"{path} defines {name}, which must be named {meant}")
     if "map" not in job:
         raise click.UsageError(f"{path} defines no function named map")
     return job | {name: defined[name] for name, is_one in _PLACES.items() if is_one(defined.get(name))}
@@ -47,9 +50,15 @@ def _all_are(given: Any, kinds: Any) -> bool:
     return bool(listed) and all(isinstance(item, kinds) for item in listed)
 
 
+def _are_inputs(given: Any) -> bool:
+    if isinstance(given, dict):
+        return bool(given) and all(map(_are_inputs, given.values()))
+    return _all_are(given, str | os.PathLike | read.Source | Result)
+
+
 # Anything else under one of these names is the file's own business.
 _PLACES: dict[str, Callable[[Any], bool]] = {
-    "inputs": lambda given: _all_are(given, str | os.PathLike | read.Source | Result),
+    "inputs": _are_inputs,
     "output": lambda given: isinstance(given, str | os.PathLike | write.Sink) and given != "",
     "side_outputs": lambda given: isinstance(given, dict),
 }

@@ -78,51 +78,51 @@ def run(job: str, source: str | None, head: int | None, sides: dict[str, str], *
     """Run the functions in a Python file.
 
     JOB.py defines map and, if it needs them, reduce, combine, partitioner, sort_values and setup. It may also
-    set inputs, output and side_outputs, which the command line overrides. Counters are printed to stderr.
+    set inputs, output and side_outputs, as for run(). Counters are printed to stderr.
     """
     reading, writing = (
         {name: it for name in names if (it := options.pop(name)) is not None} for names in (_TAKEN_BY, _FOR_TABLES)
     )
     pairs_as, rows_as = options.pop("output_format"), options.pop("table")
-    for name in reading:
-        if (source or "lines") not in _TAKEN_BY[name]:
-            raise click.UsageError(f"--{name.replace('_', '-')} needs --format {' or '.join(_TAKEN_BY[name])}")
     defined = job_file.load(job)
-    inputs, output = defined.pop("inputs", None), defined.pop("output", None)
-    if inputs is not None and not options["files"] and job_file.is_paths(inputs) and (source or reading):
-        options["files"] = inputs if isinstance(inputs, list | tuple) else [inputs]
-    if output is not None and options["output"] is None and job_file.is_paths(output):
-        options["output"] = output
-    has_own_inputs = inputs is not None and not options["files"]
-    own_sink = output if options["output"] is None else None
-    invocation = Invocation(
-        options, has_own_inputs, has_own_outputs=bool(own_sink or sides or "side_outputs" in defined)
-    )
+    own_inputs, own_sink = defined.pop("inputs", None), defined.pop("output", None)
+    if job_file.is_paths(own_inputs):
+        options["files"], own_inputs = options["files"] or _listed(own_inputs), None
+    if options["output"] is not None or job_file.is_paths(own_sink):
+        options["output"], own_sink = options["output"] or own_sink, None
+    sides = defined.pop("side_outputs", {}) | sides
+    invocation = Invocation(options, has_own_inputs=own_inputs is not None, has_own_outputs=bool(own_sink or sides))
 
-    if has_own_inputs and (source or reading or (invocation.decoding_is_chosen and not job_file.is_paths(inputs))):
-        raise click.UsageError(f"{job} has its own sources; set how they are read there, or name the files here")
-    if isinstance(inputs, read.Source) and not has_own_inputs and source is None:
-        raise click.UsageError(f"these files replace the source in {job}, so say what they hold with --format")
-    if has_own_inputs:
-        listed = inputs if isinstance(inputs, list | tuple) else [inputs]
-        sources = [read.lines(it, **invocation.decoding) if job_file.is_paths(it) else it for it in listed]
-    else:
-        sources = [_source(source or "lines", invocation, reading)]
+    if own_inputs is not None and (options["files"] or source or reading or invocation.decoding_is_chosen):
+        raise click.UsageError(f"{job} has its own sources, so set what is read, and how, there")
     if own_sink is not None and (writing or pairs_as or rows_as or invocation.sink_options.get("compression")):
         raise click.UsageError(f"{job} has its own sink; set how it writes there, or give --output here")
-    overwrite = invocation.sink_options.get("overwrite", False)
-    side_outputs = {name: _as_sink(it, overwrite) for name, it in (defined.pop("side_outputs", {}) | sides).items()}
+    inputs = _source(source or "lines", invocation, reading) if own_inputs is None else own_inputs
+    as_sink = partial(_as_sink, overwrite=invocation.sink_options.get("overwrite", False), is_trial=head is not None)
     result = invocation.run(
         _sink_maker(invocation.output, pairs_as, rows_as, writing),
-        inputs=sources if head is None else [read.head(it, head) for it in sources],
-        side_outputs=side_outputs,
-        **{"output": _as_sink(own_sink, overwrite)} if own_sink else {},
+        inputs=inputs if head is None else _heads(inputs, head),
+        side_outputs={name: as_sink(side) for name, side in sides.items()},
+        **{"output": as_sink(own_sink)} if own_sink else {},
         **defined,
     )
     print_counters(result)
 
 
+def _listed(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple) else [given]
+
+
+def _heads(inputs: Any, count: int) -> Any:
+    if isinstance(inputs, dict):
+        return {name: _heads(given, count) for name, given in inputs.items()}
+    return [read.head(source, count) for source in _listed(inputs)]
+
+
 def _source(kind: str, invocation: Invocation, options: dict[str, Any]) -> read.Source:
+    for name in options:
+        if kind not in _TAKEN_BY[name]:
+            raise click.UsageError(f"--{name.replace('_', '-')} needs --format {' or '.join(_TAKEN_BY[name])}")
     if options.pop("no_header", None):
         options["header"] = False
     for name, meant in (("delimiter", with_tab), ("quote", lambda mark: mark or None), ("newline", lambda mark: "\n")):
@@ -132,11 +132,12 @@ def _source(kind: str, invocation: Invocation, options: dict[str, Any]) -> read.
     return getattr(read, kind)(invocation.files, **decoding, **options)  # type: ignore[no-any-return]
 
 
-def _as_sink(given: Any, overwrite: bool) -> write.Sink:
+def _as_sink(given: Any, overwrite: bool, is_trial: bool) -> write.Sink:
+    """A trial replaces a real output only if the command line says so."""
     sink: write.Sink = given
     if not isinstance(given, write.Sink):
         sink = write.table(given) if format_of(given) else write.tsv(given)
-    sink.overwrite |= overwrite
+    sink.overwrite = overwrite or (sink.overwrite and not is_trial)
     return sink
 
 

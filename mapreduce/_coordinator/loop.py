@@ -45,13 +45,21 @@ class Coordinator:
     """`accepted` holds any resumed outcomes at the start, and all that count at the end."""
 
     def __init__(
-        self, stages: Sequence[Stage], policy: Policy, accepted: Accepted, runs_dir: str, observers: Sequence[Observer]
+        self,
+        stages: Sequence[Stage],
+        policy: Policy,
+        accepted: Accepted,
+        runs_dir: str,
+        observers: Sequence[Observer],
+        merge_types: Callable[[list[Outcome]], dict[int, str]] = lambda surveys: {},
     ) -> None:
         self._stages = {stage.name: stage for stage in stages}
         self._stage_before = {later.name: earlier for earlier, later in pairwise(stages)}
         self._runs_dir, self._observers = runs_dir, observers
         self.accepted, self._clock = accepted, AwakeClock()
         self.scheduler = Scheduler(stages, policy, {task: len(outcome.skipped) for task, outcome in accepted.items()})
+        self._merge_types = merge_types
+        self._types: dict[int, str] | None = None
         self._manifests: dict[str, str] = {}  # by the stage that reads it
         self.fatal: Failed | None = None  # the attempt whose error is the job's
 
@@ -104,6 +112,9 @@ class Coordinator:
         if stage.shards is not None:
             planned = stage.shards[attempt.task]
             shard = tuple(piece for piece in planned if (piece.input, piece.path) not in self.scheduler.bad_files)
+            if stage.name == "map" and "survey" in self._stages:
+                self._types = self._types or self._merge_types(self.outcomes(self._stages["survey"]))
+                shard = tuple(piece._replace(types=self._types.get(piece.input, "")) for piece in shard)
             return Assignment(attempt, shard, "", *start[1:], is_partial=len(shard) < len(planned))
         if stage.portions is not None:
             return Assignment(attempt, portion=stage.portions[attempt.task])

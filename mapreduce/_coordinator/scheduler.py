@@ -101,7 +101,7 @@ class Scheduler:
         self._stages[stage.name] = _Stage(stage, {})
 
     def leave_out(self, files: Iterable[BadFile]) -> None:
-        allowed, stage = self._policy.skip_bad_files, next(iter(self._stages.values()))
+        allowed, stage = self._policy.skip_bad_files, self._stages["map"]
         for file in files:
             if file[:2] in self.bad_files:
                 continue

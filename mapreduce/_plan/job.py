@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from ..errors import TaskError
 
 if TYPE_CHECKING:
+    from .._shuffle.aggregates import Aggregates
     from ..read._source import Source
     from ..write._sink import Sink
 
@@ -24,10 +25,12 @@ def too_many_counters() -> TaskError:
 class Job(NamedTuple):
     """What decides the answer. Every worker gets a copy."""
 
-    map: Callback
-    map_takes_two: bool
-    reduce: Callback | None
+    maps: tuple[Callback, ...]  # for each source, as are the next two
+    map_takes_two: tuple[bool, ...]
+    input_names: tuple[str | int, ...]
+    reduce: "Callback | Aggregates | None"
     reduce_takes_three: bool
+    sides: tuple[str, ...]  # of a join: the inputs whose values reduce gets apart
     combine: Callback | None
     partitioner: Callable[[Any, int], int] | Literal["range"] | None
     sort_values: Callable[[Any], object] | bool

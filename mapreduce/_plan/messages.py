@@ -93,6 +93,7 @@ class Outcome(NamedTuple):
 
     runs: tuple[Run, ...] = ()  # a map's spills, or else the task's share of a Result
     written: tuple[Written, ...] = ()
+    types: tuple[tuple[int, str], ...] = ()  # that a survey found, by input
     pairs: int = 0  # in the Result, or the main output
     is_partial: bool = False  # it left out a bad file, which a later job must try again
     prints: tuple[str, int] | None = None

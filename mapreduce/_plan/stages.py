@@ -33,9 +33,18 @@ class Plan(NamedTuple):
         return self.stage("map").shards or ()
 
 
-def make_plan(job: Job, shards: Sequence[Shard], mappers: int | None, workers: int, memory: int, backups: bool) -> Plan:
+def make_plan(
+    job: Job,
+    shards: Sequence[Shard],
+    surveyed: Sequence[Shard],
+    mappers: int | None,
+    workers: int,
+    memory: int,
+    backups: bool,
+) -> Plan:
     """`mappers` is the limit that the user set, and `workers` the most that the backend has."""
-    stages = [Stage("map", len(shards), mappers, tuple(shards))]
+    stages = [Stage("survey", len(surveyed), mappers, tuple(surveyed))] if surveyed else []
+    stages.append(Stage("map", len(shards), mappers, tuple(shards)))
     if job.reduce is not None:
         stages.append(Stage("reduce", job.n_reducers))
     at_once = min(workers, max(mappers or workers, job.n_reducers + backups))

@@ -16,6 +16,7 @@ from .status import Status
 _MOST_ROWS, _HEAVY_KEYS = 200, 10
 _HEADLINES = {"done": "The job finished", "failed": "The job failed", "cancelled": "The job was cancelled"}
 _LEGEND = {
+    "survey": "finding types",
     "map": "map",
     "reduce": "reduce",
     "write": "writing tables",

@@ -56,7 +56,7 @@ class _Tally:
 class Tracker:
     def __init__(self, maps: int, size: int, reduces: int, resumed: Mapping[TaskKey, Outcome]) -> None:
         self._tallies: dict[str, _Tally] = {"map": _Tally(maps, size), "reduce": _Tally(reduces, 0)}
-        self._tallies["write"] = _Tally(0, 0)  # which a status counts as the end of the last phase
+        self._tallies |= {"survey": _Tally(0, 0), "write": _Tally(0, 0)}  # whose time a status counts with the nearest
         self._running: dict[Attempt, tuple[Progress, float]] = {}  # the latest news, and when it last moved
         self._began = self._last = time.monotonic()
         self.attempts = 0

@@ -1,7 +1,7 @@
 """The shuffle's inner loops: compiled, or else their plain Python twin."""
 
 import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 WHY_NOT_COMPILED = "MAPREDUCE_PURE_PYTHON is set" if os.environ.get("MAPREDUCE_PURE_PYTHON") else None
 
@@ -32,3 +32,11 @@ emit_pairs = _chosen.emit_pairs
 partition_of = _chosen.partition_of
 reduce_groups = _chosen.reduce_groups
 set_target = _chosen.set_target
+Folder = _chosen.Folder
+JsonEncoder = _chosen.JsonEncoder
+JsonWriter = _chosen.JsonWriter
+SideMaker = _chosen.SideMaker
+cells_of = _chosen.cells_of
+dicts_of = _chosen.dicts_of
+emit_many = _chosen.emit_many
+CsvCells: Any = getattr(_chosen, "CsvCells", None)  # whose twin is the csv module

@@ -34,6 +34,7 @@ class Run(NamedTuple):
     partitions: int
     widest_key: int
     task: int | None = None  # the map task that wrote it
+    side: int = 0  # in a join, of the input that it comes from
 
 
 def _sealed(data: bytes, offset: int) -> bytes:

@@ -40,7 +40,21 @@ LIST = 0x95
 DICT = 0x96
 NAMED_TUPLE = 0x97
 INSTANCE = 0x98
+DECIMAL = 0x99  # these six and NUMPY have a length, and then a layout that `scalars.py` gives
+DATE = 0x9A
+DATETIME = 0x9B
+TIME = 0x9C
+TIMEDELTA = 0x9D
+UUID = 0x9E
 REPEAT = 0x9F  # a count, then the small value that came that many times in a row
+NUMPY = 0xA0
 
 LARGE_VALUE = 64 << 10  # a longer value gets a block of its own, read only when asked for
 MAX_VALUE_DEPTH = 24  # deeper values are pickled
+
+# What an aggregate does.
+COUNT, SUM, MIN, MAX, FIRST, LAST, TOP = range(7)
+
+# What a column holds.
+OBJECTS, CONSTANT, TUPLES, DICTS, CODES, SIGNED, UNSIGNED, REALS, BITS, BOOLS = range(10)
+TEXTS, BINARIES, DAYS, MOMENTS, DECIMALS = range(10, 15)

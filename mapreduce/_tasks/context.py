@@ -35,7 +35,7 @@ class Context:
     )
 
     def __init__(self, attempt: Attempt, worker: int, get_state: Callable[[], Any]) -> None:
-        self.input: int | None = None
+        self.input: int | str | None = None
         self._path: str | None = None
         self._get_position: Callable[[], Any] | None = None
         self._emit_aside: Callable[[str, Any, Any], None] | None = None

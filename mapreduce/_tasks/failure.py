@@ -34,9 +34,8 @@ def _users_traceback(error: BaseException) -> str:
     return "".join(report.format()).rstrip() if report.stack else ""
 
 
-def blame(job: Job, role: str, where: str, error: BaseException, hint: str) -> TaskError:
+def blame(job: Job, role: str, function: Any, where: str, error: BaseException, hint: str) -> TaskError:
     """`role` is the argument of `run` whose function was running."""
-    function = getattr(job, role, None)
     who = f"the {role} function {_name_of(function)}" if callable(function) else role
     spent = job.skips_spent() if role == "map" and not isinstance(error, job.retry_on) else ""
     message = f"{who} failed{f' on {where}' if where else ''}: {summarize(error)}{spent}{hint}"

@@ -48,18 +48,21 @@ class MapTask(Task):
     def _new_buffer(self) -> loops.Buffer:
         job = self.job
         partitions = 1 if job.partitioner == "range" else job.n_reducers
-        # reduce=sum is not folded: another shard may hold a float, and adding to it in steps rounds differently.
-        exact = job.reduce in (min, max) and job.combine is None and not job.sort_values
-        fold = job.reduce if exact else job.combine if job.combine in (sum, min, max) else None
 
         def new_run() -> RunWriter:
             return RunWriter(self.new_file("run"), partitions, self.attempt.task, on_finish=self._note_spill)
 
         partitioner = job.partitioner if callable(job.partitioner) else None
+        if job.reduce is not None and not callable(job.reduce):
+            return loops.Folder(self.codec, self.memory, partitions, new_run, partitioner, job.reduce)
+        # reduce=sum is not folded: another shard may hold a float, and adding to it in steps rounds differently.
+        exact = job.reduce in (min, max) and job.combine is None and not job.sort_values
+        fold = job.reduce if exact else job.combine if job.combine in (sum, min, max) else None
         return loops.Buffer(self.codec, self.memory, partitions, new_run, partitioner, job.combine, fold)
 
     def _note_spill(self, writer: RunWriter, run: Run) -> None:
-        self._runs.append(run)
+        name = self.context.input
+        self._runs.append(run._replace(side=self.job.sides.index(name)) if name in self.job.sides else run)
         if self.job.partitioner == "range":
             seed = 31 * self.attempt.task + len(self._runs)
             self._samples += ranges.sample(writer.weighted_keys(), self.workspace.samples_per_run, seed)
@@ -70,7 +73,7 @@ class MapTask(Task):
         loops.set_target(self.target)
         self.context._get_position = self._exact_position
         for index, pieces in groupby(self.assignment.shard, attrgetter("input")):
-            self._map(self.job.sources[index], self._in_turn(pieces), skipper)
+            self._map(index, self._in_turn(pieces), skipper)
         self._piece = None
         self.call_finishers()
         return complete()._replace(
@@ -83,22 +86,25 @@ class MapTask(Task):
     def _in_turn(self, pieces: Iterator[Piece]) -> Iterator[Piece]:
         for piece in pieces:
             self._piece, self._share = piece, 0.0
-            self.context.input, self.context._path = piece.input, piece.path
+            self.context.input, self.context._path = self.job.input_names[piece.input], piece.path
             yield piece
             self._done, self._pieces_read, self._share = self._done + piece.weight, self._pieces_read + 1, 0.0
 
-    def _map(self, source: Source, pieces: Iterator[Piece], skipper: Skipper) -> None:
+    def _map(self, index: int, pieces: Iterator[Piece], skipper: Skipper) -> None:
         job = self.job
+        source, function, takes_two = job.sources[index], job.maps[index], job.map_takes_two[index]
         # A map that takes a path gets no batch that has two.
-        read = partial(Source._read_all, source) if job.map_takes_two else source._read_all
+        read = partial(Source._read_all, source) if takes_two else source._read_all
         for piece, batch in read(pieces, skipper.reject):
-            records, call = iter(batch.records), self._caller(piece.path, source._gives_pairs)
+            records, call = iter(batch.records), function
+            if takes_two:
+                call = (lambda pair: function(*pair)) if source._gives_pairs else partial(function, piece.path)
             self._position = piece, batch, records
             self.context._path = MANY_FILES if batch.is_mixed else piece.path
             if job.skip_bad_records:
                 skipper.feed(call, batch, records, self._records)
-            elif source._gives_pairs and job.map_takes_two:
-                _apply_to_pairs(job.map, records)
+            elif source._gives_pairs and takes_two:
+                _apply_to_pairs(function, records)
             else:
                 _apply(call, records)
             self._position, self._share, self.context._path = None, batch.done, self._piece and self._piece.path
@@ -111,6 +117,11 @@ class MapTask(Task):
         if self._marked[0] is not batch:
             self._marked = batch, batch.marks()
         return piece.input, piece.number, self._marked[1][-1 - length_hint(rest)]
+
+    def function(self, role: str) -> Any:
+        return (
+            self.job.maps[self._position[0].input if self._position else 0] if role == "map" else super().function(role)
+        )
 
     def hint(self) -> str:
         return self.job.sources[self._position[0].input]._hint(self._position[0]) if self._position else ""
@@ -134,12 +145,6 @@ class MapTask(Task):
         except (MapReduceError, CallbackError):  # which another attempt will meet, and report
             pass
         return None
-
-    def _caller(self, path: str | None, gives_pairs: bool) -> Callback:
-        function = self.job.map
-        if not self.job.map_takes_two:
-            return function
-        return (lambda pair: function(*pair)) if gives_pairs else partial(function, path)
 
     def _place(self) -> tuple[Place | None, int, float]:
         """The record in hand, its index in its batch, and how much of the piece lies before it."""

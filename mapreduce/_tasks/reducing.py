@@ -1,6 +1,8 @@
 """One attempt of a reduce task."""
 
 from functools import lru_cache
+from itertools import accumulate
+from typing import Any
 
 from .._plan.messages import HeavyKey, Outcome, Progress
 from .._shuffle import loops, manifest, merging, misuse, ranges
@@ -9,6 +11,7 @@ from .._store import files
 from .sorting import ValueSorter
 from .task import Task
 
+_MOST_OF_A_SIDE = 16 << 20  # in memory; the page cache serves the rest as fast
 _read_manifest = lru_cache(maxsize=1)(manifest.read)
 
 
@@ -19,7 +22,6 @@ class ReduceTask(Task):
 
     def run(self) -> Outcome:
         job, partition = self.job, self.attempt.task
-        assert job.reduce is not None
         memory = self.memory // (2 if job.sort_values else 1)
         runs, points = _read_manifest(self.assignment.manifest)
         if job.partitioner == "range":
@@ -27,14 +29,15 @@ class ReduceTask(Task):
             spans = merging.range_spans(runs, keys)
         else:
             keys, spans = merging.EVERYTHING, merging.partition_spans(runs, partition)
-        spans, passes = merging.narrow(spans, keys, memory, self.codec, self.temporary_run)
-        self._segments = tuple(merging.open_segments(spans, memory))
+        memory //= 2 if job.sides else 1  # the rest is for the key in hand
+        sides = [[span for span in spans if span.run.side == side] for side in range(len(job.sides) or 1)]
+        narrowed = [merging.narrow(own, keys, memory // len(sides), self.codec, self.temporary_run) for own in sides]
+        self._segments = tuple(merging.open_segments([span for own, _ in narrowed for span in own], memory))
         merger = self._merger = loops.Merger(self._segments, self.codec, *keys)
         self.open_outputs(merger)
         loops.set_target(self.target)
-        arrange = ValueSorter(self, merger, memory).arrange if job.sort_values else None
         self._reducing = True
-        loops.reduce_groups(merger, job.reduce, partition if job.reduce_takes_three else None, arrange)
+        self._reduce_all(merger, memory, list(accumulate(len(own) for own, _ in narrowed)))
         self._reducing = False
         self.call_finishers()
         outcome = self.close_outputs()
@@ -44,9 +47,26 @@ class ReduceTask(Task):
             records=merger.values_read,
             keys=merger.keys_read,
             size=sum(segment.done for segment in self._segments),
-            merge_passes=passes,
+            merge_passes=max(passes for _, passes in narrowed),
             heavy_keys=tuple(HeavyKey(values, size, misuse.brief(key)) for values, size, _, key in heavy),
         )
+
+    def _reduce_all(self, merger: loops.Merger, memory: int, ends: list[int]) -> None:
+        job = self.job
+        assert job.reduce is not None
+        reduce = job.reduce if callable(job.reduce) else job.reduce.reducer(self.codec, loops.emit)
+        sorter = ValueSorter(self, merger, memory) if job.sort_values else None
+        if not job.sides:
+            partition = self.attempt.task if job.reduce_takes_three else None
+            loops.reduce_groups(merger, reduce, partition, sorter.arrange if sorter else None)
+            return
+        maker = loops.SideMaker(self.codec, 1 + min(_MOST_OF_A_SIDE, memory // (2 * len(job.sides))))
+
+        def reduce_sorted(key: Any, *sides: Any) -> Any:
+            assert sorter is not None
+            return reduce(key, *[maker.of(sorter.arrange(iter(side), side.size)) for side in sides])
+
+        loops.reduce_groups(merger, reduce_sorted if sorter else reduce, None, None, maker, ends)
 
     def swallowed_error(self) -> BaseException | None:
         return (self._merger and self._merger.broken) or super().swallowed_error()

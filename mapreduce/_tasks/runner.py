@@ -13,7 +13,7 @@ from .._plan.rows import Rows
 from .._shuffle import loops, misuse
 from .._store import files
 from .._store.base import is_passing
-from ..errors import DamagedRunError, InputError, MapReduceError, TaskError, UnwritableError, blaming
+from ..errors import BadFileError, DamagedRunError, InputError, MapReduceError, TaskError, UnwritableError, blaming
 from . import failure
 from .context import Context, running
 from .mapping import MapTask
@@ -44,11 +44,15 @@ def _new_log() -> "ReadLog":
 
 
 def _kind_of(stage: str) -> type[Task]:
-    if stage != "write":
-        return MapTask if stage == "map" else ReduceTask
-    from .writing import WriteTask
+    if stage == "survey":
+        from .surveying import SurveyTask
 
-    return WriteTask
+        return SurveyTask
+    if stage == "write":
+        from .writing import WriteTask
+
+        return WriteTask
+    return MapTask if stage == "map" else ReduceTask
 
 
 class Runner:
@@ -133,6 +137,8 @@ class Runner:
             return Failed(task.attempt, error, retry=True, damaged_tasks=tuple(sorted(damaged)))
         if bad_files := task.bad_files(error):
             return Failed(task.attempt, InputError(bad_files[0].reason), bad_files=bad_files)
+        if isinstance(error, BadFileError) and not is_passing(error):
+            error = InputError(f"{str(error).rstrip('.')}. To go on without such files, set `skip_bad_files`")
         if isinstance(error, UnwritableError):
             error = TaskError(
                 f"{task.where()}: {error}".removeprefix(": ") if isinstance(task, MapTask) else str(error)
@@ -145,7 +151,7 @@ class Runner:
         role, where = task.attempt.stage, task.where()
         if callback is not None:
             role, where = callback.role, f"key {misuse.brief(*callback.key)}" if callback.key else ""
-        blamed = failure.blame(self.job, role, where, error, task.hint() if role == "map" else "")
+        blamed = failure.blame(self.job, role, task.function(role), where, error, task.hint() if role == "map" else "")
         cause = b""
         with suppress(Exception):
             cause = self._classes.dumps(error)

@@ -69,7 +69,7 @@ class Skipper:
         self._task = task
         self.skipped = Rows()
         self._held = _HeldPairs(task.codec)
-        self._holder = loops.CallTarget(task.codec, self._held.add)
+        self._holder = loops.CallTarget(task.codec, _checking(task.target, self._held.add))
         self._aside = _HeldPairs(task.codec)  # of emit_to, each under its output's name
         self._to_sides = loops.CallTarget(task.codec, lambda output, pair: task.emit_aside(output, *pair))
 
@@ -142,6 +142,18 @@ class Skipper:
         loops.set_target(task.target)
         if self._holder.broken:
             raise self._holder.broken
+
+
+def _checking(target: loops.Target | None, hold: Callback) -> Callback:
+    """A value that cannot be aggregated must be refused while its record is in hand."""
+    if not isinstance(target, loops.Folder):
+        return hold
+
+    def check_and_hold(key: Any, value: Any) -> None:
+        target.check(value)
+        hold(key, value)
+
+    return check_and_hold
 
 
 def _restore(counters: dict[str, float], undo: dict[str, float | None]) -> None:

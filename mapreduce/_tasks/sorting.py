@@ -22,11 +22,12 @@ class ValueSorter:
         self._most_bytes = min(_MOST_BYTES, memory)
         self._runs: list[Run] = []
 
-    def arrange(self, values: Iterator[Any]) -> Iterator[Any]:
+    def arrange(self, values: Iterator[Any], size: int = 0) -> Iterator[Any]:
+        """`size` is for values that have been read from the merger already."""
         while self._runs:  # the last key's
             files.remove(self._runs.pop().path)
         merger, held = self._merger, []
-        limit = merger.bytes_read + self._most_bytes
+        limit = merger.bytes_read + self._most_bytes - size
         try:
             for value in islice(values, _MOST_VALUES):
                 held.append(value)

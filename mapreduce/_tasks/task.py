@@ -57,6 +57,10 @@ class Task:
         """The record or key in hand, for an error."""
         raise NotImplementedError
 
+    def function(self, role: str) -> Any:
+        """The user's, for an argument of `run`."""
+        return getattr(self.job, role, None)
+
     def hint(self) -> str:
         """A likely cause of a failure of the user's function."""
         return ""

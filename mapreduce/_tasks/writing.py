@@ -1,13 +1,12 @@
 """One attempt of a task that makes a table's drafts into parts."""
 
-import json
 from collections.abc import Iterator
 from typing import Any, cast
 
 from .._plan.messages import Outcome, Progress, Written
 from .._shuffle import loops, merging
 from .._store import files
-from .._values.kinds import Kind
+from .._values.kinds import columns_from_json
 from ..errors import redact
 from ..write._assembly import Assembler
 from ..write._table import Table
@@ -27,7 +26,7 @@ class WriteTask(Task):
             parts.append((file.location, file.size, folder))
 
         table = cast(Table, self.job.sinks[portion.output])
-        columns = {name: Kind.from_json(kind) for name, kind in json.loads(portion.columns).items()}
+        columns = columns_from_json(portion.columns)
         assembler = Assembler(table, columns, lambda: self.new_file("part", portion.output, kept=False), done)
         assembler.write(self._drafts(), portion.even_if_empty)
         self.remove_files(".merge")

@@ -41,6 +41,7 @@ class Kind(NamedTuple):
 
 
 NULL = Kind("null")
+Columns = dict[str, Kind]
 
 
 class Misfit(ValueError):
@@ -104,6 +105,20 @@ def kind_of(values: list[Any]) -> Kind:
         for value in values:
             groups[type(value)].append(value)
     return reduce(merged, (_checked(_kind_of_alike(kind, group)) for kind, group in groups.items()), NULL)
+
+
+def columns_of(rows: list[dict[str, Any]], names: Iterable[str]) -> Columns:
+    return {name: inside(name, kind_of, [row.get(name) for row in rows]) for name in names}
+
+
+def merged_columns(a: Columns, b: Columns) -> Columns:
+    return a | {name: inside(name, merged, a.get(name, NULL), kind) for name, kind in b.items()}
+
+
+def columns_from_json(text: str) -> Columns:
+    import json
+
+    return {name: Kind.from_json(kind) for name, kind in json.loads(text).items()}
 
 
 def inside(name: str, make: Any, *arguments: Any) -> Kind:

@@ -14,7 +14,20 @@ from ._lines import Chunks, JsonLines, Lines, WholeFiles
 from ._source import Source
 from ._stored import Items, as_source
 
-__all__ = ["Source", "batches", "chunks", "csv", "files", "head", "items", "jsonl", "lines", "parquet", "paths"]
+__all__ = [
+    "Source",
+    "batches",
+    "chunks",
+    "columns",
+    "csv",
+    "files",
+    "head",
+    "items",
+    "jsonl",
+    "lines",
+    "parquet",
+    "paths",
+]
 
 
 def lines(paths: Paths, encoding: str | None = "utf-8", errors: str = "strict", newline: str | None = None) -> Source:
@@ -97,3 +110,15 @@ def head(source: Any, n: int) -> Source:
     from ._head import Head
 
     return Head(as_source(source), n)
+
+
+def columns(source: Source, schema: Any = None) -> Source:
+    """A record is a pyarrow RecordBatch of some of the rows of `source`, with the same types in every shard.
+
+    `schema`, as for `write.table`, chooses columns and their types. Needs the `parquet` extra.
+    """
+    from ._columnar import columnar
+
+    if not isinstance(source, Source):
+        raise TypeError(f"read.columns takes a source of rows, such as read.csv(path), not a {type(source).__name__}")
+    return columnar(source, schema)

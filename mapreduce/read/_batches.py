@@ -23,6 +23,24 @@ class Wrapper(Batched):
     def fingerprint(self) -> Any:
         return self._source.fingerprint()
 
+    def _survey(self, index: int, planning: Planning) -> list[Piece]:
+        return self._source._survey(index, planning)
+
+    def _cut(self, whole: Piece, shares: Sequence[float]) -> list[Piece]:
+        return self._source._cut(whole, shares)
+
+    def _identify(self, piece: Piece) -> Any:
+        return self._source._identify(piece)
+
+    def _needs_survey(self, wholes: Sequence[Piece]) -> bool:
+        return self._source._needs_survey(wholes)
+
+    def _types_in(self, piece: Piece) -> str:
+        return self._source._types_in(piece)
+
+    def _merged_types(self, found: Sequence[str]) -> str:
+        return self._source._merged_types(found)
+
 
 class Batches(Wrapper):
     def __init__(self, source: Source, size: int) -> None:
@@ -37,17 +55,8 @@ class Batches(Wrapper):
     def records(self, shard: Any) -> Iterable[Any]:
         return in_lists(self._source.records(shard), self._size)
 
-    def _survey(self, index: int, planning: Planning) -> list[Piece]:
-        return self._source._survey(index, planning)
-
     def _first(self, count: int) -> Source:
         return Batches(self._source._first(count * self._size), self._size)
-
-    def _cut(self, whole: Piece, shares: Sequence[float]) -> list[Piece]:
-        return self._source._cut(whole, shares)
-
-    def _identify(self, piece: Piece) -> Any:
-        return self._source._identify(piece)
 
     def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
         return (batch for _, batch in self._read_all([piece], reject))
@@ -59,7 +68,7 @@ class Batches(Wrapper):
             while taken < len(batch.records):
                 if not pending:
                     first, is_mixed = piece, False
-                    place = partial(_locate_first, batch.locate(taken)), partial(_mark_of_first, batch.marks, taken)
+                    place = partial(locate_first, batch.locate(taken)), partial(mark_of_first, batch.marks, taken)
                 more = batch.records[taken : taken + self._size - len(pending)]
                 pending += more
                 taken, is_mixed = taken + len(more), is_mixed or batch.is_mixed or piece.path != first.path
@@ -70,9 +79,9 @@ class Batches(Wrapper):
             yield first, Batch([pending], *place, 1.0, is_mixed=is_mixed)
 
 
-def _locate_first(first: Place, index: int) -> Place:
+def locate_first(first: Place, index: int) -> Place:
     return first._replace(note=f"{first.note} or later in its batch".strip())
 
 
-def _mark_of_first(marks: Callable[[], Sequence[Any]], index: int) -> list[Any]:
+def mark_of_first(marks: Callable[[], Sequence[Any]], index: int) -> list[Any]:
     return [marks()[index]]

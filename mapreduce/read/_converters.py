@@ -4,6 +4,8 @@ import datetime
 import decimal
 import json
 import re
+import types
+import typing
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -76,6 +78,20 @@ _KNOWN: dict[Any, tuple[Converter, str]] = {
 }
 BY_NAME = {kind.__name__: kind for kind in _KNOWN}
 NUMBERS = int, float, decimal.Decimal
+
+
+def checked_converter(column: str, given: Any) -> Converter:
+    """It also takes a type as a schema spells it, such as `int | None` or `list[str]`."""
+    origin, inner = typing.get_origin(given), set(typing.get_args(given)) - {type(None)}
+    if origin in (types.UnionType, typing.Union) and len(inner) == 1:
+        return checked_converter(column, inner.pop())
+    kind = origin or given
+    if not callable(kind) or kind in (tuple, set, frozenset, bytes, types.UnionType, typing.Union):
+        raise TypeError(
+            f"`types` has {given!r} for the column {column!r}; "
+            f"give one of {', '.join(BY_NAME)}, or a function of the text"
+        )
+    return kind  # type: ignore[no-any-return]
 
 
 def converted(cells: Sequence[str], kind: Converter, refuse: Callable[[int, str], object]) -> list[Any]:

@@ -1,6 +1,7 @@
 """Rows of CSV files."""
 
 import csv
+import datetime
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import partial
@@ -12,12 +13,14 @@ from ._csv_columns import Columns, checked_names, checked_types
 from ._csv_cuts import RowBorders, offset_of_line
 from ._csv_dialect import USUAL_QUOTE, Dialect
 from ._csv_layout import Layout, find_layout
-from ._csv_rows import LineFeed, Rows, rows_in
+from ._csv_rows import LineFeed, Rows, Rules, rows_in
 from ._files import Paths, open_piece, reading
 from ._lines import locate_line
 from ._place import Place
 from ._source import Batch, Piece, Reject
 from ._text import UNDECODABLE, TextSource, cut_at
+
+_CHUNKS_IN_A_BATCH = 8
 
 
 class Csv(TextSource):
@@ -89,22 +92,55 @@ class Csv(TextSource):
 
     def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
         layout, marks = self._layout(piece), self._marks(piece)
-        columns = None if layout.names is None else Columns(piece, layout.names, self._columns, self._types)
-        delimiter, skipped = layout.dialect.delimiter, 0 if piece.start else layout.preamble
-        check_padded = columns.split_number if columns and delimiter == "," else lambda row: None
-        doubts_quotes = delimiter == "\t" and not self._quote_is_chosen
-        for rows in rows_in(self._blocks(piece), layout, skipped, doubts_quotes, check_padded, reject):
+        columns = self._columns_of(piece, layout)
+        for rows in self._rows(piece, layout, columns, reject):
             bad: dict[int, str] = {}
-            records: list[Any] = rows.cells if columns is None else columns.records(rows.cells, bad.setdefault)
-            numbers = rows.numbers
-            for index in sorted(bad):
-                rows.reject(numbers[index], bad[index], reject)
-            if bad:
-                records, numbers = (
-                    [it for at, it in enumerate(every) if at not in bad] for every in (records, numbers)
-                )
+            records: list[Any] = rows.cells if columns is None else columns.records(rows, bad.setdefault)
+            numbers = _without_bad(rows, bad, reject)
+            records = [record for at, record in enumerate(records) if at not in bad] if bad else records
             locate, text_of = partial(locate_line, rows.origin, numbers), partial(_text_of, rows, numbers)
             yield Batch(records, locate, partial(marks.at, numbers), rows.done, text_of)
+
+    def _columns_of(self, piece: Piece, layout: Layout) -> Columns | None:
+        return None if layout.names is None else Columns(piece, layout.names, self._columns, self._types)
+
+    def _rows(
+        self, piece: Piece, layout: Layout, columns: Columns | None, reject: Reject, chunks_in_one: int = 1
+    ) -> Iterator[Rows]:
+        delimiter = layout.dialect.delimiter
+        check_padded = columns.split_number if columns and delimiter == "," else lambda row: None
+        rules = Rules(layout, delimiter == "\t" and not self._quote_is_chosen, check_padded, reject)
+        return rows_in(self._blocks(piece, chunks_in_one), 0 if piece.start else layout.preamble, rules)
+
+    def _has_own_schema(self) -> bool:
+        is_plain = all(kind in (str, int, float, bool, datetime.date) for kind in self._types.values())
+        return is_plain and not self._errors.startswith("surrogate") and (self._header or self._names is not None)
+
+    def _own_schema(self, piece: Piece) -> Any:
+        from ._csv_arrow import schema_of
+
+        return schema_of(piece, self._columns_of(piece, self._layout(piece)))
+
+    def _record_batches(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+        from ._csv_arrow import record_batch, schema_of
+
+        layout, marks = self._layout(piece), self._marks(piece)
+        if (columns := self._columns_of(piece, layout)) is None:
+            return
+        schema = schema_of(piece, columns)
+        for rows in self._rows(piece, layout, columns, reject, _CHUNKS_IN_A_BATCH):
+            batch = record_batch(rows, columns, schema, bad := dict[int, str]())
+            if numbers := _without_bad(rows, bad, reject):
+                yield Batch(
+                    [batch], partial(locate_line, rows.origin, numbers), partial(marks.at, numbers[:1]), rows.done
+                )
+
+
+def _without_bad(rows: Rows, bad: dict[int, str], reject: Reject) -> Sequence[int]:
+    """Rejects those, and returns the line numbers of the others."""
+    for index in sorted(bad):
+        rows.reject(rows.numbers[index], bad[index], reject)
+    return [number for at, number in enumerate(rows.numbers) if at not in bad] if bad else rows.numbers
 
 
 def _text_of(rows: Rows, numbers: Sequence[int], index: int) -> str:

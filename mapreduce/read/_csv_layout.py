@@ -26,6 +26,7 @@ class Layout(NamedTuple):
     names: tuple[str, ...] | None
     preamble: int  # lines before the first row of data
     width: int = 0  # of the header, with any empty cells on its right
+    has_header: bool = True
 
 
 def is_empty(row: list[str]) -> bool:
@@ -69,7 +70,7 @@ def find_layout(
     dialect = dialect._replace(delimiter=delimiter, spaced=spaced)
     if not header:
         is_header = without_padding([cell.strip() for cell in next(dialect.reader([line]))]) == list(given or [None])
-        return Layout(dialect, given, preamble + is_header, len(given or ()))
+        return Layout(dialect, given, preamble + is_header, len(given or ()), has_header=False)
     rows = dialect.reader(lines, strict=True)
     try:
         names = without_padding(cells := next((row for row in rows if not is_empty(row)), list[str]()))
@@ -78,7 +79,7 @@ def find_layout(
     names = [name.strip() for name in names] if tidy else names
     below = [without_padding(row) for row in islice(dialect.reader(lines), 5) if not is_empty(row)]
     _check_names(names, below, place)
-    if tidy and not skip and _starts_with_names(below):
+    if tidy and not skip and not all(map(str.isidentifier, names)) and _starts_with_names(below):
         raise InputError(
             f"{place}: the row below this one looks like the header, with words above numbers. {TITLE_ADVICE}; "
             "otherwise set `delimiter`"

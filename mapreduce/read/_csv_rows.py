@@ -1,12 +1,15 @@
-"""The rows of text in a piece of a CSV file. The csv module does the parsing."""
+"""The rows of text in a piece of a CSV file. Compiled code takes blocks of plain rows, and the csv module the rest."""
 
 import csv
 import io
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, islice
+from operator import itemgetter
+from typing import Any, NamedTuple
 
+from .._shuffle import loops
 from .._shuffle.limits import MAX_RECORD_BYTES
 from ..errors import InputError
 from ._csv_dialect import QUOTE_ADVICE, Dialect
@@ -15,19 +18,20 @@ from ._place import Place
 from ._source import Reject
 from ._text import UNDECODABLE, Block, legible, too_long, with_line_feeds
 
+_LONGEST_REST = 1 << 20  # of a row that spans blocks, and is scanned again with each
+
 
 class LineFeed:
     """Gives the csv module its lines, and knows how far it has got."""
 
-    def __init__(self, blocks: Iterator[Block]) -> None:
-        self._blocks = blocks
+    def __init__(self, blocks: Iterator[Block], first_line: int = 1) -> None:
+        self._blocks, self._first_line = blocks, first_line
         self.block = Block("", Place(None), 0.0, "")
         self.fault = ""
         self._lines = io.StringIO()
-        self.size = 0
+        self.size = self.count = 0  # characters since the last row, and lines in all blocks so far
         self.ended = False
         self.texts: list[tuple[int, str]] = []  # of the last blocks, each with its first line's number
-        self._next_line = 1
 
     def lines(self) -> Iterator[str]:
         return chain.from_iterable(self._texts())
@@ -42,8 +46,9 @@ class LineFeed:
             self.size += len(self.block.text)
             if self.size > MAX_RECORD_BYTES:
                 raise too_long("a row, perhaps with a quote left open,", Place(self.block.origin.path))
-            self.texts.append((self._next_line, text := self.block.text))
-            self._next_line += text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
+            self.texts.append((self._first_line + self.count, text := self.block.text))
+            self.count += text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
+            self.count += not text.endswith(("\n", "\r"))
             self._lines = io.StringIO(text, newline="")
             yield self._lines
         self.block, self.ended = self.block._replace(text=""), True
@@ -52,9 +57,16 @@ class LineFeed:
 class Rows:
     """Some rows, with the numbers of the lines that they start on."""
 
-    def __init__(self, cells: list[list[str]], numbers: Sequence[int], last: int, feed: LineFeed) -> None:
-        self.cells, self.numbers, self.origin, self.done = cells, numbers, feed.block.origin, feed.block.done
-        self._starts, self._last, self._texts = numbers, last, feed.texts
+    def __init__(
+        self, cells: Any, numbers: Sequence[int], last: int, block: Block, texts: list[tuple[int, str]]
+    ) -> None:
+        """`cells` is a list of rows, or the compiled CsvCells."""
+        self.cells, self.numbers, self.origin, self.done = cells, numbers, block.origin, block.done
+        self._starts, self._last, self._texts = numbers, last, texts
+        self.is_compiled = not isinstance(cells, list)
+
+    def column(self, place: int) -> list[str]:
+        return self.cells.texts(place) if self.is_compiled else list(map(itemgetter(place), self.cells))
 
     @cached_property
     def _lines(self) -> list[str]:
@@ -64,48 +76,84 @@ class Rows:
         """Of the row that starts on this line, as it is in the file."""
         after = bisect_right(self._starts, number)
         end, first = self._starts[after] if after < len(self._starts) else self._last + 1, self._texts[0][0]
-        return legible("".join(self._lines[number - first : end - first]).removesuffix("\n").removesuffix("\r"))
+        return legible("".join(self._lines[number - first : end - first]).rstrip("\r\n"))
 
     def reject(self, number: int, why: str, reject: Reject) -> None:
         reject(self.origin._replace(line=number), why, self.text_at(number))
 
 
-def rows_in(
-    blocks: Iterator[Block],
-    layout: Layout,
-    skipped: int,
-    doubts_quotes: bool,
-    check_padded: Callable[[list[str]], str | None],
-    reject: Reject,
-) -> Iterator[Rows]:
-    """After `skipped` lines. `check_padded` may find fault with a row that is padded further than the header."""
-    feed = LineFeed(blocks)
-    reader = layout.dialect.reader(islice(feed.lines(), skipped, None), strict=True)
-    while not feed.ended:
+class Rules(NamedTuple):
+    layout: Layout
+    doubts_quotes: bool
+    check_padded: Callable[[list[str]], str | None]  # may find fault with a row that is padded further than the header
+    reject: Reject
+
+
+def rows_in(blocks: Iterator[Block], skipped: int, rules: Rules) -> Iterator[Rows]:
+    """After `skipped` lines."""
+    blocks, line, rest = _after(skipped, blocks), skipped + 1, ""
+    scan = _scanner(rules)
+    for block in blocks:
+        block = block._replace(text=rest + block.text)
+        cells = scan(block.text) if scan and not block.fault and len(rest) < _LONGEST_REST else None
+        if cells is None or not cells.is_plain:
+            line, rest = (yield from _by_csv_module(chain([block], blocks), line, rules)), ""
+            continue
+        numbers = range(line, line + cells.rows) if cells.first_lines is None else [line + n for n in cells.first_lines]
+        yield Rows(cells, numbers, line + cells.lines - 1, block, [(line, block.text)])
+        line, rest = line + cells.lines, cells.rest
+    if rest:
+        yield from _by_csv_module(iter([block._replace(text=rest)]), line, rules)
+
+
+def _scanner(rules: Rules) -> Callable[[str], Any] | None:
+    dialect, names = rules.layout[:2]
+    if loops.CsvCells is None or not names or dialect.escape or dialect.spaced:
+        return None
+    marks = [ord(mark[0]) if mark else -1 for mark in (dialect.delimiter, dialect.quote, dialect.comment)]
+    return None if max(marks) > 127 else lambda text: loops.CsvCells(text, *marks, len(names), not rules.doubts_quotes)
+
+
+def _after(count: int, blocks: Iterator[Block]) -> Iterator[Block]:
+    for block in blocks:
+        if count:
+            lines = io.StringIO(block.text, newline="")
+            count -= sum(1 for _ in islice(lines, count))
+            block = block._replace(text=lines.read())
+        if block.text:
+            yield block
+
+
+def _by_csv_module(blocks: Iterator[Block], line: int, rules: Rules) -> Generator[Rows, None, int]:
+    """Until a row ends where a block does. Returns the next line's number."""
+    feed, layout = LineFeed(blocks, line), rules.layout
+    reader = layout.dialect.reader(feed.lines(), strict=True)
+    while not feed.ended and not 0 < reader.line_num == feed.count:
         cells: list[list[str]] = []
-        first, block, feed.size, feed.texts = reader.line_num + skipped + 1, feed.block, 0, feed.texts[-1:]
+        first, count, feed.size, feed.texts = line + reader.line_num, feed.count, 0, feed.texts[-1:]
         misquoted = False
         try:
             for row in reader:
                 cells.append(row)
-                if feed.block is not block:
+                if reader.line_num >= (count := count or feed.count):
                     break
         except csv.Error:
             misquoted = True
             cells.append([])
-        last = reader.line_num + skipped
+        last = line + reader.line_num - 1
         numbers: Sequence[int] = range(first, first + len(cells))
         if last + 1 != first + len(cells):
             numbers = _first_lines(cells, first)
-            if doubts_quotes:
+            if rules.doubts_quotes:
                 _check_for_swallowed_rows(cells, numbers, feed.block.origin)
-        rows = Rows(cells, numbers, last, feed)
+        rows = Rows(cells, numbers, last, feed.block, feed.texts)
         if feed.fault or not _are_regular(cells, layout.names):
-            _sift(rows, len(cells) - misquoted, layout, feed.fault, check_padded, reject)
+            _sift(rows, len(cells) - misquoted, feed.fault, rules)
         yield rows
         if misquoted:
             place = rows.origin._replace(line=numbers[-1])
-            rows.reject(numbers[-1], _why_misquoted(place, numbers[-1] == last, feed, layout.dialect), reject)
+            rows.reject(numbers[-1], _why_misquoted(place, numbers[-1] == last, feed, layout.dialect), rules.reject)
+    return int(line + reader.line_num)
 
 
 def _why_misquoted(place: Place, is_one_line: bool, feed: LineFeed, dialect: Dialect) -> str:
@@ -147,11 +195,11 @@ def _are_regular(rows: list[list[str]], names: tuple[str, ...] | None) -> bool:
     return not any(is_empty(row) for row in rows if not row[0].strip())
 
 
-def _sift(
-    rows: Rows, count: int, layout: Layout, fault: str, check_padded: Callable[[list[str]], str | None], reject: Reject
-) -> None:
+def _sift(rows: Rows, count: int, fault: str, rules: Rules) -> None:
     """Keep the good ones among the first `count`."""
+    layout, _, check_padded, reject = rules
     kept, names, quote = {}, layout.names, layout.dialect.quote
+    header = "the header" if layout.has_header else "`names`"
     for number, row in zip(rows.numbers[:count], rows.cells, strict=False):
         # A quote shows that empty cells were meant.
         if is_empty(row) and not (row and quote and quote in rows.text_at(number) and len(row) == len(names or row)):
@@ -161,7 +209,7 @@ def _sift(
             why = fault
         elif names is not None and len(bare := without_padding(row, len(names))) != len(names):
             why = (
-                f"this row has {len(bare)} columns, but the header has {len(names)}. {TITLE_ADVICE}; otherwise "
+                f"this row has {len(bare)} columns, but {header} has {len(names)}. {TITLE_ADVICE}; otherwise "
                 "`header=False` gives rows of any length as lists, and `skip_bad_records` passes over this one"
             )
         elif names is not None:

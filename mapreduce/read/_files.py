@@ -27,7 +27,7 @@ class Planned(NamedTuple):
     stamp: Stamp  # of what is at the piece's location
     origin: Stamp  # of the user's file, where that is another
     member: "Member | None" = None
-    folders: Mapping[str, tuple[str | None, Any]] = {}  # columns that its folders give: the text, and that typed
+    folders: Mapping[str, tuple[str | None, Any, type]] = {}  # columns that its folders give: text, value and type
 
     @property
     def size(self) -> int:
@@ -45,6 +45,10 @@ class FileSource(Batched):
         self._patterns = [files.normalize(path) for path in listed]
         if not self._patterns:
             raise ValueError("the list of paths is empty")
+
+    def __repr__(self) -> str:
+        more = f" and {len(self._patterns) - 1:,} more" if len(self._patterns) > 1 else ""
+        return f"<{type(self).__name__} source of {Place(self._patterns[0])}{more}>"
 
     def _survey(self, index: int, planning: Planning) -> list[Piece]:
         from .._store import listing

@@ -8,13 +8,17 @@ from .._values import hive
 _INTEGER = re.compile(r"-?[0-9]{1,10}")
 
 
-def columns_of(paths: list[str]) -> list[dict[str, tuple[str | None, Any]]]:
-    """For each file, each column's text and value. As in pyarrow, a column is text unless all of it fits 32 bits."""
+def columns_of(paths: list[str]) -> list[dict[str, tuple[str | None, Any, type]]]:
+    """Each file's columns: text, value and type. As in pyarrow, a column is text unless all of it fits 32 bits."""
     texts = list(map(hive.values_in, paths))
     names = dict.fromkeys(name for found in texts for name in found)
     counted = {name for name in names if all(_is_integer(found.get(name)) for found in texts)}
     return [
-        {name: (text, int(text) if text and name in counted else text) for name in names for text in [found.get(name)]}
+        {
+            name: (text, int(text) if text and name in counted else text, int if name in counted else str)
+            for name in names
+            for text in [found.get(name)]
+        }
         for found in texts
     ]
 

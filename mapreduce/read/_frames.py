@@ -28,7 +28,9 @@ def _check_names(names: list[Any]) -> None:
 
 
 def _of_pandas(frame: Any) -> Iterator[dict[Any, Any]]:
-    """An index that has a name is a column."""
+    """An index is a column, unless it is unnamed and only numbers the rows."""
+    if frame.index.names == [None] and frame.index.dtype.kind not in "iu" and len(frame):
+        frame = frame.rename_axis("index")
     if levels := [name for name in frame.index.names if name is not None and name not in frame.columns]:
         frame = frame.reset_index(levels)
     _check_names(names := list(frame.columns))

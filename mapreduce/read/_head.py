@@ -1,6 +1,6 @@
 """The first records of another source."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -33,6 +33,12 @@ class Head(Wrapper):
                 break
         return pieces
 
+    def _cut(self, whole: Piece, shares: Sequence[float]) -> list[Piece]:
+        return [whole]
+
+    def _types_in(self, piece: Piece) -> str:
+        return self._source._types_in(piece.detail[0])
+
     def _identify(self, piece: Piece) -> Any:
         return self._source._identify(piece.detail[0]), piece.detail[1]
 
@@ -42,7 +48,7 @@ class Head(Wrapper):
     def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
         whole, left = piece.detail
         rejected: list[tuple[Place, str, str | None]] = []  # which may lie beyond the last record
-        for batch in self._source._read(whole, lambda *bad: rejected.append(bad)):
+        for batch in self._source._read(whole._replace(types=piece.types), lambda *bad: rejected.append(bad)):
             last = batch.locate(left - 1).line if len(batch.records) >= left else None
             for bad in rejected:
                 if last is None or (bad[0].line or 0) < last:

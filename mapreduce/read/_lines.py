@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from typing import Any, BinaryIO
 
@@ -78,7 +78,7 @@ class JsonLines(Lines):
                 "Use read.files, and have map loop over json.loads(text)"
             )
         for batch in super()._read(piece, reject):
-            for name, (_, value) in piece.detail.folders.items():
+            for name, (_, value, _) in piece.detail.folders.items():
                 for record in batch.records:
                     if type(record) is dict:
                         record.setdefault(name, value)
@@ -102,26 +102,32 @@ class JsonLines(Lines):
     def _parse(
         self, lines: list[str], numbers: Sequence[int], origin: Place, reject: Reject
     ) -> tuple[list[Any], Sequence[int]]:
+        from msgspec.json import decode
+
+        with suppress(ValueError, RecursionError):
+            return list(map(decode, lines)), numbers
         import json
 
-        # Most blocks hold one value to a line and nothing else, which spares most of json.loads's work.
-        try:
-            values, ends = zip(*map(json.JSONDecoder().raw_decode, lines), strict=True)
-            if ends == tuple(map(len, lines)):
-                return list(values), numbers
-        except (ValueError, RecursionError):
-            pass
         parsed = {}
         for number, line in zip(numbers, lines, strict=True):
             try:
                 if line.strip():
-                    parsed[number] = json.loads(line.removeprefix("\ufeff"))
+                    parsed[number] = _loads(line, decode)
             except json.JSONDecodeError as error:
                 why = f"not JSON at column {error.colno}: {error.msg}. Each line must hold one whole value"
                 reject(origin._replace(line=number), why, line)
             except (ValueError, RecursionError) as error:
                 reject(origin._replace(line=number), f"JSON that is too deep or too long for Python: {error}", line)
         return list(parsed.values()), list(parsed)
+
+
+def _loads(line: str, decode: Callable[[str], Any]) -> Any:
+    """msgspec refuses some of what the json module takes, such as NaN and half a surrogate pair."""
+    with suppress(ValueError, RecursionError):
+        return decode(line)
+    import json
+
+    return json.loads(line.removeprefix("\ufeff"))
 
 
 class Chunks(TextSource):
@@ -144,7 +150,7 @@ class WholeFiles(TextSource):
     def _can_cut(self, whole: Piece) -> bool:
         return False
 
-    def _decompressed(self, file: BinaryIO, piece: Piece) -> Iterator[bytes] | None:
+    def _decompressed(self, file: BinaryIO, piece: Piece, chunks_in_one: int = 1) -> Iterator[bytes] | None:
         """Exact bytes were asked for, and some formats, such as svgz, are compressed by nature."""
         return (
             None if self._as_bytes and not compression.by_name(piece.path or "") else super()._decompressed(file, piece)

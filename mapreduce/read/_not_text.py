@@ -8,6 +8,7 @@ _AS_BYTES = "read.files(paths, encoding=None) gives its bytes, and read.paths it
 _UNPACK = "Unpack it, or make it a file of its own whose name ends in "
 _FORMATS = (
     (0, b"PAR1", "a Parquet file", "Use read.parquet"),
+    (30, b"[Content_Types].xml", "an Office document, such as .xlsx", "Save it as CSV"),
     (0, b"PK\3\4", "a zip file", f"{_UNPACK}.zip; or else {_AS_BYTES}"),
     (257, b"ustar", "a tar archive", f"{_UNPACK}.tar, or .tar.gz if it is compressed"),
     (0, b"\xd0\xcf\x11\xe0", "an old Office document, such as .xls", "Save it as CSV"),

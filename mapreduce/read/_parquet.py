@@ -7,10 +7,11 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from importlib.util import find_spec
 from itertools import accumulate, pairwise, repeat
-from typing import Any
+from typing import Any, NamedTuple
 
+from .._shuffle import loops
 from ..errors import InputError
-from ._files import FileSource, Paths, open_piece
+from ._files import FileSource, Paths, open_piece, reading
 from ._place import Place
 from ._source import Batch, Piece, Planning, Reject
 
@@ -62,61 +63,103 @@ class Parquet(FileSource):
             for a, b in pairwise(borders)
         ]
 
-    def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+    def _batches(self, piece: Piece, most_bytes: int, most_rows: int) -> Iterator["_Read"]:
         with self._open(piece) as parquet, ExitStack() as stack:
             wanted = [column for column in parquet.schema if self._columns is None or column.path in self._columns]
             int96 = [column.path for column in wanted if column.physical_type == "INT96" and column.path == column.name]
             finer = stack.enter_context(self._open(piece, int96="ns")) if int96 else None
-            starts = _first_rows(parquet)
-            indexes = {name: it for name, it in _range_indexes(parquet).items() if name in (self._columns or [name])}
-            constants = {
-                name: it for name, it in _of_folders(piece, parquet).items() if name in (self._columns or [name])
-            }
+            starts, extra = _first_rows(parquet), self._extra_columns(piece, parquet)
             groups = range(piece.start, len(starts) - 1 if piece.end == _ALL_GROUPS else piece.end)
             row, total = starts[groups.start], starts[groups.stop] - starts[groups.start]
             for number in groups:
                 group = parquet.metadata.row_group(number)
-                size = min(_BATCH_ROWS, 1 + _BATCH_BYTES * group.num_rows // max(1, group.total_byte_size))
+                size = min(most_rows, 1 + most_bytes * group.num_rows // max(1, group.total_byte_size))
                 fine_batches = finer.iter_batches(size, [number], int96, use_threads=False) if finer else repeat(None)
                 for batch in parquet.iter_batches(size, [number], self._columns, use_threads=False):
-                    done = (row + len(batch) - starts[groups.start]) / total
-                    locate = partial(_locate_row, piece.path, row)
-                    try:
-                        rows = _rows_of(batch, next(fine_batches))
-                    except (OverflowError, ValueError):
-                        _blame_a_cell(batch, locate)
-                        raise
-                    for name, numbers in indexes.items():
-                        for record, label in zip(rows, numbers[row:], strict=False):
-                            record[name] = label
-                    for record in rows if constants else ():
-                        record.update(constants)
-                    yield Batch(rows, locate, partial(range, row, row + len(rows)), done)
-                    row += len(batch)
+                    rows = range(row, row := row + len(batch))
+                    yield _Read(batch, next(fine_batches), extra, rows, (row - starts[groups.start]) / total)
+
+    def _extra_columns(self, piece: Piece, parquet: Any) -> dict[str, tuple[Any, Any]]:
+        """Those that the file does not hold as columns: each a range or a constant, and its type."""
+        found = {name: (numbers, int) for name, numbers in _range_indexes(parquet).items()} | _of_folders(
+            piece, parquet
+        )
+        return {name: it for name, it in found.items() if name in (self._columns or [name])}
+
+    def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+        with reading(piece.path):
+            for read in self._batches(piece, _BATCH_BYTES, _BATCH_ROWS):
+                locate = partial(_locate_row, piece.path, read.rows.start)
+                try:
+                    columns = _cells_of(read.batch, read.fine)
+                except (OverflowError, ValueError):
+                    _blame_a_cell(read.batch, locate)
+                    raise
+                columns |= {name: _extra_cells(it, read.rows) for name, (it, _) in read.extra.items()}
+                rows = loops.dicts_of(list(columns), list(columns.values()), len(read.rows))
+                yield Batch(rows, locate, partial(list, read.rows), read.done)
+
+    def _has_own_schema(self) -> bool:
+        return True
+
+    def _own_schema(self, piece: Piece) -> Any:
+        with self._open(piece) as parquet:
+            schema = parquet.read_row_groups([], self._columns, use_threads=False).schema.remove_metadata()
+            for name, (cells, kind) in self._extra_columns(piece, parquet).items():
+                schema = schema.append(_extra_field(name, cells, kind))
+        return schema
+
+    def _record_batches(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+        import pyarrow
+
+        for read in self._batches(piece, 32 * _BATCH_BYTES, 32 * _BATCH_ROWS):
+            batch = read.batch.replace_schema_metadata()
+            for name, (cells, kind) in read.extra.items():
+                field = _extra_field(name, cells, kind)
+                batch = batch.append_column(field, pyarrow.array(_extra_cells(cells, read.rows), field.type))
+            yield Batch(
+                [batch], partial(_locate_row, piece.path, read.rows.start), partial(list, read.rows[:1]), read.done
+            )
 
 
-def _rows_of(batch: Any, fine: Any) -> list[Any]:
-    """`fine` has the INT96 columns in nanoseconds. Those may have wrapped around, but their last digits hold."""
-    from .._values import arrow, nanos
+class _Read(NamedTuple):
+    batch: Any
+    fine: Any  # its INT96 columns in nanoseconds
+    extra: dict[str, tuple[Any, Any]]
+    rows: range
+    done: float
 
-    rows: list[Any] = (
-        arrow.values_of(batch.to_struct_array())
-        if any(map(arrow.has_nanoseconds, batch.schema.types))
-        else batch.to_pylist()
-    )
+
+def _extra_cells(given: Any, rows: range) -> list[Any]:
+    return list(given[rows.start : rows.stop]) if isinstance(given, range) else [given] * len(rows)
+
+
+def _extra_field(name: str, given: Any, kind: Any) -> Any:
+    import pyarrow
+
+    known = {int: pyarrow.int64(), str: pyarrow.string()}
+    return pyarrow.field(name, known.get(kind) or pyarrow.scalar(given).type)
+
+
+def _cells_of(batch: Any, fine: Any) -> dict[str, list[Any]]:
+    """Nanoseconds may have wrapped around, but their last digits hold."""
+    columns = dict(zip(batch.schema.names, map(loops.cells_of, batch.columns), strict=True))
     for name in fine.schema.names if fine else ():
-        counts = (columns[name].cast("int64").to_pylist() for columns in (batch, fine))
-        for row, microseconds, wrapped in zip(rows, *counts, strict=True):
-            if microseconds is not None:
-                row[name] = nanos.join(row[name], (wrapped - 1000 * microseconds) % 2**64)
-    return rows
+        from .._values import nanos
+
+        counts = (both[name].cast("int64").to_pylist() for both in (batch, fine))
+        columns[name] = [
+            time and nanos.join(time, (wrapped - 1000 * microseconds) % 2**64)
+            for time, microseconds, wrapped in zip(columns[name], *counts, strict=True)
+        ]
+    return columns
 
 
 def _blame_a_cell(batch: Any, locate: Callable[[int], Place]) -> None:
     for name in batch.schema.names:
         for index in range(len(batch)):
             try:
-                _rows_of(batch.select([name]).slice(index, 1), None)
+                _cells_of(batch.select([name]).slice(index, 1), None)
             except (OverflowError, ValueError) as error:
                 raise InputError(
                     f"{locate(index)}: Python has no value for what the column {name!r} holds ({error}). "
@@ -124,7 +167,7 @@ def _blame_a_cell(batch: Any, locate: Callable[[int], Place]) -> None:
                 ) from None
 
 
-def _of_folders(piece: Piece, parquet: Any) -> dict[str, Any]:
+def _of_folders(piece: Piece, parquet: Any) -> dict[str, tuple[Any, Any]]:
     """Our own files note the types that those columns had."""
     if not piece.detail.folders:
         return {}
@@ -132,11 +175,11 @@ def _of_folders(piece: Piece, parquet: Any) -> dict[str, Any]:
     from ._converters import BY_NAME, converted
 
     noted, found = json.loads((parquet.metadata.metadata or {}).get(NOTE, "{}")), {}
-    for name, (text, value) in piece.detail.folders.items():
+    for name, (text, value, guessed) in piece.detail.folders.items():
         if name not in parquet.schema_arrow.names:
             kind = BY_NAME.get(noted.get(name))
             typed = text if kind is str else converted([text or ""], kind, lambda *bad: None)[0] if kind else None
-            found[name] = value if typed is None else typed
+            found[name] = (value, guessed) if typed is None and (text or not kind) else (typed, kind)
     return found
 
 

@@ -26,6 +26,7 @@ class Piece(NamedTuple):
     weight: int  # about how many bytes of records it holds
     detail: Any = None  # the source's own
     number: int = 0  # of its file, or other natural part, in the input
+    types: str = ""  # of the input's columns, where a survey has found them
 
 
 class Batch(NamedTuple):
@@ -111,6 +112,26 @@ class Source:
         """A source that has at least the first so many of its records."""
         return self
 
+    def _needs_survey(self, wholes: Sequence[Piece]) -> bool:
+        """Whether `_read` needs the piece's `types`, which the next two methods find."""
+        return False
+
+    def _types_in(self, piece: Piece) -> str:
+        raise NotImplementedError
+
+    def _merged_types(self, found: Sequence[str]) -> str:
+        raise NotImplementedError
+
+    def _has_own_schema(self) -> bool:
+        """Whether each piece knows its Arrow schema without being read. The next two methods are then there."""
+        return False
+
+    def _own_schema(self, piece: Piece) -> Any:
+        raise NotImplementedError
+
+    def _record_batches(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+        raise NotImplementedError
+
     def _hint(self, piece: Piece) -> str:
         """To add to the error of a map that failed on one of these records."""
         return ""
@@ -139,7 +160,12 @@ class Batched(Source):
     """A source that defines the hooks, which give it `shards` and `records`."""
 
     def shards(self) -> Iterable[Any]:
-        return self._survey(0, Planning(_no_spool, resuming=False))
+        return self._pieces(_no_spool)
+
+    def _pieces(self, new_spool: Callable[[], str]) -> list[Piece]:
+        wholes = self._survey(0, Planning(new_spool, resuming=False))
+        types = self._merged_types(list(map(self._types_in, wholes))) if wholes and self._needs_survey(wholes) else ""
+        return [whole._replace(types=types) for whole in wholes]
 
     def records(self, shard: Any) -> Iterable[Any]:
         return (record for batch in self._read(shard, _refuse) for record in batch.records)
@@ -154,7 +180,7 @@ class Batched(Source):
                 return names.spool(scratch.path)
 
             try:
-                for _, batch in self._read_all(self._survey(0, Planning(new_spool, resuming=False)), _refuse):
+                for _, batch in self._read_all(self._pieces(new_spool), _refuse):
                     yield from batch.records
             except CallbackError as error:  # of a source of the user's that this one wraps
                 raise error.__cause__ or error from None

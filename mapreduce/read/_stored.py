@@ -108,7 +108,8 @@ def _locate_pair(pairs: list[Any], index: int) -> Place:
 class Items(_InRuns):
     def __init__(self, iterable: Iterable[Any]) -> None:
         if not isinstance(iterable, Iterable) and not is_frame(iterable):
-            raise TypeError(f"read.items needs an iterable, not {type(iterable).__name__}")
+            advice = "; collect() it first" if hasattr(iterable, "collect") else ""
+            raise TypeError(f"read.items needs an iterable, not {type(iterable).__name__}{advice}")
         self._iterable = iterable
         self._classes = ClassTable(growing=True)
         self._spent = False

@@ -130,22 +130,24 @@ class TextSource(FileSource):
                 held = line
         yield held
 
-    def _decompressed(self, file: BinaryIO, piece: Piece) -> Iterator[bytes] | None:
-        return compression.decompressed(file, piece.path or "", CHUNK)
+    def _decompressed(self, file: BinaryIO, piece: Piece, chunks_in_one: int = 1) -> Iterator[bytes] | None:
+        return compression.decompressed(file, piece.path or "", chunks_in_one * CHUNK)
 
     def _check(self, head: bytes) -> None:
         if not self._as_bytes:
             check_is_text(head[: compression.HEAD_BYTES], self._encoding, self._errors)
 
-    def _blocks(self, piece: Piece) -> Iterator[Block]:
+    def _blocks(self, piece: Piece, chunks_in_one: int = 1) -> Iterator[Block]:
         with open_piece(piece, piece.end + CHUNK) as file:
             start = file.seek(line_start(file, piece.start, piece.end))
             if (piece.start, piece.end) == (0, piece.detail.size):  # a file that was cut has been looked at
-                chunks = self._decompressed(file, piece) or iter(lambda: file.read(CHUNK), b"")
+                chunks = self._decompressed(file, piece, chunks_in_one) or iter(
+                    lambda: file.read(chunks_in_one * CHUNK), b""
+                )
                 self._check(first := next(chunks, b""))
                 chunks = chain([first], chunks)
             else:
-                chunks = _owned_bytes(file, start, piece.end)
+                chunks = _owned_bytes(file, start, piece.end, chunks_in_one * CHUNK)
             origin = Place(piece.path, 1, piece.location, start, only_line_feeds=self._only_line_feeds)
             for text, fault in _whole_lines(self._decode(chunks, start), origin):
                 done = (file.tell() - piece.start) / max(1, piece.end - piece.start)
@@ -174,10 +176,10 @@ class TextSource(FileSource):
                 mark = ""
 
 
-def _owned_bytes(file: BinaryIO, position: int, end: int) -> Iterator[bytes]:
+def _owned_bytes(file: BinaryIO, position: int, end: int, size: int) -> Iterator[bytes]:
     if position >= end:
         return
-    while data := file.read(CHUNK):
+    while data := file.read(size):
         if position + len(data) >= end and (last := data.find(b"\n", max(0, end - 1 - position))) >= 0:
             yield data[: last + 1]
             return

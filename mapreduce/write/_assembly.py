@@ -9,8 +9,9 @@ from typing import Any, BinaryIO
 from .._os.overflow import Overflow
 from .._shuffle import loops
 from .._shuffle.classes import ClassTable
+from .._values.kinds import Columns
 from ._drafts import Drafter, settle
-from ._format import Columns, Group, PartFile
+from ._format import Group, PartFile
 from ._table import Table
 
 Drafts = list[tuple[str, bytes]]  # each with its folder

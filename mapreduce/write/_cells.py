@@ -6,8 +6,10 @@ import json
 import numbers
 import uuid
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
+from .._shuffle import loops
 from .._values import nanos
 from .._values.plain import simpler
 from ._rows import Row, each_cell
@@ -37,16 +39,25 @@ def _iso_duration(nanoseconds: int) -> str:
 _to_json = json.JSONEncoder(ensure_ascii=False, default=_simplify).encode
 
 
-def json_bytes(value: Any) -> bytes:
+def _by_json_module(value: Any) -> bytes:
     return _to_json(value).encode("utf-8", "backslashreplace")  # which is JSON's escape for a lone surrogate
 
 
-def json_line(row: Row) -> bytes:
+def _row_by_json_module(row: Row) -> bytes:
     try:
-        return json_bytes(row) + b"\n"
+        return _by_json_module(row)
     except (TypeError, ValueError):
-        each_cell(json_bytes, row)
+        each_cell(_by_json_module, row)
         raise
+
+
+def row_encoder() -> loops.JsonEncoder:
+    return loops.JsonEncoder(_row_by_json_module)
+
+
+@cache
+def _encoder() -> Callable[[Any], bytes]:
+    return loops.JsonEncoder(_by_json_module).text_of
 
 
 def cell(value: Any, text: Callable[[bytes], bytes], errors: str) -> bytes:
@@ -56,8 +67,10 @@ def cell(value: Any, text: Callable[[bytes], bytes], errors: str) -> bytes:
         return text(value)
     if isinstance(value, float):
         return float.__repr__(value).encode()
-    if value is None or isinstance(value, int | list | tuple | dict):
-        return json_bytes(value)
+    if value is None or isinstance(value, int):
+        return _by_json_module(value)
+    if isinstance(value, list | tuple | dict):
+        return _encoder()(value)
     return cell(_simplify(value), text, errors)
 
 

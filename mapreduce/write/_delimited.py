@@ -5,8 +5,9 @@ import re
 from typing import Any, BinaryIO
 
 from .._store import compression
-from ._cells import json_line, table_cell
-from ._format import Columns, Format, PartFile
+from .._values.kinds import Columns
+from ._cells import row_encoder, table_cell
+from ._format import Format, PartFile
 from ._rows import Row, each_cell
 
 # Where no other cell shows which is the delimiter, a reader might choose any of these.
@@ -77,8 +78,12 @@ class _CappedPart(PartFile):
 class JsonLines(_Lines):
     has_columns = False
 
+    def __init__(self, codec: str | None) -> None:
+        super().__init__(codec)
+        self._text_of = row_encoder().text_of
+
     def draft(self, row: Row) -> bytes:
-        return json_line(row)
+        return self._text_of(row) + b"\n"
 
 
 class Delimited(_Lines):

@@ -5,16 +5,17 @@ files, and each task sums up the columns that it saw. `_assembly.py` is the seco
 """
 
 import json
+import re
 from collections.abc import Callable, Iterable
+from decimal import Decimal
 from typing import Any
 
 from .._shuffle import loops
 from .._shuffle.classes import ClassTable
 from .._values import hive, kinds
-from .._values.kinds import Kind, Misfit
+from .._values.kinds import Columns, Kind, Misfit
 from ..errors import StorageError, TaskError, redact
 from ._cells import table_cell
-from ._format import Columns
 from ._rows import Row, each_cell
 from ._sink import REFUSALS, unwritable
 from ._table import Table
@@ -84,9 +85,7 @@ class Drafter:
         self._keys, self._rows, self._size = [], [], 0
 
     def _with_rows(self, found: Columns, rows: list[Row]) -> Columns:
-        names = filter(self._format.inferred, set().union(*rows))
-        new = {name: kinds.inside(name, kinds.kind_of, [row.get(name) for row in rows]) for name in names}
-        return found | {name: _merged(name, found, kind) for name, kind in new.items()}
+        return kinds.merged_columns(found, kinds.columns_of(rows, filter(self._format.inferred, set().union(*rows))))
 
     def summary(self) -> str:
         """Of the columns, for `settle`."""
@@ -105,14 +104,13 @@ def _too_many_rows(table: Table, rows: int, most: int) -> str:
     )
 
 
-def _merged(name: str, found: Columns, kind: Kind) -> Kind:
-    return kinds.inside(name, kinds.merged, found.get(name, kinds.NULL), kind)
-
-
 def _folder_text(value: Any) -> bytes | None:
     if isinstance(value, list | tuple | dict | set | frozenset):
         raise TypeError(f"a {type(value).__name__} cannot name a folder")
-    return table_cell(value, "strict")
+    text = table_cell(value, "strict")
+    if text is not None and isinstance(value, float | Decimal) and re.fullmatch(rb"-?\d+\.\d+", text):
+        return text.rstrip(b"0").rstrip(b".") if value else b"0"  # equal numbers share a folder
+    return text
 
 
 def _folder_of(row: Row, columns: tuple[str, ...]) -> str:
@@ -140,7 +138,7 @@ def settle(table: Table, summaries: Iterable[str], rows: int) -> Columns:
         for number, (name, rank, kind) in enumerate(json.loads(summary)):
             ranks[name] = min(ranks.get(name, mine := (*rank, task, number)), mine)
             try:
-                found[name] = _merged(name, found, Kind.from_json(kind))
+                found[name] = kinds.inside(name, kinds.merged, found.get(name, kinds.NULL), Kind.from_json(kind))
             except Misfit as misfit:
                 why = f"the pairs do not fit one Parquet schema: {misfit}. {_ADVICE}"
                 raise TaskError(f"{table._label} cannot write {redact(table.directory)}: {why}") from None

@@ -4,10 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, BinaryIO
 
-from .._values.kinds import Kind
+from .._values.kinds import Columns
 from ._rows import Row
 
-Columns = dict[str, Kind]
 Group = Any  # converted rows, which have a length and can be sliced
 
 

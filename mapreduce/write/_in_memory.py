@@ -9,7 +9,7 @@ import pyarrow
 
 from .._shuffle import loops
 from .._shuffle.classes import ClassTable
-from ._arrow import Batches
+from .._values.tables import Tabulator
 from ._drafts import Drafter, settle
 from ._table import Table
 
@@ -23,6 +23,6 @@ def table_of(pairs: Iterable[tuple[Any, Any]], key: Any, value: Any) -> Any:
     drafts: list[bytes] = []
     drafter = Drafter(table, lambda folder, data: drafts.append(data), bytes)
     deque(starmap(drafter.write, pairs), maxlen=0)
-    batches, decode = Batches(settle(table, [drafter.summary()], len(drafts)), {}), loops.Codec(ClassTable()).decode
+    batches, decode = Tabulator(settle(table, [drafter.summary()], len(drafts)), {}), loops.Codec(ClassTable()).decode
     starts = range(0, len(drafts) or 1, _BATCH_ROWS)
     return pyarrow.concat_tables(batches.table(list(map(decode, drafts[at : at + _BATCH_ROWS]))) for at in starts)

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any, BinaryIO
 
 from .._values import kinds
+from .._values.kinds import Columns
 from .._values.schema import Declared
-from ._format import Columns, Format, PartFile
+from ._format import Format, PartFile
 from ._rows import Row, each_cell
 
 
@@ -26,10 +27,10 @@ class Parquet(Format):
         return row if self._schema else each_cell(kinds.captured, row)
 
     def begin(self, columns: Columns, is_capped: bool) -> None:
-        from ._arrow import Batches
+        from .._values.tables import Tabulator
 
-        self._batches = Batches(columns, self._schema)
-        self._in_files = self._batches.without(self._partition_by)
+        self._whole = Tabulator(columns, self._schema)
+        self._in_files = self._whole.without(self._partition_by)
 
     def convert(self, drafts: list[Any]) -> tuple[Any, int]:
         table = self._in_files.table(drafts)
@@ -44,4 +45,4 @@ class Parquet(Format):
         from ._arrow import ParquetPart
 
         # The part that stands for no rows is in no folder.
-        return ParquetPart(file, (self._in_files if folder else self._batches).schema, self._codec)
+        return ParquetPart(file, (self._in_files if folder else self._whole).schema, self._codec)

@@ -25,6 +25,9 @@ class Shape:
         self._key_is_named = key is not ...
         self._key = "key" if key is ... else checked_names("key", key)
         self._value = checked_names("value", value)
+        self.drops_keys = self._key == ()
+        # Whether a dict is a row as it stands, if its key is None or dropped.
+        self.takes_dicts = isinstance(self._value, str) and (self.drops_keys or not self._key_is_named)
 
     def known_names(self) -> list[str]:
         """The columns of a table that has no rows."""
@@ -36,7 +39,7 @@ class Shape:
 
     def row(self, key: Any, value: Any) -> Row:
         """It may be the user's own dict."""
-        back = value if type(value) is dict and self._value.__class__ is str else _columns("value", value, self._value)
+        back = value if type(value) is dict and isinstance(self._value, str) else _columns("value", value, self._value)
         if not (front := self.key_columns(key)):
             return back
         row = front | back
@@ -62,7 +65,7 @@ def _columns(role: str, given: Any, names: Names) -> Row:
         return dict(zip(names, given, strict=True))
     if len(names) == 1 and not isinstance(given, tuple):
         return {names[0]: given}
-    raise ValueError(f"`{role}` names {len(names)} columns, {names}, but the {role} is {brief(given)}")
+    raise ValueError(f"`{role}` names the columns {list(names)}, but the {role} is {brief(given)}")
 
 
 def _fields(given: Any) -> Row | None:

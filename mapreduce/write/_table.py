@@ -125,7 +125,9 @@ class Table(Sink):
 
     def open(self, file: BinaryIO) -> PartWriter:
         if self._format == "jsonl":
-            return JsonPart(file, self._label, self._row)
+            return JsonPart(
+                file, self._label, self._row, self._shape.takes_dicts and not self._schema, self._shape.drops_keys
+            )
         from ._assembly import WholeFile
 
         return WholeFile(self, file)

@@ -78,18 +78,20 @@ def key_and_value(key: Any, value: Any) -> dict[str, Any]:
 
 
 class JsonPart:
-    def __init__(self, file: BinaryIO, sink: str, row_of: Callable[[Any, Any], dict[str, Any]]) -> None:
-        self._file, self._sink, self._row_of, self._encode = file, sink, row_of, _cells().json_line
+    def __init__(
+        self,
+        file: BinaryIO,
+        sink: str,
+        row_of: Callable[[Any, Any], Any],
+        takes_dicts: bool = False,
+        drops_keys: bool = False,
+    ) -> None:
+        def refusal(key: Any, error: Exception) -> Exception:
+            return unwritable(sink, key, error) if isinstance(error, REFUSALS) else error
 
-    def write(self, key: Any, value: Any) -> None:
-        try:
-            line = self._encode(self._row_of(key, value))
-        except REFUSALS as error:
-            raise unwritable(self._sink, key, error) from None
-        self._file.write(line)
-
-    def close(self) -> None:
-        """Nothing is pending."""
+        encoder = _cells().row_encoder()
+        target = loops.JsonWriter(loops.Codec(ClassTable()), file, encoder, row_of, refusal, takes_dicts, drops_keys)
+        self.write, self.close = target.add, target.finish
 
 
 class JsonLines(Sink):

@@ -8,9 +8,10 @@ import tempfile
 from typing import Any, BinaryIO
 
 from .._os.overflow import local_scratch
+from .._values.kinds import Columns
 from .._values.plain import simpler
 from ._cells import table_cell
-from ._format import Columns, Format, PartFile
+from ._format import Format, PartFile
 from ._rows import Row, each_cell
 
 _LONGEST_TEXT, _DIGITS = 32_767, 15

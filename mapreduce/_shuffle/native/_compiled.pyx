@@ -6,14 +6,16 @@ The parts are included, not imported, so that the C compiler can inline across t
 """
 
 cimport cython
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
-from cpython.dict cimport PyDict_Next
-from cpython.float cimport PyFloat_AS_DOUBLE
+from cpython.dict cimport PyDict_GetItem, PyDict_Next, PyDict_SetItem
+from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_AsDouble
 from cpython.list cimport PyList_GET_ITEM, PyList_GET_SIZE
-from cpython.object cimport PyObject
-from cpython.ref cimport Py_DECREF, Py_INCREF
+from cpython.object cimport Py_TYPE, PyObject
+from cpython.ref cimport Py_DECREF, Py_INCREF, Py_XDECREF
+from cpython.sequence cimport PySequence_Fast_GET_ITEM, PySequence_Fast_GET_SIZE, PySequence_GetItem
 from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE, PyTuple_New, PyTuple_SET_ITEM
-from libc.math cimport fabs, floor
+from libc.math cimport fabs, floor, fma, nextafter
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memchr, memcmp, memcpy, memset
@@ -22,7 +24,7 @@ import heapq
 import os
 from sys import intern
 
-from mapreduce._shuffle import key_types, limits, misuse
+from mapreduce._shuffle import columns, key_types, limits, misuse, scalars, sides
 from mapreduce.errors import CallbackError
 
 cdef extern from "Python.h":
@@ -40,6 +42,7 @@ cdef extern from "Python.h":
     object PyUnicode_DecodeUTF8(const char*, Py_ssize_t, const char*)
     object PyUnicode_AsEncodedString(object, const char*, const char*)
     object PyObject_GenericGetDict(object, void*)
+    int PyObject_GenericSetAttr(object, object, object) except -1
     Py_buffer* PyMemoryView_GET_BUFFER(object)
     int PyErr_CheckSignals() except -1
 
@@ -47,6 +50,7 @@ cdef extern from "machine.h":
     void prefetch(const void*)
     uint64_t swap_bytes(uint64_t)
     int leading_zeros(uint64_t)
+    int trailing_zeros(uint64_t)
     bint add_overflows(int64_t, int64_t, int64_t*)
     bint multiply_overflows(int64_t, int64_t, int64_t*)
     uint64_t load64(const void*)
@@ -64,16 +68,22 @@ cdef extern from "machine.h":
 
 include "tags.pxi"
 include "bytes.pxi"
+include "scalars.pxi"
 include "keys.pxi"
 include "values_out.pxi"
 include "values_in.pxi"
 include "codec.pxi"
 include "blocks.pxi"
+include "columns.pxi"
+include "csv.pxi"
 include "emit.pxi"
 include "table.pxi"
 include "sort.pxi"
+include "staging.pxi"
 include "buffer.pxi"
+include "fold.pxi"
 include "spill.pxi"
 include "merge.pxi"
+include "join.pxi"
 include "reduce.pxi"
 include "writers.pxi"

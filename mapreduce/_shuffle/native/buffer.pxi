@@ -5,9 +5,6 @@ cdef enum:
     STAGE_BYTES = 0x8000
     HUGE_PAGE_ALLOWANCE = 0xC00000  # each array can hold a page of 2 MB that is barely used
 
-# Only the table uses it, so that no input can be made to collide there.
-cdef uint64_t table_seed = int.from_bytes(os.urandom(8), "little")
-
 
 @cython.final
 cdef class Buffer(Target):
@@ -61,28 +58,10 @@ cdef class Buffer(Target):
             memcpy(pair.small + 1, &real, 8)
         else:
             return False
-        if not (self.stage_short_text(pair, key) or self.stage_int(pair, key)):
+        if not stage_short_key(&self.table, pair, key):
             return False
         pair.is_small = True
         self.staged += 1
-        return True
-
-    cdef inline bint stage_int(self, Staged* pair, key) noexcept:
-        cdef int64_t number
-        if type(key) is not int or not read_int64(key, &number):
-            return False
-        pair.key_size, pair.form_size = key_of_int(number, pair.head), 0
-        pair.hash = finish_hash(hash_head(pair.head, table_seed), pair.key_size)
-        prefetch(home_slot(&self.table, pair.hash))
-        return True
-
-    cdef inline bint stage_short_text(self, Staged* pair, key) noexcept:
-        if type(key) is not str or not PyUnicode_IS_COMPACT_ASCII(key) or PyUnicode_GET_LENGTH(key) >= HEAD:
-            return False
-        pair.key_size, pair.form_size = PyUnicode_GET_LENGTH(key) + 1, 0
-        load_short_text(key, pair.key_size - 1, KEY_STR, pair.head)
-        pair.hash = finish_hash(hash_head(pair.head, table_seed), pair.key_size)
-        prefetch(home_slot(&self.table, pair.hash))
         return True
 
     cdef int put(self, key, value) except -1:
@@ -91,29 +70,34 @@ cdef class Buffer(Target):
         cdef Staged* pair = self.stage + self.staged
         cdef size_t start = self.staged_bytes.size
         try:
-            if not (self.stage_short_text(pair, key) or self.stage_int(pair, key)):
-                self.stage_key(pair, key)
+            stage_key(&self.table, pair, &self.staged_bytes, key, self.codec)
             self.stage_value(pair, value)
         except BaseException:
             self.staged_bytes.size = start
             raise
+        return self.advance()
+
+    cdef int put_rows(self, Column keys, Column values, Py_ssize_t count) except -1:
+        cdef Py_ssize_t row
+        cdef Staged* pair
+        for row in range(count):
+            pair = self.stage + self.staged
+            stage_cell(&self.table, pair, &self.staged_bytes, keys, row, self.codec)
+            if values.kind == SIGNED and values.is_present(row):
+                pair.is_small, pair.value_size = True, write_int(pair.small, values.integer(row))
+            elif values.kind <= CONSTANT:
+                self.stage_value(pair, values.item(row))
+            else:
+                pair.is_small, pair.value_at = False, self.staged_bytes.size
+                values.put_value(&self.staged_bytes, row, self.codec)
+                pair.value_size = self.staged_bytes.size - pair.value_at
+            self.advance()
+        return 0
+
+    cdef inline int advance(self) except -1:
         self.staged += 1
         if self.staged >= self.stage_limit or self.staged_bytes.size > min(<size_t>STAGE_BYTES, self.capacity):
             self.guarded_drain(False)
-        return 0
-
-    cdef int stage_key(self, Staged* pair, key) except -1:
-        cdef Bytes* out = &self.staged_bytes
-        pair.key_at = out.size
-        cdef bint needs_form = put_key(out, key, self.codec.table, 0)
-        pair.key_size = out.size - pair.key_at
-        load_head(out.data + pair.key_at, pair.key_size, pair.head)
-        pair.hash = finish_hash(hash_bytes(out.data + pair.key_at, pair.key_size, table_seed), pair.key_size)
-        prefetch(home_slot(&self.table, pair.hash))
-        # Only a key's first form is kept, and no spill comes between here and the insert.
-        if needs_form and not find_slot(&self.table, pair, out.data)[0]:
-            self.codec.put_value(out, key_types.without_numpy(key))
-        pair.form_size = out.size - pair.key_at - pair.key_size
         return 0
 
     cdef inline int stage_value(self, Staged* pair, value) except -1:

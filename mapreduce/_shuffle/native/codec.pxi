@@ -25,9 +25,9 @@ cdef class Codec(Decoder):
 
     cpdef object checked_key(self, key):
         cdef Bytes out = Bytes(NULL, 0, 0, 0)
-        if type(key) is str or type(key) is int:
+        if type(key) is str or type(key) is int or key is None:
             return key
         try:
-            return key_types.without_numpy(key) if put_key(&out, key, self.table, 0) else key
+            return key_types.without_numpy(key) if put_key(&out, key, self.table, 0) & HAS_NUMPY else key
         finally:
             release(&out)

@@ -9,6 +9,13 @@ cdef class Target:
     cdef int put(self, key, value) except -1:
         raise NotImplementedError
 
+    cdef int put_rows(self, Column keys, Column values, Py_ssize_t count) except -1:
+        cdef Py_ssize_t row
+        for row in range(count):
+            self.put(keys.item(row), values.item(row))
+            self.count += 1
+        return 0
+
     cdef int drain(self) except -1:
         """Write out what is pending."""
         return 0
@@ -74,6 +81,8 @@ cdef inline int send(key, value) except -1:
         refuse_thread()
     if type(current) is Buffer and (<Buffer>current).put_quickly(key, value):
         return 0
+    if type(current) is Folder and (<Folder>current).put_quickly(key, value):
+        return 0
     return current.accept(key, value)
 
 
@@ -84,8 +93,30 @@ def emit(key, value):
 
 def emit_keys(keys, value):
     """emit_keys(keys, value)\n--\n\n`emit(key, value)` for each key, in one call."""
+    if type(keys) is not list and (hasattr(keys, "__array__") or hasattr(keys, "__arrow_c_array__")):
+        return send_columns(keys, columns.Constant(value))
     for key in keys:
         send(key, value)
+
+
+def emit_many(keys, values):
+    """emit_many(keys, values)\n--\n\n`emit` for each row of two columns. A tuple of columns makes tuples."""
+    send_columns(keys, values)
+
+
+cdef send_columns(keys, values):
+    check_thread()
+    cdef Target target = current
+    if target.busy:
+        raise misuse.nested_emit()
+    for some_keys, some_values, count in columns.stretches(keys, values):
+        if target.broken is not None:
+            raise target.broken
+        target.busy = True
+        try:
+            target.put_rows(Column(columns.layout_of(some_keys)), Column(columns.layout_of(some_values)), count)
+        finally:
+            target.busy = False
 
 
 cdef inline int send_pair(pair) except -1:

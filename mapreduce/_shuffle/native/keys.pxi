@@ -1,5 +1,9 @@
 # Keys as bytes that are equal when the keys are equal, and sort as the keys do.
 
+cdef enum:
+    NEEDS_FORM = 1  # a copy as a value, since `take_key` would not give it back
+    HAS_NUMPY = 2
+
 cdef uint64_t SIGN_BIT = 1ULL << 63
 
 
@@ -37,9 +41,8 @@ cdef inline int put_key_text(Bytes* out, uint8_t tag, Span text, bint nested) ex
 
 
 cdef int put_key(Bytes* out, key, table, int depth) except -1:
-    """Returns whether the key needs a form: a copy as a value, since `take_key` would not give it back."""
+    """Returns NEEDS_FORM and HAS_NUMPY, as they apply."""
     cdef int64_t number
-    cdef double real
     cdef Span text
     if depth > MAX_KEY_DEPTH:
         raise key_types.too_deep()
@@ -58,15 +61,82 @@ cdef int put_key(Bytes* out, key, table, int depth) except -1:
         put_key_int(out, key is True)
         return True
     if type(key) is float and fabs(PyFloat_AS_DOUBLE(key)) < 9e18:
-        real = PyFloat_AS_DOUBLE(key)
-        put_key_int(out, <int64_t>floor(real))
-        if real == floor(real):
-            return True
-        put_byte(out, KEY_FRACTION)
-        store64(reserve(out, 8), swap_bytes(~load64(&real) if real < 0 else load64(&real) ^ SIGN_BIT))
-        out.size += 8
-        return False
+        return put_key_real(out, PyFloat_AS_DOUBLE(key))
+    cdef int tag = scalar_tag(key)
+    if <uint8_t>tag == NUMPY:
+        return put_key(out, numpy_item(key, tag), table, depth) | HAS_NUMPY
+    if tag and depth < MAX_KEY_DEPTH and put_scalar_key(out, key, tag):
+        return NEEDS_FORM
     return put_rare_key(out, key, table, depth)
+
+
+cdef inline int put_key_real(Bytes* out, double real) except -1:
+    put_key_int(out, <int64_t>floor(real))
+    if real == floor(real):
+        return NEEDS_FORM
+    put_byte(out, KEY_FRACTION)
+    store64(reserve(out, 8), swap_bytes(~load64(&real) if real < 0 else load64(&real) ^ SIGN_BIT))
+    out.size += 8
+    return 0
+
+
+cdef int put_scalar_key(Bytes* out, key, int tag) except -1:
+    """The common cases of `key_types.take_apart`. Returns whether this was one."""
+    cdef int64_t number
+    cdef PyObject* zone
+    if tag == DECIMAL:
+        return put_key_decimal(out, small_decimal(key))
+    if tag == UUID:
+        owner = key.int.to_bytes(16, "big")
+        put_byte(out, KEY_UUID)
+        put_key_text(out, KEY_BYTES, span_of_bytes(owner), True)
+    elif tag == DATE:
+        put_byte(out, KEY_DATE)
+        put_key_int(out, ordinal_in(date_bytes(key)))
+    elif tag == DATETIME:
+        zone = PyDateTime_DATE_GET_TZINFO(key)
+        if zone != <PyObject*>None and zone != PyDateTime_TimeZone_UTC:
+            return False
+        put_byte(out, KEY_NAIVE_DATETIME if zone == <PyObject*>None else KEY_AWARE_DATETIME)
+        put_key_int(out, (ordinal_in(datetime_bytes(key)) - 1) * DAY + microseconds_in(datetime_bytes(key) + 4))
+    elif tag == TIME and PyDateTime_TIME_GET_TZINFO(key) == <PyObject*>None:
+        put_byte(out, KEY_TIME)
+        put_byte(out, KEY_ZERO)
+        put_key_int(out, 1000 * microseconds_in(time_bytes(key)))
+    elif tag == TIMEDELTA and -100000 < PyDateTime_DELTA_GET_DAYS(key) < 100000:
+        number = PyDateTime_DELTA_GET_DAYS(key) * DAY + PyDateTime_DELTA_GET_SECONDS(key) * <int64_t>1000000
+        put_byte(out, KEY_TIMEDELTA)
+        put_key_int(out, 1000 * (number + PyDateTime_DELTA_GET_MICROSECONDS(key)))
+    else:
+        return False
+    put_byte(out, KEY_END)
+    return True
+
+
+cdef int put_key_decimal(Bytes* out, DecimalObject* inside) except -1:
+    """With so few digits, the nearest float is not a whole number unless the Decimal is."""
+    if inside == NULL or inside.digits > 15 or not -19 <= inside.exponent <= 0:
+        return False
+    cdef uint64_t word = inside.words[0]
+    cdef uint8_t flip = 255 if inside.flags & NEGATIVE else 0
+    cdef double digits = -<double>word if flip else <double>word, scale = TENS[-inside.exponent]
+    cdef double nearest = digits / scale, excess = fma(nearest, scale, -digits)
+    put_key_real(out, nextafter(nearest, -1e300) if excess > 0 else nearest)
+    if excess == 0:
+        return True
+    put_byte(out, KEY_FRACTION)
+    cdef uint8_t* to = reserve(out, 24)
+    cdef int at, count = inside.digits
+    while word % 10 == 0:
+        word, count = word // 10, count - 1
+    store64(to, swap_bytes(<uint64_t>(inside.exponent + inside.digits - 1) ^ SIGN_BIT))
+    for at in range(count):
+        to[7 + count - at], word = 1 + word % 10, word // 10
+    to[8 + count] = 0
+    for at in range(9 + count):
+        to[at] ^= flip
+    out.size += 9 + count
+    return True
 
 
 cdef int put_key_items(Bytes* out, uint8_t tag, tuple items, table, int depth) except -1:
@@ -87,6 +157,11 @@ cdef int put_rare_key(Bytes* out, key, table, int depth) except -1:
         encoded = key_types.encode_number(key)
         put(out, PyBytes_AS_STRING(encoded), len(encoded))
         return True
+    cls = type(key)
+    if cls.__module__ in ("decimal", "datetime", "uuid", "numpy") and cls not in unlearnable and not scalar_tag(key):
+        if learn(cls):
+            return put_key(out, key, table, depth)
+        unlearnable.add(cls)
     tag, simpler = key_types.take_apart(key, table, lambda item: key_bytes(item, table, depth + 1))
     if tag == key_types.PLAIN:
         put_key(out, simpler, table, depth)
@@ -95,7 +170,10 @@ cdef int put_rare_key(Bytes* out, key, table, int depth) except -1:
         put(out, PyBytes_AS_STRING(encoded), len(encoded))
     else:
         put_key_items(out, tag, simpler, table, depth)
-    return True
+    return NEEDS_FORM | HAS_NUMPY  # or it may have
+
+
+cdef set unlearnable = set()
 
 
 cdef bytes key_bytes(key, table, int depth):

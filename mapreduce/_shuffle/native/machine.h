@@ -15,6 +15,7 @@
 #define prefetch(address) do { __builtin_prefetch(address); __asm__ volatile(""); } while (0)
 #define swap_bytes(word) __builtin_bswap64(word)
 #define leading_zeros(word) __builtin_clzll(word)
+#define trailing_zeros(word) __builtin_ctzll(word)
 #define add_overflows(a, b, sum) __builtin_add_overflow(a, b, sum)
 #define multiply_overflows(a, b, product) __builtin_mul_overflow(a, b, product)
 

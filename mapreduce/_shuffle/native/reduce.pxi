@@ -115,7 +115,7 @@ cdef int64_t note_heavy_key(Merger merger, int64_t count, int64_t size) except -
     return merger.heavy[0][0] if len(merger.heavy) == HEAVY_KEYS else 0
 
 
-def reduce_groups(Merger merger not None, reduce, partition=None, arrange=None):
+def reduce_groups(Merger merger not None, reduce, partition=None, arrange=None, SideMaker maker=None, list ends=None):
     cdef bint builtin = is_builtin_fold(reduce)
     cdef int64_t count, size, heavy_from = 0
     cdef Values values, unsorted
@@ -130,7 +130,9 @@ def reduce_groups(Merger merger not None, reduce, partition=None, arrange=None):
         try:
             if arrange is not None:
                 values = values_of(merger, arrange(unsorted))
-            if builtin:
+            if maker is not None:
+                result = reduce(*sides_of(merger, maker, ends))
+            elif builtin:
                 result = add_up(merger, values) if reduce is builtin_sum and arrange is None else reduce(values)
             else:
                 result = reduce(key, values) if partition is None else reduce(key, values, partition)

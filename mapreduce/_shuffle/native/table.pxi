@@ -203,24 +203,36 @@ cdef inline int insert(Table* table, Staged* pair, const uint8_t* staged) except
     return append_value(table, <uint32_t>slot[0] - 1, pair, staged)
 
 
-cdef int insert_key(Table* table, Staged* pair, const uint8_t* staged, uint64_t* slot) except -1:
+cdef inline Entry* add_key(Table* table, Staged* pair, const uint8_t* staged, uint64_t* slot) except NULL:
     cdef Entry* entry = new_entry(table, pair.head, pair.key_size)
-    cdef int64_t number
     slot[0] = <uint64_t>pair.hash << 32 | table.count
     if pair.key_size > HEAD or pair.form_size:
         put(&table.keys, staged + pair.key_at, pair.key_size)
         if pair.form_size:
             put_form(table, entry, span_of(staged + pair.key_at + pair.key_size, pair.form_size))
+    if table.count > table.mask // 2:
+        resize_index(table, 33 - table.shift)
+    return entry
+
+
+cdef inline int log_only_value(Table* table, uint32_t number, const uint8_t* value, uint32_t size) except -1:
+    cdef Entry* entry = entry_at(table, number)
+    set_state(entry, SINGLE)
+    entry.first, entry.second = table.log.size + LOG_HEADER, size
+    return log_value(table, number, value, size)
+
+
+cdef int insert_key(Table* table, Staged* pair, const uint8_t* staged, uint64_t* slot) except -1:
+    cdef Entry* entry = add_key(table, pair, staged, slot)
+    cdef int64_t number
     if table.fold and int_of(pair, &number):
         set_state(entry, FOLDED)
         store64(&entry.first, number)
     elif pair.is_small and pair.value_size <= 4:
         entry.first, entry.second = token_of(pair), 1
     else:
-        set_state(entry, SINGLE)
-        entry.first, entry.second = table.log.size + LOG_HEADER, pair.value_size
-        log_value(table, table.count - 1, value_of(pair, staged), pair.value_size)
-    return resize_index(table, 33 - table.shift) if table.count > table.mask // 2 else 0
+        log_only_value(table, table.count - 1, value_of(pair, staged), pair.value_size)
+    return 0
 
 
 cdef inline int append_value(Table* table, uint32_t number, Staged* pair, const uint8_t* staged) except -1:

@@ -40,7 +40,7 @@ cdef int skip_value(Span* span, int depth) except -1:
     if tag < NONE or tag == FLOAT:
         take(span, 8 if tag == FLOAT else tag - INT + 1)
         return 0
-    if ASCII <= tag <= PICKLE:
+    if ASCII <= tag <= PICKLE or DECIMAL <= tag <= UUID or tag == NUMPY:
         return take_sized(span, &skipped)
     if depth > MAX_VALUE_DEPTH or not (TUPLE <= tag <= INSTANCE or tag == REPEAT):
         malformed()
@@ -127,6 +127,9 @@ cdef class Decoder(Encoder):
             take_sized(span, &data)
             raw = to_bytes(data.start, length(data))
             return raw if tag == BYTES else self.table.loads(raw)
+        if DECIMAL <= tag <= UUID or tag == NUMPY:
+            take_sized(span, &data)
+            return take_scalar(data, tag)
         if depth > MAX_VALUE_DEPTH:
             malformed()
         return self.take_container(span, tag, depth + 1)
@@ -195,4 +198,3 @@ cdef class Decoder(Encoder):
 
 
 cdef object new_tuple = getattr(tuple, "__new__")
-cdef object new_object = getattr(object, "__new__")

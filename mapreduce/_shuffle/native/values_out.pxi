@@ -63,8 +63,11 @@ cdef class Encoder:
         cdef size_t start = out.size
         cdef Shared shared
         shared.count, shared.start = 0, start
+        cdef Py_ssize_t known = len(self.layouts)
         if self.put_part(out, value, &shared, 0) == NEEDS_PICKLE:
             out.size = start
+            if len(self.layouts) > known:  # it met a class for the first time
+                return self.put_value(out, value)
             pickled = self.table.dumps(value)
             put_tagged(out, PICKLE, span_of_bytes(pickled))
         elif out.size - start > MAX_RECORD_BYTES + 16:  # the tag and length of a text that just fits
@@ -95,10 +98,13 @@ cdef class Encoder:
             if depth and PyBytes_GET_SIZE(value) > SHARED_TEXT and seen_before(shared, value):
                 return NEEDS_PICKLE
             return put_tagged(out, BYTES, span_of_bytes(<bytes>value))
-        if depth >= MAX_VALUE_DEPTH or seen_before(shared, value):
+        cdef int tag = 0 if type(value) is tuple or type(value) is list or type(value) is dict else scalar_tag(value)
+        if not tag and (depth >= MAX_VALUE_DEPTH or seen_before(shared, value)):
             return NEEDS_PICKLE
         Py_INCREF(value)  # from here on Python code can run, and take it out of its container
         try:
+            if tag:
+                return 0 if put_scalar(out, value, tag) else NEEDS_PICKLE
             return self.put_container(out, value, shared, depth)
         finally:
             Py_DECREF(value)
@@ -122,7 +128,7 @@ cdef class Encoder:
         layout = self.layouts.get(cls, False)
         if layout is False:
             # The look-up runs Python code, which could change the containers that are being walked.
-            self.layouts[cls] = self.table.layout(cls)
+            self.layouts[cls] = None if learn(cls) else self.table.layout(cls)
             return NEEDS_PICKLE
         if layout is None:
             return NEEDS_PICKLE

@@ -67,6 +67,86 @@ cdef inline bint may_need_escapes(Span text) noexcept:
     return found
 
 
+cdef bint is_plain_json(value, int depth) noexcept:
+    """Whether msgspec would write it as the json module does, or else refuse it."""
+    cdef Py_ssize_t at = 0
+    cdef PyObject* key
+    cdef PyObject* item
+    cdef double size
+    if type(value) is str or type(value) is int or value is None or type(value) is bool:
+        return True
+    if type(value) is float:
+        size = fabs(PyFloat_AS_DOUBLE(value))
+        return size == 0 or 1e-4 <= size < 1e16
+    if depth > MAX_VALUE_DEPTH:
+        return False
+    if type(value) is dict:
+        while PyDict_Next(value, &at, &key, &item):
+            if type(<object>key) is not str or not is_plain_json(<object>item, depth + 1):
+                return False
+        return True
+    if type(value) is not list and type(value) is not tuple:
+        return False
+    for at in range(PySequence_Fast_GET_SIZE(value)):
+        if not is_plain_json(<object>PySequence_Fast_GET_ITEM(value, at), depth + 1):
+            return False
+    return True
+
+
+@cython.final
+cdef class JsonEncoder:
+    cdef object encode, space, otherwise
+
+    def __init__(self, otherwise):
+        import msgspec.json
+        self.encode, self.space, self.otherwise = msgspec.json.Encoder().encode, msgspec.json.format, otherwise
+
+    cpdef bytes text_of(self, value):
+        if is_plain_json(value, 0):
+            try:
+                return self.space(self.encode(value), indent=0)
+            except ValueError:  # such as half a surrogate pair
+                pass
+        return self.otherwise(value)
+
+
+@cython.final
+cdef class JsonWriter(Target):
+    cdef JsonEncoder encoder
+    cdef object file, row_of, refusal
+    cdef bint takes_dicts, drops_keys
+    cdef Bytes out
+
+    def __init__(self, Codec codec not None, file, JsonEncoder encoder not None, row_of, refusal, bint takes_dicts, bint drops_keys):
+        self.codec, self.file, self.encoder, self.row_of, self.refusal = codec, file, encoder, row_of, refusal
+        self.takes_dicts, self.drops_keys = takes_dicts, drops_keys
+
+    def __dealloc__(self):
+        release(&self.out)
+
+    cdef int put(self, key, value) except -1:
+        cdef bytes text
+        key = self.codec.checked_key(key)
+        try:
+            is_row = self.takes_dicts and type(value) is dict and (self.drops_keys or key is None)
+            text = self.encoder.text_of(value if is_row else self.row_of(key, value))
+        except Exception as error:
+            raise self.refusal(key, error) from None
+        put(&self.out, PyBytes_AS_STRING(text), len(text))
+        put_byte(&self.out, c"\n")
+        return self.guarded_drain(False) if self.out.size >= TEXT_BUFFER else 0
+
+    cdef int drain(self) except -1:
+        return write_out(&self.out, self.file)
+
+
+cdef int write_out(Bytes* out, file) except -1:
+    if out.size:
+        file.write(to_bytes(out.data, out.size))
+        out.size = 0
+    return 0
+
+
 @cython.final
 cdef class TextWriter(Target):
     cdef object file, render
@@ -110,7 +190,4 @@ cdef class TextWriter(Target):
         return put_byte(&self.out, end)
 
     cdef int drain(self) except -1:
-        if self.out.size:
-            self.file.write(to_bytes(self.out.data, self.out.size))
-            self.out.size = 0
-        return 0
+        return write_out(&self.out, self.file)

@@ -3,23 +3,43 @@
 Both read each other's files. This one pickles every container, and never folds or counts repeats.
 """
 
-from .buffer import Buffer, partition_of
+from .buffer import Buffer, Folder, partition_of
 from .codec import Codec
-from .merge import Merger, Values, reduce_groups
-from .targets import CallTarget, ResultWriter, Target, TextWriter, check_thread, emit, emit_keys, emit_pairs, set_target
+from .merge import Merger, SideMaker, Values, reduce_groups
+from .rows import JsonEncoder, cells_of, dicts_of
+from .targets import (
+    CallTarget,
+    JsonWriter,
+    ResultWriter,
+    Target,
+    TextWriter,
+    check_thread,
+    emit,
+    emit_keys,
+    emit_many,
+    emit_pairs,
+    set_target,
+)
 
 __all__ = [
     "Buffer",
     "CallTarget",
     "Codec",
+    "Folder",
+    "JsonEncoder",
+    "JsonWriter",
     "Merger",
     "ResultWriter",
+    "SideMaker",
     "Target",
     "TextWriter",
     "Values",
+    "cells_of",
     "check_thread",
+    "dicts_of",
     "emit",
     "emit_keys",
+    "emit_many",
     "emit_pairs",
     "partition_of",
     "reduce_groups",

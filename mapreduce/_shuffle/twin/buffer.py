@@ -3,7 +3,8 @@
 import operator
 import struct
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from ...errors import CallbackError
 from .. import misuse, tags
@@ -11,6 +12,9 @@ from ..runfile import RunWriter
 from .blocks import BlockBuilder
 from .codec import Codec
 from .targets import Target
+
+if TYPE_CHECKING:
+    from ..aggregates import Aggregates
 
 _KEY_OVERHEAD, _VALUE_OVERHEAD = 400, 60  # what Python's own objects take
 _COMBINE_BYTES = 256 << 10
@@ -105,3 +109,26 @@ class Buffer(Target):
             return self._codec.encode(values[0])
         except (Exception, SystemExit) as error:
             raise CallbackError("combine", key) from error
+
+
+class Folder(Buffer):
+    """A buffer for a reduce that is made of aggregates. What it spills are their partials."""
+
+    def __init__(
+        self,
+        codec: Codec,
+        capacity: int,
+        partitions: int,
+        new_run: Callable[[], RunWriter],
+        partitioner: Callable[..., Any] | None,
+        aggregates: "Aggregates",
+    ) -> None:
+        super().__init__(codec, capacity, partitions, new_run, partitioner, partial(aggregates.merge, codec))
+        self._aggregates = aggregates
+
+    def check(self, value: Any) -> None:
+        """Raises if `emit` would refuse the value."""
+        self._aggregates.start(value, self._codec)
+
+    def _add(self, key: Any, value: Any) -> None:
+        super()._add(key, self._aggregates.start(value, self._codec))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import repeat
 from typing import Any
 
-from .. import key_types, tags
+from .. import key_types, scalars, tags
 from ..classes import ClassTable
 from ..limits import MAX_KEY_DEPTH, MAX_RECORD_BYTES
 
@@ -162,6 +162,8 @@ class Codec:
                 instance: Any = object.__new__(self.table.resolve(reader.sized()))
                 vars(instance).update(self._read_dict(reader))
                 return instance
+            case _ if tags.DECIMAL <= tag <= tags.NUMPY and tag != tags.REPEAT:
+                return scalars.decode(tag, reader.sized())
         raise ValueError("malformed shuffle data")
 
     def _read_items(self, reader: Reader) -> list[Any]:

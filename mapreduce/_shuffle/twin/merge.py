@@ -1,15 +1,16 @@
 """Merge sorted segments, and hand each key's values to reduce."""
 
 import heapq
-from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, groupby, repeat
 from operator import itemgetter
 from typing import Any
 
 from ...errors import CallbackError
-from .. import misuse, tags
+from .. import misuse, sides, tags
 from ..runfile import RunWriter, Segment
-from .blocks import BlockBuilder, records
+from .blocks import BlockBuilder, Record, records
 from .codec import Codec
 from .targets import emit, emit_pairs
 
@@ -24,13 +25,19 @@ class Merger:
         self, segments: Sequence[Segment], codec: Codec, low: bytes | None = None, high: bytes | None = None
     ) -> None:
         self._codec = codec
-        self._records = heapq.merge(*[records(segment, low, high) for segment in segments], key=itemgetter(0))
+        numbered = [zip(records(segment, low, high), repeat(at)) for at, segment in enumerate(segments)]
+        self._records = self._noting_segments(heapq.merge(*numbered, key=lambda entry: entry[0][0]))
+        self.segment = 0  # of the record that is being read
         self._flat = (value for _, _, fetch in self._records for value in self._decode(fetch))
         self.broken: BaseException | None = None
         self.encoded_key = b""
         self.key: Any = None
         self.keys_read = self.values_read = self.bytes_read = 0
         self.heavy: list[tuple[int, int, bytes, Any]] = []  # a heap of values, bytes, encoded key and key
+
+    def _noting_segments(self, numbered: Iterable[tuple[Record, int]]) -> Iterator[Record]:
+        for record, self.segment in numbered:
+            yield record
 
     def _decode(self, fetch: Callable[[], bytes]) -> Iterator[Any]:
         data = fetch()
@@ -119,17 +126,68 @@ class Values:
         raise misuse.values_escaped()
 
 
+class Side:
+    """One input's values for a key. They stay encoded, so each pass over them gets fresh copies."""
+
+    def __init__(self, codec: Codec, memory: int, values: Iterable[Any]) -> None:
+        self._codec, self._earlier, self._last = codec, sides.Chunks(memory), bytearray()
+        self._count = self.size = 0
+        for data in map(codec.encode, values):
+            self._last += data
+            self._count, self.size = self._count + 1, self.size + len(data)
+            if len(self._last) >= min(_BATCH_BYTES, memory):
+                self._earlier.add(bytes(self._last))
+                self._last.clear()
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[Any]:
+        return chain.from_iterable(map(self._codec.decode_all, chain(self._earlier, [bytes(self._last)])))
+
+    __getitem__, __repr__ = sides.item_of, sides.describe
+
+    def __reduce__(self) -> Any:
+        return list, (self.tolist(),)
+
+    def tolist(self) -> list[Any]:
+        return list(self)
+
+
+class SideMaker:
+    """Each side keeps up to `memory` bytes off the disk."""
+
+    def __init__(self, codec: Codec, memory: int) -> None:
+        self._codec, self._memory = codec, memory
+
+    def of(self, values: Iterable[Any]) -> Side:
+        return Side(self._codec, self._memory, values)
+
+
+def _sides_of(merger: Merger, values: Iterator[Any], maker: SideMaker, ends: list[int]) -> list[Side]:
+    found = {at: maker.of(own) for at, own in groupby(values, lambda _: bisect_right(ends, merger.segment))}
+    return [found.get(at) or maker.of(()) for at in range(len(ends))]
+
+
 def reduce_groups(
     merger: Merger,
     reduce: Callable[..., Any],
     partition: int | None = None,
     arrange: Callable[[Iterator[Any]], Iterator[Any]] | None = None,
+    maker: SideMaker | None = None,
+    ends: list[int] | None = None,
 ) -> None:
-    """Call `reduce` on every key, with `partition` unless that is None, and emit what it gives."""
+    """Call `reduce` on every key, with `partition` unless that is None, and emit what it gives.
+
+    For a join, it gets a side for each of `ends`: the values from the segments up to that number.
+    """
     extra = () if partition is None else (partition,)
     for key, source in merger.groups():
         values = Values(key, source if arrange is None else arrange(source))
-        result: Any = reduce(values) if reduce in (sum, min, max) else reduce(key, values, *extra)
+        if maker is not None:
+            result = reduce(key, *_sides_of(merger, source, maker, ends or []))
+        else:
+            result = reduce(values) if reduce in (sum, min, max) else reduce(key, values, *extra)
         if result is values:
             raise misuse.values_escaped()
         if hasattr(type(result), "__next__"):

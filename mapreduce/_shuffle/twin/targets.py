@@ -5,10 +5,11 @@ from threading import get_ident
 from types import GeneratorType
 from typing import Any
 
-from .. import misuse
+from .. import columns, misuse
 from ..runfile import RunWriter
 from .blocks import BlockBuilder
 from .codec import Codec
+from .rows import JsonEncoder
 
 
 class Target:
@@ -68,6 +69,30 @@ class TextWriter(Target):
         self._guarded(self._file.write, front + self._render(value, key) + b"\n")
 
 
+class JsonWriter(Target):
+    """Writes each pair's row on a line. With `takes_dicts`, a dict is its own row if its key is None or dropped."""
+
+    def __init__(
+        self,
+        codec: Codec,
+        file: Any,
+        encoder: JsonEncoder,
+        row_of: Callable[[Any, Any], Any],
+        refusal: Callable[[Any, Exception], Exception],
+        takes_dicts: bool,
+        drops_keys: bool,
+    ) -> None:
+        self._codec, self._file, self._encoder, self._row_of, self._refusal = codec, file, encoder, row_of, refusal
+
+    def _add(self, key: Any, value: Any) -> None:
+        key = self._codec.checked_key(key)
+        try:
+            text = self._encoder.text_of(self._row_of(key, value))
+        except Exception as error:
+            raise self._refusal(key, error) from None
+        self._guarded(self._file.write, text + b"\n")
+
+
 class ResultWriter(Target):
     """Files each pair under the merger's current key or, with no merger, under its own position."""
 
@@ -112,8 +137,18 @@ def emit(key: Any, value: Any) -> None:
 
 def emit_keys(keys: Iterable[Any], value: Any) -> None:
     """`emit(key, value)` for each key, in one call."""
+    if hasattr(keys, "__array__") or hasattr(keys, "__arrow_c_array__"):
+        emit_many(keys, columns.Constant(value))
+        return
     for key in keys:
         emit(key, value)
+
+
+def emit_many(keys: Any, values: Any) -> None:
+    """`emit` for each row of two columns. A tuple of columns makes tuples."""
+    check_thread()
+    for some_keys, some_values, count in columns.stretches(keys, values):
+        emit_pairs(zip(columns.as_list(some_keys, count), columns.as_list(some_values, count), strict=True))
 
 
 def emit_pairs(pairs: Iterable[Any]) -> None:

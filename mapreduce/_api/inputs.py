@@ -1,0 +1,61 @@
+"""Check the arguments that name what a job reads, and the map of each."""
+
+import io
+import os
+import sys
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from .._plan.job import Callback
+from ..read._frames import is_frame
+from ..read._source import Source
+from ..read._stored import Readable, as_source
+from . import checks
+
+
+def names_of(inputs: Any) -> tuple[str, ...]:
+    """Empty unless they are named."""
+    if not isinstance(inputs, Mapping):
+        return ()
+    if not inputs or not all(isinstance(name, str) for name in inputs):
+        raise TypeError(
+            "a dict as `inputs` must have names for keys and sources for values; for data, use read.items()"
+        )
+    return tuple(inputs)
+
+
+def maps_of(given: Any, names: tuple[str, ...]) -> dict[Any, tuple[Callback, int]]:
+    """By the name of its input, or None: each function, and how many arguments it takes."""
+    if isinstance(given, Mapping) and set(given) != set(names):
+        raise ValueError(
+            f"a dict as `map` needs a dict as `inputs` with the same names; got {list(given)} and {list(names)}"
+        )
+    functions = given if isinstance(given, Mapping) else dict.fromkeys(names or [None], given)
+    return {name: (it, checks.arguments("map", it, {1: "record", 2: "path, record"})) for name, it in functions.items()}
+
+
+def sources_of(inputs: Any) -> tuple[tuple[str | int, ...], tuple[Source, ...]]:
+    """Each source's name or index, and the sources."""
+    if inputs is None:
+        inputs = [] if "ipykernel" in sys.modules else sys.argv[1:]  # a kernel's arguments are its own
+        if not inputs:
+            raise ValueError("no inputs: pass `inputs`, or name files on the command line")
+    if isinstance(inputs, Mapping):
+        named = [(name, source) for name, given in inputs.items() for source in _listed(given)]
+        return tuple(name for name, _ in named), tuple(source for _, source in named)
+    sources = _listed(inputs)
+    return tuple(range(len(sources))), sources
+
+
+def _listed(inputs: Any) -> tuple[Source, ...]:
+    if isinstance(inputs, set | frozenset):
+        inputs = sorted(inputs)
+    if isinstance(inputs, Mapping | io.IOBase):
+        raise TypeError(f"an input cannot be a {type(inputs).__name__}; give a path, or use read.items()")
+    if isinstance(inputs, type):
+        raise TypeError(f"an input must be an instance, such as {inputs.__name__}(), and not its class")
+    single = isinstance(inputs, str | bytes | os.PathLike | Readable | Source) or is_frame(inputs)
+    sources = tuple(map(as_source, inputs if isinstance(inputs, Iterable) and not single else [inputs]))
+    if not sources:
+        raise ValueError("no inputs: `inputs` is empty")
+    return sources

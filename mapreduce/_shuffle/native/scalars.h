@@ -1,0 +1,31 @@
+/* The insides of Decimals and times, and integers of 128 bits. */
+#include <Python.h>
+#include <datetime.h>
+#include <stdint.h>
+
+typedef __int128 wide __attribute__((aligned(8)));
+#define WORD_BASE 10000000000000000000ULL
+#define wide_add_overflows(a, b, sum) __builtin_add_overflow(a, b, sum)
+#define wide_multiply_overflows(a, b, product) __builtin_mul_overflow(a, b, product)
+
+/* The decimal module has no C interface. `learn` tests this layout on a known number before it is used. */
+typedef struct {
+    PyObject_HEAD
+    Py_hash_t hash;
+    uint8_t flags;
+    int64_t exponent, digits, used, room;
+    uint64_t *words;
+    uint64_t own_words[4];
+} DecimalObject;
+
+static inline int load_times(void) {
+    if (PyDateTimeAPI == NULL) PyDateTime_IMPORT;
+    return PyDateTimeAPI == NULL ? -1 : 0;
+}
+#define date_bytes(object) (((PyDateTime_Date *)(object))->data)
+#define datetime_bytes(object) (((PyDateTime_DateTime *)(object))->data)
+#define time_bytes(object) (((PyDateTime_Time *)(object))->data)
+#define new_datetime(y, m, d, h, min, s, us, zone, fold) \
+    PyDateTimeAPI->DateTime_FromDateAndTimeAndFold(y, m, d, h, min, s, us, zone, fold, PyDateTimeAPI->DateTimeType)
+#define new_time(h, min, s, us, zone, fold) \
+    PyDateTimeAPI->Time_FromTimeAndFold(h, min, s, us, zone, fold, PyDateTimeAPI->TimeType)

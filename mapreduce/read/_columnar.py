@@ -1,0 +1,152 @@
+"""Another source's rows as pyarrow RecordBatches, which have one schema in every shard.
+
+Parquet, and CSV of plain types, know their schemas and make their own batches; a survey is needed only to unite
+those of several files. Any other source is read as rows twice: once by the survey, to find their types.
+"""
+
+import json
+from base64 import b64decode, b64encode
+from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial, reduce
+from importlib.util import find_spec
+from itertools import chain
+from typing import Any
+
+from .._values import kinds
+from .._values.kinds import Columns, Misfit
+from .._values.schema import Declared, columns_of, fitted_fields
+from ..errors import InputError
+from ._batches import Wrapper, locate_first, mark_of_first
+from ._place import Place
+from ._source import Batch, Batched, Piece, Reject, Source
+
+_MOST_COLUMNS = 16_384
+_ADVICE = "Read it as rows, or give read.columns a `schema`"
+
+
+def columnar(source: Source, schema: Any) -> Source:
+    if find_spec("pyarrow") is None:
+        raise ImportError("read.columns needs pyarrow; install the 'parquet' extra")
+    return _OfBatches(source) if schema is None and source._has_own_schema() else _OfRows(source, schema)
+
+
+class _OfBatches(Wrapper):
+    def _needs_survey(self, wholes: Sequence[Piece]) -> bool:
+        return len(wholes) > 1
+
+    def _types_in(self, piece: Piece) -> str:
+        return _as_text(self._source._own_schema(piece))
+
+    def _merged_types(self, found: Sequence[str]) -> str:
+        if len(distinct := list(dict.fromkeys(found))) == 1:
+            return distinct[0]
+        import pyarrow
+
+        try:
+            united = pyarrow.unify_schemas(list(map(_as_schema, distinct)), promote_options="permissive")
+        except pyarrow.ArrowException as error:
+            raise InputError(f"the files of read.columns do not fit one schema: {error}. {_ADVICE}") from None
+        return _as_text(pyarrow.schema(field.with_nullable(True) for field in united))
+
+    def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+        for batch in self._source._record_batches(piece, reject):
+            records = [_conformed(batch.records[0], _as_schema(piece.types), piece)] if piece.types else batch.records
+            yield batch._replace(records=records, locate=partial(locate_first, batch.locate(0)))
+
+
+def _as_text(schema: Any) -> str:
+    return b64encode(schema.serialize()).decode()
+
+
+@lru_cache(maxsize=16)
+def _as_schema(text: str) -> Any:
+    import pyarrow
+
+    return pyarrow.ipc.read_schema(pyarrow.py_buffer(b64decode(text)))
+
+
+def _conformed(batch: Any, schema: Any, piece: Piece) -> Any:
+    if batch.schema == schema:
+        return batch
+    import pyarrow
+
+    arrays = []
+    for field in schema:
+        try:
+            is_there = field.name in batch.schema.names
+            arrays.append(batch[field.name].cast(field.type) if is_there else pyarrow.nulls(len(batch), field.type))
+        except pyarrow.ArrowException as error:
+            why = f"the column {field.name} does not fit {field.type}, which other files need ({error})"
+            raise InputError(f"{Place(piece.path)}: {why}. {_ADVICE}") from None
+    return pyarrow.RecordBatch.from_arrays(arrays, schema=schema)
+
+
+def _is_settled(declared: Declared) -> bool:
+    """Whether its values have no say in its Arrow type."""
+    if declared.field is not None or declared.name in ("bool", "int", "float", "str", "bytes", "date", "UUID"):
+        return True
+    return bool(declared.parts) and all(map(_is_settled, declared.parts.values()))
+
+
+class _OfRows(Wrapper):
+    def __init__(self, source: Source, schema: Any) -> None:
+        super().__init__(source)
+        self._declared = {} if schema is None else columns_of(schema)
+
+    def _needs_survey(self, wholes: Sequence[Piece]) -> bool:
+        return not self._declared or not all(map(_is_settled, self._declared.values()))
+
+    def _row(self, record: Any) -> dict[str, Any]:
+        if not isinstance(record, dict) or not all(type(name) is str for name in record):
+            raise TypeError(f"read.columns needs rows, as dicts with text keys, and this is a {type(record).__name__}")
+        if not self._declared:
+            return kinds.captured(record)  # type: ignore[no-any-return]
+        return fitted_fields({name: kinds.captured(record.get(name)) for name in self._declared}, self._declared)
+
+    def _lists(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+        """Each one's record is a list of captured rows."""
+        rows: list[dict[str, Any]] = []
+        most = 16 if isinstance(self._source, Batched) else 1024  # whose batches are single records
+        for count, batch in enumerate(self._source._read(piece, reject), 1):
+            for at, record in enumerate(batch.records):
+                if not rows:
+                    place = partial(locate_first, batch.locate(at)), partial(mark_of_first, batch.marks, at)
+                try:
+                    rows.append(self._row(record))
+                except (TypeError, ValueError, OverflowError, RecursionError) as error:
+                    reject(batch.locate(at), str(error), batch.text_of(at))
+            if rows and not count % most:
+                yield Batch([rows], *place, batch.done)
+                rows = []
+        if rows:
+            yield Batch([rows], *place, 1.0)
+
+    def _with_rows(self, found: Columns, batch: Batch) -> Columns:
+        names = dict.fromkeys(chain.from_iterable(rows := batch.records[0]))
+        if len(found.keys() | names.keys()) > _MOST_COLUMNS:
+            raise InputError(f"{batch.locate(0).exact()}: the rows have over {_MOST_COLUMNS:,} columns. {_ADVICE}")
+        try:
+            return kinds.merged_columns(found, kinds.columns_of(rows, names))
+        except Misfit as misfit:
+            raise InputError(f"{batch.locate(0).exact()}: {misfit}. {_ADVICE}") from None
+
+    def _types_in(self, piece: Piece) -> str:
+        return json.dumps(reduce(self._with_rows, self._lists(piece, lambda *bad: None), Columns()))
+
+    def _merged_types(self, found: Sequence[str]) -> str:
+        try:
+            return json.dumps(reduce(kinds.merged_columns, map(kinds.columns_from_json, found)))
+        except Misfit as misfit:
+            raise InputError(f"the rows of read.columns do not fit one schema: {misfit}. {_ADVICE}") from None
+
+    def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+        from .._values.tables import Tabulator
+
+        known = dict.fromkeys(self._declared, kinds.NULL) | kinds.columns_from_json(piece.types or "{}")
+        is_settled = piece.types or not self._needs_survey([])  # or else the batches are only being counted
+        for batch in self._lists(piece, reject):
+            table = Tabulator(known if is_settled else self._with_rows(known, batch), self._declared).table(
+                batch.records[0]
+            )
+            for made in table.to_batches():
+                yield batch._replace(records=[made])

@@ -1,0 +1,270 @@
+"""agg and emit_many, compiled and twin, against plain Python."""
+
+import datetime
+import math
+import tempfile
+from decimal import Decimal, localcontext
+from fractions import Fraction
+
+import numpy
+import pandas
+import polars
+import pyarrow
+import pytest
+import strategies
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import collect, emit_pair, sequential
+
+from mapreduce import TaskError, agg, emit, emit_keys, emit_many, read
+from mapreduce._shuffle import _compiled, columns, merging, twin
+from mapreduce._shuffle.aggregates import Aggregates
+from mapreduce._shuffle.classes import ClassTable
+from mapreduce._shuffle.runfile import RunWriter
+from mapreduce._store.files import NewFile
+
+both = st.sampled_from([_compiled, twin])
+budgets = st.sampled_from([1, 3000, 1 << 20])
+
+
+def shuffled(loops, feed, reduce=None, capacity=1 << 20):
+    """What a job would give, whose one map is `feed`. Either loops read what the other wrote."""
+    codec, writers, found = loops.Codec(ClassTable()), [], []
+    with tempfile.TemporaryDirectory() as directory:
+
+        def new_run():
+            writers.append(RunWriter(NewFile(f"{directory}/{len(writers)}"), 1))
+            return writers[-1]
+
+        aggregates = reduce and Aggregates(reduce)
+        target = (
+            loops.Folder(codec, capacity, 1, new_run, None, aggregates)
+            if reduce
+            else loops.Buffer(codec, capacity, 1, new_run)
+        )
+        loops.set_target(target)
+        try:
+            feed()
+            target.finish()
+            spans = merging.partition_spans([writer.run for writer in writers], 0)
+            codec = twin.Codec(ClassTable())
+            twin.set_target(twin.CallTarget(codec, lambda *pair: found.append(pair)))
+            merger = twin.Merger(merging.open_segments(spans, 1 << 20), codec)
+            twin.reduce_groups(merger, aggregates.reducer(codec, twin.emit) if reduce else collect)
+        finally:
+            loops.set_target(None), twin.set_target(None)
+    return found
+
+
+def plain_sum(values, count=None):
+    floats = [value for value in values if type(value) is float]
+    if special := [value for value in floats if not math.isfinite(value)]:
+        return sum(special)
+    exact = sum(map(Fraction, values))
+    if not floats and any(type(value) is Decimal for value in values):
+        with localcontext(prec=5000):
+            total = sum(values)
+        return total / count if count else total
+    if not floats and not count:
+        return int(exact)
+    for candidate in ([lambda: float(exact) / (count or 1)] if floats else []) + [lambda: float(exact / (count or 1))]:
+        try:
+            return candidate()
+        except OverflowError:
+            continue
+    return math.inf if exact > 0 else -math.inf
+
+
+def rank(number):
+    return (1, 0) if number != number else (0, number)
+
+
+def plain(values):
+    there = [value for value in values if value is not None]
+    return {
+        "n": len(values),
+        "sum": plain_sum(there) if there else None,
+        "mean": plain_sum(there, len(there)) if there else None,
+        "min": min(there, key=rank, default=None),
+        "max": max(there, key=rank, default=None),
+        "first": values[0],
+        "last": values[-1],
+        "top": sorted(there, key=rank, reverse=True)[:3],
+    }
+
+
+def every(field=None):
+    found = {name: getattr(agg, name)(field) for name in ("sum", "mean", "min", "max", "first", "last")}
+    return {"n": agg.count(), **found, "top": agg.top(3, field=field)}
+
+
+_floats = st.floats() | st.floats(-1e6, 1e6) | st.sampled_from([0.1, 1e100, -1e100, 1.0, 1e-100, 1.7e308, -1.7e308])
+_decimals = st.decimals(-1e6, 1e6, places=2) | strategies.decimals.filter(Decimal.is_finite)
+_numbers = st.sampled_from(
+    [_floats, strategies.numbers, _decimals | st.integers(), _floats | _decimals | strategies.numbers]
+)
+_pairs = _numbers.flatmap(
+    lambda kind: st.lists(st.tuples(st.sampled_from(["a", 1, ("b", 2)]), kind | st.none()), max_size=30)
+)
+
+
+@settings(max_examples=4 * settings().max_examples)
+@given(both, budgets, _pairs, st.sampled_from([None, 1, "x"]), st.booleans())
+def test_each_aggregate_is_what_plain_python_gives(loops, capacity, pairs, field, only_numeric):
+    def feed():
+        for key, value in pairs:
+            loops.emit(key, {None: value, 1: ("", value), "x": {"x": value}}[field])
+
+    reduce = dict(list(every(field).items())[: 5 if only_numeric else None])
+    wanted = {key: {name: plain(values)[name] for name in reduce} for key, values in sequential(pairs).items()}
+    found = dict(shuffled(loops, feed, reduce, capacity))
+    assert {key: repr(row) for key, row in found.items()} == {key: repr(row) for key, row in wanted.items()}
+
+
+@given(both, budgets, st.lists(st.floats(-1e300, 1e300), min_size=1, max_size=200))
+def test_a_float_sum_is_fsum(loops, capacity, values):
+    assert shuffled(loops, lambda: loops.emit_many("k", values), agg.sum(), capacity) == [("k", math.fsum(values))]
+
+
+def test_a_job(run):
+    day, hour = datetime.date(2024, 3, 1), datetime.timedelta(hours=1)
+    rows = [
+        {"id": n, "shop": "ab"[n % 2], "day": day + 24 * n * hour, "open": n * hour, "note": None} for n in range(6)
+    ]
+    reduce = {
+        "notes": agg.count("note"),
+        "none": agg.sum("note"),
+        "last day": agg.max("day"),
+        "shop": agg.min("shop"),
+        "open": agg.mean("open"),
+        "best": agg.top(2, by=lambda row: row["id"] // 4, field="id"),
+    }
+    result = run(lambda row: emit(row["shop"], row), reduce, 2, 3, inputs=read.items(rows))
+    assert dict(result)["b"] == dict(zip(reduce, [0, None, day.replace(day=6), "b", 3 * hour, [5, 1]], strict=True))
+    assert list(run(emit_pair, agg.first(), inputs=read.items([(1, None), (1, 2)]))) == [(1, None)]
+
+
+def test_one_hot_key_is_not_shuffled(inline):
+    def mapper(start):
+        for n in range(start, 200_000, 4):
+            emit("hot", numpy.float64(n / 7) if n < 8 else n / 7)
+
+    result = inline(mapper, every(), inputs=read.items(range(4)), memory="100KB")
+    assert dict(result)["hot"]["sum"] == math.fsum(n / 7 for n in range(200_000))
+    assert result.stats.shuffled_bytes < 2000
+
+
+@pytest.mark.parametrize(
+    ("aggregate", "good", "bad", "message"),
+    [
+        (agg.sum(), 1, "2", r"agg.sum\(\) cannot take it: '2' is a str, not a number"),
+        (agg.mean(), 1, Decimal("1e99999"), "too large"),
+        (agg.max("x"), {"x": 1}, {"y": 2}, r"agg.max\('x'\) cannot take it: the value {'y': 2} has no field 'x'"),
+        (agg.min(1), (0, 1), "ab", "has no field 1"),
+        (agg.top(1), 1, {}, "fit for a key"),
+    ],
+)
+def test_a_value_that_cannot_be_aggregated_is_its_records_fault(inline, aggregate, good, bad, message):
+    job = {"reduce": {"n": agg.count(), "it": aggregate}, "inputs": read.items([("k", good), ("k", bad), ("new", bad)])}
+    with pytest.raises(TaskError, match=f"failed on item 1: .*{message}"):
+        inline(emit_pair, **job)
+    result = inline(emit_pair, skip_bad_records=2, **job)
+    assert ([(key, row["n"]) for key, row in result], len(result.skipped)) == ([("k", 1)], 2)
+
+
+@pytest.mark.parametrize("shard_size", [1, "1MB"])
+@pytest.mark.parametrize(
+    ("aggregate", "other"), [(agg.max(), "n/a"), (agg.top(1), "n/a"), (agg.sum(), datetime.timedelta())]
+)
+def test_values_that_do_not_go_together_fail_at_any_sharding(inline, aggregate, other, shard_size):
+    with pytest.raises(TaskError, match=r"failed on key 'k'.*(number and str|timedeltas and numbers)"):
+        inline(
+            emit_pair, aggregate, inputs=read.items([("k", 1), ("k", other)]), shard_size=shard_size, skip_bad_records=5
+        )
+
+
+@pytest.mark.parametrize("job", [{"reduce": agg.sum}, {"reduce": {"n": sum}}, {"reduce": agg.sum(), "combine": sum}])
+def test_bad_arguments(inline, job):
+    with pytest.raises((TypeError, ValueError), match="agg"):
+        inline(emit_pair, inputs=read.items([]), **job)
+
+
+_ARROW = {
+    pyarrow.int8(): st.integers(-128, 127),
+    pyarrow.int64(): st.integers(-2, 2) | st.sampled_from([-(2**63), 2**63 - 1]),
+    pyarrow.uint16(): st.integers(0, 2**16 - 1),
+    pyarrow.uint64(): st.sampled_from([0, 2**64 - 1]),
+    pyarrow.float32(): st.floats(width=32),
+    pyarrow.float64(): st.floats() | st.sampled_from([1.0, 0.5]),
+    pyarrow.bool_(): st.booleans(),
+    pyarrow.string(): st.text("aé\0", max_size=9),
+    pyarrow.large_string(): st.text("ab", max_size=20),
+    pyarrow.binary(): strategies.binary,
+    pyarrow.dictionary(pyarrow.int16(), pyarrow.string()): st.text("ab", max_size=2),
+    pyarrow.date32(): st.dates(),
+    pyarrow.timestamp("us"): st.datetimes(),
+    pyarrow.timestamp("s", "UTC"): st.integers(-(10**10), 10**10),
+    pyarrow.decimal128(38, 3): st.integers(1 - 10**38, 10**38 - 1).map(lambda n: Decimal(f"{n}e-3")),
+    pyarrow.time64("us"): st.times(),
+}
+
+
+@st.composite
+def column(draw, rows):
+    """One in some form, and its cells."""
+    kind, skipped = draw(st.sampled_from(list(_ARROW))), draw(st.integers(0, 9))
+    cells = draw(
+        st.lists(_ARROW[kind] | st.none() if draw(st.booleans()) else _ARROW[kind], min_size=rows, max_size=rows)
+    )
+    array = pyarrow.array([None] * skipped + cells, kind)[skipped:]
+    forms = [array, pyarrow.chunked_array([array[:1], array[1:]]), array.to_pylist()]
+    if None not in cells and (
+        pyarrow.types.is_integer(kind) or pyarrow.types.is_floating(kind) or kind == pyarrow.bool_()
+    ):
+        forms.append(numpy.repeat(array.to_numpy(zero_copy_only=False), 2)[::2])
+    return draw(st.sampled_from(forms)), array.to_pylist()
+
+
+def shapes(rows):
+    def several(parts):
+        return tuple(given for given, _ in parts), list(zip(*(cells for _, cells in parts), strict=True))
+
+    return column(rows) | st.lists(column(rows), min_size=1, max_size=3).map(several)
+
+
+@settings(max_examples=3 * settings().max_examples)
+@given(
+    both,
+    budgets,
+    st.integers(0, 9).flatmap(lambda rows: st.tuples(shapes(rows), shapes(rows))),
+    st.sampled_from([2, 99]),
+)
+def test_emit_many_is_emit_for_each_row(monkeypatch, loops, capacity, drawn, stretch):
+    monkeypatch.setattr(columns, "_STRETCH", stretch)
+    (keys, key_cells), (values, value_cells) = drawn
+    field = 0 if isinstance(values, tuple) else None
+    reduces = [None, {"n": agg.count(field), "low": agg.min(field), "high": agg.max(field)}]
+    if all(isinstance(cell if field is None else cell[0], int | float | Decimal | None) for cell in value_cells):
+        reduces.append({"sum": agg.sum(field), "n": agg.count()})
+    for reduce in reduces:
+        one_by_one = shuffled(twin, lambda: twin.emit_pairs(zip(key_cells, value_cells, strict=True)), reduce)
+        assert repr(shuffled(loops, lambda: loops.emit_many(keys, values), reduce, capacity)) == repr(one_by_one)
+    if isinstance(keys, pyarrow.Array):
+        assert repr(loops.cells_of(keys)) == repr(key_cells)
+
+
+def test_what_else_is_a_column(inline):
+    def pairs(call, keys, values, reduce=None):
+        return repr(list(inline(lambda _: call(keys, values), reduce, inputs=read.items([0]))))
+
+    batch = pyarrow.record_batch({"n": [1, None], "s": ["a", "b"]})
+    assert pairs(emit_many, (pandas.Series([1, 2]), "x"), batch) == repr(
+        list(zip([(1, "x"), (2, "x")], batch.to_pylist(), strict=True))
+    )
+    assert pairs(emit_many, polars.Series(["a", "a"]), batch, agg.count("n")) == repr([("a", 1)])
+    assert pairs(emit_many, [1, 1], batch, collect) == repr([(1, batch.to_pylist())])
+    assert pairs(emit_keys, numpy.array([1, 1], "u1"), [5], collect) == repr([(1, [[5], [5]])])
+    assert pairs(emit_keys, numpy.array([0], "M8[ns]"), 1) == repr([(datetime.datetime(1970, 1, 1), 1)])
+    for keys, message in (([1], "lengths are 1 and 2"), (iter([]), "got a list_iterator")):
+        with pytest.raises(TaskError, match=message):
+            pairs(emit_many, keys, [1, 2])
