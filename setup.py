@@ -28,7 +28,7 @@ loops = Extension(
     "mapreduce._shuffle._compiled",
     [str(NATIVE / "_compiled.pyx")],
     include_dirs=[str(NATIVE)],
-    extra_compile_args=["-O2", "-g0"],  # as fast as -O3 here, and built in half the time
+    extra_compile_args=["-O3", "-g0"],
     depends=[str(path) for path in sorted(NATIVE.iterdir())],
 )
 extensions = cythonize([loops], build_dir="build")

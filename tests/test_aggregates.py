@@ -104,7 +104,9 @@ _numbers = st.sampled_from(
     [_floats, strategies.numbers, _decimals | st.integers(), _floats | _decimals | strategies.numbers]
 )
 _pairs = _numbers.flatmap(
-    lambda kind: st.lists(st.tuples(st.sampled_from(["a", 1, ("b", 2)]), kind | st.none()), max_size=30)
+    lambda kind: st.lists(
+        st.tuples(st.sampled_from(["a", "a\0", "é" * 31, 1, ("b", 2)]), kind | st.none()), max_size=30
+    )
 )
 
 
@@ -124,6 +126,16 @@ def test_each_aggregate_is_what_plain_python_gives(loops, capacity, pairs, field
 @given(both, budgets, st.lists(st.floats(-1e300, 1e300), min_size=1, max_size=200))
 def test_a_float_sum_is_fsum(loops, capacity, values):
     assert shuffled(loops, lambda: loops.emit_many("k", values), agg.sum(), capacity) == [("k", math.fsum(values))]
+
+
+@pytest.mark.parametrize("capacity", [1, 200_000, 1 << 30])
+def test_many_words_with_floats(capacity):
+    pairs = [
+        (f"{n * 7 % 9001:{n % 3 * 16}}{'é' * (n % 2)}", n / 8 if n % 101 else n)
+        for n in range(30_000 if capacity > 1 else 300)
+    ]
+    found = shuffled(_compiled, lambda: _compiled.emit_pairs(pairs), {"sum": agg.sum(), "max": agg.max()}, capacity)
+    assert dict(found) == {key: {"sum": sum(values), "max": max(values)} for key, values in sequential(pairs).items()}
 
 
 def test_a_job(run):

@@ -463,6 +463,7 @@ class _Globals:
 @pytest.mark.xdist_group("dask")
 @settings(max_examples=25)
 @given(st.lists(_states, min_size=1, max_size=12))
+@pytest.mark.slow
 def test_every_backend_gives_what_inline_gives_or_refuses(new_project, pool, dask_client, states):
     project, sources, calls = new_project(), dict.fromkeys(["helper", "helper.a", "helper.b", "script"], IMPORTS), []
     sources["helper.b"] += "from . import a\n"

@@ -24,6 +24,7 @@ def cluster(tmp_path_factory, s3_server):
         yield started
 
 
+@pytest.mark.slow
 def test_inputs_output_and_scratch_in_a_bucket(run, s3, bucket):
     s3.pipe(
         {f"{bucket}/in/a[1].txt": b"a b\n" * 500, f"{bucket}/in/b.gz": gzip.compress(b"b\n"), f"{bucket}/in/_x": b"x"}
@@ -50,6 +51,7 @@ def test_csv_and_parquet_in_a_bucket(inline, s3, bucket):
     assert rows == [{"a": "1", "b": "x\ny"}, {"a": "2", "b": "z"}]
 
 
+@pytest.mark.slow
 def test_a_listing_of_several_pages(s3, bucket):
     from mapreduce._store import listing
 
@@ -125,6 +127,7 @@ def test_a_cancel_leaves_no_unfinished_upload(s3, bucket, trace):
     assert (uploads(), s3.find(bucket)) == ([], [])
 
 
+@pytest.mark.slow
 def test_a_killed_callers_files_leave_the_bucket(script, s3, bucket, trace, scratch):
     source = """
         import sys, time
@@ -140,6 +143,7 @@ def test_a_killed_callers_files_leave_the_bucket(script, s3, bucket, trace, scra
 
 
 @pytest.mark.parametrize("space", ["directory", "bucket"])
+@pytest.mark.slow
 def test_dask_workers_die_and_join(cluster, tmp_path, trace, bucket, s3, space):
     def waits(moment):
         if first_time(tmp_path / moment):
@@ -172,6 +176,7 @@ def test_dask_workers_die_and_join(cluster, tmp_path, trace, bucket, s3, space):
     assert not (s3.find(bucket) if space == "bucket" else os.listdir(tmp_dir))
 
 
+@pytest.mark.slow
 def test_a_frozen_dask_worker_is_passed_over(cluster):
     def mapper(n):
         if context().attempt == 0:
@@ -329,6 +334,7 @@ def test_a_killed_caller_leaves_nothing_on_the_cluster(dask_client, script, trac
 
 
 @on_the_shared_cluster
+@pytest.mark.slow
 def test_the_command_and_the_manual_on_a_cluster(dask_client, s3, bucket, tmp_path):
     address = dask_client.scheduler.address
     command = [sys.executable, "-m", "mapreduce", "wordcount", "--backend", address, "-"]

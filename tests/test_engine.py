@@ -473,6 +473,7 @@ GCIDE = "/usr/share/dictd/gcide.dict.dz"
 
 
 @pytest.mark.skipif(not os.path.exists(GCIDE), reason="needs Debian's dict-gcide")
+@pytest.mark.slow
 def test_a_real_dictionary(file):
     with gzip.open(GCIDE) as packed:
         data = packed.read()

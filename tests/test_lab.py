@@ -71,6 +71,7 @@ def test_the_output_is_complete_when_the_job_says_done(backend, books, tmp_path)
     assert (tmp_path / "out/_SUCCESS").exists()
 
 
+@pytest.mark.slow
 def test_a_third_of_the_calls_crash_and_a_third_stall(backend, books):
     def misbehave(subject):
         fate = random.Random(f"{Path(subject).name} {context().attempt}").randrange(3)

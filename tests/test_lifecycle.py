@@ -104,6 +104,7 @@ def test_sigterm_removes_a_result_that_is_still_held(script, scratch):
     assert (caller.wait(), os.listdir(scratch)) == (-signal.SIGTERM, [])
 
 
+@pytest.mark.slow
 def test_suspending_the_whole_job_is_no_failure(script, trace, tmp_path):
     source = """
         import os
@@ -246,6 +247,7 @@ def test_memory_with_ten_times_the_budget(script, job, expected):
     assert peak < 8 + 3 * 40
 
 
+@pytest.mark.slow
 def test_memory_with_very_many_skipped_records(script, file):
     file("x\n" * 300_000)
     caller = script.start("""

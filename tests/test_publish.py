@@ -123,6 +123,7 @@ KILLS = """
 
 
 @pytest.mark.parametrize("old", [[], ["old", "older", "oldest"]], ids=["new", "overwrite"])
+@pytest.mark.slow
 def test_a_kill_before_each_file_operation(script, old):
     """Each output is whole at any moment, and they all agree once a job has written to any one."""
     out = script.output(KILLS, " ".join(old), "out", "one.jsonl", "folders")
@@ -130,6 +131,7 @@ def test_a_kill_before_each_file_operation(script, old):
 
 
 @pytest.mark.parametrize("step", [0, 1, 3, 6, 8])
+@pytest.mark.slow
 def test_a_store_that_is_lost_during_an_overwrite(inline, bucket, monkeypatch, step):
     def failing(method):
         def call(store, location, *rest):

@@ -410,6 +410,7 @@ def test_parquet(run, tmp_path, file):
 
 
 @given(st.integers(0, 300), st.integers(1, 3000), st.integers(1, 4), st.sampled_from([None, "range"]))
+@pytest.mark.slow
 def test_items_and_results_at_any_shard_size(inline, count, shard_size, partitions, partitioner):
     assert records(read.items(n for n in range(count)), shard_size=shard_size) == list(range(count))
     first = inline(

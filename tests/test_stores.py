@@ -131,6 +131,7 @@ def test_what_every_store_gives(store):
 @pytest.mark.parametrize(
     "kind", ["passing error", "cut connection", "short read", "ignored range", "small size", "zero size", "large size"]
 )
+@pytest.mark.slow
 def test_a_store_that_misbehaves(store, trouble, kind):
     root, put = store
     put("d/f", TEXT)

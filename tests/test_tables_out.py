@@ -217,6 +217,7 @@ def test_equal_numbers_share_a_folder(inline, tmp_path):
     assert sorted(os.listdir(tmp_path / "out")) == ["_SUCCESS", "value=0", "value=1.5", "value=10"]
 
 
+@pytest.mark.slow
 def test_ten_thousand_folders_with_few_descriptors(script, tmp_path):
     out = script.output("""
         import resource

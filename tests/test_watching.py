@@ -39,6 +39,7 @@ def _on_a_terminal(script, path):
     return re.sub(r"\x1b\[[\d;?]*\w", "", shown.decode())
 
 
+@pytest.mark.slow
 def test_bars_move_within_a_task_and_name_a_stall(script, file):
     shown = _on_a_terminal(script, file("0.1\n" * 12 + "6\n"))
     assert len(set(re.findall(r"map +\S+ +(\d+)%", shown))) > 3
@@ -105,6 +106,7 @@ def _diagnosis(tmp_path, *arguments, **options):
     return re.search(r'id="diagnosis">(.*?)</p>', (tmp_path / "job.html").read_text())[1]
 
 
+@pytest.mark.slow
 def test_the_report_says_what_held_the_job_back(file, tmp_path):
     def dawdle(key, values):
         for _ in values:

@@ -48,6 +48,10 @@ class Job(NamedTuple):
         return ({} if self.sink is None else {MAIN: self.sink}) | self.side_outputs
 
     @property
+    def aggregates(self) -> "Aggregates | None":
+        return None if callable(self.reduce) else self.reduce
+
+    @property
     def is_interleaved(self) -> bool:
         """Whether its partitions must be merged by key to give the order of its pairs."""
         return self.reduce is not None and self.n_reducers > 1 and self.partitioner != "range"

@@ -278,6 +278,8 @@ class Aggregates:
         parts, names, part = self.parts, self.names, self.parts[0]
         if names is None and part.kind == tags.COUNT:
             return sum
+        if names is None and part.kind == tags.FIRST:
+            return lambda key, partials: emit(key, codec.decode(next(partials)))
 
         def reduce(key: Any, partials: Iterator[Any]) -> None:
             merged = next(partials)

@@ -29,6 +29,7 @@ check_thread = _chosen.check_thread
 emit = _chosen.emit
 emit_keys = _chosen.emit_keys
 emit_pairs = _chosen.emit_pairs
+lines_of = _chosen.lines_of
 partition_of = _chosen.partition_of
 reduce_groups = _chosen.reduce_groups
 set_target = _chosen.set_target

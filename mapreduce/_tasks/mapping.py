@@ -53,11 +53,11 @@ class MapTask(Task):
             return RunWriter(self.new_file("run"), partitions, self.attempt.task, on_finish=self._note_spill)
 
         partitioner = job.partitioner if callable(job.partitioner) else None
-        if job.reduce is not None and not callable(job.reduce):
-            return loops.Folder(self.codec, self.memory, partitions, new_run, partitioner, job.reduce)
+        if job.aggregates is not None:
+            return loops.Folder(self.codec, self.memory, partitions, new_run, partitioner, job.aggregates)
         # reduce=sum is not folded: another shard may hold a float, and adding to it in steps rounds differently.
         exact = job.reduce in (min, max) and job.combine is None and not job.sort_values
-        fold = job.reduce if exact else job.combine if job.combine in (sum, min, max) else None
+        fold: Any = job.reduce if exact else job.combine if job.combine in (sum, min, max) else None
         return loops.Buffer(self.codec, self.memory, partitions, new_run, partitioner, job.combine, fold)
 
     def _note_spill(self, writer: RunWriter, run: Run) -> None:

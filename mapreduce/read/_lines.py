@@ -6,6 +6,7 @@ from contextlib import closing, suppress
 from functools import partial
 from typing import Any, BinaryIO
 
+from .._shuffle import loops
 from .._shuffle.limits import MAX_RECORD_BYTES
 from .._store import compression
 from ..errors import InputError
@@ -21,9 +22,7 @@ def locate_line(origin: Place, numbers: Sequence[int], index: int) -> Place:
 
 def _decodable_lines(block: Block, text: str, first: int, reject: Reject) -> tuple[list[str], Sequence[int], int]:
     """The good lines of `text`, their numbers, and the number of the line after them all."""
-    lines = text.split("\n")
-    if not lines[-1]:
-        lines.pop()
+    lines = loops.lines_of(text)
     numbers = range(first, first + len(lines))
     if not block.fault:
         return lines, numbers, numbers.stop

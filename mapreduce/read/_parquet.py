@@ -13,14 +13,15 @@ from .._shuffle import loops
 from ..errors import InputError
 from ._files import FileSource, Paths, open_piece, reading
 from ._place import Place
-from ._source import Batch, Piece, Planning, Reject
+from ._source import Batch, Piece, Reject
+from ._text import cut_at
 
-_BATCH_BYTES, _BATCH_ROWS = 256 << 10, 2048
-_ALL_GROUPS = -1
+_BATCH_BYTES, _BATCH_ROWS = 1 << 20, 8192
+_SMALL_FILE = 4 << 20
 
 
 class Parquet(FileSource):
-    """A piece's `start` and `end` count row groups."""
+    """A piece has the row groups whose middles are in its share of the rows, so planning opens no large file."""
 
     _has_columns = True
 
@@ -32,17 +33,16 @@ class Parquet(FileSource):
         super().__init__(paths)
         self._columns = None if columns is None else list(columns)
 
-    def _survey(self, index: int, planning: Planning) -> list[Piece]:
-        return [whole._replace(end=_ALL_GROUPS) for whole in super()._survey(index, planning)]
-
     @contextmanager
-    def _open(self, piece: Piece, int96: str = "us") -> Iterator[Any]:
+    def _open(self, piece: Piece, int96: str = "us", as_codes: bool = False) -> Iterator[Any]:
         with open_piece(piece, end=0) as file:
             from pyarrow.parquet import ParquetFile
 
             # Spark's INT96 times reach the year 9999, which nanoseconds in 64 bits do not.
             options = {"coerce_int96_timestamp_unit": int96, "page_checksum_verification": True}
-            parquet = ParquetFile(file, buffer_size=1 << 20, pre_buffer=False, **options)
+            parquet = ParquetFile(file, **(options := options | {"buffer_size": 1 << 20, "pre_buffer": False}))
+            if as_codes and (coded := _repetitive_texts(parquet)):
+                parquet = ParquetFile(file, metadata=parquet.metadata, read_dictionary=coded, **options)
             paths = [column.path for column in parquet.schema] if self._columns and parquet.metadata.num_rows else []
             paths += [*_range_indexes(parquet), *piece.detail.folders] if paths else ()
             for name in self._columns or ():
@@ -53,23 +53,20 @@ class Parquet(FileSource):
             yield parquet
 
     def _cut(self, whole: Piece, shares: Sequence[float]) -> list[Piece]:
-        with self._open(whole) as parquet:
-            starts = _first_rows(parquet)
-        if not starts[-1]:
-            return [whole]
-        borders = sorted({0, len(starts) - 1, *(bisect_left(starts, s * starts[-1]) for s in shares)})
-        return [
-            whole._replace(start=a, end=b, weight=whole.weight * (starts[b] - starts[a]) // starts[-1])
-            for a, b in pairwise(borders)
-        ]
+        if whole.end <= _SMALL_FILE:  # it may have fewer groups than pieces, and a piece with none is a wasted task
+            with self._open(whole) as parquet:
+                starts = _first_rows(parquet)
+            rows = {starts[bisect_left(starts, share * starts[-1])] for share in shares}
+            shares = [row / starts[-1] for row in rows if row]
+        return cut_at(whole, [int(share * whole.end) for share in shares])
 
-    def _batches(self, piece: Piece, most_bytes: int, most_rows: int) -> Iterator["_Read"]:
-        with self._open(piece) as parquet, ExitStack() as stack:
+    def _batches(self, piece: Piece, most_bytes: int, most_rows: int, as_codes: bool = False) -> Iterator["_Read"]:
+        with self._open(piece, as_codes=as_codes) as parquet, ExitStack() as stack:
             wanted = [column for column in parquet.schema if self._columns is None or column.path in self._columns]
             int96 = [column.path for column in wanted if column.physical_type == "INT96" and column.path == column.name]
             finer = stack.enter_context(self._open(piece, int96="ns")) if int96 else None
             starts, extra = _first_rows(parquet), self._extra_columns(piece, parquet)
-            groups = range(piece.start, len(starts) - 1 if piece.end == _ALL_GROUPS else piece.end)
+            groups = range(*(_groups_before(starts, at, piece.detail.size) for at in (piece.start, piece.end)))
             row, total = starts[groups.start], starts[groups.stop] - starts[groups.start]
             for number in groups:
                 group = parquet.metadata.row_group(number)
@@ -88,7 +85,7 @@ class Parquet(FileSource):
 
     def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
         with reading(piece.path):
-            for read in self._batches(piece, _BATCH_BYTES, _BATCH_ROWS):
+            for read in self._batches(piece, _BATCH_BYTES, _BATCH_ROWS, as_codes=True):
                 locate = partial(_locate_row, piece.path, read.rows.start)
                 try:
                     columns = _cells_of(read.batch, read.fine)
@@ -112,7 +109,7 @@ class Parquet(FileSource):
     def _record_batches(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
         import pyarrow
 
-        for read in self._batches(piece, 32 * _BATCH_BYTES, 32 * _BATCH_ROWS):
+        for read in self._batches(piece, 8 * _BATCH_BYTES, 8 * _BATCH_ROWS):
             batch = read.batch.replace_schema_metadata()
             for name, (cells, kind) in read.extra.items():
                 field = _extra_field(name, cells, kind)
@@ -191,9 +188,29 @@ def _range_indexes(parquet: Any) -> dict[str, range]:
     return {name: numbers for name, numbers in fitting.items() if name not in (None, *parquet.schema_arrow.names)}
 
 
+def _repetitive_texts(parquet: Any) -> list[str]:
+    """Columns of text that take under a byte or so a row, whose few values are best made only once."""
+    if not parquet.num_row_groups:
+        return []
+    group = parquet.metadata.row_group(0)
+    return [
+        column.path
+        for at, column in enumerate(parquet.schema)
+        if column.logical_type.type == "STRING"
+        and column.path == column.name
+        and group.column(at).total_uncompressed_size < 1.25 * group.num_rows
+    ]
+
+
 def _first_rows(parquet: Any) -> list[int]:
     sizes = (parquet.metadata.row_group(number).num_rows for number in range(parquet.num_row_groups))
     return list(accumulate(sizes, initial=0))
+
+
+def _groups_before(starts: list[int], offset: int, size: int) -> int:
+    """Those whose middle row is before that share of all rows."""
+    middles = [(a + b) * size for a, b in pairwise(starts)]
+    return len(middles) if offset == size else bisect_left(middles, 2 * offset * starts[-1])
 
 
 def _locate_row(path: str | None, before: int, index: int) -> Place:

@@ -38,6 +38,8 @@ cdef extern from "Python.h":
     bint PyUnicode_IS_COMPACT_ASCII(object)
     Py_ssize_t PyUnicode_GET_LENGTH(object)
     void* PyUnicode_DATA(object)
+    int PyUnicode_KIND(object)
+    object PyUnicode_FromKindAndData(int, const void*, Py_ssize_t)
     object PyUnicode_New(Py_ssize_t, Py_UCS4)
     object PyUnicode_DecodeUTF8(const char*, Py_ssize_t, const char*)
     object PyUnicode_AsEncodedString(object, const char*, const char*)
@@ -61,6 +63,7 @@ cdef extern from "machine.h":
     uint64_t mix(uint64_t, uint64_t)
     void load_head(const uint8_t*, size_t, uint64_t*)
     void load_short_text(object, size_t, uint8_t, uint64_t*)
+    bint load_word(object, uint64_t*)
     bint read_int64(object, int64_t*)
     uint8_t* map_pages(size_t, bint)
     void unmap_pages(void*, size_t)
@@ -75,6 +78,7 @@ include "values_in.pxi"
 include "codec.pxi"
 include "blocks.pxi"
 include "columns.pxi"
+include "rows.pxi"
 include "csv.pxi"
 include "emit.pxi"
 include "table.pxi"

@@ -135,7 +135,7 @@ cdef class Buffer(Target):
     cdef int spill(self) except -1:
         try:
             if self.table.count:
-                self.spiller.write(&self.table)
+                self.spiller.write(&self.table, None)
         finally:
             self.reset()
         return 0

@@ -136,15 +136,25 @@ cdef inline int compare(Span a, Span b) noexcept:
     return order if order else (length(a) > length(b)) - (length(a) < length(b))
 
 
+cdef inline uint64_t short_word(Span text) noexcept:
+    """Up to seven bytes, and zeros after them. Nothing outside them is read."""
+    cdef size_t size = length(text)
+    if size >= 4:
+        return load32(text.start) | <uint64_t>load32(text.end - 4) << 8 * (size - 4)
+    return text.start[0] | text.start[size // 2] << 8 * (size // 2) | text.start[size - 1] << 8 * (size - 1) if size else 0
+
+
+cdef inline bint has_zero(uint64_t word) noexcept:
+    return (word - 0x0101010101010101ULL) & ~word & 0x8080808080808080ULL != 0
+
+
 cdef inline bint is_ascii(Span text) noexcept:
     cdef uint64_t seen = 0
     cdef const uint8_t* at = text.start
-    while text.end - at >= 8:
+    while text.end - at > 8:
         seen |= load64(at)
         at += 8
-    while at < text.end:
-        seen |= at[0]
-        at += 1
+    seen |= load64(text.end - 8) if length(text) >= 8 else short_word(text)
     return not seen & 0x8080808080808080ULL
 
 
@@ -152,7 +162,7 @@ cdef inline object to_str(Span text):
     if length(text) < 2 or not is_ascii(text):  # Python keeps the shortest strings ready-made
         return PyUnicode_DecodeUTF8(<const char*>text.start, length(text), "surrogatepass")
     made = PyUnicode_New(length(text), 127)
-    memcpy(PyUnicode_DATA(made), text.start, length(text))
+    copy_exactly(<uint8_t*>PyUnicode_DATA(made), text.start, length(text))
     return made
 
 

@@ -98,6 +98,16 @@ cdef inline bint read_days(Span text, int64_t* days) noexcept:
     return day < 29 or days[0] + EPOCH_ORDINAL < ordinal_of(year + (month == 12), month % 12 + 1, 1)
 
 
+# Fresh pages for each block would cost as much as scanning it.
+cdef Bytes spare_text, spare_cells
+cdef size_t MOST_SPARE = 2 << 20
+
+
+cdef inline void swap(Bytes* a, Bytes* b) noexcept:
+    a[0], b[0] = b[0], a[0]
+    a.size = b.size = 0
+
+
 @cython.final
 cdef class CsvCells:
     cdef Bytes text, cells
@@ -114,6 +124,8 @@ cdef class CsvCells:
         self.width, self.rest = width, ""
         if length(given) >= 1 << 30 or width < 1:
             return
+        swap(&self.text, &spare_text)
+        swap(&self.cells, &spare_cells)
         put(&self.text, given.start, length(given))
         memset(reserve(&self.text, 16), c"\n", 16)
         cdef Py_ssize_t used = self.scan(delimiter, quote, comment, may_span)
@@ -122,6 +134,9 @@ cdef class CsvCells:
             self.rest = to_str(span_of(given.start + used, length(given) - used))
 
     def __dealloc__(self):
+        if spare_text.capacity < self.text.capacity <= MOST_SPARE and self.cells.capacity <= MOST_SPARE:
+            swap(&self.text, &spare_text)
+            swap(&self.cells, &spare_cells)
         release(&self.text)
         release(&self.cells)
 

@@ -7,6 +7,7 @@ cdef enum:
     SAW_INT = 1
     SAW_FLOAT = 2
     SAW_DECIMAL = 4
+    SHORTCUT_BITS = 13
     REST_BYTES = 1200  # about what a Python total takes
 
 cdef enum:
@@ -25,6 +26,17 @@ cdef struct Best:
     double real
     uint32_t holds, size
 
+# From a text as Python holds it to its states, with nothing to encode and no branch that depends on the key.
+cdef struct Shortcut:
+    uint64_t words[4]
+    uint32_t offset, spills
+
+cdef struct Waiting:
+    uint64_t words[4]
+    double real
+    PyObject* key
+    Shortcut* known
+
 cdef struct Step:
     int kind
     size_t offset  # of its state among a key's
@@ -32,10 +44,38 @@ cdef struct Step:
     bint has_field
 
 
+cdef inline bint differ(uint64_t* a, uint64_t* b) noexcept:
+    return (a[0] ^ b[0] | a[1] ^ b[1] | a[2] ^ b[2] | a[3] ^ b[3]) != 0
+
+
 cdef inline double rounding_of(double a, double b, double total) noexcept:
     """What `a + b` lost, exactly."""
     cdef double taken = total - a
     return (a - (total - taken)) + (b - taken)
+
+
+cdef inline bint takes_real(int kind, uint8_t* state, double real) noexcept:
+    """Returns whether this was the common case."""
+    cdef Total* total = <Total*>state
+    cdef Best* best = <Best*>state
+    cdef double high, low, lost
+    if kind == COUNT:
+        (<int64_t*>state)[0] += 1
+        return True
+    if kind == SUM:
+        high = total.high + real
+        lost = rounding_of(total.high, real, high)
+        low = total.low + lost
+        if rounding_of(total.low, lost, low) != 0 or not fabs(high) < 1e300:
+            return False
+        total.high, total.low, total.count, total.seen = high, low, total.count + 1, total.seen | SAW_FLOAT
+        return True
+    if best.holds != HOLDS_FLOAT:
+        return False
+    # NaN is the largest.
+    if (not real >= best.real and real == real) if kind == MIN else (not real <= best.real and best.real == best.real):
+        best.real = real
+    return True
 
 
 cdef inline bint add_digits(Total* total, wide digits, int places) noexcept:
@@ -66,6 +106,10 @@ cdef class Folder(Target):
     cdef Table table
     cdef Bytes states, staged_bytes
     cdef Step* steps
+    cdef Shortcut* shortcuts
+    cdef Waiting stage[STAGE_PAIRS]
+    cdef int staged
+    cdef uint32_t spills  # counted from 1
     cdef int step_count
     cdef size_t stride, capacity, held_bytes
     cdef bint expired, takes_numbers
@@ -79,7 +123,8 @@ cdef class Folder(Target):
         self.spiller = Spiller(codec, partitions, new_run, partitioner, None)
         self.fields, self.items = tuple([part.field for part in self.parts]), [None] * len(self.parts)
         self.steps = <Step*>calloc(len(self.parts), sizeof(Step))
-        if self.steps == NULL:
+        self.shortcuts, self.spills = <Shortcut*>calloc(1 << SHORTCUT_BITS, sizeof(Shortcut)), 1
+        if self.steps == NULL or self.shortcuts == NULL:
             raise MemoryError
         self.step_count, self.takes_numbers = len(self.parts), True
         for at, part in enumerate(self.parts):
@@ -89,15 +134,18 @@ cdef class Folder(Target):
             self.takes_numbers &= part.kind <= MAX and part.field is None
         self.capacity = min(capacity, limits.MAX_BUFFER_BYTES) // (1 if partitioner is None else 2)
         self.states.expected = self.table.entries.expected = self.table.keys.expected = self.capacity
-        self.table.log.expected = self.capacity
         if self.capacity >= HUGE_PAGES_FROM:
             self.capacity -= HUGE_PAGE_ALLOWANCE
         resize_index(&self.table, 8)
 
     def __dealloc__(self):
+        cdef int at
+        for at in range(self.staged):
+            Py_XDECREF(self.stage[at].key)
         self.forget()
         release(&self.staged_bytes)
         free(self.steps)
+        free(self.shortcuts)
 
     def expire(self):
         self.expired = True
@@ -111,7 +159,7 @@ cdef class Folder(Target):
                     Py_XDECREF((<PyObject**>(self.states.data + number * self.stride + self.steps[at].offset))[0])
         release(&self.states)
         release_table(&self.table)
-        self.held_bytes, self.expired = 0, False
+        self.held_bytes, self.expired, self.spills = 0, False, self.spills + 1
 
     cdef inline uint8_t* states_of(self, Staged* pair) except NULL:
         cdef uint64_t* slot = find_slot(&self.table, pair, self.staged_bytes.data)
@@ -128,31 +176,66 @@ cdef class Folder(Target):
         return states
 
     cdef inline void grow(self, int64_t more) noexcept:
-        """A spill copies what is held."""
         self.held_bytes += more
-        self.expired |= memory_used(&self.table) + 2 * (self.states.size + self.held_bytes) >= self.capacity
+        self.expired |= memory_used(&self.table) + self.states.size + self.held_bytes >= self.capacity
 
     cdef inline int put_quickly(self, key, value) except -1:
-        """A float, under a key that is there already. It may call Python, but none of the user's code."""
-        cdef Staged pair
-        cdef int at
-        if type(value) is not float or not self.takes_numbers or self.busy or self.expired:
+        """A float under a word waits in a short stage, while what it needs is fetched. No code of the user's can run."""
+        cdef Waiting* pair = self.stage + self.staged
+        if type(value) is not float or type(key) is not str or not self.takes_numbers or self.busy or self.expired:
             return False
-        if not stage_short_key(&self.table, &pair, key):
+        if not load_word(key, pair.words):
             return False
-        cdef uint64_t slot = find_slot(&self.table, &pair, NULL)[0]
-        if not slot:
-            return False
-        cdef uint8_t* states = self.states.data + (<uint32_t>slot - 1) * self.stride
-        for at in range(self.step_count):
-            self.fold_real(at, states, PyFloat_AS_DOUBLE(value))
+        Py_INCREF(key)
+        pair.key, pair.real, pair.known = <PyObject*>key, PyFloat_AS_DOUBLE(value), self.shortcut_for(pair.words)
+        prefetch(pair.known)
+        self.staged += 1
+        if self.staged == STAGE_PAIRS:
+            self.fold_stage()
         return True
+
+    cdef int fold_stage(self) except -1:
+        cdef int at, count = self.staged
+        cdef Waiting* pair
+        for at in range(count):
+            prefetch(self.states.data + self.stage[at].known.offset)
+            prefetch(self.states.data + self.stage[at].known.offset + self.stride - 1)
+        self.staged, was_busy, self.busy = 0, self.busy, True
+        try:
+            for at in range(count):
+                pair = self.stage + at
+                if pair.known.spills != self.spills or differ(pair.known.words, pair.words):
+                    self.make_shortcut(pair)
+                self.fold_real_in_all(self.states.data + pair.known.offset, pair.real)
+        except BaseException as error:
+            self.broken = error
+            raise
+        finally:
+            self.busy = was_busy
+            for at in range(count):
+                Py_XDECREF(self.stage[at].key)
+        return 0
+
+    cdef int make_shortcut(self, Waiting* waiting) except -1:
+        cdef Staged pair
+        pair.key_at = self.staged_bytes.size = 0
+        stage_key(&self.table, &pair, &self.staged_bytes, <object>waiting.key, self.codec)
+        cdef uint8_t* states = self.states_of(&pair)
+        waiting.known.offset, waiting.known.spills = states - self.states.data, self.spills
+        memcpy(waiting.known.words, waiting.words, sizeof(waiting.words))
+        return 0
+
+    cdef inline Shortcut* shortcut_for(self, uint64_t* words) noexcept:
+        cdef uint64_t mixed = words[0] + words[3] * 0x9E3779B97F4A7C15ULL + (words[2] ^ words[1] * 3) * 0xD6E8FEB86659FD93ULL
+        return self.shortcuts + ((mixed ^ mixed >> 32) * 0xA3B195354A39B70DULL >> (64 - SHORTCUT_BITS))
 
     cdef int put(self, key, value) except -1:
         cdef Staged pair
         if self.broken is not None:
             raise self.broken
-        self.staged_bytes.size = 0
+        if self.staged:
+            self.fold_stage()
+        pair.key_at = self.staged_bytes.size = 0
         stage_key(&self.table, &pair, &self.staged_bytes, key, self.codec)
         return self.fold_value(&pair, value)
 
@@ -160,9 +243,7 @@ cdef class Folder(Target):
         cdef int at
         cdef uint8_t* states
         if type(value) is float and self.takes_numbers:
-            states = self.states_of(pair)
-            for at in range(self.step_count):
-                self.fold_real(at, states, PyFloat_AS_DOUBLE(value))
+            self.fold_real_in_all(self.states_of(pair), PyFloat_AS_DOUBLE(value))
         else:
             self.take(value)  # all of it first, so that a value which is refused changes nothing
             states = self.states_of(pair)
@@ -172,19 +253,24 @@ cdef class Folder(Target):
 
     cdef int put_rows(self, Column keys, Column values, Py_ssize_t count) except -1:
         cdef tuple inputs = self.numeric_columns(values)
+        cdef bint are_reals = self.takes_numbers and values.kind == REALS and values.validity.buf == NULL
         cdef Py_ssize_t row
         cdef Staged pair
         cdef uint8_t* states
         cdef int at
+        self.fold_stage()
         for row in range(count):
-            self.staged_bytes.size = 0
+            pair.key_at = self.staged_bytes.size = 0
             stage_cell(&self.table, &pair, &self.staged_bytes, keys, row, self.codec)
             if inputs is None:
                 self.fold_value(&pair, values.item(row))
                 continue
             states = self.states_of(&pair)
-            for at in range(self.step_count):
-                self.fold_cell(at, states, <Column>PyTuple_GET_ITEM(inputs, at), row)
+            if are_reals:
+                self.fold_real_in_all(states, values.real(row))
+            else:
+                for at in range(self.step_count):
+                    self.fold_cell(at, states, <Column>PyTuple_GET_ITEM(inputs, at), row)
             if self.expired:
                 self.guarded_drain(False)
         return 0
@@ -300,30 +386,27 @@ cdef class Folder(Target):
         return 0
 
     cdef inline int fold_real(self, int at, uint8_t* states, double real) except -1:
-        cdef Step* step = self.steps + at
-        cdef Total* total = <Total*>(states + step.offset)
-        cdef Best* best = <Best*>total
-        cdef double high, low, lost
-        if step.kind == COUNT:
-            (<int64_t*>total)[0] += 1
-        elif step.kind == SUM:
-            total.count, total.seen, high = total.count + 1, total.seen | SAW_FLOAT, total.high + real
-            if not fabs(high) < 1e300:
-                return self.add_to_rest(total, real)
-            lost = rounding_of(total.high, real, high)
-            low = total.low + lost
-            total.high, total.low, lost = high, low, rounding_of(total.low, lost, low)
-            if lost != 0:
-                return self.add_to_rest(total, lost)
-        elif best.holds == HOLDS_FLOAT:  # NaN is the largest
-            if step.kind == MIN:
-                if real < best.real or (best.real != best.real):
-                    best.real = real
-            elif not real <= best.real and best.real == best.real:
-                best.real = real
-        else:
-            self.compete(at, states, real)
+        return 0 if takes_real(self.steps[at].kind, states + self.steps[at].offset, real) else self.fold_rare_real(at, states, real)
+
+    cdef inline int fold_real_in_all(self, uint8_t* states, double real) except -1:
+        cdef int at
+        cdef Step* steps = self.steps
+        for at in range(self.step_count):
+            if not takes_real(steps[at].kind, states + steps[at].offset, real):
+                self.fold_rare_real(at, states, real)
         return 0
+
+    cdef int fold_rare_real(self, int at, uint8_t* states, double real) except -1:
+        cdef Total* total = <Total*>(states + self.steps[at].offset)
+        if self.steps[at].kind != SUM:
+            return self.compete(at, states, real)
+        total.count, total.seen = total.count + 1, total.seen | SAW_FLOAT
+        cdef double high = total.high + real
+        cdef double lost = rounding_of(total.high, real, high)
+        cdef double low = total.low + lost
+        if fabs(high) < 1e300:  # only the finest bits go, which leaves room for the next values
+            total.high, total.low, real = high, low, rounding_of(total.low, lost, low)
+        return self.add_to_rest(total, real)
 
     cdef inline int fold_int(self, int at, uint8_t* states, int64_t number) except -1:
         cdef Step* step = self.steps + at
@@ -401,20 +484,27 @@ cdef class Folder(Target):
             found.append(<int64_t>total.whole if total.whole == <int64_t>total.whole else int(decimal_of(total.whole, 0)))
         return found if total.rest == NULL else found + (<object>total.rest).addends()
 
-    cdef int drain(self) except -1:
-        cdef uint32_t number
-        cdef uint8_t* states
+    cdef inline void prefetch_partials(self, uint32_t far, uint32_t near) noexcept:
         cdef int at
+        if self.steps[0].kind >= FIRST and max(far, near) < self.states.size // self.stride:
+            prefetch(self.states.data + far * self.stride)
+            for at in range(4):
+                prefetch((<uint8_t**>(self.states.data + near * self.stride))[0] + 64 * at)
+
+    cdef Span encoded_partials(self, uint32_t number) except *:
+        cdef int at
+        self.staged_bytes.size = 0
+        if self.step_count > 1:
+            put_counted(&self.staged_bytes, TUPLE, self.step_count)
+        for at in range(self.step_count):
+            self.codec.put_value(&self.staged_bytes, self.partial(at, self.states.data + number * self.stride))
+        return span_of(self.staged_bytes.data, self.staged_bytes.size)
+
+    cdef int drain(self) except -1:
         try:
-            for number in range(self.table.count):
-                states, self.staged_bytes.size = self.states.data + number * self.stride, 0
-                if self.step_count > 1:
-                    put_counted(&self.staged_bytes, TUPLE, self.step_count)
-                for at in range(self.step_count):
-                    self.codec.put_value(&self.staged_bytes, self.partial(at, states))
-                log_only_value(&self.table, number, self.staged_bytes.data, self.staged_bytes.size)
+            self.fold_stage()
             if self.table.count:
-                self.spiller.write(&self.table)
+                self.spiller.write(&self.table, self)
         finally:
             self.forget()
             release(&self.staged_bytes)

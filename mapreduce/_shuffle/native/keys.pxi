@@ -25,6 +25,22 @@ cdef inline int put_key_int(Bytes* out, int64_t number) except -1:
 
 
 cdef inline int put_key_text(Bytes* out, uint8_t tag, Span text, bint nested) except -1:
+    cdef size_t size = length(text)
+    cdef uint64_t word
+    cdef uint8_t* to
+    if size > 7:
+        return put_long_key_text(out, tag, text, nested)
+    word = short_word(text)
+    if nested and has_zero(word | ~0ULL << 8 * size):
+        return put_long_key_text(out, tag, text, nested)
+    to = reserve(out, 9)
+    to[0] = tag
+    store64(to + 1, word)  # whose zeros end it
+    out.size += 1 + size + nested
+    return 0
+
+
+cdef int put_long_key_text(Bytes* out, uint8_t tag, Span text, bint nested) except -1:
     cdef const uint8_t* zero
     if length(text) > MAX_RECORD_BYTES:
         raise key_types.too_large("key")
@@ -63,6 +79,8 @@ cdef int put_key(Bytes* out, key, table, int depth) except -1:
     if type(key) is float and fabs(PyFloat_AS_DOUBLE(key)) < 9e18:
         return put_key_real(out, PyFloat_AS_DOUBLE(key))
     cdef int tag = scalar_tag(key)
+    if tag >> 8 == c"l" and Py_TYPE(key).tp_basicsize == sizeof(PyObject) + 8:  # NumPy's C interface puts it there
+        return put_key_int(out, load64(<PyObject*>key + 1)) | HAS_NUMPY
     if <uint8_t>tag == NUMPY:
         return put_key(out, numpy_item(key, tag), table, depth) | HAS_NUMPY
     if tag and depth < MAX_KEY_DEPTH and put_scalar_key(out, key, tag):
@@ -144,7 +162,10 @@ cdef int put_key_items(Bytes* out, uint8_t tag, tuple items, table, int depth) e
     cdef int needs_form = False
     put_byte(out, tag)
     for item in items:
-        needs_form |= put_key(out, item, table, depth + 1)
+        if type(item) is str and PyUnicode_IS_COMPACT_ASCII(item) and depth < MAX_KEY_DEPTH:
+            put_key_text(out, KEY_STR, span_of(<uint8_t*>PyUnicode_DATA(item), PyUnicode_GET_LENGTH(item)), True)
+        else:
+            needs_form |= put_key(out, item, table, depth + 1)
         if out.size - start > MAX_RECORD_BYTES:
             raise key_types.too_large("key")
     put_byte(out, KEY_END)

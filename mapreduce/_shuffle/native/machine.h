@@ -62,6 +62,19 @@ static inline void load_short_text(PyObject *text, size_t size, uint8_t tag, uin
     head[1] = (uint64_t)(bytes >> 64);
 }
 
+/* Up to 31 characters of a compact str of one byte each, and their number, also without a branch on the length. */
+static inline int load_word(PyObject *text, uint64_t *words) {
+    static const uint64_t window[8] = {0, 0, 0, 0, ~0ULL, ~0ULL, ~0ULL, ~0ULL};
+    size_t size = PyUnicode_GET_LENGTH(text);
+    if (!PyUnicode_IS_COMPACT(text) || PyUnicode_KIND(text) != 1 || size > 31) return 0;
+    size_t header = sizeof(PyCompactUnicodeObject) - ((PyASCIIObject *)text)->state.ascii
+                    * (sizeof(PyCompactUnicodeObject) - sizeof(PyASCIIObject));
+    for (int at = 0; at < 4; at++)
+        words[at] = load64((uint8_t *)text + header + size - 32 + 8 * at) & load64((uint8_t *)window + size + 8 * at);
+    words[0] |= size;
+    return 1;
+}
+
 /* Whether an exact int fits 64 bits, and if so its value. */
 static inline int read_int64(PyObject *number, int64_t *value) {
     int overflow;

@@ -22,7 +22,8 @@ cdef class Spiller:
         self.codec, self.partitions, self.new_run = codec, partitions, new_run
         self.partitioner, self.combine = partitioner, combine
 
-    cdef int write(self, Table* table) except -1:
+    cdef int write(self, Table* table, Folder folder) except -1:
+        """A folder has the values of its keys itself."""
         cdef size_t count = table.count * (1 if self.partitioner is None else 2)
         cdef Item* items
         release(&table.index)  # its memory is the sort's
@@ -31,7 +32,7 @@ cdef class Spiller:
             group_values(table, &self.grouped)
             items = <Item*>reserve(&self.items, 2 * count * sizeof(Item))
             self.place(table, items)
-            return self.write_sorted(table, sort_items(table, items, items + count, self.partitions))
+            return self.write_sorted(table, sort_items(table, items, items + count, self.partitions), folder)
         finally:
             release(&self.items)
             release(&self.grouped)
@@ -62,7 +63,7 @@ cdef class Spiller:
         except (Exception, SystemExit) as error:
             raise CallbackError("partitioner", key) from error
 
-    cdef int write_sorted(self, Table* table, Item* items) except -1:
+    cdef int write_sorted(self, Table* table, Item* items, Folder folder) except -1:
         cdef BlockBuilder blocks = BlockBuilder(self.new_run())
         cdef uint8_t space[16]
         cdef size_t i
@@ -72,9 +73,14 @@ cdef class Spiller:
             if i + 16 < table.count:
                 prefetch(entry_at(table, items[i + 16].entry))
                 self.prefetch_contents(table, entry_at(table, items[i + 8].entry))
+                if folder is not None:
+                    folder.prefetch_partials(items[i + 16].entry, items[i + 4].entry)
             entry = entry_at(table, items[i].entry)
             key = key_of(table, entry)
-            values = self.logged_values(table, entry) if state_of(entry) >= SINGLE else write_inline_values(entry, space)
+            if folder is not None and key.start[0] != KEY_PLACEMENT:
+                values = folder.encoded_partials(items[i].entry)
+            else:
+                values = self.logged_values(table, entry) if state_of(entry) >= SINGLE else write_inline_values(entry, space)
             if self.combine is not None and (state_of(entry) == MANY or values.start[0] == REPEAT):
                 values = self.combine_values(self.codec.key_from(key, form_of(table, entry)), values)
             blocks.add(items[i].partition, key, form_of(table, entry), values)

@@ -215,13 +215,6 @@ cdef inline Entry* add_key(Table* table, Staged* pair, const uint8_t* staged, ui
     return entry
 
 
-cdef inline int log_only_value(Table* table, uint32_t number, const uint8_t* value, uint32_t size) except -1:
-    cdef Entry* entry = entry_at(table, number)
-    set_state(entry, SINGLE)
-    entry.first, entry.second = table.log.size + LOG_HEADER, size
-    return log_value(table, number, value, size)
-
-
 cdef int insert_key(Table* table, Staged* pair, const uint8_t* staged, uint64_t* slot) except -1:
     cdef Entry* entry = add_key(table, pair, staged, slot)
     cdef int64_t number
@@ -231,7 +224,9 @@ cdef int insert_key(Table* table, Staged* pair, const uint8_t* staged, uint64_t*
     elif pair.is_small and pair.value_size <= 4:
         entry.first, entry.second = token_of(pair), 1
     else:
-        log_only_value(table, table.count - 1, value_of(pair, staged), pair.value_size)
+        set_state(entry, SINGLE)
+        entry.first, entry.second = table.log.size + LOG_HEADER, pair.value_size
+        log_value(table, table.count - 1, value_of(pair, staged), pair.value_size)
     return 0
 
 

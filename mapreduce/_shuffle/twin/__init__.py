@@ -6,7 +6,7 @@ Both read each other's files. This one pickles every container, and never folds 
 from .buffer import Buffer, Folder, partition_of
 from .codec import Codec
 from .merge import Merger, SideMaker, Values, reduce_groups
-from .rows import JsonEncoder, cells_of, dicts_of
+from .rows import JsonEncoder, cells_of, dicts_of, lines_of
 from .targets import (
     CallTarget,
     JsonWriter,
@@ -41,6 +41,7 @@ __all__ = [
     "emit_keys",
     "emit_many",
     "emit_pairs",
+    "lines_of",
     "partition_of",
     "reduce_groups",
     "set_target",

@@ -1,4 +1,4 @@
-"""Rows from columns, and rows as JSON."""
+"""Records from columns and from text, and rows as JSON."""
 
 from collections.abc import Callable, Sequence
 from itertools import repeat
@@ -13,6 +13,11 @@ def cells_of(array: Any) -> list[Any]:
 
 def dicts_of(names: Sequence[str], lists: list[list[Any]], count: int) -> list[dict[str, Any]]:
     return list(map(dict, map(zip, repeat(names), zip(*lists, strict=True) if lists else [()] * count)))
+
+
+def lines_of(text: str) -> list[str]:
+    lines = text.split("\n")
+    return lines if lines[-1] else lines[:-1]
 
 
 class JsonEncoder:
