@@ -75,7 +75,7 @@ WAYS_TO_READ = {
     "a subclass": "class A: pass\nclass B(A):\n    def f(): return RATE\n"
     "def answer(): return A.__subclasses__()[0].f()",
     "a callback of a connection": "import sqlite3\nDB = sqlite3.connect(':memory:')\n"
-    "DB.create_function('f', 0, lambda: RATE)\ndef answer(): return DB.execute('select f()').fetchone()[0]",
+    "DB.create_function('f', 0, lambda: RATE)\ndef answer(): return DB.execute('select f()').fetchall()[0][0]",
 }
 
 
@@ -138,7 +138,7 @@ def test_a_clients_options_travel(project):
     project.execute(
         "from helper import *; WEB.base_url, WEB.headers['a'], DB.text_factory = 'http://127.0.0.1/b', 'c', bytes"
     )
-    expression = "(WEB.base_url.path, WEB.headers['a'], DB.execute('select \\'d\\'').fetchone())"
+    expression = "(WEB.base_url.path, WEB.headers['a'], DB.execute('select \\'d\\'').fetchall()[0])"
     assert project.answer(mapreduce.run, expression) == ("/b/", "c", (b"d",))
 
 
@@ -290,7 +290,7 @@ def test_an_edit_that_leaves_functions_alone_gives_the_callers_values(project):
 
 def test_a_reloaded_module_reaches_a_pool(project, pool):
     source = "import sqlite3\nDB = sqlite3.connect(':memory:')\nDB.execute('pragma user_version = {}')\n"
-    expression = "helper.DB.execute('pragma user_version').fetchone()[0]"
+    expression = "helper.DB.execute('pragma user_version').fetchall()[0][0]"
     project.write(source.format(1)).execute("import helper")
     assert project.answer(mapreduce.run, expression, backend=pool) == 1
     project.write(source.format(22))
@@ -329,7 +329,7 @@ def test_a_connection_that_is_made_at_its_first_use(project):
         def answer():
             global _connection
             _connection = _connection or sqlite3.connect(":memory:")
-            return _connection.execute("select 5").fetchone()[0]
+            return _connection.execute("select 5").fetchall()[0][0]
     """).execute("from helper import answer; answer()")
     assert project.answer(mapreduce.run) == 5
 

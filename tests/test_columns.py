@@ -136,7 +136,7 @@ def test_a_tuples_fields_keep_their_types(run, tmp_path):
     result = run(emit_pair, inputs=read.items([((DAY, 5), (3, 2.5))]), output=write.parquet(out := tmp_path / "out"))
     assert result.paths == [f"{out}/part-00000.parquet"]
     expected = repr([{"0": DAY, "1": 5}, {"0": 3, "1": 2.5}])
-    assert repr(list(duckdb.execute("from read_parquet(?)", [f"{out}/*.parquet"]).fetchone())) == expected
+    assert repr(list(duckdb.execute("from read_parquet(?)", [f"{out}/*.parquet"]).fetchall()[0])) == expected
     assert repr(list(pandas.read_parquet(out).iloc[0])) == expected
 
 
@@ -159,9 +159,9 @@ def test_what_no_column_holds_is_refused_in_any_order(written, values):
 def test_decimals_that_other_tools_read(written):
     out = written(write.parquet, values := [Decimal("1.5"), Decimal("2.25")], shard_size=1)
     assert pyarrow.parquet.read_table(out)["value"].type == pyarrow.decimal128(38, 2)
-    assert duckdb.execute(
-        "select list(value order by value) from read_parquet(?)", [f"{out}/*.parquet"]
-    ).fetchone() == (values,)
+    assert duckdb.execute("select list(value order by value) from read_parquet(?)", [f"{out}/*.parquet"]).fetchall()[
+        0
+    ] == (values,)
     assert list(pandas.read_parquet(out)["value"]) == values
 
 
