@@ -105,7 +105,10 @@ _numbers = st.sampled_from(
 )
 _pairs = _numbers.flatmap(
     lambda kind: st.lists(
-        st.tuples(st.sampled_from(["a", "a\0", "é" * 31, 1, ("b", 2)]), kind | st.none()), max_size=30
+        st.tuples(
+            st.sampled_from(["a", "a\0", "é" * 31, 1, (1,), ("b", 2), ("b\0", 2), ("b", 2, "")]), kind | st.none()
+        ),
+        max_size=30,
     )
 )
 
@@ -154,6 +157,15 @@ def test_a_job(run):
     result = run(lambda row: emit(row["shop"], row), reduce, 2, 3, inputs=read.items(rows))
     assert dict(result)["b"] == dict(zip(reduce, [0, None, day.replace(day=6), "b", 3 * hour, [5, 1]], strict=True))
     assert list(run(emit_pair, agg.first(), inputs=read.items([(1, None), (1, 2)]))) == [(1, None)]
+
+
+def test_what_numpy_and_pandas_call_missing_is_passed_over(inline):
+    values = [pandas.NA, pandas.NaT, numpy.timedelta64("NaT"), pandas.Timedelta(100), pandas.Timedelta(300)]
+    reduce = {"n": agg.count(0), "mean": agg.mean(0), "min": agg.min(0), "top": agg.top(1, field=0)}
+    ((_, row),) = inline(lambda value: emit(1, (value,)), reduce, inputs=read.items(values))
+    assert (row["n"], row["mean"].nanosecond, row["min"], row["top"]) == (2, 200, values[3], values[4:])
+    series = pandas.Series([1, None], dtype="Int64")
+    assert list(inline(lambda _: emit_many("k", series), inputs=read.items([0]))) == [("k", 1), ("k", None)]
 
 
 def test_one_hot_key_is_not_shuffled(inline):

@@ -124,7 +124,8 @@ _json = st.recursive(
 )
 def test_json_is_the_json_modules(file, value, as_ascii, other):
     text = json.dumps(value, ensure_ascii=False).encode("utf-8", "backslashreplace")
-    assert _cells.row_encoder().text_of({"": value}) == b'{"": %s}' % text
+    (encoder := _cells.row_encoder()).text_of("x" * 200_000)  # after which it uses msgspec
+    assert encoder.text_of({"": value}) == b'{"": %s}' % text
     lines = ["0", json.dumps(value) if as_ascii else text.decode(), *filter(None, [other])]
     try:
         wanted = repr(list(map(json.loads, lines)))
@@ -154,7 +155,7 @@ def test_every_shard_has_the_same_types(run, file, tmp_path):
 
 def test_decimals_and_parquet_files_that_differ(inline, file, tmp_path):
     source = read.columns(read.csv(file("sum\n" + "1.5\n" * 9 + "0.125\n"), types={"sum": Decimal}))
-    assert one_table(source)["sum"].type == next(iter(source))["sum"].type == pyarrow.decimal128(38, 3)
+    assert one_table(source)["sum"].type == next(iter(source))["sum"].type == pyarrow.decimal128(18, 3)
     assert dict(inline(lambda batch: emit_many("sum", batch["sum"]), agg.sum(), inputs=source)) == {
         "sum": Decimal("13.625")
     }
@@ -166,6 +167,27 @@ def test_decimals_and_parquet_files_that_differ(inline, file, tmp_path):
     assert one_table(read.head(read.columns(rows), 1)).to_pylist() == list(rows)[:1]
     with pytest.raises(InputError, match="do not fit one schema"):
         one_table(read.columns(read.parquet(tmp_path / "t")))
+
+
+def test_files_whose_types_are_nearly_alike(tmp_path):
+    def table(*arrays):
+        for n, array in enumerate(arrays):
+            pyarrow.parquet.write_table(pyarrow.table({"x": array}), tmp_path / f"{n}.parquet")
+        return one_table(read.columns(read.parquet(tmp_path)))["x"].to_pylist()
+
+    assert table(pyarrow.array(["a"]).dictionary_encode(), ["b"]) == ["a", "b"]
+    assert table([Decimal("1.5")], [12345]) == [1.5, 12345]
+    with pytest.raises(InputError, match="would lose digits"):
+        table([Decimal("12345678901234567.89")], [0.5])
+
+
+def test_a_schema_parses_text_and_needs_its_columns(file):
+    schema, row = {"day": datetime.date, "sum": Decimal}, {"day": datetime.date(2024, 3, 1), "sum": Decimal("19.99")}
+    rows = read.csv(file("day,sum,n\n2024-03-01,19.99,1\n", "a"))
+    for source in (rows, read.jsonl(file('{"day": "2024-03-01", "sum": 19.99}', "b"))):
+        assert one_table(read.columns(source, schema)).to_pylist() == [row]
+    with pytest.raises(InputError, match="has no column 'DAY'"):
+        one_table(read.columns(rows, {"DAY": str}))
 
 
 def test_a_schema_chooses_columns_and_makes_misfits_bad_records(inline, file):

@@ -17,7 +17,7 @@ _sides = st.lists(st.tuples(st.integers(0, 3), st.sampled_from([1, 1, None, "x" 
 
 
 def nested(key, a, b, c):
-    yield "sizes", (key, len(a), len(b), len(c), bool(b))
+    yield "sizes", (key, len(a), len(b), len(c), bool(b), a == b, c != [], a + b, a[1::2], a[::-1], a[-1] if a else 0)
     for left in a:
         for right in b:
             yield key, (left, right, list(c))
@@ -77,9 +77,11 @@ def test_mistakes(inline):
     inputs = {"a": read.items([(1, 1)]), "b": read.items([2])}
     with pytest.raises(TypeError, match=r"expected reduce\(key, a, b\)"):
         inline(emit_pair, lambda key, values: 0, inputs=inputs)
+    with pytest.raises(TypeError, match="`b` would get the input 'a'"):
+        inline(emit_pair, lambda key, b, a: 0, inputs=inputs)
     with pytest.raises(ValueError, match="the same names"):
         inline({"a": emit_pair}, inputs=inputs)
-    with pytest.raises(TaskError, match="the map function second failed on item 0"):
+    with pytest.raises(TaskError, match="the map function second failed on item 0 of the input 'b'"):
         inline({"a": emit_pair, "b": second}, inputs=inputs)
 
 

@@ -4,6 +4,7 @@ import datetime
 import gzip
 import itertools
 import os
+import uuid
 import zipfile
 from decimal import Decimal
 
@@ -35,6 +36,7 @@ DAY = datetime.date(2024, 3, 1)
             {"1:30:00": datetime.timedelta(hours=1.5), "-PT0.5S": datetime.timedelta(0, -0.5)},
             ["P1M"],
         ),
+        (uuid.UUID, {f" {uuid.UUID(int=1)}": uuid.UUID(int=1)}, ["1"]),
         (list[int] | None, {"[1, 22]": [1, 22], "": None}, ["1"]),
         (lambda text: float(text.replace(",", ".")), {"12,5": 12.5, "": None}, ["x"]),
     ],

@@ -4,6 +4,7 @@ import inspect
 import math
 import os
 import sys
+from contextlib import suppress
 from typing import Any
 
 from .._store import files
@@ -32,6 +33,16 @@ def _signature(function: Any, follow_wrapped: bool) -> inspect.Signature:
         from annotationlib import Format
 
         return inspect.signature(function, follow_wrapped=follow_wrapped, annotation_format=Format.STRING)
+
+
+def same_order(reduce: Any, inputs: tuple[str, ...]) -> None:
+    """A join's reduce gets its inputs by position, whatever its parameters are called."""
+    with suppress(ValueError):  # a builtin that does not say
+        for parameter, name in zip(list(_signature(reduce, True).parameters)[1:], inputs, strict=False):
+            if parameter != name and parameter in inputs:
+                raise TypeError(
+                    f"reduce's `{parameter}` would get the input {name!r}; the order is {', '.join(inputs)}"
+                )
 
 
 def arguments(name: str, function: Any, forms: dict[int, str]) -> int:

@@ -41,6 +41,8 @@ def sources_of(inputs: Any) -> tuple[tuple[str | int, ...], tuple[Source, ...]]:
         if not inputs:
             raise ValueError("no inputs: pass `inputs`, or name files on the command line")
     if isinstance(inputs, Mapping):
+        if empty := [name for name, given in inputs.items() if isinstance(given, list | tuple) and not given]:
+            raise ValueError(f"the input {empty[0]!r} is an empty list; for no records, give read.items([])")
         named = [(name, source) for name, given in inputs.items() for source in _listed(given)]
         return tuple(name for name, _ in named), tuple(source for _, source in named)
     sources = _listed(inputs)

@@ -57,6 +57,8 @@ def _check_reduce(given: dict[str, Any], names: tuple[str, ...]) -> tuple[Any, i
             if given[name] not in (None, False):
                 raise ValueError(f"`{name}` cannot be used with aggregates, which keep no values to combine or sort")
         return Aggregates(reduce), 2, ()
+    elif isinstance(reduce, list | tuple):
+        raise TypeError("reduce cannot be a list; give several aggregates as a dict, such as {'n': agg.count()}")
     elif getattr(reduce, "__module__", None) == "mapreduce.agg":
         raise TypeError(f"reduce must be the aggregate itself: agg.{reduce.__name__}()")
     elif reduce in (list, set, sorted, len, tuple, any, all):
@@ -64,6 +66,7 @@ def _check_reduce(given: dict[str, Any], names: tuple[str, ...]) -> tuple[Any, i
         raise TypeError(f"reduce takes a key too; write lambda key, values: {call}")
     elif reduce not in _FOLDS and names:
         checks.arguments("reduce", reduce, {1 + len(names): ", ".join(["key", *names])})
+        checks.same_order(reduce, names)
         return reduce, 2, names
     elif reduce not in _FOLDS:
         return reduce, checks.arguments("reduce", reduce, {2: "key, get_next", 3: "key, get_next, partition"}), ()

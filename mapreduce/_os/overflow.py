@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from contextvars import ContextVar
-from itertools import pairwise
 from typing import BinaryIO, Self
 
 from .._store import files
@@ -37,7 +36,11 @@ class Overflow:
         self._ends.append(sum(self._ends[-1:]) + len(data))
 
     def __iter__(self) -> Iterator[bytes]:
-        for start, end in pairwise([0, *self._ends]):
+        return self.starting_at(0)
+
+    def starting_at(self, index: int) -> Iterator[bytes]:
+        for at in range(index, len(self._ends)):
+            start, end = self._ends[at - 1] if at else 0, self._ends[at]
             assert self._file is not None
             with files.writing_to(self._directory, "tmp_dir"):
                 data = os.pread(self._file.fileno(), end - start, start)

@@ -33,7 +33,8 @@ class Aggregate:
     def take(self, value: Any, codec: Any) -> Any:
         """What it needs of a value. Raises if that cannot be aggregated."""
         try:
-            return self._checked(_field_of(value, self.field), value, codec)
+            item = _field_of(value, self.field)
+            return self._checked(item if self.kind >= tags.FIRST else _plain(item), value, codec)
         except (TypeError, ValueError, LookupError) as error:
             if self.kind == tags.TOP and not isinstance(error, _Refusal):
                 raise
@@ -69,6 +70,11 @@ def _field_of(value: Any, field: Field) -> Any:
     except (TypeError, LookupError, AttributeError):
         pass
     raise _Refusal(f"the value {brief(value)} has no field {field!r}")
+
+
+def _plain(item: Any) -> Any:
+    """With None for the missing values of NumPy and pandas."""
+    return None if type(item).__name__ in ("NAType", "NaTType") else key_types.without_numpy(item)
 
 
 def _rank_of(item: Any, codec: Any) -> bytes:
@@ -111,7 +117,7 @@ class Sum(Aggregate):
             return item
         from .totals import addend
 
-        return None if (item := key_types.without_numpy(item)) is None else addend(item)
+        return addend(item)
 
     def start(self, item: Any) -> list[Any]:
         return [0] if item is None else [1, item]
@@ -156,7 +162,7 @@ class Min(Aggregate):
 
     def _checked(self, item: Any, value: Any, codec: Any) -> Any:
         _rank_of(item, codec)
-        return key_types.without_numpy(item)
+        return item
 
     def merge(self, partials: Sequence[Any], codec: Any) -> Any:
         present = [item for item in partials if item is not None]
@@ -203,7 +209,7 @@ class Top(Aggregate):
 
     def _checked(self, item: Any, value: Any, codec: Any) -> Ranked | None:
         rank = item if self.by is None else self.by(value) if callable(self.by) else _field_of(value, self.by)
-        return None if rank is None else (_rank_of(rank, codec), codec.encode(item))
+        return None if _plain(rank) is None else (_rank_of(rank, codec), codec.encode(item))
 
     def start(self, item: Ranked | None) -> list[Ranked]:
         return [] if item is None else [item]

@@ -47,11 +47,17 @@ def _normal(given: Any, lengths: set[int]) -> Any:
         raise TypeError(
             f"emit_many takes lists, NumPy or Arrow arrays, or tuples of them; got a {type(given).__name__}"
         )
+    if type(given).__name__ in ("Expr", "Expression"):
+        raise TypeError("emit_many takes columns, and not an expression that has yet to be evaluated")
     if isinstance(given, str | bytes) or not hasattr(given, "__len__") or getattr(given, "ndim", 1) == 0:
         return Constant(given)
     if _is(given, "pandas", "Series", "Index"):
+        from .._values.plain import cells_of_series
+
         given = (
-            given.to_numpy() if _is(given.dtype, "numpy", "dtype") and given.dtype.kind in "iufb" else given.tolist()
+            given.to_numpy()
+            if _is(given.dtype, "numpy", "dtype") and given.dtype.kind in "iufb"
+            else cells_of_series(given)
         )
     elif _is(given, "polars", "Series"):
         given = given.to_arrow() if "pyarrow" in sys.modules else given.to_list()

@@ -120,6 +120,8 @@ def take_apart(key: Any, table: ClassTable, encode: Callable[[Any], bytes]) -> t
     if fields is not None:
         return tags.KEY_DATACLASS, (table.label(cls), *[getattr(key, name) for name in fields])
     way_out = _WAYS_OUT.get(cls.__name__, "str(key), a tuple of its fields, or a frozen dataclass")
+    if hasattr(cls, "to_pylist") or cls.__name__ == "Series":
+        way_out = "emit_many, which takes columns"
     own = ", which has its own __eq__," if hasattr(cls.__eq__, "__code__") else ""
     if hasattr(cls, "__dataclass_fields__"):
         own, way_out = "", "@dataclass(frozen=True), with the __eq__ that it generates"

@@ -1,7 +1,9 @@
 """What the compiled loops and their twin share of a join: where a large side waits, and its slower methods."""
 
+from bisect import bisect_right
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import islice
+from operator import eq
 from typing import Any
 
 from .misuse import brief
@@ -14,27 +16,49 @@ class Chunks:
         from .._os.overflow import Overflow
 
         self._room, self._held, self._overflow = memory, list[bytes](), Overflow()
+        self._counts = [0]
 
-    def add(self, chunk: bytes) -> None:
+    def add(self, chunk: bytes, count: int) -> None:
+        """`count` is of all values so far."""
         self._room -= len(chunk)
         (self._held.append if self._room >= 0 else self._overflow.add)(chunk)
+        self._counts.append(count)
 
-    def __iter__(self) -> Iterator[bytes]:
-        yield from chain(self._held, self._overflow)  # a generator, which keeps this alive
+    def near(self, index: int) -> tuple[Iterator[bytes], int]:
+        """The chunks from the one that has this value, and how many values come before that one."""
+        first = bisect_right(self._counts, index) - 1
+        return self._starting_at(first), self._counts[first]
+
+    def _starting_at(self, first: int) -> Iterator[bytes]:
+        yield from self._held[first:]
+        yield from self._overflow.starting_at(max(0, first - len(self._held)))
 
     def __del__(self) -> None:
         self._overflow.clear()
 
 
 def item_of(side: Any, index: Any) -> Any:
-    """It reads from the start."""
     try:
         at = range(len(side))[index]
     except IndexError:
         raise IndexError(f"this input has {len(side)} values for the key, so there is none at {index}") from None
-    if isinstance(at, int):
-        return next(islice(side, at, None))
-    return list(islice(side, at.start, at.stop, at.step)) if at.step > 0 else list(side)[index]
+    wanted = range(at, at + 1) if isinstance(at, int) else at if at.step > 0 else at[::-1]
+    if not wanted:
+        return []
+    values, before = side._near(wanted.start)
+    found = list(islice(values, wanted.start - before, wanted.stop - before, wanted.step))
+    return found[0] if isinstance(at, int) else found if at.step > 0 else found[::-1]
+
+
+def equals(side: Any, other: Any) -> Any:
+    """As a list would."""
+    if not isinstance(other, list | type(side)):
+        return NotImplemented
+    return len(side) == len(other) and all(map(eq, side, other))
+
+
+def joined(first: Any, second: Any) -> list[Any]:
+    return [*first, *second]
 
 
 def describe(side: Any) -> str:

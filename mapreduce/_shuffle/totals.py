@@ -84,7 +84,9 @@ def _span(nanoseconds: int) -> Any:
 
 
 def _mean_span(nanoseconds: int, count: int) -> Any:
-    """To the microsecond, as Python divides."""
+    """To the microsecond, as Python divides, unless the sum is finer."""
+    if nanoseconds % 1000:
+        return _span(round(Fraction(nanoseconds, count)))
     return round(Fraction(nanoseconds, 1000 * count)) * nanos.MICROSECOND
 
 

@@ -157,7 +157,8 @@ class MapTask(Task):
 
     def where(self) -> str:
         place = self._place()[0]
-        return str(place.exact()) if place else ""
+        text, name = str(place.exact()) if place else "", self.context.input
+        return f"{text} of the input {name!r}" if text and place and not place.path and isinstance(name, str) else text
 
     def progress(self, exact: bool) -> Progress:
         piece = self._piece

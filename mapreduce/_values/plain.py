@@ -1,6 +1,5 @@
 """A value as the nearest plain one, which is where every sink starts."""
 
-import dataclasses
 import enum
 import os
 import sys
@@ -21,7 +20,9 @@ def simpler(value: Any) -> Any:
             raise TypeError(f"a pandas {kind.__name__} would lose its index; emit its .to_dict(), or its values")
     if numpy is not None and isinstance(value, numpy.generic | numpy.ndarray):
         return _from_numpy(value, numpy)
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+    if hasattr(kind, "__dataclass_fields__"):
+        import dataclasses
+
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, set | frozenset):
         try:
@@ -31,6 +32,14 @@ def simpler(value: Any) -> Any:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     return value.tolist() if hasattr(value, "tolist") else value
+
+
+def cells_of_series(column: Any) -> list[Any]:
+    """Of a pandas Series, with None for what is missing."""
+    values = [None if missing else value for value, missing in zip(column.tolist(), column.isna(), strict=True)]
+    if column.dtype.kind in "Mm":
+        return [nanos.join(*nanos.split(value)) if hasattr(value, "asm8") else value for value in values]
+    return values
 
 
 def _from_numpy(value: Any, numpy: Any) -> Any:

@@ -6,6 +6,7 @@ those of several files. Any other source is read as rows twice: once by the surv
 
 import json
 from base64 import b64decode, b64encode
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial, reduce
 from importlib.util import find_spec
@@ -14,9 +15,10 @@ from typing import Any
 
 from .._values import kinds
 from .._values.kinds import Columns, Misfit
-from .._values.schema import Declared, columns_of, fitted_fields
+from .._values.schema import ANY, Declared, columns_of, fitted_fields
 from ..errors import InputError
 from ._batches import Wrapper, locate_first, mark_of_first
+from ._converters import BY_NAME, converted
 from ._place import Place
 from ._source import Batch, Batched, Piece, Reject, Source
 
@@ -42,16 +44,37 @@ class _OfBatches(Wrapper):
             return distinct[0]
         import pyarrow
 
+        schemas, types = list(map(_as_schema, distinct)), defaultdict(set)
+        for field in chain.from_iterable(schemas):
+            types[field.name].add(field.type)
+        widened = [pyarrow.schema((it.name, _widened(it, types[it.name])) for it in schema) for schema in schemas]
         try:
-            united = pyarrow.unify_schemas(list(map(_as_schema, distinct)), promote_options="permissive")
+            united = pyarrow.unify_schemas(widened, promote_options="permissive")
         except pyarrow.ArrowException as error:
-            raise InputError(f"the files of read.columns do not fit one schema: {error}. {_ADVICE}") from None
-        return _as_text(pyarrow.schema(field.with_nullable(True) for field in united))
+            raise InputError(f"the files of read.columns do not fit one schema: {error}. Read them as rows") from None
+        return _as_text(united)
 
     def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
         for batch in self._source._record_batches(piece, reject):
             records = [_conformed(batch.records[0], _as_schema(piece.types), piece)] if piece.types else batch.records
             yield batch._replace(records=records, locate=partial(locate_first, batch.locate(0)))
+
+
+def _widened(field: Any, others: set[Any]) -> Any:
+    """Its type, as one that Arrow will unite with the others that the column has."""
+    import pyarrow
+    from pyarrow import types
+
+    given = field.type
+    if len(others - {pyarrow.null()}) <= 1:
+        return given
+    if types.is_decimal(given) and any(map(types.is_floating, others)):
+        raise InputError(f"the column {field.name} holds both decimals and floats, which would lose digits. Read rows")
+    if types.is_decimal(given) and any(map(types.is_integer, others)):
+        return pyarrow.decimal128(38, given.scale)
+    if types.is_timestamp(given) and given.tz:
+        return pyarrow.timestamp(given.unit, "UTC")
+    return given.value_type if types.is_dictionary(given) else given
 
 
 def _as_text(schema: Any) -> str:
@@ -77,7 +100,7 @@ def _conformed(batch: Any, schema: Any, piece: Piece) -> Any:
             arrays.append(batch[field.name].cast(field.type) if is_there else pyarrow.nulls(len(batch), field.type))
         except pyarrow.ArrowException as error:
             why = f"the column {field.name} does not fit {field.type}, which other files need ({error})"
-            raise InputError(f"{Place(piece.path)}: {why}. {_ADVICE}") from None
+            raise InputError(f"{Place(piece.path)}: {why}. Read them as rows") from None
     return pyarrow.RecordBatch.from_arrays(arrays, schema=schema)
 
 
@@ -88,10 +111,33 @@ def _is_settled(declared: Declared) -> bool:
     return bool(declared.parts) and all(map(_is_settled, declared.parts.values()))
 
 
+def _parsed(column: str, cell: Any, wanted: str) -> Any:
+    """CSV has only text, and JSON has no dates or Decimals."""
+
+    def refuse(index: int, why: str) -> None:
+        raise ValueError(f"the column {column!r} {why.partition('. To take it')[0]}")
+
+    if type(cell) is float and wanted == "Decimal":
+        cell = repr(cell)
+    is_text = type(cell) is str and wanted != "str" and wanted in BY_NAME
+    return converted([cell], BY_NAME[wanted], refuse)[0] if is_text else cell
+
+
+def _narrow_decimals(columns: Columns, declared: dict[str, Declared]) -> dict[str, Declared]:
+    """Arrow refuses arithmetic whose result could have over 38 digits."""
+    import pyarrow
+
+    small = {name: kind for name, kind in columns.items() if kind.name == "Decimal" and kind.digits <= 18}
+    types = {
+        name: pyarrow.decimal128(18, it.detail) for name, it in small.items() if declared.get(name, ANY).field is None
+    }
+    return declared | (columns_of(types) if types else {})
+
+
 class _OfRows(Wrapper):
     def __init__(self, source: Source, schema: Any) -> None:
-        super().__init__(source)
         self._declared = {} if schema is None else columns_of(schema)
+        super().__init__(source._only(list(self._declared)) if self._declared else source)
 
     def _needs_survey(self, wholes: Sequence[Piece]) -> bool:
         return not self._declared or not all(map(_is_settled, self._declared.values()))
@@ -101,7 +147,8 @@ class _OfRows(Wrapper):
             raise TypeError(f"read.columns needs rows, as dicts with text keys, and this is a {type(record).__name__}")
         if not self._declared:
             return kinds.captured(record)  # type: ignore[no-any-return]
-        return fitted_fields({name: kinds.captured(record.get(name)) for name in self._declared}, self._declared)
+        cells = {name: _parsed(name, kinds.captured(record.get(name)), it.name) for name, it in self._declared.items()}
+        return fitted_fields(cells, self._declared)
 
     def _lists(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
         """Each one's record is a list of captured rows."""
@@ -145,8 +192,7 @@ class _OfRows(Wrapper):
         known = dict.fromkeys(self._declared, kinds.NULL) | kinds.columns_from_json(piece.types or "{}")
         is_settled = piece.types or not self._needs_survey([])  # or else the batches are only being counted
         for batch in self._lists(piece, reject):
-            table = Tabulator(known if is_settled else self._with_rows(known, batch), self._declared).table(
-                batch.records[0]
-            )
+            columns = known if is_settled else self._with_rows(known, batch)
+            table = Tabulator(columns, _narrow_decimals(columns, self._declared)).table(batch.records[0])
             for made in table.to_batches():
                 yield batch._replace(records=[made])

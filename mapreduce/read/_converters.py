@@ -2,11 +2,10 @@
 
 import datetime
 import decimal
-import json
 import re
+import sys
 import types
 import typing
-import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -55,11 +54,19 @@ def _duration(text: str) -> Any:
 
 def _json(kind: type) -> Converter:
     def convert(text: str) -> Any:
+        import json
+
         if not isinstance(value := json.loads(text), kind):
             raise ValueError
         return value
 
     return convert
+
+
+def _uuid(text: str) -> Any:
+    import uuid  # which is slow to load
+
+    return uuid.UUID(text.strip())
 
 
 _KNOWN: dict[Any, tuple[Converter, str]] = {
@@ -72,11 +79,11 @@ _KNOWN: dict[Any, tuple[Converter, str]] = {
     datetime.datetime: (_moment(datetime.datetime), "a datetime such as 2024-12-31 23:59:00"),
     datetime.time: (_moment(datetime.time), "a time such as 23:59:00"),
     datetime.timedelta: (_duration, "a timedelta such as PT90S or 0:01:30"),
-    uuid.UUID: (lambda text: uuid.UUID(text.strip()), "a UUID"),
+    _uuid: (_uuid, "a UUID"),
     list: (_json(list), "a JSON array"),
     dict: (_json(dict), "a JSON object"),
 }
-BY_NAME = {kind.__name__: kind for kind in _KNOWN}
+BY_NAME = {"UUID" if kind is _uuid else kind.__name__: kind for kind in _KNOWN}
 NUMBERS = int, float, decimal.Decimal
 
 
@@ -91,12 +98,12 @@ def checked_converter(column: str, given: Any) -> Converter:
             f"`types` has {given!r} for the column {column!r}; "
             f"give one of {', '.join(BY_NAME)}, or a function of the text"
         )
-    return kind  # type: ignore[no-any-return]
+    return _uuid if kind is getattr(sys.modules.get("uuid"), "UUID", None) else kind
 
 
 def converted(cells: Sequence[str], kind: Converter, refuse: Callable[[int, str], object]) -> list[Any]:
     """`refuse` takes the index of each cell that does not convert, and why. An empty cell is None."""
-    convert, expected = _KNOWN.get(kind, (kind, "")) if isinstance(kind, type) else (kind, "")
+    convert, expected = _KNOWN.get(kind, (kind, "")) if isinstance(kind, type) or kind is _uuid else (kind, "")
     if (kind is int or kind is float) and "_" not in "".join(cells):
         with suppress(ValueError):
             return list(map(kind, cells))

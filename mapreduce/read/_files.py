@@ -1,7 +1,8 @@
 """Sources that are made of files."""
 
+import copy
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
@@ -10,7 +11,7 @@ from .._store.base import Found, Stamp, is_passing
 from ..errors import BadFileError, InputError, MapReduceError
 from ._frames import is_frame
 from ._place import Place
-from ._source import Batch, Batched, Piece, Planning, Reject, cannot_resume
+from ._source import Batch, Batched, Piece, Planning, Reject, Source, cannot_resume
 
 if TYPE_CHECKING:
     from .._store.archives import Member
@@ -37,10 +38,11 @@ class Planned(NamedTuple):
 class FileSource(Batched):
     _opens_archives = True
     _has_columns = False
+    _columns: Sequence[str] | None  # only in a source that can choose them
 
     def __init__(self, paths: Paths) -> None:
         listed: Any = [paths] if isinstance(paths, str | bytes | os.PathLike) else paths
-        if not isinstance(listed, Iterable) or is_frame(listed):
+        if not isinstance(listed, Iterable) or isinstance(listed, Mapping) or is_frame(listed):
             raise TypeError(f"expected a path or a list of paths, not {type(paths).__name__}")
         self._patterns = [files.normalize(path) for path in listed]
         if not self._patterns:
@@ -49,6 +51,13 @@ class FileSource(Batched):
     def __repr__(self) -> str:
         more = f" and {len(self._patterns) - 1:,} more" if len(self._patterns) > 1 else ""
         return f"<{type(self).__name__} source of {Place(self._patterns[0])}{more}>"
+
+    def _only(self, columns: Sequence[str]) -> Source:
+        if vars(self).get("_columns", ()) is not None:
+            return self
+        fewer = copy.copy(self)
+        fewer._columns = columns
+        return fewer
 
     def _survey(self, index: int, planning: Planning) -> list[Piece]:
         from .._store import listing

@@ -29,23 +29,16 @@ def _check_names(names: list[Any]) -> None:
 
 def _of_pandas(frame: Any) -> Iterator[dict[Any, Any]]:
     """An index is a column, unless it is unnamed and only numbers the rows."""
+    from .._values.plain import cells_of_series
+
     if frame.index.names == [None] and frame.index.dtype.kind not in "iu" and len(frame):
         frame = frame.rename_axis("index")
     if levels := [name for name in frame.index.names if name is not None and name not in frame.columns]:
         frame = frame.reset_index(levels)
     _check_names(names := list(frame.columns))
     for start in range(0, len(frame), _ROWS):
-        columns = [_values_of(column) for _, column in frame.iloc[start : start + _ROWS].items()]
+        columns = [cells_of_series(column) for _, column in frame.iloc[start : start + _ROWS].items()]
         yield from (dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True))
-
-
-def _values_of(column: Any) -> list[Any]:
-    from .._values import nanos
-
-    values = [None if missing else value for value, missing in zip(column.tolist(), column.isna(), strict=True)]
-    if column.dtype.kind in "Mm":
-        return [nanos.join(*nanos.split(value)) if hasattr(value, "asm8") else value for value in values]
-    return values
 
 
 def _of_arrow(frame: Any) -> Iterator[dict[Any, Any]]:

@@ -113,7 +113,8 @@ class JsonLines(Lines):
                 if line.strip():
                     parsed[number] = _loads(line, decode)
             except json.JSONDecodeError as error:
-                why = f"not JSON at column {error.colno}: {error.msg}. Each line must hold one whole value"
+                fault = error.msg.removesuffix(" at")
+                why = f"not JSON at column {error.colno}: {fault}. Each line must hold one whole value"
                 reject(origin._replace(line=number), why, line)
             except (ValueError, RecursionError) as error:
                 reject(origin._replace(line=number), f"JSON that is too deep or too long for Python: {error}", line)

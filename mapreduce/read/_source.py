@@ -122,6 +122,10 @@ class Source:
     def _merged_types(self, found: Sequence[str]) -> str:
         raise NotImplementedError
 
+    def _only(self, columns: Sequence[str]) -> "Source":
+        """A source that has at least these of its columns."""
+        return self
+
     def _has_own_schema(self) -> bool:
         """Whether each piece knows its Arrow schema without being read. The next two methods are then there."""
         return False

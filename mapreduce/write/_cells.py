@@ -4,7 +4,7 @@ import datetime
 import decimal
 import json
 import numbers
-import uuid
+import sys
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -26,7 +26,7 @@ def _simplify(value: Any) -> Any:
         return value.isoformat()
     if isinstance(value, datetime.timedelta):
         return _iso_duration(nanos.count_of(value))
-    if isinstance(value, uuid.UUID | numbers.Number):
+    if isinstance(value, (getattr(sys.modules.get("uuid"), "UUID", ()), numbers.Number)):
         return str(value)
     raise TypeError(f"a {type(value).__name__} cannot be written as JSON; convert it before you emit it")
 

@@ -26,7 +26,7 @@ cdef struct Best:
     double real
     uint32_t holds, size
 
-# From a text as Python holds it to its states, with nothing to encode and no branch that depends on the key.
+# From a key as Python holds it to its states, with nothing to encode and no branch that depends on the key.
 cdef struct Shortcut:
     uint64_t words[4]
     uint32_t offset, spills
@@ -42,6 +42,31 @@ cdef struct Step:
     size_t offset  # of its state among a key's
     Py_ssize_t index  # of its field in a tuple, or -1
     bint has_field
+
+
+cdef inline bint load_codes(key, uint64_t* words) noexcept:
+    """An int, or a tuple of up to four short texts and ints: a word each, whose low byte is no text's length."""
+    cdef Py_ssize_t at, size
+    cdef int64_t number
+    cdef PyObject* item
+    cdef uint64_t head[2]
+    words[0] = words[1] = words[2] = words[3] = 0
+    if type(key) is int and read_int64(key, &number):
+        words[0], words[1] = 0x60, number
+        return True
+    if type(key) is not tuple or not 0 < PyTuple_GET_SIZE(key) <= 4:
+        return False
+    for at in range(PyTuple_GET_SIZE(key)):
+        item = PyTuple_GET_ITEM(key, at)
+        if type(<object>item) is str and PyUnicode_IS_COMPACT_ASCII(<object>item) and PyUnicode_GET_LENGTH(<object>item) < 8:
+            size = PyUnicode_GET_LENGTH(<object>item)
+            load_short_text(<object>item, size, 0x40 + size, head)
+            words[at] = head[0]
+        elif type(<object>item) is int and read_int64(<object>item, &number) and 0 <= number < 1LL << 56:
+            words[at] = <uint64_t>number << 8 | 0x50
+        else:
+            return False
+    return True
 
 
 cdef inline bint differ(uint64_t* a, uint64_t* b) noexcept:
@@ -180,11 +205,11 @@ cdef class Folder(Target):
         self.expired |= memory_used(&self.table) + self.states.size + self.held_bytes >= self.capacity
 
     cdef inline int put_quickly(self, key, value) except -1:
-        """A float under a word waits in a short stage, while what it needs is fetched. No code of the user's can run."""
+        """A float under a short key waits in a short stage, while what it needs is fetched. No code of the user's can run."""
         cdef Waiting* pair = self.stage + self.staged
-        if type(value) is not float or type(key) is not str or not self.takes_numbers or self.busy or self.expired:
+        if type(value) is not float or not self.takes_numbers or self.busy or self.expired:
             return False
-        if not load_word(key, pair.words):
+        if not (load_word(key, pair.words) if type(key) is str else load_codes(key, pair.words)):
             return False
         Py_INCREF(key)
         pair.key, pair.real, pair.known = <PyObject*>key, PyFloat_AS_DOUBLE(value), self.shortcut_for(pair.words)
@@ -332,7 +357,7 @@ cdef class Folder(Target):
             else:
                 item = <object>found
                 if not (
-                    step.kind == COUNT
+                    (step.kind == COUNT and not step.has_field)
                     or type(item) is float
                     or type(item) is int
                     or small_decimal(item) != NULL
@@ -340,8 +365,8 @@ cdef class Folder(Target):
                     or (step.kind != SUM and (type(item) is str or scalar_tag(item) == DATE))
                 ):
                     item = self.parts[at].take(value, self.codec)
-                    if not scalar_tag(item) and type(item).__module__ in ("decimal", "datetime"):
-                        learn(type(item))
+                    if not scalar_tag(item):
+                        learn_once(type(item))
             self.items[at] = item
         return 0
 

@@ -1,7 +1,7 @@
 # Hand reduce each key's values input by input. They stay encoded, so each pass over them gets fresh copies.
 
 cdef enum:
-    CHUNK_BYTES = 0x40000
+    CHUNK_BYTES = 0x8000
 
 
 @cython.final
@@ -16,10 +16,25 @@ cdef class Side:
         return self.count
 
     def __iter__(self):
+        return self.reader(None if self.earlier is None else self.earlier.near(0)[0])
+
+    def _near(self, index):
+        chunks, before = (None, 0) if self.earlier is None else self.earlier.near(index)
+        return self.reader(chunks), before
+
+    cdef inline SideReader reader(self, earlier):
         cdef SideReader reader = SideReader.__new__(SideReader)
-        reader.codec, reader.last = self.codec, self.last
-        reader.earlier = None if self.earlier is None else iter(self.earlier)
+        reader.codec, reader.earlier, reader.last = self.codec, earlier, self.last
         return reader
+
+    def __eq__(self, other):
+        return sides.equals(self, other)
+
+    def __add__(self, other):
+        return sides.joined(self, other)
+
+    def __radd__(self, other):
+        return sides.joined(other, self)
 
     def __getitem__(self, index):
         return sides.item_of(self, index)
@@ -99,8 +114,10 @@ cdef class SideMaker:
         if self.pending.size >= min(<size_t>CHUNK_BYTES, self.memory):
             if self.side.earlier is None:
                 self.side.earlier = sides.Chunks(self.memory)
-            self.side.earlier.add(to_bytes(self.pending.data, self.pending.size))
-            release(&self.pending)
+            self.side.earlier.add(to_bytes(self.pending.data, self.pending.size), self.side.count)
+            self.pending.size = 0
+            if self.pending.capacity > 8 * CHUNK_BYTES:
+                release(&self.pending)
         return 0
 
     cdef inline Side end(self):

@@ -178,11 +178,8 @@ cdef int put_rare_key(Bytes* out, key, table, int depth) except -1:
         encoded = key_types.encode_number(key)
         put(out, PyBytes_AS_STRING(encoded), len(encoded))
         return True
-    cls = type(key)
-    if cls.__module__ in ("decimal", "datetime", "uuid", "numpy") and cls not in unlearnable and not scalar_tag(key):
-        if learn(cls):
-            return put_key(out, key, table, depth)
-        unlearnable.add(cls)
+    if not scalar_tag(key) and learn_once(type(key)):
+        return put_key(out, key, table, depth)
     tag, simpler = key_types.take_apart(key, table, lambda item: key_bytes(item, table, depth + 1))
     if tag == key_types.PLAIN:
         put_key(out, simpler, table, depth)
@@ -192,9 +189,6 @@ cdef int put_rare_key(Bytes* out, key, table, int depth) except -1:
     else:
         put_key_items(out, tag, simpler, table, depth)
     return NEEDS_FORM | HAS_NUMPY  # or it may have
-
-
-cdef set unlearnable = set()
 
 
 cdef bytes key_bytes(key, table, int depth):

@@ -86,6 +86,16 @@ cdef int learn(cls) except -1:
     return tag
 
 
+cdef set tried = set()
+
+
+cdef int learn_once(cls) except -1:
+    if cls.__module__ not in ("decimal", "datetime", "uuid", "numpy") or cls in tried:
+        return 0
+    tried.add(cls)
+    return learn(cls)
+
+
 cdef inline DecimalObject* small_decimal(value) noexcept:
     """NULL unless it is a finite Decimal of up to 38 digits."""
     cdef DecimalObject* inside = <DecimalObject*><void*>value

@@ -96,12 +96,19 @@ cdef bint is_plain_json(value, int depth) noexcept:
 @cython.final
 cdef class JsonEncoder:
     cdef object encode, space, otherwise
+    cdef size_t written
 
     def __init__(self, otherwise):
-        import msgspec.json
-        self.encode, self.space, self.otherwise = msgspec.json.Encoder().encode, msgspec.json.format, otherwise
+        self.otherwise = otherwise
 
     cpdef bytes text_of(self, value):
+        if self.encode is None:  # a small output is written sooner than msgspec is imported
+            text = self.otherwise(value)
+            self.written += 200 + len(text)
+            if self.written > TEXT_BUFFER:
+                import msgspec.json
+                self.encode, self.space = msgspec.json.Encoder().encode, msgspec.json.format
+            return text
         if is_plain_json(value, 0):
             try:
                 return self.space(self.encode(value), indent=0)

@@ -136,16 +136,24 @@ class Side:
             self._last += data
             self._count, self.size = self._count + 1, self.size + len(data)
             if len(self._last) >= min(_BATCH_BYTES, memory):
-                self._earlier.add(bytes(self._last))
+                self._earlier.add(bytes(self._last), self._count)
                 self._last.clear()
 
     def __len__(self) -> int:
         return self._count
 
     def __iter__(self) -> Iterator[Any]:
-        return chain.from_iterable(map(self._codec.decode_all, chain(self._earlier, [bytes(self._last)])))
+        return self._near(0)[0]
 
-    __getitem__, __repr__ = sides.item_of, sides.describe
+    def _near(self, index: int) -> tuple[Iterator[Any], int]:
+        """Its values from this one or a little before, and how many that leaves out."""
+        chunks, before = self._earlier.near(index)
+        return chain.from_iterable(map(self._codec.decode_all, chain(chunks, [bytes(self._last)]))), before
+
+    __getitem__, __repr__, __eq__, __add__ = sides.item_of, sides.describe, sides.equals, sides.joined
+
+    def __radd__(self, other: Any) -> list[Any]:
+        return sides.joined(other, self)
 
     def __reduce__(self) -> Any:
         return list, (self.tolist(),)
