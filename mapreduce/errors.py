@@ -39,7 +39,7 @@ class TaskError(MapReduceError):
 
 
 class UnwritableError(TaskError):
-    """A sink refused a pair. The task adds the record or key that was in hand."""
+    """A sink refused a pair, or a job is wrong for any record. The task adds the record or key that was in hand."""
 
 
 class WorkerLostError(MapReduceError):

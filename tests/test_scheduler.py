@@ -2,6 +2,7 @@
 
 from itertools import takewhile
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -16,6 +17,7 @@ from mapreduce._plan.messages import (
     Finished,
     Lost,
     Outcome,
+    Progress,
     Revoke,
     Skipped,
     Start,
@@ -151,3 +153,14 @@ def test_crashes_on_one_record_use_no_attempts():
     for number, record in enumerate([3, 3, 8, 8]):
         (start,) = world.send(Lost(Attempt("map", 0, number), "killed", record))
     assert start.fatal_records == {3, 8}
+
+
+@pytest.mark.parametrize(("step", "backups"), [(45, 0), (1, 1), (0, 1)], ids=["healthy", "slow", "stalled"])
+def test_only_an_ailing_task_is_backed_up(step, backups):
+    world, started = World(2, 0, backup_after=8), []
+    world.wait(5)
+    world.send(Finished(Attempt("map", 1, 0), Outcome(size=100)))
+    for second in range(1, 11):
+        world.send(Progress(Attempt("map", 0, 0), 500 + step * second if step > 1 else 1 + step * second, 1000, 0, ""))
+        started += world.wait(1)
+    assert len(started) == backups

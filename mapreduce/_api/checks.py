@@ -35,6 +35,12 @@ def _signature(function: Any, follow_wrapped: bool) -> inspect.Signature:
         return inspect.signature(function, follow_wrapped=follow_wrapped, annotation_format=Format.STRING)
 
 
+def is_async(function: Any) -> bool:
+    """Also of an object that is called."""
+    forms = function, type(function).__call__
+    return any(inspect.iscoroutinefunction(form) or inspect.isasyncgenfunction(form) for form in forms)
+
+
 def same_order(reduce: Any, inputs: tuple[str, ...]) -> None:
     """A join's reduce gets its inputs by position, whatever its parameters are called."""
     with suppress(ValueError):  # a builtin that does not say
@@ -49,7 +55,7 @@ def arguments(name: str, function: Any, forms: dict[int, str]) -> int:
     """How many arguments to call `function` with: the fewest of the allowed numbers that it accepts."""
     if not callable(function):
         raise TypeError(f"{name} must be a function, not {type(function).__name__}")
-    if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
+    if is_async(function) and name not in ("map", "setup"):
         raise TypeError(f"{name} must be a plain function, not an async one")
     # A decorator's own parameters come first; only where it takes anything does what it wraps decide.
     for follow in (False, True):

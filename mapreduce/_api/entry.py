@@ -41,6 +41,7 @@ def run(
     combine: Callback | None = None,
     sort_values: Callback | bool = False,
     setup: Callable[[], Any] | None = None,
+    concurrency: int | None = None,
     memory: int | str | None = None,
     shard_size: int | str | None = None,
     flush_interval: float | None = 30.0,

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .._plan.job import MAIN, MAX_PARTITIONS, Job, Policy
+from .._plan.job import MAIN, MAX_CONCURRENCY, MAX_PARTITIONS, Job, Policy
 from .._report.status import Status
 from .._store import files
 from .._values import amounts
@@ -94,12 +94,15 @@ def _job(given: dict[str, Any]) -> Job:
     n_reducers = amounts.count("n_reducers", given["n_reducers"]) or 0
     if n_reducers > MAX_PARTITIONS:
         raise ValueError(f"n_reducers may be at most {MAX_PARTITIONS:,}")
+    if ((concurrency := amounts.count("concurrency", given["concurrency"])) or 0) > MAX_CONCURRENCY:
+        raise ValueError(f"concurrency may be at most {MAX_CONCURRENCY:,}")
     input_names, sources = inputs.sources_of(given["inputs"])
     map_of = [maps[name if names else None] for name in input_names]
     sinks = outputs.sinks(output, given["side_outputs"], any(source._escapes_bytes for source in sources))
     return Job(
         maps=tuple(function for function, _ in map_of),
         map_takes_two=tuple(takes == 2 for _, takes in map_of),
+        map_is_async=tuple(checks.is_async(function) for function, _ in map_of),
         input_names=input_names,
         reduce=reduce,
         reduce_takes_three=reduce_takes == 3,
@@ -113,6 +116,8 @@ def _job(given: dict[str, Any]) -> Job:
         sink=sinks.pop(MAIN, None),
         side_outputs=sinks,
         retry_on=_exceptions(given["retry_on"]),
+        concurrency=concurrency,
+        max_attempts=amounts.required_count("max_attempts", given["max_attempts"], 1),
         skip_bad_records=amounts.required_count("skip_bad_records", given["skip_bad_records"], 0),
         skip_bad_files=amounts.required_count("skip_bad_files", given["skip_bad_files"], 0),
     )
@@ -138,7 +143,7 @@ def check(given: dict[str, Any]) -> Options:
     )  # first, since it may be a path that was meant for `inputs`
     job = _job(given)
     policy = Policy(
-        amounts.required_count("max_attempts", given["max_attempts"], 1),
+        job.max_attempts,
         checks.seconds("task_timeout", given["task_timeout"]),
         checks.seconds("backup_after", given["backup_after"]),
         job.skip_bad_records,

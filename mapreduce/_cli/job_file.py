@@ -13,7 +13,7 @@ import click
 
 from mapreduce import Result, TaskError, read, write
 
-_JOB_NAMES = ("map", "reduce", "combine", "partitioner", "setup", "sort_values")
+_JOB_NAMES = ("map", "reduce", "combine", "partitioner", "setup", "sort_values", "retry_on")
 _NEAR_MISSES = {"mapper": "map", "reducer": "reduce", "combiner": "combine", "SORT_VALUES": "sort_values"}
 _HOOKS = {f"{step}_{hook}" for step in ("mapper", "combiner", "reducer") for hook in ("init", "final")}
 

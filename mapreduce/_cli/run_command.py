@@ -73,11 +73,12 @@ def _places(context: click.Context, option: click.Parameter, given: tuple[str, .
 @click.option(
     "--side-output", "sides", multiple=True, metavar="NAME=PATH", callback=_places, help="For emit_to(NAME, ...)."
 )
+@click.option("--concurrency", type=int, metavar="N", help="Records in flight in each worker, for a map that waits.")
 @job_options
 def run(job: str, source: str | None, head: int | None, sides: dict[str, str], **options: Any) -> None:
     """Run the functions in a Python file.
 
-    JOB.py defines map and, if it needs them, reduce, combine, partitioner, sort_values and setup. It may also
+    JOB.py defines map and, if it needs them, reduce, combine, partitioner, sort_values, setup and retry_on. It may also
     set inputs, output and side_outputs, as for run(). Counters are printed to stderr.
     """
     reading, writing = (

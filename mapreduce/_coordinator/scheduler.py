@@ -49,17 +49,19 @@ class _Task:
 
 
 class _Running:
-    __slots__ = ("place", "since")
+    __slots__ = ("moved", "news", "since")
 
     def __init__(self) -> None:
         self.since: float | None = None  # None until a worker has taken it up
-        self.place = ""
+        self.news: Progress | None = None
+        self.moved = 0.0  # when it last got further
 
 
 class _Stage:
     def __init__(self, stage: Stage, resumed: Mapping[TaskKey, int]) -> None:
         self.name, self.at_once, self._shards = stage.name, stage.at_once, stage.shards
         self.is_timed = stage.portions is None  # time limits are for the user's code
+        self.seconds_taken, self.bytes_done = 0.0, 0  # by the attempts that were accepted
         self.tasks = [_Task() for _ in range(stage.tasks)]
         for index, task in enumerate(self.tasks):
             if (stage.name, index) in resumed:
@@ -153,9 +155,12 @@ class Scheduler:
     def _hear(self, event: Started | Progress | Finished | Failed | Lost) -> None:
         match event:
             case Started():
-                self._running[event.attempt].since = self._now
+                self._running[event.attempt].since = self._running[event.attempt].moved = self._now
             case Progress():
-                self._running[event.attempt].place = event.place
+                running = self._running[event.attempt]
+                if running.news is None or (running.news.done, running.news.records) != (event.done, event.records):
+                    running.moved = self._now
+                running.news = event
             case Finished():
                 self._finished(event)
             case Failed():
@@ -179,8 +184,17 @@ class Scheduler:
             return
         for attempt in self._older_than(self._policy.backup_after):
             alone = len(self._attempts_of[attempt.task]) == 1
-            if alone and self._task(attempt).failures < self._policy.max_attempts and self._has_room():
+            may_run_again = alone and self._task(attempt).failures < self._policy.max_attempts
+            if may_run_again and self._has_room() and self._is_ailing(attempt, self._policy.backup_after):
                 self._start(attempt.stage, attempt.task)
+
+    def _is_ailing(self, attempt: Attempt, patience: float) -> bool:
+        """Whether it has stalled, or is so slow that a fresh attempt at the others' pace would end first."""
+        running, stage = self._running[attempt], self._stages[attempt.stage]
+        if running.news is None or running.since is None or self._now - running.moved >= patience / 2:
+            return True
+        done, total = running.news.done, running.news.total
+        return (self._now - running.since) * (total - done) * stage.bytes_done > done * total * stage.seconds_taken
 
     def _older_than(self, seconds: float) -> list[Attempt]:
         limit = self._now - seconds
@@ -202,8 +216,8 @@ class Scheduler:
         self._attempts_of[attempt.task].remove(attempt)
         if not self._attempts_of[attempt.task]:
             del self._attempts_of[attempt.task]
-        place = self._running.pop(attempt).place
-        return f", last seen at {place}" if place else ""
+        news = self._running.pop(attempt).news
+        return f", last seen at {news.place}" if news and news.place else ""
 
     def _stop(self, attempt: Attempt, reason: str) -> str:
         self._commands.append(Stop(attempt, reason))
@@ -231,6 +245,7 @@ class Scheduler:
 
     def _finished(self, event: Finished) -> None:
         attempt, skips = event.attempt, len(event.outcome.skipped)
+        since, stage = self._running[attempt].since, self._stages[attempt.stage]
         self._end(attempt)
         if self._skips + skips > self._policy.skip_bad_records:
             # Others used up the allowance meanwhile. The next attempt gets less, and raises the real error.
@@ -239,7 +254,12 @@ class Scheduler:
         task = self._task(attempt)
         task.done, task.skips = True, skips
         self._skips += skips
-        self._stages[attempt.stage].left -= 1
+        stage.left -= 1
+        if since is not None:
+            stage.seconds_taken, stage.bytes_done = (
+                stage.seconds_taken + self._now - since,
+                stage.bytes_done + event.outcome.size,
+            )
         self._commands.append(Accept(attempt, event.outcome))
         for other in list(self._attempts_of.get(attempt.task, ())):
             self._stop(other, "another attempt finished first")

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 MAIN = ""  # in place of a side output's name, for `output`
 MAX_PARTITIONS = 100_000
 MAX_SHARDS = 2_000_000
+MAX_CONCURRENCY = 10_000
 MAX_COUNTERS = 250_000
 
 Callback = Callable[..., Any]  # whose number of arguments has been checked
@@ -25,8 +26,9 @@ def too_many_counters() -> TaskError:
 class Job(NamedTuple):
     """What decides the answer. Every worker gets a copy."""
 
-    maps: tuple[Callback, ...]  # for each source, as are the next two
+    maps: tuple[Callback, ...]  # for each source, as are the next three
     map_takes_two: tuple[bool, ...]
+    map_is_async: tuple[bool, ...]
     input_names: tuple[str | int, ...]
     reduce: "Callback | Aggregates | None"
     reduce_takes_three: bool
@@ -40,6 +42,8 @@ class Job(NamedTuple):
     sink: "Sink | None"
     side_outputs: "dict[str, Sink]"
     retry_on: tuple[type[BaseException], ...]
+    concurrency: int | None
+    max_attempts: int
     skip_bad_records: int
     skip_bad_files: int
 

@@ -8,6 +8,7 @@ from typing import Any
 from .._plan.job import MAX_COUNTERS, too_many_counters
 from .._plan.messages import Attempt
 from .._shuffle import loops, misuse
+from .._shuffle.routing import RECORD
 from ..errors import TaskError
 
 MANY_FILES: Any = object()
@@ -49,16 +50,19 @@ class Context:
     @property
     def path(self) -> str | None:
         """The file of the record in hand."""
-        if self._path is MANY_FILES:
+        path: str | None = self._path if (record := RECORD.get()) is None else record.path
+        if path is MANY_FILES:
             raise TaskError(
                 "context().path has no one answer, since this batch holds records of several files. "
                 "A map that takes (path, batch) gets batches of one file each"
             )
-        return self._path
+        return path
 
     @property
     def position(self) -> Any:
         """Where the record in hand is: fit for a key, ascending in input order, and the same at any sharding."""
+        if (record := RECORD.get()) is not None:
+            return record.position()
         return self._get_position and self._get_position()
 
     @property
@@ -83,10 +87,13 @@ def context() -> Context:
 
 def emit_to(output: str, key: Any, value: Any) -> None:
     """Write a pair to one of the job's `side_outputs`, from map or reduce. Only accepted attempts count."""
-    loops.check_thread()
-    if _current is None or _current._emit_aside is None:
+    loops.target_here()
+    if (record := RECORD.get()) is not None:
+        record.emit_aside(output, key, value)
+    elif _current is None or _current._emit_aside is None:
         raise misuse.no_task()
-    _current._emit_aside(output, key, value)
+    else:
+        _current._emit_aside(output, key, value)
 
 
 def count(name: str, n: float = 1) -> None:
@@ -97,6 +104,9 @@ def count(name: str, n: float = 1) -> None:
         name = str.__str__(name)
     if type(n) is not int and type(n) is not float:
         n = n.item() if hasattr(n, "item") else n + 0 if isinstance(n, int | float) else _not_a_number(n)
+    if (record := RECORD.get()) is not None:
+        record.counts.append((name, n))
+        return
     task = context()
     before = task._counters.get(name)
     if before is None and len(task._counters) >= MAX_COUNTERS:
@@ -127,6 +137,7 @@ def _leave_task() -> None:
     global _current
     _current = None
     loops.set_target(None)
+    RECORD.set(None)
 
 
 os.register_at_fork(after_in_child=_leave_task)

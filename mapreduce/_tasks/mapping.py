@@ -8,7 +8,7 @@ from functools import partial
 from itertools import groupby
 from operator import attrgetter, length_hint
 from types import GeneratorType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._plan.job import Callback
 from .._plan.messages import BadFile, Outcome, Progress
@@ -17,10 +17,13 @@ from .._shuffle.runfile import Run, RunWriter
 from .._store.base import is_passing
 from ..errors import BadFileError, CallbackError, MapReduceError
 from ..read._place import Place
-from ..read._source import Batch, Piece, Source
+from ..read._source import Batch, Piece, Reject, Source
 from .context import MANY_FILES
 from .skipping import Skipper
 from .task import Task, emit_returned
+
+if TYPE_CHECKING:
+    from .flight import Record
 
 
 class MapTask(Task):
@@ -90,25 +93,45 @@ class MapTask(Task):
             yield piece
             self._done, self._pieces_read, self._share = self._done + piece.weight, self._pieces_read + 1, 0.0
 
-    def _map(self, index: int, pieces: Iterator[Piece], skipper: Skipper) -> None:
-        job = self.job
-        source, function, takes_two = job.sources[index], job.maps[index], job.map_takes_two[index]
+    def _batches(self, index: int, pieces: Iterator[Piece], reject: Reject) -> Iterator[tuple[Piece, Batch, Callback]]:
+        """Each with the function to call on its records."""
+        source, function, takes_two = self.job.sources[index], self.job.maps[index], self.job.map_takes_two[index]
         # A map that takes a path gets no batch that has two.
         read = partial(Source._read_all, source) if takes_two else source._read_all
-        for piece, batch in read(pieces, skipper.reject):
-            records, call = iter(batch.records), function
+        for piece, batch in read(pieces, reject):
+            call = function
             if takes_two:
                 call = (lambda pair: function(*pair)) if source._gives_pairs else partial(function, piece.path)
-            self._position = piece, batch, records
+            yield piece, batch, call
+            self._share = batch.done
+
+    def _map(self, index: int, pieces: Iterator[Piece], skipper: Skipper) -> None:
+        job = self.job
+        if job.concurrency or job.map_is_async[index]:
+            from .flight import Flight
+
+            flight = Flight(self, skipper, job.map_is_async[index], self._note_oldest)
+            flight.run(self._batches(index, pieces, flight.reject))
+            return
+        for piece, batch, call in self._batches(index, pieces, skipper.reject):
+            self._position = piece, batch, (records := iter(batch.records))
             self.context._path = MANY_FILES if batch.is_mixed else piece.path
             if job.skip_bad_records:
                 skipper.feed(call, batch, records, self._records)
-            elif source._gives_pairs and takes_two:
-                _apply_to_pairs(function, records)
+            elif job.sources[index]._gives_pairs and job.map_takes_two[index]:
+                _apply_to_pairs(job.maps[index], records)
             else:
                 _apply(call, records)
-            self._position, self._share, self.context._path = None, batch.done, self._piece and self._piece.path
+            self._position, self.context._path = None, self._piece and self._piece.path
             self._records += len(batch.records)
+
+    def _note_oldest(self, record: "Record | None") -> None:
+        """None says that the last one noted is done with."""
+        if record is not None:
+            self._position = record.piece, record.batch, iter(range(record.index + 1, len(record.batch.records)))
+        elif self._position is not None:
+            _, batch, rest = self._position
+            self._position, self._records = None, self._records + (0 if length_hint(rest) else len(batch.records))
 
     def _exact_position(self) -> tuple[Any, ...] | None:
         if self._position is None:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
+from types import CoroutineType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._bundle.loading import Loaded, Prepared
@@ -78,6 +79,10 @@ class Runner:
             log = _new_log() if self._seat.on_prepared is not None and self._reads is None else None
             with self._streams.as_in_the_caller() as drawn, log.watching() if log else nullcontext(), blaming("setup"):
                 state = self.job.setup()
+                if type(state) is CoroutineType:
+                    from . import event_loop
+
+                    state = event_loop.start(state).result()
             self._prepared = Prepared(state, drawn, list(self._streams.made), log.found if log else [])
             if self._seat.on_prepared is not None:
                 self._seat.on_prepared(self._prepared)
@@ -131,7 +136,7 @@ class Runner:
 
     def _failed(self, task: Task, raised: BaseException) -> Failed:
         callback, error = failure.unwrap(raised)
-        retry = isinstance(error, self.job.retry_on)
+        retry = isinstance(error, self.job.retry_on) and error is not task.spent
         if isinstance(error, DamagedRunError) and isinstance(task, ReduceTask):
             damaged = set() if error.task is None else {error.task} | task.maps_with_missing_runs()
             return Failed(task.attempt, error, retry=True, damaged_tasks=tuple(sorted(damaged)))

@@ -1,11 +1,9 @@
 """`skip_bad_records`: pass over a record, and undo what it did."""
 
 import errno
-import pickle
 from collections.abc import Iterator
 from typing import Any
 
-from .._os.overflow import Overflow
 from .._plan.job import Callback
 from .._plan.messages import Skipped
 from .._plan.rows import Rows
@@ -14,64 +12,20 @@ from ..errors import CallbackError, InputError, MapReduceError, WorkerLostError,
 from ..read._place import Place
 from ..read._source import Batch
 from .failure import summarize
+from .holding import HELD_BYTES, HeldPairs, checking
 from .task import Task, emit_returned
 
 _LONGEST_RECORD = 100_000  # characters of a skipped record that are kept
-_HELD_BYTES, _PAIR_BYTES = 1 << 20, 120
-_UNCHANGING = frozenset((int, float, bool, type(None)))  # and small, so they can wait as they are
-
-
-class _HeldPairs:
-    """Pairs that are kept back until map has returned. If one record emits very many, they overflow to a file."""
-
-    def __init__(self, codec: loops.Codec) -> None:
-        self._codec = codec
-        self.kept: list[Any] = []  # of records that succeeded; each is a pair, or one encoded
-        self.pending: list[Any] = []  # of the record in hand
-        self.size = 0
-        self._overflow = Overflow()
-
-    def add(self, key: Any, value: Any) -> None:
-        if type(value) in _UNCHANGING and type(key) is str:
-            self.pending.append((key, value))
-            self.size += len(key) + _PAIR_BYTES
-        else:
-            self.pending.append(self._codec.encode((key, value)))
-            self.size += len(self.pending[-1]) + _PAIR_BYTES
-        if self.size > 2 * _HELD_BYTES:
-            self._overflow.add(pickle.dumps(self.pending, 5))
-            self.pending.clear()
-            self.size = _HELD_BYTES + 1  # still enough for a release after this record
-
-    def release(self, target: loops.Target | None) -> None:
-        """Emit what is kept, then what is pending."""
-        holder = loops.set_target(target)
-        self._emit(self.kept)
-        for data in self._overflow:
-            self._emit(pickle.loads(data))
-        self._emit(self.pending)
-        loops.set_target(holder)
-        self.kept.clear()
-        self.drop_pending()
-        self.size = 0
-
-    def _emit(self, pairs: list[Any]) -> None:
-        decode = self._codec.decode
-        loops.emit_pairs([pair if type(pair) is tuple else decode(pair) for pair in pairs])
-
-    def drop_pending(self) -> None:
-        self.pending.clear()
-        self._overflow.clear()
 
 
 class Skipper:
     def __init__(self, task: Task) -> None:
         self._task = task
         self.skipped = Rows()
-        self._held = _HeldPairs(task.codec)
-        self._holder = loops.CallTarget(task.codec, _checking(task.target, self._held.add))
-        self._aside = _HeldPairs(task.codec)  # of emit_to, each under its output's name
-        self._to_sides = loops.CallTarget(task.codec, lambda output, pair: task.emit_aside(output, *pair))
+        self._held = HeldPairs(task.codec)
+        self._holder = loops.CallTarget(task.codec, checking(task.target, self._held.add))
+        self._aside = HeldPairs(task.codec)  # of emit_to, each under its output's name
+        self.to_sides = loops.CallTarget(task.codec, lambda output, pair: task.emit_aside(output, *pair))
 
     def _hold_aside(self, output: str, key: Any, value: Any) -> None:
         if self._holder.busy or (self._task.target is not None and self._task.target.busy):
@@ -92,13 +46,20 @@ class Skipper:
         if not self._skip(place, reason, text):
             raise kind(f"{place.exact()}: {reason}{self._task.job.skips_spent()}")
 
+    def passes_over(self, batch: Batch, index: int, error: BaseException) -> bool:
+        """Skips the record that map failed on, if that is allowed."""
+        is_disk_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+        if is_disk_full or isinstance(error, MapReduceError | CallbackError):
+            return False
+        return self._skip(batch.locate(index), summarize(error), batch.text_of(index))
+
     def feed(self, call: Callback, batch: Batch, records: Iterator[Any], before: int) -> None:
         task, held, aside = self._task, self._held, self._aside
         marker, context, size_printed = task.record_marker or [0], task.context, task.prints.size
         attributes, finishers, undo = vars(context), context._finishers, dict[str, float | None]()
         context._undo, context._emit_aside = undo, self._hold_aside
         fatal, kept, pending = task.assignment.fatal_records, held.kept, held.pending
-        most = _HELD_BYTES if task.job.reduce else 0  # a sink's error must come while its record is in hand
+        most = HELD_BYTES if task.job.reduce else 0  # a sink's error must come while its record is in hand
         loops.set_target(self._holder)
         for number, record in enumerate(records, before):
             if number in fatal:
@@ -111,13 +72,9 @@ class Skipper:
             try:
                 if (result := call(record)) is not None:
                     emit_returned(result)
-            except (MapReduceError, CallbackError):
-                raise
             except (Exception, SystemExit) as error:
                 retried = isinstance(error, task.job.retry_on) and not task.assignment.last_chance
-                is_disk_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-                at = number - before
-                if retried or is_disk_full or not self._skip(batch.locate(at), summarize(error), batch.text_of(at)):
+                if retried or not self.passes_over(batch, number - before, error):
                     raise
                 held.drop_pending()
                 aside.drop_pending()
@@ -131,7 +88,7 @@ class Skipper:
             finally:
                 marker[0] = 0
             if aside.size:
-                aside.release(self._to_sides)
+                aside.release(self.to_sides)
             if held.size > most:
                 held.release(task.target)
             else:
@@ -142,18 +99,6 @@ class Skipper:
         loops.set_target(task.target)
         if self._holder.broken:
             raise self._holder.broken
-
-
-def _checking(target: loops.Target | None, hold: Callback) -> Callback:
-    """A value that cannot be aggregated must be refused while its record is in hand."""
-    if not isinstance(target, loops.Folder):
-        return hold
-
-    def check_and_hold(key: Any, value: Any) -> None:
-        target.check(value)
-        hold(key, value)
-
-    return check_and_hold
 
 
 def _restore(counters: dict[str, float], undo: dict[str, float | None]) -> None:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, ItemsView, Iterable, Iterator
-from types import GeneratorType
+from types import CoroutineType, GeneratorType
 from typing import Any
 
 from .._plan.job import Job, Workspace
@@ -10,7 +10,7 @@ from .._plan.messages import Assignment, BadFile, Outcome, Progress
 from .._shuffle import loops, misuse
 from .._shuffle.runfile import Run, RunWriter
 from .._store import files, names
-from ..errors import blaming
+from ..errors import UnwritableError, blaming
 from .context import Context
 from .outputs import Outputs, sorts_rows
 from .prints import Prints
@@ -19,6 +19,9 @@ _PAIRS = GeneratorType, list, Iterator, ItemsView
 
 
 def emit_returned(result: Any) -> None:
+    if type(result) is CoroutineType:
+        result.close()
+        raise UnwritableError("map returned a coroutine, and so must itself be defined with `async def`")
     if not isinstance(result, _PAIRS):
         raise TypeError(
             f"it returned {misuse.brief(result)}, a {type(result).__name__}. "
@@ -29,6 +32,7 @@ def emit_returned(result: Any) -> None:
 
 class Task:
     record_marker: Any = None  # one shared integer, for whoever sees this process die
+    spent: BaseException | None = None  # an error of a record that has had its own retries
 
     def __init__(
         self,

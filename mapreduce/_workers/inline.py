@@ -10,6 +10,7 @@ from .._bundle.chance import Streams
 from .._bundle.imports import ImportWatcher
 from .._bundle.loading import Loaded
 from .._plan.messages import Assignment, Attempt, Capacity, Event, Started
+from .._shuffle.routing import RECORD
 from .._tasks.prints import Prints
 from .._tasks.runner import Runner, Seat
 from ..errors import StorageError
@@ -41,6 +42,8 @@ class Inline(Backend):
     in_caller = True
 
     def __init__(self) -> None:
+        if RECORD.get() is not None:  # a process has one running task
+            raise ValueError("backend='inline' cannot be used inside a map that has several records in flight")
         self._events: list[Event] = [Capacity(1)]
         self._waiting: deque[Assignment] = deque()
         self._kept: TextIO | None = None

@@ -24,7 +24,7 @@ import heapq
 import os
 from sys import intern
 
-from mapreduce._shuffle import columns, key_types, limits, misuse, scalars, sides
+from mapreduce._shuffle import columns, key_types, limits, misuse, routing, scalars, sides
 from mapreduce.errors import CallbackError
 
 cdef extern from "Python.h":

@@ -64,21 +64,21 @@ def set_target(Target target):
     return previous
 
 
-cdef int refuse_thread() except -1:
+cpdef Target target_here():
+    if PyThreadState_Get() == current_thread:
+        return current
+    record = routing.RECORD.get()
+    if record is not None:
+        return <Target?>record.target
     if current is None:
         raise misuse.no_task()
     current.broken = misuse.other_thread()
     raise current.broken
 
 
-def check_thread():
-    if PyThreadState_Get() != current_thread:
-        refuse_thread()
-
-
 cdef inline int send(key, value) except -1:
     if PyThreadState_Get() != current_thread:
-        refuse_thread()
+        return target_here().accept(key, value)
     if type(current) is Buffer and (<Buffer>current).put_quickly(key, value):
         return 0
     if type(current) is Folder and (<Folder>current).put_quickly(key, value):
@@ -105,8 +105,7 @@ def emit_many(keys, values):
 
 
 cdef send_columns(keys, values):
-    check_thread()
-    cdef Target target = current
+    cdef Target target = target_here()
     if target.busy:
         raise misuse.nested_emit()
     for some_keys, some_values, count in columns.stretches(keys, values):

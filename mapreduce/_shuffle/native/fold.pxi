@@ -270,7 +270,7 @@ cdef class Folder(Target):
         if type(value) is float and self.takes_numbers:
             self.fold_real_in_all(self.states_of(pair), PyFloat_AS_DOUBLE(value))
         else:
-            self.take(value)  # all of it first, so that a value which is refused changes nothing
+            self.take(value, self.items)  # all of it first, so that a value which is refused changes nothing
             states = self.states_of(pair)
             for at in range(self.step_count):
                 self.fold(at, states, <object>PyList_GET_ITEM(self.items, at))
@@ -335,10 +335,10 @@ cdef class Folder(Target):
         return 0
 
     def check(self, value):
-        """Raises if `emit` would refuse the value."""
-        self.take(value)
+        """Raises if `emit` would refuse the value. Any thread may call it."""
+        self.take(value, [None] * self.step_count)
 
-    cdef int take(self, value) except -1:
+    cdef int take(self, value, list items) except -1:
         cdef int at
         cdef Step* step
         cdef PyObject* found
@@ -367,7 +367,7 @@ cdef class Folder(Target):
                     item = self.parts[at].take(value, self.codec)
                     if not scalar_tag(item):
                         learn_once(type(item))
-            self.items[at] = item
+            items[at] = item
         return 0
 
     cdef int fold(self, int at, uint8_t* states, item) except -1:

@@ -13,12 +13,12 @@ from .targets import (
     ResultWriter,
     Target,
     TextWriter,
-    check_thread,
     emit,
     emit_keys,
     emit_many,
     emit_pairs,
     set_target,
+    target_here,
 )
 
 __all__ = [
@@ -35,7 +35,6 @@ __all__ = [
     "TextWriter",
     "Values",
     "cells_of",
-    "check_thread",
     "dicts_of",
     "emit",
     "emit_keys",
@@ -45,4 +44,5 @@ __all__ = [
     "partition_of",
     "reduce_groups",
     "set_target",
+    "target_here",
 ]

@@ -5,7 +5,7 @@ from threading import get_ident
 from types import GeneratorType
 from typing import Any
 
-from .. import columns, misuse
+from .. import columns, misuse, routing
 from ..runfile import RunWriter
 from .blocks import BlockBuilder
 from .codec import Codec
@@ -119,20 +119,21 @@ def set_target(target: Target | None) -> Target | None:
     return previous
 
 
-def check_thread() -> None:
-    """Raises unless this thread may emit."""
+def target_here() -> Target:
+    """Where this thread's pairs go. Raises if it may not emit."""
+    if _target is not None and get_ident() == _thread:
+        return _target
+    if (record := routing.RECORD.get()) is not None:
+        return record.target  # type: ignore[no-any-return]
     if _target is None:
         raise misuse.no_task()
-    if get_ident() != _thread:
-        _target.broken = misuse.other_thread()
-        raise _target.broken
+    _target.broken = misuse.other_thread()
+    raise _target.broken
 
 
 def emit(key: Any, value: Any) -> None:
     """Send a pair on, from map or reduce. The value is copied at once."""
-    check_thread()
-    assert _target is not None
-    _target.add(key, value)
+    target_here().add(key, value)
 
 
 def emit_keys(keys: Iterable[Any], value: Any) -> None:
@@ -146,7 +147,7 @@ def emit_keys(keys: Iterable[Any], value: Any) -> None:
 
 def emit_many(keys: Any, values: Any) -> None:
     """`emit` for each row of two columns. A tuple of columns makes tuples."""
-    check_thread()
+    target_here()
     for some_keys, some_values, count in columns.stretches(keys, values):
         emit_pairs(zip(columns.as_list(some_keys, count), columns.as_list(some_values, count), strict=True))
 

@@ -1,0 +1,155 @@
+"""async maps, and `concurrency`."""
+
+import asyncio
+import decimal
+import threading
+import time
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import collect, first_time, note, notes
+
+from mapreduce import TaskError, agg, context, count, emit, emit_many, emit_to, read
+from mapreduce._tasks import flight
+
+
+def work(path, n):
+    emit(n % 3, (n, context().position, path == context().path))
+    count(f"seen {n % 2}", n / 7)
+    emit_to("side", None, 1 / (n % 5))
+    emit_many([n, n], [1, 2])
+    return [("returned", n)]
+
+
+def on_a_thread(path, n):
+    time.sleep(n % 4 / 2000)
+    return work(path, n)
+
+
+async def awaited(path, n):
+    await asyncio.sleep(n % 4 / 2000)
+    return work(path, n)
+
+
+async def yielded(path, n):
+    for pair in await asyncio.to_thread(on_a_thread, path, n):
+        yield pair
+
+
+@given(
+    st.lists(st.integers(0, 99).map(str) | st.just("?"), max_size=25),
+    st.sampled_from([on_a_thread, awaited, yielded]),
+    st.sampled_from([1, 3, 50]),
+    st.sampled_from([None, collect, agg.last()]),
+    st.sampled_from([9, "1MB"]),
+)
+def test_all_is_as_in_input_order(inline, file, tmp_path, lines, mapper, concurrency, reduce, shard_size):
+    def outcome(function, **options):
+        side = tmp_path / "side.jsonl"
+        side.unlink(missing_ok=True)
+        result = inline(
+            function,
+            reduce,
+            inputs=source,
+            side_outputs={"side": side},
+            skip_bad_records=99,
+            shard_size=shard_size,
+            **options,
+        )
+        return list(result), result.counters, sorted(result.skipped), result.stats.records, side.read_text()
+
+    source = read.jsonl([file("\n".join(lines), name) for name in "ab"])
+    assert outcome(mapper, concurrency=concurrency) == outcome(work)
+
+
+def test_so_many_are_in_flight_and_no_more(run):
+    async def setup():
+        return {"gate": asyncio.Barrier(32), "in flight": 0, "loop": asyncio.get_running_loop()}
+
+    async def mapper(n):
+        state = context().state
+        state["in flight"] += 1
+        emit(state["in flight"], state["loop"] is asyncio.get_running_loop())
+        await state["gate"].wait()
+        state["in flight"] -= 1
+
+    result = run(mapper, min, setup=setup, inputs=[read.items(range(96))] * 2, shard_size="1MB")
+    assert (max(dict(result)), set(dict(result).values())) == (32, {True})
+
+
+def test_threads_meet_and_have_the_callers_settings(run):
+    def mapper(n):
+        context().state.wait(20)
+        emit(decimal.getcontext().prec, 1)
+
+    with decimal.localcontext(prec=7):
+        result = run(
+            mapper,
+            sum,
+            setup=lambda: threading.Barrier(5),
+            inputs=read.items(range(10)),
+            shard_size="1MB",
+            concurrency=5,
+        )
+    assert list(result) == [(7, 10)]
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_only_the_record_that_failed_is_tried_again(inline, monkeypatch, tmp_path, trace, is_async):
+    def mapper(record):
+        note(trace, n := record.pop())
+        emit(n, n), count("calls")
+        if n == 7 or (n == 3 and first_time(tmp_path / "once")):
+            raise ConnectionError("try later")
+
+    async def async_mapper(n):
+        mapper(n)
+
+    monkeypatch.setattr(flight, "_FIRST_PAUSE", 0.001)
+    job = {
+        "inputs": read.items([[n] for n in range(9)]),
+        "retry_on": ConnectionError,
+        "max_attempts": 3,
+        "concurrency": 4,
+        "shard_size": "1MB",
+    }
+    result = inline(async_mapper if is_async else mapper, skip_bad_records=1, **job)
+    assert ([key for key, _ in result], result.counters) == ([0, 1, 2, 3, 4, 5, 6, 8], {"calls": 8})
+    assert Counter(notes(trace)) == Counter("012334567778")
+    for path in Path(trace).iterdir():
+        path.unlink()
+    with pytest.raises(TaskError, match="failed on item 7: ConnectionError: try later"):
+        inline(async_mapper if is_async else mapper, **job)
+    assert Counter(notes(trace)) == Counter("01234567778")
+
+
+def test_a_failure_does_not_wait_for_other_calls(run):
+    async def mapper(n):
+        await asyncio.sleep(999 * n)
+        raise SystemExit("enough")
+
+    with pytest.raises(TaskError, match="the map function mapper failed on item 0: SystemExit: enough"):
+        run(mapper, inputs=read.items(range(5)), shard_size="1MB")
+
+
+def test_mistakes(inline):
+    async def late(go):
+        await go.wait()
+        with pytest.raises(TaskError):
+            emit(1, 1)
+
+    async def forgetful(n):
+        if n:
+            context().go.set()
+            await context().left
+        else:
+            context().go = asyncio.Event()
+            context().left = asyncio.create_task(late(context().go))
+
+    with pytest.raises(TaskError, match="after its record's map had returned"):
+        inline(forgetful, inputs=read.items([0, 1]), shard_size="1MB", concurrency=1)
+    with pytest.raises(TaskError, match="`async def`"):
+        inline(lambda n: forgetful(n), inputs=read.items([0]), skip_bad_records=9)
