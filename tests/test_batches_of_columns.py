@@ -13,9 +13,11 @@ from support import records
 
 from mapreduce import InputError, agg, emit_many, read
 from mapreduce._plan.shards import plan_shards
-from mapreduce._shuffle import loops
+from mapreduce._shuffle import loops, twin
+from mapreduce._values import kinds
 from mapreduce.read import _text
 from mapreduce.write import _cells
+from mapreduce.write._delimited import Delimited
 
 _CELLS = {
     None: [
@@ -134,6 +136,21 @@ def test_json_is_the_json_modules(file, value, as_ascii, other):
             list(read.jsonl(file("\n".join(lines))))
     else:
         assert repr(list(read.jsonl(file("\n".join(lines))))) == wanted
+
+
+@settings(max_examples=3 * settings().max_examples)
+@given(
+    st.lists(
+        strategies.text | strategies.scalars | strategies.numbers | st.integers().map(lambda n: n / 1000), max_size=5
+    )
+)
+def test_compiled_cells_are_pythons(cells):
+    row = {str(at): cell for at, cell in enumerate(cells)}
+    (encoder := _cells.row_encoder()).text_of("x" * 200_000)
+    assert encoder.text_of(row) == _cells._by_json_module(row)
+    if loops.are_plain(row):
+        arguments = [row], tuple(row), b",", Delimited(None, b",", "strict")._cell
+        assert (loops.csv_lines(*arguments), kinds.captured(row)) == (twin.csv_lines(*arguments), row)
 
 
 def one_table(source, **options):

@@ -158,6 +158,8 @@ def test_crashes_on_one_record_use_no_attempts():
 @pytest.mark.parametrize(("step", "backups"), [(45, 0), (1, 1), (0, 1)], ids=["healthy", "slow", "stalled"])
 def test_only_an_ailing_task_is_backed_up(step, backups):
     world, started = World(2, 0, backup_after=8), []
+    for task in range(2):
+        world.send(Started(Attempt("map", task, 0), "worker"))
     world.wait(5)
     world.send(Finished(Attempt("map", 1, 0), Outcome(size=100)))
     for second in range(1, 11):

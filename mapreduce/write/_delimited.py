@@ -1,9 +1,11 @@
 """The formats that have a line for each row: CSV, TSV and JSON Lines."""
 
+import datetime
 import io
 import re
 from typing import Any, BinaryIO
 
+from .._shuffle import loops
 from .._store import compression
 from .._values.kinds import Columns
 from ._cells import row_encoder, table_cell
@@ -97,23 +99,24 @@ class Delimited(_Lines):
     def _cell(self, value: Any) -> bytes:
         if type(value) is int or type(value) is float:
             return repr(value).encode()
+        if type(value) is datetime.date or type(value) is datetime.datetime:
+            return value.isoformat().encode()
         text = value.encode("utf-8", self._errors) if type(value) is str else table_cell(value, self._errors)
         if text is None:
             return b""
         return _quoted(text) if not text or self._needs_quotes(text) or text.strip() != text else text
 
     def draft(self, row: Row) -> Row:
-        return each_cell(self._cell, row)
+        return row if loops.are_plain(row) else each_cell(self._cell, row)
 
     def begin(self, columns: Columns, is_capped: bool) -> None:
         super().begin(columns, is_capped)
-        self._names = list(columns)
+        self._names = tuple(columns)
         names = (name.encode("utf-8", self._errors) for name in columns)
         self.header = self._delimiter.join(_quoted(name) if _AMBIGUOUS(name) else name for name in names) + b"\n"
 
     def convert(self, drafts: list[Any]) -> tuple[list[bytes], int]:
-        names, join = self._names, self._delimiter.join
-        lines = [join([row.get(name, b"") for name in names]) for row in drafts]
+        lines = loops.csv_lines(drafts, names := self._names, self._delimiter, self._cell)
         if len(names) == 1:
             lines = [_quoted(line) if line[:1] != b'"' and _AMBIGUOUS(line) else line for line in lines]
         # Readers pass over a row of delimiters alone.

@@ -4,6 +4,7 @@ A part's header or schema, and which rows it holds, are known only once every ta
 files, and each task sums up the columns that it saw. `_assembly.py` is the second half.
 """
 
+import datetime
 import json
 import re
 from collections.abc import Callable, Iterable
@@ -23,6 +24,8 @@ from ._table import Table
 MOST_COLUMNS = 16_384
 _LONGEST_NAME, _LONGEST_FOLDERS = 255, 1000
 _BATCH_BYTES, _BATCH_ROWS = 256 << 10, 2048
+_MOST_FOLDERS_KNOWN = 16_384
+_NAMED_BY_VALUE = frozenset((str, int, datetime.date, type(None)))  # unlike True and 1, equal ones have one name
 _ADVICE = "Give each column one type, or write JSON Lines"
 
 
@@ -33,6 +36,7 @@ class Drafter:
         self._encode = loops.Codec(ClassTable()).encode
         self._ranks: dict[str, tuple[bool, str]] = {}
         self._kinds: Columns = {}
+        self._folders: dict[tuple[Any, ...], str] = {}
         self._keys: list[Any] = []
         self._rows: list[Row] = []
         self._size = self._count = 0
@@ -41,7 +45,7 @@ class Drafter:
         table, format = self._table, self._format
         try:
             row = table._row(key, value)
-            folder = _folder_of(row, table._partition_by) if table._partition_by else ""
+            folder = self._folder_of(row) if table._partition_by else ""
             draft = format.draft(row)
             if self._count == format.most_rows:
                 raise ValueError(_too_many_rows(table, self._count + 1, self._count))
@@ -58,6 +62,17 @@ class Drafter:
             self._size += len(data)
             if self._size >= _BATCH_BYTES or len(self._rows) >= _BATCH_ROWS:
                 self._infer()
+
+    def _folder_of(self, row: Row) -> str:
+        columns = self._table._partition_by
+        values = tuple(row.get(name, ...) for name in columns)
+        if not _NAMED_BY_VALUE.issuperset(map(type, values)):
+            return _folder_of(row, columns)
+        if (folder := self._folders.get(values)) is None:
+            if len(self._folders) >= _MOST_FOLDERS_KNOWN:
+                self._folders.clear()
+            folder = self._folders[values] = _folder_of(row, columns)
+        return folder
 
     def _add_columns(self, key: Any, row: Row) -> None:
         new = [name for name in row if name not in self._ranks]

@@ -34,7 +34,7 @@ class Format(ABC):
 
     @abstractmethod
     def draft(self, row: Row) -> Any:
-        """A copy of the row, as bytes or as a dict. Raises for a cell that the format cannot hold."""
+        """The row as bytes, or as a dict whose cells cannot change. Raises for a cell that the format cannot hold."""
 
     @abstractmethod
     def begin(self, columns: Columns, is_capped: bool) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, BinaryIO
 
+from .._shuffle import loops
 from .._values import kinds
 from .._values.kinds import Columns
 from .._values.schema import Declared
@@ -24,7 +25,7 @@ class Parquet(Format):
     def draft(self, row: Row) -> Row:
         if self._partition_by and len(row) == len(self._partition_by):
             raise ValueError("`partition_by` takes all of its columns, which leaves none for the file")
-        return row if self._schema else each_cell(kinds.captured, row)
+        return row if self._schema else row.copy() if loops.are_plain(row) else each_cell(kinds.captured, row)
 
     def begin(self, columns: Columns, is_capped: bool) -> None:
         from .._values.tables import Tabulator

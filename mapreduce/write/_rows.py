@@ -39,7 +39,9 @@ class Shape:
 
     def row(self, key: Any, value: Any) -> Row:
         """It may be the user's own dict."""
-        back = value if type(value) is dict and isinstance(self._value, str) else _columns("value", value, self._value)
+        if type(value) is dict and self.takes_dicts and (key is None or self.drops_keys):
+            return value
+        back = _columns("value", value, self._value)
         if not (front := self.key_columns(key)):
             return back
         row = front | back

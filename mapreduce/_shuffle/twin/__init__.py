@@ -6,7 +6,7 @@ Both read each other's files. This one pickles every container, and never folds 
 from .buffer import Buffer, Folder, partition_of
 from .codec import Codec
 from .merge import Merger, SideMaker, Values, reduce_groups
-from .rows import JsonEncoder, cells_of, dicts_of, lines_of
+from .rows import JsonEncoder, are_plain, cells_of, csv_lines, dicts_of, lines_of
 from .targets import (
     CallTarget,
     JsonWriter,
@@ -34,7 +34,9 @@ __all__ = [
     "Target",
     "TextWriter",
     "Values",
+    "are_plain",
     "cells_of",
+    "csv_lines",
     "dicts_of",
     "emit",
     "emit_keys",

@@ -1,4 +1,4 @@
-"""Records from columns and from text, and rows as JSON."""
+"""Records from columns and from text, and rows as CSV and JSON."""
 
 from collections.abc import Callable, Sequence
 from itertools import repeat
@@ -18,6 +18,19 @@ def dicts_of(names: Sequence[str], lists: list[list[Any]], count: int) -> list[d
 def lines_of(text: str) -> list[str]:
     lines = text.split("\n")
     return lines if lines[-1] else lines[:-1]
+
+
+def are_plain(row: dict[Any, Any]) -> bool:
+    """True only if no cell can change, or be refused by CSV or Parquet."""
+    return all(cell is None or type(cell) in (bool, float) for cell in row.values())
+
+
+def csv_lines(
+    rows: list[dict[str, Any]], names: tuple[str, ...], delimiter: bytes, render: Callable[[Any], bytes]
+) -> list[bytes]:
+    """Without line ends. A cell that is bytes has been rendered already."""
+    cells = ((row.get(name) for name in names) for row in rows)
+    return [delimiter.join(cell if type(cell) is bytes else render(cell) for cell in row) for row in cells]
 
 
 class JsonEncoder:
