@@ -108,7 +108,7 @@ _json = st.recursive(
     | strategies.numbers
     | st.floats()
     | strategies.text
-    | st.sampled_from(["\x7f\x1f\u2028/\b", 1e-4, 9.9e-5, 1e16]),
+    | st.sampled_from(["\x7f\x1f\u2028/\b", "\\", '\\",:"', 1e-4, 9.9e-5, 1e16]),
     lambda inner: (
         st.lists(inner, max_size=3)
         | st.tuples(inner)

@@ -128,29 +128,58 @@ cdef bint is_plain_json(value, int depth) noexcept:
     return True
 
 
+cdef int put_spaced(Bytes* out, Span compact) except -1:
+    """msgspec's JSON, with a space after each comma and colon, as the json module has."""
+    cdef const uint8_t* at = compact.start
+    cdef const uint8_t* end
+    cdef Py_ssize_t slashes
+    while at < compact.end:
+        end = at + 1
+        while at[0] == c'"':
+            end, slashes = <uint8_t*>memchr(end, c'"', compact.end - end) + 1, 0
+            while end[-2 - slashes] == c"\\":
+                slashes += 1
+            if not slashes & 1:
+                break
+        put(out, at, end - at)
+        if at[0] == c"," or at[0] == c":":
+            put_byte(out, c" ")
+        at = end
+    return 0
+
+
 @cython.final
 cdef class JsonEncoder:
-    cdef object encode, space, otherwise
+    cdef object encode, otherwise
     cdef size_t written
 
     def __init__(self, otherwise):
         self.otherwise = otherwise
 
-    cpdef bytes text_of(self, value):
-        if self.encode is None:  # a small output is written sooner than msgspec is imported
-            text = self.otherwise(value)
-            self.written += 200 + len(text)
-            if self.written > TEXT_BUFFER:
-                import msgspec.json
-                learn_plain_scalars()
-                self.encode, self.space = msgspec.json.Encoder().encode, msgspec.json.format
-            return text
-        if is_plain_json(value, 0):
+    def text_of(self, value):
+        cdef Bytes out = Bytes(NULL, 0, 0, 0)
+        try:
+            self.put(&out, value)
+            return to_bytes(out.data, out.size)
+        finally:
+            release(&out)
+
+    cdef int put(self, Bytes* out, value) except -1:
+        cdef bytes text
+        if self.encode is not None and is_plain_json(value, 0):
             try:
-                return self.space(self.encode(value), indent=0)
+                text = self.encode(value)
             except ValueError:  # such as half a surrogate pair
                 pass
-        return self.otherwise(value)
+            else:
+                return put_spaced(out, span_of_bytes(text))
+        text = self.otherwise(value)
+        self.written += 200 + len(text)
+        if self.encode is None and self.written > TEXT_BUFFER:  # less is written sooner than msgspec is imported
+            import msgspec.json
+            learn_plain_scalars()
+            self.encode = msgspec.json.Encoder().encode
+        return put(out, PyBytes_AS_STRING(text), len(text))
 
 
 @cython.final
@@ -168,14 +197,12 @@ cdef class JsonWriter(Target):
         release(&self.out)
 
     cdef int put(self, key, value) except -1:
-        cdef bytes text
         key = self.codec.checked_key(key)
         try:
             is_row = self.takes_dicts and type(value) is dict and (self.drops_keys or key is None)
-            text = self.encoder.text_of(value if is_row else self.row_of(key, value))
+            self.encoder.put(&self.out, value if is_row else self.row_of(key, value))
         except Exception as error:
             raise self.refusal(key, error) from None
-        put(&self.out, PyBytes_AS_STRING(text), len(text))
         put_byte(&self.out, c"\n")
         return self.guarded_drain(False) if self.out.size >= TEXT_BUFFER else 0
 
