@@ -126,6 +126,12 @@ def test_scalars_come_back_as_they_were_and_are_the_same_keys(value):
     assert fast.encode_key((value,)) == plain.encode_key((value,))
 
 
+@given(st.lists(st.text("a\x0b\téĀ\0", max_size=3) | st.integers(0, 40).map("x".__mul__), max_size=12).map("\n".join))
+def test_lines_are_cut_alike(text):
+    for narrowed in (text, text.replace("Ā", "\x8a")):
+        assert _compiled.lines_of(narrowed) == twin.lines_of(narrowed)
+
+
 def test_scalars_are_not_pickled():
     values = Decimal("1.5"), datetime.datetime.now(datetime.UTC), datetime.date.max, uuid.uuid4(), numpy.int32(1)
     assert _compiled.Codec(ClassTable()).encode(values)[0] == tags.TUPLE

@@ -34,13 +34,13 @@ class Surroundings(NamedTuple):
         return self._replace(env=self.env | {MARK: mark})
 
     def command(self, module: str) -> list[str]:
-        """A command line that calls a module's `main`."""
+        """A command line that calls a module's `main`, with the collector off: imports leave it little to find."""
         flags = ["-u", *["-O"] * sys.flags.optimize]  # C's stdout too is then unbuffered
         if sys.dont_write_bytecode:
             flags.append("-B")
         if sys.flags.utf8_mode:
             flags.append("-Xutf8")
-        code = f"import sys; sys.path[:] = {self.path!a}; from {module} import main; main()"
+        code = f"import gc, sys; gc.disable(); sys.path[:] = {self.path!a}; from {module} import main; main()"
         return [sys.executable, "-P", *flags, "-c", code]
 
     def enter(self) -> None:

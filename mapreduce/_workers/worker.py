@@ -141,6 +141,7 @@ class _Worker:
 
 def main(descriptor: int, number: int, marker: int, lasting: bool) -> None:
     gc.freeze()  # our own modules, which collections and the exit then need not walk
+    gc.enable()
     gc.set_threshold(20_000)  # or each batch of records would set off a collection
     os.set_inheritable(marker, False)
     line = _Line(descriptor)

@@ -10,6 +10,8 @@ def cells_of(array):
     if column.kind == CODES and column.part(0).kind == TEXTS and column.part(0).count <= column.count:
         texts = [column.part(0).item(row) for row in range(column.part(0).count)]
         return [texts[column.integer(row)] if column.is_present(row) else None for row in range(column.count)]
+    if column.kind == REALS and column.validity.buf == NULL:
+        return [column.real(row) for row in range(column.count)]
     if column.kind != TEXTS:
         return [column.item(row) for row in range(column.count)]
     recent = Recent()
