@@ -177,9 +177,9 @@ def kill(args):
 
 
 def backups(args):
-    """The bundled commands have backups on. Shards that end sooner than `backup_after` would never start one."""
+    """The bundled commands have backups on."""
     command = [sys.executable, "-m", "mapreduce", "wordcount", "INPUT", "-o", "OUTPUT", "-m", "2", "--backup-after"]
-    tools = [Tool(name, [*command, seconds]) for name, seconds in (("off", "inf"), ("10 s", "10"), ("0.1 s", "0.1"))]
+    tools = [Tool(name, [*command, seconds]) for name, seconds in (("off", "inf"), ("10 s", "10"))]
     show("the wordcount command's backups", compare(tools, args.make("text.txt"), args.repeats), "off")
 
 
