@@ -51,7 +51,7 @@ class Total:
         return int(sums[kind].__sizeof__() - before.__sizeof__())
 
     def addends(self) -> list[Any]:
-        found = [_span(it) if kind is datetime.timedelta else it for kind, it in self._sums.items()]
+        found = [nanos.span_of(it) if kind is datetime.timedelta else it for kind, it in self._sums.items()]
         return [*found, Fraction(self._binary, 1 << _SMALLEST)] if self._binary else found
 
     def result(self, count: int | None = None) -> Any:
@@ -60,7 +60,11 @@ class Total:
         if datetime.timedelta in sums:
             if len(sums) > 1:
                 raise TypeError("timedeltas and numbers cannot be added together")
-            return _span(sums[datetime.timedelta]) if count is None else _mean_span(sums[datetime.timedelta], count)
+            return (
+                nanos.span_of(sums[datetime.timedelta])
+                if count is None
+                else _mean_span(sums[datetime.timedelta], count)
+            )
         decimals = sums.get(decimal.Decimal, decimal.Decimal())
         if not decimals.is_finite() and float not in sums:
             return decimals
@@ -78,15 +82,10 @@ class Total:
         return int(exact) if count is None else _as_float(exact / count)
 
 
-def _span(nanoseconds: int) -> Any:
-    microseconds, rest = divmod(nanoseconds, 1000)
-    return nanos.join(microseconds * nanos.MICROSECOND, rest)
-
-
 def _mean_span(nanoseconds: int, count: int) -> Any:
     """To the microsecond, as Python divides, unless the sum is finer."""
     if nanoseconds % 1000:
-        return _span(round(Fraction(nanoseconds, count)))
+        return nanos.span_of(round(Fraction(nanoseconds, count)))
     return round(Fraction(nanoseconds, 1000 * count)) * nanos.MICROSECOND
 
 

@@ -25,7 +25,7 @@ class _Share(NamedTuple):
 
 def sorts_rows(job: Job) -> int:
     """How many outputs need a buffer, to bring each folder's rows together."""
-    return sum(bool(getattr(sink, "_partition_by", ())) for sink in job.sinks.values())
+    return sum(bool(sink._partition_by) for sink in job.sinks.values())
 
 
 class Outputs:

@@ -19,6 +19,7 @@ from .plain import simpler
 
 MOST_FIELDS = 1000  # past this many keys, dicts are a map; and past it, tuples are lists
 MOST_DIGITS = 76
+MOST_COLUMNS = 16_384
 _EXACT_IN_A_FLOAT = 2**53
 _AS_THEY_ARE = frozenset((type(None), bool, int, float, bytes, datetime.date, uuid.UUID))
 _BASES: dict[type, Any] = {str: str.__str__, int: int.__int__, float: float.__float__, bytes: bytes.__bytes__}

@@ -98,6 +98,12 @@ def count_of(value: Any) -> int:
     return int(plain // MICROSECOND * 1000 + nanos)
 
 
+def span_of(nanoseconds: int) -> Any:
+    """The timedelta of which `count_of` gives this."""
+    microseconds, rest = divmod(nanoseconds, 1000)
+    return join(microseconds * MICROSECOND, rest)
+
+
 def from_numpy(scalar: Any) -> Any:
     """As `.item()`, which gives a bare integer for some times."""
     item = scalar.item()

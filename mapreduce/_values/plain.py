@@ -34,6 +34,13 @@ def simpler(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
+def simplest(value: Any) -> Any:
+    """Every step, up to a text or a number."""
+    while not isinstance(value, str | int | float) and (plainer := simpler(value)) is not value:
+        value = plainer
+    return value
+
+
 def cells_of_series(column: Any) -> list[Any]:
     """Of a pandas Series, with None for what is missing."""
     values = [None if missing else value for value, missing in zip(column.tolist(), column.isna(), strict=True)]

@@ -14,7 +14,7 @@ from itertools import chain
 from typing import Any
 
 from .._values import kinds
-from .._values.kinds import Columns, Misfit
+from .._values.kinds import MOST_COLUMNS, Columns, Misfit
 from .._values.schema import ANY, Declared, columns_of, fitted_fields
 from ..errors import InputError
 from ._batches import Wrapper, locate_first, mark_of_first
@@ -22,7 +22,6 @@ from ._converters import BY_NAME, converted
 from ._place import Place
 from ._source import Batch, Batched, Piece, Reject, Source
 
-_MOST_COLUMNS = 16_384
 _ADVICE = "Read it as rows, or give read.columns a `schema`"
 
 
@@ -170,8 +169,8 @@ class _OfRows(Wrapper):
 
     def _with_rows(self, found: Columns, batch: Batch) -> Columns:
         names = dict.fromkeys(chain.from_iterable(rows := batch.records[0]))
-        if len(found.keys() | names.keys()) > _MOST_COLUMNS:
-            raise InputError(f"{batch.locate(0).exact()}: the rows have over {_MOST_COLUMNS:,} columns. {_ADVICE}")
+        if len(found.keys() | names.keys()) > MOST_COLUMNS:
+            raise InputError(f"{batch.locate(0).exact()}: the rows have over {MOST_COLUMNS:,} columns. {_ADVICE}")
         try:
             return kinds.merged_columns(found, kinds.columns_of(rows, names))
         except Misfit as misfit:

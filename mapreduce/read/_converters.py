@@ -48,8 +48,7 @@ def _duration(text: str) -> Any:
         raise ValueError
     days, hours, minutes, seconds = (int(part or 0) for part in found.groups()[1:5])
     count = (((days * 24 + hours) * 60 + minutes) * 60 + seconds) * 10**9 + int((found[6] or "").ljust(9, "0"))
-    microseconds, rest = divmod(-count if found[1] else count, 1000)
-    return nanos.join(microseconds * nanos.MICROSECOND, rest)
+    return nanos.span_of(-count if found[1] else count)
 
 
 def _json(kind: type) -> Converter:

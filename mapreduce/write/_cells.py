@@ -11,7 +11,7 @@ from typing import Any
 
 from .._shuffle import loops
 from .._values import nanos
-from .._values.plain import simpler
+from .._values.plain import simpler, simplest
 from ._rows import Row, each_cell
 
 _PLAIN_DIGITS = 100  # a Decimal that needs more zeros keeps its exponent
@@ -76,8 +76,7 @@ def cell(value: Any, text: Callable[[bytes], bytes], errors: str) -> bytes:
 
 def table_cell(value: Any, errors: str) -> bytes | None:
     """For tools that work out a column's type from its text. None for no value."""
-    while not isinstance(value, str | int | float) and (plainer := simpler(value)) is not value:
-        value = plainer
+    value = simplest(value)
     if isinstance(value, bytes | bytearray):
         raise TypeError("text cannot hold bytes; decode them, or write Parquet")
     if isinstance(value, decimal.Decimal) and abs(value.adjusted()) < _PLAIN_DIGITS:

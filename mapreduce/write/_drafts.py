@@ -14,14 +14,13 @@ from typing import Any
 from .._shuffle import loops
 from .._shuffle.classes import ClassTable
 from .._values import hive, kinds
-from .._values.kinds import Columns, Kind, Misfit
+from .._values.kinds import MOST_COLUMNS, Columns, Kind, Misfit
 from ..errors import StorageError, TaskError, redact
 from ._cells import table_cell
 from ._rows import Row, each_cell
 from ._sink import REFUSALS, unwritable
 from ._table import Table
 
-MOST_COLUMNS = 16_384
 _LONGEST_NAME, _LONGEST_FOLDERS = 255, 1000
 _BATCH_BYTES, _BATCH_ROWS = 256 << 10, 2048
 _MOST_FOLDERS_KNOWN = 16_384

@@ -39,6 +39,7 @@ class Sink:
     _is_one_file = False  # and `directory` is that file
     _is_drafted = False  # its rows wait until the job's last task, and are made into parts after that
     _has_empty_parts = True
+    _partition_by: tuple[str, ...] = ()
 
     def __init__(
         self,

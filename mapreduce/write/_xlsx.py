@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 
 from .._os.overflow import local_scratch
 from .._values.kinds import Columns
-from .._values.plain import simpler
+from .._values.plain import simplest
 from ._cells import table_cell
 from ._format import Format, PartFile
 from ._rows import Row, each_cell
@@ -21,8 +21,7 @@ _COLUMN_WIDTH = 19  # which shows a date and time, where a narrower column shows
 
 
 def _cell(value: Any) -> Any:
-    while not isinstance(value, str | int | float) and (plainer := simpler(value)) is not value:
-        value = plainer
+    value = simplest(value)
     if value is None or type(value) is bool:
         return value
     if isinstance(value, float):
