@@ -9,6 +9,7 @@ readings.txt  station;temperature, for 400 stations
 orders.csv, orders.parquet   id, customer, day, country, status, amount and a note, one in fifty of which is quoted
 customers.csv id, name and segment, for a tenth as many rows
 docs.jsonl    id, language, URL and a text of about 1 KB, one in six of which repeats an earlier one
+docs.jsonl.gz, .zst, .bz2   the same as one stream; docs-gz/ and so on hold it in sixteen files
 tpch/         from tpchgen-cli, at a scale factor of 1 for 200 MB
 small/        text.txt's lines in 10,000 files
 """
@@ -130,6 +131,17 @@ _MAKERS = {
 }
 
 
+def _pack(source: Path, targets: list[Path], extension: str) -> None:
+    from xopen import xopen
+
+    level, size = {"gz": 6, "zst": 3, "bz2": 9}[extension], source.stat().st_size
+    with open(source, "rb") as plain:
+        for number, target in enumerate(targets, 1):
+            with xopen(target, "wb", level, threads=0, format=extension) as packed:
+                while (left := size * number // len(targets) - plain.tell()) > 0:
+                    packed.write(plain.read(min(left, 1 << 20)) + plain.readline())
+
+
 def make(root: Path, name: str, megabytes: int) -> Path:
     path = root / f"{megabytes}mb" / name
     if path.exists():
@@ -148,6 +160,11 @@ def make(root: Path, name: str, megabytes: int) -> Path:
         import pyarrow.parquet
 
         pyarrow.parquet.write_table(pyarrow.csv.read_csv(make(root, "orders.csv", megabytes)), draft, 128 << 10)
+    elif name.startswith("docs.jsonl."):
+        _pack(make(root, "docs.jsonl", megabytes), [draft], path.suffix[1:])
+    elif name.startswith("docs-"):
+        draft.mkdir(exist_ok=True)
+        _pack(make(root, "docs.jsonl", megabytes), [draft / f"{n:02}.jsonl.{name[5:]}" for n in range(16)], name[5:])
     elif name == "tpch":
         generator = Path(sys.executable).with_name("tpchgen-cli")
         subprocess.check_call([generator, "parquet", f"-s{megabytes / 200}", "--tables=lineitem", "-o", draft])

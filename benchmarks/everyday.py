@@ -1,4 +1,4 @@
-"""The everyday workloads as mapreduce jobs:  everyday.py rows|columns WORKLOAD INPUT OUTPUT [MEMORY]"""
+"""The everyday workloads as mapreduce jobs:  everyday.py rows|columns WORKLOAD INPUT OUTPUT [MEMORY [WORKERS]]"""
 
 import os
 import sys
@@ -62,6 +62,12 @@ def dedup(way, path):
     return lambda document: emit(md5(document["text"].encode()).digest(), document), agg.first(), read.jsonl(path), ()
 
 
+def filter_gz(way, path):
+    from everyday_peers import is_good
+
+    return lambda document: emit(None, document) if is_good(document) else None, None, read.jsonl(path), ()
+
+
 def q1(way, path):
     from everyday_peers import LAST_SHIPPED, Q1_COLUMNS
 
@@ -79,10 +85,11 @@ def q1(way, path):
     return amounts, sums | means, read.parquet(f"{path}/lineitem.parquet", Q1_COLUMNS), ("flag", "status")
 
 
-def main(way, workload, path, out, memory=None):
+def main(way, workload, path, out, memory=None, workers=2):
     job = {"stats": stats, "groupby": groupby, "groupby-parquet": groupby, "join": join, "dedup": dedup, "q1": q1}
-    mapper, reducer, inputs, key = job[workload](way, path)
-    run(mapper, reducer, 2, inputs=inputs, output=write.table(out, "jsonl", key=key), memory=memory)
+    mapper, reducer, inputs, key = (job | {"filter-gz": filter_gz})[workload](way, path)
+    run(mapper, reducer, int(workers), inputs=inputs, output=write.table(out, "jsonl", key=key), memory=memory or None)
 
 
-main(*sys.argv[1:])
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -2,6 +2,7 @@
 
 import csv
 import datetime
+import gzip
 import json
 import os
 import sys
@@ -84,6 +85,15 @@ def firsts(lines):
             yield document
 
 
+def is_good(document):
+    words = document["text"].split()
+    return len(words) >= 50 and len(set(words)) > 0.6 * len(words) and sum(map(str.isalpha, words)) > 0.8 * len(words)
+
+
+def _good_lines(lines):
+    return b"".join([line for line in lines if is_good(json.loads(line))])
+
+
 def q1(path):
     found = {}
     for row in parquet_rows(f"{path}/lineitem.parquet", columns=Q1_COLUMNS):
@@ -105,6 +115,9 @@ def q1(path):
 def loop(workload, path, out):
     if workload in ("q1", "groupby-parquet"):
         return save(out, q1(path) if workload == "q1" else summaries([tally_orders(parquet_rows(path))]))
+    if workload == "filter-gz":
+        with gzip.open(path, "rt", encoding="utf-8") as file:
+            return save(out, filter(is_good, map(json.loads, file)))
     with open(path, encoding="utf-8") as file:
         if workload in ("join", "dedup"):
             return save(out, joined(csv.DictReader(file), path) if workload == "join" else firsts(file))
@@ -131,6 +144,10 @@ def pool(workload, path, out):
     """A multiprocessing.Pool, with all in memory."""
     import multiprocessing
 
+    if workload == "filter-gz":
+        os.makedirs(out)
+        with multiprocessing.Pool(2) as workers, gzip.open(path) as file, open(f"{out}/part-00000", "wb") as part:
+            return part.writelines(workers.imap(_good_lines, iter(lambda: file.readlines(1 << 20), [])))
     size = os.path.getsize(path)
     step = size // 2 + 1 if workload == "join" else _STEP
     starts = range(0, size, step)

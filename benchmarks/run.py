@@ -48,6 +48,7 @@ EVERYDAY = {
     "groupby-parquet": ("orders.parquet", "loop pool duckdb rows columns"),
     "join": ("orders.csv", "loop pool duckdb rows"),
     "dedup": ("docs.jsonl", "loop duckdb rows"),
+    "filter-gz": ("docs.jsonl.gz", "loop pool rows"),
     "q1": ("tpch", "loop rows"),
 }
 
@@ -80,6 +81,23 @@ def everyday_scale(args):
             show(f"{workload}, {megabytes} MB", found, "duckdb")
             seconds.append(found[tool.name].seconds)
         print(f"  {seconds[1] / seconds[0]:.1f}x the time of {args.mb} MB")
+
+
+def compressed(args):
+    """filter-gz over one file, and over the same text in sixteen."""
+    for extension in filter(args.wants, ("gz", "zst", "bz2")):
+        one = _everyday("rows", "filter-gz", "256MB")._replace(name="one file")
+        many = [str(args.make(f"docs-{extension}")) if word == "INPUT" else word for word in one.command]
+        tools = [Tool("sixteen files", many), one]
+        show(extension, compare(tools, args.make(f"docs.jsonl.{extension}"), args.repeats, True), "sixteen files")
+
+
+def skew(args):
+    tools = [
+        Tool(how, [sys.executable, str(HERE / "skew.py"), how, "OUTPUT"], False)
+        for how in ("even", "scattered", "last")
+    ]
+    show("half of all values in a few keys", compare(tools, args.make("three.txt"), args.repeats), "even")
 
 
 def scalars(args):
@@ -205,6 +223,8 @@ SUITES = {
         headline,
         everyday,
         everyday_scale,
+        compressed,
+        skew,
         scalars,
         startup,
         pool,

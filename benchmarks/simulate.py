@@ -54,7 +54,7 @@ def simulate(maps, partitions):
     began, monitor = time.process_time(), Monitor(progress=False)
     monitor.begin(Tracker(maps, maps * SHARD, partitions, {}))
     with tempfile.TemporaryDirectory() as directory:
-        stages = Stage("map", maps, shards=shards), Stage("reduce", partitions)
+        stages = Stage.of_shards("map", shards), Stage("reduce", partitions)
         coordinator = Coordinator(stages, Policy(), {}, directory, [monitor.observe])
         coordinator.run(SimulatedWorkers(partitions), cancelled=lambda: False)
     assert coordinator.scheduler.stage == "done" and len(coordinator.accepted) == maps + partitions

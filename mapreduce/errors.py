@@ -50,6 +50,14 @@ class StorageError(MapReduceError):
     """Scratch space, the output or the resume state could not be used."""
 
 
+class ChangedError(InputError):
+    """A file is no longer the one that was planned on."""
+
+
+class LostSliceError(StorageError):
+    """What a reader put in scratch space cannot be read, so it must be put there again."""
+
+
 class DamagedRunError(StorageError):
     """A run file is missing, short or altered. `task` is the map task that can write it again."""
 

@@ -17,12 +17,13 @@ import pytest
 import xopen
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from sharding import pieces_of
 from support import keep, note, notes, records, words
 
 import mapreduce
 from mapreduce import InputError, MapReduceError, TaskError, context, emit, read
 from mapreduce._plan.shards import plan_shards
-from mapreduce.read import _csv_cuts, _lines, _text
+from mapreduce.read import _csv, _csv_cuts, _lines, _text
 from mapreduce.read._source import Planning
 
 
@@ -35,7 +36,7 @@ def sweep(source):
     wholes = source._survey(0, Planning(None, False))
     found = []
     for size in range(1, sum(whole.weight for whole in wholes) + 2):
-        pieces = [piece for shard in plan_shards(source._cut, wholes, 2, size) for piece in shard]
+        pieces = pieces_of(source, size)
         found.append([record for piece in pieces for batch in source._read(piece, _refuse) for record in batch.records])
         assert found[-1] == found[0], f"at shard size {size}"
     return found[0]
@@ -46,6 +47,7 @@ def any_read_size(request, monkeypatch):
     monkeypatch.setattr(_text, "CHUNK", request.param)
     monkeypatch.setattr(_csv_cuts, "_LOOK_BACK", 12)
     monkeypatch.setattr(_csv_cuts, "_STEP", 7)
+    monkeypatch.setattr(_csv, "_SMALL_FILE", 0 if request.param == 3 else 1 << 20)
 
 
 @pytest.mark.parametrize(
@@ -234,12 +236,13 @@ def test_shard_sizes(tmp_path):
         with open(tmp_path / "sparse", "wb") as sparse:
             sparse.truncate(megabytes << 20)
         source = read.lines(tmp_path / "sparse")
-        shards = plan_shards(source._cut, source._survey(0, Planning(None, False)), mappers, None)
+        shards = plan_shards(source._cut, source._survey(0, Planning(None, False)), mappers, None, source._needs_reader)
         return [sum(piece.weight for piece in shard) / 2**20 for shard in shards]
 
     assert sizes(200, 2) == [50] * 4
     assert all(16 <= size <= 64 for size in sizes(10_000, 8))
     assert sizes(16, 8) == [1] * 16
+    assert len(huge := sizes(1_000_000, 64)) < 2500 and max(huge) <= 512
 
 
 def test_a_record_past_the_limit(file, monkeypatch):

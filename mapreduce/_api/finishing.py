@@ -12,27 +12,26 @@ from .._shuffle import loops
 from .._shuffle.stored import StoredPairs
 from .._store import files
 from ..errors import MapReduceError, redact
-from . import prints
+from . import parts, prints
 from .lifetime import Lifetime
 from .result import Result, Stats
 from .skipped import skipped_in
 from .starting import Ready
 
 if TYPE_CHECKING:
-    from ..write._publish import Part, Publisher
+    from ..write._publish import Part
 
 
 def finish(ready: Ready, lifetime: Lifetime) -> Result:
     with lifetime.ending_on_error():
         coordinator = ready.coordinator
         coordinator.run(ready.backend, lifetime.cancelled.is_set)
-        tables = _write_tables(ready, lifetime) if coordinator.scheduler.stage == "done" else []
+        made = parts.make(ready, lifetime.cancelled.is_set) if coordinator.scheduler.stage == "done" else {}
         lifetime.stop_workers(failed=coordinator.scheduler.stage != "done")
         outcomes = [outcome for name in ("map", "reduce") for outcome in coordinator.outcomes(ready.plan.stage(name))]
         _raise_any_error(ready, lifetime, outcomes)
         counters = total_counters(outcomes)
-        with exits.uninterrupted():
-            paths = _publish(ready, outcomes + tables)
+        paths = _publish(ready, made)
         prints.replay(outcomes)  # only now, since a closed stdout must not cost the output
         with exits.uninterrupted():
             kept = _keep_pairs(ready, lifetime) if ready.job.sink is None else None
@@ -46,28 +45,16 @@ def finish(ready: Ready, lifetime: Lifetime) -> Result:
     return result
 
 
-def _write_tables(ready: Ready, lifetime: Lifetime) -> list[Outcome]:
-    if not any(sink._is_drafted for sink in ready.job.sinks.values()):
-        return []
-    from .._plan.portions import write_stage
-
-    coordinator, plan = ready.coordinator, ready.plan
-    maps, reduces = (coordinator.outcomes(plan.stage(name)) for name in ("map", "reduce"))
-    coordinator.extend(stage := write_stage(ready.job, maps, reduces, plan.workers))
-    coordinator.run(ready.backend, lifetime.cancelled.is_set)
-    return coordinator.outcomes(stage)
-
-
-def _publish(ready: Ready, outcomes: list[Outcome]) -> list[str]:
+def _publish(ready: Ready, made: "dict[str, list[Part]]") -> list[str]:
     """Returns the main output's paths."""
     if not ready.publishers:
         return []
     from ..write._publish import publish
 
-    parts: dict[Publisher, list[Part]] = {publisher: [] for publisher in ready.publishers.values()}
-    for written in (written for outcome in outcomes for written in outcome.written):
-        parts[ready.publishers[written.output]] += written.parts
-    paths = publish(parts)
+    for name, publisher in ready.publishers.items():
+        publisher.take(made[name])
+    with exits.uninterrupted():
+        paths = publish(list(ready.publishers.values()))
     return paths[ready.publishers[MAIN]] if MAIN in ready.publishers else []
 
 

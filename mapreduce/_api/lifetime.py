@@ -11,13 +11,14 @@ from .._os.cleanup.janitor import Janitor, dispose
 from .._os.cleanup.scratch import Scratch, default_parent
 from .._report.progress import Monitor
 from .._report.status import JobPhase
-from .._store import files
+from .._store import files, names
 from .._workers.base import Backend
 from ..errors import StorageError
 from .options import Options
 
 if TYPE_CHECKING:
     from .._report.history import History
+    from .._store.pipes import Pump
 
 
 class Lifetime:
@@ -37,6 +38,7 @@ class Lifetime:
         self._backend: Backend | None = None
         self._scratch: Scratch | None = None
         self._owned: list[Scratch] = []
+        self.pumps: list[Pump] = []
 
     def use(self, backend: Backend) -> None:
         self._backend, self.janitor = backend, backend.janitor or self.janitor
@@ -46,6 +48,14 @@ class Lifetime:
         if self._scratch is None:
             self._scratch = self.own(lambda: Scratch(self.options.tmp_dir or default_parent()))
         return self._scratch
+
+    def follow(self, pipe: str) -> tuple[str, bool]:
+        """Where its copy is, and whether that goes on beside the job."""
+        from .._store.pipes import Pump
+
+        pump = Pump(pipe, files.absolute(names.spool(self.scratch().path)))
+        self.pumps += [pump] * pump.is_followed
+        return pump.location, pump.is_followed
 
     def own(self, make: Callable[[], Scratch]) -> Scratch:
         with exits.uninterrupted():
@@ -60,6 +70,8 @@ class Lifetime:
     def stop_workers(self, failed: bool) -> None:
         with exits.uninterrupted():
             backend, self._backend = self._backend, None
+            while self.pumps:
+                self.pumps.pop().close()
             if backend is not None:
                 backend.close(failed)
 

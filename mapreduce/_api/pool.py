@@ -37,7 +37,7 @@ class Pool:
         self._close = weakref.finalize(self, close)
         self._close.atexit = False  # `exits` does it, after the jobs that use it
         janitor.watch()
-        workers.crew.fill(workers.surroundings())
+        workers.crew.fill(workers.surroundings(), workers.size)
 
     def close(self) -> None:
         """End the workers. A job that is still running on them fails."""

@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache, partial
 from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
@@ -56,16 +57,18 @@ def start(lifetime: Lifetime) -> Ready:
         mappers, reducers = journal.earlier_sizes() or (mappers, reducers)
     job = options.job._replace(n_reducers=options.job.n_reducers or reducers)
 
-    planning = Planning(lambda: names.spool(lifetime.scratch().path), resuming=journal is not None)
+    planning = Planning(lambda: names.spool(lifetime.scratch().path), journal is not None, follow=lifetime.follow)
     inputs = _survey(job, planning, bad_files := list[BadFile]())
-    locations = [whole.location for whole in inputs if whole.location]
+    followed = {pump.location for pump in lifetime.pumps}
+    locations = [whole.location for whole in inputs if whole.location and whole.location not in followed]
     bundle = _bundle(job, backend, lifetime)
     publishers = _publishers(job, locations + _own_files(inputs), lifetime)
-    shards = plan_shards(partial(_cut, job), inputs, mappers, options.shard_size)
+    shards = plan_shards(partial(_cut, job), inputs, mappers, options.shard_size, partial(_needs_reader, job))
     if isinstance(job.input_names[0], str):  # a run then shows which input its values are from
         shards = [tuple(own) for shard in shards for _, own in groupby(shard, lambda it: job.input_names[it.input])]
     memory, backups = options.memory or backend.default_memory(), options.policy.backup_after is not None
-    plan = make_plan(job, shards, survey.shards_for(job, inputs, shards), options.n_mappers, workers, memory, backups)
+    surveys = survey.shards_for(job, inputs, shards, min(mappers, workers))
+    plan = make_plan(job, shards, surveys, options.n_mappers, workers, memory, backups)
 
     accepted = {} if journal is None else _recover(journal, job, plan, bundle, mappers, backend)
     runs_dir = lifetime.scratch().path if journal is None else journal.files_dir
@@ -79,9 +82,21 @@ def start(lifetime: Lifetime) -> Ready:
         durable=journal is not None,
     )
     observers = _observers(lifetime, job, plan, accepted, journal)
-    coordinator = Coordinator(plan.stages, options.policy, accepted, runs_dir, observers, partial(survey.merged, job))
+    findings = survey.Findings(job, lambda name: plan.stage(name).outcomes(accepted))
+    coordinator = Coordinator(plan.stages, options.policy, accepted, runs_dir, observers, findings.added_to)
     coordinator.scheduler.leave_out(bad_files)
-    backend.open(Launch(job, bundle, workspace, plan.workers, locations, lifetime.scratch().local, lifetime.janitor))
+    backend.open(
+        Launch(
+            job,
+            bundle,
+            workspace,
+            plan.workers,
+            plan.first_workers,
+            locations,
+            lifetime.scratch().local,
+            lifetime.janitor,
+        )
+    )
     return Ready(job, plan, bundle, backend, coordinator, publishers, journal, len(accepted))
 
 
@@ -161,6 +176,12 @@ def _cut(job: Job, whole: Piece, shares: Sequence[float]) -> list[Piece]:
         return [whole]  # and its task will find it bad
 
 
+def _needs_reader(job: Job, whole: Piece) -> bool:
+    with suppress(BadFileError):  # which `_cut` or its task will find too
+        return job.sources[whole.input]._needs_reader(whole)
+    return False
+
+
 def _publishers(job: Job, inputs: list[str], lifetime: Lifetime) -> "dict[str, Publisher]":
     if not job.sinks:
         return {}
@@ -187,6 +208,7 @@ def _observers(
     lifetime.monitor.begin(Tracker(len(plan.shards), size, plan.stage("reduce").tasks, accepted))
     observers: list[Observer] = [] if journal is None else [journal.observe]
     observers.append(lifetime.monitor.observe)
+    observers += [lambda news, pump=pump: pump.check() for pump in lifetime.pumps]
     if lifetime.history is not None:
         lifetime.history.begin(job, plan, accepted)
         observers.append(lifetime.history.observe)

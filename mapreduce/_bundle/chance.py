@@ -137,6 +137,11 @@ class Streams:
         self._chance = chance
         self._callers = list(zip(reached, chance.reached, strict=True))
         self.made = list(made)  # by `setup`, or by a module that a task imported
+        self._borrowed: list[tuple[Any, int, bytes, bytes]] = []
+
+    def has_drawn(self) -> bool:
+        """In the task that is running."""
+        return any(_state(generator) != begun for generator, _, _, begun in self._borrowed)
 
     def _all(self) -> list[tuple[Any, Start]]:
         modules = ((_global_one(module), start) for module, start in self._chance.of_modules.items())
@@ -145,7 +150,7 @@ class Streams:
     @contextmanager
     def _borrowing(self, task: str | None) -> Iterator[set[int]]:
         """The set gets the seeds of the generators that the block drew from. Afterwards they are as they were."""
-        borrowed: list[tuple[Any, int, bytes, bytes]] = []
+        borrowed = self._borrowed = []
 
         def borrow(generators: list[tuple[Any, Start]]) -> None:
             before = [_state(generator) for generator, _ in generators]

@@ -68,9 +68,11 @@ class Journal:
             }
             accepted = {}
             for stage in plan.stages:
-                done = {key: outcome for key, outcome in good.items() if key[0] == stage.name}
-                accepted |= done
-                if len(done) < stage.tasks:  # what later stages made of it no longer counts
+                families = stage.families(good)
+                whole = {origin for origin, family in families.items() if stage.is_whole(origin, family)}
+                for origin in whole if stage.shards is None else families:
+                    accepted |= {(stage.name, task): outcome for task, outcome in families[origin].items()}
+                if len(whole) < stage.tasks:  # what later stages made of it no longer counts
                     break
             os.makedirs(self.files_dir, exist_ok=True)
             self._begin_journal({"format": FORMAT, "job": present.fingerprint, "sizes": sizes}, accepted)
@@ -176,7 +178,8 @@ def _is_whole(outcome: Outcome) -> bool:
 def _to_json(outcome: Outcome) -> dict[str, Any]:
     """Files go by their bare names, so that the directory can be moved."""
     fields = outcome.with_files(os.path.basename)._asdict()
-    del fields["reads"]
+    del fields["reads"], fields["keys_left"]
+    fields["keys_done"] = [key and key.hex() for key in outcome.keys_done]
     for name in ("counters", "skipped"):
         fields[name] = [(count, b64encode(chunk).decode()) for count, chunk in fields[name].chunks]
     return fields | {"samples": [(key.hex(), size) for key, size in outcome.samples]}
@@ -187,12 +190,13 @@ def _rows(chunks: list[Any]) -> Rows:
 
 
 def _from_json(fields: dict[str, Any], directory: str) -> Outcome:
-    outcome = Outcome(**fields)
+    outcome, (low, high) = Outcome(**fields), fields["keys_done"]
     return outcome._replace(
         runs=tuple(Run(*run) for run in outcome.runs),
         written=tuple(Written(*written) for written in outcome.written),
         counters=_rows(fields["counters"]),
         skipped=_rows(fields["skipped"]),
+        keys_done=(low and bytes.fromhex(low), high and bytes.fromhex(high)),
         heavy_keys=tuple(HeavyKey(*key) for key in outcome.heavy_keys),
         samples=tuple((bytes.fromhex(key), size) for key, size in fields["samples"]),
     ).with_files(lambda name: names.join(directory, name))

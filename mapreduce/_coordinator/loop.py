@@ -7,6 +7,7 @@ from typing import Protocol
 from .._os.clock import AwakeClock
 from .._plan.job import Policy
 from .._plan.messages import (
+    READ,
     Accept,
     Accepted,
     Assignment,
@@ -23,9 +24,11 @@ from .._plan.messages import (
 )
 from .._plan.stages import Stage
 from .._shuffle import manifest
+from ..read._source import Piece
 from .scheduler import Scheduler
 
 _POLL_SECONDS = 0.1
+_IDLE_SECONDS = 0.05
 
 Observer = Callable[[Event | Command], None]
 
@@ -51,15 +54,16 @@ class Coordinator:
         accepted: Accepted,
         runs_dir: str,
         observers: Sequence[Observer],
-        merge_types: Callable[[list[Outcome]], dict[int, str]] = lambda surveys: {},
+        with_findings: Callable[[Piece, str], Piece] = lambda piece, stage: piece,
     ) -> None:
         self._stages = {stage.name: stage for stage in stages}
         self._stage_before = {later.name: earlier for earlier, later in pairwise(stages)}
         self._runs_dir, self._observers = runs_dir, observers
         self.accepted, self._clock = accepted, AwakeClock()
-        self.scheduler = Scheduler(stages, policy, {task: len(outcome.skipped) for task, outcome in accepted.items()})
-        self._merge_types = merge_types
-        self._types: dict[int, str] | None = None
+        self.scheduler = Scheduler(stages, policy, accepted)
+        self._with_findings = with_findings
+        self._ways_told = 1
+        self._idle_since: float | None = None
         self._manifests: dict[str, str] = {}  # by the stage that reads it
         self.fatal: Failed | None = None  # the attempt whose error is the job's
 
@@ -68,7 +72,8 @@ class Coordinator:
         self._handle(Tick(self._clock.now()), workers)
         while self.scheduler.stage in self._stages and not cancelled():
             workers.want(self.scheduler.demand)
-            events = workers.poll(_POLL_SECONDS)
+            self._call_for_keys()
+            events = workers.poll(_IDLE_SECONDS if self._idle_since else _POLL_SECONDS)
             for event in (*events, Tick(self._clock.now())):
                 if not cancelled():
                     self._handle(event, workers)
@@ -78,9 +83,15 @@ class Coordinator:
         self.scheduler.extend(stage)
 
     def outcomes(self, stage: Stage) -> list[Outcome]:
-        """Those that count, in the order of their tasks."""
-        keys = ((stage.name, task) for task in range(stage.tasks))
-        return [self.accepted[key] for key in keys if key in self.accepted]
+        return stage.outcomes(self.accepted)
+
+    def _call_for_keys(self) -> None:
+        """Tell reduces that workers are idle, once they have been for longer than a balanced job's last moments."""
+        ways, now = self.scheduler.ways_to_share, self._clock.now()
+        self._idle_since = None if ways == 1 else self._idle_since or now
+        if ways != self._ways_told and (self._idle_since is None or now - self._idle_since >= _IDLE_SECONDS):
+            self._ways_told = ways
+            manifest.call_for_keys(self._runs_dir, ways)
 
     def _handle(self, event: Event, workers: Workers) -> None:
         self._announce(event)
@@ -108,14 +119,15 @@ class Coordinator:
             observer(news)
 
     def _assignment(self, start: Start) -> Assignment:
-        attempt, stage = start.attempt, self._stages[start.attempt.stage]
+        attempt = start.attempt
+        stage = self._stages[self.scheduler.stage if attempt.stage == READ else attempt.stage]
         if stage.shards is not None:
-            planned = stage.shards[attempt.task]
-            shard = tuple(piece for piece in planned if (piece.input, piece.path) not in self.scheduler.bad_files)
-            if stage.name == "map" and "survey" in self._stages:
-                self._types = self._types or self._merge_types(self.outcomes(self._stages["survey"]))
-                shard = tuple(piece._replace(types=self._types.get(piece.input, "")) for piece in shard)
-            return Assignment(attempt, shard, "", *start[1:], is_partial=len(shard) < len(planned))
+            planned = stage.shards[stage.origin_of(attempt.task)]
+            pieces = [piece for piece in planned if (piece.input, piece.path) not in self.scheduler.bad_files]
+            if start.slice is not None:
+                pieces = [piece._replace(slice=start.slice, weight=start.slice.weight) for piece in pieces]
+            shard = tuple(self._with_findings(piece, stage.name) for piece in pieces)
+            return Assignment(attempt, shard, "", *start[1:4], len(shard) < len(planned), reader=start.reader)
         if stage.portions is not None:
             return Assignment(attempt, portion=stage.portions[attempt.task])
         if stage.name not in self._manifests:
@@ -123,4 +135,4 @@ class Coordinator:
             runs = [run for outcome in earlier for run in outcome.runs]
             samples = (sample for outcome in earlier for sample in outcome.samples)
             self._manifests[stage.name] = manifest.write(self._runs_dir, runs, samples, stage.tasks)
-        return Assignment(attempt, manifest=self._manifests[stage.name])
+        return Assignment(attempt, manifest=self._manifests[stage.name], keys=start.keys, may_hand_on=start.may_hand_on)

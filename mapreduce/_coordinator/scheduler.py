@@ -6,18 +6,22 @@ back to idle, and so does all that came after: a second attempt might not emit q
 
 When a task finds a bad file, every task that has a piece of it is run again, without it.
 
+A reduce may finish early, and hand on the rest of its keys as new tasks. If one of those finds that reduce keeps
+state, the partition is redone by one task.
+
 An event about an attempt that is not running is late news of one that was stopped, and is ignored.
 Apart from a tick, which looks at the running attempts, and the loss of a run or file, an event
-takes constant time.
+takes no longer for more tasks.
 """
 
-from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Sequence
+from heapq import heappop, heappush
 
 from .._plan.job import Policy
 from .._plan.messages import (
+    READ,
     Accept,
+    Accepted,
     Attempt,
     BadFile,
     Capacity,
@@ -27,6 +31,7 @@ from .._plan.messages import (
     Finished,
     Lost,
     Progress,
+    Resize,
     Revoke,
     Start,
     Started,
@@ -34,65 +39,35 @@ from .._plan.messages import (
     TaskKey,
     Tick,
 )
-from .._plan.stages import Stage
+from .._plan.stages import MAX_SLICES, Stage
 from ..errors import InputError, MapReduceError, StorageError, TaskError, WorkerLostError
-
-
-class _Task:
-    __slots__ = ("attempts", "damages", "done", "failures", "fatal_records", "skips", "suspects")
-
-    def __init__(self) -> None:
-        self.done = False
-        self.attempts = self.failures = self.damages = self.skips = 0
-        self.suspects: tuple[int, ...] = ()  # records that have crashed a worker once
-        self.fatal_records: tuple[int, ...] = ()
+from .tasks import Reader, Task, Tasks
 
 
 class _Running:
-    __slots__ = ("moved", "news", "since")
+    __slots__ = ("moved", "news", "reader", "since")
 
-    def __init__(self) -> None:
+    def __init__(self, reader: Reader | None) -> None:
+        self.reader = reader  # that is open in its worker
         self.since: float | None = None  # None until a worker has taken it up
         self.news: Progress | None = None
         self.moved = 0.0  # when it last got further
 
 
-class _Stage:
-    def __init__(self, stage: Stage, resumed: Mapping[TaskKey, int]) -> None:
-        self.name, self.at_once, self._shards = stage.name, stage.at_once, stage.shards
-        self.is_timed = stage.portions is None  # time limits are for the user's code
-        self.seconds_taken, self.bytes_done = 0.0, 0  # by the attempts that were accepted
-        self.tasks = [_Task() for _ in range(stage.tasks)]
-        for index, task in enumerate(self.tasks):
-            if (stage.name, index) in resumed:
-                task.done, task.skips = True, resumed[stage.name, index]
-        self.recount()
-
-    @cached_property
-    def readers(self) -> dict[tuple[int, str | None], set[int]]:
-        """The tasks that have a piece of each input's file."""
-        found = defaultdict(set)
-        for index, shard in enumerate(self._shards or ()):
-            for piece in shard:
-                found[piece.input, piece.path].add(index)
-        return found
-
-    def recount(self) -> None:
-        """For when none of its tasks is running."""
-        self.idle = deque(index for index, task in enumerate(self.tasks) if not task.done)
-        self.left = len(self.idle)
-
-
 class Scheduler:
-    """`resumed` maps the tasks that are done already to the number of records that each skipped."""
+    """`resumed` are the tasks that are done already."""
 
-    def __init__(self, stages: Sequence[Stage], policy: Policy, resumed: Mapping[TaskKey, int]) -> None:
+    def __init__(self, stages: Sequence[Stage], policy: Policy, resumed: Accepted) -> None:
         self._policy = policy
-        self._stages = {stage.name: _Stage(stage, resumed) for stage in stages}
-        self._skips = sum(resumed.values())
+        self._stages = {
+            stage.name: Tasks(stage, {task: it for (name, task), it in resumed.items() if name == stage.name})
+            for stage in stages
+        }
+        self._sizes = {stage.name: stage.tasks for stage in stages}  # as last told
+        self._skips = sum(len(outcome.skipped) for outcome in resumed.values())
         self._running: dict[Attempt, _Running] = {}
-        self._attempts_of: dict[int, list[Attempt]] = {}  # by task, of the current stage
-        self._workers = 0
+        self._attempts_of: dict[TaskKey, list[Attempt]] = {}
+        self._workers = self._reads = 0
         self._now = 0.0
         self._commands: list[Command] = []
         self.error: MapReduceError | None = None
@@ -100,10 +75,11 @@ class Scheduler:
 
     def extend(self, stage: Stage) -> None:
         """Add a stage that could be planned only now."""
-        self._stages[stage.name] = _Stage(stage, {})
+        self._stages[stage.name], self._sizes[stage.name] = Tasks(stage, {}), stage.tasks
 
     def leave_out(self, files: Iterable[BadFile]) -> None:
-        allowed, stage = self._policy.skip_bad_files, self._stages["map"]
+        allowed = self._policy.skip_bad_files
+        stages = [stage for name, stage in self._stages.items() if name in ("map", self.stage)]
         for file in files:
             if file[:2] in self.bad_files:
                 continue
@@ -111,19 +87,25 @@ class Scheduler:
                 self._fail(InputError(f"{file.reason} (one bad file more than skip_bad_files={allowed} allows)"))
                 return
             self.bad_files[file[:2]] = file
-            for index in sorted(stage.readers.get(file[:2], ())):
-                self._start_afresh(stage, index)
+            for stage in stages:
+                for number in sorted(stage.with_file.get(file[:2], ())):
+                    self._start_afresh(stage, number, "one of its files is bad")
 
-    def _start_afresh(self, stage: _Stage, index: int) -> None:
-        task, attempts = stage.tasks[index], list(self._attempts_of.get(index, ()))
-        task.suspects = task.fatal_records = ()  # which count from the shard's start
-        for attempt in attempts:
-            self._stop(attempt, "one of its files is bad")
-        if task.done or attempts:
-            stage.idle.appendleft(index)
-        if task.done:
-            self._revoke(stage, index)
-            stage.left += 1
+    def _start_afresh(self, stage: Tasks, origin: int, reason: str) -> None:
+        """As the one task that was planned."""
+        reader = stage.readers.pop(origin, None)
+        family = stage.family_of(origin) if reader or stage.stage.is_divisible else [origin]
+        if reader and reader.attempt and reader.attempt.stage == READ:
+            self._stop(reader.attempt, reason)
+        for number in family:
+            for attempt in list(self._attempts_of.get((stage.name, number), ())):
+                self._stop(attempt, reason)
+            if stage.all[number].done:
+                self._revoke(stage, number)
+        task = stage.all[origin]
+        task.suspects, task.fatal_records, task.slice = (), (), None  # records count from the shard's start
+        stage.drop(set(family))
+        stage.put_back(origin)
 
     @property
     def stage(self) -> str:
@@ -136,7 +118,15 @@ class Scheduler:
     def demand(self) -> int:
         """How many workers it could use now."""
         stage = self._stages.get(self.stage)
-        return 0 if stage is None else min(stage.left, stage.at_once or stage.left)
+        return 0 if stage is None else min(stage.left, stage.stage.at_once or stage.left)
+
+    @property
+    def ways_to_share(self) -> int:
+        """Into how many tasks each running one might turn, to keep all workers busy."""
+        stage = self._stages.get(self.stage)
+        if stage is None or not stage.stage.is_divisible or stage.has_idle or not self._running:
+            return 1
+        return max(1, -(-self._room(stage) // len(self._running)))
 
     def handle(self, event: Event) -> list[Command]:
         if isinstance(event, Capacity):
@@ -146,6 +136,10 @@ class Scheduler:
             self._enforce_timeout()
         elif event.attempt in self._running:
             self._hear(event)
+        for name, stage in self._stages.items():
+            if self._sizes[name] != len(stage.all):
+                self._sizes[name] = len(stage.all)
+                self._commands.append(Resize(name, len(stage.all)))
         self._start_idle_tasks()
         if isinstance(event, Tick):
             self._start_backups()
@@ -153,14 +147,16 @@ class Scheduler:
         return commands
 
     def _hear(self, event: Started | Progress | Finished | Failed | Lost) -> None:
+        running = self._running[event.attempt]
         match event:
             case Started():
-                self._running[event.attempt].since = self._running[event.attempt].moved = self._now
+                running.since = running.moved = self._now
             case Progress():
-                running = self._running[event.attempt]
                 if running.news is None or (running.news.done, running.news.records) != (event.done, event.records):
                     running.moved = self._now
                 running.news = event
+            case _ if event.attempt.stage == READ and running.reader is not None:
+                self._read(event, running.reader)
             case Finished():
                 self._finished(event)
             case Failed():
@@ -168,25 +164,33 @@ class Scheduler:
             case Lost():
                 self._lost(event)
 
-    def _task(self, attempt: Attempt) -> _Task:
-        return self._stages[attempt.stage].tasks[attempt.task]
+    def _task(self, attempt: Attempt) -> Task:
+        return self._stages[attempt.stage].all[attempt.task]
 
-    def _has_room(self) -> bool:
-        stage = self._stages.get(self.stage)
-        return stage is not None and len(self._running) < min(self._workers, stage.at_once or self._workers)
+    def _room(self, stage: Tasks) -> int:
+        return min(self._workers, stage.stage.at_once or self._workers)
 
     def _start_idle_tasks(self) -> None:
-        while self._has_room() and (stage := self._stages[self.stage]).idle:
-            self._start(stage.name, stage.idle.popleft())
+        stage = self._stages.get(self.stage)
+        while stage and len(self._running) < self._room(stage):
+            if (step := stage.take(self._room(stage), len(self._running))) is None:
+                return
+            number, reader = step
+            if number is not None:
+                self._start(stage, number, reader)
+            elif reader is not None:
+                self._reads += 1
+                self._begin(Start(Attempt(READ, heappop(reader.wanted), self._reads), reader=reader.number), reader)
 
     def _start_backups(self) -> None:
         if self._policy.backup_after is None:
             return
         for attempt in self._older_than(self._policy.backup_after):
-            alone = len(self._attempts_of[attempt.task]) == 1
+            stage, alone = self._stages[attempt.stage], len(self._attempts_of[attempt.key]) == 1
             may_run_again = alone and self._task(attempt).failures < self._policy.max_attempts
-            if may_run_again and self._has_room() and self._is_ailing(attempt, self._policy.backup_after):
-                self._start(attempt.stage, attempt.task)
+            has_room = len(self._running) < self._room(stage) and not stage.has_idle
+            if may_run_again and has_room and self._is_ailing(attempt, self._policy.backup_after):
+                self._start(stage, attempt.task, None)
 
     def _is_ailing(self, attempt: Attempt, patience: float) -> bool:
         """Whether it has stalled, or is so slow that a fresh attempt at the others' pace would end first."""
@@ -197,27 +201,43 @@ class Scheduler:
         return (self._now - running.since) * (total - done) * stage.bytes_done > done * total * stage.seconds_taken
 
     def _older_than(self, seconds: float) -> list[Attempt]:
+        """Time limits are for the user's code."""
         limit = self._now - seconds
         old = (a for a, running in self._running.items() if running.since is not None and running.since <= limit)
-        return [attempt for attempt in old if self._stages[attempt.stage].is_timed]
+        return [attempt for attempt in old if attempt.stage not in (READ, "write")]
 
-    def _start(self, stage: str, index: int) -> None:
-        task = self._stages[stage].tasks[index]
-        attempt = Attempt(stage, index, task.attempts)
+    def _start(self, stage: Tasks, number: int, reader: Reader | None) -> None:
+        task = stage.all[number]
+        start = Start(
+            Attempt(stage.name, number, task.attempts),
+            frozenset(task.fatal_records),
+            skips_left=self._policy.skip_bad_records - self._skips,
+            last_chance=task.failures + 1 >= self._policy.max_attempts,
+            reader=reader.number if reader else None,
+            slice=task.slice,
+            keys=task.keys,
+            may_hand_on=task.may_hand_on,
+        )
         task.attempts += 1
-        self._running[attempt] = _Running()
-        self._attempts_of.setdefault(index, []).append(attempt)
-        skips_left = self._policy.skip_bad_records - self._skips
-        last_chance = task.failures + 1 >= self._policy.max_attempts
-        self._commands.append(Start(attempt, frozenset(task.fatal_records), skips_left, last_chance))
+        self._begin(start, reader)
 
-    def _end(self, attempt: Attempt) -> str:
+    def _begin(self, start: Start, reader: Reader | None) -> None:
+        if reader is not None:
+            reader.attempt, reader.is_open = start.attempt, True
+        self._running[start.attempt] = _Running(reader)
+        self._attempts_of.setdefault(start.attempt.key, []).append(start.attempt)
+        self._commands.append(start)
+
+    def _end(self, attempt: Attempt, keeps_worker: bool = False) -> str:
         """Returns a phrase for where the attempt was last seen."""
-        self._attempts_of[attempt.task].remove(attempt)
-        if not self._attempts_of[attempt.task]:
-            del self._attempts_of[attempt.task]
-        news = self._running.pop(attempt).news
-        return f", last seen at {news.place}" if news and news.place else ""
+        self._attempts_of[attempt.key].remove(attempt)
+        if not self._attempts_of[attempt.key]:
+            del self._attempts_of[attempt.key]
+        running = self._running.pop(attempt)
+        if reader := running.reader:
+            reader.attempt, reader.is_open = None, keeps_worker
+            reader.losses += not keeps_worker and attempt.stage != READ
+        return f", last seen at {running.news.place}" if running.news and running.news.place else ""
 
     def _stop(self, attempt: Attempt, reason: str) -> str:
         self._commands.append(Stop(attempt, reason))
@@ -232,40 +252,69 @@ class Scheduler:
         self._stop_all("the job failed")
 
     def _requeue(self, attempt: Attempt) -> None:
-        if attempt.task not in self._attempts_of:
-            self._stages[attempt.stage].idle.appendleft(attempt.task)
+        if attempt.key not in self._attempts_of:
+            self._stages[attempt.stage].put_back(attempt.task)
 
     def _retry(self, attempt: Attempt, error: MapReduceError, excused: int = 0) -> None:
         task = self._task(attempt)
         task.failures += 1
-        if task.failures - excused >= self._policy.max_attempts and attempt.task not in self._attempts_of:
+        if task.failures - excused >= self._policy.max_attempts and attempt.key not in self._attempts_of:
             self._fail(error)
         else:
             self._requeue(attempt)
 
+    def _read(self, event: Finished | Failed | Lost, reader: Reader) -> None:
+        stage, number = self._stages[self.stage], event.attempt.task
+        self._end(event.attempt, keeps_worker=isinstance(event, Finished))
+        path = (stage.stage.shards or {})[reader.number][0].path
+        if isinstance(event, Finished):
+            assert event.outcome.slice is not None
+            reader.failures = 0
+            stage.add_slice(number, event.outcome.slice)
+            if number + 1 - reader.number >= MAX_SLICES:
+                self._fail(InputError(f"{path} would make over {MAX_SLICES:,} shards; use a larger shard_size"))
+            return
+        heappush(reader.wanted, number)
+        reader.failures += 1
+        is_spent = reader.failures >= self._policy.max_attempts
+        if isinstance(event, Failed) and event.bad_files:
+            self.leave_out(event.bad_files)
+        elif isinstance(event, Failed) and (is_spent or not event.retry):
+            self._fail(event.error)
+        elif isinstance(event, Lost) and is_spent:
+            why = f"lost its worker ({event.reason}), and has now failed {reader.failures} times"
+            self._fail(WorkerLostError(f"the reader of {path} {why}"))
+
     def _finished(self, event: Finished) -> None:
-        attempt, skips = event.attempt, len(event.outcome.skipped)
-        since, stage = self._running[attempt].since, self._stages[attempt.stage]
-        self._end(attempt)
+        attempt, outcome, skips = event.attempt, event.outcome, len(event.outcome.skipped)
+        since, stage, task = self._running[attempt].since, self._stages[attempt.stage], self._task(attempt)
+        self._end(attempt, keeps_worker=True)
+        task.slice = None  # which the attempt has removed
+        origin = stage.stage.origin_of(attempt.task)
+        if outcome.is_stateful and origin != attempt.task:
+            stage.all[origin].may_hand_on = False
+            self._start_afresh(stage, origin, "its reduce needs all of the partition")
+            return
         if self._skips + skips > self._policy.skip_bad_records:
             # Others used up the allowance meanwhile. The next attempt gets less, and raises the real error.
             self._requeue(attempt)
             return
-        task = self._task(attempt)
         task.done, task.skips = True, skips
         self._skips += skips
         stage.left -= 1
         if since is not None:
-            stage.seconds_taken, stage.bytes_done = (
-                stage.seconds_taken + self._now - since,
-                stage.bytes_done + event.outcome.size,
-            )
-        self._commands.append(Accept(attempt, event.outcome))
-        for other in list(self._attempts_of.get(attempt.task, ())):
+            stage.seconds_taken += self._now - since
+            stage.bytes_done += outcome.size
+        self._commands.append(Accept(attempt, outcome))
+        for other in list(self._attempts_of.get(attempt.key, ())):
             self._stop(other, "another attempt finished first")
+        for keys in reversed(outcome.keys_left):
+            stage.add_keys(origin, keys)
 
     def _failed(self, event: Failed) -> None:
         self._end(event.attempt)
+        if event.lost_slice:
+            self._task(event.attempt).slice = None
         if event.damaged_tasks:
             self._redo(event)
         elif event.bad_files:
@@ -279,22 +328,24 @@ class Scheduler:
     def _redo(self, event: Failed) -> None:
         self._stop_all("an earlier task must be redone")
         stages = list(self._stages.values())
-        reader = self._stages[event.attempt.stage]
-        writer = stages[stages.index(reader) - 1]
-        for index in [index for index, task in enumerate(reader.tasks) if task.done]:
-            self._revoke(reader, index)
-        for index in event.damaged_tasks:
-            self._revoke(writer, index)
-            tries = writer.tasks[index].damages = writer.tasks[index].damages + 1
+        later = self._stages[event.attempt.stage]
+        writer = stages[stages.index(later) - 1]
+        for number in [number for number, task in later.all.items() if task.done]:
+            self._revoke(later, number)
+        for number in event.damaged_tasks:
+            self._revoke(writer, number)
+            tries = writer.all[number].damages = writer.all[number].damages + 1
             if tries >= self._policy.max_attempts:
                 self._fail(StorageError(f"{event.error}, after {tries} tries at writing it; check `tmp_dir`"))
-        reader.recount()
+        later.drop(set(later.all))
+        later.recount()
         writer.recount()
 
-    def _revoke(self, stage: _Stage, index: int) -> None:
-        stage.tasks[index].done = False
-        self._skips -= stage.tasks[index].skips
-        self._commands.append(Revoke(stage.name, index))
+    def _revoke(self, stage: Tasks, number: int) -> None:
+        stage.all[number].done = False
+        stage.left += 1
+        self._skips -= stage.all[number].skips
+        self._commands.append(Revoke(stage.name, number))
 
     def _lost(self, event: Lost) -> None:
         attempt, record, task = event.attempt, event.record, self._task(event.attempt)

@@ -60,6 +60,13 @@ class Job(NamedTuple):
         """Whether its partitions must be merged by key to give the order of its pairs."""
         return self.reduce is not None and self.n_reducers > 1 and self.partitioner != "range"
 
+    @property
+    def is_divisible(self) -> bool:
+        """Whether several tasks may share a partition. A reduce that can tell its keys may keep state across them."""
+        is_ours = self.aggregates is not None or self.reduce in (sum, min, max)
+        knows_keys = self.n_reducers == 1 or callable(self.partitioner) or self.reduce_takes_three
+        return (is_ours or not knows_keys) and all(sink._can_be_joined for sink in self.sinks.values())
+
     def skips_spent(self) -> str:
         """To add to the error of a record that could not be skipped."""
         allowed = self.skip_bad_records

@@ -3,16 +3,17 @@
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from .._shuffle.ranges import KeyRange
+from .._shuffle.ranges import EVERYTHING, KeyRange
 from .._shuffle.runfile import Run
 from ..errors import MapReduceError
-from ..read._source import Piece
+from ..read._source import Piece, Slice
 from .job import MAX_COUNTERS, too_many_counters
 from .rows import Rows
 
 NO_ROWS = Rows()
 TaskKey = tuple[str, int]  # a stage's name, and a number in it
 Shard = tuple[Piece, ...]
+READ = "read"  # in place of a stage, for an attempt that makes the slice of the task with its number
 
 
 class Attempt(NamedTuple):
@@ -32,10 +33,11 @@ class Portion(NamedTuple):
     """The drafts that one task makes into parts."""
 
     output: str
-    columns: str  # as JSON
-    groups: tuple[tuple[Run, ...], ...]  # runs to merge, and groups to read in turn
-    keys: KeyRange = (None, None)
+    columns: str = "[]"  # as JSON
+    groups: tuple[tuple[Run, ...], ...] = ()  # runs to merge, and groups to read in turn
+    keys: KeyRange = EVERYTHING
     even_if_empty: bool = False
+    pieces: tuple[tuple[str, int], ...] = ()  # or else files to copy into one part, with their sizes
 
 
 class Assignment(NamedTuple):
@@ -47,6 +49,9 @@ class Assignment(NamedTuple):
     last_chance: bool = False  # a failure will not be retried
     is_partial: bool = False  # its shard lacks a bad file
     portion: Portion | None = None
+    reader: int | None = None  # it should run in the worker that had the last attempt with this number
+    keys: KeyRange = EVERYTHING  # of its partition
+    may_hand_on: bool = False  # the rest of those keys, to idle workers
 
 
 class Skipped(NamedTuple):
@@ -94,6 +99,12 @@ class Outcome(NamedTuple):
     runs: tuple[Run, ...] = ()  # a map's spills, or else the task's share of a Result
     written: tuple[Written, ...] = ()
     types: tuple[tuple[int, str], ...] = ()  # that a survey found, by input
+    effects: tuple[tuple[int, int, int, tuple[int, ...]], ...] = ()  # of pieces, by input, number and start
+    slice: Slice | None = None  # that a reader made
+    goes_on: bool = False  # its slice was not its file's last
+    keys_done: KeyRange = EVERYTHING  # of its partition
+    keys_left: tuple[KeyRange, ...] = ()  # for other tasks
+    is_stateful: bool = False  # reduce did what is right only in a task that has all of its partition
     pairs: int = 0  # in the Result, or the main output
     is_partial: bool = False  # it left out a bad file, which a later job must try again
     prints: tuple[str, int] | None = None
@@ -171,6 +182,7 @@ class Failed(NamedTuple):
     damaged_tasks: tuple[int, ...] = ()  # of the stage before, whose runs cannot be read
     cause: bytes = b""  # the user's exception, where it pickles
     bad_files: tuple[BadFile, ...] = ()  # in its shard, under skip_bad_files
+    lost_slice: bool = False
 
 
 class Lost(NamedTuple):
@@ -200,9 +212,13 @@ Event = Capacity | Started | Progress | Finished | Failed | Lost | Tick
 
 class Start(NamedTuple):
     attempt: Attempt
-    fatal_records: frozenset[int]
-    skips_left: int
-    last_chance: bool
+    fatal_records: frozenset[int] = frozenset()
+    skips_left: int = 0
+    last_chance: bool = False
+    reader: int | None = None
+    slice: Slice | None = None
+    keys: KeyRange = EVERYTHING
+    may_hand_on: bool = False
 
 
 class Stop(NamedTuple):
@@ -216,10 +232,17 @@ class Accept(NamedTuple):
 
 
 class Revoke(NamedTuple):
-    """An accepted task no longer counts, and will run again."""
+    """An accepted task no longer counts."""
 
     stage: str
     task: int
 
 
-Command = Start | Stop | Accept | Revoke
+class Resize(NamedTuple):
+    """A stage now has so many tasks."""
+
+    stage: str
+    tasks: int
+
+
+Command = Start | Stop | Accept | Revoke | Resize

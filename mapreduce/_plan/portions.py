@@ -3,57 +3,61 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import TypeVar, cast
 
 from .._shuffle.runfile import BlockIndex, Run
 from ..write._drafts import settle
 from ..write._table import Table
 from .job import Job
-from .messages import Outcome, Portion
-from .stages import Stage
+from .messages import Portion, Written
 
 _LEAST_SHARE, _MOST_SHARE = 4 << 20, 256 << 20
 _PARTS_IN_A_PORTION = 8  # each portion ends on a part that may be short
 
-
-def write_stage(job: Job, maps: Sequence[Outcome], reduces: Sequence[Outcome], workers: int) -> Stage:
-    portions = []
-    for name, table in job.sinks.items():
-        if isinstance(table, Table) and table._is_drafted:
-            early, late = ([w for o in stage for w in o.written if w.output == name] for stage in (maps, reduces))
-            columns = settle(table, (it.columns for it in early + late), sum(it.pairs for it in early + late))
-            whole = Portion(name, json.dumps(columns), ())
-            alone = [run for it in early for run in it.drafts]
-            merged = [run for it in late for run in it.drafts]
-            if not (table._is_one_file and job.is_interleaved):
-                alone, merged = alone + merged, []
-            portions += list(_portions(table, whole, alone, merged, workers)) or [whole._replace(even_if_empty=True)]
-    return Stage("write", len(portions), portions=portions)
+Item = TypeVar("Item")
+Drafts = tuple[Run, ...]  # of one map or partition
 
 
-def _portions(table: Table, whole: Portion, runs: list[Run], merged: list[Run], workers: int) -> Iterator[Portion]:
+def of_table(
+    job: Job, name: str, maps: Sequence[list[Written]], partitions: Sequence[list[Written]], workers: int
+) -> list[Portion]:
+    """`maps` and `partitions` have what each wrote to this output."""
+    table, written = cast(Table, job.sinks[name]), [it for own in (*maps, *partitions) for it in own]
+    whole = Portion(name, json.dumps(settle(table, (it.columns for it in written), sum(it.pairs for it in written))))
+    alone, merged = ([tuple(run for it in own for run in it.drafts) for own in stage] for stage in (maps, partitions))
+    if not (table._is_one_file and job.is_interleaved):
+        alone, merged = alone + merged, []
+    return list(
+        _portions(table, whole, list(filter(None, alone)), tuple(run for own in merged for run in own), workers)
+    ) or [whole._replace(even_if_empty=True)]
+
+
+def _portions(table: Table, whole: Portion, drafts: list[Drafts], merged: Drafts, workers: int) -> Iterator[Portion]:
+    runs = [run for own in drafts for run in own]
     if table._is_one_file:
-        yield whole._replace(groups=(*((run,) for run in runs), tuple(merged)), even_if_empty=True)
+        yield whole._replace(groups=(*((run,) for run in runs), merged), even_if_empty=True)
         return
     share = min(_MOST_SHARE, max(_LEAST_SHARE, sum(run.index_offset for run in runs) // (2 * workers)))
     stretch = max(share, _PARTS_IN_A_PORTION * (table._part_size or 0))
     if table._partition_by:
         yield from _by_folder(whole, runs, share, stretch)
     elif table._part_size:
-        for some in _stretches({run: run.index_offset for run in runs}, stretch):
-            yield whole._replace(groups=tuple((run,) for run in some))
+        for some in _stretches({own: sum(run.index_offset for run in own) for own in drafts}, stretch):
+            yield whole._replace(groups=tuple((run,) for own in some for run in own))
     else:
-        yield from (whole._replace(groups=((run,),), even_if_empty=table._has_empty_parts) for run in runs)
+        for own in drafts:
+            yield whole._replace(groups=tuple((run,) for run in own), even_if_empty=table._has_empty_parts)
 
 
-def _stretches(sizes: dict[Run, int], least: int) -> list[list[Run]]:
+def _stretches(sizes: dict[Item, int], least: int) -> list[list[Item]]:
     """Of neighbours. A short one at the end joins the one before."""
-    found: list[list[Run]] = []
+    found: list[list[Item]] = []
     held, left = least, sum(sizes.values())
-    for run, size in sizes.items():
+    for item, size in sizes.items():
         if not found or (held >= least and 2 * left >= least):
             found.append([])
             held = 0
-        found[-1].append(run)
+        found[-1].append(item)
         held, left = held + size, left - size
     return found
 

@@ -2,26 +2,60 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
-from itertools import groupby
+from itertools import accumulate, groupby
 from operator import itemgetter
 
-from ..read._source import LARGEST_SHARD, Piece
+from .._store.threads import overlapped
+from ..read._source import LARGEST_SHARD, Piece, Slicing
 from .job import MAX_SHARDS
 from .messages import Shard
 
 Cut = Callable[[Piece, Sequence[float]], list[Piece]]  # near these fractions
 
 _SMALLEST_SHARD = 16 << 20
+_HUGE_SHARD, _MANY_SHARDS = 512 << 20, 512
+_FIRST_SLICE, _SMALL_SLICE, _LARGEST_SLICE = 256 << 10, 4 << 20, 32 << 20
 _COST_OF_OPENING = 4096  # as bytes, so that a thousand empty files are work too
 
 
-def plan_shards(cut: Cut, wholes: Sequence[Piece], mappers: int, shard_size: int | None) -> list[Shard]:
+def plan_shards(
+    cut: Cut, wholes: Sequence[Piece], mappers: int, shard_size: int | None, needs_reader: Callable[[Piece], bool]
+) -> list[Shard]:
+    total = sum(whole.weight for whole in wholes)
+
+    def with_slicing(whole: Piece) -> Piece:
+        slicing = _slicing(whole, total, mappers, shard_size)
+        return whole._replace(slicing=slicing) if slicing and needs_reader(whole) else whole
+
+    def cut_all(shares: Sequence[Sequence[float]]) -> list[list[Piece]]:
+        wanted = [at for at, own in enumerate(shares) if own and not wholes[at].slicing]
+        pieces = dict(zip(wanted, overlapped(lambda at: cut(wholes[at], shares[at]), wanted), strict=True))
+        return [pieces.get(at, [whole]) for at, whole in enumerate(wholes)]
+
+    wholes = list(map(with_slicing, wholes))
+    shards = _even(cut_all, wholes, mappers) if shard_size is None else _of_size(cut_all, wholes, mappers, shard_size)
+    if not any(whole.slicing for whole in wholes):
+        return shards
+    return [tuple(own) for shard in shards for _, own in groupby(shard, lambda it: it.slicing and id(it))]
+
+
+def _slicing(whole: Piece, total: int, mappers: int, shard_size: int | None) -> Slicing | None:
+    """Slices go through scratch space, which is worth it only for a file that is a large part of the job."""
+    is_pipe = whole.end > 0 and not whole.weight
+    if not is_pipe and (3 * mappers * whole.weight <= total or whole.end <= (shard_size or 0)):
+        return None
     if shard_size is not None:
-        return _of_size(cut, wholes, mappers, shard_size)
-    return _even(cut, wholes, mappers)
+        return Slicing(shard_size, shard_size, 1)
+    if is_pipe:
+        return Slicing(_FIRST_SLICE, _LARGEST_SLICE, 2 * mappers)
+    least = max(1, total // (16 * mappers), min(_SMALL_SLICE, total // (4 * mappers)))
+    return Slicing(least, _LARGEST_SLICE, 8 * mappers) if mappers > 1 and whole.weight > least else None
 
 
-def _of_size(cut: Cut, wholes: Sequence[Piece], mappers: int, size: int) -> list[Shard]:
+CutAll = Callable[[Sequence[Sequence[float]]], list[list[Piece]]]
+
+
+def _of_size(cut_all: CutAll, wholes: Sequence[Piece], mappers: int, size: int) -> list[Shard]:
     """An input no larger than `size` stays whole. Small ones share a shard only where no mapper idles for it."""
     total = sum(whole.weight for whole in wholes)
     if total // size > MAX_SHARDS:
@@ -29,9 +63,10 @@ def _of_size(cut: Cut, wholes: Sequence[Piece], mappers: int, size: int) -> list
     room = min(size, (total + len(wholes) * _COST_OF_OPENING) // (4 * mappers)) if len(wholes) > 4 * mappers else 0
     shards: list[list[Piece]] = []
     left = 0
-    for whole in wholes:
-        if shares := [point / whole.weight for point in range(size, whole.weight, size)]:
-            shards += [[piece] for piece in cut(whole, shares)]
+    shares = [[point / whole.weight for point in range(size, whole.weight, size)] for whole in wholes]
+    for whole, pieces in zip(wholes, cut_all(shares), strict=True):
+        if whole.weight > size:
+            shards += [[piece] for piece in pieces]
             left = 0
             continue
         cost = whole.weight + _COST_OF_OPENING
@@ -43,37 +78,40 @@ def _of_size(cut: Cut, wholes: Sequence[Piece], mappers: int, size: int) -> list
     return [tuple(shard) for shard in shards]
 
 
-def _even(cut: Cut, wholes: Sequence[Piece], mappers: int) -> list[Shard]:
+def _even(cut_all: CutAll, wholes: Sequence[Piece], mappers: int) -> list[Shard]:
     """Lay the inputs end to end, cut that line evenly, and give each piece to the stretch it falls in."""
     costs = [whole.weight + _COST_OF_OPENING for whole in wholes]
-    total = sum(costs)
+    *starts, total = accumulate(costs, initial=0)
     points = _even_points(total, mappers)
     apart = len(wholes) <= 4 * mappers  # so few that sharing would idle a mapper
-    placed: list[tuple[tuple[int, int], Piece]] = []
-    start = 0
-    for number, (whole, cost) in enumerate(zip(wholes, costs, strict=True)):
+
+    def shares_of(start: int, cost: int) -> list[float]:
         inside = points[bisect_right(points, start) : bisect_left(points, start + cost)]
         if apart:
             parts = min(len(inside) + 1, round(cost * (len(points) + 1) / total)) if len(wholes) > 1 else 0
             inside = [start + cost * n // parts for n in range(1, parts)] if parts else inside
-        pieces = cut(whole, [(p - start) / cost for p in inside]) if inside else [whole]
-        scale = cost / max(1, sum(piece.weight for piece in pieces))
-        position = float(start)
+        return [(point - start) / cost for point in inside]
+
+    placed: list[tuple[tuple[int, int], Piece]] = []
+    for number, pieces in enumerate(cut_all(list(map(shares_of, starts, costs)))):
+        scale = costs[number] / max(1, sum(piece.weight for piece in pieces))
+        position = float(starts[number])
         for index, piece in enumerate(pieces):
             stretch = bisect_right(points, position + piece.weight * scale / 2)
             placed.append(((number, index) if apart else (stretch, 0), piece))
             position += piece.weight * scale
-        start += cost
     return [tuple(piece for _, piece in group) for _, group in groupby(placed, itemgetter(0))]
 
 
 def _even_points(total: int, mappers: int) -> Sequence[int]:
     """Whole rounds of equal shards. Small inputs get more rounds, since their maps may be slow ones."""
-    rounds = max(-(-total // (mappers * LARGEST_SHARD)), 2 if total > mappers << 17 else 4)
+    # Huge ones get larger shards, since each is a run that every reducer must merge.
+    largest = min(_HUGE_SHARD, max(LARGEST_SHARD, total // max(_MANY_SHARDS, 8 * mappers)))
+    rounds = max(-(-total // (mappers * largest)), 2 if total > mappers << 17 else 4)
     count = rounds * mappers
     points = [total * n // count for n in range(count + 1)]
     # A long job ends on short shards, so that workers finish together even after one has fallen behind.
-    finer = mappers * (total // count // _SMALLEST_SHARD)
+    finer = mappers * min(4, total // count // _SMALLEST_SHARD)
     if rounds >= 4 and finer > mappers:
         last = points[-mappers - 1]
         points[-mappers - 1 :] = [last + (total - last) * n // finer for n in range(finer + 1)]

@@ -1,20 +1,69 @@
-"""A plan: stages that run one after another, each of tasks that can run at once."""
+"""A plan: stages that run one after another, each of tasks that can run at once.
 
-from collections.abc import Sequence
+Some tasks appear while their stage runs. The slices of a file take the numbers that follow its own, for which room is
+left. A task that takes over keys of a partition has a number that is the partition's, modulo their count.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from .job import Job
-from .messages import Portion, Shard
+from .messages import Accepted, Outcome, Portion, Shard
 
+MAX_SLICES = 1_000_000
 _SAMPLES_PER_PARTITION = 200
 
 
 class Stage(NamedTuple):
     name: str
-    tasks: int
+    tasks: int  # that are planned
     at_once: int | None = None  # None for as many as there are workers
-    shards: Sequence[Shard] | None = None  # one for each task; None where tasks read the runs of the stage before
-    portions: Sequence[Portion] | None = None  # likewise, for the stage that writes tables
+    shards: Mapping[int, Shard] | None = None  # by task; None where tasks read the runs of the stage before
+    portions: Sequence[Portion] | None = None  # for the stage that writes parts
+    is_divisible: bool = False  # a task may hand on some of its keys
+
+    @classmethod
+    def of_shards(cls, name: str, shards: Sequence[Shard], at_once: int | None = None) -> "Stage":
+        numbered, number = {}, 0
+        for shard in shards:
+            step = MAX_SLICES if is_sliced(shard) else 1
+            numbered[number := number + -number % step] = shard
+            number += step
+        return cls(name, len(shards), at_once, numbered)
+
+    @property
+    def planned(self) -> Sequence[int]:
+        return range(self.tasks) if self.shards is None else list(self.shards)
+
+    def origin_of(self, task: int) -> int:
+        """The planned task that it comes of."""
+        if self.shards is None:
+            return task % self.tasks
+        return task if task in self.shards else task - task % MAX_SLICES
+
+    def families(self, accepted: Accepted) -> dict[int, dict[int, Outcome]]:
+        """The outcomes that come of each planned task, by their own. All are in the order of the job's pairs."""
+        found = defaultdict[int, dict[int, Outcome]](dict)
+        own = [(task, outcome) for (name, task), outcome in accepted.items() if name == self.name]
+        for task, outcome in sorted(own, key=lambda it: (it[1].keys_done[0] or b"", it[0])):
+            found[self.origin_of(task)][task] = outcome
+        return dict(sorted(found.items()))
+
+    def outcomes(self, accepted: Accepted) -> list[Outcome]:
+        return [outcome for family in self.families(accepted).values() for outcome in family.values()]
+
+    def is_whole(self, origin: int, family: Mapping[int, Outcome]) -> bool:
+        """Whether they have done all of the planned task."""
+        if self.shards is not None:
+            return max(family) + 1 - origin == len(family) and not family[max(family)].goes_on
+        ranges = [(None, None), *(outcome.keys_done for outcome in family.values()), (None, None)]
+        return all(before[1] == after[0] for before, after in pairwise(ranges))
+
+
+def is_sliced(shard: Shard) -> bool:
+    return bool(shard) and shard[0].slicing is not None
 
 
 class Plan(NamedTuple):
@@ -29,24 +78,30 @@ class Plan(NamedTuple):
         return next((stage for stage in self.stages if stage.name == name), Stage(name, 0))
 
     @property
-    def shards(self) -> Sequence[Shard]:
-        return self.stage("map").shards or ()
+    def shards(self) -> list[Shard]:
+        return list((self.stage("map").shards or {}).values())
+
+    @property
+    def first_workers(self) -> int:
+        """As many as the maps can keep busy."""
+        most = min(self.workers, self.stage("map").at_once or self.workers)
+        return most if any(map(is_sliced, self.shards)) else min(most, len(self.shards))
 
 
 def make_plan(
     job: Job,
     shards: Sequence[Shard],
-    surveyed: Sequence[Shard],
+    surveys: Mapping[str, Sequence[Shard]],
     mappers: int | None,
     workers: int,
     memory: int,
     backups: bool,
 ) -> Plan:
     """`mappers` is the limit that the user set, and `workers` the most that the backend has."""
-    stages = [Stage("survey", len(surveyed), mappers, tuple(surveyed))] if surveyed else []
-    stages.append(Stage("map", len(shards), mappers, tuple(shards)))
+    stages = [Stage.of_shards(name, own, mappers) for name, own in surveys.items() if own]
+    stages.append(Stage.of_shards("map", shards, mappers))
     if job.reduce is not None:
-        stages.append(Stage("reduce", job.n_reducers))
+        stages.append(Stage("reduce", job.n_reducers, is_divisible=job.is_divisible))
     at_once = min(workers, max(mappers or workers, job.n_reducers + backups))
     samples = max(4, _SAMPLES_PER_PARTITION * job.n_reducers // max(1, len(shards)))
     return Plan(tuple(stages), workers, at_once, max(1, memory // at_once), samples)

@@ -1,7 +1,11 @@
-"""A stage before the maps, for inputs whose columns must have the same types in every shard."""
+"""The stages before the maps, in which workers find out what the caller would be slow to.
+
+"borders" is for files that were cut inside records, and "survey" for columns that need the same types in every shard.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
 
@@ -10,14 +14,45 @@ from .job import Job
 from .messages import Outcome, Shard
 
 
-def shards_for(job: Job, wholes: Sequence[Piece], shards: Sequence[Shard]) -> list[Shard]:
+def shards_for(job: Job, wholes: Sequence[Piece], shards: Sequence[Shard], workers: int) -> dict[str, list[Shard]]:
+    """By stage."""
+    unsure = [piece for shard in shards for piece in shard if piece.states]
     wanted = {at for at, own in groupby(wholes, attrgetter("input")) if job.sources[at]._needs_survey(list(own))}
-    return list(filter(None, (tuple(it for it in shard if it.input in wanted) for shard in shards if wanted)))
+
+    def surveyed(piece: Piece) -> Piece:
+        return piece if job.sources[piece.input]._surveys_records else piece._replace(slicing=None)
+
+    typed = (tuple(surveyed(it) for it in shard if it.input in wanted) for shard in shards if wanted)
+    return {
+        "borders": [tuple(unsure[first::workers]) for first in range(min(workers, len(unsure)))],
+        "survey": list(filter(None, typed)),
+    }
 
 
-def merged(job: Job, outcomes: Iterable[Outcome]) -> dict[int, str]:
-    """Each input's types."""
-    found = defaultdict(list)
-    for index, types in (entry for outcome in outcomes for entry in outcome.types):
-        found[index].append(types)
-    return {index: job.sources[index]._merged_types(own) for index, own in found.items()}
+class Findings:
+    def __init__(self, job: Job, outcomes: Callable[[str], list[Outcome]]) -> None:
+        """`outcomes` gives those of a stage."""
+        self._job, self._outcomes = job, outcomes
+
+    @cached_property
+    def _states(self) -> dict[tuple[int, int, int], tuple[int, int]]:
+        found, state = {}, 0
+        for index, number, start, effect in sorted(it for own in self._outcomes("borders") for it in own.effects):
+            before = state if start else 0
+            found[index, number, start] = before, (state := effect[before])
+        return found
+
+    @cached_property
+    def _types(self) -> dict[int, str]:
+        found = defaultdict(list)
+        for index, types in (entry for outcome in self._outcomes("survey") for entry in outcome.types):
+            found[index].append(types)
+        return {index: self._job.sources[index]._merged_types(own) for index, own in found.items()}
+
+    def added_to(self, piece: Piece, stage: str) -> Piece:
+        """With all that the stages before this one have found."""
+        if piece.states and stage != "borders":
+            piece = piece._replace(states=self._states[piece.input, piece.number, piece.start])
+        return (
+            piece._replace(types=self._types[piece.input]) if stage == "map" and piece.input in self._types else piece
+        )

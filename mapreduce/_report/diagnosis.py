@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from .._plan.messages import READ
 from ..errors import redact
 from . import units
 from .history import History, Spell
@@ -56,11 +57,23 @@ def _long_map(history: History) -> Iterator[Finding]:
     if not (spells := history.winners("map")):
         return
     cost, longest = _straggler(spells, history.mappers)
-    sizes = [sum(piece.weight for piece in shard) for shard in history.shards]
-    piece = max(history.shards[longest.attempt.task], key=lambda piece: piece.weight)
+    size = sum(piece.weight for shard in (history.maps.shards or {}).values() for piece in shard)
+    piece = max(history.shard_of(longest.attempt.task), key=lambda piece: piece.weight)
     name = redact(piece.path or f"input {piece.input}")
-    if piece.weight > 1.2 * sum(sizes) / history.mappers:
+    if piece.slicing is not None:
+        reads = (
+            spell
+            for spell in history.winners(READ)
+            if history.maps.origin_of(spell.attempt.task) == history.maps.origin_of(longest.attempt.task)
+        )
+        reading = sum(spell.seconds for spell in reads)
         advice = "several smaller files, or an uncompressed one, would keep every worker busy"
+        yield (
+            reading - (reading + sum(spell.seconds for spell in spells)) / history.mappers,
+            f"Workers waited for {name}, which took its one reader {units.duration(reading)}: {advice}.",
+        )
+    if piece.slicing is None and piece.weight > 1.2 * size / history.mappers:
+        advice = "several smaller files would keep every worker busy"
         yield cost, f"{name} could not be split, so one worker read it for {units.duration(longest.seconds)}: {advice}."
     elif _stands_out(cost, longest):
         advice = "a smaller shard_size would spread its slow records"
@@ -72,7 +85,8 @@ def _skew(history: History) -> Iterator[Finding]:
         return
     cost, longest = _straggler(spells, history.reducers)
     outcomes = history.outcomes("reduce")
-    outcome, total = outcomes[longest.attempt.task], max(1, sum(o.records for o in outcomes.values()))
+    partition = longest.attempt.task % history.partitions
+    outcome, total = outcomes[partition], max(1, sum(o.records for o in outcomes.values()))
     if (
         outcome.heavy_keys
         and outcome.heavy_keys[0].values > outcome.records / 3
@@ -94,7 +108,7 @@ def _skew(history: History) -> Iterator[Finding]:
         yield (
             cost,
             (
-                f"The partitions are skewed: number {longest.attempt.task} has {outcome.records / total:.0%} of all "
+                f"The partitions are skewed: number {partition} has {outcome.records / total:.0%} of all "
                 f"values, and took {units.duration(longest.seconds)}. More reducers would share the work out better."
             ),
         )
@@ -106,7 +120,7 @@ def _heavy_shuffle(history: History, status: Status) -> Iterator[Finding]:
     if any(outcome.merge_passes for outcome in outcomes):
         yield status.reduces.seconds / 2, "Memory was short: reducers had to merge in several passes. Raise memory."
     # Repeats of one small value already travel as a count, and leave a combiner nothing to save.
-    if not history.combines and values > 20 * max(1, keys) * len(history.shards) and size > values:
+    if not history.combines and values > 20 * max(1, keys) * len(history.outcomes("map")) and size > values:
         yield (
             status.reduces.seconds / history.reducers,
             (

@@ -1,11 +1,12 @@
 """Everything about a job that its report shows."""
 
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 from .._plan.job import Job
 from .._plan.messages import (
+    READ,
     Accept,
     Accepted,
     Attempt,
@@ -21,7 +22,8 @@ from .._plan.messages import (
     Stop,
     TaskKey,
 )
-from .._plan.stages import Plan
+from .._plan.rows import Rows
+from .._plan.stages import Plan, Stage
 from .._shuffle.limits import MAX_BUFFER_BYTES
 
 
@@ -45,7 +47,7 @@ class History:
     def __init__(self) -> None:
         self._began = time.monotonic()
         self.spells: dict[Attempt, Spell] = {}
-        self.shards: Sequence[Shard] = ()
+        self.maps = Stage("map", 0)
         self.accepted: Accepted = {}
         self._winners: dict[TaskKey, Attempt] = {}
         self.mappers = self.reducers = self.partitions = self.memory = 0
@@ -54,7 +56,7 @@ class History:
     def begin(self, job: Job, plan: Plan, accepted: Accepted) -> None:
         """`accepted` is the coordinator's, which keeps it up to date."""
         self._began = time.monotonic()
-        self.shards, self.accepted, self.memory = plan.shards, accepted, min(plan.memory, MAX_BUFFER_BYTES)
+        self.maps, self.accepted, self.memory = plan.stage("map"), accepted, min(plan.memory, MAX_BUFFER_BYTES)
         self.mappers, self.reducers = min(plan.workers, plan.stage("map").at_once or plan.workers), plan.room
         self.partitions = 0 if job.reduce is None else job.n_reducers
         self.combines = job.combine is not None
@@ -63,6 +65,8 @@ class History:
         match news:
             case Started(attempt, worker):
                 self.spells[attempt] = Spell(attempt, worker, time.monotonic() - self._began)
+            case Finished(attempt) if attempt.stage == READ:
+                self._close(attempt, "accepted", "")
             case Finished(attempt):
                 self._close(attempt, "stopped", "it finished, and was not used")
             case Failed(attempt, error):
@@ -76,7 +80,10 @@ class History:
                 self.spells[attempt].fate, self.spells[attempt].why = "accepted", ""
             case Revoke(phase, task) if (phase, task) in self._winners:
                 spell = self.spells[self._winners.pop((phase, task))]
-                spell.fate, spell.why = "stopped", "it was redone, since a run file was lost or an input was bad"
+                spell.fate, spell.why = (
+                    "stopped",
+                    "it was redone, since a run file was lost, an input was bad or reduce keeps state",
+                )
 
     def _close(self, attempt: Attempt, fate: str, why: str) -> None:
         spell = self.spells.get(attempt)
@@ -88,7 +95,26 @@ class History:
             self._close(attempt, "stopped", "the job ended")
 
     def outcomes(self, phase: str) -> dict[int, Outcome]:
-        return {task: self.accepted[kind, task] for kind, task in sorted(self.accepted) if kind == phase}
+        """By map task, or by partition."""
+        own = {task: self.accepted[kind, task] for kind, task in sorted(self.accepted) if kind == phase}
+        if phase != "reduce":
+            return own
+        families = Stage(phase, self.partitions).families(self.accepted)
+        return {partition: reduce(_together, family.values()) for partition, family in families.items()}
+
+    def shard_of(self, task: int) -> Shard:
+        return (self.maps.shards or {})[self.maps.origin_of(task)]
 
     def winners(self, phase: str) -> list[Spell]:
         return [s for s in self.spells.values() if s.fate == "accepted" and s.attempt.stage == phase]
+
+
+def _together(first: Outcome, second: Outcome) -> Outcome:
+    return first._replace(
+        records=first.records + second.records,
+        keys=first.keys + second.keys,
+        size=first.size + second.size,
+        merge_passes=max(first.merge_passes, second.merge_passes),
+        heavy_keys=tuple(sorted(first.heavy_keys + second.heavy_keys, reverse=True)),
+        counters=Rows.of_chunks([*first.counters.chunks, *second.counters.chunks]),
+    )

@@ -16,10 +16,11 @@ from .status import Status
 _MOST_ROWS, _HEAVY_KEYS = 200, 10
 _HEADLINES = {"done": "The job finished", "failed": "The job failed", "cancelled": "The job was cancelled"}
 _LEGEND = {
-    "survey": "finding types",
+    "read": "reading ahead",
+    "survey": "finding rows or types",
     "map": "map",
     "reduce": "reduce",
-    "write": "writing tables",
+    "write": "writing parts",
     "lost": "failed or lost",
     "stopped": "stopped or redone",
 }
@@ -51,7 +52,7 @@ def _figures(history: History, status: Status) -> str:
         "Input": units.size(status.maps.bytes),
         "Map calls": f"{sum(outcome.records for outcome in history.outcomes('map').values()):,}",
         "Shards": f"{status.maps.tasks:,}",
-        "Partitions": f"{status.reduces.tasks:,}",
+        "Partitions": f"{history.partitions:,}",
         "Attempts": f"{len(history.spells):,}",
         "Retries": f"{status.maps.retries + status.reduces.retries:,}",
     }

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from .._plan.messages import (
+    READ,
     Accept,
     Attempt,
     Command,
@@ -14,6 +15,7 @@ from .._plan.messages import (
     Lost,
     Outcome,
     Progress,
+    Resize,
     Revoke,
     Start,
     Stop,
@@ -56,7 +58,8 @@ class _Tally:
 class Tracker:
     def __init__(self, maps: int, size: int, reduces: int, resumed: Mapping[TaskKey, Outcome]) -> None:
         self._tallies: dict[str, _Tally] = {"map": _Tally(maps, size), "reduce": _Tally(reduces, 0)}
-        self._tallies |= {"survey": _Tally(0, 0), "write": _Tally(0, 0)}  # whose time a status counts with the nearest
+        # A status counts the time of these with the nearest.
+        self._tallies |= {name: _Tally(0, 0) for name in (READ, "borders", "survey", "write")}
         self._running: dict[Attempt, tuple[Progress, float]] = {}  # the latest news, and when it last moved
         self._began = self._last = time.monotonic()
         self.attempts = 0
@@ -75,7 +78,7 @@ class Tracker:
         self._last = now
         match news:
             case Start(attempt):
-                self.attempts += 1
+                self.attempts += attempt.stage not in (READ, "borders")
                 self._tallies[attempt.stage].retries += attempt.number > 0
                 self._running[attempt] = Progress(attempt, 0, 0, 0, ""), now
             case Progress(attempt) if attempt in self._running:
@@ -85,6 +88,8 @@ class Tracker:
                 self._running.pop(attempt, None)
             case Accept(attempt, outcome):
                 self._accept(attempt.stage, attempt.task, outcome)
+            case Resize(phase, tasks):
+                self._tallies[phase].tasks = tasks
             case Revoke(phase, task):
                 self._count(phase, self._tallies[phase].done.pop(task), -1)
 
@@ -93,7 +98,10 @@ class Tracker:
         self._count(phase, sizes, 1)
 
     def _count(self, phase: str, sizes: tuple[int, int], sign: int) -> None:
-        self._tallies[phase].bytes_done += sign * sizes[0]
+        tally = self._tallies[phase]
+        tally.bytes_done += sign * sizes[0]
+        if phase == "map":  # the size of a pipe is not known ahead
+            tally.size = max(tally.size, tally.bytes_done)
         if phase == "map" and self._tallies["reduce"].tasks:
             self._tallies["reduce"].size += sign * sizes[1]
 

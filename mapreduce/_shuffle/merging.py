@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
 from .._store import files
+from .._store.threads import in_threads
 from . import loops
-from .ranges import KeyRange
+from .ranges import EVERYTHING, KeyRange, WeightedKeys
 from .runfile import BLOCK_SIZE, BlockIndex, Run, RunWriter, Segment, partition_span
 
-EVERYTHING: KeyRange = (None, None)
 _LEAST_FAN_IN_MEMORY = 4 << 20  # below this, passes would multiply to save next to nothing
-_MOST_FAN_IN = 1024
+_SHORT_SPAN = 2 * BLOCK_SIZE  # is read through sooner than the index of all partitions is
+_SAMPLED_SPANS, _SAMPLED_BYTES = 32, 192 << 10
 
 Item = TypeVar("Item")
 Found = TypeVar("Found")
@@ -26,22 +27,35 @@ def _fetch_each(fetch: Callable[[Item], Found], items: Sequence[Item], runs: Seq
     """A store answers slowly, but many requests at once."""
     if len(items) < 2 or (at_once := files.store_of(runs[0].path).requests_at_once) == 1:
         return map(fetch, items)
-    from concurrent.futures import ThreadPoolExecutor
-
-    with ThreadPoolExecutor(at_once) as threads:
-        return list(threads.map(fetch, items))
+    return in_threads(fetch, items, at_once)
 
 
 def partition_spans(runs: Sequence[Run], partition: int) -> list[Span]:
-    spans = _fetch_each(lambda run: Span(run, *partition_span(run, partition)), runs, runs)
-    return [span for span in spans if span.start < span.end]
+    return range_spans(runs, EVERYTHING, partition)
 
 
-def range_spans(runs: Sequence[Run], keys: KeyRange) -> list[Span]:
-    if keys == EVERYTHING:
-        return partition_spans(runs, 0)
-    spans = _fetch_each(lambda run: Span(run, *BlockIndex(run).span(*keys)), runs, runs)
-    return [span for span in spans if span.start < span.end]
+def range_spans(runs: Sequence[Run], keys: KeyRange, partition: int = 0) -> list[Span]:
+    def span_of(run: Run) -> Span:
+        start, end = partition_span(run, partition)
+        if keys != EVERYTHING and end - start > _SHORT_SPAN * (run.partitions > 1):
+            start, end = BlockIndex(run).within(start, end).span(*keys)
+        return Span(run, start, end)
+
+    return [span for span in _fetch_each(span_of, runs, runs) if span.start < span.end]
+
+
+def sample_keys(spans: Sequence[Span], keys: KeyRange) -> WeightedKeys:
+    """From some of them, each with the bytes that it stands for: the keys of long ones' blocks, and short ones' own."""
+    from .twin.blocks import records
+
+    found, budget = [], _SAMPLED_BYTES
+    for span in spans[:: 1 + len(spans) // _SAMPLED_SPANS]:
+        if (size := span.end - span.start) > _SAMPLED_BYTES:
+            found += BlockIndex(span.run).within(span.start, span.end).weighted_keys()
+        elif budget > 0:
+            found += [(key, len(key) + len(fetch())) for key, _, fetch in records(Segment(*span, size), *keys)]
+            budget -= size
+    return [(key, size) for key, size in found if (keys[0] or b"") <= key and (keys[1] is None or key < keys[1])]
 
 
 def open_segments(spans: Sequence[Span], memory: int) -> list[Segment]:
@@ -54,7 +68,7 @@ def open_segments(spans: Sequence[Span], memory: int) -> list[Segment]:
 def fan_in(spans: Sequence[Span], memory: int) -> int:
     widest = max((span.run.widest_key for span in spans), default=0)
     each = 4 * BLOCK_SIZE + 2 * widest
-    return min(_MOST_FAN_IN, max(2, max(memory, _LEAST_FAN_IN_MEMORY) // each))
+    return max(2, max(memory, _LEAST_FAN_IN_MEMORY) // each)
 
 
 def narrow(

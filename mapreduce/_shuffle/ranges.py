@@ -6,6 +6,7 @@ from operator import itemgetter
 
 WeightedKeys = list[tuple[bytes, int]]
 KeyRange = tuple[bytes | None, bytes | None]
+EVERYTHING: KeyRange = (None, None)
 
 _GOLDEN = 0.6180339887498949
 

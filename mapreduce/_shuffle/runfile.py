@@ -202,28 +202,36 @@ def partition_span(run: Run, partition: int) -> tuple[int, int]:
 
 
 class BlockIndex:
-    """The first key and offset of each block of a run that has one partition."""
+    """The first key and offset of each block of a run, or of a stretch of one. Keys ascend within a partition."""
 
     def __init__(self, run: Run) -> None:
-        segment = Segment(run, run.index_offset, run.size - len(_MAGIC) - _SPAN_SIZE, window=run.size)
+        end = run.size - len(_MAGIC) - run.partitions * _SPAN_SIZE
+        segment = Segment(run, run.index_offset, end, window=run.size)
         index = bytes(segment.next_block() or b"")
         try:
-            (self._count,) = struct.unpack_from("<I", index)
-            self._offsets = [*struct.unpack_from(f"<{self._count}Q", index, 4), run.index_offset]
-            self._key_ends = (0, *struct.unpack_from(f"<{self._count}I", index, 4 + 8 * self._count))
+            (count,) = struct.unpack_from("<I", index)
+            self._offsets = [*struct.unpack_from(f"<{count}Q", index, 4), run.index_offset]
+            self._key_ends = (0, *struct.unpack_from(f"<{count}I", index, 4 + 8 * count))
         except struct.error:
             raise segment.damaged() from None
-        self._keys = index[4 + 12 * self._count :]
+        self._keys, self._blocks = index[4 + 12 * count :], range(count)
+
+    def within(self, start: int, end: int) -> "BlockIndex":
+        self._blocks = range(bisect_left(self._offsets, start), bisect_left(self._offsets, end))
+        return self
 
     def _key(self, block: int) -> bytes:
         return self._keys[self._key_ends[block] : self._key_ends[block + 1]]
 
     def span(self, low: bytes | None, high: bytes | None) -> tuple[int, int]:
         """The blocks that can hold keys from `low` up to, but not including, `high`."""
-        blocks = range(self._count)
-        first = 0 if low is None else max(0, bisect_left(blocks, low, key=self._key) - 1)
-        last = self._count if high is None else bisect_left(blocks, high, key=self._key)
-        return self._offsets[first], self._offsets[max(first, last)]
+        blocks = self._blocks
+        first = 0 if low is None else max(0, bisect_left(blocks, low[:INDEX_KEY_SIZE], key=self._key) - 1)
+        last = len(blocks) if high is None else bisect_left(blocks, high, key=self._key)
+        return self._offsets[blocks.start + first], self._offsets[blocks.start + max(first, last)]
 
-    def weighted_keys(self) -> list[tuple[bytes, int]]:
-        return _weigh([self._key(block) for block in range(self._count)], self._offsets[:-1], self._offsets[-1])
+    def weighted_keys(self, stride: int = 1, phase: int = 0) -> list[tuple[bytes, int]]:
+        """Of the first block, and then of each so many."""
+        blocks, end = self._blocks, self._offsets[self._blocks.stop]
+        chosen = [*blocks[:1], *blocks[1 + phase % stride :: stride]]
+        return _weigh(list(map(self._key, chosen)), [self._offsets[block] for block in chosen], end)

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from . import loops
 from .classes import ClassTable
-from .merging import EVERYTHING, open_segments, range_spans
-from .ranges import KeyRange
+from .merging import open_segments, range_spans
+from .ranges import EVERYTHING, KeyRange
 from .runfile import BLOCK_SIZE, Run
 
 _READING_MEMORY = 16 << 20

@@ -1,13 +1,17 @@
 """Compression in both directions. xopen tells the format of a file by its first bytes."""
 
+import io
 import re
-import sys
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain, islice
 from typing import Any, BinaryIO, cast
 
 EXTENSIONS = {"gzip": ".gz", "bz2": ".bz2", "xz": ".xz", "zstd": ".zst"}
 HEAD_BYTES = 4096
 _OTHER_EXTENSIONS = {".gzip": "gzip", ".tgz": "gzip", ".tbz2": "bz2", ".txz": "xz", ".zstd": "zstd"}
+_CUTTABLE = {b"BZh": "bz2", b"\x1f\x8b\x08": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
+_READY_BYTES = 2 << 20  # of a frame's text; the rest is inflated when it is needed
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 
 
@@ -32,10 +36,7 @@ def is_binary(head: bytes) -> bool:
 
 def compressing(file: Any, compression: str) -> BinaryIO:
     if compression == "zstd":  # xopen would leave the checksum out
-        if sys.version_info >= (3, 14):
-            from compression import zstd
-        else:
-            from backports import zstd
+        from .zstd import zstd
 
         stream = zstd.ZstdFile(file, "wb", options={zstd.CompressionParameter.checksum_flag: 1})
         stream.write(b"")  # or an empty one would lack its frame
@@ -45,7 +46,7 @@ def compressing(file: Any, compression: str) -> BinaryIO:
     return xopen(file, "wb", threads=0, format=EXTENSIONS[compression][1:])
 
 
-def decompressed(file: BinaryIO, path: str, size: int) -> Iterator[bytes] | None:
+def decompressed(file: BinaryIO, path: str, size: int, threads: int = 1) -> Iterator[bytes] | None:
     """Chunks of up to `size` bytes; None for a file that is not compressed, which is left at its start."""
     head, named = file.read(HEAD_BYTES), by_name(path)
     file.seek(0)
@@ -53,6 +54,8 @@ def decompressed(file: BinaryIO, path: str, size: int) -> Iterator[bytes] | None
         return None
     if not head:
         raise EOFError("it is empty, which no compressed file is")
+    if threads > 1 and (kind := _CUTTABLE.get(head[:3]) or _CUTTABLE.get(head[:4])):
+        return _side_by_side(file, kind, size, threads)
     import bz2
     import lzma
 
@@ -70,6 +73,34 @@ def decompressed(file: BinaryIO, path: str, size: int) -> Iterator[bytes] | None
             file, bz2.BZ2Decompressor if isinstance(stream, bz2.BZ2File) else lzma.LZMADecompressor, size
         )
     return iter(lambda: stream.read(size), b"")
+
+
+def _side_by_side(file: BinaryIO, kind: str, size: int, threads: int) -> Iterator[bytes]:
+    """Frame by frame, on threads. At anything unusual it starts again in the plain way, which knows all faults."""
+    from . import frames
+    from .threads import in_threads
+
+    def in_turn(source: BinaryIO) -> Iterator[bytes]:
+        return decompressed(source, EXTENSIONS[kind], size) or iter(())
+
+    def begun(frame: bytes) -> tuple[list[bytes], Iterator[bytes]]:
+        try:
+            return list(islice(rest := in_turn(io.BytesIO(frame)), 1 + _READY_BYTES // size)), rest
+        except Exception:
+            raise frames.Uncuttable from None
+
+    cut, given = {"bz2": frames.of_bzip2, "gzip": frames.of_gzip, "zstd": frames.of_zstd}[kind], 0
+    with suppress(frames.Uncuttable):
+        for ready, rest in in_threads(begun, cut(file), threads):
+            for chunk in chain(ready, rest):
+                given += len(chunk)
+                yield chunk
+        return
+    file.seek(0)
+    for chunk in in_turn(file):
+        if given < len(chunk):
+            yield chunk[given:]
+        given = max(0, given - len(chunk))
 
 
 def _every_stream(file: BinaryIO, decompressor: Any, size: int) -> Iterator[bytes]:

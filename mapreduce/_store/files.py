@@ -64,6 +64,11 @@ def size_of(location: str) -> int | None:
         return None
 
 
+def check_part(location: str, size: int) -> None:
+    if size_of(location) != size:
+        raise StorageError(f"the finished part {location} was removed or changed before it could be published")
+
+
 def read_range(location: str, start: int, end: int) -> bytes:
     return store_of(location).read_range(location, start, end)
 
@@ -175,10 +180,14 @@ def adopt(source: str, directory: str, option: str) -> str:
     """The file's path in `directory`. One that is elsewhere also stays where it is."""
     target = f"{directory}/{os.path.basename(source)}"
     if target != source and not store_of(target).link(source, target):
-        with creating(target, option, sync=True) as copy, store_of(source).stream(source) as original:
-            while data := original.read(_STEP):
-                copy.write(data)
+        with creating(target, option, sync=True) as copy:
+            copy_into(copy, source)
     return target
+
+
+def copy_into(file: NewFile, source: str) -> None:
+    with store_of(source).stream(source) as original:
+        file.writelines(iter(lambda: original.read(1 << 20), b""))
 
 
 def remove(location: str) -> None:

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 
 from ..errors import redact
 from . import files, names
+from .threads import overlapped
 
 Move = tuple[str, str]  # of something in a staging directory, to where it counts
 
@@ -85,12 +86,17 @@ def pending(directory: str) -> Handover | None:
 def whereabouts(directory: str, handover: Handover) -> dict[str, str]:
     """Where each new part is now."""
     waiting = set(files.store_of(directory).names_in(staging := names.join(directory, handover.staging)))
-    found = {}
-    for name, (staged, size) in handover.parts.items():
-        found[name] = names.join(staging, staged) if staged in waiting else names.join(directory, name)
-        if files.size_of(found[name]) != size:
+
+    def place_of(name: str) -> str:
+        staged, size = handover.parts[name]
+        if (
+            files.size_of(place := names.join(staging, staged) if staged in waiting else names.join(directory, name))
+            != size
+        ):
             raise OSError(f"the part {name}, which {names.PUBLISHING} lists, is lost; remove {directory}")
-    return found
+        return place
+
+    return dict(zip(handover.parts, overlapped(place_of, handover.parts), strict=True))
 
 
 def complete(directory: str, handover: Handover) -> None:
@@ -101,11 +107,9 @@ def complete(directory: str, handover: Handover) -> None:
     folders = folders_of(places)
     for folder in folders:
         store.make_directory(names.join(directory, folder))
-    for name, place in places.items():
-        if place != names.join(directory, name):
-            store.move(place, names.join(directory, name))
-    for name in handover.obsolete:
-        store.delete(names.join(directory, name))
+    moves = [(place, final) for name, place in places.items() if place != (final := names.join(directory, name))]
+    overlapped(lambda move: store.move(*move), moves)
+    overlapped(store.delete, [names.join(directory, name) for name in handover.obsolete])
     for folder in sorted(set(folders_of(handover.obsolete)).difference(folders), reverse=True):
         if not store.names_in(names.join(directory, folder)):
             store.remove_tree(names.join(directory, folder))

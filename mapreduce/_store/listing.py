@@ -11,6 +11,7 @@ from ..errors import InputError, redact
 from . import files, handover, names
 from .base import Entry, Found, PassingError, Store
 from .names import STDIN
+from .threads import overlapped
 
 PassOver = Callable[[str, str], object]
 
@@ -26,7 +27,7 @@ def find(pattern: str, pass_over: PassOver | None = None) -> list[Found]:
             listing = _Listing(files.store_of(pattern), can_wait=pauses_left > 0)
             try:
                 found = listing.find(pattern)
-                for path, error in listing.unreadable:
+                for path, error in sorted(listing.unreadable, key=lambda it: it[0]):
                     if pass_over is None:
                         raise error
                     pass_over(path, redact(f"cannot read {path}: {files.describe(error)}"))
@@ -64,7 +65,7 @@ class _Listing:
         if not root.is_directory:
             return self._named(root)
         entries = {entry.real: entry for entry in reversed(list(self._walk(root, steps)))}
-        planned = filter(None, (self._plan(entry, named=False) for entry in entries.values()))
+        planned = filter(None, overlapped(lambda entry: self._plan(entry, named=False), entries.values()))
         start = len(root.path.partition("::")[0])
         below = (file._replace(below=store.spelled_out(file.path[start:].partition("::")[0])) for file in planned)
         found = sorted(below, key=lambda file: store.spelled_out(file.path))

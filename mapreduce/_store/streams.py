@@ -2,16 +2,14 @@
 
 import io
 import os
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, BinaryIO, cast
 
-from ..errors import InputError
+from ..errors import ChangedError
 from . import files
 from .base import Fetch, Stamp
 from .local import LOCAL
-from .names import STDIN
 
 
 class PlannedFile(io.RawIOBase):
@@ -36,7 +34,7 @@ class PlannedFile(io.RawIOBase):
         count = left if count < 0 else min(count, left)
         data = self._fetch(count, self._position) if count else b""
         if len(data) < count:
-            raise InputError(f"{self._location} became shorter while the job ran")
+            raise ChangedError(f"{self._location} became shorter while the job ran")
         self._position += count
         return data
 
@@ -61,7 +59,7 @@ def _check_unchanged(location: str, planned: Stamp) -> None:
     now = files.stamp(location)
     if (now.size, now.version) != (planned.size, planned.version) and not _was_appended_to(location, planned, now):
         change = "became shorter" if now.size < planned.size else "changed"
-        raise InputError(f"{location} {change} while the job ran; run it again when the file is at rest")
+        raise ChangedError(f"{location} {change} while the job ran; run it again when the file is at rest")
 
 
 def _was_appended_to(location: str, planned: Stamp, now: Stamp) -> bool:
@@ -69,18 +67,3 @@ def _was_appended_to(location: str, planned: Stamp, now: Stamp) -> bool:
     if planned.ends is None or now.inode != planned.inode or now.size <= planned.size:
         return False
     return planned.ends == LOCAL.checksum_of_ends(location, planned.size)
-
-
-def copy_stream(path: str, new_name: Callable[[], str]) -> str:
-    """Copy a pipe or other stream, to its true end. Returns where to."""
-    store = files.store_of(path)
-
-    def copy() -> str:
-        with (
-            nullcontext(sys.stdin.buffer) if path == STDIN else store.stream(path) as stream,
-            files.creating(new_name()) as file,
-        ):
-            file.writelines(iter(lambda: stream.read(1 << 20), b""))
-        return file.location
-
-    return store.patiently(copy)

@@ -1,9 +1,7 @@
 """One attempt of a map task."""
 
-import _thread
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from functools import partial
 from itertools import groupby
 from operator import attrgetter, length_hint
@@ -21,6 +19,7 @@ from ..read._source import Batch, Piece, Reject, Source
 from .context import MANY_FILES
 from .skipping import Skipper
 from .task import Task, emit_returned
+from .timer import every
 
 if TYPE_CHECKING:
     from .flight import Record
@@ -45,7 +44,7 @@ class MapTask(Task):
             buffer.finish()
             return self.close_outputs()._replace(runs=tuple(self._runs), samples=tuple(self._samples))
 
-        with _every(self.workspace.flush_interval, buffer.expire):
+        with every(self.workspace.flush_interval, buffer.expire):
             return self._with_reading(complete_runs)
 
     def _new_buffer(self) -> loops.Buffer:
@@ -161,8 +160,9 @@ class MapTask(Task):
         return tuple(found)
 
     def _trouble_with(self, piece: Piece) -> BadFileError | None:
+        rest = piece._replace(slice=None)  # a checksum is at the file's end
         try:
-            deque(self.job.sources[piece.input]._read(piece, lambda *bad: None) if piece.location else (), maxlen=0)
+            deque(self.job.sources[piece.input]._read(rest, lambda *bad: None) if piece.location else (), maxlen=0)
         except BadFileError as error:
             return error
         except (MapReduceError, CallbackError):  # which another attempt will meet, and report
@@ -208,19 +208,3 @@ def _apply_to_pairs(function: Callback, pairs: Any) -> None:
     for key, value in pairs:
         if (result := function(key, value)) is not None:
             emit_returned(result)
-
-
-@contextmanager
-def _every(seconds: float | None, action: Callable[[], None]) -> Iterator[None]:
-    running = _thread.allocate_lock()
-    running.acquire()
-
-    def repeat() -> None:
-        while not running.acquire(timeout=seconds or -1):
-            action()
-
-    _thread.start_new_thread(repeat, ())  # a Thread waits for it to start and to end, which a short task feels
-    try:
-        yield
-    finally:
-        running.release()

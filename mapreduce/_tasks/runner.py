@@ -9,21 +9,33 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from .._bundle.loading import Loaded, Prepared
 from .._os.overflow import OF_THIS_TASK
 from .._plan.job import Workspace
-from .._plan.messages import Assignment, Failed, Finished, Outcome, Progress
+from .._plan.messages import READ, Assignment, Failed, Finished, Outcome, Progress
 from .._plan.rows import Rows
 from .._shuffle import loops, misuse
 from .._store import files
 from .._store.base import is_passing
-from ..errors import BadFileError, DamagedRunError, InputError, MapReduceError, TaskError, UnwritableError, blaming
+from ..errors import (
+    BadFileError,
+    DamagedRunError,
+    InputError,
+    LostSliceError,
+    MapReduceError,
+    StorageError,
+    TaskError,
+    UnwritableError,
+    blaming,
+)
 from . import failure
 from .context import Context, running
 from .mapping import MapTask
 from .prints import Prints
 from .reducing import ReduceTask
+from .slicing import ReadTask
 from .task import Task
 
 if TYPE_CHECKING:
     from .._bundle.reads import ReadLog
+    from ..read._slices import Slicer
 
 _SHOWN_PRINTS = 16 << 10
 
@@ -45,15 +57,15 @@ def _new_log() -> "ReadLog":
 
 
 def _kind_of(stage: str) -> type[Task]:
-    if stage == "survey":
-        from .surveying import SurveyTask
+    if stage in ("borders", "survey"):
+        from .surveying import BordersTask, SurveyTask
 
-        return SurveyTask
+        return SurveyTask if stage == "survey" else BordersTask
     if stage == "write":
         from .writing import WriteTask
 
         return WriteTask
-    return MapTask if stage == "map" else ReduceTask
+    return {READ: ReadTask, "map": MapTask, "reduce": ReduceTask}[stage]
 
 
 class Runner:
@@ -62,6 +74,7 @@ class Runner:
         self._workspace, self._seat, self._prints = workspace, seat, seat.prints
         self._codec = loops.Codec(self._classes)
         self._task: Task | None = None
+        self._slicer: Slicer | None = None
         self._reads = _new_log() if workspace.durable else None
 
     def progress(self, exact: bool) -> Progress | None:
@@ -92,16 +105,21 @@ class Runner:
         context = Context(attempt, self._seat.worker, self._get_state)
         task = _kind_of(attempt.stage)(self.job, self._workspace, self._codec, assignment, context, self._prints)
         task.record_marker, self._task = self._seat.record_marker, task
+        task.has_drawn = self._streams.has_drawn
+        if isinstance(task, ReadTask):
+            task.slicer, self._slicer = self._slicer, None
         runs_dir = self._workspace.runs_dir
         outer_scratch = OF_THIS_TASK.set(runs_dir if files.store_of(runs_dir).is_local else "")
         try:
             with running(context), self._reads.watching() if self._reads else nullcontext():
-                if assignment.portion is None:
+                if attempt.stage in ("survey", "map", "reduce"):  # the others run none of the user's code
                     self._prepare()
                 with self._streams.of_task(str(attempt)) as drawn:
                     outcome = task.run()
             if swallowed := task.swallowed_error():
                 raise swallowed
+            if isinstance(task, ReadTask):
+                self._slicer = task.slicer
             drawn |= self._prepared.drawn if self._prepared else set()
             return Finished(attempt, self._completed(task, outcome._replace(drawn=tuple(drawn))))
         except BaseException as error:
@@ -123,6 +141,10 @@ class Runner:
                 copy.write(os.pread(self._prints.descriptor, 1 << 20, offset))
             copy.finish()
             outcome = outcome._replace(prints=(copy.location, copy.size))
+        for piece in task.assignment.shard:
+            if piece.slice is not None:
+                outcome = outcome._replace(goes_on=not piece.slice.is_last)
+                files.remove(piece.slice.location)
         reads = self._imports.new_modules(self._workspace.began, self._workspace.durable)
         if self._reads is not None:
             reads, self._reads.found = reads + self._reads.found, []
@@ -140,6 +162,8 @@ class Runner:
         if isinstance(error, DamagedRunError) and isinstance(task, ReduceTask):
             damaged = set() if error.task is None else {error.task} | task.maps_with_missing_runs()
             return Failed(task.attempt, error, retry=True, damaged_tasks=tuple(sorted(damaged)))
+        if isinstance(error, LostSliceError):
+            return Failed(task.attempt, StorageError(f"{error}; check `tmp_dir`"), retry=True, lost_slice=True)
         if bad_files := task.bad_files(error):
             return Failed(task.attempt, InputError(bad_files[0].reason), bad_files=bad_files)
         if isinstance(error, BadFileError) and not is_passing(error):

@@ -6,6 +6,7 @@ from itertools import chain, islice
 from typing import Any
 
 from .._shuffle import loops, merging
+from .._shuffle.ranges import EVERYTHING
 from .._shuffle.runfile import Run
 from .._store import files
 from ..errors import CallbackError, MapReduceError
@@ -58,7 +59,7 @@ class ValueSorter:
             buffer.add(value if self._key is None else self._key(value), value)
         buffer.finish()
         spans = merging.partition_spans(self._runs, 0)
-        spans, _ = merging.narrow(spans, merging.EVERYTHING, self._memory, codec, self._task.temporary_run)
+        spans, _ = merging.narrow(spans, EVERYTHING, self._memory, codec, self._task.temporary_run)
         return self._stream(loops.Merger(merging.open_segments(spans, self._memory), codec))
 
     def _stream(self, sorted_values: loops.Merger) -> Iterator[Any]:

@@ -1,4 +1,4 @@
-"""One attempt of a task that finds the types of a shard's columns."""
+"""Attempts of the tasks that come before the maps."""
 
 from contextlib import suppress
 from itertools import groupby
@@ -11,6 +11,8 @@ from .task import Task
 
 
 class SurveyTask(Task):
+    """Finds the types of a shard's columns."""
+
     _path: str | None = None
     _done = 0
 
@@ -30,3 +32,14 @@ class SurveyTask(Task):
 
     def progress(self, exact: bool) -> Progress:
         return Progress(self.attempt, 0, 0, self._done, self.where())
+
+
+class BordersTask(SurveyTask):
+    def run(self) -> Outcome:
+        effects = []
+        for piece in self.assignment.shard:
+            self._path, self._done = piece.path, self._done + 1
+            effects.append(
+                (piece.input, piece.number, piece.start, tuple(self.job.sources[piece.input]._effect_of(piece)))
+            )
+        return Outcome(effects=tuple(effects))

@@ -1,9 +1,9 @@
-"""One attempt of a task that makes a table's drafts into parts."""
+"""One attempt of a task that makes parts: of a table's drafts, or of the pieces that other tasks wrote."""
 
 from collections.abc import Iterator
 from typing import Any, cast
 
-from .._plan.messages import Outcome, Progress, Written
+from .._plan.messages import Outcome, Portion, Progress, Written
 from .._shuffle import loops, merging
 from .._store import files
 from .._values.kinds import columns_from_json
@@ -20,6 +20,8 @@ class WriteTask(Task):
         portion = self.assignment.portion
         assert portion is not None
         parts = []
+        if portion.pieces:
+            return Outcome(written=(Written(portion.output, (self._joined(portion),)),))
 
         def done(file: files.NewFile, folder: str) -> None:
             file.finish()
@@ -31,6 +33,15 @@ class WriteTask(Task):
         assembler.write(self._drafts(), portion.even_if_empty)
         self.remove_files(".merge")
         return Outcome(written=(Written(portion.output, tuple(parts)),))
+
+    def _joined(self, portion: Portion) -> tuple[str, int, str]:
+        part = self.new_file("part", portion.output, kept=False)
+        for path, size in portion.pieces:
+            files.check_part(path, size)
+            files.copy_into(part, path)
+            self._rows += size
+        part.finish()
+        return part.location, part.size, ""
 
     def _drafts(self) -> Iterator[list[Any]]:
         portion, memory = self.assignment.portion, self.workspace.memory

@@ -21,6 +21,7 @@ class Launch(NamedTuple):
     bundle: "Bundle"
     workspace: Workspace
     workers: int  # the most that will be busy at once
+    first_workers: int  # that the first tasks will need
     inputs: list[str]  # the locations of files
     local_dir: str  # scratch space on this machine
     janitor: Janitor
@@ -69,6 +70,11 @@ class Backend(ABC):
     @abstractmethod
     def close(self, failed: bool) -> None:
         """When this returns, no attempt is writing any more. It may come without `open`."""
+
+
+def unfitness(reader: int | None, assignment: Assignment) -> int:
+    """Of an idle worker whose last assignment had this reader. One that is taken from a reader costs it its place."""
+    return 0 if reader == assignment.reader else 1 if reader is None else 2
 
 
 def nameless_file(directory: str) -> int:

@@ -9,6 +9,7 @@ from .._os.clock import AwakeClock
 from .._os.surroundings import Surroundings
 from .._plan.messages import Assignment, Attempt, Event, Failed, Finished, Logged, Lost, Started
 from .._store import names
+from .base import unfitness
 from .channel import HadChildren, Ticket
 from .process import Berth, WorkerProcess
 
@@ -38,14 +39,18 @@ class Crew:
         self._idle.insert(0, worker)
         self._selector.register(worker.socket, selectors.EVENT_READ, worker)
 
-    def fill(self, surroundings: Surroundings) -> None:
-        while self._vacant:
+    def fill(self, surroundings: Surroundings, count: int) -> None:
+        while self._vacant and len(self._idle) + len(self._busy) < count:
             self._add_worker(surroundings)
 
     def start(self, ticket: Ticket, assignment: Assignment) -> None:
-        if not self._idle:
+        if self._vacant and not any(worker.reader in (None, assignment.reader) for worker in self._idle):
             self._add_worker(ticket.surroundings)
-        worker = self._busy[assignment.attempt] = self._idle.pop()
+        worker = self._busy[assignment.attempt] = min(
+            reversed(self._idle), key=lambda it: unfitness(it.reader, assignment)
+        )
+        self._idle.remove(worker)
+        worker.reader = assignment.reader
         worker.assignment, worker.started, worker.last_heard = assignment, False, self._clock.now()
         if worker.ticket is not ticket:
             worker.ticket = ticket
@@ -59,7 +64,7 @@ class Crew:
             if worker.assignment is not None or (failed and worker.had_children and worker.ticket is not None):
                 self._remove(worker)
             elif worker.ticket is not None:
-                worker.ticket = None
+                worker.ticket = worker.reader = None
                 worker.send(None)
                 self._flush(worker)
         self.kill_orphans()

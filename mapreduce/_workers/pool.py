@@ -56,7 +56,7 @@ class Processes(Backend):
 
     def open(self, launch: Launch) -> None:
         self._pool = self._pool or LocalPool(launch.workers, launch.janitor, launch.local_dir, lasting=False)
-        self._capacity = Capacity(launch.workers)
+        self._capacity, self._first_workers = Capacity(launch.workers), launch.first_workers
         self._ticket = Ticket(launch.bundle.path, launch.workspace, self._pool.surroundings(), logins.capture())
 
     def start(self, assignment: Assignment) -> None:
@@ -77,6 +77,7 @@ class Processes(Backend):
         if not self._has_turn or self._pool.closed:
             return []
         logs.delivered(self._pool.crew.poll(0))  # which finds the workers that were lost between jobs
+        self._pool.crew.fill(self._ticket.surroundings, self._first_workers)
         return [self._capacity]
 
     def close(self, failed: bool) -> None:

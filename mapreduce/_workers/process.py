@@ -31,6 +31,7 @@ class WorkerProcess:
         self.number, self.mark = number, mark
         self.ticket: channel.Ticket | None = None  # of the job that it is in
         self.assignment: Assignment | None = None
+        self.reader: int | None = None  # whose file it has open
         self.started = False  # on this assignment
         self.proven = False  # it has started an assignment before, so workers do start
         self.had_children = False

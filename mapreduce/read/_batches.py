@@ -3,10 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ._place import Place
 from ._source import Batch, Batched, Piece, Planning, Reject, Source
+
+if TYPE_CHECKING:
+    from ._slices import Slicer
 
 
 def in_lists(records: Iterable[Any], size: int) -> Iterator[list[Any]]:
@@ -19,6 +22,7 @@ class Wrapper(Batched):
 
     def __init__(self, source: Source) -> None:
         self._source, self._escapes_bytes = source, source._escapes_bytes
+        self._surveys_records = source._surveys_records
 
     def fingerprint(self) -> Any:
         return self._source.fingerprint()
@@ -28,6 +32,15 @@ class Wrapper(Batched):
 
     def _cut(self, whole: Piece, shares: Sequence[float]) -> list[Piece]:
         return self._source._cut(whole, shares)
+
+    def _effect_of(self, piece: Piece) -> Sequence[int]:
+        return self._source._effect_of(piece)
+
+    def _needs_reader(self, whole: Piece) -> bool:
+        return self._source._needs_reader(whole)
+
+    def _slicer(self, whole: Piece, threads: int) -> "Slicer":
+        return self._source._slicer(whole, threads)
 
     def _identify(self, piece: Piece) -> Any:
         return self._source._identify(piece)

@@ -137,6 +137,7 @@ class _OfRows(Wrapper):
     def __init__(self, source: Source, schema: Any) -> None:
         self._declared = {} if schema is None else columns_of(schema)
         super().__init__(source._only(list(self._declared)) if self._declared else source)
+        self._surveys_records = True
 
     def _needs_survey(self, wholes: Sequence[Piece]) -> bool:
         return not self._declared or not all(map(_is_settled, self._declared.values()))

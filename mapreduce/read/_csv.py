@@ -2,25 +2,31 @@
 
 import csv
 import datetime
+import io
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 from .._shuffle.limits import MAX_RECORD_BYTES
-from ..errors import InputError
+from .._store.base import is_passing
+from ..errors import BadFileError, InputError
 from ._csv_columns import Columns, checked_names, checked_types
-from ._csv_cuts import RowBorders, offset_of_line
+from ._csv_cuts import BETWEEN_ROWS, UNREADABLE, RowBorders, offset_of_line
 from ._csv_dialect import USUAL_QUOTE, Dialect
 from ._csv_layout import Layout, find_layout
 from ._csv_rows import LineFeed, Rows, Rules, rows_in
-from ._files import Paths, open_piece, reading
+from ._files import Paths, open_piece, reading, whole_of
 from ._lines import locate_line
 from ._place import Place
 from ._source import Batch, Piece, Reject
-from ._text import UNDECODABLE, TextSource, cut_at
+from ._text import UNDECODABLE, TextSource, cut_at, line_start
+
+if TYPE_CHECKING:
+    from ._slices import Slicer
 
 _CHUNKS_IN_A_BATCH = 8
+_SMALL_FILE = 4 << 20
 
 
 class Csv(TextSource):
@@ -65,8 +71,9 @@ class Csv(TextSource):
 
     def _layout(self, piece: Piece) -> Layout:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
-        whole = piece._replace(start=0, end=piece.detail.size)
-        with reading(piece.path), closing(self._blocks(whole)) as blocks:  # type: ignore[type-var]
+        if piece.slice is not None:
+            return cast(Layout, piece.slice.layout)
+        with reading(piece.path), closing(self._blocks(whole_of(piece))) as blocks:  # type: ignore[type-var]
             feed = LineFeed(blocks)
             try:
                 layout = find_layout(
@@ -78,20 +85,60 @@ class Csv(TextSource):
             raise InputError(f"{Place(piece.path, layout.preamble)}: {feed.fault}")
         return layout
 
+    def _can_cut(self, whole: Piece) -> bool:
+        """Borders are found in bytes, where dropped or multi-byte characters would mislead."""
+        return super()._can_cut(whole) and self._errors != "ignore" and _has_ascii_marks(self._layout(whole))
+
     def _cut(self, whole: Piece, shares: Sequence[float]) -> list[Piece]:
-        # Borders are found in bytes, where dropped or multi-byte characters would mislead.
-        if not self._can_cut(whole) or self._errors == "ignore":
+        """Workers find the borders in a large file. A small one may have fewer rows than pieces."""
+        if not self._can_cut(whole):
             return [whole]
         layout = self._layout(whole)
-        if not all(mark.isascii() for mark in layout.dialect if isinstance(mark, str)):
-            return [whole]
         with open_piece(whole, end=0) as file:
             first_row = offset_of_line(file, whole.end, layout.preamble)
-            borders = RowBorders(file, whole.end, layout.dialect)
-            return cut_at(whole, list(borders.near(first_row, (round(s * whole.end) for s in shares))))
+            pieces = cut_at(whole, [at for share in shares if (at := round(share * whole.end)) > first_row])
+            if len(pieces) == 1 or not (layout.dialect.quote or layout.dialect.escape):
+                return pieces
+            if whole.end > _SMALL_FILE:
+                return [piece._replace(states=(BETWEEN_ROWS, BETWEEN_ROWS)) for piece in pieces]
+            file.seek(0)
+            content = io.BytesIO(file.read())
+        borders, state, found = RowBorders(content, whole.end, layout.dialect), BETWEEN_ROWS, []
+        for piece in pieces[:-1]:
+            state = borders.effect(_first_line_of(piece, content, layout), piece.end)[state]
+            found.append(borders.next_from(piece.end, state))
+        return cut_at(whole, found)
+
+    def _effect_of(self, piece: Piece) -> Sequence[int]:
+        try:
+            layout = self._layout(piece)
+            with open_piece(piece, end=0) as file:
+                borders = RowBorders(file, piece.detail.size, layout.dialect)
+                return borders.effect(_first_line_of(piece, file, layout), piece.end)
+        except BadFileError as error:
+            if is_passing(error):
+                raise
+            return UNREADABLE  # so its map reads on to the file's end, and meets the fault
+
+    def _between_borders(self, piece: Piece, layout: Layout) -> Piece:
+        if piece.states is None:
+            return piece
+        with open_piece(piece, end=0) as file:
+            borders, size = RowBorders(file, piece.detail.size, layout.dialect), piece.detail.size
+            if line_start(file, piece.start, piece.end) == piece.end:
+                return piece._replace(start=size, end=size)
+            start = piece.start and borders.next_from(piece.start, piece.states[0])
+            return piece._replace(start=start, end=borders.next_from(piece.end, piece.states[1]))
+
+    def _slicer(self, whole: Piece, threads: int) -> "Slicer":
+        from ._slices import Slicer
+
+        layout = self._layout(whole)
+        return Slicer(whole, self._stretches(whole, threads, as_text=not _has_ascii_marks(layout)), False, layout)
 
     def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
-        layout, marks = self._layout(piece), self._marks(piece)
+        layout = self._layout(piece)
+        marks = self._marks(piece := self._between_borders(piece, layout))
         columns = self._columns_of(piece, layout)
         for rows in self._rows(piece, layout, columns, reject):
             bad: dict[int, str] = {}
@@ -110,7 +157,7 @@ class Csv(TextSource):
         delimiter = layout.dialect.delimiter
         check_padded = columns.split_number if columns and delimiter == "," else lambda row: None
         rules = Rules(layout, delimiter == "\t" and not self._quote_is_chosen, check_padded, reject)
-        return rows_in(self._blocks(piece, chunks_in_one), 0 if piece.start else layout.preamble, rules)
+        return rows_in(self._blocks(piece, chunks_in_one), piece.first_line, layout.preamble * piece.is_at_top, rules)
 
     def _has_own_schema(self) -> bool:
         is_plain = all(kind in (str, int, float, bool, datetime.date) for kind in self._types.values())
@@ -124,7 +171,8 @@ class Csv(TextSource):
     def _record_batches(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
         from ._csv_arrow import record_batch, schema_of
 
-        layout, marks = self._layout(piece), self._marks(piece)
+        layout = self._layout(piece)
+        marks = self._marks(piece := self._between_borders(piece, layout))
         if (columns := self._columns_of(piece, layout)) is None:
             return
         schema = schema_of(piece, columns)
@@ -134,6 +182,17 @@ class Csv(TextSource):
                 yield Batch(
                     [batch], partial(locate_line, rows.origin, numbers), partial(marks.at, numbers[:1]), rows.done
                 )
+
+
+def _has_ascii_marks(layout: Layout) -> bool:
+    return all(mark.isascii() for mark in layout.dialect if isinstance(mark, str))
+
+
+def _first_line_of(piece: Piece, file: BinaryIO, layout: Layout) -> int:
+    """Its offset, less any lines above the rows."""
+    if piece.start:
+        return line_start(file, piece.start, piece.end)
+    return offset_of_line(file, piece.detail.size, layout.preamble)
 
 
 def _without_bad(rows: Rows, bad: dict[int, str], reject: Reject) -> Sequence[int]:

@@ -1,82 +1,112 @@
 """Find row borders in a CSV file without parsing it.
 
-A line feed ends a row unless it is inside a quoted field, or escaped. The text just before it usually
+A line end ends a row unless it is inside a quoted field, or escaped. The text just before it usually
 settles that: read from each state that it could begin in, it soon gives the same state every way. Where
-it does not, as when it has no quotes, the scan goes on from the last known border.
+it does not, as when it has no quotes, all the text is scanned.
+
+So a file is cut anywhere. What each piece does to the state is found apart, and those effects, one after another,
+give the state at every cut. From there it is a short way to the next border.
 """
 
+import io
 import re
 from codecs import BOM_UTF8
 from collections import deque
-from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
 from .._shuffle.limits import MAX_RECORD_BYTES
 from ._csv_dialect import Dialect
 from ._text import line_start
 
+BETWEEN_ROWS, _QUOTED, _ESCAPED, _UNKNOWN = _STATES = range(4)
+UNREADABLE = (_UNKNOWN,) * len(_STATES)  # as an effect
 _LOOK_BACK, _STEP = 16 << 10, 1 << 20
 
 
-class RowBorders:
-    """A state is the text that would put a reader in it: none between rows, a quote, or an escaped line end."""
-
-    def __init__(self, file: BinaryIO, size: int, dialect: Dialect) -> None:
-        self._file, self._size = file, size
-        self._marks = [mark.encode() for mark in (dialect.quote, dialect.escape) if mark]
+class RowScanner:
+    def __init__(self, dialect: Dialect) -> None:
+        self._marks = [mark for mark in (dialect.quote, dialect.escape) if mark]
         marks = dialect.delimiter, dialect.quote, dialect.escape, dialect.comment
-        delimiter, quote, escape, comment = (re.escape((mark or "").encode()) for mark in marks)
-        self._states, tokens = {"between": b""}, []
+        delimiter, quote, escape, comment = (re.escape(mark or "") for mark in marks)
+        self.openings, tokens = {BETWEEN_ROWS: ""}, []  # for each state, a text that would put a reader in it
         if comment:
-            tokens.append(rb"(?<![^\r\n])%s[^\r\n]*" % comment)
+            tokens.append(rf"(?<![^\r\n]){comment}[^\r\n]*")
         if quote:
             # As in the csv module, a quote opens a field only at the field's start. A literal first is found faster.
-            start = rb"(?<![^D\r\n]) *Q" if dialect.spaced else rb"Q(?<![^D\r\n]Q)"
-            other = rb"QQ|E." if escape else rb"QQ"
-            field = start + rb"[^QE]*(?:(?:%s)[^QE]*)*(?P<quoted>Q?)" % other
-            tokens.append(re.sub(b"[DQE]", lambda it: {b"D": delimiter, b"Q": quote, b"E": escape}[it[0]], field))
-            self._states["quoted"] = self._marks[0]
+            start = r"(?<![^D\r\n]) *Q" if dialect.spaced else r"Q(?<![^D\r\n]Q)"
+            field = start + rf"[^QE]*(?:(?:{'QQ|E.' if escape else 'QQ'})[^QE]*)*(?P<quoted>Q?)"
+            tokens.append(re.sub("[DQE]", lambda it: {"D": delimiter, "Q": quote, "E": escape}[it[0]], field))
+            self.openings[_QUOTED] = self._marks[0]
         if escape:  # what follows an escaped delimiter or line end is in the middle of a field
-            tokens.append(rb"%s.[^%s%s\r\n]*(?P<escaped>)" % (escape, delimiter, escape))
-            self._states["escaped"] = self._marks[-1] + b"\n"
-        self._token = re.compile(b"|".join(tokens), re.DOTALL)
+            tokens.append(rf"{escape}.[^{delimiter}{escape}\r\n]*(?P<escaped>)")
+            self.openings[_ESCAPED] = self._marks[-1] + "\n"
+        self._token = re.compile("|".join(tokens), re.DOTALL)
 
-    def near(self, first_row: int, offsets: Iterable[int]) -> Iterator[int]:
-        """The first border at or after each offset."""
-        known = first_row
-        for offset in offsets:
-            if offset <= known:
-                continue
-            border = line_start(self._file, offset, self._size)
-            state = self._state_at(known, border) if border < self._size else b""
-            while state and border < self._size and border - offset < MAX_RECORD_BYTES:
-                start, border = border, line_start(self._file, border + 1, self._size)
-                state = self._scan(start, border, state)
-            if state != b"" or border == self._size:
-                return
-            yield (known := border)
+    def after(self, lines: str, state: int) -> int:
+        """The state after these whole lines."""
+        start = len(lines) > 2 * _LOOK_BACK and lines.find("\n", -_LOOK_BACK, -1) + 1
+        settled = self.settled_by(lines[start:]) if start else None
+        return self._scan(lines, state) if settled is None else settled
 
-    def _state_at(self, known: int, border: int) -> bytes | None:
-        if border - _LOOK_BACK > known:
-            start = line_start(self._file, border - _LOOK_BACK, border)
-            if len(found := {self._scan(start, border, state) for state in self._states.values()}) == 1:
-                return found.pop()
-        state: bytes | None = b""
-        while known < border and state is not None:
-            start, known = known, line_start(self._file, min(border, known + _STEP), border)
-            state = self._scan(start, known, state)
-        return state
+    def settled_by(self, lines: str) -> int | None:
+        found = {self._scan(lines, state) for state in self.openings}
+        return found.pop() if len(found) == 1 else None
 
-    def _scan(self, start: int, end: int, state: bytes) -> bytes | None:
-        """The state after these whole lines. None if they are too long to look at."""
-        if end - start > MAX_RECORD_BYTES:
-            return None
+    def has_marks(self, lines: str) -> bool:
+        return any(mark in lines for mark in self._marks)
+
+    def _scan(self, lines: str, state: int) -> int:
+        if not lines or state not in self.openings:
+            return state
+        if not self.has_marks(lines):
+            return _QUOTED if state == _QUOTED else BETWEEN_ROWS
+        last = deque(self._token.finditer(lines := self.openings[state] + lines), maxlen=1)
+        inside = last[0].lastgroup if last and last[0].end() == len(lines) else None
+        return {"quoted": _QUOTED, "escaped": _ESCAPED, None: BETWEEN_ROWS}[inside]
+
+
+class RowBorders:
+    """In a file whose marks are ASCII. A state at an offset is that at the first line to start there or later."""
+
+    def __init__(self, file: BinaryIO, size: int, dialect: Dialect) -> None:
+        self._file, self._size, self._scanner = file, size, RowScanner(dialect)
+
+    def _text(self, start: int, end: int) -> str:
         self._file.seek(start)
-        lines = state + self._file.read(end - start)
-        if not any(mark in lines for mark in self._marks):
-            return b""
-        last = deque(self._token.finditer(lines), maxlen=1)
-        return self._states[last[0].lastgroup or "between"] if last and last[0].end() == len(lines) else b""
+        return self._file.read(end - start).decode("latin-1")
+
+    def effect(self, start: int, end: int) -> tuple[int, ...]:
+        """For each state at the start of a row or piece, that at `end`."""
+        states = tuple(_STATES)
+        if start >= end or (end := line_start(self._file, end, self._size)) == self._size:
+            return states
+        tail = line_start(self._file, max(start + 1, end - _LOOK_BACK), end)
+        if (settled := self._scanner.settled_by(self._text(tail, end))) is not None:
+            return (settled,) * _UNKNOWN + (_UNKNOWN,)
+        while start < end:
+            stop = line_start(self._file, min(end, start + _STEP), end)
+            if stop - start > MAX_RECORD_BYTES:
+                return UNREADABLE
+            lines, start = self._text(start, stop), stop
+            after = {state: self._scanner.after(lines, state) for state in set(states) - {_UNKNOWN}}
+            states = tuple(after.get(state, state) for state in states)
+        return states
+
+    def next_from(self, offset: int, state: int) -> int:
+        """The file's end, if there is none to be found."""
+        border = line_start(self._file, offset, self._size)
+        while state not in (BETWEEN_ROWS, _UNKNOWN) and border < self._size:
+            end = line_start(self._file, min(self._size, border + _LOOK_BACK), self._size)
+            if end - offset > MAX_RECORD_BYTES:
+                return self._size
+            text = self._text(border, end)
+            for line in (
+                io.StringIO(text, newline="\n") if state != _QUOTED or self._scanner.has_marks(text) else [text]
+            ):
+                border, state = border + len(line), self._scanner.after(line, state)
+                if state == BETWEEN_ROWS:
+                    break
+        return self._size if state == _UNKNOWN else border
 
 
 def offset_of_line(file: BinaryIO, size: int, count: int) -> int:

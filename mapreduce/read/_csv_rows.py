@@ -16,7 +16,7 @@ from ._csv_dialect import QUOTE_ADVICE, Dialect
 from ._csv_layout import TITLE_ADVICE, Layout, is_empty, without_padding
 from ._place import Place
 from ._source import Reject
-from ._text import UNDECODABLE, Block, legible, too_long, with_line_feeds
+from ._text import UNDECODABLE, Block, count_lines, legible, too_long, with_line_feeds
 
 _LONGEST_REST = 1 << 20  # of a row that spans blocks, and is scanned again with each
 
@@ -47,7 +47,7 @@ class LineFeed:
             if self.size > MAX_RECORD_BYTES:
                 raise too_long("a row, perhaps with a quote left open,", Place(self.block.origin.path))
             self.texts.append((self._first_line + self.count, text := self.block.text))
-            self.count += text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
+            self.count += count_lines(text)
             self.count += not text.endswith(("\n", "\r"))
             self._lines = io.StringIO(text, newline="")
             yield self._lines
@@ -89,9 +89,9 @@ class Rules(NamedTuple):
     reject: Reject
 
 
-def rows_in(blocks: Iterator[Block], skipped: int, rules: Rules) -> Iterator[Rows]:
+def rows_in(blocks: Iterator[Block], first_line: int, skipped: int, rules: Rules) -> Iterator[Rows]:
     """After `skipped` lines."""
-    blocks, line, rest = _after(skipped, blocks), skipped + 1, ""
+    blocks, line, rest = _after(skipped, blocks), first_line + skipped, ""
     scan = _scanner(rules)
     for block in blocks:
         block = block._replace(text=rest + block.text)
@@ -182,8 +182,7 @@ def _first_lines(rows: list[list[str]], line: int) -> list[int]:
     numbers = []
     for row in rows:
         numbers.append(line)
-        text = " ".join(row)
-        line += 1 + text.count("\n") + text.count("\r") - text.count("\r\n")
+        line += 1 + count_lines(" ".join(row))
     return numbers
 
 

@@ -4,7 +4,7 @@ import copy
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, cast
 
 from .._store import compression, files, streams
 from .._store.base import Found, Stamp, is_passing
@@ -20,6 +20,7 @@ Path = str | os.PathLike[str]
 Paths = Path | Iterable[Path]
 
 _USUAL_COMPRESSION = 4
+_ENDLESS = Stamp(1 << 62, "")
 
 
 class Planned(NamedTuple):
@@ -29,6 +30,7 @@ class Planned(NamedTuple):
     origin: Stamp  # of the user's file, where that is another
     member: "Member | None" = None
     folders: Mapping[str, tuple[str | None, Any, type]] = {}  # columns that its folders give: text, value and type
+    is_followed: bool = False  # a pipe that is still being copied
 
     @property
     def size(self) -> int:
@@ -38,6 +40,7 @@ class Planned(NamedTuple):
 class FileSource(Batched):
     _opens_archives = True
     _has_columns = False
+    _reads_in_order = False  # so it can follow a pipe
     _columns: Sequence[str] | None  # only in a source that can choose them
 
     def __init__(self, paths: Paths) -> None:
@@ -82,11 +85,15 @@ class FileSource(Batched):
 
     def _wholes_of(self, index: int, found: Found, planning: Planning) -> list[Piece]:
         path, location, stamp, _ = found
+        may_be_archive = any(end in path.lower() for end in (".zip", ".tar", ".tgz", ".tbz2", ".txz"))
         if stamp is None:
-            location = _spool(path, planning)
+            location, goes_on = _spool(path, planning, self._reads_in_order and not may_be_archive)
+            if goes_on:
+                return [
+                    Piece(index, path, location, 0, _ENDLESS.size, 0, Planned(_ENDLESS, _ENDLESS, is_followed=True))
+                ]
             stamp = files.stamp(location)
         whole = _whole(index, path, files.absolute(location), Planned(stamp, stamp))
-        may_be_archive = any(end in path.lower() for end in (".zip", ".tar", ".tgz", ".tbz2", ".txz"))
         return _members(whole, planning) if self._opens_archives and may_be_archive else [whole]
 
     def _identify(self, piece: Piece) -> Any:
@@ -97,9 +104,14 @@ class FileSource(Batched):
             files.absolute(piece.path or ""),
             piece.start,
             piece.end,
+            piece.slicing,
             origin,
             piece.detail.folders,
         )
+
+
+def whole_of(piece: Piece) -> Piece:
+    return piece._replace(start=0, end=piece.detail.size, states=None, slice=None)
 
 
 def _whole(index: int, path: str, location: str, planned: Planned) -> Piece:
@@ -107,12 +119,16 @@ def _whole(index: int, path: str, location: str, planned: Planned) -> Piece:
     return Piece(index, path, location, 0, planned.size, weight, planned)
 
 
-def _spool(path: str, planning: Planning) -> str:
-    """Copy what can be read only once, so that it can be sharded and its tasks retried."""
+def _spool(path: str, planning: Planning, may_follow: bool) -> tuple[str, bool]:
+    """Where its copy is, and whether that is still growing."""
+    from .._store import pipes
+
     if planning.resuming:
         raise cannot_resume(f"{Place(path)}, which can be read only once")
     with reading(path):
-        return streams.copy_stream(path, planning.new_spool)
+        if may_follow and planning.follow and files.store_of(path).is_local:
+            return planning.follow(path)
+        return pipes.copy(path, planning.new_spool), False
 
 
 def _members(whole: Piece, planning: Planning) -> list[Piece]:
@@ -148,6 +164,12 @@ def reading(path: str | None) -> Iterator[None]:
 def open_piece(piece: Piece, end: int) -> Iterator[BinaryIO]:
     """The piece's whole file. Nothing is read ahead past `end`."""
     member: Member | None = piece.detail.member
+    if piece.detail.is_followed:
+        from .._store.pipes import Follower
+
+        with reading(piece.path):
+            yield cast(BinaryIO, Follower(piece.location))
+        return
     with (
         reading(piece.path),
         streams.open_planned(piece.location, piece.detail.stamp, member.end if member else end) as file,

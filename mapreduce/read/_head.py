@@ -21,7 +21,7 @@ class Head(Wrapper):
 
     def _survey(self, index: int, planning: Planning) -> list[Piece]:
         pieces, left = [], self._count
-        for whole in self._source._survey(index, planning):
+        for whole in self._source._survey(index, planning._replace(follow=None)):
             if not left:
                 break
             pieces.append(piece := whole._replace(detail=(whole, left)))
@@ -35,6 +35,9 @@ class Head(Wrapper):
 
     def _cut(self, whole: Piece, shares: Sequence[float]) -> list[Piece]:
         return [whole]
+
+    def _needs_reader(self, whole: Piece) -> bool:
+        return False
 
     def _types_in(self, piece: Piece) -> str:
         return self._source._types_in(piece.detail[0])

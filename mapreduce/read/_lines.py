@@ -10,7 +10,7 @@ from .._shuffle import loops
 from .._shuffle.limits import MAX_RECORD_BYTES
 from .._store import compression
 from ..errors import InputError
-from ._files import Paths
+from ._files import Paths, whole_of
 from ._place import Place
 from ._source import Batch, Piece, Reject
 from ._text import UNDECODABLE, Block, TextSource, legible, too_long, with_line_feeds
@@ -41,7 +41,7 @@ def _line_of(lines: list[str], numbers: Sequence[int], kept: Sequence[int], inde
 
 class Lines(TextSource):
     def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
-        first, marks = 1, self._marks(piece)
+        first, marks = piece.first_line, self._marks(piece)
         for block in self._blocks(piece):
             text = block.text if self._only_line_feeds else with_line_feeds(block.text)
             lines, numbers, first = _decodable_lines(block, text, first, reject)
@@ -71,7 +71,7 @@ class JsonLines(Lines):
         super().__init__(paths, encoding, errors)
 
     def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
-        if not piece.start and self._is_one_array(piece._replace(end=piece.detail.size)):
+        if piece.is_at_top and self._is_one_array(whole_of(piece)):
             raise InputError(
                 f"{Place(piece.path)} is one JSON array, not JSON Lines. "
                 "Use read.files, and have map loop over json.loads(text)"
@@ -132,7 +132,7 @@ def _loads(line: str, decode: Callable[[str], Any]) -> Any:
 
 class Chunks(TextSource):
     def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
-        first, marks = 1, self._marks(piece)
+        first, marks = piece.first_line, self._marks(piece)
         for block in self._blocks(piece):
             text = with_line_feeds(block.text)
             place = block.origin._replace(line=first, note="or a later line of its chunk")
@@ -147,10 +147,14 @@ class Chunks(TextSource):
 
 
 class WholeFiles(TextSource):
+    _reads_in_order = False
+
     def _can_cut(self, whole: Piece) -> bool:
         return False
 
-    def _decompressed(self, file: BinaryIO, piece: Piece, chunks_in_one: int = 1) -> Iterator[bytes] | None:
+    def _decompressed(
+        self, file: BinaryIO, piece: Piece, chunks_in_one: int = 1, threads: int = 1
+    ) -> Iterator[bytes] | None:
         """Exact bytes were asked for, and some formats, such as svgz, are compressed by nature."""
         return (
             None if self._as_bytes and not compression.by_name(piece.path or "") else super()._decompressed(file, piece)

@@ -6,11 +6,11 @@ from typing import Any
 
 
 class Marks:
-    def __init__(self, every: Callable[[], Iterator[Any]]) -> None:
-        """`every` gives the marks of a piece's lines, or of whatever else is numbered from 1."""
+    def __init__(self, every: Callable[[], Iterator[Any]], first: int = 1) -> None:
+        """`every` gives the marks of a piece's lines, or of whatever else is numbered from `first`."""
         self._every = every
         self._rest: Iterator[Any] | None = None
-        self._first, self._window = 1, list[Any]()
+        self._first, self._window = first, list[Any]()
 
     def at(self, numbers: Sequence[int]) -> Sequence[Any]:
         """They ascend, and are the last call's or come after them."""

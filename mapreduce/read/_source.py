@@ -4,15 +4,43 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._shuffle.misuse import brief
 from .._store import names
+from .._store.base import Stamp
 from .._values.amounts import required_count
 from ..errors import CallbackError, InputError, blaming
 from ._place import Place
 
+if TYPE_CHECKING:
+    from ._slices import Slicer
+
 LARGEST_SHARD = 64 << 20
+
+
+class Slicing(NamedTuple):
+    """The sizes of the slices of a file that only one reader can go through. They grow, since its length is unknown."""
+
+    least: int
+    most: int
+    spread: int
+
+    def size_at(self, offset: int) -> int:
+        return min(self.most, max(self.least, offset // self.spread))
+
+
+class Slice(NamedTuple):
+    """Some whole records of such a file, which its reader has put in scratch space."""
+
+    location: str
+    stamp: Stamp
+    offset: int  # in the file's text
+    line: int  # the number of its first
+    weight: int  # its share of the piece's
+    is_last: bool
+    is_decoded: bool  # it holds pickled text, and not the file's bytes
+    layout: Any = None  # what the source found at the file's top
 
 
 class Piece(NamedTuple):
@@ -27,6 +55,18 @@ class Piece(NamedTuple):
     detail: Any = None  # the source's own
     number: int = 0  # of its file, or other natural part, in the input
     types: str = ""  # of the input's columns, where a survey has found them
+    states: tuple[int, int] | None = None  # of a scan at its two ends, where those may lie inside records
+    slicing: Slicing | None = None  # where it stands for all of its file's slices
+    slice: Slice | None = None  # the one of those to read
+
+    @property
+    def is_at_top(self) -> bool:
+        return not (self.slice.offset if self.slice else self.start)
+
+    @property
+    def first_line(self) -> int:
+        """A piece that was cut by offset counts from its own start."""
+        return self.slice.line if self.slice else 1
 
 
 class Batch(NamedTuple):
@@ -57,6 +97,7 @@ class Planning(NamedTuple):
     new_spool: Callable[[], str]  # a name in scratch space
     resuming: bool
     pass_over: Callable[[str, str], object] | None = None  # takes a bad file's path, and why
+    follow: Callable[[str], tuple[str, bool]] | None = None  # copies a local pipe: where to, and whether it goes on
 
 
 # Takes a record that does not parse, why, and its text. Raises unless it may be skipped.
@@ -72,6 +113,7 @@ class Source:
 
     _gives_pairs = False  # a two-argument map gets a key and a value, not a path and a record
     _escapes_bytes = False  # its text may hold lone surrogates that stand for undecodable bytes
+    _surveys_records = False  # its survey reads all of a piece
 
     def shards(self) -> Iterable[Any]:
         """Small picklable descriptions of the input's parts, in input order. Runs in the caller."""
@@ -143,6 +185,17 @@ class Source:
     def _cut(self, whole: Piece, shares: Sequence[float]) -> list[Piece]:
         """Cut a part near these ascending fractions of itself, where it can be cut."""
         return [whole]
+
+    def _effect_of(self, piece: Piece) -> Sequence[int]:
+        """For a piece that has `states`: the state at its end, for each that its start may have. A file starts in 0."""
+        raise NotImplementedError
+
+    def _needs_reader(self, whole: Piece) -> bool:
+        """Whether it cannot be cut, but `_slicer` can go through it."""
+        return False
+
+    def _slicer(self, whole: Piece, threads: int) -> "Slicer":
+        raise NotImplementedError
 
     def _identify(self, piece: Piece) -> Any:
         """What must be unchanged for a task's earlier work to be used again."""

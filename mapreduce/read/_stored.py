@@ -3,15 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from typing import Any
 
 from .._shuffle import loops
 from .._shuffle.classes import ClassTable
-from .._shuffle.merging import EVERYTHING
 from .._shuffle.misuse import brief
+from .._shuffle.ranges import EVERYTHING
 from .._shuffle.runfile import BlockIndex, Run, RunWriter
-from .._shuffle.stored import StoredPairs, filing_of, read_pairs
+from .._shuffle.stored import StoredPairs, block_size, filing_of, read_pairs
 from .._store import files
 from ..errors import DamagedRunError, InputError
 from ._batches import in_lists
@@ -22,6 +22,7 @@ from ._place import Place
 from ._source import Batch, Batched, Piece, Planning, Reject, Source, cannot_resume
 
 _ITEMS_IN_A_SHARD = 1000
+_KEYS_FOR_A_CUT = 32
 
 
 class Readable(ABC):
@@ -61,7 +62,9 @@ class _InRuns(Batched):
         wanted = [share * whole.weight for share in reversed(shares)]
         borders: list[tuple[bytes | None, int]] = [(None, 0)]
         position, previous = 0, None
-        for key, size in sorted(block for run in runs for block in BlockIndex(run).weighted_keys()):
+        stride = 1 + whole.weight // (block_size(len(runs)) * _KEYS_FOR_A_CUT * (len(shares) + len(runs)))
+        sampled = (BlockIndex(run).weighted_keys(stride, stride * at // len(runs)) for at, run in enumerate(runs))
+        for key, size in sorted(chain.from_iterable(sampled)):
             if wanted and position and position + size / 2 >= wanted[-1] and key != previous:
                 borders.append((key, position))
                 while wanted and wanted[-1] <= position + size / 2:

@@ -2,6 +2,7 @@
 
 A piece owns the lines that start inside it, and only a line feed can start a piece. So neighbours
 agree on their border without talking, and each reads on past its end to finish its last line.
+`_slices.py` shares out a file that cannot be cut so.
 """
 
 import codecs
@@ -10,18 +11,22 @@ import io
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import accumulate, chain, count, pairwise
-from typing import BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, Any, AnyStr, BinaryIO, NamedTuple
 
 from .._shuffle.limits import MAX_RECORD_BYTES
 from .._store import compression
 from ..errors import InputError
-from ._files import FileSource, Paths, open_piece
+from ._files import FileSource, Paths, open_piece, whole_of
 from ._marks import Marks
 from ._not_text import check_is_text
 from ._place import Place
 from ._source import Piece
 
+if TYPE_CHECKING:
+    from ._slices import Slicer
+
 CHUNK = 48 << 10  # small, so that a block's lines are still in cache when map gets them
+_CHUNKS_FOR_A_READER = 6
 UNDECODABLE = "\udfff"  # a lone surrogate, which no strict decoder gives
 codecs.register_error("mapreduce.mark", lambda error: (UNDECODABLE, error.end))
 
@@ -44,6 +49,18 @@ def line_start(file: BinaryIO, offset: int, limit: int) -> int:
             return position + found + 1
         position += len(data)
     return limit
+
+
+def line_ends(text: AnyStr) -> tuple[AnyStr, AnyStr]:
+    return ("\n", "\r") if isinstance(text, str) else (b"\n", b"\r")
+
+
+def count_lines(text: AnyStr, only_line_feeds: bool = False) -> int:
+    """Those that end in it."""
+    feed, carriage_return = line_ends(text)
+    if only_line_feeds or carriage_return not in text:
+        return text.count(feed)
+    return text.count(feed) + text.count(carriage_return) - text.count(carriage_return + feed)
 
 
 def with_line_feeds(text: str) -> str:
@@ -69,6 +86,8 @@ def _keeps_line_feeds(encoding: str) -> bool:
 
 
 class TextSource(FileSource):
+    _reads_in_order = True
+
     def __init__(self, paths: Paths, encoding: str | None, errors: str, newline: str | None = None) -> None:
         if newline not in (None, "\n"):
             raise ValueError(f"newline must be None or '\\n', not {newline!r}")
@@ -86,13 +105,33 @@ class TextSource(FileSource):
         self._splittable = _keeps_line_feeds(self._encoding)
 
     def _can_cut(self, whole: Piece) -> bool:
-        if not self._splittable or whole.detail.member or compression.by_name(whole.path or ""):
+        if not self._splittable or whole.detail.member or whole.detail.is_followed:
+            return False
+        if compression.by_name(whole.path or ""):
             return False
         with open_piece(whole, end=compression.HEAD_BYTES) as file:
             if self._decompressed(file, whole):
                 return False
-            self._check(file.read(compression.HEAD_BYTES))
-        return True
+            self._check(head := file.read(compression.HEAD_BYTES))
+        return self._only_line_feeds or len(head) < compression.HEAD_BYTES or b"\n" in head or b"\r" not in head[:-1]
+
+    def _needs_reader(self, whole: Piece) -> bool:
+        return self._reads_in_order and not self._can_cut(whole)
+
+    def _slicer(self, whole: Piece, threads: int) -> "Slicer":
+        from ._slices import Slicer
+
+        return Slicer(whole, self._stretches(whole, threads, as_text=False), self._only_line_feeds)
+
+    def _stretches(self, whole: Piece, threads: int, as_text: bool) -> Iterator[tuple[Any, str, float]]:
+        """Of whole lines, as bytes where a slice can be decoded alone. Each has its fault, and the share done."""
+        if as_text or not self._splittable or self._errors == "ignore":
+            yield from ((block.text, block.fault, block.done) for block in self._blocks(whole, threads=threads))
+            return
+        with open_piece(whole, whole.end) as file:
+            chunks = ((chunk, "") for chunk in self._from_top(file, whole, _CHUNKS_FOR_A_READER, threads))
+            for data, _ in _whole_lines(chunks, Place(whole.path, only_line_feeds=self._only_line_feeds)):
+                yield data, "", file.tell() / max(1, whole.end)
 
     def _cut(self, whole: Piece, shares: Sequence[float]) -> list[Piece]:
         if not self._can_cut(whole):
@@ -105,12 +144,12 @@ class TextSource(FileSource):
         return cut_at(whole, offsets)
 
     def _marks(self, piece: Piece) -> Marks:
-        return Marks(partial(self._line_marks, piece))
+        return Marks(partial(self._line_marks, piece), piece.first_line)
 
     def _line_marks(self, piece: Piece) -> Iterator[int]:
         """Where a file can be cut, a piece knows the offsets of its lines, but not their numbers."""
-        if not self._can_cut(piece._replace(start=0, end=piece.detail.size)):
-            yield from count(1)
+        if piece.slice or not self._can_cut(whole_of(piece)):
+            yield from count(piece.first_line)
         with open_piece(piece, piece.end + CHUNK) as file:
             start = file.seek(line_start(file, piece.start, piece.end))
             raw = io.BufferedReader(file, CHUNK)  # type: ignore[type-var]
@@ -130,22 +169,33 @@ class TextSource(FileSource):
                 held = line
         yield held
 
-    def _decompressed(self, file: BinaryIO, piece: Piece, chunks_in_one: int = 1) -> Iterator[bytes] | None:
-        return compression.decompressed(file, piece.path or "", chunks_in_one * CHUNK)
+    def _decompressed(
+        self, file: BinaryIO, piece: Piece, chunks_in_one: int = 1, threads: int = 1
+    ) -> Iterator[bytes] | None:
+        return compression.decompressed(file, piece.path or "", chunks_in_one * CHUNK, threads)
 
     def _check(self, head: bytes) -> None:
         if not self._as_bytes:
             check_is_text(head[: compression.HEAD_BYTES], self._encoding, self._errors)
 
-    def _blocks(self, piece: Piece, chunks_in_one: int = 1) -> Iterator[Block]:
+    def _from_top(self, file: BinaryIO, whole: Piece, chunks_in_one: int, threads: int) -> Iterator[bytes]:
+        plain = iter(lambda: file.read(chunks_in_one * CHUNK), b"")
+        chunks = self._decompressed(file, whole, chunks_in_one, threads) or plain
+        self._check(first := next(chunks, b""))
+        return chain([first], chunks)
+
+    def _blocks(self, piece: Piece, chunks_in_one: int = 1, threads: int = 1) -> Iterator[Block]:
+        if piece.slice is not None:
+            from ._slices import texts_of
+
+            origin = Place(piece.path, piece.first_line, only_line_feeds=self._only_line_feeds)
+            texts = texts_of(piece.slice, chunks_in_one * CHUNK, lambda *it: _whole_lines(self._decode(*it), origin))
+            yield from (Block(text, origin, done, fault) for text, fault, done in texts)
+            return
         with open_piece(piece, piece.end + CHUNK) as file:
             start = file.seek(line_start(file, piece.start, piece.end))
             if (piece.start, piece.end) == (0, piece.detail.size):  # a file that was cut has been looked at
-                chunks = self._decompressed(file, piece, chunks_in_one) or iter(
-                    lambda: file.read(chunks_in_one * CHUNK), b""
-                )
-                self._check(first := next(chunks, b""))
-                chunks = chain([first], chunks)
+                chunks = self._from_top(file, piece, chunks_in_one, threads)
             else:
                 chunks = _owned_bytes(file, start, piece.end, chunks_in_one * CHUNK)
             origin = Place(piece.path, 1, piece.location, start, only_line_feeds=self._only_line_feeds)
@@ -187,24 +237,26 @@ def _owned_bytes(file: BinaryIO, position: int, end: int, size: int) -> Iterator
         yield data
 
 
-def _whole_lines(texts: Iterator[tuple[str, str]], origin: Place) -> Iterator[tuple[str, str]]:
-    pending: list[str] = []
+def _whole_lines(texts: Iterator[tuple[AnyStr, str]], origin: Place) -> Iterator[tuple[AnyStr, str]]:
+    pending: list[AnyStr] = []
     size, fault = 0, ""
     for text, new_fault in texts:
         fault = fault or new_fault
+        feed, carriage_return = line_ends(text)
         # A carriage return at the very end may be half of a line end.
-        border = text.rfind("\n") + 1 or (0 if origin.only_line_feeds else text.rfind("\r", 0, -1) + 1)
+        border = text.rfind(feed) + 1 or (0 if origin.only_line_feeds else text.rfind(carriage_return, 0, -1) + 1)
         if border:
-            block = "".join([*pending, text[:border]])
+            pending.append(text[:border])
+            block = text[:0].join(pending)
             text, pending, size = text[border:], [], 0
             yield block, fault
-            fault = new_fault if new_fault and UNDECODABLE in text else ""
+            fault = new_fault if new_fault and UNDECODABLE in str(text) else ""
         pending.append(text)
         size += len(text)
         if size > MAX_RECORD_BYTES:
             raise too_long("a line", origin._replace(line=None))
     if size:
-        yield "".join(pending), fault
+        yield text[:0].join(pending), fault
 
 
 def too_long(what: str, place: Place) -> InputError:

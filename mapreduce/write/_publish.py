@@ -14,6 +14,7 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from .._os.cleanup import scratch
 from .._os.cleanup.scratch import Scratch
 from .._store import files, handover, names
+from .._store.threads import overlapped
 from ..errors import StorageError
 from . import _earlier
 from ._sink import Sink
@@ -58,17 +59,20 @@ class Publisher(ABC):
 
     def take(self, parts: Sequence[Part]) -> None:
         numbers = Counter[str]()
-        for path, size, folder in parts:
-            if files.size_of(path) != size:
-                raise StorageError(f"the finished part {path} was removed or changed before it could be published")
-            name = names.join(folder, self._sink.name.format(numbers[folder]))
-            self._staged[name] = files.adopt(path, self.staging, "output")
+        with self.reporting():
+            staged = overlapped(self._stage, parts)
+        for path, (_, _, folder) in zip(staged, parts, strict=True):
+            self._staged[names.join(folder, self._sink.name.format(numbers[folder]))] = path
             numbers[folder] += 1
         if len({folder.lower() for folder in numbers}) < len(numbers) and self._ignores_case():
             raise StorageError(
                 f"the file system of {self._sink.directory} would mix up folders whose names differ only in case; "
                 "make the values of `partition_by` lower case"
             )
+
+    def _stage(self, part: Part) -> str:
+        files.check_part(*part[:2])
+        return files.adopt(part[0], self.staging, "output")
 
     def _ignores_case(self) -> bool:
         parent, name = os.path.split(self.staging)
@@ -152,7 +156,8 @@ class _Directory(Publisher):
             return self._make_whole(), self.place
         earlier, staged = _earlier.parts_in(self.place, self._sink), self._staged
         self._store.inherit_access(list(staged.values()), self.place, [names.join(self.place, it) for it in earlier])
-        parts = {name: (os.path.basename(path), files.stamp(path).size) for name, path in staged.items()}
+        sizes = overlapped(lambda path: files.stamp(path).size, staged.values())
+        parts = {name: (os.path.basename(staged[name]), size) for name, size in zip(staged, sizes, strict=True)}
         obsolete = [name for name in earlier if name not in parts]
         self._change = handover.Handover(os.path.basename(self.staging), parts, obsolete)
         return handover.prepare(self.place, self._change)
@@ -185,12 +190,9 @@ def publisher_for(sink: Sink, inputs: Iterable[str], own: Own) -> Publisher:
     return (_File if sink._is_one_file else _Directory)(sink, inputs, own)
 
 
-def publish(parts: dict[Publisher, list[Part]]) -> dict[Publisher, list[str]]:
-    """Returns each output's final paths."""
-    for publisher, own in parts.items():
-        with publisher.reporting():
-            publisher.take(own)
-    publishers = sorted(parts, key=lambda publisher: publisher.place)  # all jobs take their locks in one order
+def publish(publishers: list[Publisher]) -> dict[Publisher, list[str]]:
+    """Once each has taken its parts. Returns their final paths."""
+    publishers = sorted(publishers, key=lambda publisher: publisher.place)  # all jobs take their locks in one order
     with files.writing_to(" or ".join(publisher.place for publisher in publishers), "output"):
         try:
             return _commit(publishers)

@@ -29,6 +29,8 @@ class Merger:
         self._records = self._noting_segments(heapq.merge(*numbered, key=lambda entry: entry[0][0]))
         self.segment = 0  # of the record that is being read
         self._flat = (value for _, _, fetch in self._records for value in self._decode(fetch))
+        self._groups = groupby(self._records, itemgetter(0))
+        self.pausing = False  # `reduce_groups` is to return after the key in hand
         self.broken: BaseException | None = None
         self.encoded_key = b""
         self.key: Any = None
@@ -56,9 +58,9 @@ class Merger:
             raise
 
     def groups(self) -> Iterator[tuple[Any, Iterator[Any]]]:
-        for key, group in groupby(self._records, itemgetter(0)):
+        for key, group in self._groups:
             _, form, fetch = next(group)
-            values = self._guarded(group, fetch)  # noqa: B031
+            values = self._guarded(group, fetch)
             if key[0] == tags.KEY_PLACEMENT:
                 partitions = list(dict.fromkeys(values))
                 if len(partitions) > 1:
@@ -75,6 +77,8 @@ class Merger:
             heapq.heappush(self.heavy, (self.values_read - count, self.bytes_read - size, key, self.key))
             if len(self.heavy) > _HEAVY_KEYS:
                 heapq.heappop(self.heavy)
+            if self.pausing:
+                return
 
     def next_batch(self) -> list[Any]:
         """The next few values, whatever their keys. Empty at the end."""
@@ -184,10 +188,11 @@ def reduce_groups(
     arrange: Callable[[Iterator[Any]], Iterator[Any]] | None = None,
     maker: SideMaker | None = None,
     ends: list[int] | None = None,
-) -> None:
+) -> bool:
     """Call `reduce` on every key, with `partition` unless that is None, and emit what it gives.
 
     For a join, it gets a side for each of `ends`: the values from the segments up to that number.
+    Returns whether it was asked to pause.
     """
     extra = () if partition is None else (partition,)
     for key, source in merger.groups():
@@ -203,3 +208,4 @@ def reduce_groups(
         elif result is not None:
             emit(key, result)
         values._stale = True
+    return merger.pausing

@@ -23,7 +23,7 @@ from ..._shuffle import loops
 from ..._store import files, names
 from ...errors import InputError, MapReduceError, StorageError, WorkerLostError
 from .. import logs
-from ..base import Backend, Launch
+from ..base import Backend, Launch, unfitness
 from ..crew import SILENCE_SECONDS
 from .demand import Demand
 
@@ -77,7 +77,8 @@ class _Member:
         self.paused = False  # for want of memory: what it has begun goes on, and nothing else starts
         self.heartbeat: Any = None
         self.heard_at = 0.0
-        self.attempts: set[Attempt] = set()
+        self.attempts: dict[Attempt, int | None] = {}  # each with its reader
+        self.idle: list[int | None] = [None] * self.threads  # the readers that its other threads last had
 
     def is_open(self) -> bool:
         return self.joined and self.responsive and not self.paused
@@ -191,12 +192,15 @@ class Dask(Backend):
 
     def _place_waiting(self) -> None:
         while self._waiting:
-            free = {a: m.threads - len(m.attempts) for a, m in self._members.items() if m.is_open()}
-            address = max(free, key=free.__getitem__, default="")
-            if free.get(address, 0) <= 0:
+            members, assignment = self._members, self._waiting[0]
+            seats = [
+                (address, it) for address, member in members.items() if member.is_open() for it in set(member.idle)
+            ]
+            if not seats:
                 return
-            assignment = self._waiting.pop(0)
-            self._members[address].attempts.add(assignment.attempt)
+            address, reader = min(seats, key=lambda it: (unfitness(it[1], assignment), -len(members[it[0]].idle)))
+            members[address].idle.remove(reader)
+            members[address].attempts[assignment.attempt] = self._waiting.pop(0).reader
             future = self._submit(address, "run", self._token, pickle.dumps(assignment))
             self._running[assignment.attempt], self._unstarted[assignment.attempt] = (address, future), assignment
 
@@ -205,7 +209,7 @@ class Dask(Backend):
         self._unstarted.pop(attempt, None)
         if attempt in self._running:
             address, future = self._running.pop(attempt)
-            self._members[address].attempts.discard(attempt)
+            self._members[address].idle.append(self._members[address].attempts.pop(attempt))
             future.release()
 
     def poll(self, timeout: float) -> list[Event]:

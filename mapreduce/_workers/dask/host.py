@@ -24,7 +24,7 @@ from ..._plan.job import Workspace
 from ..._plan.messages import Assignment, Failed, Finished, Lost, Progress
 from ..._shuffle import loops
 from ..._store import files, logins, names
-from ..base import nameless_file
+from ..base import nameless_file, unfitness
 from ..channel import Ticket
 from ..crew import Crew
 
@@ -59,6 +59,7 @@ class _Host:
         self._lock = threading.Condition()
         self._running = 0
         self._closed = False
+        self._readers: dict[Crew, int | None] = {}
         janitor = Janitor()
         self._cleanup.callback(janitor.dismiss)
         scratch = Scratch(default_parent())
@@ -89,7 +90,11 @@ class _Host:
             self._lock.wait_for(lambda: self._idle or self._closed)  # a stopped attempt may still be ending
             if self._closed:
                 raise RuntimeError("the job has left this worker")
-            crew, stderr = self._idle.pop()
+            crew, stderr = seat = min(
+                reversed(self._idle), key=lambda it: unfitness(self._readers.get(it[0]), assignment)
+            )
+            self._idle.remove(seat)
+            self._readers[crew] = assignment.reader
             self._running += 1
         try:
             crew.start(self._ticket, assignment)

@@ -1,0 +1,30 @@
+"""Read a source piece by piece as a job's tasks would, but with no job, to be quick."""
+
+import os
+import tempfile
+from itertools import count
+
+from mapreduce._plan.messages import Outcome
+from mapreduce._plan.shards import plan_shards
+from mapreduce._plan.survey import Findings
+from mapreduce._store.files import NewFile
+from mapreduce.read._source import Planning
+
+
+def pieces_of(source, size, threads=1):
+    wholes = [whole._replace(number=at) for at, whole in enumerate(source._survey(0, Planning(None, False)))]
+    planned = [piece for shard in plan_shards(source._cut, wholes, 2, size, source._needs_reader) for piece in shard]
+    effects = tuple((0, piece.number, piece.start, source._effect_of(piece)) for piece in planned if piece.states)
+    findings = Findings(None, lambda stage: [Outcome(effects=effects)])
+    for piece in planned:
+        yield from _slices(source, piece, threads) if piece.slicing else [findings.added_to(piece, "map")]
+
+
+def _slices(source, whole, threads):
+    slicer = source._slicer(whole, threads)
+    with tempfile.TemporaryDirectory() as directory:
+        for number in count():
+            made = slicer.write(NewFile(os.path.join(directory, str(number))))
+            yield whole._replace(slice=made)
+            if made.is_last:
+                return

@@ -1,0 +1,151 @@
+"""Idle workers take over keys of a heavy partition, and nothing else shows it."""
+
+import os
+import random
+import time
+from functools import partial
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import die, emit_pair, first_time, note, notes
+
+import mapreduce
+from mapreduce import TaskError, context, count, emit, emit_to, hash_partition, read, write
+from mapreduce._shuffle import loops, merging
+from mapreduce._shuffle.classes import ClassTable
+from mapreduce._shuffle.runfile import RunWriter
+from mapreduce._store.files import NewFile
+
+HEAVY = [key for key in range(200) if hash_partition(key, 2) == 0][:40]
+PAIRS = read.items([(key, value) for value in range(3) for key in range(200)])
+
+
+def slow(key, values, pause=0.025):
+    if key in HEAVY:
+        time.sleep(pause)
+    count("keys")
+    print(key)
+    emit_to("aside", key, "seen")
+    return list(values)
+
+
+def contents(directory):
+    return {path.relative_to(directory): path.read_bytes() for path in Path(directory).rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    ("partitioner", "sink"),
+    [(None, None), ("range", None), (None, write.tsv), ("range", partial(write.table, format="csv"))],
+)
+def test_pairs_parts_and_prints_are_unchanged(backend, tmp_path, capsys, partitioner, sink):
+    def job(name, reduce, backend):
+        outputs = {
+            "output": sink and sink(tmp_path / name / "out"),
+            "side_outputs": {"aside": tmp_path / name / "aside"},
+        }
+        result = mapreduce.run(emit_pair, reduce, 2, 2, partitioner, inputs=PAIRS, backend=backend, **outputs)
+        return result, (
+            None if sink else list(result),
+            result.counters,
+            capsys.readouterr().out,
+            contents(tmp_path / name),
+        )
+
+    shared, seen = job("shared", slow, backend)
+    assert seen == job("whole", partial(slow, pause=0), "inline")[1]
+    assert shared.stats.attempts > shared.stats.shards + shared.stats.partitions
+
+
+def test_the_twin_and_a_join_share_too(script):
+    source = """
+        import time
+        from mapreduce import *
+        def pair(key, a, b):
+            time.sleep(0.02 * (hash_partition(key, 2) == 0))
+            return list(a), list(b)
+        inputs = {"a": read.items(range(100)), "b": read.items(range(0, 100, 2))}
+        result = run(lambda n: emit(n, n), pair, 2, inputs=inputs)
+        assert list(result) == [(n, ([n], [n][n % 2 :])) for n in range(100)]
+        print(result.stats.attempts > result.stats.shards + 2)
+    """
+    assert script.output(source, env={"MAPREDUCE_PURE_PYTHON": "1"}) == "True\n"
+
+
+def _finisher(key):
+    if not hasattr(context(), "keys"):
+        context().keys = keys = []
+        context().on_finish(lambda: [("last", keys[-1])])
+    context().keys.append(key)
+
+
+@pytest.mark.parametrize(
+    "habit",
+    [
+        _finisher,
+        lambda key: emit(key, random.random()),
+        lambda key: key in HEAVY[-6::5] and _finisher(key),
+    ],
+    ids=["a finisher", "random numbers", "only near the end"],
+)
+def test_a_reduce_with_state_gets_all_of_its_partition(habit):
+    def job(pause, backend):
+        def reduce(key, values):
+            time.sleep(pause * (key in HEAVY))
+            habit(key)
+
+        random.seed(1)
+        return list(mapreduce.run(emit_pair, reduce, 2, inputs=PAIRS, backend=backend))
+
+    assert job(0.02, "processes") == job(0, "inline")
+
+
+@pytest.mark.parametrize("options", [{"n_reducers": 1}, {"partitioner": lambda key, n: 0}])
+def test_a_reduce_that_knows_its_keys_is_not_shared(options):
+    def reduce(key, values):
+        time.sleep(0.003)
+        return os.getpid()
+
+    assert len({pid for _, pid in mapreduce.run(emit_pair, reduce, 2, inputs=PAIRS, **options)}) == 1
+
+
+def test_kills_and_resume_among_shared_keys(tmp_path, trace):
+    def reduce(key, values):
+        time.sleep(0.02 * (key in HEAVY))
+        if key == HEAVY[-9] and first_time(tmp_path / "killed"):
+            die()
+        if key == HEAVY[-1] and first_time(tmp_path / "failed"):
+            raise OSError
+        if hash_partition(key, 2):
+            note(trace)
+        return context().state + sum(values)
+
+    job = partial(mapreduce.run, emit_pair, reduce, 2, inputs=PAIRS, setup=lambda: 1, resume=tmp_path / "state")
+    with pytest.raises(TaskError):
+        job(report=tmp_path / "report.html")
+    assert list(result := job(report=tmp_path / "report.html")) == [(key, 4) for key in range(200)]
+    assert result.stats.attempts > 1
+    assert len(notes(trace)) == sum(hash_partition(key, 2) for key in range(200))
+
+
+@given(st.lists(st.integers(0, 99), min_size=1), st.integers(0, 99), st.integers(0, 99), st.sampled_from([1, 1100]))
+def test_a_range_of_a_partition_has_just_its_keys(tmp_path, numbers, low, high, prefix):
+    codec, runs = loops.Codec(ClassTable()), []
+    keys = [f"{'k' * prefix}{n:02}" for n in numbers]
+
+    def new_run():
+        file = NewFile(str(tmp_path / os.urandom(8).hex()))
+        return RunWriter(file, 3, block_size=20, on_finish=lambda writer, run: runs.append(run))
+
+    buffer = loops.Buffer(codec, 1 << 20, 3, new_run)
+    for key in keys:
+        buffer.add(key, key)
+    buffer.finish()
+    low, high = (f"{'k' * prefix}{n:02}" for n in (low, high))
+    wanted = codec.encode_key(low), codec.encode_key(high)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(merging, "_SHORT_SPAN", 0)
+        merger = loops.Merger(merging.open_segments(merging.range_spans(runs, wanted, 1), 1 << 20), codec, *wanted)
+    found = [key for batch in iter(merger.next_batch, []) for key in batch]
+    assert found == sorted(key for key in keys if low <= key < high and hash_partition(key, 3) == 1)
