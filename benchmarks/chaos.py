@@ -1,7 +1,9 @@
 """Kill and freeze workers at random through many seeded jobs. Each must be right, and leave nothing behind."""
 
 import argparse
+import bz2
 import contextlib
+import gzip
 import io
 import random
 import signal
@@ -18,6 +20,8 @@ import psutil
 import mapreduce
 from mapreduce import count, emit
 
+PACKERS = {".gz": gzip.compress, ".bz2": bz2.compress}
+
 
 def mapper(line):
     number, *words = line.split()
@@ -30,22 +34,24 @@ def mapper(line):
 
 
 def reducer(word, numbers):
-    time.sleep(0.003)
+    time.sleep(0.012 if mapreduce.hash_partition(word, 2) else 0.001)  # so that idle workers take keys over
     count("words")
     return list(numbers)
 
 
 def strike(rng, blows):
-    workers = []
+    workers, readers = [], []
     for child in psutil.Process().children():
         with contextlib.suppress(psutil.Error):
             if any(word.startswith("mapreduce-worker") for word in child.cmdline()):
                 workers.append(child)
+                readers += [child for file in child.open_files() if file.path.endswith(tuple(PACKERS))]
     if workers:
         blow = signal.SIGSTOP if rng.random() < 0.15 else signal.SIGKILL
         with contextlib.suppress(psutil.Error):
-            rng.choice(workers).send_signal(blow)
+            (victim := rng.choice(workers + readers)).send_signal(blow)
             blows[blow.name] += 1
+            blows["to a reader"] += victim in readers
 
 
 def trial(seed):
@@ -57,7 +63,9 @@ def trial(seed):
             expected[word].append(number)
     with tempfile.TemporaryDirectory() as root, contextlib.redirect_stdout(io.StringIO()) as printed:
         path, out = Path(root, "input"), Path(root, "out") if rng.random() < 0.5 else None
-        path.write_text("".join(f"{number} {' '.join(words)}\n" for number, words in enumerate(lines)))
+        text = "".join(f"{number} {' '.join(words)}\n" for number, words in enumerate(lines)).encode()
+        path = path.with_suffix(rng.choice(["", "", *PACKERS]))
+        path.write_bytes(PACKERS.get(path.suffix, bytes)(text))
         pool = mapreduce.Pool(rng.randint(1, 3)) if rng.random() < 0.5 else None
         if pool and rng.random() < 0.5:  # between jobs
             mapreduce.run(lambda line: None, inputs=path, backend=pool, tmp_dir=root).close()
@@ -89,7 +97,7 @@ def trial(seed):
             "files left": set(Path(root).iterdir()) == {path, out or path},
             "processes left": not psutil.Process().children(),
         }
-    blows["repeated attempts"] = result.stats.attempts - result.stats.shards - result.stats.partitions
+    blows["repeated or shared attempts"] = result.stats.attempts - result.stats.shards - result.stats.partitions
     return blows, [name for name, passed in checks.items() if not passed]
 
 

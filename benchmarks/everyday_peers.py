@@ -91,7 +91,7 @@ def is_good(document):
 
 
 def _good_lines(lines):
-    return b"".join([line for line in lines if is_good(json.loads(line))])
+    return [line for line in lines if is_good(json.loads(line))]
 
 
 def q1(path):
@@ -147,7 +147,9 @@ def pool(workload, path, out):
     if workload == "filter-gz":
         os.makedirs(out)
         with multiprocessing.Pool(2) as workers, gzip.open(path) as file, open(f"{out}/part-00000", "wb") as part:
-            return part.writelines(workers.imap(_good_lines, iter(lambda: file.readlines(1 << 20), [])))
+            for lines in workers.imap(_good_lines, iter(lambda: file.readlines(1 << 20), [])):
+                part.writelines(lines)
+        return
     size = os.path.getsize(path)
     step = size // 2 + 1 if workload == "join" else _STEP
     starts = range(0, size, step)

@@ -26,7 +26,7 @@ def cli(tmp_path):
     [
         ([], "B\t1\na,\t1\nb\t2\né\t2\n"),
         (["--ignore-case", "-m", "3", "-r", "5", "--memory", "1KB"], "a,\t1\nb\t3\né\t2\n"),
-        (["--top", "3"], "b\t2\né\t2\nB\t1\n"),
+        (["--top", "3", "-r", "4"], "b\t2\né\t2\nB\t1\n"),
         (["--pattern", "(a|b)", "-i"], "a\t1\nb\t3\n"),
         (["--pattern", r"\w*\s\w"], " B\t1\nb a\t1\né b\t1\n"),
     ],
@@ -265,3 +265,11 @@ def test_help_and_version(cli):
     for command in ("wordcount", "grep", "sort", "run", "stream"):
         assert command in cli("--help")[0]
         assert "--memory" in cli(command, "--help")[0]
+
+
+def test_the_top_words_go_to_an_output_that_is_checked_first(cli, file, tmp_path):
+    path, out = file("a b b c c c\n"), tmp_path / "out"
+    cli("wordcount", path, "--top", "2", "-r", "3", "-o", out)
+    assert {part.name: part.read_text() for part in out.iterdir()} == {"part-00000": "c\t3\nb\t2\n", "_SUCCESS": ""}
+    assert "--overwrite" in cli("wordcount", file(b"\xff", "bad"), "--top", "2", "-o", out, status=2)[1]
+    assert "holds the input" in cli("wordcount", out, "--top", "2", "-o", out, "--overwrite", status=2)[1]

@@ -23,6 +23,8 @@ from support import collect, emit_pair, keep, note, notes, output_text, sequenti
 
 import mapreduce
 from mapreduce import MapReduceError, TaskError, context, count, emit, emit_keys, hash_partition, read, write
+from mapreduce._shuffle import merging
+from mapreduce._shuffle.runfile import Run
 
 
 @pytest.mark.parametrize("partitioner", [None, hash_partition, lambda key, n: hash(key) % n, "range"])
@@ -311,6 +313,11 @@ def test_many_spills_and_merge_passes(run):
     assert dict(result) == {rest: list(range(rest, 600, 7)) for rest in range(7)}
     assert result.stats.spills == 600
     assert result.stats.merge_passes >= 2
+
+
+def test_thousands_of_runs_take_one_merge_where_memory_allows():
+    spans = [merging.Span(Run("run", 1, 1, 1, widest_key=20), 0, 1)] * 2000
+    assert merging.narrow(spans, (None, None), 512 << 20, None, None) == (spans, 0)
 
 
 def test_a_merge_pass_over_runs_that_hold_none_of_the_range(inline):

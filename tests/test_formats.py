@@ -63,7 +63,8 @@ def test_what_is_not_text_is_named_and_never_skipped(file, tmp_path, source):
     ]:
         with pytest.raises(InputError, match=message):
             records(source(path), skip_bad_records=100)
-    assert records(source(tmp_path / "wide", encoding="utf-16")) == records(source(file("1\n2\n")), shard_size=99)
+    wide = records(source(tmp_path / "wide", encoding="utf-16"), shard_size=99)
+    assert wide == records(source(file("1\n2\n")), shard_size=99)
 
 
 @pytest.mark.parametrize("content", ['[{"a": 1}, {"a": 2}]', '[\n {"a": 1},\n {"a": 2}\n]\n'])

@@ -236,7 +236,9 @@ def test_shard_sizes(tmp_path):
         with open(tmp_path / "sparse", "wb") as sparse:
             sparse.truncate(megabytes << 20)
         source = read.lines(tmp_path / "sparse")
-        shards = plan_shards(source._cut, source._survey(0, Planning(None, False)), mappers, None, source._needs_reader)
+        shards = plan_shards(
+            source._cut, source._survey(0, Planning(None, False)), mappers, None, source._length_to_slice
+        )
         return [sum(piece.weight for piece in shard) / 2**20 for shard in shards]
 
     assert sizes(200, 2) == [50] * 4

@@ -26,6 +26,7 @@ from support import collect, die, first_time, keep, meet, note, notes, records, 
 import mapreduce
 from mapreduce import InputError, TaskError, context, emit, read
 from mapreduce._store import compression, frames
+from mapreduce._store import inflated as inflated_module
 from mapreduce._store.zstd import zstd
 from mapreduce.read import _csv_cuts, _text
 
@@ -184,6 +185,21 @@ def test_all_workers_map_one_file(file, trace, kind):
         "returns": lambda: file(NUMBERS.replace("\n", "\r")),
     }.get(kind, lambda: one_member(file, kind))()
     assert [n for _, n in mapreduce.run(mapper, n_mappers=2, inputs=source)] == list(range(20_000))
+
+
+def test_a_large_member_of_a_compressed_tar_is_not_copied(file, tmp_path, monkeypatch):
+    def mapper(line):
+        if line == "last":
+            emit("copied", sum(path.stat().st_size for path in tmp_path.glob("tmp/*/input-*")))
+        emit(os.path.basename(context().path), len(line))
+
+    monkeypatch.setattr(inflated_module, "_LARGE", 1 << 20)
+    with tarfile.open(tmp_path / "a.tgz", "w:gz", compresslevel=1) as archive:
+        for name, text in {"a": "first", "b": ("x" * 999 + "\n") * 9000, "c": "last"}.items():
+            archive.add(file(text), name)
+    found = dict(mapreduce.run(mapper, sum, inputs=tmp_path / "a.tgz", tmp_dir=tmp_path / "tmp"))
+    assert found.pop("copied") < 2 << 20 and found == {"a": 5, "b": 999 * 9000, "c": 4}
+    assert list(map(len, records(read.files(tmp_path / "a.tgz")))) == [5, 9_000_000, 4]
 
 
 def test_order_positions_and_prints_among_other_files(run, file, capsys):

@@ -16,7 +16,7 @@ from .._plan import survey
 from .._plan.job import Job, Workspace
 from .._plan.messages import Accepted, BadFile
 from .._plan.shards import plan_shards
-from .._plan.stages import Plan, make_plan
+from .._plan.stages import Plan, busiest, make_plan
 from .._report.status import Tracker
 from .._shuffle import loops
 from .._store import files, names
@@ -31,6 +31,8 @@ from .pool import Pool
 if TYPE_CHECKING:
     from .._cache.journal import Journal
     from ..write._publish import Publisher
+
+_WORTH_A_WORKER = 1 << 20
 
 
 class Ready(NamedTuple):
@@ -59,14 +61,17 @@ def start(lifetime: Lifetime) -> Ready:
 
     planning = Planning(lambda: names.spool(lifetime.scratch().path), journal is not None, follow=lifetime.follow)
     inputs = _survey(job, planning, bad_files := list[BadFile]())
+    memory, backups = options.memory or backend.default_memory(), options.policy.backup_after is not None
+    if journal is None and sum(whole.weight for whole in inputs) > mappers * _WORTH_A_WORKER:
+        most = busiest(job, options.n_mappers, workers, backups)  # they start while the rest is planned
+        backend.expect(min(mappers, most), most, lifetime.janitor, lifetime.scratch().local)
     followed = {pump.location for pump in lifetime.pumps}
     locations = [whole.location for whole in inputs if whole.location and whole.location not in followed]
     bundle = _bundle(job, backend, lifetime)
     publishers = _publishers(job, locations + _own_files(inputs), lifetime)
-    shards = plan_shards(partial(_cut, job), inputs, mappers, options.shard_size, partial(_needs_reader, job))
+    shards = plan_shards(partial(_cut, job), inputs, mappers, options.shard_size, partial(_length_to_slice, job))
     if isinstance(job.input_names[0], str):  # a run then shows which input its values are from
         shards = [tuple(own) for shard in shards for _, own in groupby(shard, lambda it: job.input_names[it.input])]
-    memory, backups = options.memory or backend.default_memory(), options.policy.backup_after is not None
     surveys = survey.shards_for(job, inputs, shards, min(mappers, workers))
     plan = make_plan(job, shards, surveys, options.n_mappers, workers, memory, backups)
 
@@ -176,10 +181,10 @@ def _cut(job: Job, whole: Piece, shares: Sequence[float]) -> list[Piece]:
         return [whole]  # and its task will find it bad
 
 
-def _needs_reader(job: Job, whole: Piece) -> bool:
+def _length_to_slice(job: Job, whole: Piece) -> int | None:
     with suppress(BadFileError):  # which `_cut` or its task will find too
-        return job.sources[whole.input]._needs_reader(whole)
-    return False
+        return job.sources[whole.input]._length_to_slice(whole)
+    return None
 
 
 def _publishers(job: Job, inputs: list[str], lifetime: Lifetime) -> "dict[str, Publisher]":

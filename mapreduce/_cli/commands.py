@@ -37,13 +37,13 @@ def wordcount(top: int | None, ignore_case: bool, pattern: str | None, **options
     """
     invocation = Invocation(options)
     source = read.chunks if pattern is None else read.lines
-    if top is not None:
-        invocation.run_options["n_reducers"] = 1
+    commonest = None if top is None else jobs.Commonest(top)
     is_table = invocation.output is not None and format_of(invocation.output)
     invocation.run(
         partial(write.table, key="word", value="count") if is_table else write.tsv,
+        commonest.of_all if commonest else None,
         map=jobs.Words(None if pattern is None else _compile(pattern, ignore_case), ignore_case),
-        reduce=sum if top is None else jobs.Commonest(top),
+        reduce=commonest or sum,
         combine=sum,
         inputs=source(invocation.files, **invocation.decoding),
         backup_after=_BACKUP_AFTER,

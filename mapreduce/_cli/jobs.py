@@ -2,7 +2,7 @@
 
 import heapq
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from mapreduce import context, count, emit, emit_keys
 
@@ -25,7 +25,7 @@ class Words:
 
 
 class Commonest:
-    """A reduce, for a job of one partition, that emits its highest counts after its last word."""
+    """A reduce that emits its partition's highest counts after its last word."""
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
@@ -40,8 +40,11 @@ class Commonest:
         keep(self._best, (sum(counts), -self._seen, word))
 
     def _emit(self) -> None:
-        for total, _, word in sorted(self._best, reverse=True):
+        for total, _, word in self._best:
             emit(word, total)
+
+    def of_all(self, counts: Iterable[tuple[str, int]]) -> list[tuple[str, int]]:
+        return heapq.nsmallest(self._limit, counts, key=lambda pair: (-pair[1], pair[0]))
 
 
 class Matches:

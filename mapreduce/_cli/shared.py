@@ -3,13 +3,17 @@
 import re
 import sys
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from itertools import starmap
+from pathlib import Path
 from typing import Any
 
 import click
 
 import mapreduce
+
+Choice = Callable[[mapreduce.Result], Iterable[tuple[Any, Any]]]
 
 _SKIPS_SHOWN = 10
 _ARGUMENT = re.compile(r"`(\w+)(=False|=1|=None)?`|\b(n_mappers|n_reducers|shard_size|skip_bad_\w+|task_timeout)\b")
@@ -106,23 +110,46 @@ class Invocation:
             raise click.UsageError("--overwrite and --compression need --output")
         self.run_options = given
 
-    def run(self, sink: Callable[..., mapreduce.write.Sink], **job: Any) -> mapreduce.Result:
-        """The user's options take the place of the job's own."""
-        if self.output is not None:
-            job["output"] = sink(self.output, **self.sink_options)
+    def run(
+        self, sink: Callable[..., mapreduce.write.Sink], then: Choice | None = None, /, **job: Any
+    ) -> mapreduce.Result:
+        """The user's options take the place of the job's own. `then` chooses the pairs that are written."""
+        output = None if self.output is None else sink(self.output, **self.sink_options)
+        if output is not None and then is None:
+            job["output"] = output
+        elif output is not None:
+            self._check(output)
+            if isinstance(output, mapreduce.write.tsv) and self.decoding["errors"] == "surrogateescape":
+                output = sink(self.output, errors="surrogateescape", **self.sink_options)
         with mapreduce.run(**job | self.run_options) as result:
-            if "output" not in job:
+            pairs = result if then is None else then(result)
+            if output is not None and then is not None:
+                mapreduce.run(
+                    lambda _: list(pairs), inputs=mapreduce.read.items([None]), output=output, backend="inline"
+                )
+            elif "output" not in job:
                 is_text = sink in (mapreduce.write.tsv, mapreduce.write.lines)
                 passes_bytes = is_text and self.decoding["errors"] == "surrogateescape"
-                _print_pairs(result, sink("stdout", **{"errors": "surrogateescape"} if passes_bytes else {}))
+                _print_pairs(pairs, sink("stdout", **{"errors": "surrogateescape"} if passes_bytes else {}))
         for record in result.skipped[:_SKIPS_SHOWN]:
             say(f"mapreduce: skipped {record.place}: {with_flags(record.reason)}")
         if len(result.skipped) > _SKIPS_SHOWN:
             say(f"mapreduce: skipped {len(result.skipped) - _SKIPS_SHOWN:,} more")
         return result
 
+    def _check(self, output: mapreduce.write.Sink) -> None:
+        """Have it refused now if a job over these files could not write it. A pipe must not be read for that."""
 
-def _print_pairs(result: mapreduce.Result, sink: mapreduce.write.Sink) -> None:
+        def stop(record: object) -> None:
+            raise RuntimeError("the output was accepted")
+
+        kept = [path for path in self.files if not re.match("-$|/dev/|https?://", path) and not Path(path).is_fifo()]
+        inputs = [mapreduce.read.items([None]), *[mapreduce.read.paths(path) for path in kept]]
+        with suppress(mapreduce.TaskError, mapreduce.InputError):  # the job itself will say what is wrong with those
+            mapreduce.run(stop, inputs=inputs, output=output, backend="inline", progress=False)
+
+
+def _print_pairs(result: Iterable[tuple[Any, Any]], sink: mapreduce.write.Sink) -> None:
     writer = sink.open(sys.stdout.buffer)
     deque(starmap(writer.write, result), maxlen=0)
     writer.close()

@@ -3,23 +3,21 @@
 The standard ones either fork the caller or run its script again, and cannot give children a hash seed.
 """
 
+import multiprocessing.process
 import os
 import pickle
 import signal
 import socket
 import subprocess
 import sys
-import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
 from multiprocessing.context import BaseContext
-from multiprocessing.process import BaseProcess, current_process
+from multiprocessing.process import BaseProcess
 from typing import Any, NamedTuple, NoReturn
 
 from .surroundings import MARK, Surroundings, keep_from_forks
-
-_starting = threading.Lock()
 
 
 class Setting(NamedTuple):
@@ -95,7 +93,6 @@ class FreshProcess(BaseProcess):
     """Calls `main` of a module. The arguments must be small, and go by plain pickle."""
 
     _start_method = None  # what the child starts in turn follows Python's default
-    _Popen = _Popen
 
     def __init__(self, module: str, args: Sequence[Any], name: str, setting: Setting | None) -> None:
         # A daemon to its parent, which then never waits for it; not to itself, so that it may have children.
@@ -103,15 +100,13 @@ class FreshProcess(BaseProcess):
         self.setting = setting
 
     def start(self) -> None:
-        """Also from a daemon, such as a Dask worker: the janitor sees to it that no child is orphaned."""
-        config = current_process()._config  # type: ignore[attr-defined]
-        with _starting:
-            was_daemon = config.get("daemon", False)
-            config["daemon"] = False
-            try:
-                super().start()
-            finally:
-                config["daemon"] = was_daemon
+        """Also from a daemon, such as a Dask worker: the janitor sees to it that no child is orphaned.
+
+        The standard way would also poll every other child first.
+        """
+        self._popen = _Popen(self)
+        self._sentinel = self._popen.sentinel
+        multiprocessing.process._children.add(self)  # type: ignore[attr-defined]
 
 
 class FreshContext(BaseContext):

@@ -14,18 +14,22 @@ Cut = Callable[[Piece, Sequence[float]], list[Piece]]  # near these fractions
 
 _SMALLEST_SHARD = 16 << 20
 _HUGE_SHARD, _MANY_SHARDS = 512 << 20, 512
-_FIRST_SLICE, _SMALL_SLICE, _LARGEST_SLICE = 256 << 10, 4 << 20, 32 << 20
+_FIRST_SLICE, _SMALL_SLICE, _LARGEST_SLICE = 256 << 10, 2 << 20, 32 << 20
 _COST_OF_OPENING = 4096  # as bytes, so that a thousand empty files are work too
 
 
 def plan_shards(
-    cut: Cut, wholes: Sequence[Piece], mappers: int, shard_size: int | None, needs_reader: Callable[[Piece], bool]
+    cut: Cut,
+    wholes: Sequence[Piece],
+    mappers: int,
+    shard_size: int | None,
+    length_to_slice: Callable[[Piece], int | None],
 ) -> list[Shard]:
     total = sum(whole.weight for whole in wholes)
 
     def with_slicing(whole: Piece) -> Piece:
-        slicing = _slicing(whole, total, mappers, shard_size)
-        return whole._replace(slicing=slicing) if slicing and needs_reader(whole) else whole
+        length = length_to_slice(whole) if _is_worth_slicing(whole, total, mappers, shard_size) else None
+        return whole if length is None else whole._replace(slicing=_slicing(whole, length, total, mappers, shard_size))
 
     def cut_all(shares: Sequence[Sequence[float]]) -> list[list[Piece]]:
         wanted = [at for at, own in enumerate(shares) if own and not wholes[at].slicing]
@@ -39,17 +43,21 @@ def plan_shards(
     return [tuple(own) for shard in shards for _, own in groupby(shard, lambda it: it.slicing and id(it))]
 
 
-def _slicing(whole: Piece, total: int, mappers: int, shard_size: int | None) -> Slicing | None:
-    """Slices go through scratch space, which is worth it only for a file that is a large part of the job."""
-    is_pipe = whole.end > 0 and not whole.weight
-    if not is_pipe and (3 * mappers * whole.weight <= total or whole.end <= (shard_size or 0)):
-        return None
+def _is_worth_slicing(whole: Piece, total: int, mappers: int, shard_size: int | None) -> bool:
+    """Slices go through scratch space, which pays only for a pipe, or a file that is a large part of the job."""
+    if not whole.weight:
+        return whole.end > 0
+    return 3 * mappers * whole.weight > total and (mappers > 1 if shard_size is None else whole.end > shard_size)
+
+
+def _slicing(whole: Piece, length: int, total: int, mappers: int, shard_size: int | None) -> Slicing:
     if shard_size is not None:
-        return Slicing(shard_size, shard_size, 1)
-    if is_pipe:
+        return Slicing(shard_size, shard_size)
+    if not whole.weight:
         return Slicing(_FIRST_SLICE, _LARGEST_SLICE, 2 * mappers)
-    least = max(1, total // (16 * mappers), min(_SMALL_SLICE, total // (4 * mappers)))
-    return Slicing(least, _LARGEST_SLICE, 8 * mappers) if mappers > 1 and whole.weight > least else None
+    total += length - whole.weight if length else 0
+    least = max(1, total // ((32 if length else 16) * mappers), min(_SMALL_SLICE, total // (4 * mappers)))
+    return Slicing(least, _LARGEST_SLICE, 8 * mappers, length)
 
 
 CutAll = Callable[[Sequence[Sequence[float]]], list[list[Piece]]]

@@ -88,6 +88,10 @@ class Plan(NamedTuple):
         return most if any(map(is_sliced, self.shards)) else min(most, len(self.shards))
 
 
+def busiest(job: Job, mappers: int | None, workers: int, backups: bool) -> int:
+    return min(workers, max(mappers or workers, job.n_reducers + backups))
+
+
 def make_plan(
     job: Job,
     shards: Sequence[Shard],
@@ -102,6 +106,6 @@ def make_plan(
     stages.append(Stage.of_shards("map", shards, mappers))
     if job.reduce is not None:
         stages.append(Stage("reduce", job.n_reducers, is_divisible=job.is_divisible))
-    at_once = min(workers, max(mappers or workers, job.n_reducers + backups))
+    at_once = busiest(job, mappers, workers, backups)
     samples = max(4, _SAMPLES_PER_PARTITION * job.n_reducers // max(1, len(shards)))
     return Plan(tuple(stages), workers, at_once, max(1, memory // at_once), samples)

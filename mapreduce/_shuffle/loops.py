@@ -29,6 +29,7 @@ target_here = _chosen.target_here
 emit = _chosen.emit
 emit_keys = _chosen.emit_keys
 emit_pairs = _chosen.emit_pairs
+count_line_feeds = _chosen.count_line_feeds
 lines_of = _chosen.lines_of
 partition_of = _chosen.partition_of
 reduce_groups = _chosen.reduce_groups

@@ -10,6 +10,7 @@ from .ranges import EVERYTHING, KeyRange, WeightedKeys
 from .runfile import BLOCK_SIZE, BlockIndex, Run, RunWriter, Segment, partition_span
 
 _LEAST_FAN_IN_MEMORY = 4 << 20  # below this, passes would multiply to save next to nothing
+_REMOTE_FAN_IN, _MEMORY_FOR_A_REMOTE_RUN = 1024, 1 << 20  # with less, more windows would not be worth a request each
 _SHORT_SPAN = 2 * BLOCK_SIZE  # is read through sooner than the index of all partitions is
 _SAMPLED_SPANS, _SAMPLED_BYTES = 32, 192 << 10
 
@@ -68,7 +69,10 @@ def open_segments(spans: Sequence[Span], memory: int) -> list[Segment]:
 def fan_in(spans: Sequence[Span], memory: int) -> int:
     widest = max((span.run.widest_key for span in spans), default=0)
     each = 4 * BLOCK_SIZE + 2 * widest
-    return max(2, max(memory, _LEAST_FAN_IN_MEMORY) // each)
+    most = max(2, max(memory, _LEAST_FAN_IN_MEMORY) // each)
+    if not spans or files.store_of(spans[0].run.path).is_local:
+        return most
+    return min(most, max(_REMOTE_FAN_IN, memory // _MEMORY_FOR_A_REMOTE_RUN))
 
 
 def narrow(

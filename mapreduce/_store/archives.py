@@ -18,10 +18,11 @@ class Member(NamedTuple):
     offset: int
     size: int
     packing: tuple[int, int, int] | None = None  # in a zip file: the method, the packed size and the checksum
+    is_inflated: bool = False  # its offset is in the text of a compressed tar file
 
     @property
     def end(self) -> int:
-        """About where it ends in the archive."""
+        """About where it ends in the archive, or later."""
         return self.offset + (self.size if self.packing is None else self.packing[1] + 1024)
 
 
@@ -75,6 +76,16 @@ def _in_tar(file: BinaryIO) -> Iterator[Member]:
 
 
 def open_member(archive: BinaryIO, member: Member) -> BinaryIO:
+    if member.is_inflated:
+        from .inflated import Inflated
+
+        packed = archive
+
+        def from_top() -> Iterator[bytes]:
+            packed.seek(0)
+            return compression.decompressed(packed, ".tgz", 1 << 18) or iter(())
+
+        archive = cast(BinaryIO, Inflated(from_top))
     if member.packing is None:
 
         def fetch(count: int, position: int) -> bytes:

@@ -1,9 +1,11 @@
 """Compression in both directions. xopen tells the format of a file by its first bytes."""
 
 import io
+import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import chain, islice
 from typing import Any, BinaryIO, cast
 
@@ -11,6 +13,8 @@ EXTENSIONS = {"gzip": ".gz", "bz2": ".bz2", "xz": ".xz", "zstd": ".zst"}
 HEAD_BYTES = 4096
 _OTHER_EXTENSIONS = {".gzip": "gzip", ".tgz": "gzip", ".tbz2": "bz2", ".txz": "xz", ".zstd": "zstd"}
 _CUTTABLE = {b"BZh": "bz2", b"\x1f\x8b\x08": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
+_IS_ARM = os.uname().machine == "aarch64"  # where zlib-ng inflates a fifth faster than isal, which xopen would choose
+_MOST_GZIP_RATIO = 1032
 _READY_BYTES = 2 << 20  # of a frame's text; the rest is inflated when it is needed
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 
@@ -32,6 +36,15 @@ def by_name(path: str) -> str | None:
 
 def is_binary(head: bytes) -> bool:
     return _CONTROL.search(head) is not None
+
+
+def stated_length(file: BinaryIO, size: int) -> int:
+    """Of a gzip file's text, as its end has it, or 0. That is too little past 4 GB, and for several members."""
+    if file.read(2) != b"\x1f\x8b" or size < 18:
+        return 0
+    file.seek(size - 4)
+    length = int.from_bytes(file.read(4), "little")
+    return length if size <= length <= _MOST_GZIP_RATIO * size else 0
 
 
 def compressing(file: Any, compression: str) -> BinaryIO:
@@ -56,6 +69,10 @@ def decompressed(file: BinaryIO, path: str, size: int, threads: int = 1) -> Iter
         raise EOFError("it is empty, which no compressed file is")
     if threads > 1 and (kind := _CUTTABLE.get(head[:3]) or _CUTTABLE.get(head[:4])):
         return _side_by_side(file, kind, size, threads)
+    if _IS_ARM and head.startswith(b"\x1f\x8b"):
+        from zlib_ng.gzip_ng import GzipNGFile
+
+        return iter(partial(GzipNGFile(fileobj=file).read, size), b"")
     import bz2
     import lzma
 

@@ -4,7 +4,6 @@ import errno
 import io
 import os
 import re
-import threading
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -13,6 +12,7 @@ from typing import Any
 from ..errors import StorageError
 from .base import Stamp, Store
 from .local import LOCAL
+from .threads import in_threads
 
 _URL = re.compile(r"([a-z][a-z0-9+.-]*::)*[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 _BUCKET_WITH_LOGIN = r"(s3a?|gc?s)://[^/]*[:@]"
@@ -198,18 +198,9 @@ def remove(location: str) -> None:
 
 def remove_many(locations: Sequence[str]) -> None:
     """Freeing a large file's pages keeps a core busy, and a store is slow to answer, so threads share the work."""
-    rest = iter(locations)
-
-    def work() -> None:
-        for location in rest:
-            remove(location)
-
-    helpers = [threading.Thread(target=work) for _ in range(min(_REMOVERS, len(locations) // 4))]
-    for helper in helpers:
-        helper.start()
-    work()
-    for helper in helpers:
-        helper.join()
+    threads = min(_REMOVERS, len(locations) // 4)
+    shares = [locations[first :: threads + 1] for first in range(threads + 1)]
+    list(in_threads(lambda share: list(map(remove, share)), shares, len(shares) if threads else 0))
 
 
 def remove_tree(directory: str) -> bool:

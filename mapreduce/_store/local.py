@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 
 from .base import Entry, Fetch, Found, Stamp, Store, Upload
 
-_WRITE_BEHIND = 8 << 20
+_WRITE_BEHIND = 2 << 20
 _END_BYTES = 4096
 
 

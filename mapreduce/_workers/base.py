@@ -51,6 +51,9 @@ class Backend(ABC):
 
         return changed(reads)
 
+    def expect(self, workers: int, most: int, janitor: Janitor, directory: str) -> None:  # noqa: B027
+        """A job that is still being planned will need so many, of its `most`. `directory` is local scratch space."""
+
     def want(self, workers: int) -> None:  # noqa: B027
         """So many could be kept busy now."""
 

@@ -3,12 +3,14 @@
 import selectors
 import time
 from collections.abc import Sequence
+from functools import partial
 
 from .._os.cleanup import marks
 from .._os.clock import AwakeClock
 from .._os.surroundings import Surroundings
 from .._plan.messages import Assignment, Attempt, Event, Failed, Finished, Logged, Lost, Started
 from .._store import names
+from .._store.threads import in_threads
 from .base import unfitness
 from .channel import HadChildren, Ticket
 from .process import Berth, WorkerProcess
@@ -17,6 +19,7 @@ SILENCE_SECONDS = 10.0
 _STOPPED_SECONDS = 2.0  # of that silence; when a suspended job goes on, its processes do not all wake at once
 _CHECK_SECONDS = 0.5
 _EXIT_SECONDS = 3.0
+_STARTERS = 4
 
 
 class Crew:
@@ -33,19 +36,20 @@ class Crew:
         self._clock = AwakeClock()
         self._next_check = 0.0
 
-    def _add_worker(self, surroundings: Surroundings) -> None:
-        worker = WorkerProcess(self._berth, surroundings, min(self._vacant), names.unique(self._token))
+    def _add_worker(self, surroundings: Surroundings, number: int) -> None:
+        worker = WorkerProcess(self._berth, surroundings, number, names.unique(self._token))
         self._vacant.remove(worker.number)
         self._idle.insert(0, worker)
         self._selector.register(worker.socket, selectors.EVENT_READ, worker)
 
     def fill(self, surroundings: Surroundings, count: int) -> None:
-        while self._vacant and len(self._idle) + len(self._busy) < count:
-            self._add_worker(surroundings)
+        """A start waits for the new process's exec, so many go side by side."""
+        numbers = sorted(self._vacant)[: max(0, count - len(self._idle) - len(self._busy))]
+        list(in_threads(partial(self._add_worker, surroundings), numbers, _STARTERS * (len(numbers) > _STARTERS)))
 
     def start(self, ticket: Ticket, assignment: Assignment) -> None:
         if self._vacant and not any(worker.reader in (None, assignment.reader) for worker in self._idle):
-            self._add_worker(ticket.surroundings)
+            self._add_worker(ticket.surroundings, min(self._vacant))
         worker = self._busy[assignment.attempt] = min(
             reversed(self._idle), key=lambda it: unfitness(it.reader, assignment)
         )

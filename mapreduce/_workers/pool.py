@@ -54,9 +54,15 @@ class Processes(Backend):
     def most_workers(self, n_mappers: int) -> int:
         return self._pool.size if self._pool else super().most_workers(n_mappers)
 
+    def expect(self, workers: int, most: int, janitor: Janitor, directory: str) -> None:
+        if not self.is_lasting:
+            self._pool = self._pool or LocalPool(most, janitor, directory, lasting=False)
+            self._pool.crew.fill(self._pool.surroundings(), workers)
+
     def open(self, launch: Launch) -> None:
-        self._pool = self._pool or LocalPool(launch.workers, launch.janitor, launch.local_dir, lasting=False)
-        self._capacity, self._first_workers = Capacity(launch.workers), launch.first_workers
+        self.expect(launch.first_workers, launch.workers, launch.janitor, launch.local_dir)
+        assert self._pool is not None
+        self._capacity = Capacity(launch.workers)
         self._ticket = Ticket(launch.bundle.path, launch.workspace, self._pool.surroundings(), logins.capture())
 
     def start(self, assignment: Assignment) -> None:
@@ -77,7 +83,6 @@ class Processes(Backend):
         if not self._has_turn or self._pool.closed:
             return []
         logs.delivered(self._pool.crew.poll(0))  # which finds the workers that were lost between jobs
-        self._pool.crew.fill(self._ticket.surroundings, self._first_workers)
         return [self._capacity]
 
     def close(self, failed: bool) -> None:

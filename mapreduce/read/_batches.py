@@ -36,8 +36,8 @@ class Wrapper(Batched):
     def _effect_of(self, piece: Piece) -> Sequence[int]:
         return self._source._effect_of(piece)
 
-    def _needs_reader(self, whole: Piece) -> bool:
-        return self._source._needs_reader(whole)
+    def _length_to_slice(self, whole: Piece) -> int | None:
+        return self._source._length_to_slice(whole)
 
     def _slicer(self, whole: Piece, threads: int) -> "Slicer":
         return self._source._slicer(whole, threads)

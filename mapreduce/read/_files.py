@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, cast
 
+from .._os import machine
 from .._store import compression, files, streams
 from .._store.base import Found, Stamp, is_passing
 from ..errors import BadFileError, InputError, MapReduceError
@@ -94,7 +95,7 @@ class FileSource(Batched):
                 ]
             stamp = files.stamp(location)
         whole = _whole(index, path, files.absolute(location), Planned(stamp, stamp))
-        return _members(whole, planning) if self._opens_archives and may_be_archive else [whole]
+        return _members(whole, planning, self._reads_in_order) if self._opens_archives and may_be_archive else [whole]
 
     def _identify(self, piece: Piece) -> Any:
         origin = piece.detail.origin._replace(inode=None)
@@ -131,22 +132,32 @@ def _spool(path: str, planning: Planning, may_follow: bool) -> tuple[str, bool]:
         return pipes.copy(path, planning.new_spool), False
 
 
-def _members(whole: Piece, planning: Planning) -> list[Piece]:
+def _members(whole: Piece, planning: Planning, reads_in_order: bool) -> list[Piece]:
     from .._store import archives
+    from .._store.inflated import Copying
 
     assert whole.path is not None
     if (kind := archives.kind_of(whole.path)) is None:
         return [whole]
-    location, planned = whole.location, whole.detail
-    with open_piece(whole, end=0) as file:
-        if kind == "tar" and (chunks := compression.decompressed(file, whole.path, 1 << 20)):
-            with files.creating(planning.new_spool()) as copy:  # whose members can then be reached in any order
-                copy.writelines(chunks)
-            location, planned = copy.location, planned._replace(stamp=files.stamp(copy.location))
-    with open_piece(whole._replace(location=location, detail=planned), end=0) as file:
-        members = archives.members_of(file, kind)
     name = whole.path.partition("?")[0] if whole.path.startswith(("http://", "https://")) else whole.path
-    return [_whole(whole.input, f"{name}/{it.name}", location, planned._replace(member=it)) for it in members]
+
+    def piece_of(member: "Member", location: str = whole.location, stamp: Stamp = whole.detail.stamp) -> Piece:
+        return _whole(whole.input, f"{name}/{member.name}", location, whole.detail._replace(stamp=stamp, member=member))
+
+    with open_piece(whole, end=0) as file:
+        chunks = compression.decompressed(file, whole.path, 1 << 20, machine.usable_cores()) if kind == "tar" else None
+        if chunks is None:
+            return list(map(piece_of, archives.members_of(file, kind)))
+        with files.creating(planning.new_spool()) as copy:  # whose members can then be reached in any order
+            members = archives.members_of(cast(BinaryIO, text := Copying(chunks, copy.write, reads_in_order)), kind)
+            text.finish()
+    stamp = files.stamp(copy.location)
+    return [
+        piece_of(it._replace(is_inflated=True))
+        if (offset := text.in_copy(it.offset, it.size)) is None
+        else piece_of(it._replace(offset=offset), copy.location, stamp)
+        for it in members
+    ]
 
 
 @contextmanager

@@ -36,8 +36,8 @@ class Head(Wrapper):
     def _cut(self, whole: Piece, shares: Sequence[float]) -> list[Piece]:
         return [whole]
 
-    def _needs_reader(self, whole: Piece) -> bool:
-        return False
+    def _length_to_slice(self, whole: Piece) -> int | None:
+        return None
 
     def _types_in(self, piece: Piece) -> str:
         return self._source._types_in(piece.detail[0])

@@ -20,14 +20,18 @@ LARGEST_SHARD = 64 << 20
 
 
 class Slicing(NamedTuple):
-    """The sizes of the slices of a file that only one reader can go through. They grow, since its length is unknown."""
+    """The sizes of the slices of a file that only one reader can go through."""
 
     least: int
     most: int
-    spread: int
+    spread: int = 1
+    length: int = 0  # of its text, where the file says. It may be wrong
 
     def size_at(self, offset: int) -> int:
-        return min(self.most, max(self.least, offset // self.spread))
+        """They start small, so that maps start soon. Where the end is known they shrink, so that maps end together."""
+        left = self.length - offset
+        share = min(offset, 4 * left // self.spread) if left > 0 else offset // self.spread
+        return min(self.most, max(self.least, share))
 
 
 class Slice(NamedTuple):
@@ -190,9 +194,9 @@ class Source:
         """For a piece that has `states`: the state at its end, for each that its start may have. A file starts in 0."""
         raise NotImplementedError
 
-    def _needs_reader(self, whole: Piece) -> bool:
-        """Whether it cannot be cut, but `_slicer` can go through it."""
-        return False
+    def _length_to_slice(self, whole: Piece) -> int | None:
+        """Of its text, or 0 if that is unknown. None unless it cannot be cut, and `_slicer` can go through it."""
+        return None
 
     def _slicer(self, whole: Piece, threads: int) -> "Slicer":
         raise NotImplementedError

@@ -13,6 +13,7 @@ from functools import partial
 from itertools import accumulate, chain, count, pairwise
 from typing import TYPE_CHECKING, Any, AnyStr, BinaryIO, NamedTuple
 
+from .._shuffle import loops
 from .._shuffle.limits import MAX_RECORD_BYTES
 from .._store import compression
 from ..errors import InputError
@@ -58,9 +59,10 @@ def line_ends(text: AnyStr) -> tuple[AnyStr, AnyStr]:
 def count_lines(text: AnyStr, only_line_feeds: bool = False) -> int:
     """Those that end in it."""
     feed, carriage_return = line_ends(text)
+    feeds = text.count(feed) if isinstance(text, str) else loops.count_line_feeds(text)
     if only_line_feeds or carriage_return not in text:
-        return text.count(feed)
-    return text.count(feed) + text.count(carriage_return) - text.count(carriage_return + feed)
+        return feeds
+    return feeds + text.count(carriage_return) - text.count(carriage_return + feed)
 
 
 def with_line_feeds(text: str) -> str:
@@ -115,8 +117,13 @@ class TextSource(FileSource):
             self._check(head := file.read(compression.HEAD_BYTES))
         return self._only_line_feeds or len(head) < compression.HEAD_BYTES or b"\n" in head or b"\r" not in head[:-1]
 
-    def _needs_reader(self, whole: Piece) -> bool:
-        return self._reads_in_order and not self._can_cut(whole)
+    def _length_to_slice(self, whole: Piece) -> int | None:
+        if not self._reads_in_order or self._can_cut(whole):
+            return None
+        if whole.detail.member or whole.detail.is_followed or not self._splittable:
+            return 0
+        with open_piece(whole, end=0) as file:
+            return compression.stated_length(file, whole.end)
 
     def _slicer(self, whole: Piece, threads: int) -> "Slicer":
         from ._slices import Slicer

@@ -79,7 +79,7 @@ class Scratch:
         if os.getpid() != self._owner:  # a fork of the caller is exiting
             return True
         if self.path == self.local and names.SCRATCH_PREFIX in os.path.basename(self.path):
-            with suppress(OSError, RuntimeError):  # threads are quicker, but an exiting Python starts none
+            with suppress(OSError):  # on threads, which is quicker
                 self.keep_only(())
         gone = discard(self.local, self.path)
         if self._lock is not None:

@@ -148,10 +148,12 @@ cdef int put_spaced(Bytes* out, Span compact) except -1:
     return 0
 
 
+cdef size_t written_by_python = 0
+
+
 @cython.final
 cdef class JsonEncoder:
     cdef object encode, otherwise
-    cdef size_t written
 
     def __init__(self, otherwise):
         self.otherwise = otherwise
@@ -165,6 +167,7 @@ cdef class JsonEncoder:
             release(&out)
 
     cdef int put(self, Bytes* out, value) except -1:
+        global written_by_python
         cdef bytes text
         if self.encode is not None and is_plain_json(value, 0):
             try:
@@ -174,8 +177,8 @@ cdef class JsonEncoder:
             else:
                 return put_spaced(out, span_of_bytes(text))
         text = self.otherwise(value)
-        self.written += 200 + len(text)
-        if self.encode is None and self.written > TEXT_BUFFER:  # less is written sooner than msgspec is imported
+        written_by_python += 200 + len(text)
+        if self.encode is None and written_by_python > TEXT_BUFFER:  # less is written sooner than msgspec is imported
             import msgspec.json
             learn_plain_scalars()
             self.encode = msgspec.json.Encoder().encode

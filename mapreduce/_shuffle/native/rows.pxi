@@ -73,3 +73,19 @@ def lines_of(str text not None):
         copy_exactly(<uint8_t*>PyUnicode_DATA(made), line.start, length(line))
         lines.append(made)
     return lines
+
+
+def count_line_feeds(bytes data not None):
+    cdef const uint8_t* at = <uint8_t*>PyBytes_AS_STRING(data)
+    cdef const uint8_t* end = at + len(data)
+    cdef Py_ssize_t total = 0
+    cdef size_t i
+    cdef uint8_t some
+    while end - at >= 192:  # sums that fit a byte, which the compiler makes many at once
+        some = 0
+        for i in range(192):
+            some += at[i] == c"\n"
+        total, at = total + some, at + 192
+    for i in range(<size_t>(end - at)):
+        total += at[i] == c"\n"
+    return total

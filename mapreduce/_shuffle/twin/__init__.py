@@ -6,7 +6,7 @@ Both read each other's files. This one pickles every container, and never folds 
 from .buffer import Buffer, Folder, partition_of
 from .codec import Codec
 from .merge import Merger, SideMaker, Values, reduce_groups
-from .rows import JsonEncoder, are_plain, cells_of, csv_lines, dicts_of, lines_of
+from .rows import JsonEncoder, are_plain, cells_of, count_line_feeds, csv_lines, dicts_of, lines_of
 from .targets import (
     CallTarget,
     JsonWriter,
@@ -36,6 +36,7 @@ __all__ = [
     "Values",
     "are_plain",
     "cells_of",
+    "count_line_feeds",
     "csv_lines",
     "dicts_of",
     "emit",

@@ -20,6 +20,10 @@ def lines_of(text: str) -> list[str]:
     return lines if lines[-1] else lines[:-1]
 
 
+def count_line_feeds(data: bytes) -> int:
+    return data.count(b"\n")
+
+
 def are_plain(row: dict[Any, Any]) -> bool:
     """True only if no cell can change, or be refused by CSV or Parquet."""
     return all(cell is None or type(cell) in (bool, float) for cell in row.values())
