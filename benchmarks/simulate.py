@@ -52,7 +52,7 @@ class SimulatedWorkers:
 def simulate(maps, partitions):
     shards = [(Piece(0, "input", "input", n * SHARD, (n + 1) * SHARD, SHARD),) for n in range(maps)]
     began, monitor = time.process_time(), Monitor(progress=False)
-    monitor.begin(Tracker(maps, maps * SHARD, partitions, {}))
+    monitor.begin(Tracker(maps, maps * SHARD, partitions))
     with tempfile.TemporaryDirectory() as directory:
         stages = Stage.of_shards("map", shards), Stage("reduce", partitions)
         coordinator = Coordinator(stages, Policy(), {}, directory, [monitor.observe])

@@ -7,6 +7,7 @@ from .errors import InputError, MapReduceError, StorageError, TaskError, WorkerL
 
 if TYPE_CHECKING:
     from . import agg, read, write
+    from ._api.cache import Cache
     from ._api.entry import run, submit
     from ._api.handle import JobHandle
     from ._api.partition import hash_partition
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.2.0.dev0"
 __all__ = [
+    "Cache",
     "InputError",
     "JobHandle",
     "MapReduceError",
@@ -44,6 +46,7 @@ __all__ = [
 
 # Loaded on first use, since every worker imports this package and needs little of it.
 _HOMES = {
+    "Cache": "._api.cache",
     "JobHandle": "._api.handle",
     "Pool": "._api.pool",
     "Result": "._api.result",

@@ -33,6 +33,9 @@ class InputError(MapReduceError):
 class BadFileError(InputError):
     """A file cannot be read or decompressed, which `skip_bad_files` may pass over."""
 
+    def fatal(self) -> InputError:
+        return InputError(f"{str(self).rstrip('.')}. To go on without such files, set `skip_bad_files`")
+
 
 class TaskError(MapReduceError):
     """The user's code raised, or ran past `task_timeout`. The message holds its traceback."""
@@ -47,7 +50,7 @@ class WorkerLostError(MapReduceError):
 
 
 class StorageError(MapReduceError):
-    """Scratch space, the output or the resume state could not be used."""
+    """Scratch space, the output, the cache or the resume state could not be used."""
 
 
 class ChangedError(InputError):

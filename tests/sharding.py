@@ -12,7 +12,7 @@ from mapreduce.read._source import Planning
 
 
 def pieces_of(source, size, threads=1):
-    wholes = [whole._replace(number=at) for at, whole in enumerate(source._survey(0, Planning(None, False)))]
+    wholes = [whole._replace(number=at) for at, whole in enumerate(source._survey(0, Planning(None)))]
     planned = [piece for shard in plan_shards(source._cut, wholes, 2, size, source._length_to_slice) for piece in shard]
     effects = tuple((0, piece.number, piece.start, source._effect_of(piece)) for piece in planned if piece.states)
     findings = Findings(None, lambda stage: [Outcome(effects=effects)])

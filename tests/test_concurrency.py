@@ -2,6 +2,7 @@
 
 import asyncio
 import decimal
+import functools
 import threading
 import time
 from collections import Counter
@@ -153,3 +154,16 @@ def test_mistakes(inline):
         inline(forgetful, inputs=read.items([0, 1]), shard_size="1MB", concurrency=1)
     with pytest.raises(TaskError, match="`async def`"):
         inline(lambda n: forgetful(n), inputs=read.items([0]), skip_bad_records=9)
+
+
+def test_a_cancelled_call_is_a_bad_record_and_an_error_waits_for_no_slow_one(run):
+    async def mapper(n, slow=None):
+        if n == 3:
+            raise asyncio.CancelledError
+        await asyncio.sleep(600 if n == slow else 0)
+        emit(n, n)
+
+    result = run(mapper, inputs=read.items(range(40)), skip_bad_records=1, n_mappers=2)
+    assert (len(result), result.skipped[0].record, result.stats.shards) == (39, "3", 2)
+    with pytest.raises(TaskError, match="item 3: CancelledError"):
+        run(functools.partial(mapper, slow=0), n_mappers=1, inputs=read.items(range(40)))

@@ -33,7 +33,7 @@ def _refuse(place, reason, text):
 
 def sweep(source):
     """The records at every shard size, which must agree. It reads without running a job, to be quick."""
-    wholes = source._survey(0, Planning(None, False))
+    wholes = source._survey(0, Planning(None))
     found = []
     for size in range(1, sum(whole.weight for whole in wholes) + 2):
         pieces = pieces_of(source, size)
@@ -236,9 +236,7 @@ def test_shard_sizes(tmp_path):
         with open(tmp_path / "sparse", "wb") as sparse:
             sparse.truncate(megabytes << 20)
         source = read.lines(tmp_path / "sparse")
-        shards = plan_shards(
-            source._cut, source._survey(0, Planning(None, False)), mappers, None, source._length_to_slice
-        )
+        shards = plan_shards(source._cut, source._survey(0, Planning(None)), mappers, None, source._length_to_slice)
         return [sum(piece.weight for piece in shard) / 2**20 for shard in shards]
 
     assert sizes(200, 2) == [50] * 4

@@ -4,7 +4,6 @@ import decimal
 import os
 import random
 import shutil
-import zlib
 from pathlib import Path
 
 import pyarrow.parquet
@@ -81,10 +80,10 @@ def test_finished_parts_are_kept_and_not_published_early(script, crashed, tmp_pa
 @pytest.mark.parametrize(
     ("edit", "reason"),
     [
-        (('SUFFIX = "!"', 'SUFFIX = "?"'), "its code"),
-        (("not in STOP_WORDS", "not in STOP_WORDS and text"), "its code"),
-        (('1, 2, "range"', '1, 3, "range"'), "its n_reducers"),
-        (("input.txt", "e\nf\ng\nh\n"), "its input"),
+        (('SUFFIX = "!"', 'SUFFIX = "?"'), "map changed"),
+        (("not in STOP_WORDS", "not in STOP_WORDS and text"), "map changed"),
+        (('1, 2, "range"', "1, 3, None"), "`combine`, `partitioner`"),
+        (("input.txt", "e\nf\ng\nh\n"), "input.txt is new, changed"),
         (("helper.py", "def shout(text): return text.title()"), "the module helper"),
     ],
 )
@@ -96,20 +95,20 @@ def test_a_changed_job_starts_over(script, crashed, file, edit, reason):
         source = source.replace(*edit)
     done = script.run(source)
     assert "\n0 {'lines': 4}" in done.stdout
-    assert f"starting over, since {reason}" in done.stderr
+    assert f"4 to run, since {reason}" in done.stderr
 
 
-def test_a_torn_journal_and_a_lost_file_cost_only_their_tasks(script, crashed, tmp_path):
+def test_a_torn_record_and_a_lost_file_cost_only_their_tasks(script, crashed, tmp_path):
     source = crashed("map d")
-    journal = tmp_path / "state/mapreduce-resume/journal"
-    os.truncate(journal, journal.stat().st_size - 5)
-    next(tmp_path.glob("state/*/files/map-00000-*.run")).unlink()
+    torn, other, _ = tmp_path.glob("state/*/kept/*.task")
+    os.truncate(torn, torn.stat().st_size - 5)
+    next(run for run in tmp_path.glob("state/*/kept/*.run") if run.name in other.read_text()).unlink()
     assert script.output(source).startswith(f"{PRINTS}1 {{'lines': 4}} [('A'")
 
 
 def test_a_part_that_was_damaged_at_the_same_size_is_redone(script, crashed, tmp_path):
     source = crashed("reduce D", "out")
-    part = next(tmp_path.glob("state/*/files/reduce-00000-*.part"))
+    part = next(tmp_path.glob("state/*/kept/*.part"))
     part.write_bytes(part.read_bytes().swapcase())
     assert f"{PRINTS}4 " in script.output(source)
     assert output_text(tmp_path / "out") == "".join(f'{c.upper()}\t["{c}!"]\n' for c in "abcd")
@@ -193,19 +192,19 @@ def test_a_second_job_is_locked_out(file, tmp_path):
     assert sorted(os.listdir(tmp_path)) == ["gate", "input.txt"]
 
 
-def test_inputs_that_cannot_be_recognised_again(inline, tmp_path):
-    os.mkfifo(tmp_path / "pipe")
-    for inputs in (tmp_path / "pipe", "-", inline(keep, inputs=read.items([1])), read.Source()):
-        with pytest.raises(InputError, match="`resume` cannot be used"):
-            inline(keep, inputs=inputs, resume=tmp_path / "state")
+def test_a_source_that_cannot_be_recognised_again(inline, tmp_path):
+    class Numbers(read.Source):
+        shards = records = staticmethod(lambda *shard: [1])
+
+    with pytest.raises(InputError, match="`resume` cannot be used with a Numbers that has no fingerprint"):
+        inline(keep, inputs=Numbers(), resume=tmp_path / "state")
 
 
 def test_state_in_a_later_format_is_left_alone(inline, file, tmp_path):
-    header = b'{"format": 3}'
-    journal = file(b"%08x %s\n" % (zlib.crc32(header), header), "state/mapreduce-resume/journal")
+    file("3\n", "state/mapreduce-resume/format")
     with pytest.raises(StorageError, match="newer mapreduce"):
         inline(keep, inputs=file("a"), resume=tmp_path / "state")
-    assert os.path.getsize(journal) == 23
+    assert sorted(os.listdir(tmp_path / "state/mapreduce-resume")) == ["format"]
 
 
 def test_state_of_format_1_is_recognised_and_redone(inline, tmp_path, capsys):

@@ -34,7 +34,9 @@ class World:
     def __init__(self, *sizes, slots=2, **policy):
         """The stages are a map, a reduce and a third, of so many tasks each."""
         self.stages = [Stage(name, size) for name, size in zip(("map", "reduce", "third"), sizes, strict=False) if size]
-        self.scheduler = Scheduler(self.stages, Policy(**policy), {})
+        self.scheduler = Scheduler(Policy(**policy))
+        for stage in self.stages:
+            self.scheduler.extend(stage, {})
         self.slots = slots
         self.running, self.ended, self.accepted = {}, [], {}
         self.now = 0.0

@@ -1,10 +1,12 @@
 """Idle workers take over keys of a heavy partition, and nothing else shows it."""
 
+import itertools
 import os
 import random
 import time
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -99,6 +101,26 @@ def test_a_reduce_with_state_gets_all_of_its_partition(habit):
         return list(mapreduce.run(emit_pair, reduce, 2, inputs=PAIRS, backend=backend))
 
     assert job(0.02, "processes") == job(0, "inline")
+
+
+@pytest.mark.parametrize("where", ["closure", "list", "state", "counter"])
+def test_so_does_one_that_keeps_its_own(where):
+    last, seen, numbers = None, [], itertools.count()
+
+    def reduce(key, values):
+        nonlocal last
+        time.sleep(0.015)
+        if where == "closure":
+            before, last = last, key
+            return [before]
+        kept = {"list": seen, "state": context().state.seen}.get(where)
+        return next(numbers) if kept is None else kept.append(key) or len(kept)
+
+    job = partial(mapreduce.run, emit_pair, reduce, 2, inputs=read.items([(key, 1) for key in HEAVY]))
+    found = [value for _, value in job(setup=lambda: SimpleNamespace(seen=[]))]
+    assert found == {"closure": [[key] for key in [None, *HEAVY[:-1]]], "counter": list(range(40))}.get(
+        where, list(range(1, 41))
+    )
 
 
 @pytest.mark.parametrize("options", [{"n_reducers": 1}, {"partitioner": lambda key, n: 0}])

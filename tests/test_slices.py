@@ -336,6 +336,13 @@ def test_a_job_fails_at_once_while_its_pipe_is_open(script):
     assert process.wait(30) == 1 and "standard input, line" in process.stderr.read()
 
 
+def test_the_head_of_a_pipe_needs_no_end(script):
+    process = script.start("from mapreduce import *; print(len(run(lambda _: [(0, 0)], inputs=read.head('-', 2))))")
+    with suppress(BrokenPipeError):
+        process.stdin.write("x\n" * 1_000_000)
+    assert (process.wait(30), process.stdout.read()) == (0, "2\n")
+
+
 def test_a_pipe_that_breaks_fails_the_job(monkeypatch):
     class Breaking(io.BytesIO):
         def read1(self, size):
@@ -347,8 +354,8 @@ def test_a_pipe_that_breaks_fails_the_job(monkeypatch):
 
 
 def test_workers_find_the_rows_of_a_large_csv(run, file):
-    quoted = "no,row\n" * 300_000
+    quoted = 'no,"",row\n' * 200_000
     path = file("a,b\n" + f"1,{'x' * 99}\n" * 15_000 + f'2,"{quoted}"\n' + f"3,{'x' * 99}\n" * 15_000)
     assert Path(path).stat().st_size > 4 << 20
     result = run(lambda row: emit(row["a"], len(row["b"])), sum, inputs=read.csv(path), shard_size="600KB")
-    assert dict(result) == {"1": 99 * 15_000, "2": len(quoted), "3": 99 * 15_000}
+    assert dict(result) == {"1": 99 * 15_000, "2": len(quoted) - 200_000, "3": 99 * 15_000}

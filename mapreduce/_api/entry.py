@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from .._shuffle.aggregates import Aggregate
     from ..read import Source
     from ..write import Sink
+    from .cache import Cache
     from .handle import JobHandle
     from .pool import Pool
 
@@ -53,6 +54,7 @@ def run(
     skip_bad_records: int = 0,
     skip_bad_files: int = 0,
     resume: Path | None = None,
+    cache: "Path | Cache | None" = None,
     backend: "str | Pool | Client" = "processes",
     progress: "Callable[[Status], object] | bool | None" = None,
     report: Path | None = None,

@@ -26,33 +26,33 @@ def finish(ready: Ready, lifetime: Lifetime) -> Result:
     with lifetime.ending_on_error():
         coordinator = ready.coordinator
         coordinator.run(ready.backend, lifetime.cancelled.is_set)
-        made = parts.make(ready, lifetime.cancelled.is_set) if coordinator.scheduler.stage == "done" else {}
-        lifetime.stop_workers(failed=coordinator.scheduler.stage != "done")
+        made = parts.make(ready, lifetime.cancelled.is_set) if coordinator.is_done else {}
+        lifetime.stop_workers(failed=not coordinator.is_done)
         outcomes = [outcome for name in ("map", "reduce") for outcome in coordinator.outcomes(ready.plan.stage(name))]
         _raise_any_error(ready, lifetime, outcomes)
         counters = total_counters(outcomes)
-        paths = _publish(ready, made)
+        paths = _publish(ready, made, lifetime.options.cache is None)  # an edit of an output must not reach another
         prints.replay(outcomes)  # only now, since a closed stdout must not cost the output
         with exits.uninterrupted():
             kept = _keep_pairs(ready, lifetime) if ready.job.sink is None else None
             skipped = skipped_in(coordinator.scheduler.bad_files.values(), outcomes)
             pairs = sum(outcome.pairs for outcome in outcomes)
             result = Result(paths, pairs, counters, skipped, _stats(ready, lifetime, outcomes), kept)
-            if ready.journal is not None:
-                ready.journal.clear()
+            if ready.keeping is not None:
+                ready.keeping.succeed()
     lifetime.settle = partial(ready.bundle.loan.settle, {seed for outcome in outcomes for seed in outcome.drawn})
     lifetime.end(None)
     return result
 
 
-def _publish(ready: Ready, made: "dict[str, list[Part]]") -> list[str]:
+def _publish(ready: Ready, made: "dict[str, list[Part]]", may_link: bool) -> list[str]:
     """Returns the main output's paths."""
     if not ready.publishers:
         return []
     from ..write._publish import publish
 
     for name, publisher in ready.publishers.items():
-        publisher.take(made[name])
+        publisher.take(made[name], may_link)
     with exits.uninterrupted():
         paths = publish(list(ready.publishers.values()))
     return paths[ready.publishers[MAIN]] if MAIN in ready.publishers else []
@@ -64,7 +64,7 @@ def _raise_any_error(ready: Ready, lifetime: Lifetime, outcomes: list[Outcome]) 
         raise MapReduceError("the job was cancelled")
     lifetime.monitor.close_display("failed" if error else "done")
     if error is not None:
-        if ready.journal is None:  # or else they are printed when the job has been finished
+        if lifetime.options.resume is None:  # or else they are printed when the job has been finished
             with suppress(MapReduceError):
                 prints.replay(outcomes)
         raise error from _cause(ready)
@@ -92,21 +92,35 @@ def _keep_pairs(ready: Ready, lifetime: Lifetime) -> tuple[StoredPairs, Scratch]
     lifetime.disown(scratch)
     ready.bundle.classes.modules.update(name for outcome in last for name in outcome.cited)
     escapes_bytes = any(source._escapes_bytes for source in job.sources)
-    return StoredPairs(tuple(runs), ready.bundle.classes, job.is_interleaved, escapes_bytes), scratch
+    return StoredPairs(
+        tuple(runs), ready.bundle.classes, job.is_interleaved, escapes_bytes, _identities(ready)
+    ), scratch
+
+
+def _identities(ready: Ready) -> tuple[str, ...]:
+    """Of a Result's parts. Each is empty unless its task is in the store."""
+    stage, found = ready.plan.stages[-1], list[str]()
+    for origin, family in stage.families(ready.coordinator.accepted).items() if ready.keeping else ():
+        for turn, task in enumerate(family):
+            identity = ready.keeping and ready.keeping.keeper.identity_of(stage, task if stage.shards else origin)
+            found.append(f"{identity} {turn}" if identity else "")
+    return tuple(found)
 
 
 def _stats(ready: Ready, lifetime: Lifetime, outcomes: list[Outcome]) -> Stats:
     maps, reduces = ready.coordinator.outcomes(ready.plan.stage("map")), ready.plan.stage("reduce").tasks
     spills = [run for outcome in maps for run in outcome.runs] if reduces else []
+    reused = sum(ready.keeping.keeper.reused[name] for name in ("map", "reduce")) if ready.keeping else 0
     return Stats(
         shards=len(maps),
         partitions=reduces,
         spills=len(spills),
         attempts=lifetime.monitor.tracker.attempts,
-        resumed_tasks=ready.resumed_tasks,
+        resumed_tasks=0 if lifetime.options.cache else reused,
         compiled=loops.COMPILED and all(outcome.compiled for outcome in outcomes),
         records=sum(outcome.records for outcome in maps),
         shuffled_bytes=sum(run.size for run in spills),
         merge_passes=max((outcome.merge_passes for outcome in outcomes), default=0),
         seconds=lifetime.monitor.tracker.status().seconds,
+        cached_tasks=reused if lifetime.options.cache else 0,
     )

@@ -33,7 +33,7 @@ class Lifetime:
             self.history = history.History()
         self.janitor = Janitor()
         self.settle: Callable[[], None] = lambda: None  # the job's effect on the caller's random generators
-        self.cleanup = ExitStack()
+        self.before_cleanup, self.cleanup = ExitStack(), ExitStack()  # and so before and after its directories go
         self.cleanup.callback(self.janitor.dismiss)
         self._backend: Backend | None = None
         self._scratch: Scratch | None = None
@@ -82,6 +82,7 @@ class Lifetime:
             for directory in self._owned:
                 last.callback(self.disown, directory)
                 last.callback(dispose, directory)
+            last.push(self.before_cleanup)
             self.stop_workers(failed=True)
 
     @contextmanager

@@ -11,6 +11,7 @@ from .._report.status import Status
 from .._store import files
 from .._values import amounts
 from . import checks, inputs, outputs
+from .cache import Cache
 from .partition import hash_partition
 from .pool import Pool
 
@@ -30,9 +31,15 @@ class Options(NamedTuple):
     flush_interval: float | None
     tmp_dir: str | None
     resume: str | None
+    cache: Cache | None
     backend: "str | Pool | Client"
     progress: Callable[[Status], object] | bool | None
     report: str | None
+
+    @property
+    def keeps(self) -> bool:
+        """Whether finished tasks are kept for a later job."""
+        return self.resume is not None or self.cache is not None
 
 
 def _exceptions(retry_on: Any) -> tuple[type[BaseException], ...]:
@@ -162,12 +169,15 @@ def check(given: dict[str, Any]) -> Options:
         flush_interval=checks.seconds("flush_interval", given["flush_interval"]),
         tmp_dir=checks.location("tmp_dir", given["tmp_dir"]),
         resume=checks.location("resume", given["resume"]),
+        cache=given["cache"] if isinstance(given["cache"], Cache | None) else Cache(given["cache"]),
         backend=given["backend"],
         progress=progress,
         report=checks.location("report", given["report"]),
     )
     if options.resume is not None and not files.store_of(options.resume).is_local:
         raise ValueError("resume must be a directory, since a URL cannot be locked against a second job")
+    if options.resume is not None and options.cache is not None:
+        raise ValueError("give `cache` or `resume`, not both; a cache also keeps the work of a job that fails")
     if options.report is not None:
         outputs.check_report(options.report, job.sinks.values())
     return options

@@ -29,6 +29,7 @@ class Stats(NamedTuple):
     shuffled_bytes: int
     merge_passes: int  # the most that a reducer needed before its last merge
     seconds: float
+    cached_tasks: int
 
 
 def _free(dispose: Callable[[], None]) -> None:

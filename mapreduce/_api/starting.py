@@ -14,23 +14,23 @@ from .._coordinator.loop import Coordinator, Observer
 from .._os import stdio
 from .._plan import survey
 from .._plan.job import Job, Workspace
-from .._plan.messages import Accepted, BadFile
-from .._plan.shards import plan_shards
+from .._plan.messages import Accepted, BadFile, Shard
+from .._plan.shards import Basis, plan_shards
 from .._plan.stages import Plan, busiest, make_plan
 from .._report.status import Tracker
 from .._shuffle import loops
 from .._store import files, names
 from .._workers.base import Backend, Launch
 from .._workers.pool import Processes
-from ..errors import BadFileError, InputError
+from ..errors import BadFileError
 from ..read._source import Piece, Planning
 from .lifetime import Lifetime
 from .options import Options
 from .pool import Pool
 
 if TYPE_CHECKING:
-    from .._cache.journal import Journal
     from ..write._publish import Publisher
+    from .keeping import Keeping
 
 _WORTH_A_WORKER = 1 << 20
 
@@ -42,8 +42,7 @@ class Ready(NamedTuple):
     backend: Backend
     coordinator: Coordinator
     publishers: "dict[str, Publisher]"
-    journal: "Journal | None"
-    resumed_tasks: int
+    keeping: "Keeping | None"
 
 
 def start(lifetime: Lifetime) -> Ready:
@@ -52,57 +51,40 @@ def start(lifetime: Lifetime) -> Ready:
         _say_once_that_it_is_slower()
     stdio.occupy_closed_streams()
     lifetime.use(backend := _connect(options))
-    journal = _open_journal(lifetime)
-    mappers = reducers = options.n_mappers or backend.size()
-    workers = backend.most_workers(mappers)
-    if journal is not None and options.n_mappers is None:  # the same call must go on, on any machine or cluster
-        mappers, reducers = journal.earlier_sizes() or (mappers, reducers)
-    job = options.job._replace(n_reducers=options.job.n_reducers or reducers)
-
-    planning = Planning(lambda: names.spool(lifetime.scratch().path), journal is not None, follow=lifetime.follow)
-    inputs = _survey(job, planning, bad_files := list[BadFile]())
-    memory, backups = options.memory or backend.default_memory(), options.policy.backup_after is not None
-    if journal is None and sum(whole.weight for whole in inputs) > mappers * _WORTH_A_WORKER:
+    mappers = options.n_mappers or backend.size()
+    workers, backups = backend.most_workers(mappers), options.policy.backup_after is not None
+    # A pipe is known again by all of its content, which must be there first.
+    planning = Planning(lambda: names.spool(lifetime.scratch().path), follow=None if options.keeps else lifetime.follow)
+    inputs = _survey(options.job, planning, bad_files := list[BadFile]())
+    keeping = _keeping(lifetime, inputs, mappers, backend)
+    job = options.job._replace(n_reducers=keeping.known.partitions if keeping else options.job.n_reducers or mappers)
+    if keeping is None and sum(whole.weight for whole in inputs) > mappers * _WORTH_A_WORKER:
         most = busiest(job, options.n_mappers, workers, backups)  # they start while the rest is planned
         backend.expect(min(mappers, most), most, lifetime.janitor, lifetime.scratch().local)
+
     followed = {pump.location for pump in lifetime.pumps}
     locations = [whole.location for whole in inputs if whole.location and whole.location not in followed]
-    bundle = _bundle(job, backend, lifetime)
+    bundle = _bundle(job, backend, lifetime, keeping.known.code.of_maps.classes if keeping else ())
     publishers = _publishers(job, locations + _own_files(inputs), lifetime)
-    shards = plan_shards(partial(_cut, job), inputs, mappers, options.shard_size, partial(_length_to_slice, job))
-    if isinstance(job.input_names[0], str):  # a run then shows which input its values are from
-        shards = [tuple(own) for shard in shards for _, own in groupby(shard, lambda it: job.input_names[it.input])]
-    surveys = survey.shards_for(job, inputs, shards, min(mappers, workers))
-    plan = make_plan(job, shards, surveys, options.n_mappers, workers, memory, backups)
+    shards = _shards(job, inputs, mappers, options.shard_size, keeping.known.memo.basis if keeping else None)
+    surveys = survey.shards_for(job, inputs, shards, None if keeping else min(mappers, workers))
+    plan = make_plan(
+        job, shards, surveys, options.n_mappers, workers, options.memory or backend.default_memory(), backups
+    )
 
-    accepted = {} if journal is None else _recover(journal, job, plan, bundle, mappers, backend)
-    runs_dir = lifetime.scratch().path if journal is None else journal.files_dir
     workspace = Workspace(
-        runs_dir=runs_dir,
+        runs_dir=keeping.store.workplace if keeping else lifetime.scratch().path,
         staging={name: publisher.staging for name, publisher in publishers.items()},
         memory=plan.memory,
         flush_interval=options.flush_interval,
         samples_per_run=plan.samples_per_run,
         began=os.path.getmtime(lifetime.scratch().local),
-        durable=journal is not None,
+        option=keeping.store.option if keeping else "tmp_dir",
     )
-    observers = _observers(lifetime, job, plan, accepted, journal)
-    findings = survey.Findings(job, lambda name: plan.stage(name).outcomes(accepted))
-    coordinator = Coordinator(plan.stages, options.policy, accepted, runs_dir, observers, findings.added_to)
+    coordinator = _coordinator(lifetime, job, plan, bundle, workspace.runs_dir, keeping)
     coordinator.scheduler.leave_out(bad_files)
-    backend.open(
-        Launch(
-            job,
-            bundle,
-            workspace,
-            plan.workers,
-            plan.first_workers,
-            locations,
-            lifetime.scratch().local,
-            lifetime.janitor,
-        )
-    )
-    return Ready(job, plan, bundle, backend, coordinator, publishers, journal, len(accepted))
+    backend.open(Launch(job, bundle, workspace, plan.workers, locations, lifetime.scratch().local, lifetime.janitor))
+    return Ready(job, plan, bundle, backend, coordinator, publishers, keeping)
 
 
 @cache
@@ -129,25 +111,22 @@ def _connect(options: Options) -> Backend:
     return Dask(options.backend)
 
 
-def _open_journal(lifetime: Lifetime) -> "Journal | None":
-    if lifetime.options.resume is None:
+def _keeping(lifetime: Lifetime, wholes: list[Piece], mappers: int, backend: Backend) -> "Keeping | None":
+    if not lifetime.options.keeps:
         return None
-    from .._cache.journal import Journal
+    from .keeping import Keeping
 
-    journal = Journal(lifetime.options.resume)
-    lifetime.cleanup.callback(journal.release)
-    return journal
+    return Keeping(lifetime, lifetime.options.job, wholes, mappers, backend)
 
 
-def _bundle(job: Job, backend: Backend, lifetime: Lifetime) -> Bundle:
+def _bundle(job: Job, backend: Backend, lifetime: Lifetime, first_classes: Sequence[type]) -> Bundle:
     if backend.in_caller:
-        bundle = packing.survey(job)
-        bundle.classes.growing = lifetime.options.resume is None
+        bundle = packing.survey(job, first_classes)
+        bundle.classes.growing = not lifetime.options.keeps
     else:
+        for_reuse = backend.is_lasting and not lifetime.options.keeps
         bundle = packing.pack(
-            job,
-            lambda: files.NewFile(names.bundle(lifetime.scratch().local)),
-            backend.is_lasting and lifetime.options.resume is None,
+            job, lambda: files.NewFile(names.bundle(lifetime.scratch().local)), for_reuse, first_classes
         )
     lifetime.settle = partial(bundle.loan.settle, ())
     return bundle
@@ -172,12 +151,21 @@ def _own_files(wholes: list[Piece]) -> list[str]:
     return [path for path in named if path and os.path.isfile(path)]
 
 
+def _shards(job: Job, wholes: list[Piece], mappers: int, size: int | None, basis: Basis | None) -> list[Shard]:
+    waits = bool(job.concurrency) or any(job.map_is_async)
+    shards = plan_shards(partial(_cut, job), wholes, mappers, size, partial(_length_to_slice, job), basis, waits)
+    if not isinstance(job.input_names[0], str):
+        return shards
+    # A run then shows which input its values are from.
+    return [tuple(own) for shard in shards for _, own in groupby(shard, lambda it: job.input_names[it.input])]
+
+
 def _cut(job: Job, whole: Piece, shares: Sequence[float]) -> list[Piece]:
     try:
         return job.sources[whole.input]._cut(whole, shares)
     except BadFileError as error:
         if not job.skip_bad_files:
-            raise InputError(str(error)) from None
+            raise error.fatal() from None
         return [whole]  # and its task will find it bad
 
 
@@ -195,26 +183,18 @@ def _publishers(job: Job, inputs: list[str], lifetime: Lifetime) -> "dict[str, P
     return {name: publisher_for(sink, inputs, lifetime.own) for name, sink in job.sinks.items()}
 
 
-def _recover(journal: "Journal", job: Job, plan: Plan, bundle: Bundle, mappers: int, backend: Backend) -> Accepted:
-    from .._bundle.reads import NamedFiles
-    from .._cache import fingerprint
-    from .._cache.journal import Present
-
-    named = NamedFiles()
-    identity = fingerprint.of_job(job, bundle.classes.classes, plan.shards, not bundle.path, named.hear)
-    present = Present(identity, job.skip_bad_records, bundle.loan.chance.seeds(), backend.changed, named.found)
-    return journal.open(present, (mappers, job.n_reducers), plan)
-
-
-def _observers(
-    lifetime: Lifetime, job: Job, plan: Plan, accepted: Accepted, journal: "Journal | None"
-) -> list[Observer]:
-    size = sum(piece.weight for shard in plan.shards for piece in shard)
-    lifetime.monitor.begin(Tracker(len(plan.shards), size, plan.stage("reduce").tasks, accepted))
-    observers: list[Observer] = [] if journal is None else [journal.observe]
+def _coordinator(
+    lifetime: Lifetime, job: Job, plan: Plan, bundle: Bundle, runs_dir: str, keeping: "Keeping | None"
+) -> Coordinator:
+    size, accepted = sum(piece.weight for shard in plan.shards for piece in shard), Accepted()
+    with_findings = survey.Findings(job, lambda name: plan.stage(name).outcomes(accepted)).added_to
+    keeper = keeping and keeping.begin(job, plan, bundle, with_findings)
+    lifetime.monitor.begin(Tracker(len(plan.shards), size, plan.stage("reduce").tasks))
+    observers: list[Observer] = [keeper.observe] if keeper else []
     observers.append(lifetime.monitor.observe)
     observers += [lambda news, pump=pump: pump.check() for pump in lifetime.pumps]
     if lifetime.history is not None:
         lifetime.history.begin(job, plan, accepted)
         observers.append(lifetime.history.observe)
-    return observers
+    recall = keeper.recall if keeper else lambda stage: {}
+    return Coordinator(plan.stages, lifetime.options.policy, accepted, runs_dir, observers, with_findings, recall)

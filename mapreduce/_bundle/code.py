@@ -30,6 +30,7 @@ class Code:
         self._spaces, self._homes, self._reach, self._trials = spaces, homes, reach, trials
         self.classes: list[type] = []
         self.last_bound = ""
+        self.has_memos = False  # a cached function of the user's has been called
         self._class_numbers: dict[int, int] = {}
         self._filled: set[int] = set()
         self._held: set[int] = set()  # methods, which their class fills once it has them all
@@ -111,6 +112,7 @@ class Code:
     def cached_function(self, cached: Any) -> Any:
         if hasattr(cached, "__qualname__") and self._homes.is_librarys(cached):
             return NotImplemented
+        self.has_memos |= cached.cache_info().currsize > 0
         state = {name: value for name, value in vars(cached).items() if name != "cache_parameters"}
         return arrival.cached, (cached.__wrapped__, cached.cache_parameters()), state
 

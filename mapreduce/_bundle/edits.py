@@ -7,6 +7,7 @@ from importlib.machinery import SourceFileLoader
 from types import CodeType
 from typing import Any
 
+from .._os import clock
 from ..errors import TaskError
 from . import bytecode, definitions
 from .spaces import Space
@@ -24,9 +25,9 @@ def check_unedited(space: Space) -> None:
     if earlier is not None and earlier[0] is spec:  # a reload makes a new one
         edited = earlier[1] != stamp and earlier[2] != loader.get_data(path)
     else:
-        is_hooked = type(getattr(spec, "loader", None)) is not SourceFileLoader
-        margin = 1 if is_hooked else -1  # the kernel gives the time of its boot in whole seconds
-        edited = _has_other_functions(space, loader) and status.st_mtime > _start_of_this_process() + margin
+        # A file from before this process is what was imported, even if a hook such as pytest's rewrote its code.
+        margin = 1 if type(getattr(spec, "loader", None)) is not SourceFileLoader else -1
+        edited = _has_other_functions(space, loader) and status.st_mtime > clock.start_of_this_process() + margin
     if edited:
         raise TaskError(
             f"{path} was edited after it was imported, so workers would not run the caller's code. "
@@ -34,13 +35,6 @@ def check_unedited(space: Space) -> None:
         )
     if earlier is None or earlier[0] is not spec or earlier[1] != stamp:
         _checked[path] = spec, stamp, loader.get_data(path)
-
-
-def _start_of_this_process() -> float:
-    """A file from before then is what was imported, even if a hook such as pytest's rewrote its code."""
-    import psutil
-
-    return psutil.Process().create_time()
 
 
 def _has_other_functions(space: Space, loader: SourceFileLoader) -> bool:

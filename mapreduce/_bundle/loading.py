@@ -8,8 +8,8 @@ import os
 import pickle
 import sys
 import types
-from contextlib import suppress
-from typing import Any, BinaryIO, NamedTuple
+from contextlib import nullcontext, suppress
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from .._os.surroundings import Surroundings
 from .._plan.job import Job
@@ -21,6 +21,9 @@ from .chance import Start, Streams
 from .contents import Contents, Layer, Namespace
 from .imports import ImportWatcher
 from .snapshot import Watched
+
+if TYPE_CHECKING:
+    from .reads import ReadLog
 
 _REMEMBER = pickle.NONE + pickle.BINPERSID + pickle.MEMOIZE + pickle.POP
 
@@ -39,6 +42,7 @@ class Loaded(NamedTuple):
     classes: ClassTable
     streams: Streams
     imports: ImportWatcher
+    reads: "ReadLog | None" = None
     prepared: Prepared | None = None  # from an earlier job with the same `setup`
 
 
@@ -106,9 +110,15 @@ def _versions() -> dict[str, Any]:
 
 
 def _has_changed(found: list[tuple[str, str, str]]) -> bool:
-    from . import reads
+    from . import stamps
 
-    return reads.changed(read for read in found if read[0] in ("file", "directory")) is not None
+    return any(stamps.changes(read for read in found if read[0] in ("file", "directory", "path")))
+
+
+def new_log() -> "ReadLog":
+    from .reads import ReadLog
+
+    return ReadLog()
 
 
 class Loader:
@@ -121,8 +131,10 @@ class Loader:
         self._kept: _Kept | None = None
         self._keepable: tuple[Any, list[Any], Watched, settings.Settings] | None = None
 
-    def load(self, path: str, surroundings: Surroundings, of_caller: bool) -> Loaded:
+    def load(self, path: str, surroundings: Surroundings, of_caller: bool, is_watched: bool) -> Loaded:
         """`of_caller` says that the surroundings already have whatever importing the job's modules does to them."""
+        if is_watched:  # so all of the user's modules are imported again, to see what that reads
+            self._kept, self._imported = None, {}
         watcher = ImportWatcher()
         with open(path, "rb") as file:
             table = contents.read(file)
@@ -133,7 +145,9 @@ class Loader:
             skipped = first if kept else Layer()
             (kept.surroundings if kept else surroundings).enter()
             sys.argv = list(table.argv)
-            self._make_spaces(table, skipped)
+            reads = new_log() if is_watched else None
+            with reads.watching(is_loading=True) if reads else nullcontext():
+                self._make_spaces(table, skipped)
             if of_caller and table.imports:
                 (kept.surroundings if kept else surroundings).enter()
             self._arrival.find_own(table.own, table.remade, table.twins)
@@ -161,7 +175,7 @@ class Loader:
             gc.collect()  # an earlier job's script has left its classes there
         job, classes, generators = last
         streams = Streams(table.chance, generators, kept.prepared.generators if kept else ())
-        return Loaded(job, ClassTable(classes), streams, watcher, kept and kept.prepared)
+        return Loaded(job, ClassTable(classes), streams, watcher, reads, kept and kept.prepared)
 
     @property
     def loading(self) -> str:

@@ -4,7 +4,7 @@ import linecache
 import os
 import pickle
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -68,31 +68,31 @@ class _Output:
         return self.file
 
 
-def survey(job: Job) -> Bundle:
+def survey(job: Job, first_classes: Collection[type]) -> Bundle:
     """For a job that runs in the caller, which only needs to know its classes and generators."""
     with Walk(Nowhere(), refusing=False) as walk:
         with suppress(RecursionError, pickle.PicklingError):
             for root in (job.setup, job):
                 walk.add(root)
                 walk.close_over()
-        return Bundle("", _class_table(walk), walk.data.generators, Loan(walk.data.generators), set())
+        return Bundle("", _class_table(walk, first_classes), walk.data.generators, Loan(walk.data.generators), set())
 
 
-def pack(job: Job, open_file: Callable[[], files.NewFile], for_reuse: bool) -> Bundle:
+def pack(job: Job, open_file: Callable[[], files.NewFile], for_reuse: bool, first_classes: Collection[type]) -> Bundle:
     """`for_reuse` says that workers may have the same `setup` from an earlier job."""
     hashed = for_reuse and job.setup is not None
     with suppress(RecursionError):
-        return _pack(job, _Output(open_file, hashed), flat=False)
-    return _pack(job, _Output(open_file, hashed), flat=True)
+        return _pack(job, _Output(open_file, hashed), first_classes, flat=False)
+    return _pack(job, _Output(open_file, hashed), first_classes, flat=True)
 
 
-def _pack(job: Job, output: _Output, flat: bool) -> Bundle:
+def _pack(job: Job, output: _Output, first_classes: Collection[type], flat: bool) -> Bundle:
     with output, Walk(output, flat=flat) as walk:
         if job.setup is not None:
             _add(walk, {"setup": job.setup})
         first, setup_digest = _layer(walk, output), _end_digest(walk, output)
         _add(walk, {role: root for role, root in job._asdict().items() if not isinstance(root, int | str | None)})
-        classes = _class_table(walk)
+        classes = _class_table(walk, first_classes)
         walk.add((job, classes.classes, walk.data.generators))
         imported = [space for space in walk.spaces.used if space.is_imported]
         for space in imported:
@@ -144,9 +144,12 @@ def _cannot_send(role: str) -> str:
     return f"`{_ARGUMENTS.get(role, role)}` cannot be sent to workers"
 
 
-def _class_table(walk: Walk) -> ClassTable:
-    """In an order that a resumed job will find again."""
-    return ClassTable(sorted(walk.code.classes, key=lambda cls: (str(cls.__module__), cls.__qualname__)))
+def _class_table(walk: Walk, first: Collection[type]) -> ClassTable:
+    """In an order that a later job will find again. The maps' go first, so that no edit to reduce moves them."""
+    early = set(map(id, first))
+    return ClassTable(
+        sorted(walk.code.classes, key=lambda cls: (id(cls) not in early, str(cls.__module__), cls.__qualname__))
+    )
 
 
 def _layer(walk: Walk, output: _Output) -> Layer:

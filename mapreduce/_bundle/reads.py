@@ -1,140 +1,101 @@
-"""Note what the user's code reads for itself: files, environment variables and arguments.
+"""Note what the user's code reads for itself: modules, files, environment variables and arguments.
 
-Work is used again only while those are unchanged. Python's audit events show the files. Compiled code opens
-them unseen, so any file that the job's code or data names counts as read too, unless a task writes it.
+Python's audit events show the files that it opens. Compiled code opens them unseen, so a path also counts
+when it is looked at, or expanded, which pyarrow and Polars do first.
 """
 
+import ast
+import hashlib
 import os
 import re
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from functools import cache
-from types import FrameType
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache, partial
+from importlib.machinery import SourceFileLoader
+from importlib.util import source_from_cache
+from pathlib import PurePath
+from types import CodeType, FrameType
 from typing import Any
 
-from .._os import surroundings
-from . import imports, origins
-
-Read = tuple[str, str, str]  # its kind, its name, and a stamp of what was found
+from .._os import clock, surroundings
+from . import origins, stamps
+from .imports import adapting_loaders
+from .outlines import IMPORT, WHOLE, Outline
+from .stamps import LONGEST_NAMING, NOT_DATA, Read
 
 _WRITING = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
-_NOT_DATA = ("/proc/", "/sys/", "/dev/")
-# Those that a new login or terminal changes. They count only when read by name.
-_OF_A_SESSION = r"_|SHLVL|(OLD)?PWD|TERM.*|SSH_.*|XDG_SESSION.*|TMUX.*|STY|WINDOW.*|DISPLAY|DBUS_.*|COLUMNS|LINES"
-_ALL = "*"
-_LONGEST_NAMING, _LONGEST_SCRIPT = 10_000, 1 << 20
+_LONGEST_SCRIPT = 1 << 20
 _SCRIPTS = (".py", ".sh", ".awk", ".pl", ".rb", ".js", ".R")
 
 
-def _digest(value: object) -> str:
-    import hashlib  # a variable may be a secret
-
-    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
-
-
-def _stamp(kind: str, name: str, environment: dict[str, str]) -> str:
-    if kind == "variable":
-        lasting = (item for item in environment.items() if not re.fullmatch(_OF_A_SESSION, item[0]))
-        return _digest(sorted(lasting) if name == _ALL else environment.get(name))
-    if kind == "arguments":
-        return _digest(list.copy(sys.argv))
-    try:
-        if kind == "directory":
-            return _digest(sorted(os.listdir(name)))
-        status = os.stat(name)
-        return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {_digest(os.path.realpath(name))}"
-    except OSError:
-        return "missing"
-
-
-def _environment() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name not in surroundings.SET_FOR_WORKERS}
-
-
-def changed(reads: Iterable[Sequence[str]]) -> str | None:
-    """A phrase for the first that would not be found the same now."""
-    environment, reads = _environment(), list(reads)
-    written = {name for kind, name, _ in reads if kind == "written"}
-    for kind, name, stamp in reads:
-        if kind == "written" or (kind == "named file" and name in written):
-            continue
-        if kind == "module":
-            module, _, path = name.partition(" ")
-            if imports.has_changed(module, path, stamp):
-                return f"the module {module}"
-        elif _stamp(kind, name, environment) != stamp:
-            return "the environment" if name == _ALL else f"the {kind} {name}".rstrip()
-    return None
-
-
 @cache
-def _whose(path: str) -> str | None:
-    """Of a frame's file: "ours" where we read for ourselves, "theirs" where the user does, or None to look further."""
-    if path.startswith("<frozen importlib"):
-        return "ours"
-    if path.startswith(origins.PACKAGE_DIR):
-        return (
-            "theirs"
-            if path.endswith(("mapping.py", "reducing.py", "skipping.py", "runner.py")) or "_cli" in path
-            else "ours"
-        )
-    return "theirs" if not path.startswith("<frozen") and origins.is_users(path) else None
+def _role(path: str) -> str | None:
+    """Of a frame's file. None for a library, which acts for whoever called it."""
+    if not path.startswith(origins.PACKAGE_DIR):
+        return "user" if not path.startswith("<frozen") and origins.is_users(path) else None
+    own = path.removeprefix(origins.PACKAGE_DIR)
+    if own.endswith(("mapping.py", "reducing.py", "skipping.py", "runner.py", "flight.py")):
+        return "calls the user"
+    return {"_cli": "user", "read": "reads", "_store": "reads"}.get(own.partition(os.sep)[0], "ours")
 
 
 def _is_for_the_user(frame: FrameType | None) -> bool:
-    while frame is not None and frame.f_code.co_filename == __file__:
+    """A source that the user iterates reads for them, and one that a task does is its input."""
+    while frame is not None and frame.f_code.co_filename.endswith((__file__, "outlines.py")):
         frame = frame.f_back
-    while frame is not None and (whose := _whose(frame.f_code.co_filename)) is None:
-        frame = frame.f_back
-    return whose == "theirs" if frame is not None else threading.current_thread().name != "fsspecIO"
-
-
-class NamedFiles:
-    def __init__(self) -> None:
-        self.found: set[tuple[str, ...]] = set()
-
-    def hear(self, text: str) -> None:
-        if len(text) < _LONGEST_NAMING and ("." in text or "/" in text):
-            for name in text.split("'"):  # as in SQL
-                if not name.endswith(".py") and os.path.isfile(name):  # modules are watched as they are imported
-                    path = os.path.abspath(name)
-                    if not path.startswith(_NOT_DATA):
-                        self.found.add(("named file", path, _stamp("file", path, {})))
+    is_in_a_source = False
+    while frame is not None:
+        role = "ours" if frame.f_code.co_name == "_find_and_load" else _role(frame.f_code.co_filename)
+        if role not in (None, "reads"):
+            return role == "user" or (role == "calls the user" and not is_in_a_source)
+        frame, is_in_a_source = frame.f_back, is_in_a_source or role == "reads"
+    return not is_in_a_source and threading.current_thread().name != "fsspecIO"
 
 
 class ReadLog:
+    """Of one job in one process. What a task has read stays in memory for the next, so it counts for all later ones."""
+
     def __init__(self) -> None:
-        self._environment = _environment()
+        self._environment = stamps.environment()
         self._known: set[tuple[str, str]] = set()
         self._followed: set[str] = set()
+        self._made: set[str] = set()  # directories
+        self._modules = {*origins.MAIN_NAMES}
+        self._began = clock.start_of_this_process(), time.time()
         self._busy = threading.local()
         self.found: list[Read] = []
+        self.name = ""  # of all that has been taken
 
-    def note(self, kind: str, name: str, is_read: bool = True) -> None:
-        if (kind, name) in self._known or getattr(self._busy, "now", False):
-            return
-        self._busy.now = True  # taking the stamp reads too
-        try:
-            if _is_for_the_user(sys._getframe()):
-                self._known.add((kind, name))
-                # A file that the job has written is no input.
-                self.found.append(
-                    (kind, name, _stamp(kind, name, self._environment)) if is_read else ("written", name, "")
-                )
-        finally:
-            self._busy.now = False
+    def note(self, kind: str, name: str, is_read: bool = True, stamp: Callable[[], str] | None = None) -> bool:
+        """Returns whether it counts."""
+        if (kind, name) not in self._known and not getattr(self._busy, "now", False):
+            self._busy.now = True  # taking the stamp reads too
+            try:
+                if _is_for_the_user(sys._getframe()):
+                    self._known.add((kind, name))
+                    stamp = stamp or partial(stamps.of, kind, name, self._environment)
+                    # A file that the job has written is no input.
+                    self.found.append((kind, name, stamp()) if is_read else ("written", name, ""))
+            finally:
+                self._busy.now = False
+        return (kind, name) in self._known
 
     def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open":
-            self._note_path("file", arguments[0], is_read=not arguments[2] & _WRITING)
+            self.note_path("file", arguments[0], is_read=not arguments[2] & _WRITING)
         elif event == "sqlite3.connect":
-            self._note_path("file", arguments[0])
+            path = re.sub(r"^file:(//)?|\?.*", "", os.fsdecode(arguments[0]))
+            for ending in ("", "-wal"):
+                self.note_path("file", path + ending)
         elif event in ("os.listdir", "os.scandir"):
-            self._note_path("directory", arguments[0] or ".")
+            self.note_path("directory", arguments[0] or ".")
+        elif event == "tempfile.mkdtemp":
+            self._made.add(os.path.abspath(os.fsdecode(arguments[0])))
         else:  # a program may read any variable, and the files that its command names
-            self.note("variable", _ALL)
+            self.note("variable", stamps.ALL_VARIABLES)
             command = arguments[1] if event == "subprocess.Popen" else arguments[0]
             for word in [command] if isinstance(command, str | bytes | os.PathLike) else command:
                 self._note_named(os.fsdecode(word), beside=".", is_command=True)
@@ -143,16 +104,25 @@ class ReadLog:
         """The files that a command or a script names, a Python module too, and so on through the scripts among them."""
         import shutil
 
-        for word in {text[:_LONGEST_NAMING], *re.split(r"[\s;|&<>()'\"=,`]+", text)} - {""}:
+        for word in {text[:LONGEST_NAMING], *re.split(r"[\s;|&<>()'\"=,`]+", text)} - {""}:
             names = word, word.replace(".", "/") + ".py"
             paths = {os.path.join(directory, name) for directory in {".", beside} for name in names}
-            if is_command:
-                paths.add(shutil.which(word.replace("\0", "")) or "")
-            for path in map(os.path.abspath, filter(os.path.isfile, paths)):
+            with self._unheard():
+                paths.add((is_command and shutil.which(word.replace("\0", ""))) or "")
+                found = list(map(os.path.abspath, filter(os.path.isfile, paths)))
+            for path in found:
                 if path not in self._followed:
                     self._followed.add(path)
-                    self._note_path("file", path)
+                    self.note_path("file", path)
                     self._note_named(self._script(path), os.path.dirname(path), is_command=False)
+
+    @contextmanager
+    def _unheard(self) -> Iterator[None]:
+        was, self._busy.now = getattr(self._busy, "now", False), True
+        try:
+            yield
+        finally:
+            self._busy.now = was
 
     def _script(self, path: str) -> str:
         with suppress(OSError), open(path, "rb") as file:
@@ -160,26 +130,91 @@ class ReadLog:
                 return os.fsdecode(file.read(_LONGEST_SCRIPT))
         return ""
 
-    def _note_path(self, kind: str, path: Any, is_read: bool = True) -> None:
-        with suppress(TypeError, OSError):  # a descriptor
-            if not (name := os.path.abspath(os.fsdecode(path))).startswith(_NOT_DATA) or name.startswith("/dev/shm/"):
+    def note_path(self, kind: str, path: Any, is_read: bool = True) -> None:
+        with suppress(TypeError, OSError, ValueError):  # such as a descriptor
+            name = os.path.abspath(os.fsdecode(path))
+            name = source_from_cache(name) if name.endswith(".pyc") and "__pycache__" in name else name
+            is_data = not name.startswith(NOT_DATA) or name.startswith("/dev/shm/")
+            if is_data and not (self._made and self._made.intersection([name, *map(str, PurePath(name).parents)])):
                 self.note(kind, name, is_read)
 
+    def _adapt(self, by_definition: bool, loader: SourceFileLoader) -> None:
+        """Run the very source that is stamped. Python's own cache would miss an edit at the same size and time."""
+
+        def get_code(name: str) -> CodeType:
+            del vars(loader)["get_code"]
+            with self._unheard():
+                outline = Outline(tree := ast.parse(loader.get_data(loader.path), loader.path))
+            module, first = sys.modules.get(name), IMPORT if by_definition else WHOLE
+            self._modules.add(name)
+            self.found.append(("module", f"{name} {first} {loader.path}", outline.stamp(first)))
+            if by_definition and module is not None and origins.globals_of(module).get("__loader__") is loader:
+                outline.guard(
+                    module,
+                    lambda it: self.note("module", f"{name} {it} {loader.path}", stamp=partial(outline.stamp, it)),
+                )
+            elif by_definition:
+                self.found.append(("module", f"{name} {WHOLE} {loader.path}", outline.stamp(WHOLE)))
+            return compile(tree, loader.path, "exec", dont_inherit=True)
+
+        if origins.is_users(loader.path):
+            vars(loader)["get_code"] = get_code
+
+    def take(self) -> tuple[Read, ...]:
+        """Those since the last call, with the modules that have been imported in other ways."""
+        for name in sys.modules.keys() - self._modules:
+            self._modules.add(name)
+            namespace = origins.globals_of(sys.modules.get(name))
+            path = namespace.get("__spec__") and namespace.get("__file__")  # a script's code is in the bundle
+            if isinstance(path, str) and (origins.is_users(path) or origins.is_installed(path)):
+                with self._unheard(), suppress(OSError):
+                    self.found.append(_of_imported(name, os.path.abspath(path), *self._began))
+        found, self.found = tuple(sorted(self.found)), []
+        self.name = hashlib.sha256(ascii((self.name, found)).encode()).hexdigest() if found else self.name
+        return found
+
     @contextmanager
-    def watching(self) -> Iterator[None]:
-        global _current
+    def watching(self, is_loading: bool = False) -> Iterator[None]:
+        """While a bundle `is_loading`, its modules count only for what importing runs, since the rest is in it."""
         _listen()
-        outer, _current = _current, self
-        plain_class, os.environ.__class__ = os.environ.__class__, _Environment
-        arguments, sys.argv = sys.argv, _Arguments(list.copy(sys.argv))
-        try:
+        with ExitStack() as undo:
+            undo.enter_context(adapting_loaders(partial(self._adapt, is_loading)))
+            for holder, name, stand_in in (
+                (sys.modules[__name__], "_current", self),
+                (os.environ, "__class__", _Environment),
+                (sys, "argv", _Arguments(list.copy(sys.argv))),
+                (os, "stat", _STAT),
+                (os, "lstat", _LSTAT),
+                (os.path, "expanduser", _EXPAND),
+            ):
+                undo.callback(setattr, holder, name, getattr(holder, name))
+                setattr(holder, name, stand_in)
             yield
-        finally:
-            _current, os.environ.__class__, sys.argv = outer, plain_class, arguments
+
+
+def _of_imported(name: str, path: str, process_began: float, job_began: float) -> Read:
+    """A file may have changed after its import. What a job reaches of the user's own earlier ones is in its digest."""
+    status = os.stat(path)
+    if origins.is_installed(path):
+        is_sure = min(status.st_mtime, status.st_ctime) < process_began  # uv's links to its files change the second
+        return "package", f"{name} {path}", stamps.of_package(path) if is_sure else stamps.UNKNOWN
+    return "module", f"{name} {WHOLE} {path}", stamps.of_module(path) if status.st_ctime < job_began else stamps.UNKNOWN
 
 
 _current: ReadLog | None = None
-_EVENTS = frozenset(("open", "sqlite3.connect", "os.listdir", "os.scandir", "subprocess.Popen", "os.system"))
+_EVENTS = frozenset(
+    ("open", "sqlite3.connect", "os.listdir", "os.scandir", "tempfile.mkdtemp", "subprocess.Popen", "os.system")
+)
+
+
+def _noting_path(kind: str, plain: Callable[..., Any], path: Any, *arguments: Any, **named: Any) -> Any:
+    if _current is not None and (kind == "file" or not str(path).startswith("~")):
+        _current.note_path(kind, path)
+    return plain(path, *arguments, **named)
+
+
+_STAT, _LSTAT = partial(_noting_path, "file", os.stat), partial(_noting_path, "file", os.lstat)
+_EXPAND = partial(_noting_path, "path", os.path.expanduser)
 
 
 @cache
@@ -188,6 +223,8 @@ def _listen() -> None:
     sys.addaudithook(
         lambda event, arguments: _current.hear(event, arguments) if event in _EVENTS and _current else None
     )
+    for abilities in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
+        abilities.update(ours for ours in (_STAT, _LSTAT) if ours.args[1] in abilities)
 
 
 class _Environment(os._Environ):  # type: ignore[type-arg]
@@ -198,7 +235,7 @@ class _Environment(os._Environ):  # type: ignore[type-arg]
 
     def __iter__(self) -> Iterator[str]:
         if _current is not None:
-            _current.note("variable", _ALL)
+            _current.note("variable", stamps.ALL_VARIABLES)
         return super().__iter__()
 
     def copy(self) -> dict[str, str]:

@@ -1,7 +1,9 @@
 """The standard library's process-wide settings, which an answer can depend on."""
 
 import _locale
+import os
 import sys
+import time
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -130,7 +132,8 @@ def capture() -> Settings:
 
 def affecting_answers() -> list[Any]:
     chosen = (_SETTINGS[name] for name in ("decimal", "locale", "csv dialects", "digits", "weekday"))
-    return [setting.get(import_module(setting.module)) for setting in chosen]
+    process = time.tzname, time.timezone, os.environ.get("TZ"), sys.flags.optimize, sys.flags.utf8_mode, os.getcwd()
+    return [*(setting.get(import_module(setting.module)) for setting in chosen), process]
 
 
 def apply(settings: Settings) -> None:

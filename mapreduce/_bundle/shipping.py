@@ -64,4 +64,4 @@ def unpack(sources: dict[str, bytes], directory: str) -> None:
         os.makedirs(os.path.dirname(path), exist_ok=True)
         with open(path, "wb") as file:
             file.write(source)
-        os.utime(path, (0, 0))  # or `resume` would take it for a module that was just edited
+        os.utime(path, (0, 0))  # or a worker would take it for a module that was just edited

@@ -10,7 +10,7 @@ import click
 
 import mapreduce
 
-from . import commands, run_command
+from . import cache_command, commands, run_command
 from .shared import say, with_flags
 
 _TROUBLE = 2  # as for grep, whose 1 means that nothing matched
@@ -36,7 +36,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[commands.wordcount, commands.grep, commands.sort, run_command.run, commands.stream],
+    commands=[commands.wordcount, commands.grep, commands.sort, run_command.run, commands.stream, cache_command.cache],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.option(

@@ -17,7 +17,9 @@ Choice = Callable[[mapreduce.Result], Iterable[tuple[Any, Any]]]
 
 _SKIPS_SHOWN = 10
 _ARGUMENT = re.compile(r"`(\w+)(=False|=1|=None)?`|\b(n_mappers|n_reducers|shard_size|skip_bad_\w+|task_timeout)\b")
-_SAME_NAME = "delimiter encoding errors memory output overwrite report resume shard_size skip_bad_records skip_rows"
+_SAME_NAME = (
+    "cache delimiter encoding errors memory output overwrite report resume shard_size skip_bad_records skip_rows"
+)
 _FLAGS = {name: "--" + name.replace("_", "-") for name in (*_SAME_NAME.split(), "task_timeout", "tmp_dir")}
 _FLAGS |= {name: "--" + name.replace("_", "-") for name in ("skip_bad_files", "partition_by", "part_size")}
 _FLAGS |= {name: f"--{name}" for name in ("quote", "escape", "comment", "columns", "names", "key", "value")}
@@ -55,6 +57,8 @@ _OPTIONS = [
     click.option("--skip-bad-records", type=int, metavar="N", help="Pass over up to N records that fail."),
     click.option("--skip-bad-files", type=int, metavar="N", help="Pass over up to N files that cannot be read."),
     click.option("--resume", metavar="DIR", help="Keep finished tasks here, so the same command goes on after a kill."),
+    click.option("--cache", metavar="DIR", help="Keep finished tasks here, and do only the work that has changed."),
+    click.option("--cache-size", metavar="SIZE", help="Past this, old work leaves the cache.  [default: 20GB]"),
     click.option("--progress/--no-progress", default=None, help="Show bars on stderr.  [default: on a terminal]"),
     click.option("--report", metavar="FILE", help="Write an HTML report of the job."),
 ]
@@ -86,9 +90,13 @@ def with_flags(message: str) -> str:
     return flagged + newline + rest
 
 
+def without_controls(text: str) -> str:
+    """It may hold the data's text, which must not steer the terminal."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
 def say(message: str) -> None:
-    """To stderr. It may hold the data's text, which must not steer the terminal."""
-    click.echo(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], message), err=True)
+    click.echo(without_controls(message), err=True)
 
 
 class Invocation:
@@ -108,6 +116,10 @@ class Invocation:
         self.sink_options = {name: given.pop(name) for name in ("overwrite", "compression") if name in given}
         if self.output is None and not has_own_outputs and any(self.sink_options.values()):
             raise click.UsageError("--overwrite and --compression need --output")
+        if size := given.pop("cache_size", None):
+            if "cache" not in given:
+                raise click.UsageError("--cache-size needs --cache")
+            given["cache"] = mapreduce.Cache(given["cache"], size)
         self.run_options = given
 
     def run(

@@ -1,7 +1,7 @@
 """Drive the scheduler: bring it the backend's events, and carry out its commands."""
 
-from collections.abc import Callable, Sequence
-from itertools import pairwise
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
 from .._os.clock import AwakeClock
@@ -17,6 +17,7 @@ from .._plan.messages import (
     Failed,
     Outcome,
     Progress,
+    Reuse,
     Revoke,
     Start,
     Stop,
@@ -45,8 +46,6 @@ class Workers(Protocol):
 
 
 class Coordinator:
-    """`accepted` holds any resumed outcomes at the start, and all that count at the end."""
-
     def __init__(
         self,
         stages: Sequence[Stage],
@@ -55,32 +54,44 @@ class Coordinator:
         runs_dir: str,
         observers: Sequence[Observer],
         with_findings: Callable[[Piece, str], Piece] = lambda piece, stage: piece,
+        recall: Callable[[Stage], Mapping[int, Outcome]] = lambda stage: {},
     ) -> None:
-        self._stages = {stage.name: stage for stage in stages}
-        self._stage_before = {later.name: earlier for earlier, later in pairwise(stages)}
+        """It keeps the outcomes that count in `accepted`. `recall` gives those that earlier jobs have left."""
+        self._ahead, self._stages = deque(stages), dict[str, Stage]()
         self._runs_dir, self._observers = runs_dir, observers
         self.accepted, self._clock = accepted, AwakeClock()
-        self.scheduler = Scheduler(stages, policy, accepted)
-        self._with_findings = with_findings
+        self.scheduler = Scheduler(policy)
+        self._with_findings, self._recall = with_findings, recall
         self._ways_told = 1
         self._idle_since: float | None = None
-        self._manifests: dict[str, str] = {}  # by the stage that reads it
+        self._manifest: str | None = None
         self.fatal: Failed | None = None  # the attempt whose error is the job's
 
     def run(self, workers: Workers, cancelled: Callable[[], bool]) -> None:
         """Returns when the job is done, failed or cancelled."""
-        self._handle(Tick(self._clock.now()), workers)
-        while self.scheduler.stage in self._stages and not cancelled():
-            workers.want(self.scheduler.demand)
-            self._call_for_keys()
-            events = workers.poll(_IDLE_SECONDS if self._idle_since else _POLL_SECONDS)
+        while not cancelled():
+            events: list[Event] = []
+            if self.scheduler.stage == "done" and self._ahead:
+                stage = self._ahead.popleft()
+                self._stages[stage.name] = stage
+                self.scheduler.extend(stage, self._recall(stage))
+            elif self.scheduler.stage in self._stages:
+                workers.want(max([self.scheduler.demand, *(it.tasks for it in self._ahead if it.shards is None)]))
+                self._call_for_keys()
+                events = workers.poll(_IDLE_SECONDS if self._idle_since else _POLL_SECONDS)
+            else:
+                return
             for event in (*events, Tick(self._clock.now())):
                 if not cancelled():
                     self._handle(event, workers)
 
+    @property
+    def is_done(self) -> bool:
+        return self.scheduler.stage == "done" and not self._ahead
+
     def extend(self, stage: Stage) -> None:
-        self._stages[stage.name] = stage
-        self.scheduler.extend(stage)
+        """Add a stage that could be planned only now."""
+        self._ahead.append(stage)
 
     def outcomes(self, stage: Stage) -> list[Outcome]:
         return stage.outcomes(self.accepted)
@@ -107,6 +118,8 @@ class Coordinator:
                     workers.stop(command.attempt)
                 case Accept(attempt, outcome):
                     self.accepted[attempt.key] = outcome._replace(reads=())
+                case Reuse(stage, task, outcome):
+                    self.accepted[stage, task] = outcome
                 case Revoke(stage, task):
                     del self.accepted[stage, task]
         if isinstance(event, Failed) and self.scheduler.error is event.error:
@@ -114,7 +127,7 @@ class Coordinator:
 
     def _announce(self, news: Event | Command) -> None:
         if isinstance(news, Failed | Revoke):  # the manifest is out of date, or may be what was damaged
-            self._manifests.clear()
+            self._manifest = None
         for observer in self._observers:
             observer(news)
 
@@ -130,9 +143,9 @@ class Coordinator:
             return Assignment(attempt, shard, "", *start[1:4], len(shard) < len(planned), reader=start.reader)
         if stage.portions is not None:
             return Assignment(attempt, portion=stage.portions[attempt.task])
-        if stage.name not in self._manifests:
-            earlier = self.outcomes(self._stage_before[stage.name])
-            runs = [run for outcome in earlier for run in outcome.runs]
-            samples = (sample for outcome in earlier for sample in outcome.samples)
-            self._manifests[stage.name] = manifest.write(self._runs_dir, runs, samples, stage.tasks)
-        return Assignment(attempt, manifest=self._manifests[stage.name], keys=start.keys, may_hand_on=start.may_hand_on)
+        if self._manifest is None:
+            maps = self.outcomes(self._stages["map"])
+            runs = [run for outcome in maps for run in outcome.runs]
+            samples = (sample for outcome in maps for sample in outcome.samples)
+            self._manifest = manifest.write(self._runs_dir, runs, samples, stage.tasks)
+        return Assignment(attempt, manifest=self._manifest, keys=start.keys, may_hand_on=start.may_hand_on)

@@ -14,14 +14,13 @@ Apart from a tick, which looks at the running attempts, and the loss of a run or
 takes no longer for more tasks.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from heapq import heappop, heappush
 
 from .._plan.job import Policy
 from .._plan.messages import (
     READ,
     Accept,
-    Accepted,
     Attempt,
     BadFile,
     Capacity,
@@ -30,8 +29,10 @@ from .._plan.messages import (
     Failed,
     Finished,
     Lost,
+    Outcome,
     Progress,
     Resize,
+    Reuse,
     Revoke,
     Start,
     Started,
@@ -55,16 +56,11 @@ class _Running:
 
 
 class Scheduler:
-    """`resumed` are the tasks that are done already."""
-
-    def __init__(self, stages: Sequence[Stage], policy: Policy, resumed: Accepted) -> None:
+    def __init__(self, policy: Policy) -> None:
         self._policy = policy
-        self._stages = {
-            stage.name: Tasks(stage, {task: it for (name, task), it in resumed.items() if name == stage.name})
-            for stage in stages
-        }
-        self._sizes = {stage.name: stage.tasks for stage in stages}  # as last told
-        self._skips = sum(len(outcome.skipped) for outcome in resumed.values())
+        self._stages: dict[str, Tasks] = {}
+        self._sizes: dict[str, int] = {}  # as last told
+        self._skips = 0
         self._running: dict[Attempt, _Running] = {}
         self._attempts_of: dict[TaskKey, list[Attempt]] = {}
         self._workers = self._reads = 0
@@ -73,13 +69,16 @@ class Scheduler:
         self.error: MapReduceError | None = None
         self.bad_files: dict[tuple[int, str | None], BadFile] = {}
 
-    def extend(self, stage: Stage) -> None:
-        """Add a stage that could be planned only now."""
-        self._stages[stage.name], self._sizes[stage.name] = Tasks(stage, {}), stage.tasks
+    def extend(self, stage: Stage, reused: Mapping[int, Outcome]) -> None:
+        """Add a stage, some of whose tasks an earlier job has done."""
+        self._stages[stage.name], self._sizes[stage.name] = Tasks(stage, reused), stage.tasks
+        self._skips += sum(len(outcome.skipped) for outcome in reused.values())
+        self._commands += [Reuse(stage.name, task, outcome) for task, outcome in reused.items()]
+        for file in self.bad_files:
+            self._do_without(self._stages[stage.name], file)
 
     def leave_out(self, files: Iterable[BadFile]) -> None:
-        allowed = self._policy.skip_bad_files
-        stages = [stage for name, stage in self._stages.items() if name in ("map", self.stage)]
+        allowed, stage = self._policy.skip_bad_files, self._stages.get(self.stage)
         for file in files:
             if file[:2] in self.bad_files:
                 continue
@@ -87,9 +86,12 @@ class Scheduler:
                 self._fail(InputError(f"{file.reason} (one bad file more than skip_bad_files={allowed} allows)"))
                 return
             self.bad_files[file[:2]] = file
-            for stage in stages:
-                for number in sorted(stage.with_file.get(file[:2], ())):
-                    self._start_afresh(stage, number, "one of its files is bad")
+            if stage is not None:
+                self._do_without(stage, file[:2])
+
+    def _do_without(self, stage: Tasks, file: tuple[int, str | None]) -> None:
+        for number in sorted(stage.with_file.get(file, ())):
+            self._start_afresh(stage, number, "one of its files is bad")
 
     def _start_afresh(self, stage: Tasks, origin: int, reason: str) -> None:
         """As the one task that was planned."""
@@ -117,8 +119,11 @@ class Scheduler:
     @property
     def demand(self) -> int:
         """How many workers it could use now."""
-        stage = self._stages.get(self.stage)
-        return 0 if stage is None else min(stage.left, stage.stage.at_once or stage.left)
+        if (stage := self._stages.get(self.stage)) is None:
+            return 0
+        is_reading = any(reader.wanted or reader.attempt for reader in stage.readers.values())
+        tasks = max(stage.left, self._workers * is_reading)
+        return min(tasks, stage.stage.at_once or tasks)
 
     @property
     def ways_to_share(self) -> int:
@@ -358,9 +363,8 @@ class Scheduler:
             self._requeue(attempt)
         else:
             task.suspects += () if record is None else (record,)
-            skipping = (
-                "; if a record crashes map, `skip_bad_records` finds and skips it" if attempt.stage == "map" else ""
-            )
+            may_help = attempt.stage == "map" and not self._policy.skip_bad_records
+            skipping = "; if a record crashes map, `skip_bad_records` finds and skips it" * may_help
             error = WorkerLostError(
                 f"{attempt} lost its worker ({event.reason}){seen}, and has now failed {task.failures + 1} times. "
                 f"If memory ran out, lower `memory` or `n_mappers`{skipping}"

@@ -47,17 +47,18 @@ class Reader:
 
 
 class Tasks:
-    def __init__(self, stage: Stage, resumed: Mapping[int, Outcome]) -> None:
+    def __init__(self, stage: Stage, reused: Mapping[int, Outcome]) -> None:
         self.stage, self.name = stage, stage.name
         self.seconds_taken, self.bytes_done = 0.0, 0  # by the attempts that were accepted
         self.readers = {number: Reader(number) for number, shard in (stage.shards or {}).items() if is_sliced(shard)}
-        numbers = {*stage.planned, *resumed}
-        for number, outcome in sorted(resumed.items(), reverse=True):
+        numbers = {*stage.planned, *reused}
+        for number, outcome in sorted(reused.items(), reverse=True):
             if (origin := stage.origin_of(number)) in self.readers and number + 1 not in numbers:
                 numbers.update(range(origin, number + 1 + outcome.goes_on))
         self.all = {number: Task(stage.is_divisible) for number in sorted(numbers)}
-        for number, outcome in resumed.items():
-            self.all[number].done, self.all[number].skips = True, len(outcome.skipped)
+        for number, outcome in reused.items():
+            task = self.all[number]
+            task.done, task.skips, task.damages = True, len(outcome.skipped), -1  # damage to it is no try of this job's
         self._highest = max(numbers, default=0)
         self.recount()
 

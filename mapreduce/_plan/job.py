@@ -92,4 +92,9 @@ class Workspace(NamedTuple):
     flush_interval: float | None
     samples_per_run: int  # for range partitioning
     began: float  # by the file system's clock
-    durable: bool  # sync every file, since resume state will point to it
+    option: str  # that chose `runs_dir`
+
+    @property
+    def durable(self) -> bool:
+        """Whether finished tasks are kept for later jobs."""
+        return self.option != "tmp_dir"

@@ -116,7 +116,13 @@ class Outcome(NamedTuple):
     keys: int = 0  # given to reduce
     size: int = 0  # bytes read
     merge_passes: int = 0
-    reads: tuple[tuple[str, str, str], ...] = ()  # what its worker has imported or read since its last outcome
+    # Where tasks are kept: a name for all that its worker has imported or read, which is these and an earlier log.
+    log: str = ""
+    reads: tuple[tuple[str, str, str], ...] = ()
+    earlier_log: str = ""
+    knows_number: bool = False  # it depends on its task's number
+    knows_place: bool = False  # or on the numbers of its inputs and files
+    classes_cited: int = 0  # or on the first so many classes of the job's table
     checksums: tuple[tuple[str, int], ...] = ()  # of its files, by name, where they are kept for later
     compiled: bool = True
     drawn: tuple[int, ...] = ()  # the seeds of the caller's random generators that it drew from
@@ -238,6 +244,14 @@ class Revoke(NamedTuple):
     task: int
 
 
+class Reuse(NamedTuple):
+    """A task that an earlier job did counts."""
+
+    stage: str
+    task: int
+    outcome: Outcome
+
+
 class Resize(NamedTuple):
     """A stage now has so many tasks."""
 
@@ -245,4 +259,4 @@ class Resize(NamedTuple):
     tasks: int
 
 
-Command = Start | Stop | Accept | Revoke | Resize
+Command = Start | Stop | Accept | Revoke | Reuse | Resize

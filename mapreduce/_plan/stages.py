@@ -54,10 +54,8 @@ class Stage(NamedTuple):
     def outcomes(self, accepted: Accepted) -> list[Outcome]:
         return [outcome for family in self.families(accepted).values() for outcome in family.values()]
 
-    def is_whole(self, origin: int, family: Mapping[int, Outcome]) -> bool:
-        """Whether they have done all of the planned task."""
-        if self.shards is not None:
-            return max(family) + 1 - origin == len(family) and not family[max(family)].goes_on
+    def is_whole(self, family: Mapping[int, Outcome]) -> bool:
+        """Whether they have done all of their partition."""
         ranges = [(None, None), *(outcome.keys_done for outcome in family.values()), (None, None)]
         return all(before[1] == after[0] for before, after in pairwise(ranges))
 
@@ -80,12 +78,6 @@ class Plan(NamedTuple):
     @property
     def shards(self) -> list[Shard]:
         return list((self.stage("map").shards or {}).values())
-
-    @property
-    def first_workers(self) -> int:
-        """As many as the maps can keep busy."""
-        most = min(self.workers, self.stage("map").at_once or self.workers)
-        return most if any(map(is_sliced, self.shards)) else min(most, len(self.shards))
 
 
 def busiest(job: Job, mappers: int | None, workers: int, backups: bool) -> int:

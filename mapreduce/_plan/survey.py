@@ -14,9 +14,12 @@ from .job import Job
 from .messages import Outcome, Shard
 
 
-def shards_for(job: Job, wholes: Sequence[Piece], shards: Sequence[Shard], workers: int) -> dict[str, list[Shard]]:
-    """By stage."""
+def shards_for(
+    job: Job, wholes: Sequence[Piece], shards: Sequence[Shard], workers: int | None
+) -> dict[str, list[Shard]]:
+    """By stage. With no number of `workers`, no task's pieces depend on any other's."""
     unsure = [piece for shard in shards for piece in shard if piece.states]
+    workers = workers or len(unsure)
     wanted = {at for at, own in groupby(wholes, attrgetter("input")) if job.sources[at]._needs_survey(list(own))}
 
     def surveyed(piece: Piece) -> Piece:

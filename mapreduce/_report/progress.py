@@ -25,7 +25,7 @@ class Monitor:
 
     def __init__(self, progress: Callable[[Status], object] | bool | None) -> None:
         self.status = Status()
-        self.tracker = Tracker(0, 0, 0, {})
+        self.tracker = Tracker(0, 0, 0)
         self._callback = progress if callable(progress) else None
         self._bars: Callable[[Status], None] | None = None
         self._bars_after = 0.0 if progress is True else _QUIET_SECONDS if progress is None and _is_watched() else None

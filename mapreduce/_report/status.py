@@ -1,7 +1,6 @@
 """Follow a job's events, and sum them up."""
 
 import time
-from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from .._plan.messages import (
@@ -16,10 +15,10 @@ from .._plan.messages import (
     Outcome,
     Progress,
     Resize,
+    Reuse,
     Revoke,
     Start,
     Stop,
-    TaskKey,
 )
 
 JobPhase = Literal["map", "reduce", "done", "failed", "cancelled"]
@@ -51,21 +50,18 @@ class _Tally:
     def __init__(self, tasks: int, size: int) -> None:
         self.tasks, self.size = tasks, size
         self.done: dict[int, tuple[int, int]] = {}  # bytes read, and bytes of runs written
-        self.bytes_done = self.bytes_resumed = self.retries = 0
+        self.bytes_done = self.bytes_reused = self.retries = 0
         self.seconds = 0.0
 
 
 class Tracker:
-    def __init__(self, maps: int, size: int, reduces: int, resumed: Mapping[TaskKey, Outcome]) -> None:
+    def __init__(self, maps: int, size: int, reduces: int) -> None:
         self._tallies: dict[str, _Tally] = {"map": _Tally(maps, size), "reduce": _Tally(reduces, 0)}
         # A status counts the time of these with the nearest.
         self._tallies |= {name: _Tally(0, 0) for name in (READ, "borders", "survey", "write")}
         self._running: dict[Attempt, tuple[Progress, float]] = {}  # the latest news, and when it last moved
         self._began = self._last = time.monotonic()
         self.attempts = 0
-        for (phase, task), outcome in resumed.items():
-            self._accept(phase, task, outcome)
-            self._tallies[phase].bytes_resumed += outcome.size
 
     @property
     def phase(self) -> Literal["map", "reduce"]:
@@ -88,6 +84,9 @@ class Tracker:
                 self._running.pop(attempt, None)
             case Accept(attempt, outcome):
                 self._accept(attempt.stage, attempt.task, outcome)
+            case Reuse(phase, task, outcome):
+                self._accept(phase, task, outcome)
+                self._tallies[phase].bytes_reused += outcome.size
             case Resize(phase, tasks):
                 self._tallies[phase].tasks = tasks
             case Revoke(phase, task):
@@ -124,6 +123,6 @@ class Tracker:
                 partly[attempt.task] = max(news.done, partly.get(attempt.task, 0))
         whole = len(tally.done) == tally.tasks
         done = tally.size if whole else min(tally.size, tally.bytes_done + sum(partly.values()))
-        rate = max(0, done - tally.bytes_resumed) / tally.seconds if tally.seconds else 0.0
+        rate = max(0, done - tally.bytes_reused) / tally.seconds if tally.seconds else 0.0
         counts = len(tally.done), len(partly), tally.tasks
         return PhaseStatus(*counts, done, tally.size, tally.retries, tally.seconds, rate)

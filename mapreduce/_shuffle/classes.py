@@ -41,6 +41,7 @@ class ClassTable:
         self.classes = list(classes or ())
         self.growing = growing
         self.modules: set[str] = set()  # that values cite by name
+        self.cited = 0  # values cite none but the first so many classes
         self._numbers = {cls: number for number, cls in enumerate(self.classes)}
         self._labels: dict[type, str] = {}
 
@@ -51,7 +52,9 @@ class ClassTable:
         if self.growing and cls not in self._numbers and cls.__flags__ & _HEAP_TYPE:
             self._numbers[cls] = len(self.classes)
             self.classes.append(cls)
-        return self._numbers.get(cls)
+        if (number := self._numbers.get(cls)) is not None:
+            self.cited = max(self.cited, number + 1)
+        return number
 
     def label(self, cls: type) -> str:
         """What tells this class from others inside a key."""

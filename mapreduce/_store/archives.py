@@ -104,5 +104,5 @@ def open_member(archive: BinaryIO, member: Member) -> BinaryIO:
     info = zipfile.ZipInfo(member.name)
     info.file_size, (info.compress_type, info.compress_size, info.CRC) = member.size, member.packing
     opened = zipfile.ZipExtFile(archive, "r", info)
-    opened.name = ""  # or xopen would go by it
+    opened.name = f"{member.name} in the archive"  # xopen would go by an extension
     return cast(BinaryIO, opened)

@@ -176,13 +176,17 @@ def write_whole(location: str, data: bytes, option: str = "tmp_dir") -> None:
         file.write(data)
 
 
-def adopt(source: str, directory: str, option: str) -> str:
+def adopt(source: str, directory: str, option: str, may_link: bool = True) -> str:
     """The file's path in `directory`. One that is elsewhere also stays where it is."""
-    target = f"{directory}/{os.path.basename(source)}"
-    if target != source and not store_of(target).link(source, target):
+    if (target := f"{directory}/{os.path.basename(source)}") != source:
+        duplicate(source, target, option, may_link)
+    return target
+
+
+def duplicate(source: str, target: str, option: str, may_link: bool = True) -> None:
+    if not (may_link and store_of(target).link(source, target)):
         with creating(target, option, sync=True) as copy:
             copy_into(copy, source)
-    return target
 
 
 def copy_into(file: NewFile, source: str) -> None:

@@ -5,6 +5,7 @@ import fcntl
 import glob
 import os
 import stat
+import time
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -69,6 +70,15 @@ def _fetch(descriptor: int, count: int, position: int) -> bytes:
 
 def _stamp(status: os.stat_result) -> Stamp:
     return Stamp(status.st_size, str(status.st_mtime_ns), inode=status.st_ino)
+
+
+def status_at_rest(path: str) -> os.stat_result:
+    """Waits until any further change would give the file other times."""
+    status = os.stat(path)
+    tick = 0.02 if status.st_ctime_ns % 10**9 else 2.0
+    if abs(age := time.time() - status.st_ctime) < tick and stat.S_ISREG(status.st_mode):
+        time.sleep(tick - age)
+    return status
 
 
 class LocalStore(Store):

@@ -13,8 +13,7 @@ PUBLISHING = "_PUBLISHING"
 CALL = "call-for-keys"
 JOINT = "joint"
 RESUME_DIR = "mapreduce-resume"
-JOURNAL = "journal"
-TASK_FILES = "files"
+CACHE_DIR = "mapreduce-cache"
 SHIPPED_MODULES = "modules"
 
 join = posixpath.join
@@ -48,4 +47,4 @@ def probe(directory: str) -> str:
 
 def is_hidden(name: str) -> bool:
     """Whether listings and wildcards pass over it. `_day=1` is a folder of Hive's, as for Spark."""
-    return name.startswith((".", SCRATCH_PREFIX, RESUME_DIR)) or (name.startswith("_") and "=" not in name)
+    return name.startswith((".", SCRATCH_PREFIX, RESUME_DIR, CACHE_DIR)) or (name.startswith("_") and "=" not in name)

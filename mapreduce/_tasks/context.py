@@ -26,19 +26,21 @@ class Context:
         "_finishers",
         "_get_position",
         "_get_state",
+        "_input",
         "_looks",
         "_partition",
         "_path",
         "_task",
+        "_told_place",
         "_told_task",
         "_undo",
         "attempt",
-        "input",
         "worker",
     )
 
     def __init__(self, attempt: Attempt, worker: int, get_state: Callable[[], Any]) -> None:
-        self.input: int | str | None = None
+        self._input: int | str | None = None
+        self._told_place = False
         self._path: str | None = None
         self._get_position: Callable[[], Any] | None = None
         self._emit_aside: Callable[[str, Any, Any], None] | None = None
@@ -64,6 +66,11 @@ class Context:
         return self._task
 
     @property
+    def input(self) -> int | str | None:
+        self._told_place |= type(self._input) is int
+        return self._input
+
+    @property
     def partition(self) -> int | None:
         self._told_task = True
         return self._partition
@@ -82,6 +89,7 @@ class Context:
     @property
     def position(self) -> Any:
         """Where the record in hand is: fit for a key, ascending in input order, and the same at any sharding."""
+        self._told_place = True
         if (record := RECORD.get()) is not None:
             return record.position()
         return self._get_position and self._get_position()

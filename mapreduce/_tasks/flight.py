@@ -77,6 +77,7 @@ class Flight:
         self._running = self._held_bytes = 0
         self._marks: dict[int, Sequence[Any]] = {}  # by the id of a batch in flight
         self._unmarked: dict[int, Batch] = {}
+        self._fatal: Record | None = None  # whose error need not wait for earlier records
         self._marking = threading.Lock()
 
     def reject(self, *bad: Any) -> None:
@@ -169,6 +170,8 @@ class Flight:
             self._running -= 1
             self._held_bytes += record.pairs.size + record.aside.size
             record.is_over = True
+            if record.error is not None and not self.task.assignment.skips_left:
+                self._fatal = self._fatal or record
             self._changed.notify()
 
     def _settle(self, is_enough: Callable[[], bool]) -> None:
@@ -181,10 +184,12 @@ class Flight:
                     self._take(entry[0])
                 else:
                     entry()
+            if self._fatal is not None:
+                self._take(self._fatal)
             with self._changed:
                 if is_enough():
                     return
-                if isinstance(oldest := queue[0], tuple) and not oldest[0].is_over:
+                if isinstance(oldest := queue[0], tuple) and not oldest[0].is_over and self._fatal is None:
                     self._note(oldest[0])
                     self._changed.wait()
 
@@ -197,9 +202,7 @@ class Flight:
             record.pairs.release(self.task.target)
             for name, amount in record.counts:
                 count(name, amount)
-        elif not isinstance(error, Exception | SystemExit) or not self._skipper.passes_over(
-            record.batch, record.index, error
-        ):
+        elif isinstance(error, KeyboardInterrupt) or not self._skipper.passes_over(record.batch, record.index, error):
             self.task.spent = error
             raise error
         self._note(None)

@@ -63,7 +63,7 @@ class MapTask(Task):
         return loops.Buffer(self.codec, self.memory, partitions, new_run, partitioner, job.combine, fold)
 
     def _note_spill(self, writer: RunWriter, run: Run) -> None:
-        name = self.context.input
+        name = self.context._input
         self._runs.append(run._replace(side=self.job.sides.index(name)) if name in self.job.sides else run)
         if self.job.partitioner == "range":
             seed = 31 * self.attempt.task + len(self._runs)
@@ -88,7 +88,7 @@ class MapTask(Task):
     def _in_turn(self, pieces: Iterator[Piece]) -> Iterator[Piece]:
         for piece in pieces:
             self._piece, self._share = piece, 0.0
-            self.context.input, self.context._path = self.job.input_names[piece.input], piece.path
+            self.context._input, self.context._path = self.job.input_names[piece.input], piece.path
             yield piece
             self._done, self._pieces_read, self._share = self._done + piece.weight, self._pieces_read + 1, 0.0
 
@@ -180,7 +180,7 @@ class MapTask(Task):
 
     def where(self) -> str:
         place = self._place()[0]
-        text, name = str(place.exact()) if place else "", self.context.input
+        text, name = str(place.exact()) if place else "", self.context._input
         return f"{text} of the input {name!r}" if text and place and not place.path and isinstance(name, str) else text
 
     def progress(self, exact: bool) -> Progress:

@@ -6,7 +6,7 @@ from contextlib import nullcontext, suppress
 from types import CoroutineType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .._bundle.loading import Loaded, Prepared
+from .._bundle.loading import Loaded, Prepared, new_log
 from .._os.overflow import OF_THIS_TASK
 from .._plan.job import Workspace
 from .._plan.messages import READ, Assignment, Failed, Finished, Outcome, Progress
@@ -34,7 +34,6 @@ from .slicing import ReadTask
 from .task import Task
 
 if TYPE_CHECKING:
-    from .._bundle.reads import ReadLog
     from ..read._slices import Slicer
 
 _SHOWN_PRINTS = 16 << 10
@@ -48,12 +47,6 @@ class Seat(NamedTuple):
     record_marker: memoryview | None = None  # one shared integer, for whoever sees this process die
     interruptible: bool = False  # a KeyboardInterrupt is the caller's Ctrl-C
     on_prepared: Callable[[Prepared], object] | None = None
-
-
-def _new_log() -> "ReadLog":
-    from .._bundle.reads import ReadLog
-
-    return ReadLog()
 
 
 def _kind_of(stage: str) -> type[Task]:
@@ -70,12 +63,11 @@ def _kind_of(stage: str) -> type[Task]:
 
 class Runner:
     def __init__(self, loaded: Loaded, workspace: Workspace, seat: Seat) -> None:
-        self.job, self._classes, self._streams, self._imports, self._prepared = loaded
+        self.job, self._classes, self._streams, self._imports, self._reads, self._prepared = loaded
         self._workspace, self._seat, self._prints = workspace, seat, seat.prints
         self._codec = loops.Codec(self._classes)
         self._task: Task | None = None
         self._slicer: Slicer | None = None
-        self._reads = _new_log() if workspace.durable else None
 
     def progress(self, exact: bool) -> Progress | None:
         task = self._task
@@ -89,7 +81,7 @@ class Runner:
 
     def _prepare(self) -> None:
         if self._prepared is None and self.job.setup is not None:
-            log = _new_log() if self._seat.on_prepared is not None and self._reads is None else None
+            log = new_log() if self._seat.on_prepared is not None and self._reads is None else None
             with self._streams.as_in_the_caller() as drawn, log.watching() if log else nullcontext(), blaming("setup"):
                 state = self.job.setup()
                 if type(state) is CoroutineType:
@@ -116,12 +108,19 @@ class Runner:
                     self._prepare()
                 with self._streams.of_task(str(attempt)) as drawn:
                     outcome = task.run()
+                    knows_number = context._told_task or (self._reads is not None and task.has_drawn())
             if swallowed := task.swallowed_error():
                 raise swallowed
             if isinstance(task, ReadTask):
                 self._slicer = task.slicer
             drawn |= self._prepared.drawn if self._prepared else set()
-            return Finished(attempt, self._completed(task, outcome._replace(drawn=tuple(drawn))))
+            return Finished(
+                attempt,
+                self._completed(
+                    task,
+                    outcome._replace(drawn=tuple(drawn), knows_number=knows_number, knows_place=context._told_place),
+                ),
+            )
         except BaseException as error:
             if isinstance(error, KeyboardInterrupt) and self._seat.interruptible:
                 raise
@@ -145,12 +144,13 @@ class Runner:
             if piece.slice is not None:
                 outcome = outcome._replace(goes_on=not piece.slice.is_last)
                 files.remove(piece.slice.location)
-        reads = self._imports.new_modules(self._workspace.began, self._workspace.durable)
+        self._imports.check(self._workspace.began)
         if self._reads is not None:
-            reads, self._reads.found = reads + self._reads.found, []
+            earlier, reads = self._reads.name, self._reads.take()
+            outcome = outcome._replace(log=self._reads.name, reads=reads, earlier_log=earlier)
         return outcome._replace(
             counters=Rows(task.context._counters.items()).packed(),
-            reads=tuple(reads),
+            classes_cited=self._classes.cited,
             checksums=task.checksums(),
             cited=tuple(self._classes.modules),
             compiled=loops.COMPILED,
@@ -167,7 +167,7 @@ class Runner:
         if bad_files := task.bad_files(error):
             return Failed(task.attempt, InputError(bad_files[0].reason), bad_files=bad_files)
         if isinstance(error, BadFileError) and not is_passing(error):
-            error = InputError(f"{str(error).rstrip('.')}. To go on without such files, set `skip_bad_files`")
+            error = error.fatal()
         if isinstance(error, UnwritableError):
             error = TaskError(
                 f"{task.where()}: {error}".removeprefix(": ") if isinstance(task, MapTask) else str(error)

@@ -91,10 +91,10 @@ class Task:
                     emit_returned(result)
 
     def new_file(self, kind: str, output: str | None = None, kept: bool = True) -> files.NewFile:
-        """A part is made for an `output`, and waits beside its place unless `resume` keeps it."""
+        """A part is made for an `output`, and waits beside its place unless it is to be kept."""
         is_part, durable = output is not None, self.workspace.durable
         if output is None or (durable and kept):
-            directory, option = self.workspace.runs_dir, "resume" if durable else "tmp_dir"
+            directory, option = self.workspace.runs_dir, self.workspace.option
         else:
             directory, option = self.workspace.staging[output], "side_outputs" if output else "output"
         file = files.NewFile(

@@ -21,7 +21,6 @@ class Launch(NamedTuple):
     bundle: "Bundle"
     workspace: Workspace
     workers: int  # the most that will be busy at once
-    first_workers: int  # that the first tasks will need
     inputs: list[str]  # the locations of files
     local_dir: str  # scratch space on this machine
     janitor: Janitor
@@ -45,17 +44,17 @@ class Backend(ABC):
         """A quarter leaves room for user code, and for the page cache that holds the runs."""
         return machine.usable_memory() // 4
 
-    def changed(self, reads: list[tuple[str, ...]]) -> str | None:
-        """A phrase for one of these that workers would not find as it was."""
-        from .._bundle.reads import changed
+    def changes(self, reads: list[tuple[str, ...]]) -> list[str]:
+        """For each, a phrase if workers would not find it as it was."""
+        from .._bundle import stamps
 
-        return changed(reads)
+        return stamps.changes(reads)
 
     def expect(self, workers: int, most: int, janitor: Janitor, directory: str) -> None:  # noqa: B027
         """A job that is still being planned will need so many, of its `most`. `directory` is local scratch space."""
 
     def want(self, workers: int) -> None:  # noqa: B027
-        """So many could be kept busy now."""
+        """So many could be kept busy now, or by the reduces."""
 
     @abstractmethod
     def open(self, launch: Launch) -> None: ...

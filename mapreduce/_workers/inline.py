@@ -8,7 +8,7 @@ from typing import Any, TextIO
 
 from .._bundle.chance import Streams
 from .._bundle.imports import ImportWatcher
-from .._bundle.loading import Loaded
+from .._bundle.loading import Loaded, new_log
 from .._plan.messages import Assignment, Attempt, Capacity, Event, Started
 from .._shuffle.routing import RECORD
 from .._tasks.prints import Prints
@@ -55,7 +55,8 @@ class Inline(Backend):
     def open(self, launch: Launch) -> None:
         prints, bundle = Prints(nameless_file(launch.local_dir), closefd=True), launch.bundle
         self._kept = prints.stream
-        loaded = Loaded(launch.job, bundle.classes, Streams(bundle.loan.chance, bundle.generators), ImportWatcher())
+        streams, reads = Streams(bundle.loan.chance, bundle.generators), new_log() if launch.workspace.durable else None
+        loaded = Loaded(launch.job, bundle.classes, streams, ImportWatcher(), reads)
         self._runner = Runner(loaded, launch.workspace, Seat(0, prints, interruptible=True))
 
     def start(self, assignment: Assignment) -> None:

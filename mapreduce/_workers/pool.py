@@ -45,7 +45,7 @@ class Processes(Backend):
         if pool is not None and (pool.closed or pool.owner != os.getpid()):
             raise ValueError("this Pool is closed" if pool.closed else "a Pool serves only the process that made it")
         self._pool = pool
-        self._has_turn = False
+        self._has_turn, self._most_wanted = False, 0
         self.is_lasting, self.janitor = pool is not None, pool.janitor if pool else None
 
     def size(self) -> int:
@@ -60,10 +60,14 @@ class Processes(Backend):
             self._pool.crew.fill(self._pool.surroundings(), workers)
 
     def open(self, launch: Launch) -> None:
-        self.expect(launch.first_workers, launch.workers, launch.janitor, launch.local_dir)
-        assert self._pool is not None
+        self._pool = self._pool or LocalPool(launch.workers, launch.janitor, launch.local_dir, lasting=False)
         self._capacity = Capacity(launch.workers)
         self._ticket = Ticket(launch.bundle.path, launch.workspace, self._pool.surroundings(), logins.capture())
+
+    def want(self, workers: int) -> None:
+        if self._pool is not None and not self.is_lasting and workers > self._most_wanted:
+            self._most_wanted = workers
+            self._pool.crew.fill(self._ticket.surroundings, workers)
 
     def start(self, assignment: Assignment) -> None:
         assert self._pool is not None

@@ -101,7 +101,7 @@ class _Worker:
         assert self._ticket is not None
         ticket = self._ticket
         logins.apply(ticket.logins)
-        loaded = self._loader.load(ticket.bundle, ticket.surroundings, ticket.is_local)
+        loaded = self._loader.load(ticket.bundle, ticket.surroundings, ticket.is_local, ticket.workspace.durable)
         self._prints.size()
         self._prints.cut(0)  # the caller has seen what modules print when they are imported
         marker = None

@@ -5,6 +5,7 @@ from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+from .._store.base import Stamp
 from ._place import Place
 from ._source import Batch, Batched, Piece, Planning, Reject, Source
 
@@ -45,6 +46,12 @@ class Wrapper(Batched):
     def _identify(self, piece: Piece) -> Any:
         return self._source._identify(piece)
 
+    def _file_of(self, piece: Piece) -> tuple[str, Stamp] | None:
+        return self._source._file_of(piece)
+
+    def _reading(self) -> Any:
+        return type(self), vars(self) | {"_source": self._source._reading()}
+
     def _needs_survey(self, wholes: Sequence[Piece]) -> bool:
         return self._source._needs_survey(wholes)
 
@@ -53,6 +60,9 @@ class Wrapper(Batched):
 
     def _merged_types(self, found: Sequence[str]) -> str:
         return self._source._merged_types(found)
+
+    def _essence_of(self, types: str) -> str:
+        return self._source._essence_of(types)
 
 
 class Batches(Wrapper):

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial, reduce
 from importlib.util import find_spec
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._values import kinds
 from .._values.kinds import MOST_COLUMNS, Columns, Misfit
@@ -21,6 +21,9 @@ from ._batches import Wrapper, locate_first, mark_of_first
 from ._converters import BY_NAME, converted
 from ._place import Place
 from ._source import Batch, Batched, Piece, Reject, Source
+
+if TYPE_CHECKING:
+    from .._values.tables import Tabulator
 
 _ADVICE = "Read it as rows, or give read.columns a `schema`"
 
@@ -186,13 +189,22 @@ class _OfRows(Wrapper):
         except Misfit as misfit:
             raise InputError(f"the rows of read.columns do not fit one schema: {misfit}. {_ADVICE}") from None
 
-    def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+    def _columns_of(self, types: str) -> Columns:
+        return dict.fromkeys(self._declared, kinds.NULL) | kinds.columns_from_json(types or "{}")
+
+    def _tabulator(self, columns: Columns) -> "Tabulator":
         from .._values.tables import Tabulator
 
-        known = dict.fromkeys(self._declared, kinds.NULL) | kinds.columns_from_json(piece.types or "{}")
+        return Tabulator(columns, _narrow_decimals(columns, self._declared))
+
+    def _essence_of(self, types: str) -> str:
+        return _as_text(self._tabulator(self._columns_of(types)).schema)
+
+    def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+        known = self._columns_of(piece.types)
         is_settled = piece.types or not self._needs_survey([])  # or else the batches are only being counted
+        settled = self._tabulator(known) if is_settled else None
         for batch in self._lists(piece, reject):
-            columns = known if is_settled else self._with_rows(known, batch)
-            table = Tabulator(columns, _narrow_decimals(columns, self._declared)).table(batch.records[0])
+            table = (settled or self._tabulator(self._with_rows(known, batch))).table(batch.records[0])
             for made in table.to_batches():
                 yield batch._replace(records=[made])

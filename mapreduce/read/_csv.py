@@ -103,10 +103,11 @@ class Csv(TextSource):
                 return [piece._replace(states=(BETWEEN_ROWS, BETWEEN_ROWS)) for piece in pieces]
             file.seek(0)
             content = io.BytesIO(file.read())
-        borders, state, found = RowBorders(content, whole.end, layout.dialect), BETWEEN_ROWS, []
+        borders, state, found = RowBorders(content, whole.end, layout.dialect), BETWEEN_ROWS, list[int]()
         for piece in pieces[:-1]:
             state = borders.effect(_first_line_of(piece, content, layout), piece.end)[state]
-            found.append(borders.next_from(piece.end, state))
+            if not found or found[-1] < piece.end:
+                found.append(borders.next_from(piece.end, state, whole.end))
         return cut_at(whole, found)
 
     def _effect_of(self, piece: Piece) -> Sequence[int]:
@@ -125,10 +126,9 @@ class Csv(TextSource):
             return piece
         with open_piece(piece, end=0) as file:
             borders, size = RowBorders(file, piece.detail.size, layout.dialect), piece.detail.size
-            if line_start(file, piece.start, piece.end) == piece.end:
-                return piece._replace(start=size, end=size)
-            start = piece.start and borders.next_from(piece.start, piece.states[0])
-            return piece._replace(start=start, end=borders.next_from(piece.end, piece.states[1]))
+            start = piece.start and borders.next_from(piece.start, piece.states[0], piece.end)
+            end = size if start == size else borders.next_from(piece.end, piece.states[1], size)
+            return piece._replace(start=start, end=end)
 
     def _slicer(self, whole: Piece, threads: int) -> "Slicer":
         from ._slices import Slicer

@@ -8,10 +8,10 @@ So a file is cut anywhere. What each piece does to the state is found apart, and
 give the state at every cut. From there it is a short way to the next border.
 """
 
-import io
 import re
 from codecs import BOM_UTF8
 from collections import deque
+from itertools import chain
 from typing import BinaryIO
 
 from .._shuffle.limits import MAX_RECORD_BYTES
@@ -48,17 +48,23 @@ class RowScanner:
         settled = self.settled_by(lines[start:]) if start else None
         return self._scan(lines, state) if settled is None else settled
 
+    def rest_of_row(self, lines: str, state: int) -> tuple[int, int]:
+        """How much of these lines it takes, and the state after that."""
+        text, outside = self.openings[state] + lines, 0
+        for token in chain(self._token.finditer(text), [None]):
+            if (found := text.find("\n", outside, token.start() if token else len(text))) >= 0:
+                return found + 1 - len(self.openings[state]), BETWEEN_ROWS
+            outside = token.end() if token else outside
+        return len(lines), self._scan(lines, state)
+
     def settled_by(self, lines: str) -> int | None:
         found = {self._scan(lines, state) for state in self.openings}
         return found.pop() if len(found) == 1 else None
 
-    def has_marks(self, lines: str) -> bool:
-        return any(mark in lines for mark in self._marks)
-
     def _scan(self, lines: str, state: int) -> int:
         if not lines or state not in self.openings:
             return state
-        if not self.has_marks(lines):
+        if not any(mark in lines for mark in self._marks):
             return _QUOTED if state == _QUOTED else BETWEEN_ROWS
         last = deque(self._token.finditer(lines := self.openings[state] + lines), maxlen=1)
         inside = last[0].lastgroup if last and last[0].end() == len(lines) else None
@@ -92,21 +98,16 @@ class RowBorders:
             states = tuple(after.get(state, state) for state in states)
         return states
 
-    def next_from(self, offset: int, state: int) -> int:
-        """The file's end, if there is none to be found."""
-        border = line_start(self._file, offset, self._size)
-        while state not in (BETWEEN_ROWS, _UNKNOWN) and border < self._size:
-            end = line_start(self._file, min(self._size, border + _LOOK_BACK), self._size)
+    def next_from(self, offset: int, state: int, limit: int) -> int:
+        """The file's end, if there is none before `limit`."""
+        border = line_start(self._file, offset, limit)
+        while state not in (BETWEEN_ROWS, _UNKNOWN) and border < limit:
+            end = line_start(self._file, min(limit, border + _LOOK_BACK), limit)
             if end - offset > MAX_RECORD_BYTES:
                 return self._size
-            text = self._text(border, end)
-            for line in (
-                io.StringIO(text, newline="\n") if state != _QUOTED or self._scanner.has_marks(text) else [text]
-            ):
-                border, state = border + len(line), self._scanner.after(line, state)
-                if state == BETWEEN_ROWS:
-                    break
-        return self._size if state == _UNKNOWN else border
+            length, state = self._scanner.rest_of_row(self._text(border, end), state)
+            border += length
+        return self._size if state == _UNKNOWN or border >= limit else border
 
 
 def offset_of_line(file: BinaryIO, size: int, count: int) -> int:

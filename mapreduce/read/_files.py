@@ -12,7 +12,7 @@ from .._store.base import Found, Stamp, is_passing
 from ..errors import BadFileError, InputError, MapReduceError
 from ._frames import is_frame
 from ._place import Place
-from ._source import Batch, Batched, Piece, Planning, Reject, Source, cannot_resume
+from ._source import Batch, Batched, Piece, Planning, Reject, Source
 
 if TYPE_CHECKING:
     from .._store.archives import Member
@@ -28,7 +28,7 @@ class Planned(NamedTuple):
     """The `detail` of a file's pieces."""
 
     stamp: Stamp  # of what is at the piece's location
-    origin: Stamp  # of the user's file, where that is another
+    origin: tuple[str, Stamp]  # of the user's file, or a pipe's copy
     member: "Member | None" = None
     folders: Mapping[str, tuple[str | None, Any, type]] = {}  # columns that its folders give: text, value and type
     is_followed: bool = False  # a pipe that is still being copied
@@ -72,7 +72,7 @@ class FileSource(Batched):
                 more = self._wholes_of(index, found, planning)
             except BadFileError as error:
                 if planning.pass_over is None or is_passing(error):
-                    raise InputError(str(error)) from None
+                    raise InputError(str(error)) if is_passing(error) else error.fatal() from None
                 planning.pass_over(found.path, str(error))
                 continue
             wholes += more
@@ -91,24 +91,30 @@ class FileSource(Batched):
             location, goes_on = _spool(path, planning, self._reads_in_order and not may_be_archive)
             if goes_on:
                 return [
-                    Piece(index, path, location, 0, _ENDLESS.size, 0, Planned(_ENDLESS, _ENDLESS, is_followed=True))
+                    Piece(
+                        index,
+                        path,
+                        location,
+                        0,
+                        _ENDLESS.size,
+                        0,
+                        Planned(_ENDLESS, (location, _ENDLESS), is_followed=True),
+                    )
                 ]
             stamp = files.stamp(location)
-        whole = _whole(index, path, files.absolute(location), Planned(stamp, stamp))
+        location = files.absolute(location)
+        whole = _whole(index, path, location, Planned(stamp, (location, stamp)))
         return _members(whole, planning, self._reads_in_order) if self._opens_archives and may_be_archive else [whole]
 
     def _identify(self, piece: Piece) -> Any:
-        origin = piece.detail.origin._replace(inode=None)
-        return (
-            piece.input,
-            piece.path,
-            files.absolute(piece.path or ""),
-            piece.start,
-            piece.end,
-            piece.slicing,
-            origin,
-            piece.detail.folders,
-        )
+        place = piece.path, files.absolute(piece.path or ""), piece.start, piece.end, piece.slicing
+        return ascii((place, piece.detail.folders))
+
+    def _file_of(self, piece: Piece) -> tuple[str, Stamp] | None:
+        return piece.detail.origin  # type: ignore[no-any-return]
+
+    def _reading(self) -> Any:
+        return type(self), vars(self) | {"_patterns": None}
 
 
 def whole_of(piece: Piece) -> Piece:
@@ -124,8 +130,6 @@ def _spool(path: str, planning: Planning, may_follow: bool) -> tuple[str, bool]:
     """Where its copy is, and whether that is still growing."""
     from .._store import pipes
 
-    if planning.resuming:
-        raise cannot_resume(f"{Place(path)}, which can be read only once")
     with reading(path):
         if may_follow and planning.follow and files.store_of(path).is_local:
             return planning.follow(path)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
+from .._store.base import Stamp
 from .._values.amounts import required_count
 from ..errors import BadFileError, CallbackError, MapReduceError
 from ._batches import Wrapper
@@ -21,7 +22,7 @@ class Head(Wrapper):
 
     def _survey(self, index: int, planning: Planning) -> list[Piece]:
         pieces, left = [], self._count
-        for whole in self._source._survey(index, planning._replace(follow=None)):
+        for whole in self._source._survey(index, planning):
             if not left:
                 break
             pieces.append(piece := whole._replace(detail=(whole, left)))
@@ -44,6 +45,9 @@ class Head(Wrapper):
 
     def _identify(self, piece: Piece) -> Any:
         return self._source._identify(piece.detail[0]), piece.detail[1]
+
+    def _file_of(self, piece: Piece) -> tuple[str, Stamp] | None:
+        return self._source._file_of(piece.detail[0])
 
     def _hint(self, piece: Piece) -> str:
         return self._source._hint(piece.detail[0])

@@ -99,17 +99,12 @@ class Planning(NamedTuple):
     """What a source may use in the caller."""
 
     new_spool: Callable[[], str]  # a name in scratch space
-    resuming: bool
     pass_over: Callable[[str, str], object] | None = None  # takes a bad file's path, and why
     follow: Callable[[str], tuple[str, bool]] | None = None  # copies a local pipe: where to, and whether it goes on
 
 
 # Takes a record that does not parse, why, and its text. Raises unless it may be skipped.
 Reject = Callable[[Place, str, str | None], None]
-
-
-def cannot_resume(what: str) -> InputError:
-    return InputError(f"`resume` cannot be used with {what}: a later job could not tell that it is the same")
 
 
 class Source:
@@ -140,13 +135,11 @@ class Source:
         return (record for shard in self.shards() for record in self.records(shard))
 
     def fingerprint(self) -> Any:
-        """Any picklable value that changes when the data does. `resume` refuses a source without one."""
+        """Any picklable value that changes when the data does. `cache` and `resume` refuse a source without one."""
         return None
 
     def _survey(self, index: int, planning: Planning) -> list[Piece]:
         """The input in its natural parts, such as files."""
-        if planning.resuming and self.fingerprint() is None:
-            raise cannot_resume(f"a {type(self).__name__} that has no fingerprint()")
         return [self._piece_of(index, shard) for shard in self.shards()]
 
     def _piece_of(self, index: int, shard: Any) -> Piece:
@@ -167,6 +160,10 @@ class Source:
 
     def _merged_types(self, found: Sequence[str]) -> str:
         raise NotImplementedError
+
+    def _essence_of(self, types: str) -> str:
+        """As much of them as makes a difference to its records."""
+        return types
 
     def _only(self, columns: Sequence[str]) -> "Source":
         """A source that has at least these of its columns."""
@@ -203,7 +200,20 @@ class Source:
 
     def _identify(self, piece: Piece) -> Any:
         """What must be unchanged for a task's earlier work to be used again."""
-        return piece.path, piece.detail, self.fingerprint()
+        return piece.path, piece.detail
+
+    def _file_of(self, piece: Piece) -> tuple[str, Stamp] | None:
+        """One that must be unchanged too."""
+        return None
+
+    def _reading(self) -> Any:
+        """What must be unchanged for that of any of its tasks. It should not change when a piece is added."""
+        if (fingerprint := self.fingerprint()) is None:
+            raise InputError(
+                f"`cache` and `resume` cannot be used with a {type(self).__name__} that has no fingerprint(): "
+                "a later job could not tell that it is the same"
+            )
+        return self, fingerprint
 
     def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
         # One at a time: the generator may yield one object again and again, changed.
@@ -224,7 +234,7 @@ class Batched(Source):
         return self._pieces(_no_spool)
 
     def _pieces(self, new_spool: Callable[[], str]) -> list[Piece]:
-        wholes = self._survey(0, Planning(new_spool, resuming=False))
+        wholes = self._survey(0, Planning(new_spool))
         types = self._merged_types(list(map(self._types_in, wholes))) if wholes and self._needs_survey(wholes) else ""
         return [whole._replace(types=types) for whole in wholes]
 

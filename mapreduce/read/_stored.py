@@ -9,7 +9,7 @@ from typing import Any
 from .._shuffle import loops
 from .._shuffle.classes import ClassTable
 from .._shuffle.misuse import brief
-from .._shuffle.ranges import EVERYTHING
+from .._shuffle.ranges import EVERYTHING, KeyRange
 from .._shuffle.runfile import BlockIndex, Run, RunWriter
 from .._shuffle.stored import StoredPairs, block_size, filing_of, read_pairs
 from .._store import files
@@ -19,7 +19,7 @@ from ._frames import is_frame, rows_of
 from ._lines import Lines
 from ._marks import Marks
 from ._place import Place
-from ._source import Batch, Batched, Piece, Planning, Reject, Source, cannot_resume
+from ._source import Batch, Batched, Piece, Planning, Reject, Source
 
 _ITEMS_IN_A_SHARD = 1000
 _KEYS_FOR_A_CUT = 32
@@ -53,6 +53,16 @@ class _InRuns(Batched):
 
     def __getstate__(self) -> dict[str, Any]:
         return {"_classes": self._classes}
+
+    def _reading(self) -> Any:
+        return type(self), self._classes
+
+    def _identify(self, piece: Piece) -> Any:
+        runs, keys = piece.detail
+        return ascii(([self._identity_of(run, keys) for run in runs], keys))
+
+    def _identity_of(self, run: Run, keys: KeyRange) -> str:
+        return files.digest(run.path, *BlockIndex(run).span(*keys))
 
     def _whole(self, index: int, runs: tuple[Run, ...]) -> Piece:
         return Piece(index, None, "", 0, 0, sum(run.index_offset for run in runs), (runs, EVERYTHING))
@@ -91,10 +101,12 @@ class EarlierResult(_InRuns):
         self._escapes_bytes = stored.escapes_bytes
         self._groups, self._classes = stored.groups(), stored.classes
         self._owner = owner  # its files last as long as it does
+        self._identities = dict(zip(stored.parts, stored.identities, strict=False))
+
+    def _identity_of(self, run: Run, keys: KeyRange) -> str:
+        return self._identities.get(run) or super()._identity_of(run, keys)
 
     def _survey(self, index: int, planning: Planning) -> list[Piece]:
-        if planning.resuming:
-            raise cannot_resume("a Result as input (give that job an `output`, and read its files)")
         return [self._whole(index, runs) for runs in self._groups]
 
     def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
@@ -146,10 +158,6 @@ class Items(_InRuns):
         writer.finish()
         assert run.run is not None
         return [self._whole(index, (run.run,))]
-
-    def _identify(self, piece: Piece) -> Any:
-        (run,), keys = piece.detail
-        return files.digest(run.path, *BlockIndex(run).span(*keys)), keys
 
     def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
         for pairs, done in self._pairs(piece):

@@ -10,6 +10,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
+from functools import partial
 
 from .._os.cleanup import scratch
 from .._os.cleanup.scratch import Scratch
@@ -57,10 +58,10 @@ class Publisher(ABC):
             if (files.store_of(location).canonical(location) + "/").startswith(inside):
                 raise StorageError(f"the output {self._sink.directory} {verb} the input {location}; write elsewhere")
 
-    def take(self, parts: Sequence[Part]) -> None:
+    def take(self, parts: Sequence[Part], may_link: bool) -> None:
         numbers = Counter[str]()
         with self.reporting():
-            staged = overlapped(self._stage, parts)
+            staged = overlapped(partial(self._stage, may_link), parts)
         for path, (_, _, folder) in zip(staged, parts, strict=True):
             self._staged[names.join(folder, self._sink.name.format(numbers[folder]))] = path
             numbers[folder] += 1
@@ -70,9 +71,9 @@ class Publisher(ABC):
                 "make the values of `partition_by` lower case"
             )
 
-    def _stage(self, part: Part) -> str:
+    def _stage(self, may_link: bool, part: Part) -> str:
         files.check_part(*part[:2])
-        return files.adopt(part[0], self.staging, "output")
+        return files.adopt(part[0], self.staging, "output", may_link)
 
     def _ignores_case(self) -> bool:
         parent, name = os.path.split(self.staging)

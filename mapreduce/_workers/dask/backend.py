@@ -39,7 +39,7 @@ _FIRST_WORKER_SECONDS = 60.0
 _NO_WORKER_SECONDS = 300.0
 _LEAVE_SECONDS = 5.0
 _PATIENCE_SECONDS = 1.0  # before a job asks the cluster to grow
-_CALLERS_READS = ("module", "named file", "written")  # kinds that are checked on this machine
+_CALLERS_READS = ("module", "named file")  # kinds that are checked on this machine
 _INPUTS_CHECKED = 20  # from each end; the rest are checked as they are read
 
 
@@ -146,7 +146,7 @@ class Dask(Backend):
 
     def open(self, launch: Launch) -> None:
         workspace = launch.workspace
-        probes = {names.probe(workspace.runs_dir): "resume" if workspace.durable else "tmp_dir"}
+        probes = {names.probe(workspace.runs_dir): workspace.option}
         probes |= {
             names.probe(place): "side_outputs" if name else "output" for name, place in workspace.staging.items()
         }
@@ -175,13 +175,15 @@ class Dask(Backend):
             lambda: call(name, *arguments, key), key=key, pure=False, retries=0, workers=[address]
         )
 
-    def changed(self, reads: list[tuple[str, ...]]) -> str | None:
-        """Files and variables are those of the cluster's machines."""
+    def changes(self, reads: list[tuple[str, ...]]) -> list[str]:
+        """Files, variables and packages are those of the cluster's machines."""
         ours = [read for read in reads if read[0] in _CALLERS_READS]
         call, theirs = self._call, [read for read in reads if read[0] not in _CALLERS_READS]
-        answers = self._client.run(lambda: call("changed", theirs), on_error="return").values() if theirs else ()
-        found = (answer if isinstance(answer, str) else "a worker" for answer in answers if answer is not None)
-        return next(found, None) or super().changed(ours)
+        found = dict(zip(ours, super().changes(ours), strict=True))
+        for answer in self._client.run(lambda: call("changes", theirs), on_error="return").values() if theirs else ():
+            changes = answer if isinstance(answer, list) else ["a worker"] * len(theirs)
+            found |= {read: found.get(read) or change for read, change in zip(theirs, changes, strict=True)}
+        return [found.get(read, "the cluster") for read in reads]
 
     def want(self, workers: int) -> None:
         self._wanted = workers

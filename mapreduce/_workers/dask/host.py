@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from distributed import get_worker
 
-from ..._bundle import reads, shipping
+from ..._bundle import shipping, stamps
 from ..._os import machine
 from ..._os.cleanup.janitor import Janitor
 from ..._os.cleanup.scratch import Scratch, default_parent
@@ -182,8 +182,8 @@ def run(token: str, pickled: bytes, key: str) -> bytes:
     return pickle.dumps(_hosts[token, get_worker().address].run(pickle.loads(pickled), key))
 
 
-def changed(found: list[tuple[str, ...]]) -> str | None:
-    return reads.changed(found)
+def changes(reads: list[tuple[str, ...]]) -> list[str]:
+    return stamps.changes(reads)
 
 
 async def leave(token: str, address: str) -> None:

@@ -1,0 +1,46 @@
+"""A directory of finished tasks."""
+
+import os
+from typing import TYPE_CHECKING
+
+from .._store import files
+from .._values import amounts
+from ..errors import StorageError
+from . import checks
+
+if TYPE_CHECKING:
+    from .._cache.jobs import Usage
+    from .._cache.store import Store
+
+
+class Cache:
+    """What `cache=directory` means, with a `size` past which work is removed: first what no job uses any more."""
+
+    def __init__(self, directory: str | os.PathLike[str], size: int | str = "20GB") -> None:
+        self.directory, self.size = checks.location("cache", directory) or "", amounts.size("size", size) or 0
+        if not self.directory or not self.size:
+            raise TypeError("a Cache needs a directory and a size")
+        if not files.store_of(self.directory).is_local:
+            raise ValueError("cache must be a directory, since a URL cannot be kept private to its user")
+
+    def _store(self) -> "Store":
+        from .._cache.store import Store
+
+        store = Store(self.directory, "cache")
+        with files.writing_to(self.directory, "cache"):
+            if not store.exists():
+                raise StorageError(f"there is no cache in {self.directory}")
+        return store
+
+    def usage(self) -> "list[Usage]":
+        """For each job, the latest first: `job`, `last_run`, `tasks` and `bytes`."""
+        from .._cache.jobs import usage
+
+        return list(usage(self._store()))
+
+    def clear(self) -> None:
+        """Remove all that jobs have kept there, and nothing else."""
+        self._store().clear()
+
+    def __repr__(self) -> str:
+        return f"Cache({self.directory!r}, size={self.size})"

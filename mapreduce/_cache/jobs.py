@@ -1,0 +1,88 @@
+"""What the store remembers of each job: how it was cut, what it was made of, and what it last used."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from .._plan.shards import Basis
+from .inputs import text_digest
+from .store import JOB, TASK, Store
+
+_SAMPLED_NAMES, _MOST_JOBS = 64, 200
+
+
+class Memo(NamedTuple):
+    name: str
+    label: str  # for people
+    parts: dict[str, str]  # the digests of its code
+    maps: str  # and one of all that its maps depend on
+    inputs: list[str]  # a sample of their names' digests
+    basis: Basis
+    partitions: int | None  # that it had by default
+    ran: float
+
+    def save(self, store: Store, uses: Iterable[str] | None) -> None:
+        store.put(self.name + JOB, self._replace(ran=time.time())._asdict())
+        if uses is not None:  # apart, since every job reads every memo
+            store.put(f"{self.name}-0{JOB}", sorted(uses))
+
+    def uses(self, store: Store) -> list[str]:
+        return [self.name + JOB, f"{self.name}-0{JOB}", *(store.get(f"{self.name}-0{JOB}") or ())]
+
+
+def memos(store: Store) -> list[Memo]:
+    """The latest first."""
+    records = filter(None, (store.get(name) for name in store.names(JOB) if "-" not in name))
+    return sorted((Memo(**it | {"basis": Basis(*it["basis"])}) for it in records), key=lambda memo: -memo.ran)
+
+
+def recognise(
+    store: Store, label: str, parts: dict[str, str], maps: str, paths: Iterable[str], basis: Basis
+) -> tuple[Memo, Memo | None]:
+    """This job's memo, and the likeliest earlier one. With the same maps, it takes that one's place and cuts."""
+    names = {text_digest(path)[:12] for path in paths}
+    own = Memo(os.urandom(32).hex(), label, parts, maps, sorted(names)[:_SAMPLED_NAMES], basis, None, 0.0)
+    related = [memo for memo in memos(store) if names.intersection(memo.inputs)]
+    if same := next((memo for memo in related if memo.maps == maps and memo.basis.suits(basis)), None):
+        return own._replace(name=same.name, basis=same.basis, partitions=same.partitions), same
+    return own, next((memo for memo in related if memo.label == label), None)
+
+
+def trim(store: Store, limit: int, own: Memo) -> None:
+    """Remove what no job used in its last run, oldest first, and then the jobs that ran longest ago, but for `own`."""
+    items, known = store.items(), memos(store)
+    excess = sum(item.size for item in items) - limit
+    doomed = [name for memo in known[_MOST_JOBS:] for name in memo.uses(store)[:2]]
+    if excess > 0:
+        last_used = {name: memo.ran for memo in reversed(known) for name in memo.uses(store)}
+        spared = set(own.uses(store))
+        for item in sorted(items, key=lambda item: (last_used.get(item.name, 0), item.written)):
+            if excess > 0 and item.name not in spared:
+                doomed.append(item.name)
+                excess -= item.size
+    store.remove(doomed)
+
+
+class Usage(NamedTuple):
+    """A job's share of a cache. Jobs may have tasks in common."""
+
+    job: str | None  # None for what no job used in its last run
+    last_run: float | None  # as from time.time()
+    tasks: int
+    bytes: int
+
+
+def usage(store: Store) -> Iterator[Usage]:
+    sizes = {item.name: item.size for item in store.items()}
+    unused = set(sizes)
+
+    def counted(names: Iterable[str]) -> tuple[int, int]:
+        present = sizes.keys() & set(names)
+        return sum(name.endswith(TASK) for name in present), sum(map(sizes.__getitem__, present))
+
+    for memo in memos(store):
+        unused.difference_update(uses := memo.uses(store))
+        yield Usage(memo.label, memo.ran, *counted(uses))
+    if (rest := counted(unused))[0]:
+        yield Usage(None, None, *rest)

@@ -1,0 +1,148 @@
+"""The directory behind `cache` and `resume`. docs/architecture.md gives its format.
+
+Nothing in it changes in place. A file appears whole, by a link or a rename, and a job links what it reuses into a
+directory of its own. So jobs need no lock, and the worst that a kill or a removal can cause is a miss.
+"""
+
+import json
+import os
+import re
+import stat
+import zlib
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from .._os import stdio
+from .._os.cleanup.scratch import Scratch, sweep
+from .._os.locks import try_lock
+from .._store import files, names
+from .._store.local import LOCAL
+from ..errors import StorageError
+
+FORMAT = 2
+TASK, LOG, JOB, INPUTS = ".task", ".log", ".job", ".inputs"  # the kinds of records
+_OURS = re.compile(r"[0-9a-f]{64}(-\d+)?\.(task|log|job|inputs|run|result|part|draft|stdout)")
+_OF_FORMAT_1 = re.compile(r"(map|reduce)-\d+-\d+-[0-9a-f]{16}\.\w+|(manifest|bundle|probe|job)-[0-9a-f]{16}")
+_FORMAT_FILE, _KEPT = "format", "kept"
+
+
+class Item(NamedTuple):
+    name: str
+    size: int
+    written: float
+
+
+class Store:
+    def __init__(self, directory: str, option: str) -> None:
+        """`option` is "cache" or "resume". Nothing is made until `open`."""
+        self.directory, self.option = directory, option
+        self._root = names.join(directory, names.RESUME_DIR if option == "resume" else names.CACHE_DIR)
+        self._kept = names.join(self._root, _KEPT)
+        self._lock: int | None = None
+        self.workplace = ""  # of this job
+
+    def exists(self) -> bool:
+        """Raises for one that we must not use."""
+        try:
+            status = os.lstat(self._root)
+        except FileNotFoundError:
+            return False
+        if status.st_uid != os.getuid() or not stat.S_ISDIR(status.st_mode):  # it holds pickles, which run code
+            raise StorageError(
+                f"{self._root} belongs to another user, or is a link; give `{self.option}` a directory of your own"
+            )
+        if status.st_mode & 0o077:
+            with suppress(OSError):  # some file systems have no modes
+                os.chmod(self._root, 0o700)
+        with suppress(FileNotFoundError, ValueError):
+            if int(files.read_whole(names.join(self._root, _FORMAT_FILE))) > FORMAT:
+                raise StorageError(f"{self._root} is from a newer mapreduce; upgrade to use it")
+        return True
+
+    def open(self) -> Scratch:
+        """Returns a new directory for the job's own files."""
+        with files.writing_to(self.directory, self.option):
+            os.makedirs(self._root, 0o700, exist_ok=True)
+            self.exists()
+            if self.option == "resume":  # which is emptied when a job succeeds
+                self._lock = try_lock(names.join(self._root, names.LOCK), create=True)
+                if self._lock is None:
+                    raise StorageError(f"another job is using the resume directory {self.directory}")
+                self._remove_format_1()
+            os.makedirs(self._kept, exist_ok=True)
+            if not files.size_of(path := names.join(self._root, _FORMAT_FILE)):
+                LOCAL.put(path, b"%d\n" % FORMAT)
+        scratch = Scratch(self._root, self.option)
+        self.workplace = scratch.path
+        return scratch
+
+    def _remove_format_1(self) -> None:
+        journal, directory = names.join(self._root, "journal"), names.join(self._root, "files")
+        if os.path.exists(journal):
+            stdio.say(f"starting over, since the state in {self.directory} is from a version that recorded too little")
+            files.remove_many(
+                [names.join(directory, it) for it in LOCAL.names_in(directory) if _OF_FORMAT_1.fullmatch(it)]
+            )
+            with suppress(OSError):
+                os.rmdir(directory)
+            files.remove_many([journal + ".new", journal])
+
+    def path_of(self, name: str) -> str:
+        return names.join(self._kept, name)
+
+    def get(self, name: str) -> Any:
+        """None for a record that is missing, and False for one that is damaged."""
+        try:
+            line = files.read_whole(self.path_of(name))
+        except FileNotFoundError:
+            return None
+        except OSError:
+            return False
+        return line == _sealed(name, line[9:-1]) and json.loads(line[9:])
+
+    def put(self, name: str, record: Any) -> None:
+        is_synced = self.option == "resume"  # to a cache, a record that a power cut takes is only a miss
+        with files.creating(draft := names.probe(self.workplace), self.option, is_synced) as file:
+            file.write(_sealed(name, json.dumps(record).encode()))
+        with files.writing_to(self.directory, self.option):
+            LOCAL.move(draft, self.path_of(name))
+            if is_synced:
+                LOCAL.sync_directory(self._kept)
+
+    def remove(self, doomed: Iterable[str]) -> None:
+        files.remove_many([self.path_of(name) for name in doomed if _OURS.fullmatch(name)])
+
+    def names(self, kind: str = "") -> list[str]:
+        return [name for name in LOCAL.names_in(self._kept) if name.endswith(kind) and _OURS.fullmatch(name)]
+
+    def items(self) -> list[Item]:
+        found = []
+        for name in self.names():
+            with suppress(OSError):
+                status = os.lstat(self.path_of(name))
+                found.append(Item(name, status.st_size, status.st_mtime))
+        return found
+
+    def clear(self) -> None:
+        """Jobs that are running go on."""
+        self.remove(self.names())
+        sweep(self._root, reachable=self._root)
+
+    def demolish(self) -> None:
+        """For the job that has the lock, once its own directory has gone."""
+        self.clear()
+        files.remove_many([names.join(self._root, name) for name in (_FORMAT_FILE, names.LOCK)])
+        with suppress(OSError):
+            os.rmdir(self._kept)
+            os.rmdir(self._root)
+
+    def release(self) -> None:
+        if self._lock is not None:
+            os.close(self._lock)
+            self._lock = None
+
+
+def _sealed(name: str, text: bytes) -> bytes:
+    """The name is in the checksum, which catches a good record in the wrong place."""
+    return b"%08x %s\n" % (zlib.crc32(text, zlib.crc32(name.encode())), text)

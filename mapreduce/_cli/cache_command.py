@@ -1,0 +1,28 @@
+"""`mapreduce cache`."""
+
+import time
+
+import click
+
+import mapreduce
+
+from .shared import without_controls
+
+
+@click.command()
+@click.argument("directory", metavar="DIR")
+@click.option("--clear", is_flag=True, help="Remove all that jobs have kept there, and nothing else.")
+def cache(directory: str, clear: bool) -> None:
+    """Say what a cache holds, or clear it.
+
+    Prints a line for each job, the latest first. Jobs may have tasks in common.
+    """
+    store = mapreduce.Cache(directory)
+    if clear:
+        store.clear()
+        return
+    click.echo(f"{'last run':<18}{'tasks':>8}{'MB':>10}  job")
+    for usage in store.usage():
+        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(usage.last_run)) if usage.last_run else ""
+        job = without_controls(usage.job or "no longer used")
+        click.echo(f"{when:<18}{usage.tasks:>8,}{usage.bytes / 2**20:>10,.1f}  {job}")
