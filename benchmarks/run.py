@@ -201,6 +201,12 @@ def backups(args):
     show("the wordcount command's backups", compare(tools, args.make("text.txt"), args.repeats), "off")
 
 
+def report(args):
+    with tempfile.TemporaryDirectory() as directory:
+        tools = [ours("wordcount"), ours("wordcount", f"report={directory}/job.html", name="with a report")]
+        show("wordcount", compare(tools, args.make("text.txt"), args.repeats), "ours")
+
+
 def cluster(args):
     sys.path.append(str(HERE.parent / "tests"))
     from servers import Cluster
@@ -234,6 +240,7 @@ SUITES = {
         scale,
         kill,
         backups,
+        report,
         cluster,
     )
 }

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ._shuffle.loops import emit, emit_keys, emit_many
     from ._tasks.context import context, count, emit_to
 
-__version__ = "0.2.0.dev0"
+__version__ = "0.2.0"
 __all__ = [
     "Cache",
     "InputError",

@@ -14,6 +14,10 @@ def redact(text: str) -> str:
     return _QUERY.sub(r"\1?***", _LOGIN.sub("***@", text)) if "://" in text else text
 
 
+def how_to_install(extra: str) -> str:
+    return f"pip install 'plain-mapreduce[{extra}]'"
+
+
 def printable(text: str, keep: str = "\n\t") -> str:
     """With control characters spelled out, so that a file's name cannot steer the terminal."""
     return _CONTROL.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)

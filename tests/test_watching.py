@@ -1,7 +1,6 @@
 """Progress bars on a real terminal, the progress callback, and the report in a real browser."""
 
 import contextlib
-import gzip
 import os
 import pty
 import re
@@ -12,7 +11,7 @@ import pytest
 from support import die, total, words
 
 import mapreduce
-from mapreduce import TaskError, context, count, emit, read
+from mapreduce import TaskError, agg, context, count, emit, read
 
 SLOW = """
     import sys, time
@@ -101,21 +100,68 @@ def test_the_report_in_a_browser(browser, file, tmp_path):
     assert markup in page.locator("#error").inner_text()
 
 
-def _diagnosis(tmp_path, *arguments, **options):
-    mapreduce.run(*arguments, n_mappers=2, report=tmp_path / "job.html", **options)
-    return re.search(r'id="diagnosis">(.*?)</p>', (tmp_path / "job.html").read_text())[1]
+class Point:
+    def __init__(self, n):
+        self.n = n
+
+
+def _busy(n):
+    emit(n, sum(i * i for i in range(20_000)))
+
+
+def _call(n):
+    time.sleep(0.01)
+
+
+def _dawdle(key, values):
+    for _ in values:
+        time.sleep(0.002)
+
+
+def _jobs(file, tmp_path):
+    many, orders = read.items(range(1000)), file("shop,amount\n" + "north,1.5\n" * 3_000_000, "orders.csv")
+    cached = {"map": _call, "inputs": file("1\n", "today.txt"), "cache": tmp_path / "cache"}
+    mapreduce.run(**cached)
+    file("2\n", "today.txt")
+    return {
+        r"skewed: 'hot'.* agg": {"map": lambda n: emit(n if n < 20 else "hot", n), "reduce": _dawdle, "inputs": many},
+        "Nothing is folded.* use agg": {
+            "map": lambda n: emit(n % 2, n),
+            "reduce": _dawdle,
+            "partitioner": lambda key, n: key,
+            "inputs": many,
+        },
+        r"waited for an estimated \d\d+%.* _call \(test_watching.py, line \d+\). Pass concurrency": {
+            "map": _call,
+            "inputs": read.items(range(200)),
+        },
+        "Raise concurrency above 2,": {"map": _call, "inputs": read.items(range(400)), "concurrency": 2},
+        "Pickling values that hold a Point": {
+            "map": lambda n: [(n, (1, Point(n)))] * 200,
+            "reduce": lambda key, values: None,
+            "inputs": many,
+        },
+        "read.columns with emit_many": {
+            "map": lambda row: emit(row["shop"], row["amount"]),
+            "reduce": agg.sum(),
+            "inputs": read.csv(orders, types={"amount": float}),
+        },
+        r"Your own code .*_busy.<locals>.<genexpr> \(test_watching.py": {"map": _busy, "inputs": many},
+        r"missed the cache.*today\.txt is new, changed": cached,
+    }
 
 
 @pytest.mark.slow
-def test_the_report_says_what_held_the_job_back(file, tmp_path):
-    def dawdle(key, values):
-        for _ in values:
-            time.sleep(0.002)
-
-    many = read.items(range(1000))
-    assert "skewed" in _diagnosis(tmp_path, lambda n: emit(n if n < 20 else "hot", n), dawdle, inputs=many)
-    assert "no combiner" in _diagnosis(
-        tmp_path, lambda n: emit(n % 2, n), dawdle, partitioner=lambda k, n: k, inputs=many
-    )
-    packed = file(gzip.compress(b"a\n" * 20), "big.gz")
-    assert "big.gz could not be split" in _diagnosis(tmp_path, lambda line: time.sleep(0.1), inputs=packed)
+@pytest.mark.xdist_group("browser")
+def test_the_report_names_the_cause_and_the_cure(browser, file, tmp_path):
+    page = browser.new_page()
+    for sentence, job in _jobs(file, tmp_path).items():
+        mapreduce.run(**job, n_mappers=2, report=tmp_path / "job.html")
+        page.goto((tmp_path / "job.html").as_uri())
+        assert re.search(sentence, page.locator("#diagnosis").inner_text())
+        if job["map"] is _busy:
+            line = _busy.__code__.co_firstlineno + 1
+            assert page.locator("#lines td").all_inner_texts()[1:3] == [f"{__file__}:{line}", "map"]
+            assert "Estimates" in page.locator("#time").inner_text()
+            widths = [bar.bounding_box()["width"] for bar in page.locator("#time rect").all()]
+            assert widths[1] > 2 * (sum(widths) - widths[1])

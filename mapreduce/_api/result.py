@@ -13,7 +13,7 @@ from .._plan.messages import Skipped
 from .._shuffle.misuse import brief
 from .._shuffle.stored import StoredPairs, read_pairs
 from .._values.amounts import required_count
-from ..errors import MapReduceError
+from ..errors import MapReduceError, how_to_install
 from ..read._source import Source
 from ..read._stored import EarlierResult, Readable
 
@@ -89,7 +89,7 @@ class Result(Readable):
     def to_arrow(self, key: Any = ..., value: str | Sequence[str] = "value") -> Any:
         """A pyarrow Table, in memory, of the rows that `write.table` would write with these names."""
         if find_spec("pyarrow") is None:
-            raise ImportError("Result.to_arrow needs pyarrow; install the 'parquet' extra")
+            raise ImportError(f"Result.to_arrow needs pyarrow; {how_to_install('parquet')}")
         from ..write._in_memory import table_of
 
         return table_of(self, key, value)

@@ -80,6 +80,7 @@ def start(lifetime: Lifetime) -> Ready:
         samples_per_run=plan.samples_per_run,
         began=os.path.getmtime(lifetime.scratch().local),
         option=keeping.store.option if keeping else "tmp_dir",
+        is_sampled=options.report is not None,
     )
     coordinator = _coordinator(lifetime, job, plan, bundle, workspace.runs_dir, keeping)
     coordinator.scheduler.leave_out(bad_files)
@@ -194,7 +195,7 @@ def _coordinator(
     observers.append(lifetime.monitor.observe)
     observers += [lambda news, pump=pump: pump.check() for pump in lifetime.pumps]
     if lifetime.history is not None:
-        lifetime.history.begin(job, plan, accepted)
+        lifetime.history.begin(job, plan, accepted, keeping.known.explanations if keeping else [])
         observers.append(lifetime.history.observe)
     recall = keeper.recall if keeper else lambda stage: {}
     return Coordinator(plan.stages, lifetime.options.policy, accepted, runs_dir, observers, with_findings, recall)

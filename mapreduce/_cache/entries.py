@@ -73,7 +73,7 @@ def fetch(store: Store, entry: Entry) -> Sequence[Outcome] | None:
 
 
 def _to_json(outcome: Outcome) -> dict[str, Any]:
-    fields = outcome._replace(reads=(), keys_left=())._asdict()
+    fields = outcome._replace(reads=(), keys_left=(), spent=())._asdict()
     for name in ("counters", "skipped"):
         fields[name] = [(rows, b64encode(chunk).decode()) for rows, chunk in fields[name].chunks]
     return fields | {

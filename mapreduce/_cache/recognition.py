@@ -41,6 +41,7 @@ class Recognition:
         parts[f"{'reduce' if job.partitioner == 'range' else 'map'} `n_reducers`"] = str(job.reduce and self.partitions)
         self.memo = memo if job.n_reducers else memo._replace(partitions=self.partitions)
         self._maps_are_redone = False
+        self.explanations: list[str] = []
         self.memo.save(store, None)
 
     def why_unknown(self, stage: str, path: str | None) -> str:
@@ -60,4 +61,5 @@ class Recognition:
             (reason, count), redone = reasons.most_common(1)[0], reasons.total()
             more = "" if count == redone else ", among other reasons"
             counts = f"{reused[stage]:,} reused from {self.store.directory}, and {redone:,} to run"
-            stdio.say(f"{stage} tasks: {counts}, since {reason}{more}")
+            self.explanations.append(f"{stage} tasks: {counts}, since {reason}{more}")
+            stdio.say(self.explanations[-1])

@@ -93,6 +93,7 @@ class Workspace(NamedTuple):
     samples_per_run: int  # for range partitioning
     began: float  # by the file system's clock
     option: str  # that chose `runs_dir`
+    is_sampled: bool = False
 
     @property
     def durable(self) -> bool:

@@ -93,6 +93,16 @@ class HeavyKey(NamedTuple):
     label: str
 
 
+class Spent(NamedTuple):
+    """Time that a task's samples put in one place."""
+
+    activity: str
+    name: str  # of the user's function, or for "encoding" of the type that was pickled
+    file: str
+    line: int
+    seconds: float
+
+
 class Outcome(NamedTuple):
     """All that an attempt made. None of it counts until the coordinator accepts it."""
 
@@ -116,6 +126,7 @@ class Outcome(NamedTuple):
     keys: int = 0  # given to reduce
     size: int = 0  # bytes read
     merge_passes: int = 0
+    spent: tuple[Spent, ...] = ()  # where there is to be a report
     # Where tasks are kept: a name for all that its worker has imported or read, which is these and an earlier log.
     log: str = ""
     reads: tuple[tuple[str, str, str], ...] = ()

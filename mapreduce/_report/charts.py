@@ -1,10 +1,11 @@
-"""The report's two drawings, as inline SVG."""
+"""The report's drawings, as inline SVG."""
 
 import math
 from html import escape
 
 from . import units
 from .history import History
+from .profile import ACTIVITIES, Profile
 
 _WIDTH, _LANE = 960, 24
 _MOST_SPELLS, _MOST_BARS = 5000, 200
@@ -26,6 +27,18 @@ def _label(x: float, y: float, text: str, anchor: str = "middle") -> str:
 def _round_step(span: float) -> float:
     power = 10.0 ** math.floor(math.log10(span / 5))
     return next(power * factor for factor in (1, 2, 5, 10) if span / (power * factor) <= 10)
+
+
+def shares(profile: Profile) -> str:
+    shown, left, shapes = [name for name in ACTIVITIES if name != "setup" or profile.seconds(name)], 80, []
+    for lane, name in enumerate(shown):
+        y, width = lane * _LANE, (_WIDTH - left - 140) * profile.share(name)
+        amount = f"{profile.share(name):.0%}, {units.duration(profile.seconds(name))}"
+        shapes += [_label(left - 8, y + 16, name, "end"), _label(left + width + 8, y + 16, amount, "start")]
+        shapes.append(
+            _rect("stopped" if name == "waiting" else "map", left, y + 3, width, _LANE - 6, f"{name}: {amount}")
+        )
+    return _svg("Workers' time by activity", len(shown) * _LANE, shapes)
 
 
 def timeline(history: History) -> str:

@@ -6,6 +6,7 @@ from .._plan.messages import READ
 from ..errors import redact
 from . import units
 from .history import History, Spell
+from .profile import ACTIVITIES, place_of
 from .status import Status
 
 _WORTH_SAYING = 0.1  # of the job's time
@@ -20,14 +21,63 @@ def diagnose(history: History, status: Status) -> str:
         ended = "failed" if status.phase == "failed" else "was cancelled"
         done, tasks = status.maps.tasks_done + status.reduces.tasks_done, status.maps.tasks + status.reduces.tasks
         return f"The job {ended} after {units.duration(status.seconds)}, with {done:,} of {tasks:,} tasks done."
-    findings = [*_repeats(history), *_long_map(history), *_skew(history), *_heavy_shuffle(history, status)]
+    if history.cache_misses:
+        return f"Some work missed the cache. Of the {history.cache_misses[0]}."
+    suspects = _repeats, _long_map, _skew, _waiting, _pickling, _rows
+    findings = [*(finding for suspect in suspects for finding in suspect(history)), *_heavy_shuffle(history, status)]
     cost, sentence = max(findings, default=(0.0, ""))
-    if cost >= max(_LEAST_SECONDS, _WORTH_SAYING * status.seconds):
-        return sentence
-    slower, phase = max(("map", status.maps), ("reduce", status.reduces), key=lambda pair: pair[1].seconds)
-    share = phase.seconds / max(status.seconds, 1e-9)
-    verdict = f"Nothing much held this job back, and {share:.0%} of its time went to the {slower} phase."
-    return f"{verdict} {sentence}".rstrip()
+    return (
+        sentence if cost >= max(_LEAST_SECONDS, _WORTH_SAYING * status.seconds) else _where_most_went(history, status)
+    )
+
+
+def _where_most_went(history: History, status: Status) -> str:
+    profile = history.profile
+    if profile.seconds() < max(2 * _LEAST_SECONDS, status.seconds / 4):
+        return "The job had little to do. If you run many like it, a Pool saves starting their workers."
+    lines, own = profile.lines(), sum(line.seconds for line in profile.lines()) / profile.seconds()
+    if own >= 1 / 3:
+        return f"Your own code took an estimated {own:.0%} of workers' time, and {place_of(lines[0])} the most of that."
+    most = max(ACTIVITIES, key=profile.seconds)
+    return f"No one thing held this job back. An estimated {profile.share(most):.0%} of workers' time went to {most}."
+
+
+def _waiting(history: History) -> Iterator[Finding]:
+    profile, job = history.profile, history.job
+    assert job is not None
+    in_maps = sum(
+        it.seconds for outcome in history.outcomes("map").values() for it in outcome.spent if it.activity == "waiting"
+    )
+    lines = profile.lines("waiting")
+    where = f", most of all in {place_of(lines[0])}" if lines else ""
+    cure = "Pass concurrency=32, or make map async, so that many records wait at once"
+    if job.concurrency or any(job.map_is_async):
+        cure = f"Raise concurrency above {job.concurrency or 32}, if what it waits for can take more"
+    share = in_maps / max(1e-9, profile.seconds())
+    yield in_maps / history.mappers, f"Map waited for an estimated {share:.0%} of workers' time{where}. {cure}."
+
+
+def _pickling(history: History) -> Iterator[Finding]:
+    profile = history.profile
+    if name := profile.most_pickled():
+        yield (
+            profile.seconds("encoding") / history.mappers,
+            f"Pickling values that hold a {name} took an estimated {profile.share('encoding'):.0%} of workers' time. "
+            "Emit tuples, dicts, named tuples or dataclasses of plain values, which are not pickled.",
+        )
+
+
+def _rows(history: History) -> Iterator[Finding]:
+    """Where map does little more than hand cells on to aggregates."""
+    profile, job = history.profile, history.job
+    assert job is not None
+    is_table = all(source._has_own_schema() for source in job.sources)
+    if is_table and job.aggregates is not None and profile.share("reading", "encoding") > 0.5:
+        yield (
+            profile.seconds("reading", "encoding") / history.mappers / 2,
+            f"Making rows and emitting them one by one took an estimated {profile.share('reading', 'encoding'):.0%} "
+            "of workers' time. read.columns with emit_many needs no Python object for each row.",
+        )
 
 
 def _straggler(spells: list[Spell], workers: int) -> tuple[float, Spell]:
@@ -97,7 +147,7 @@ def _skew(history: History) -> Iterator[Finding]:
             cost,
             (
                 f"The keys are skewed: {key.label} alone has {key.values / total:.0%} of all values, and one reducer "
-                "must take them all. A combiner would shrink them on the map side."
+                "must take them all. An aggregate from agg, or a combiner, would shrink them on the map side."
             ),
         )
     elif not _stands_out(cost, longest):
@@ -120,11 +170,14 @@ def _heavy_shuffle(history: History, status: Status) -> Iterator[Finding]:
     if any(outcome.merge_passes for outcome in outcomes):
         yield status.reduces.seconds / 2, "Memory was short: reducers had to merge in several passes. Raise memory."
     # Repeats of one small value already travel as a count, and leave a combiner nothing to save.
-    if not history.combines and values > 20 * max(1, keys) * len(history.outcomes("map")) and size > values:
+    assert history.job is not None
+    folds = history.job.combine is not None or history.job.aggregates is not None or history.job.sides
+    if not folds and values > 20 * max(1, keys) * len(history.outcomes("map")) and size > values:
         yield (
-            status.reduces.seconds / history.reducers,
+            status.reduces.seconds,
             (
-                f"There is no combiner: {values:,} values crossed the shuffle for only {units.counted(keys, 'key')}. "
-                "If reduce can work from partial results, pass combine."
+                f"Nothing is folded on the map side: {values:,} values crossed the shuffle "
+                f"for only {units.counted(keys, 'key')}. "
+                "For counts, sums, means and extremes use agg; for others, combine."
             ),
         )

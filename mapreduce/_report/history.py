@@ -25,6 +25,7 @@ from .._plan.messages import (
 from .._plan.rows import Rows
 from .._plan.stages import Plan, Stage
 from .._shuffle.limits import MAX_BUFFER_BYTES
+from .profile import Profile
 
 
 @dataclass(slots=True)
@@ -51,17 +52,21 @@ class History:
         self.accepted: Accepted = {}
         self._winners: dict[TaskKey, Attempt] = {}
         self.mappers = self.reducers = self.partitions = self.memory = 0
-        self.combines = False
+        self.job: Job | None = None
+        self.cache_misses: list[str] = []
+        self.profile = Profile()
 
-    def begin(self, job: Job, plan: Plan, accepted: Accepted) -> None:
-        """`accepted` is the coordinator's, which keeps it up to date."""
+    def begin(self, job: Job, plan: Plan, accepted: Accepted, cache_misses: list[str]) -> None:
+        """Others keep the last two up to date."""
+        self.job, self.cache_misses = job, cache_misses
         self._began = time.monotonic()
         self.maps, self.accepted, self.memory = plan.stage("map"), accepted, min(plan.memory, MAX_BUFFER_BYTES)
         self.mappers, self.reducers = min(plan.workers, plan.stage("map").at_once or plan.workers), plan.room
         self.partitions = 0 if job.reduce is None else job.n_reducers
-        self.combines = job.combine is not None
 
     def observe(self, news: Event | Command) -> None:
+        if isinstance(news, Finished):
+            self.profile.add(news.outcome.spent)
         match news:
             case Started(attempt, worker):
                 self.spells[attempt] = Spell(attempt, worker, time.monotonic() - self._began)

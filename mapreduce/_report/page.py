@@ -13,7 +13,7 @@ from .diagnosis import diagnose
 from .history import History
 from .status import Status
 
-_MOST_ROWS, _HEAVY_KEYS = 200, 10
+_MOST_ROWS, _HEAVY_KEYS, _SLOWEST_LINES = 200, 10, 10
 _HEADLINES = {"done": "The job finished", "failed": "The job failed", "cancelled": "The job was cancelled"}
 _LEGEND = {
     "read": "reading ahead",
@@ -71,6 +71,25 @@ def _table(headings: Sequence[str], rows: Sequence[Sequence[str]], numeric: Sequ
 
 def _sections(history: History) -> Iterator[tuple[str, str, str]]:
     maps, reduces = history.outcomes("map"), history.outcomes("reduce")
+    if total_seconds := (profile := history.profile).seconds():
+        note = '<p class="note">Estimates, from samples of the stacks of all workers.</p>'
+        yield "time", "Where the time went", charts.shares(profile) + note
+        if lines := profile.lines()[:_SLOWEST_LINES]:
+            cells = [
+                (
+                    it.name,
+                    f"{it.file}:{it.line}",
+                    it.activity,
+                    units.duration(it.seconds),
+                    f"{it.seconds / total_seconds:.0%}",
+                )
+                for it in lines
+            ]
+            yield (
+                "lines",
+                "Your slowest lines, estimated",
+                _table(("Function", "Line", "Mostly", "Time", "Share"), cells, [3, 4]),
+            )
     if history.spells:
         legend = " &ensp; ".join(f'<span class="{kind}">■</span> {label}' for kind, label in _LEGEND.items())
         yield "timeline", "Attempts, by worker", f'{charts.timeline(history)}<p class="note">{legend}</p>'

@@ -19,7 +19,10 @@ def brief(value: Any) -> str:
 
 
 def no_task() -> RuntimeError:
-    return RuntimeError("emit() works only inside map or reduce, in the process that runs them")
+    return RuntimeError(
+        "emit() works only inside map or reduce, in the process that runs them. To try a map by itself, use "
+        'list(run(map, inputs=read.items([record]), backend="inline")), as under "Testing a mapper" in docs/recipes.md'
+    )
 
 
 def other_thread() -> RuntimeError:

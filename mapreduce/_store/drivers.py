@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ..errors import MapReduceError, StorageError
+from ..errors import MapReduceError, StorageError, how_to_install
 from .base import PassingError
 
 # Only these take a second URL after "::", which in others is a part of the name.
@@ -60,6 +60,8 @@ def driver(url: str) -> Iterator[tuple[Any, str]]:
             else:
                 system, path = fsspec.core.url_to_fs(url)
         except ImportError as error:
-            raise StorageError(f"cannot use {url}: {error}. Install the 's3' or 'urls' extra.") from None
+            raise StorageError(
+                f"cannot use {url}: {error}. Run: {how_to_install('s3' if url.startswith('s3') else 'urls')}"
+            ) from None
         system.invalidate_cache()  # fsspec keeps listings for ever
         yield system, path

@@ -35,6 +35,7 @@ from .task import Task
 
 if TYPE_CHECKING:
     from ..read._slices import Slicer
+    from .sampling import Sampler
 
 _SHOWN_PRINTS = 16 << 10
 
@@ -103,7 +104,8 @@ class Runner:
         runs_dir = self._workspace.runs_dir
         outer_scratch = OF_THIS_TASK.set(runs_dir if files.store_of(runs_dir).is_local else "")
         try:
-            with running(context), self._reads.watching() if self._reads else nullcontext():
+            sampler = self._sampler(attempt.stage)
+            with sampler or nullcontext(), running(context), self._reads.watching() if self._reads else nullcontext():
                 if attempt.stage in ("survey", "map", "reduce"):  # the others run none of the user's code
                     self._prepare()
                 with self._streams.of_task(str(attempt)) as drawn:
@@ -113,6 +115,7 @@ class Runner:
                 raise swallowed
             if isinstance(task, ReadTask):
                 self._slicer = task.slicer
+            outcome = outcome._replace(spent=sampler.spent()) if sampler else outcome
             drawn |= self._prepared.drawn if self._prepared else set()
             return Finished(
                 attempt,
@@ -132,6 +135,13 @@ class Runner:
             task.release()
             self._prints.cut(0)
             OF_THIS_TASK.reset(outer_scratch)
+
+    def _sampler(self, stage: str) -> "Sampler | None":
+        if not self._workspace.is_sampled:
+            return None
+        from .sampling import Sampler
+
+        return Sampler(stage, self.job.sink is not None and (stage == "reduce" or self.job.reduce is None))
 
     def _completed(self, task: Task, outcome: Outcome) -> Outcome:
         if size := self._prints.size():

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from .._values import kinds
 from .._values.kinds import MOST_COLUMNS, Columns, Misfit
 from .._values.schema import ANY, Declared, columns_of, fitted_fields
-from ..errors import InputError
+from ..errors import InputError, how_to_install
 from ._batches import Wrapper, locate_first, mark_of_first
 from ._converters import BY_NAME, converted
 from ._place import Place
@@ -30,7 +30,7 @@ _ADVICE = "Read it as rows, or give read.columns a `schema`"
 
 def columnar(source: Source, schema: Any) -> Source:
     if find_spec("pyarrow") is None:
-        raise ImportError("read.columns needs pyarrow; install the 'parquet' extra")
+        raise ImportError(f"read.columns needs pyarrow; {how_to_install('parquet')}")
     return _OfBatches(source) if schema is None and source._has_own_schema() else _OfRows(source, schema)
 
 

@@ -4,6 +4,8 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from ..errors import how_to_install
+
 _ROWS = 4096
 
 
@@ -46,7 +48,7 @@ def _of_arrow(frame: Any) -> Iterator[dict[Any, Any]]:
         import pyarrow
     except ImportError:
         raise ImportError(
-            f"read.items needs pyarrow for a {type(frame).__name__}; install the 'parquet' extra"
+            f"read.items needs pyarrow for a {type(frame).__name__}; {how_to_install('parquet')}"
         ) from None
     from .._values import arrow
 

@@ -10,7 +10,7 @@ from itertools import accumulate, pairwise, repeat
 from typing import Any, NamedTuple
 
 from .._shuffle import loops
-from ..errors import InputError
+from ..errors import InputError, how_to_install
 from ._files import FileSource, Paths, open_piece, reading
 from ._place import Place
 from ._source import Batch, Piece, Reject
@@ -27,7 +27,7 @@ class Parquet(FileSource):
 
     def __init__(self, paths: Paths, columns: Sequence[str] | None) -> None:
         if find_spec("pyarrow") is None:
-            raise ImportError("read.parquet needs pyarrow; install the 'parquet' extra")
+            raise ImportError(f"read.parquet needs pyarrow; {how_to_install('parquet')}")
         if isinstance(columns, str):
             raise TypeError(f"columns must be a list of names, such as [{columns!r}]")
         super().__init__(paths)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Self
 
 from .._store import compression as codecs
 from .._values import amounts
+from ..errors import how_to_install
 from ._rows import Row, Shape, checked_names, each_cell
 from ._sink import DEFAULT_NAME, FORMATS, PartWriter, Sink
 from ._text import JsonPart, key_and_value
@@ -142,7 +143,7 @@ def _checked_format(path: str, given: str | None, named: str | None) -> str:
         endings = ", ".join(f".{name}" for name in FORMATS)
         raise ValueError(f"give a `format` to write the directory {path}, or a file's name that ends in {endings}")
     if chosen in _NEEDS and find_spec(_NEEDS[chosen]) is None:
-        raise ImportError(f"writing {chosen} needs {_NEEDS[chosen]}; install the '{chosen}' extra")
+        raise ImportError(f"writing {chosen} needs {_NEEDS[chosen]}; {how_to_install(chosen)}")
     return chosen
 
 

@@ -21,7 +21,7 @@ from ..._os.clock import AwakeClock
 from ..._plan.messages import Assignment, Attempt, Capacity, Event, Failed, Finished, Logged, Lost, Started
 from ..._shuffle import loops
 from ..._store import files, names
-from ...errors import InputError, MapReduceError, StorageError, WorkerLostError
+from ...errors import InputError, MapReduceError, StorageError, WorkerLostError, how_to_install
 from .. import logs
 from ..base import Backend, Launch, unfitness
 from ..crew import SILENCE_SECONDS
@@ -32,7 +32,7 @@ try:
 
     from .host import Charter, Stderr
 except ImportError as missing:
-    raise ImportError(f"a Dask backend needs the 'dask' extra: {missing}") from None
+    raise ImportError(f"a Dask backend needs distributed ({missing}); {how_to_install('dask')}") from None
 
 _CENSUS_SECONDS = 0.5
 _FIRST_WORKER_SECONDS = 60.0
