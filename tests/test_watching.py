@@ -109,6 +109,10 @@ def _busy(n):
     emit(n, sum(i * i for i in range(20_000)))
 
 
+def _parse(line):
+    line.upper().replace(",", ";").split(";")
+
+
 def _call(n):
     time.sleep(0.01)
 
@@ -147,6 +151,7 @@ def _jobs(file, tmp_path):
             "inputs": read.csv(orders, types={"amount": float}),
         },
         r"Your own code .*_busy.<locals>.<genexpr> \(test_watching.py": {"map": _busy, "inputs": many},
+        r"Your own code .*_parse \(": {"map": _parse, "inputs": orders, "shard_size": "2MB"},  # between many reads
         r"missed the cache.*today\.txt is new, changed": cached,
     }
 

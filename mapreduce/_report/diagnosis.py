@@ -39,7 +39,7 @@ def _where_most_went(history: History, status: Status) -> str:
     if own >= 1 / 3:
         return f"Your own code took an estimated {own:.0%} of workers' time, and {place_of(lines[0])} the most of that."
     most = max(ACTIVITIES, key=profile.seconds)
-    return f"No one thing held this job back. An estimated {profile.share(most):.0%} of workers' time went to {most}."
+    return f"The largest share of workers' time, an estimated {profile.share(most):.0%}, went to {most}."
 
 
 def _waiting(history: History) -> Iterator[Finding]:
@@ -59,10 +59,11 @@ def _waiting(history: History) -> Iterator[Finding]:
 
 def _pickling(history: History) -> Iterator[Finding]:
     profile = history.profile
-    if name := profile.most_pickled():
+    if types := profile.pickling():
+        name, seconds = max(types, key=types.__getitem__), sum(types.values())
         yield (
-            profile.seconds("encoding") / history.mappers,
-            f"Pickling values that hold a {name} took an estimated {profile.share('encoding'):.0%} of workers' time. "
+            seconds / history.mappers,
+            f"Pickling values that hold a {name} took an estimated {seconds / profile.seconds():.0%} of workers' time. "
             "Emit tuples, dicts, named tuples or dataclasses of plain values, which are not pickled.",
         )
 

@@ -32,9 +32,9 @@ class Profile:
                 found[it[1:4]] = first._replace(seconds=first.seconds + it.seconds)
         return sorted(found.values(), key=lambda it: -it.seconds)
 
-    def most_pickled(self) -> str | None:
-        types = [name for activity, name, _, _ in self._seconds if activity == "encoding" and name]
-        return max(types, key=lambda name: self._seconds["encoding", name, "", 0], default=None)
+    def pickling(self) -> dict[str, float]:
+        """Seconds, by the type that was pickled."""
+        return {place[1]: seconds for place, seconds in self._seconds.items() if place[0] == "encoding" and place[1]}
 
 
 def place_of(line: Spent) -> str:

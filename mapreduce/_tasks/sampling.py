@@ -1,15 +1,17 @@
 """For the report: look at a task's stack a hundred times a second, and say where its time went.
 
-A look needs the GIL, and so comes when compiled code has returned. The call that it returned to shows what that was.
+A timer of CPU time samples its work, and a thread its waits. The thread alone would mostly see the task where it lets
+go of the GIL. Neither can look until compiled code has returned, so the call that it returned to shows what that was.
 """
 
 import dis
 import os
+import signal
 import sys
 import threading
 import time
-from collections import Counter
-from contextlib import suppress
+from collections import defaultdict
+from contextlib import ExitStack, suppress
 from functools import cache
 from types import CodeType, FrameType
 from typing import Any
@@ -17,6 +19,8 @@ from typing import Any
 from .._bundle.origins import PACKAGE_DIR, is_users
 from .._plan.messages import Spent
 from .timer import every
+
+Place = tuple[str, str, str, int]
 
 _SECONDS = 0.01
 _MOST_PLACES = 100
@@ -78,40 +82,50 @@ def _why_pickled(value: Any, depth: int = 0) -> type | None:
     return next(filter(None, (_why_pickled(item, depth + 1) for item in items)), None if depth else type(value))
 
 
-def _seconds_without_a_core() -> float:
-    """For which the process's first thread was ready to run. Only Linux says."""
+def _idle_seconds() -> float:
+    """A clock that runs while the process neither works nor, as far as Linux says, waits for a core."""
+    queued = 0.0
     with suppress(OSError, IndexError), open("/proc/self/schedstat", "rb", buffering=0) as file:
-        return int(file.read(100).split()[1]) / 1e9
-    return 0.0
+        queued = int(file.read(100).split()[1]) / 1e9
+    return time.monotonic() - time.process_time() - queued
 
 
 class Sampler:
     def __init__(self, stage: str, emits_to_a_sink: bool) -> None:
         self._stage = stage if stage in ("map", "reduce") else "writing" if stage == "write" else "reading"
         self._emitting = "writing" if emits_to_a_sink else "encoding"
-        self._thread, self._last = threading.get_ident(), self._clocks()
-        self._spent = Counter[tuple[str, str, str, int]]()
+        self._thread, self._stop = threading.get_ident(), ExitStack()
+        self._has_timer = threading.current_thread() is threading.main_thread()
+        self._cpu, self._idle = time.process_time(), _idle_seconds()
+        self._working, self._waiting = defaultdict[Place, float](float), defaultdict[Place, float](float)
 
     def __enter__(self) -> None:
-        self._timer = every(_SECONDS, self._look)
-        self._timer.__enter__()
+        self._stop.enter_context(every(_SECONDS, self._look_from_outside))
+        if self._has_timer:
+            earlier = signal.signal(signal.SIGPROF, lambda number, frame: self._note_work(frame))
+            self._stop.callback(signal.signal, signal.SIGPROF, earlier or (lambda *late: None))
+            signal.siginterrupt(signal.SIGPROF, False)
+            self._stop.callback(
+                signal.setitimer, signal.ITIMER_PROF, *signal.setitimer(signal.ITIMER_PROF, _SECONDS, _SECONDS)
+            )
 
     def __exit__(self, *exception: object) -> None:
-        self._timer.__exit__(None, None, None)
+        self._stop.close()
 
-    def _clocks(self) -> tuple[float, float]:
-        return time.monotonic(), time.process_time() + _seconds_without_a_core()
+    def _note_work(self, frame: FrameType | None) -> None:
+        with suppress(Exception):  # which would surface in the user's code
+            before, self._cpu = self._cpu, time.process_time()
+            self._working[self._place(frame)] += self._cpu - before
 
-    def _look(self) -> None:
-        place = self._place(sys._current_frames().get(self._thread))
-        last, self._last = self._last, self._clocks()
-        seconds = self._last[0] - last[0]
-        waited = max(0.0, seconds - (self._last[1] - last[1])) if place[0] in ("map", "reduce") else 0.0
-        waited *= waited > seconds / 2  # less is the noise of the clocks
-        self._spent[place] += seconds - waited  # type: ignore[assignment]
-        self._spent["waiting", *place[1:]] += waited  # type: ignore[assignment]
+    def _look_from_outside(self) -> None:
+        before, self._idle = self._idle, _idle_seconds()
+        if not self._has_timer:
+            self._note_work(sys._current_frames().get(self._thread))
+        if self._idle - before > _SECONDS / 2:  # less is the noise of the clocks
+            activity, *line = self._place(sys._current_frames().get(self._thread))
+            self._waiting["waiting" if activity in ("map", "reduce") else activity, *line] += self._idle - before  # type: ignore[index]
 
-    def _place(self, frame: FrameType | None) -> tuple[str, str, str, int]:
+    def _place(self, frame: FrameType | None) -> Place:
         """An activity, with a function, its file and line; or with the type that is being pickled."""
         frames = []
         while frame is not None:
@@ -132,7 +146,8 @@ class Sampler:
         return stage, code.co_qualname, code.co_filename, own.f_lineno or code.co_firstlineno
 
     def spent(self) -> tuple[Spent, ...]:
-        ranked, rest = Counter(dict(self._spent)).most_common(), Counter[tuple[str, str, str, int]]()
+        ranked = sorted([*self._working.items(), *self._waiting.items()], key=lambda it: -it[1])
+        rest = defaultdict[Place, float](float)
         for (activity, *_), seconds in ranked[_MOST_PLACES:]:
             rest[activity, "", "", 0] += seconds
-        return tuple(Spent(*place, seconds) for place, seconds in (*ranked[:_MOST_PLACES], *rest.items()) if seconds)
+        return tuple(Spent(*place, seconds) for place, seconds in (*ranked[:_MOST_PLACES], *rest.items()))
