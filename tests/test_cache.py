@@ -9,6 +9,7 @@ import stat
 import subprocess
 import sys
 import time
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -185,6 +186,61 @@ def test_what_map_or_setup_reads(run, tmp_path, monkeypatch, how):
     assert [list(it()) for it in jobs] == [[(0, look())]] * 2
 
 
+UNSEEN = {
+    "cwd": 'check_output(["cat", "k.csv"], cwd="d")',
+    "shell": 'check_output("cat d/*.csv", shell=True)',
+    "directory": 'check_output(["grep", "-r", "[0-9]", "d"])',
+    "variable": 'check_output("cat $DATA/k.csv", shell=True)',
+    "script": 'check_output(["sh", "d/show.sh"])',
+    "child": "child()",
+    "setting": "duckdb.read_csv(json.load(open('settings.json'))['table']).fetchall()",
+    "environment": "duckdb.read_csv(os.environ['TABLE']).fetchall()",
+    "joined": "duckdb.sql(f\"from '{DIRECTORY}/k.csv'\").fetchall()",
+    "lazy": "LAZY.collect().rows()",
+    "entries": "[it.stat().st_size for it in os.scandir('d') if 'csv' in it.name]",
+    "optional": "optional()",
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("how", UNSEEN)
+def test_what_python_does_not_see_being_read(script, file, how):
+    source = f"""
+        import duckdb, json, multiprocessing, os, pathlib, polars
+        from subprocess import check_output
+        from mapreduce import read, run
+        DIRECTORY, LAZY = "d", polars.scan_csv("d/k.csv")
+        def child():
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                return pool.apply(pathlib.Path.read_text, [pathlib.Path(chr(100), chr(107) + chr(46) + "csv")])
+        def optional():
+            try:
+                import local_settings
+            except ImportError:
+                return None
+            return local_settings.N
+        result = run(lambda _: [(0, {UNSEEN[how]})], inputs=read.items([0]), cache="cache")
+        print(list(result), result.stats.cached_tasks)
+    """
+    (
+        file("n\n1\n", "d/k.csv"),
+        file('cat "$(dirname "$0")/k.csv"', "d/show.sh"),
+        file('{"table": "d/k.csv"}', "settings.json"),
+    )
+    job = partial(script.output, source, env={"DATA": "d", "TABLE": "d/k.csv"})
+    first = job()
+    assert job() == (first if how == "child" else first[:-2] + "1\n")
+    file("N = 1", "local_settings.py") if how == "optional" else file("n\n22\n", "d/k.csv")
+    assert job()[:-2] != first[:-2]
+
+
+def test_a_warning_that_becomes_an_error(cached):
+    job = partial(cached, lambda n: warnings.warn("old", stacklevel=1), inputs=read.items([0]), skip_bad_records=1)
+    for action, skips in (("ignore", 0), ("error", 1)):
+        with warnings.catch_warnings(action=action, category=UserWarning):
+            assert len(job().skipped) == skips
+
+
 def test_a_pool_does_not_hide_what_was_read(cached, pool, file):
     path = file("1", "rate")
     job = {"inputs": read.items([0]), "setup": lambda: Path(path[:-1] + "e").read_text(), "backend": pool}
@@ -317,7 +373,7 @@ def test_a_failure_keeps_the_finished_maps_and_a_bad_file_only_costs_itself(cach
 
 def test_jobs_share_a_cache_at_once_and_it_may_be_cleared_under_them(cached, inputs, tmp_path):
     def reducer(key, values):
-        wait_until(partial(os.access, tmp_path / "gate", os.F_OK))
+        wait_until((tmp_path / "gate").exists)
         return sum(values)
 
     cached(words, sum, inputs=inputs)
@@ -376,4 +432,4 @@ def test_the_commands(file, tmp_path):
     )
     _, used, unused = command("cache", "kept").splitlines()
     assert used.startswith(time.strftime("%Y")) and used.split()[2] == unused.split()[0] == "2"
-    assert command("cache", "kept", "--clear") == "" and len(command("cache", "kept").splitlines()) == 1
+    assert "is empty" in command("cache", "kept", "--clear") and len(command("cache", "kept").splitlines()) == 1

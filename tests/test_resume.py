@@ -80,8 +80,8 @@ def test_finished_parts_are_kept_and_not_published_early(script, crashed, tmp_pa
 @pytest.mark.parametrize(
     ("edit", "reason"),
     [
-        (('SUFFIX = "!"', 'SUFFIX = "?"'), "map changed"),
-        (("not in STOP_WORDS", "not in STOP_WORDS and text"), "map changed"),
+        (('SUFFIX = "!"', 'SUFFIX = "?"'), "map, or code or data that it reaches, changed"),
+        (("not in STOP_WORDS", "not in STOP_WORDS and text"), "map, or code or data that it reaches, changed"),
         (('1, 2, "range"', "1, 3, None"), "`combine`, `partitioner`"),
         (("input.txt", "e\nf\ng\nh\n"), "input.txt is new, changed"),
         (("helper.py", "def shout(text): return text.title()"), "the module helper"),

@@ -11,7 +11,7 @@ import pytest
 from support import die, total, words
 
 import mapreduce
-from mapreduce import TaskError, agg, context, count, emit, read
+from mapreduce import TaskError, agg, context, count, emit, emit_to, read, write
 
 SLOW = """
     import sys, time
@@ -152,6 +152,11 @@ def _jobs(file, tmp_path):
         },
         r"Your own code .*_busy.<locals>.<genexpr> \(test_watching.py": {"map": _busy, "inputs": many},
         r"Your own code .*_parse \(": {"map": _parse, "inputs": orders, "shard_size": "2MB"},  # between many reads
+        "went to writing. .*zstd": {
+            "map": lambda n: emit_to("all", n, os.urandom(5000).hex()),
+            "inputs": many,
+            "side_outputs": {"all": write.jsonl(tmp_path / "all", compression="bz2")},
+        },
         r"missed the cache.*today\.txt is new, changed": cached,
     }
 

@@ -1,6 +1,7 @@
 """Digests that are equal in two processes when the code and data are the same."""
 
 import hashlib
+import logging
 import types
 from collections.abc import Callable
 from pathlib import PurePath
@@ -11,7 +12,7 @@ from .packing import chunks_of
 from .places import ATOMS
 from .walk import Walk
 
-Listener = Callable[[str | PurePath], object]
+Listener = Callable[[str | bytes | PurePath], object]
 
 
 class _SteadyWalk(Walk):
@@ -25,7 +26,7 @@ class _SteadyWalk(Walk):
 
     def persistent_id(self, value: Any) -> Any:
         kind = type(value)
-        if self._hear is not None and (kind is str or issubclass(kind, PurePath)):
+        if self._hear is not None and (kind in (str, bytes) or issubclass(kind, PurePath)):
             self._hear(value)
         if kind is str:  # whether two equal strings are one object is an accident
             return value.encode("utf-8", "surrogatepass")
@@ -33,6 +34,8 @@ class _SteadyWalk(Walk):
             inside = (*self._enclosing, id(value))
             members = () if id(value) in self._enclosing else value
             return kind, sorted(self._text_of(member, inside) for member in members)
+        if issubclass(kind, logging.Logger):  # which pickles as its name alone
+            return value.name, value.getEffectiveLevel()
         if kind is TypeVar:  # cloudpickle gives each a random id
             return "TypeVar", value.__name__
         if kind is types.CodeType:  # a notebook's cells get new file names in each kernel

@@ -11,6 +11,8 @@ from typing import Any
 from ..errors import TaskError
 from .origins import users_files
 
+Adapt = Callable[[SourceFileLoader], None]
+
 
 class ImportWatcher:
     """Of one job in one process."""
@@ -30,20 +32,22 @@ class ImportWatcher:
 class _Finder:
     """It finds what the others do, and lets `adapt` change the loaders of source files."""
 
-    def __init__(self, adapt: Callable[[SourceFileLoader], None]) -> None:
-        self._adapt = adapt
+    def __init__(self, adapt: Adapt, note_absent: Callable[[str], None]) -> None:
+        self._adapt, self._note_absent = adapt, note_absent
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         later = sys.meta_path[sys.meta_path.index(self) + 1 :]
         spec = next(filter(None, (f.find_spec(name, path, target) for f in later if hasattr(f, "find_spec"))), None)
         if spec is not None and type(spec.loader) is SourceFileLoader:
             self._adapt(spec.loader)
+        elif spec is None:
+            self._note_absent(name)
         return spec
 
 
 @contextmanager
-def adapting_loaders(adapt: Callable[[SourceFileLoader], None]) -> Iterator[None]:
-    sys.meta_path.insert(0, finder := _Finder(adapt))
+def adapting_loaders(adapt: Adapt, note_absent: Callable[[str], None] = lambda name: None) -> Iterator[None]:
+    sys.meta_path.insert(0, finder := _Finder(adapt, note_absent))
     try:
         yield
     finally:

@@ -1,11 +1,13 @@
 """Note what the user's code reads for itself: modules, files, environment variables and arguments.
 
 Python's audit events show the files that it opens. Compiled code opens them unseen, so a path also counts
-when it is looked at, or expanded, which pyarrow and Polars do first.
+when it is looked at, or expanded, which pyarrow and Polars do first, or when a command, a variable or a file of
+settings names it.
 """
 
 import ast
 import hashlib
+import multiprocessing.process
 import os
 import re
 import sys
@@ -17,18 +19,19 @@ from functools import cache, partial
 from importlib.machinery import SourceFileLoader
 from importlib.util import source_from_cache
 from pathlib import PurePath
+from string import Template
 from types import CodeType, FrameType
 from typing import Any
 
 from .._os import clock, surroundings
 from . import origins, stamps
 from .imports import adapting_loaders
+from .mentions import COMMAND, SCRIPT, SETTINGS, paths_in, script_in, settings_in
 from .outlines import IMPORT, WHOLE, Outline
-from .stamps import LONGEST_NAMING, NOT_DATA, Read
+from .stamps import NOT_DATA, Read
 
 _WRITING = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
-_LONGEST_SCRIPT = 1 << 20
-_SCRIPTS = (".py", ".sh", ".awk", ".pl", ".rb", ".js", ".R")
+_UNWATCHED = "process", "", stamps.UNKNOWN
 
 
 @cache
@@ -61,7 +64,7 @@ class ReadLog:
     def __init__(self) -> None:
         self._environment = stamps.environment()
         self._known: set[tuple[str, str]] = set()
-        self._followed: set[str] = set()
+        self._followed: set[tuple[str, str]] = set()
         self._made: set[str] = set()  # directories
         self._modules = {*origins.MAIN_NAMES}
         self._began = clock.start_of_this_process(), time.time()
@@ -83,6 +86,10 @@ class ReadLog:
                 self._busy.now = False
         return (kind, name) in self._known
 
+    def note_variable(self, name: str) -> None:
+        if ("variable", name) not in self._known and self.note("variable", name):
+            self.follow(self._environment.get(name, ""), ".", SETTINGS)
+
     def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open":
             self.note_path("file", arguments[0], is_read=not arguments[2] & _WRITING)
@@ -90,31 +97,33 @@ class ReadLog:
             path = re.sub(r"^file:(//)?|\?.*", "", os.fsdecode(arguments[0]))
             for ending in ("", "-wal"):
                 self.note_path("file", path + ending)
-        elif event in ("os.listdir", "os.scandir"):
-            self.note_path("directory", arguments[0] or ".")
+        elif event in ("os.listdir", "os.scandir"):  # whose entries also give sizes and times
+            is_direct = event == "os.scandir" and _role(sys._getframe(2).f_code.co_filename) == "user"
+            self.note_path("path" if is_direct else "directory", arguments[0] or ".")
         elif event == "tempfile.mkdtemp":
             self._made.add(os.path.abspath(os.fsdecode(arguments[0])))
-        else:  # a program may read any variable, and the files that its command names
-            self.note("variable", stamps.ALL_VARIABLES)
-            command = arguments[1] if event == "subprocess.Popen" else arguments[0]
+        elif event == "os.fork":
+            self.found.append(_UNWATCHED)
+        elif self.note("variable", stamps.ALL_VARIABLES):  # a program may read any, and what its command names
+            command, cwd, variables = arguments[1:] if event == "subprocess.Popen" else (arguments[0], None, None)
             for word in [command] if isinstance(command, str | bytes | os.PathLike) else command:
-                self._note_named(os.fsdecode(word), beside=".", is_command=True)
+                with self._unheard():
+                    text = Template(os.fsdecode(word)).safe_substitute(
+                        {**(variables or os.environ), "PWD": os.getcwd()}
+                    )
+                self.follow(text, os.fsdecode(cwd or "."), COMMAND)
 
-    def _note_named(self, text: str, beside: str, is_command: bool) -> None:
-        """The files that a command or a script names, a Python module too, and so on through the scripts among them."""
-        import shutil
-
-        for word in {text[:LONGEST_NAMING], *re.split(r"[\s;|&<>()'\"=,`]+", text)} - {""}:
-            names = word, word.replace(".", "/") + ".py"
-            paths = {os.path.join(directory, name) for directory in {".", beside} for name in names}
-            with self._unheard():
-                paths.add((is_command and shutil.which(word.replace("\0", ""))) or "")
-                found = list(map(os.path.abspath, filter(os.path.isfile, paths)))
-            for path in found:
-                if path not in self._followed:
-                    self._followed.add(path)
-                    self.note_path("file", path)
-                    self._note_named(self._script(path), os.path.dirname(path), is_command=False)
+    def follow(self, text: str, beside: str, kind: str) -> None:
+        """Note what a text names, and so on through the scripts and settings among that."""
+        with self._unheard():
+            named = [it for it in paths_in(text, beside, kind) if it not in self._followed]
+        self._followed.update(named)
+        for how, path in named:
+            self.note_path(how, path)
+            if how == "file" and kind != SETTINGS:
+                with self._unheard():
+                    script = script_in(path)
+                self.follow(script, os.path.dirname(path), SCRIPT)
 
     @contextmanager
     def _unheard(self) -> Iterator[None]:
@@ -124,19 +133,17 @@ class ReadLog:
         finally:
             self._busy.now = was
 
-    def _script(self, path: str) -> str:
-        with suppress(OSError), open(path, "rb") as file:
-            if path.endswith(_SCRIPTS) or file.peek(2).startswith(b"#!"):
-                return os.fsdecode(file.read(_LONGEST_SCRIPT))
-        return ""
-
     def note_path(self, kind: str, path: Any, is_read: bool = True) -> None:
         with suppress(TypeError, OSError, ValueError):  # such as a descriptor
             name = os.path.abspath(os.fsdecode(path))
             name = source_from_cache(name) if name.endswith(".pyc") and "__pycache__" in name else name
             is_data = not name.startswith(NOT_DATA) or name.startswith("/dev/shm/")
             if is_data and not (self._made and self._made.intersection([name, *map(str, PurePath(name).parents)])):
-                self.note(kind, name, is_read)
+                is_new = (kind, name) not in self._known
+                if self.note(kind, name, is_read) and is_new and is_read:
+                    with self._unheard():
+                        settings = settings_in(name)
+                    self.follow(settings, os.path.dirname(name), SETTINGS)
 
     def _adapt(self, by_definition: bool, loader: SourceFileLoader) -> None:
         """Run the very source that is stamped. Python's own cache would miss an edit at the same size and time."""
@@ -160,6 +167,11 @@ class ReadLog:
         if origins.is_users(loader.path):
             vars(loader)["get_code"] = get_code
 
+    def _note_absent(self, name: str) -> None:
+        if ("absent module", name) not in self._known:
+            self._known.add(("absent module", name))
+            self.found.append(("absent module", name, ""))
+
     def take(self) -> tuple[Read, ...]:
         """Those since the last call, with the modules that have been imported in other ways."""
         for name in sys.modules.keys() - self._modules:
@@ -178,18 +190,27 @@ class ReadLog:
         """While a bundle `is_loading`, its modules count only for what importing runs, since the rest is in it."""
         _listen()
         with ExitStack() as undo:
-            undo.enter_context(adapting_loaders(partial(self._adapt, is_loading)))
+            undo.enter_context(adapting_loaders(partial(self._adapt, is_loading), self._note_absent))
             for holder, name, stand_in in (
                 (sys.modules[__name__], "_current", self),
                 (os.environ, "__class__", _Environment),
                 (sys, "argv", _Arguments(list.copy(sys.argv))),
                 (os, "stat", _STAT),
                 (os, "lstat", _LSTAT),
+                (os, "access", _ACCESS),
                 (os.path, "expanduser", _EXPAND),
             ):
                 undo.callback(setattr, holder, name, getattr(holder, name))
                 setattr(holder, name, stand_in)
+            processes = _processes_made()
             yield
+            if processes != _processes_made():
+                self.found.append(_UNWATCHED)
+
+
+def _processes_made() -> str:
+    """By multiprocessing, not all of whose ways to start one have an audit event."""
+    return repr(multiprocessing.process._process_counter)  # type: ignore[attr-defined]
 
 
 def _of_imported(name: str, path: str, process_began: float, job_began: float) -> Read:
@@ -203,7 +224,16 @@ def _of_imported(name: str, path: str, process_began: float, job_began: float) -
 
 _current: ReadLog | None = None
 _EVENTS = frozenset(
-    ("open", "sqlite3.connect", "os.listdir", "os.scandir", "tempfile.mkdtemp", "subprocess.Popen", "os.system")
+    (
+        "open",
+        "sqlite3.connect",
+        "os.listdir",
+        "os.scandir",
+        "tempfile.mkdtemp",
+        "subprocess.Popen",
+        "os.system",
+        "os.fork",
+    )
 )
 
 
@@ -213,7 +243,7 @@ def _noting_path(kind: str, plain: Callable[..., Any], path: Any, *arguments: An
     return plain(path, *arguments, **named)
 
 
-_STAT, _LSTAT = partial(_noting_path, "file", os.stat), partial(_noting_path, "file", os.lstat)
+_STAT, _LSTAT, _ACCESS = (partial(_noting_path, "file", plain) for plain in (os.stat, os.lstat, os.access))
 _EXPAND = partial(_noting_path, "path", os.path.expanduser)
 
 
@@ -223,14 +253,14 @@ def _listen() -> None:
     sys.addaudithook(
         lambda event, arguments: _current.hear(event, arguments) if event in _EVENTS and _current else None
     )
-    for abilities in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
-        abilities.update(ours for ours in (_STAT, _LSTAT) if ours.args[1] in abilities)
+    for abilities in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks, os.supports_effective_ids):
+        abilities.update(ours for ours in (_STAT, _LSTAT, _ACCESS) if ours.args[1] in abilities)
 
 
 class _Environment(os._Environ):  # type: ignore[type-arg]
     def __getitem__(self, name: str) -> Any:
         if _current is not None and isinstance(name, str) and name not in surroundings.SET_FOR_WORKERS:
-            _current.note("variable", name)
+            _current.note_variable(name)
         return super().__getitem__(name)
 
     def __iter__(self) -> Iterator[str]:

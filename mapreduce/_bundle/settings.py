@@ -132,7 +132,16 @@ def capture() -> Settings:
 
 def affecting_answers() -> list[Any]:
     chosen = (_SETTINGS[name] for name in ("decimal", "locale", "csv dialects", "digits", "weekday"))
-    process = time.tzname, time.timezone, os.environ.get("TZ"), sys.flags.optimize, sys.flags.utf8_mode, os.getcwd()
+    errors = [it for it in _get_filters(None) if it[0] == "error"]
+    process = (
+        errors,
+        time.tzname,
+        time.timezone,
+        os.environ.get("TZ"),
+        sys.flags.optimize,
+        sys.flags.utf8_mode,
+        os.getcwd(),
+    )
     return [*(setting.get(import_module(setting.module)) for setting in chosen), process]
 
 

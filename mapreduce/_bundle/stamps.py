@@ -13,7 +13,7 @@ from functools import lru_cache
 from itertools import islice
 
 from .._os import surroundings
-from .._store import files
+from .._store import files, names
 from .._store.local import status_at_rest
 from .origins import locate
 from .outlines import WHOLE, Outline
@@ -21,12 +21,12 @@ from .outlines import WHOLE, Outline
 Read = tuple[str, str, str]  # its kind, its name, and a stamp of what was found
 ALL_VARIABLES = "*"
 NOT_DATA = ("/proc/", "/sys/", "/dev/")
-LONGEST_NAMING = 10_000
 UNKNOWN = "unknown"  # as a stamp, it is never the same again
 
 # Those that a new login or terminal changes. They count only when read by name.
 _OF_A_SESSION = r"_|SHLVL|(OLD)?PWD|TERM.*|SSH_.*|XDG_SESSION.*|TMUX.*|STY|WINDOW.*|DISPLAY|DBUS_.*|COLUMNS|LINES"
 _LARGEST_TREE = 10_000
+_OUR_DIRECTORIES = names.SCRATCH_PREFIX, names.CACHE_DIR, names.RESUME_DIR, "__pycache__"
 
 
 def _digest(value: object) -> str:
@@ -55,7 +55,7 @@ def _of_file(path: str) -> str:
     """Of its times, that of the last change is the one that no program can set back."""
     status = status_at_rest(path)
     if stat.S_ISDIR(status.st_mode):
-        return "a directory"
+        return f"a directory {_digest(os.path.realpath(path))}"
     if not stat.S_ISREG(status.st_mode):
         return UNKNOWN
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {_digest(os.path.realpath(path))}"
@@ -65,7 +65,8 @@ def _of_tree(path: str) -> str:
     """Of a file, or all that is in a directory or matches a pattern."""
     pattern = os.path.join(glob.escape(path), "**") if os.path.isdir(path) else path
     paths = [path] if os.path.isfile(path) else sorted(islice(glob.iglob(pattern, recursive=True), _LARGEST_TREE))
-    return UNKNOWN if len(paths) == _LARGEST_TREE else _digest([(it, _of_file(it)) for it in paths])
+    theirs = (it for it in paths if not any(step.startswith(_OUR_DIRECTORIES) for step in it.split(os.sep)))
+    return UNKNOWN if len(paths) == _LARGEST_TREE else _digest([(it, of("file", it, {})) for it in theirs])
 
 
 def of_package(path: str) -> str:
@@ -103,6 +104,10 @@ def changes(reads: Iterable[Sequence[str]]) -> list[str]:
             found = is_top and locate(module)  # which is elsewhere in another virtual environment
             is_same = of_package(path) == stamp and (not found or os.path.realpath(found) == os.path.realpath(path))
             return "" if is_same else f"the package {module.partition('.')[0]}"
+        if kind == "absent module":
+            return f"the module {name}" if locate(name) else ""
+        if kind == "process":
+            return "what their own processes read may have"
         if of(kind, name, variables) == stamp != UNKNOWN:
             return ""
         return "the environment" if name == ALL_VARIABLES else f"the {kind.removeprefix('named ')} {name}".rstrip()

@@ -1,5 +1,6 @@
 """Digests of the code, data and settings that each kind of task depends on. Options that only tune are left out."""
 
+import logging
 import os
 import pickle
 import sys
@@ -77,9 +78,10 @@ class Code:
         script = "__file__" in words and os.path.abspath(
             getattr(sys.modules["__main__"], "__file__", None) or sys.argv[0]
         )
+        level = "logging" in words and logging.root.level
         parts |= {
             "the version of Python or mapreduce": text_digest(sys.version_info[:3], __version__),
-            "the working directory or a setting": text_digest(settings.affecting_answers(), hash_seed, script),
+            "the working directory or a setting": text_digest(settings.affecting_answers(), hash_seed, script, level),
         }
         return Side(parts, self._classes, self._names.files(), self._is_sure)
 

@@ -16,6 +16,7 @@ from .._os import machine
 from .._plan.job import MAIN, Job
 from .._plan.messages import Accept, Command, Event, Finished, Outcome, Revoke, Shard, TaskKey
 from .._plan.stages import Plan, Stage, is_sliced
+from .._store import files
 from .._store.threads import in_threads
 from ..read._place import Place
 from ..read._source import Piece
@@ -42,7 +43,7 @@ class Keeper:
         self._known, self._store, self._code = known, known.store, known.code
         self._job, self._plan, self._bundle, self._with_findings = job, plan, bundle, with_findings
         self._essence = cache(lambda index, types: job.sources[index]._essence_of(types))
-        self._logs = Logs(self._store, changes)
+        self._logs = Logs(self._store, changes, (files.absolute(sink.directory) for sink in job.sinks.values()))
         self._inputs = Inputs(self._store, (file for shard in plan.shards for file in self._files_of(shard)))
         self._entries: dict[TaskKey, Entry] = {}  # of the tasks that count, where they are in the store
         self._keys: dict[TaskKey, str] = {}

@@ -11,8 +11,11 @@ DAMAGED = "stored work was damaged or removed"
 
 
 class Logs:
-    def __init__(self, store: Store, changes: Callable[[list[tuple[str, ...]]], list[str]]) -> None:
+    def __init__(
+        self, store: Store, changes: Callable[[list[tuple[str, ...]]], list[str]], outputs: Iterable[str]
+    ) -> None:
         self._store, self._changes = store, changes
+        self._outputs = tuple(f"{it}/" for it in outputs)
         self._records: dict[str, tuple[str, list[tuple[str, ...]]] | None] = {}  # the earlier one's name, and reads
         self._verdicts = {"": ""}
         self._written: set[str] = set()
@@ -21,11 +24,11 @@ class Logs:
         """Even of an attempt that is not accepted, since its worker's later ones rely on it."""
         if outcome.reads:
             self._written.update(name for kind, name, _ in outcome.reads if kind == "written")
-            self._put(outcome.log, outcome.earlier_log, [read for read in outcome.reads if read[0] != "written"])
+            self._put(outcome.log, outcome.earlier_log, [it for it in outcome.reads if it[0] != "written"])
 
     def of_named(self, named: list[Read]) -> str:
         """A file that the job writes is no input."""
-        reads = [read for read in named if read[1] not in self._written]
+        reads = [read for read in named if read[1] not in self._written and not f"{read[1]}/".startswith(self._outputs)]
         if name := text_digest(reads) if reads else "":
             self._put(name, "", reads)
         return name

@@ -12,6 +12,7 @@ from ..read._source import Piece
 from . import jobs
 from .code import Code
 from .inputs import text_digest
+from .logs import DAMAGED
 from .store import Store
 
 _SETTINGS = "the version of Python or mapreduce", "the working directory or a setting"
@@ -25,14 +26,16 @@ class Recognition:
         code, function = self.code, getattr(job.maps[0], "func", job.maps[0])
         self.for_surveys = [code.of_maps.parts[name] for name in ("`setup`", *_SETTINGS)]
         maps = {
-            "map": text_digest(sorted(set(code.maps))),
+            "map, or code or data that it reaches,": text_digest(sorted(set(code.maps))),
             "how the input is read": text_digest(sorted(set(code.readings))),
         }
         maps |= code.of_maps.parts
         parts = {f"map {name}": it for name, it in maps.items()} | {
             f"reduce {name}": it for name, it in code.of_reduces.parts.items()
         }
-        label = f"{os.path.basename(sys.argv[0])}: {getattr(function, '__qualname__', type(function).__name__)}"
+        program = os.path.basename(sys.argv[0].removesuffix("/__main__.py"))
+        program = " ".join([program, *sys.argv[1:2]]) if program == "mapreduce" else program
+        label = f"{program}: {getattr(function, '__qualname__', type(function).__name__)}"
         paths = (whole.path or type(job.sources[whole.input]).__name__ for whole in wholes)
         memo, self._earlier = jobs.recognise(
             store, label, parts, text_digest(code.maps[0]), paths, Basis.of(wholes, mappers)
@@ -49,7 +52,13 @@ class Recognition:
         for name, digest in self.memo.parts.items() if self._earlier else ():
             if name.startswith(stage) and self._earlier and self._earlier.parts.get(name) != digest:
                 return f"{name.partition(' ')[2]} changed"
-        return _NOT_DONE if stage == "reduce" else f"{path or 'their input'} is new, changed or unfinished"
+        if not (self.code.of_reduces if stage == "reduce" else self.code.of_maps).is_sure:
+            return "an inline job that reaches a connection or a filled memo keeps nothing"
+        return (
+            _NOT_DONE
+            if stage == "reduce"
+            else f"{path or 'their input'} is new, changed or unfinished, or has other columns"
+        )
 
     def explain(self, stage: str, reused: Counter[str], reasons: Counter[str]) -> None:
         """In a line, unless the job is new. Reduces need none where their maps have had one."""
@@ -57,9 +66,9 @@ class Recognition:
             self._maps_are_redone = bool(reasons)
         if not reasons or stage not in ("map", "reduce") or (stage == "reduce" and self._maps_are_redone):
             return
-        if self._earlier or reused:
+        if self._earlier or reused or DAMAGED in reasons:
             (reason, count), redone = reasons.most_common(1)[0], reasons.total()
             more = "" if count == redone else ", among other reasons"
             counts = f"{reused[stage]:,} reused from {self.store.directory}, and {redone:,} to run"
-            self.explanations.append(f"{stage} tasks: {counts}, since {reason}{more}")
-            stdio.say(self.explanations[-1])
+            stdio.say(f"{stage} tasks: {counts}, since {reason}{more}")
+            self.explanations.append(f"in {redone:,} of {redone + reused[stage]:,} {stage} tasks, since {reason}{more}")

@@ -6,7 +6,7 @@ import click
 
 import mapreduce
 
-from .shared import without_controls
+from .shared import say, without_controls
 
 
 @click.command()
@@ -20,6 +20,7 @@ def cache(directory: str, clear: bool) -> None:
     store = mapreduce.Cache(directory)
     if clear:
         store.clear()
+        say(f"mapreduce: the cache in {directory} is empty")
         return
     click.echo(f"{'last run':<18}{'tasks':>8}{'MB':>10}  job")
     for usage in store.usage():

@@ -30,7 +30,7 @@ def _round_step(span: float) -> float:
 
 
 def shares(profile: Profile) -> str:
-    shown, left, shapes = [name for name in ACTIVITIES if name != "setup" or profile.seconds(name)], 80, []
+    shown, left, shapes = ACTIVITIES, 80, []
     for lane, name in enumerate(shown):
         y, width = lane * _LANE, (_WIDTH - left - 140) * profile.share(name)
         amount = f"{profile.share(name):.0%}, {units.duration(profile.seconds(name))}"

@@ -11,7 +11,14 @@ from .status import Status
 
 _WORTH_SAYING = 0.1  # of the job's time
 _LEAST_SECONDS = 0.05
-_FEW_VALUES = 20
+_FEW_VALUES, _MANY_ROWS = 20, 1_000_000
+
+_CURES = {
+    "reading": "Name only the columns that you need, or read a table with read.columns.",
+    "encoding": "Emit fewer or smaller pairs, or many at once with emit_keys or emit_many.",
+    "shuffle": "Emit fewer or smaller pairs, or fold them with agg.",
+    "writing": "Of compressions, zstd is the quickest; of tables, a directory of JSON Lines.",
+}
 
 Finding = tuple[float, str]
 
@@ -22,8 +29,8 @@ def diagnose(history: History, status: Status) -> str:
         done, tasks = status.maps.tasks_done + status.reduces.tasks_done, status.maps.tasks + status.reduces.tasks
         return f"The job {ended} after {units.duration(status.seconds)}, with {done:,} of {tasks:,} tasks done."
     if history.cache_misses:
-        return f"Some work missed the cache. Of the {history.cache_misses[0]}."
-    suspects = _repeats, _long_map, _skew, _waiting, _pickling, _rows
+        return f"Work missed the cache, {history.cache_misses[0]}."
+    suspects = _repeats, _long_map, _skew, _starting, _waiting, _pickling, _rows
     findings = [*(finding for suspect in suspects for finding in suspect(history)), *_heavy_shuffle(history, status)]
     cost, sentence = max(findings, default=(0.0, ""))
     return (
@@ -39,7 +46,17 @@ def _where_most_went(history: History, status: Status) -> str:
     if own >= 1 / 3:
         return f"Your own code took an estimated {own:.0%} of workers' time, and {place_of(lines[0])} the most of that."
     most = max(ACTIVITIES, key=profile.seconds)
-    return f"The largest share of workers' time, an estimated {profile.share(most):.0%}, went to {most}."
+    share = f"The largest share of workers' time, an estimated {profile.share(most):.0%}, went to {most}."
+    return f"{share} {_CURES.get(most, '')}".rstrip()
+
+
+def _starting(history: History) -> Iterator[Finding]:
+    profile = history.profile
+    yield (
+        profile.seconds("starting") / history.mappers,
+        f"Imports and setup took an estimated {profile.share('starting'):.0%} of workers' time. "
+        "If you run many such jobs, a Pool does them only once.",
+    )
 
 
 def _waiting(history: History) -> Iterator[Finding]:
@@ -73,7 +90,8 @@ def _rows(history: History) -> Iterator[Finding]:
     profile, job = history.profile, history.job
     assert job is not None
     is_table = all(source._has_own_schema() for source in job.sources)
-    if is_table and job.aggregates is not None and profile.share("reading", "encoding") > 0.5:
+    is_long = sum(outcome.records for outcome in history.outcomes("map").values()) > _MANY_ROWS
+    if is_table and is_long and job.aggregates is not None and profile.share("reading", "encoding") > 0.5:
         yield (
             profile.seconds("reading", "encoding") / history.mappers / 2,
             f"Making rows and emitting them one by one took an estimated {profile.share('reading', 'encoding'):.0%} "
@@ -108,6 +126,8 @@ def _long_map(history: History) -> Iterator[Finding]:
     if not (spells := history.winners("map")):
         return
     cost, longest = _straggler(spells, history.mappers)
+    spent = history.accepted[longest.attempt.key].spent
+    cost = min(cost, sum(it.seconds for it in spent if it.activity != "starting"))
     size = sum(piece.weight for shard in (history.maps.shards or {}).values() for piece in shard)
     piece = max(history.shard_of(longest.attempt.task), key=lambda piece: piece.weight)
     name = redact(piece.path or f"input {piece.input}")

@@ -6,7 +6,7 @@ from html import escape
 from importlib.resources import files
 from itertools import islice
 
-from .._plan.messages import Skipped, total_counters
+from .._plan.messages import READ, Skipped, total_counters
 from ..errors import TaskError, redact
 from . import REPORT_MARK, charts, units
 from .diagnosis import diagnose
@@ -49,11 +49,11 @@ def render(history: History, status: Status, error: BaseException | None) -> byt
 def _figures(history: History, status: Status) -> str:
     figures = {
         "Time": units.duration(status.seconds),
-        "Input": units.size(status.maps.bytes),
+        "Input, estimated": units.size(status.maps.bytes),
         "Map calls": f"{sum(outcome.records for outcome in history.outcomes('map').values()):,}",
         "Shards": f"{status.maps.tasks:,}",
         "Partitions": f"{history.partitions:,}",
-        "Attempts": f"{len(history.spells):,}",
+        "Attempts": f"{sum(attempt.stage not in (READ, 'borders') for attempt in history.spells):,}",
         "Retries": f"{status.maps.retries + status.reduces.retries:,}",
     }
     return f"<dl>{''.join(f'<div><dt>{name}</dt><dd>{value}</dd></div>' for name, value in figures.items())}</dl>"

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from .._plan.messages import Spent
 
-ACTIVITIES = "setup", "reading", "map", "encoding", "shuffle", "reduce", "writing", "waiting"
+ACTIVITIES = "starting", "reading", "map", "encoding", "shuffle", "reduce", "writing", "waiting"
 
 
 class Profile:

@@ -26,6 +26,7 @@ _SECONDS = 0.01
 _MOST_PLACES = 100
 _USER, _STAGE = "user", "stage"
 _EMITS = frozenset(("emit", "emit_keys", "emit_many", "emit_to"))
+_STARTING = "Runner._prepare", "_find_and_load"  # `setup`, and imports
 _PLAIN = (type(None), bool, int, float, str, bytes)
 # The first prefix that fits a file of ours. Others, such as the store's, work for whoever called them.
 _ACTIVITIES = {
@@ -56,7 +57,7 @@ _ACTIVITIES = {
 @cache
 def _activity(code: CodeType, path: str) -> str | None:
     if not path.startswith(PACKAGE_DIR):
-        return _USER if not path.startswith("<frozen") and is_users(path) else None
+        return _USER if not path.startswith(("<frozen", "<string>")) and is_users(path) else None
     own = path.removeprefix(PACKAGE_DIR).replace(os.sep, "/")
     if code.co_name == "complete_runs":
         return "shuffle"
@@ -64,13 +65,16 @@ def _activity(code: CodeType, path: str) -> str | None:
 
 
 @cache
-def _is_emit(code: CodeType, offset: int) -> bool:
-    before = [it for it in dis.get_instructions(code) if it.offset <= offset and it.positions]
-    starts = [(it.positions.lineno, it.positions.col_offset) for it in before if it.positions]
-    is_call = bool(before) and "CALL" in before[-1].opname
-    return is_call and any(
-        start == starts[-1] and str(it.argval) in _EMITS for it, start in zip(before, starts, strict=True)
-    )
+def _emit_at(code: CodeType, offset: int) -> str | None:
+    """The name of the emit that is being called there, if one is."""
+    before = [
+        (it, (it.positions.lineno, it.positions.col_offset))
+        for it in dis.get_instructions(code)
+        if it.offset <= offset and it.positions
+    ]
+    if not before or "CALL" not in before[-1][0].opname:
+        return None
+    return next((str(it.argval) for it, start in before if start == before[-1][1] and str(it.argval) in _EMITS), None)
 
 
 def _why_pickled(value: Any, depth: int = 0) -> type | None:
@@ -131,19 +135,21 @@ class Sampler:
         while frame is not None:
             frames.append((frame, _activity(frame.f_code, frame.f_code.co_filename)))
             frame = None if frame.f_code.co_qualname == "Runner.run" else frame.f_back
-        stage = "setup" if any(it.f_code.co_name == "_prepare" and own == _STAGE for it, own in frames) else self._stage
+        if any(it.f_code.co_qualname in _STARTING for it, _ in frames):
+            return "starting", "", "", 0
         at, activity = next(((at, activity) for at, (_, activity) in enumerate(frames) if activity), (0, "other"))
         if activity == "encoding":
             pickled = next((it.f_locals.get("value") for it, _ in frames if it.f_code.co_name == "dumps"), None)
             return activity, getattr(_why_pickled(pickled), "__qualname__", ""), "", 0
-        if activity == _STAGE and at and "flight" not in frames[at][0].f_code.co_filename:
-            at, activity = at - 1, _USER  # a function of an installed package
+        if activity == _STAGE and at and frames[at][0].f_code.co_name in ("_apply", "_apply_to_pairs", "feed"):
+            is_ours = frames[at - 1][0].f_code.co_filename.startswith(PACKAGE_DIR)
+            at, activity = (at, activity) if is_ours else (at - 1, _USER)  # a function of an installed package
         if activity != _USER:
-            return stage if activity == _STAGE else activity, "", "", 0
+            return self._stage if activity == _STAGE else activity, "", "", 0
         code, own = frames[at][0].f_code, frames[at][0]
-        if not at and _is_emit(code, own.f_lasti):
-            return self._emitting, "", "", 0
-        return stage, code.co_qualname, code.co_filename, own.f_lineno or code.co_firstlineno
+        if emit := _emit_at(code, own.f_lasti):
+            return "writing" if emit == "emit_to" else self._emitting, "", "", 0
+        return self._stage, code.co_qualname, code.co_filename, own.f_lineno or code.co_firstlineno
 
     def spent(self) -> tuple[Spent, ...]:
         ranked = sorted([*self._working.items(), *self._waiting.items()], key=lambda it: -it[1])
