@@ -174,4 +174,4 @@ def test_the_report_names_the_cause_and_the_cure(browser, file, tmp_path):
             assert page.locator("#lines td").all_inner_texts()[1:3] == [f"{__file__}:{line}", "map"]
             assert "Estimates" in page.locator("#time").inner_text()
             widths = [bar.bounding_box()["width"] for bar in page.locator("#time rect").all()]
-            assert widths[1] > 2 * (sum(widths) - widths[1])
+            assert widths[2] > 2 * (sum(widths) - widths[2])
