@@ -12,7 +12,7 @@ from .child import Child
 from .fields import Keying
 
 _COMBINED_BYTES, _PAIR_BYTES = 16 << 20, 250
-_MORE_THAN_ALL_TASKS = 2_000_000
+_MORE_THAN_ALL_TASKS = 10**10
 
 
 def _emit_whole(lines: list[bytes]) -> None:
