@@ -130,6 +130,8 @@ def test_scalars_come_back_as_they_were_and_are_the_same_keys(value):
 def test_lines_are_cut_alike(text):
     for narrowed in (text, text.replace("Ā", "\x8a")):
         assert _compiled.lines_of(narrowed) == twin.lines_of(narrowed)
+        data = narrowed.encode(errors="replace")
+        assert _compiled.lines_of_bytes(data) == twin.lines_of_bytes(data)
 
 
 def test_scalars_are_not_pickled():

@@ -4,6 +4,7 @@ import bz2
 import csv
 import gzip
 import io
+import json
 import lzma
 import os
 import random
@@ -14,6 +15,7 @@ import time
 import zipfile
 import zlib
 from contextlib import suppress
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -80,6 +82,33 @@ def test_lines_at_any_border_of_slices_and_members(file, data, text, encoding, n
         found, _ = check_sweep(read.lines(in_members(data, content, file), encoding, newline=newline), data, patch)
     lines = io.TextIOWrapper(io.BytesIO(content), encoding, newline=newline)
     assert found == [(line.removesuffix("\n"), number, number) for number, line in enumerate(lines, 1)]
+
+
+JSON_BITS = [b'{"a":', b"1}", b'{"a":1}', b"2", b"\n", b"\r", b" ", b'"\xc3\xa9"', b'"\xff"', b'"\xed\xa0\x80"', b"NaN"]
+
+
+@given(
+    st.data(), st.lists(st.sampled_from([*JSON_BITS, b"\n", b"\xef\xbb\xbf"]), max_size=12).map(b"".join), st.booleans()
+)
+def test_json_is_parsed_a_line_at_a_time_at_any_border(file, data, content, is_compressed):
+    content, good, bad = b"0\n" + content, [], []
+    path = in_members(data, content, file) if is_compressed else file(content)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(json, "loads", partial(json.loads, parse_constant=str))
+        found, refused = check_sweep(read.jsonl(path), data, patch)
+        for number, line in enumerate(content.splitlines(), 1):
+            try:
+                good += [(json.loads(line.decode().removeprefix("\ufeff")), number)] if line.strip() else []
+            except ValueError:
+                bad.append(number)
+    assert ([it[:2] for it in found], [number for number, _ in refused]) == (good, bad)
+
+
+def test_a_bad_byte_in_json_is_named_by_its_offset(file):
+    content = b'{"a": 1}\n' * 6_000 + b'"\xff"\n'
+    for path, shard_size in ((file(content), 52_000), (file(gzip.compress(content), "input.gz"), 150)):
+        with pytest.raises(InputError, match="line 6001: byte 0xFF at offset 54001 "):
+            records(read.jsonl(path), shard_size=shard_size)
 
 
 @given(

@@ -126,9 +126,10 @@ class Tasks:
     def take(self, workers: int, running: int) -> tuple[int | None, Reader | None] | None:
         """A task, or None for a reader's next slice; and the reader whose worker is to do it.
 
-        A reader stops when a slice waits for each worker, which bounds the scratch space that they take.
+        A reader stops when a slice waits for each worker, which bounds the scratch space that they take. One more
+        waits for a worker that ends its map just as the reader's does.
         """
-        is_full = len(self._sliced) >= workers
+        is_full = len(self._sliced) > workers
         free = [reader for reader in self.readers.values() if reader.wanted and reader.attempt is None]
         resting = [it for it in free if it.is_open and it.losses >= _LOSSES_BORNE] if is_full and running else []
         if running + len(resting) >= workers:

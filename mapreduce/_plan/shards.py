@@ -15,7 +15,7 @@ Cut = Callable[[Piece, Sequence[float]], list[Piece]]  # near these fractions
 
 _SMALL_SHARE, _SMALLEST_SHARD = 128 << 10, 16 << 20
 _HUGE_SHARD, _MANY_SHARDS = 512 << 20, 512
-_FIRST_SLICE, _SMALL_SLICE, _LARGEST_SLICE = 256 << 10, 2 << 20, 32 << 20
+_FIRST_SLICE, _SMALL_SLICE, _LARGEST_SLICE = 256 << 10, 1 << 20, 32 << 20
 _GROUPS, _FEW_TASKS, _DRIFT = 128, 1024, 16
 _COST_OF_OPENING = 4096  # as bytes, so that a thousand empty files are work too
 
@@ -107,7 +107,7 @@ def _slicing(whole: Piece, length: int, total: int, mappers: int, shard_size: in
     if not whole.weight:
         return Slicing(_FIRST_SLICE, _LARGEST_SLICE, 2 * mappers)
     total += length - whole.weight if length else 0
-    least = max(1, total // ((32 if length else 16) * mappers), min(_SMALL_SLICE, total // (4 * mappers)))
+    least = max(1, total // ((96 if length else 16) * mappers), min(_SMALL_SLICE, total // (4 * mappers)))
     return Slicing(least, _LARGEST_SLICE, 8 * mappers, length)
 
 

@@ -31,6 +31,7 @@ emit_keys = _chosen.emit_keys
 emit_pairs = _chosen.emit_pairs
 count_line_feeds = _chosen.count_line_feeds
 lines_of = _chosen.lines_of
+lines_of_bytes = _chosen.lines_of_bytes
 partition_of = _chosen.partition_of
 reduce_groups = _chosen.reduce_groups
 set_target = _chosen.set_target

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import partial
+from itertools import islice
 from typing import Any, BinaryIO
 
 from .._shuffle import loops
@@ -11,6 +12,7 @@ from .._shuffle.limits import MAX_RECORD_BYTES
 from .._store import compression
 from ..errors import InputError
 from ._files import Paths, whole_of
+from ._marks import Marks
 from ._place import Place
 from ._source import Batch, Piece, Reject
 from ._text import UNDECODABLE, Block, TextSource, legible, too_long, with_line_feeds
@@ -39,15 +41,25 @@ def _line_of(lines: list[str], numbers: Sequence[int], kept: Sequence[int], inde
     return lines[numbers.index(kept[index])]
 
 
+def _decoded_line(lines: list[bytes], index: int) -> str:
+    return lines[index].decode()
+
+
 class Lines(TextSource):
     def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
         first, marks = piece.first_line, self._marks(piece)
         for block in self._blocks(piece):
-            text = block.text if self._only_line_feeds else with_line_feeds(block.text)
-            lines, numbers, first = _decodable_lines(block, text, first, reject)
-            records, kept = self._parse(lines, numbers, block.origin, reject)
-            text_of = None if self._as_bytes else partial(_line_of, lines, numbers, kept)
-            yield Batch(records, partial(locate_line, block.origin, kept), partial(marks.at, kept), block.done, text_of)
+            batch, first = self._batch(block, first, marks, reject)
+            yield batch
+
+    def _batch(self, block: Block, first: int, marks: Marks, reject: Reject) -> tuple[Batch, int]:
+        """And the number of the line after it."""
+        text = block.text if self._only_line_feeds else with_line_feeds(block.text)
+        lines, numbers, after = _decodable_lines(block, text, first, reject)
+        records, kept = self._parse(lines, numbers, block.origin, reject)
+        text_of = None if self._as_bytes else partial(_line_of, lines, numbers, kept)
+        locate = partial(locate_line, block.origin, kept)
+        return Batch(records, locate, partial(marks.at, kept), block.done, text_of), after
 
     def _hint(self, piece: Piece) -> str:
         found = re.search(r"\.(csv|tsv|jsonl|ndjson|parquet)(\.\w+)?$", compression.bare_name(piece.path or ""))
@@ -71,17 +83,40 @@ class JsonLines(Lines):
         super().__init__(paths, encoding, errors)
 
     def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
-        if piece.is_at_top and self._is_one_array(whole_of(piece)):
+        if piece.is_at_top and self._may_be_array(piece) and self._is_one_array(whole_of(piece)):
             raise InputError(
                 f"{Place(piece.path)} is one JSON array, not JSON Lines. "
                 "Use read.files, and have map loop over json.loads(text)"
             )
-        for batch in super()._read(piece, reject):
+        is_plain = self._encoding == "utf-8" and self._errors != "ignore"
+        for batch in self._read_bytes(piece, reject) if is_plain else super()._read(piece, reject):
             for name, (_, value, _) in piece.detail.folders.items():
                 for record in batch.records:
                     if type(record) is dict:
                         record.setdefault(name, value)
             yield batch
+
+    def _read_bytes(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+        """msgspec parses UTF-8, so only a block that it refuses is made into text."""
+        from msgspec.json import decode
+
+        first, marks = piece.first_line, self._marks(piece)
+        for data, origin, done, decoded in self._raw_blocks(piece):
+            lines, records = loops.lines_of_bytes(with_line_feeds(data)), None
+            with suppress(ValueError, RecursionError):
+                records = list(map(decode, lines))
+            if records is None:
+                batch, first = self._batch(decoded(), first, marks, reject)
+            else:
+                numbers = range(first, first := first + len(lines))
+                locate, text_of = partial(locate_line, origin, numbers), partial(_decoded_line, lines)
+                batch = Batch(records, locate, partial(marks.at, numbers), done, text_of)
+            yield batch
+
+    def _may_be_array(self, piece: Piece) -> bool:
+        """A slice's own text spares it the opening of the whole file."""
+        with closing(self._blocks(piece)) as blocks:  # type: ignore[type-var]
+            return not any(block.text.startswith("{") for block in islice(blocks, 1))
 
     def _is_one_array(self, whole: Piece) -> bool:
         """Lines may be arrays too, so it takes more than a bracket."""

@@ -8,9 +8,10 @@ agree on their border without talking, and each reads on past its end to finish 
 import codecs
 import importlib
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
 from functools import partial
-from itertools import accumulate, chain, count, pairwise
+from itertools import accumulate, chain, count, pairwise, starmap
 from typing import TYPE_CHECKING, Any, AnyStr, BinaryIO, NamedTuple
 
 from .._shuffle import loops
@@ -30,6 +31,8 @@ CHUNK = 48 << 10  # small, so that a block's lines are still in cache when map g
 _CHUNKS_FOR_A_READER = 6
 UNDECODABLE = "\udfff"  # a lone surrogate, which no strict decoder gives
 codecs.register_error("mapreduce.mark", lambda error: (UNDECODABLE, error.end))
+
+Decode = Callable[[Iterator[bytes], int], Iterator[tuple[Any, str]]]  # from chunks and their offset; with faults
 
 
 class Block(NamedTuple):
@@ -65,8 +68,11 @@ def count_lines(text: AnyStr, only_line_feeds: bool = False) -> int:
     return feeds + text.count(carriage_return) - text.count(carriage_return + feed)
 
 
-def with_line_feeds(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+def with_line_feeds(text: AnyStr) -> AnyStr:
+    feed, carriage_return = line_ends(text)
+    return (
+        text.replace(carriage_return + feed, feed).replace(carriage_return, feed) if carriage_return in text else text
+    )
 
 
 def legible(text: str) -> str:
@@ -136,7 +142,7 @@ class TextSource(FileSource):
             yield from ((block.text, block.fault, block.done) for block in self._blocks(whole, threads=threads))
             return
         with open_piece(whole, whole.end) as file:
-            chunks = ((chunk, "") for chunk in self._from_top(file, whole, _CHUNKS_FOR_A_READER, threads))
+            chunks = _undecoded(self._from_top(file, whole, _CHUNKS_FOR_A_READER, threads), 0)
             for data, _ in _whole_lines(chunks, Place(whole.path, only_line_feeds=self._only_line_feeds)):
                 yield data, "", file.tell() / max(1, whole.end)
 
@@ -192,12 +198,30 @@ class TextSource(FileSource):
         return chain([first], chunks)
 
     def _blocks(self, piece: Piece, chunks_in_one: int = 1, threads: int = 1) -> Iterator[Block]:
+        with closing(self._decoded_by(self._decode, piece, chunks_in_one, threads)) as blocks:
+            yield from starmap(Block, blocks)
+
+    def _raw_blocks(self, piece: Piece) -> Iterator[tuple[bytes, Place, float, Callable[[], Block]]]:
+        """For a parser of UTF-8. Each has its origin, the share done, and a way to decode it after all."""
+
+        def decoded(data: bytes, offset: int, origin: Place, done: float) -> Block:
+            texts = list(self._decode(iter([data]), offset))
+            return Block("".join(text for text, _ in texts), origin, done, max((it for _, it in texts), default=""))
+
+        passed = piece.slice.offset if piece.slice else 0
+        for data, origin, done, _ in self._decoded_by(_undecoded, piece, 1, 1):
+            yield data, origin, done, partial(decoded, data, origin.start + passed, origin, done)
+            passed += len(data)
+
+    def _decoded_by(
+        self, decode: Decode, piece: Piece, chunks_in_one: int, threads: int
+    ) -> Generator[tuple[Any, Place, float, str], None, None]:
         if piece.slice is not None:
             from ._slices import texts_of
 
             origin = Place(piece.path, piece.first_line, only_line_feeds=self._only_line_feeds)
-            texts = texts_of(piece.slice, chunks_in_one * CHUNK, lambda *it: _whole_lines(self._decode(*it), origin))
-            yield from (Block(text, origin, done, fault) for text, fault, done in texts)
+            texts = texts_of(piece.slice, chunks_in_one * CHUNK, lambda *it: _whole_lines(decode(*it), origin))
+            yield from ((text, origin, done, fault) for text, fault, done in texts)
             return
         with open_piece(piece, piece.end + CHUNK) as file:
             start = file.seek(line_start(file, piece.start, piece.end))
@@ -206,9 +230,9 @@ class TextSource(FileSource):
             else:
                 chunks = _owned_bytes(file, start, piece.end, chunks_in_one * CHUNK)
             origin = Place(piece.path, 1, piece.location, start, only_line_feeds=self._only_line_feeds)
-            for text, fault in _whole_lines(self._decode(chunks, start), origin):
+            for text, fault in _whole_lines(decode(chunks, start), origin):
                 done = (file.tell() - piece.start) / max(1, piece.end - piece.start)
-                yield Block(text, origin, min(1.0, done), fault)
+                yield text, origin, min(1.0, done), fault
 
     def _decode(self, chunks: Iterator[bytes], offset: int) -> Iterator[tuple[str, str]]:
         decoder = codecs.getincrementaldecoder(self._encoding)(self._errors)
@@ -233,6 +257,10 @@ class TextSource(FileSource):
                 mark = ""
 
 
+def _undecoded(chunks: Iterator[bytes], offset: int) -> Iterator[tuple[bytes, str]]:
+    return ((chunk, "") for chunk in chunks)
+
+
 def _owned_bytes(file: BinaryIO, position: int, end: int, size: int) -> Iterator[bytes]:
     if position >= end:
         return
@@ -245,7 +273,7 @@ def _owned_bytes(file: BinaryIO, position: int, end: int, size: int) -> Iterator
 
 
 def _whole_lines(texts: Iterator[tuple[AnyStr, str]], origin: Place) -> Iterator[tuple[AnyStr, str]]:
-    pending: list[AnyStr] = []
+    pending: list[Any] = []
     size, fault = 0, ""
     for text, new_fault in texts:
         fault = fault or new_fault
@@ -253,7 +281,7 @@ def _whole_lines(texts: Iterator[tuple[AnyStr, str]], origin: Place) -> Iterator
         # A carriage return at the very end may be half of a line end.
         border = text.rfind(feed) + 1 or (0 if origin.only_line_feeds else text.rfind(carriage_return, 0, -1) + 1)
         if border:
-            pending.append(text[:border])
+            pending.append(text[:border] if isinstance(text, str) else memoryview(text)[:border])
             block = text[:0].join(pending)
             text, pending, size = text[border:], [], 0
             yield block, fault

@@ -56,6 +56,14 @@ def dicts_of(names, list lists not None, Py_ssize_t count):
     return rows
 
 
+cdef inline Span take_line(Span* rest) noexcept:
+    cdef Span line
+    line.start, line.end = rest.start, <uint8_t*>memchr(rest.start, c"\n", length(rest[0]))
+    rest.start = rest.end if line.end == NULL else line.end + 1
+    line.end = rest.end if line.end == NULL else line.end
+    return line
+
+
 def lines_of(str text not None):
     cdef Span rest = span_of(<uint8_t*>PyUnicode_DATA(text), PyUnicode_GET_LENGTH(text)), line
     cdef list lines = []
@@ -63,15 +71,23 @@ def lines_of(str text not None):
         lines = text.split("\n")
         return lines if lines[len(lines) - 1] else lines[: len(lines) - 1]
     while length(rest):
-        line.start, line.end = rest.start, <uint8_t*>memchr(rest.start, c"\n", length(rest))
-        rest.start = rest.end if line.end == NULL else line.end + 1
-        line.end = rest.end if line.end == NULL else line.end
+        line = take_line(&rest)
         if length(line) < 2 or not is_ascii(line):
             lines.append(PyUnicode_FromKindAndData(1, line.start, length(line)))
             continue
         made = PyUnicode_New(length(line), 127)
         copy_exactly(<uint8_t*>PyUnicode_DATA(made), line.start, length(line))
         lines.append(made)
+    return lines
+
+
+def lines_of_bytes(bytes data not None):
+    cdef Span rest = span_of(<uint8_t*>PyBytes_AS_STRING(data), len(data))
+    cdef Span line
+    cdef list lines = []
+    while length(rest):
+        line = take_line(&rest)
+        lines.append(to_bytes(line.start, length(line)))
     return lines
 
 

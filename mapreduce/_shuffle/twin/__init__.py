@@ -6,7 +6,7 @@ Both read each other's files. This one pickles every container, and never folds 
 from .buffer import Buffer, Folder, partition_of
 from .codec import Codec
 from .merge import Merger, SideMaker, Values, reduce_groups
-from .rows import JsonEncoder, are_plain, cells_of, count_line_feeds, csv_lines, dicts_of, lines_of
+from .rows import JsonEncoder, are_plain, cells_of, count_line_feeds, csv_lines, dicts_of, lines_of, lines_of_bytes
 from .targets import (
     CallTarget,
     JsonWriter,
@@ -44,6 +44,7 @@ __all__ = [
     "emit_many",
     "emit_pairs",
     "lines_of",
+    "lines_of_bytes",
     "partition_of",
     "reduce_groups",
     "set_target",

@@ -20,6 +20,11 @@ def lines_of(text: str) -> list[str]:
     return lines if lines[-1] else lines[:-1]
 
 
+def lines_of_bytes(data: bytes) -> list[bytes]:
+    lines = data.split(b"\n")
+    return lines if lines[-1] else lines[:-1]
+
+
 def count_line_feeds(data: bytes) -> int:
     return data.count(b"\n")
 
