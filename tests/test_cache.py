@@ -1,5 +1,6 @@
 """`cache`: do only the work that has changed, and never give a stale answer."""
 
+import datetime
 import gzip
 import os
 import random
@@ -433,3 +434,50 @@ def test_the_commands(file, tmp_path):
     _, used, unused = command("cache", "kept").splitlines()
     assert used.startswith(time.strftime("%Y")) and used.split()[2] == unused.split()[0] == "2"
     assert "is empty" in command("cache", "kept", "--clear") and len(command("cache", "kept").splitlines()) == 1
+
+
+@pytest.mark.parametrize(
+    ("call", "is_redone"),
+    [
+        ("datetime.datetime.now(datetime.UTC)", True),
+        ("datetime.datetime.today()", True),
+        ("time.time()", True),
+        ("gmtime()", True),
+        ("time.strftime('%H')", True),
+        ("[time.time_ns() for _ in line]", True),
+        ("datetime.date.today()", False),
+        ("time.monotonic(), time.gmtime(0), time.strftime('%H', gmtime(0))", False),
+        ("datetime.datetime.min.time(), datetime.time(), 'now', 'today'", False),
+    ],
+)
+def test_code_that_reads_the_clock_is_redone(cached, inputs, capsys, call, is_redone):
+    namespace = {"datetime": datetime, "time": time, "gmtime": time.gmtime, "emit": emit}
+    exec(f"def stamp(line): emit(line, str([{call}]))", namespace)
+    ran_each_time = [ran(cached(namespace["stamp"], inputs=inputs, backend="inline")) for _ in range(2)]
+    assert ran_each_time == [3, 3 * is_redone]
+    assert ("since the time that `stamp" in capsys.readouterr().err) == is_redone
+
+
+@pytest.mark.parametrize(
+    "imports", ["from calendar_of_ours import day", "day = lambda: __import__('calendar_of_' + 'ours').day()"]
+)
+def test_code_that_reads_the_date_is_redone_on_another_day(script, file, imports):
+    file("from datetime import date\ndef day(): return date.today().isoformat()", "calendar_of_ours.py")
+    source = f"""
+        import sys, time
+        from mapreduce import *
+        {imports}
+        if sys.argv[1:]:
+            time.strftime = lambda form: "tomorrow"
+        print(run(lambda n: emit(n, day()), inputs=read.items([1]), cache="cache").stats.cached_tasks)
+    """
+    assert [script.output(source, *more) for more in ([], [], ["later"])] == ["0\n", "1\n", "0\n"]
+
+
+def test_resume_keeps_work_that_read_the_clock(inputs, tmp_path):
+    job = partial(
+        mapreduce.run, lambda line: emit(0, time.time()), inputs=inputs, resume=tmp_path / "state", backend="inline"
+    )
+    with pytest.raises(TaskError):
+        job(lambda key, values: 1 / 0)
+    assert job(collect).stats.resumed_tasks == 3

@@ -28,12 +28,16 @@ def codes_in(code: CodeType) -> list[CodeType]:
     return codes
 
 
+def steps_of(code: CodeType) -> list[dis.Instruction]:
+    return [step for step in dis.get_instructions(code) if step.opname not in _FILLER]
+
+
 @lru_cache(maxsize=4096)
 def mentions_of(function_code: CodeType, docstring: str | None) -> Mentions:
     chains: list[list[str]] = []
     assigned, attributes, modules, words = set(), set(), [], []
     for code in codes_in(function_code):
-        steps = [step for step in dis.get_instructions(code) if step.opname not in _FILLER]
+        steps = steps_of(code)
         chain: list[str] = []
         for at, step in enumerate(steps):
             if step.opname in _ATTRIBUTE_STEPS:

@@ -12,7 +12,7 @@ from .packing import chunks_of
 from .places import ATOMS
 from .walk import Walk
 
-Listener = Callable[[str | bytes | PurePath], object]
+Listener = Callable[[str | bytes | PurePath | types.CodeType], object]
 
 
 class _SteadyWalk(Walk):
@@ -26,7 +26,7 @@ class _SteadyWalk(Walk):
 
     def persistent_id(self, value: Any) -> Any:
         kind = type(value)
-        if self._hear is not None and (kind in (str, bytes) or issubclass(kind, PurePath)):
+        if self._hear is not None and (kind in (str, bytes, types.CodeType) or issubclass(kind, PurePath)):
             self._hear(value)
         if kind is str:  # whether two equal strings are one object is an accident
             return value.encode("utf-8", "surrogatepass")
@@ -58,7 +58,7 @@ class Digest(NamedTuple):
 
 
 def digest(value: Any, hear: Listener | None = None, enclosing: tuple[int, ...] = ()) -> Digest:
-    """Of all that the bundle of `value` would hold, whose texts `hear` gets. Raises `Unsendable` if there is none."""
+    """Of the bundle of `value`, whose texts and code `hear` gets. Raises `Unsendable` if there is none."""
     with _SteadyWalk(enclosing, hear) as walk:
         walk.add(value)
         walk.close_over()

@@ -24,7 +24,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from .._os import clock, surroundings
-from . import origins, stamps
+from . import clocks, origins, stamps
 from .imports import adapting_loaders
 from .mentions import COMMAND, SCRIPT, SETTINGS, paths_in, script_in, settings_in
 from .outlines import IMPORT, WHOLE, Outline
@@ -162,7 +162,10 @@ class ReadLog:
                 )
             elif by_definition:
                 self.found.append(("module", f"{name} {WHOLE} {loader.path}", outline.stamp(WHOLE)))
-            return compile(tree, loader.path, "exec", dont_inherit=True)
+            code = compile(tree, loader.path, "exec", dont_inherit=True)
+            for reading in () if by_definition else clocks.readings_in(code):
+                self.found.append((clocks.KIND, reading, stamps.of(clocks.KIND, reading, {})))
+            return code
 
         if origins.is_users(loader.path):
             vars(loader)["get_code"] = get_code

@@ -15,6 +15,7 @@ from itertools import islice
 from .._os import surroundings
 from .._store import files, names
 from .._store.local import status_at_rest
+from . import clocks
 from .origins import locate
 from .outlines import WHOLE, Outline
 
@@ -41,6 +42,8 @@ def of(kind: str, name: str, variables: dict[str, str]) -> str:
     if kind == "variable":
         lasting = (item for item in variables.items() if not re.fullmatch(_OF_A_SESSION, item[0]))
         return _digest(sorted(lasting) if name == ALL_VARIABLES else variables.get(name))
+    if kind == clocks.KIND:
+        return clocks.stamp(name) or UNKNOWN
     if kind == "arguments":
         return _digest(list.copy(sys.argv))
     try:
@@ -110,6 +113,7 @@ def changes(reads: Iterable[Sequence[str]]) -> list[str]:
             return "what their own processes read may have"
         if of(kind, name, variables) == stamp != UNKNOWN:
             return ""
-        return "the environment" if name == ALL_VARIABLES else f"the {kind.removeprefix('named ')} {name}".rstrip()
+        what = name if kind == clocks.KIND else f"{kind.removeprefix('named ')} {name}".rstrip()
+        return "the environment" if name == ALL_VARIABLES else f"the {what}"
 
     return [change(*read) for read in reads]

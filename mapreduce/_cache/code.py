@@ -83,7 +83,7 @@ class Code:
             "the version of Python or mapreduce": text_digest(sys.version_info[:3], __version__),
             "the working directory or a setting": text_digest(settings.affecting_answers(), hash_seed, script, level),
         }
-        return Side(parts, self._classes, self._names.files(), self._is_sure)
+        return Side(parts, self._classes, self._names.reads(), self._is_sure)
 
     def of_detail(self, identity: Any) -> str:
         return identity if type(identity) is str else self._of(identity)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
+from .._bundle import clocks
 from .._bundle.stamps import Read
 from .._plan.messages import Outcome
 from .inputs import text_digest
@@ -55,10 +56,12 @@ class Logs:
         for name in names:
             order.update(dict.fromkeys(reversed(self._chain(name, order))))
         fresh = {name: self._records[name] for name in order if name not in self._verdicts}
-        reads = list({read for record in fresh.values() if record for read in record[1]})
+        every = {read for record in fresh.values() if record for read in record[1]}
+        # A resumed job is the same run, and a run takes time.
+        reads = [read for read in every if read[0] != clocks.KIND or self._store.option == "cache"]
         changes = dict(zip(reads, self._changes(reads), strict=True)) if reads else {}
         for name, record in fresh.items():
-            own = (f"{changes[read]} changed" for read in record[1] if changes[read]) if record else iter([DAMAGED])
+            own = (f"{changes[read]} changed" for read in record[1] if changes.get(read)) if record else iter([DAMAGED])
             self._verdicts[name] = (self._verdicts[record[0]] if record else "") or next(own, "")
 
     def objection(self, names: Iterable[str]) -> str:
