@@ -320,6 +320,19 @@ def test_damage_at_the_end_takes_back_all_slices(run, file):
         assert (dict(result), [it.path for it in result.skipped]) == ({"n": 1}, inputs[:1])
 
 
+@pytest.mark.parametrize("garble", [b"\xff", b"x"], ids=["no text", "no number"])
+@pytest.mark.parametrize("shard_size", [None, 20_000])
+def test_damage_that_shows_first_as_a_bad_record_is_named(inline, file, garble, shard_size):
+    with zipfile.ZipFile(archive := io.BytesIO(), "w") as members:
+        members.writestr("member", NUMBERS)
+    for name, whole in (("a.gz", gzip.compress(NUMBERS.encode(), 0)), ("a.zip", archive.getvalue())):
+        path = file(whole.replace(b"\n77\n", b"\n7" + garble + b"\n"), name)
+        with pytest.raises(InputError, match=r"cannot read .*CRC.*skip_bad_files"):
+            inline(lambda line: emit(0, int(line)), sum, inputs=path, shard_size=shard_size)
+        with pytest.raises(TaskError, match="line 78: ZeroDivisionError"):
+            inline(lambda line: emit(0, 1 / (int(line) - 77)), sum, inputs=file(whole, name), shard_size=shard_size)
+
+
 def test_resume_goes_on_inside_the_file(run, file, tmp_path, trace):
     def mapper(line):
         if line == "15000" and first_time(tmp_path / "failed"):

@@ -1,6 +1,7 @@
 """One attempt of a map task."""
 
-from collections import deque
+import math
+import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
@@ -14,6 +15,7 @@ from .._shuffle import loops, ranges
 from .._shuffle.runfile import Run, RunWriter
 from .._store.base import is_passing
 from ..errors import BadFileError, CallbackError, MapReduceError
+from ..read._files import may_be_garbled
 from ..read._place import Place
 from ..read._source import Batch, Piece, Reject, Source
 from .context import MANY_FILES
@@ -23,6 +25,8 @@ from .timer import every
 
 if TYPE_CHECKING:
     from .flight import Record
+
+_SECONDS_TO_CHECK = 3  # for which a failure waits, since it is more often the map's own
 
 
 class MapTask(Task):
@@ -159,10 +163,17 @@ class MapTask(Task):
                 break
         return tuple(found)
 
-    def _trouble_with(self, piece: Piece) -> BadFileError | None:
-        rest = piece._replace(slice=None)  # a checksum is at the file's end
+    def damage(self) -> BadFileError | None:
+        piece = self._piece
+        trouble = self._trouble_with(piece, _SECONDS_TO_CHECK) if piece and may_be_garbled(piece) else None
+        return None if trouble is None or is_passing(trouble) else trouble
+
+    def _trouble_with(self, piece: Piece, seconds: float = math.inf) -> BadFileError | None:
+        rest, deadline = piece._replace(slice=None), time.monotonic() + seconds  # a checksum is at the file's end
         try:
-            deque(self.job.sources[piece.input]._read(rest, lambda *bad: None) if piece.location else (), maxlen=0)
+            for _ in self.job.sources[piece.input]._read(rest, lambda *bad: None) if piece.location else ():
+                if time.monotonic() > deadline:
+                    break
         except BadFileError as error:
             return error
         except (MapReduceError, CallbackError):  # which another attempt will meet, and report

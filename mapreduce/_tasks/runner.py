@@ -176,6 +176,8 @@ class Runner:
             return Failed(task.attempt, StorageError(f"{error}; check `tmp_dir`"), retry=True, lost_slice=True)
         if bad_files := task.bad_files(error):
             return Failed(task.attempt, InputError(bad_files[0].reason), bad_files=bad_files)
+        if not (retry or self.job.skip_bad_files or isinstance(error, BadFileError | StorageError)):
+            error = task.damage() or error
         if isinstance(error, BadFileError) and not is_passing(error):
             error = error.fatal()
         if isinstance(error, UnwritableError):

@@ -10,7 +10,7 @@ from .._plan.messages import Assignment, BadFile, Outcome, Progress
 from .._shuffle import loops, misuse
 from .._shuffle.runfile import Run, RunWriter
 from .._store import files, names
-from ..errors import UnwritableError, blaming
+from ..errors import BadFileError, UnwritableError, blaming
 from .context import Context
 from .outputs import Outputs, sorts_rows
 from .prints import Prints
@@ -83,6 +83,10 @@ class Task:
     def bad_files(self, error: BaseException) -> tuple[BadFile, ...]:
         """Under `skip_bad_files`, those that may be why the attempt failed."""
         return ()
+
+    def damage(self) -> BadFileError | None:
+        """To the file in hand, which would be the true cause of a failure."""
+        return None
 
     def call_finishers(self) -> None:
         for callback in self.context._finishers:

@@ -121,6 +121,13 @@ def whole_of(piece: Piece) -> Piece:
     return piece._replace(start=0, end=piece.detail.size, states=None, slice=None)
 
 
+def may_be_garbled(piece: Piece) -> bool:
+    """Whether damage could show as wrong text, long before the checksum at the file's end."""
+    if not isinstance(planned := piece.detail, Planned) or planned.is_followed:
+        return False
+    return bool(planned.member or piece.slice or compression.by_name(piece.path or ""))
+
+
 def _whole(index: int, path: str, location: str, planned: Planned) -> Piece:
     weight = planned.size * (_USUAL_COMPRESSION if compression.by_name(path) else 1)
     return Piece(index, path, location, 0, planned.size, weight, planned)
