@@ -1,5 +1,6 @@
 """`cache`: do only the work that has changed, and never give a stale answer."""
 
+import dataclasses
 import datetime
 import gzip
 import os
@@ -481,3 +482,13 @@ def test_resume_keeps_work_that_read_the_clock(inputs, tmp_path):
     with pytest.raises(TaskError):
         job(lambda key, values: 1 / 0)
     assert job(collect).stats.resumed_tasks == 3
+
+
+@dataclasses.dataclass
+class Loaded:
+    at: datetime.datetime = dataclasses.field(default_factory=datetime.datetime.now)
+
+
+@pytest.mark.parametrize("clock", [Loaded, time.time, partial(datetime.datetime.now, datetime.UTC)])
+def test_so_is_code_that_holds_a_clock(cached, inputs, clock):
+    assert [ran(cached(lambda line: emit(line, str(clock())), inputs=inputs)) for _ in range(2)] == [3, 3]

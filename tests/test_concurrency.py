@@ -167,3 +167,15 @@ def test_a_cancelled_call_is_a_bad_record_and_an_error_waits_for_no_slow_one(run
     assert (len(result), result.skipped[0].record, result.stats.shards) == (39, "3", 2)
     with pytest.raises(TaskError, match="item 3: CancelledError"):
         run(functools.partial(mapper, slow=0), n_mappers=1, inputs=read.items(range(40)))
+
+
+def test_a_forgotten_await_loses_no_pair_in_silence(run):
+    async def later(n):
+        await asyncio.sleep(5)
+        emit(n, 1)
+
+    async def mapper(n):
+        context().later = asyncio.create_task(later(n))
+
+    with pytest.raises(TaskError, match="later is still running after map has returned"):
+        run(mapper, inputs=read.items([1]))

@@ -3,10 +3,11 @@
 import itertools
 import os
 import random
+import sys
 import time
 from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -15,6 +16,7 @@ from support import die, emit_pair, first_time, note, notes
 
 import mapreduce
 from mapreduce import TaskError, context, count, emit, emit_to, hash_partition, read, write
+from mapreduce._bundle.state import state_of
 from mapreduce._shuffle import loops, merging
 from mapreduce._shuffle.classes import ClassTable
 from mapreduce._shuffle.runfile import RunWriter
@@ -103,9 +105,9 @@ def test_a_reduce_with_state_gets_all_of_its_partition(habit):
     assert job(0.02, "processes") == job(0, "inline")
 
 
-@pytest.mark.parametrize("where", ["closure", "list", "state", "counter"])
+@pytest.mark.parametrize("where", ["closure", "list", "state", "counter", "iterator"])
 def test_so_does_one_that_keeps_its_own(where):
-    last, seen, numbers = None, [], itertools.count()
+    last, seen, numbers = None, [], iter(range(1, 99)) if where == "iterator" else itertools.count()
 
     def reduce(key, values):
         nonlocal last
@@ -121,6 +123,45 @@ def test_so_does_one_that_keeps_its_own(where):
     assert found == {"closure": [[key] for key in [None, *HEAVY[:-1]]], "counter": list(range(40))}.get(
         where, list(range(1, 41))
     )
+
+
+CHANGES = {
+    "def f(*, seen=[]): seen.append(1)": True,
+    "step = itertools.count().__next__\ndef f(): step()": True,
+    "ids = collections.defaultdict(itertools.count().__next__)\ndef f(): ids.pop(0, ids[0])": True,
+    "numbers = iter(range(9))\ndef f(): next(numbers)": True,
+    "numbers = (n for n in range(9))\ndef f(): next(numbers)": True,
+    "data = bytearray(1)\ndef f(): data[0] += 1": True,
+    "data = numpy.zeros(9000)\ndef f(): data[77] += 1": True,
+    "left = dict.fromkeys(range(9000), 5)\ndef f(): left[7] -= 1": True,
+    "rows = [[] for _ in range(9000)]\ndef f(): rows[7].append(1)": True,
+    "held = functools.cache(lambda: [])\nheld()\ndef f(): held().append(1)": True,
+    "db = sqlite3.connect(':memory:')\ndef f(): db.execute('create table t(x)')": True,
+    "class Log(io.StringIO): pass\nlog = Log()\ndef f(): log.write('x')": True,
+    "class C:\n n = 0\ndef f(): C.n += 1": True,
+    "def f():\n import ours\n ours.inner.seen.append(1)": True,
+    "def f():\n import math, ours\n return math.pi, ours.inner.seen": False,
+    "names = {n: str(n) for n in range(9000)}\ndef f(): return names[7]": False,
+    "word, log = re.compile('a').match, logging.getLogger('x')\ndef f(): log.debug(word('a'))": False,
+    "from numpy import mean, sqrt\nfrom mapreduce import emit\ndef f(): return mean(sqrt([1])), emit": False,
+    "cent, day, path = decimal.Decimal('.01'), datetime.date.min, pathlib.Path('a')\n"
+    "def f(): return cent, day, str(path)": False,
+    "@dataclasses.dataclass\nclass Row:\n n: list[int] | None\n @property\n def m(self): return self.n\n"
+    "Pair, Kind = collections.namedtuple('Pair', 'a b'), enum.Enum('Kind', 'A B')\n"
+    "def f(by=operator.itemgetter(0)): return Row(1).m, by(Pair(1, 2)), Kind.A": False,
+}
+
+
+@pytest.mark.parametrize("source", CHANGES)
+def test_a_change_is_seen_or_else_suspected(source, monkeypatch):
+    ours, ours.inner = ModuleType("ours"), ModuleType("ours.inner")
+    ours.__file__, ours.inner.__file__, ours.inner.seen = "ours/__init__.py", "ours/inner.py", []
+    monkeypatch.setitem(sys.modules, "ours", ours)
+    libraries = "collections, dataclasses, datetime, decimal, enum, functools, io, itertools, logging, numpy, operator"
+    exec(f"import {libraries}, pathlib, re, sqlite3\n{source}", space := {"__name__": __name__, "__file__": __file__})
+    before = state_of(space["f"])
+    space["f"]()
+    assert (before is None or state_of(space["f"]) != before) == CHANGES[source]
 
 
 @pytest.mark.parametrize("options", [{"n_reducers": 1}, {"partitioner": lambda key, n: 0}])

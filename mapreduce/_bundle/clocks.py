@@ -1,8 +1,10 @@
-"""Where the user's code asks for the date or the time. No audit event shows that, so its bytecode must."""
+"""Where a job asks for the date or the time. No audit event shows that, so its bytecode and its data must."""
 
+import datetime
 import time
 from functools import lru_cache
-from types import CodeType
+from types import BuiltinMethodType, CodeType, MethodType
+from typing import Any
 
 from .bytecode import codes_in, steps_of
 
@@ -22,6 +24,15 @@ def readings_in(outermost: CodeType) -> set[str]:
     }
 
 
+def readings_by(function: BuiltinMethodType | MethodType) -> set[str]:
+    """Of one that the job holds, as under another name or as a default."""
+    owner: Any = function.__self__
+    name = getattr(function, "__name__", "")
+    if function in (time.time, time.time_ns) or (name in _OF_ANYTHING and isinstance(owner, type)):
+        return {f"{'date' if owner is datetime.date else 'time'} that `{owner.__name__}.{name}` reads"}
+    return set()
+
+
 @lru_cache(maxsize=4096)
 def _asked_by(code: CodeType) -> frozenset[str]:
     steps, found = steps_of(code), set()
@@ -32,7 +43,8 @@ def _asked_by(code: CodeType) -> frozenset[str]:
         may_be_its = steps[at - 1].argval == "time" if is_attribute else step.opname in ("LOAD_GLOBAL", "LOAD_NAME")
         if may_be_its and (count := _OF_THE_TIME_MODULE.get(step.argval)) is not None:
             call = steps[min(at + 1 + count, len(steps) - 1)]
-            found.update(["time"] * ((call.opname, call.arg) == ("CALL", count)))
+            is_sure = is_attribute and step.argval.startswith("time")  # even if it is only passed on
+            found.update(["time"] * (is_sure or (call.opname, call.arg) == ("CALL", count)))
     return frozenset(found)
 
 

@@ -12,7 +12,8 @@ from .packing import chunks_of
 from .places import ATOMS
 from .walk import Walk
 
-Listener = Callable[[str | bytes | PurePath | types.CodeType], object]
+Listener = Callable[[Any], object]
+_HEARD = str, bytes, types.CodeType, types.BuiltinMethodType, types.MethodType  # and paths
 
 
 class _SteadyWalk(Walk):
@@ -26,7 +27,7 @@ class _SteadyWalk(Walk):
 
     def persistent_id(self, value: Any) -> Any:
         kind = type(value)
-        if self._hear is not None and (kind in (str, bytes, types.CodeType) or issubclass(kind, PurePath)):
+        if self._hear is not None and (kind in _HEARD or issubclass(kind, PurePath)):
             self._hear(value)
         if kind is str:  # whether two equal strings are one object is an accident
             return value.encode("utf-8", "surrogatepass")

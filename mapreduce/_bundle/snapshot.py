@@ -1,22 +1,15 @@
-"""Tell whether tasks have changed objects: those that a worker would keep for its next job, or that reduce keeps."""
+"""Tell whether tasks have changed the objects that a worker would keep for its next job."""
 
 import collections
-import functools
-import gc
-import itertools
-import sys
 import types
 import zlib
 from typing import Any
 
 from . import arrays
-from .bytecode import codes_in
-from .origins import globals_of, is_library
+from .origins import globals_of
 from .places import ATOMS
 
 _CONTAINERS = (list, set, collections.deque)
-_HOLDERS = (types.CellType, types.MethodType, types.SimpleNamespace, functools.partial)
-_MOST_ITEMS, _MOST_LOOKED_AT = 200, 5000
 
 
 class Watched:
@@ -51,40 +44,3 @@ def _contents(value: Any) -> int:
     elif issubclass(kind, _CONTAINERS):
         parts += value
     return hash(tuple(map(_identity, parts)))
-
-
-def state_of(*roots: Any) -> int:
-    """A number that changes with what the user's code among these keeps. Of a large container, it sees the length."""
-    waiting, seen, found = list(roots), set(), list[Any]()
-    while waiting and len(found) < _MOST_LOOKED_AT:
-        if type(value := waiting.pop()) in ATOMS:
-            found.append(_identity(value))
-        elif id(value) not in seen:
-            seen.add(id(value))
-            found.append(id(value) if not arrays.is_plain(value) or value.size > _MOST_ITEMS else _contents(value))
-            waiting += _parts_of(value)
-    return hash(tuple(found))
-
-
-def _parts_of(value: Any) -> list[Any]:
-    kind = type(value)
-    if kind is types.FunctionType:
-        if is_library(value.__globals__):
-            return [value.__closure__]
-        names = dict.fromkeys(name for code in codes_in(value.__code__) for name in code.co_names)
-        used = [value.__globals__.get(name) for name in names]
-        modules = [globals_of(it) for it in used if isinstance(it, types.ModuleType) and not is_library(globals_of(it))]
-        return [
-            *used,
-            *(it.get(name) for it in modules for name in names),
-            value.__closure__,
-            value.__defaults__,
-            vars(value),
-        ]
-    if issubclass(kind, (dict, tuple, *_CONTAINERS)):
-        return [len(value), *(() if len(value) > _MOST_ITEMS else value.values() if issubclass(kind, dict) else value)]
-    if kind is itertools.count:
-        return [repr(value)]
-    cls = value if issubclass(kind, type) else kind
-    is_users = cls.__module__ not in sys.modules or not is_library(globals_of(sys.modules[cls.__module__]))
-    return gc.get_referents(value) if is_users or kind in _HOLDERS else []

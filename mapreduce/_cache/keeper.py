@@ -150,8 +150,9 @@ class Keeper:
         if entry is None:
             if self._store.get(self._key(stage, task) + TASK) is False:
                 return DAMAGED
-            path = next((piece.path for piece in self._shard_of(stage, task)), None)
-            return self._known.why_unknown(stage.name, path and str(Place(path)))
+            piece = next(iter(self._shard_of(stage, task)), None)
+            has_types = piece is not None and bool(self._with_findings(piece, stage.name).types)
+            return self._known.why_unknown(stage.name, piece and piece.path and str(Place(piece.path)), has_types)
         needs = self._needs(stage, task, entry.outcomes)
         changed = (f"{what} changed" for what in needs if needs[what] != entry.needs.get(what))
         return self._logs.objection(entry.logs) or next(changed, "")

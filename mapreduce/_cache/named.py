@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import PurePath
-from types import CodeType
+from types import BuiltinMethodType, CodeType, MethodType
 
 from .._bundle import clocks, origins, stamps
 from .._bundle.mentions import LONGEST_NAMING, is_pattern
@@ -20,9 +20,11 @@ class Names:
         self._clocks: set[str] = set()
         self.words: set[str] = set()  # of a few that matter
 
-    def hear(self, value: str | bytes | PurePath | CodeType) -> None:
+    def hear(self, value: str | bytes | PurePath | CodeType | BuiltinMethodType | MethodType) -> None:
         if isinstance(value, CodeType):
             self._clocks.update(clocks.readings_in(value) if origins.is_users(value.co_filename) else ())
+        elif isinstance(value, BuiltinMethodType | MethodType):
+            self._clocks.update(clocks.readings_by(value))
         elif isinstance(value, bytes):  # as a lazy data frame pickles, where a name may follow its length
             for found in _IN_BYTES.findall(value) if len(value) < LONGEST_NAMING else ():
                 self._texts.update((found.decode(), found[1:].decode()))

@@ -47,18 +47,16 @@ class Recognition:
         self.explanations: list[str] = []
         self.memo.save(store, None)
 
-    def why_unknown(self, stage: str, path: str | None) -> str:
+    def why_unknown(self, stage: str, path: str | None, has_types: bool) -> str:
         """Of a task for which nothing is stored."""
         for name, digest in self.memo.parts.items() if self._earlier else ():
             if name.startswith(stage) and self._earlier and self._earlier.parts.get(name) != digest:
                 return f"{name.partition(' ')[2]} changed"
         if not (self.code.of_reduces if stage == "reduce" else self.code.of_maps).is_sure:
             return "an inline job that reaches a connection or a filled memo keeps nothing"
-        return (
-            _NOT_DONE
-            if stage == "reduce"
-            else f"{path or 'their input'} is new, changed or unfinished, or has other columns"
-        )
+        if stage == "reduce":
+            return _NOT_DONE
+        return f"{path or 'their input'} is new, changed or unfinished{', or has other columns' * has_types}"
 
     def explain(self, stage: str, reused: Counter[str], reasons: Counter[str]) -> None:
         """In a line, unless the job is new. Reduces need none where their maps have had one."""

@@ -102,6 +102,11 @@ class Flight:
                     self._start(Record(self, piece, batch, index), call)
                     self._settle(self._has_room)
             self._settle(lambda: not self._queue)
+            if self._threads is None:
+                from . import event_loop
+
+                if names := event_loop.cancel_emitters():
+                    raise TaskError(f"{names[0]} is still running after map has returned; wait for what map starts")
         finally:
             self._given_up.set()
             for entry in self._queue:

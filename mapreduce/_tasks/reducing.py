@@ -5,7 +5,7 @@ from functools import lru_cache, partial
 from itertools import accumulate
 from typing import Any
 
-from .._bundle.snapshot import state_of
+from .._bundle.state import state_of
 from .._plan.messages import HeavyKey, Outcome, Progress
 from .._shuffle import loops, manifest, merging, misuse, ranges
 from .._shuffle.ranges import EVERYTHING, KeyRange
@@ -28,7 +28,7 @@ class ReduceTask(Task):
     def run(self) -> Outcome:
         job, partition = self.job, self.attempt.task % self.job.n_reducers
         self.context._begin_partition(partition)
-        self._kept_before = self._kept() if self.assignment.may_hand_on else 0
+        self._kept_before = self._kept() if self.assignment.may_hand_on else None
         memory = self.memory // (2 if job.sort_values else 1)
         runs, points = _read_manifest(self.assignment.manifest)
         keys = self.assignment.keys
@@ -64,9 +64,10 @@ class ReduceTask(Task):
         )
 
     def _is_stateful(self) -> bool:
-        return self.context._is_stateful() or self.has_drawn() or self._kept() != self._kept_before
+        is_changed = self._kept_before is None or self._kept() != self._kept_before
+        return is_changed or self.context._is_stateful() or self.has_drawn()
 
-    def _kept(self) -> int:
+    def _kept(self) -> int | None:
         return (
             state_of(self.job.reduce, self.job.setup and self.context._get_state()) if callable(self.job.reduce) else 0
         )
@@ -75,7 +76,7 @@ class ReduceTask(Task):
         self, reduce_keys: Callable[[], bool], merger: loops.Merger, spans: list[merging.Span], keys: KeyRange
     ) -> tuple[KeyRange, ...]:
         """Returns the keys that are left."""
-        if not self.assignment.may_hand_on:
+        if self._kept_before is None:
             reduce_keys()
             return ()
         sharer = Sharer(merger, spans, keys, self.workspace.runs_dir, partial(self.files_of, ".part"))
