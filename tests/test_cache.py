@@ -156,6 +156,7 @@ def _parquet(path, n):
 
 
 @pytest.mark.parametrize("how", ["open", "exists", "listing", "a source", "pyarrow", "variable"])
+@pytest.mark.slow
 def test_what_map_or_setup_reads(run, tmp_path, monkeypatch, how):
     side = tmp_path / "side"
 
@@ -352,6 +353,7 @@ def test_types_are_surveyed_only_in_a_new_file(cached, file, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["run", "result", "stdout", "task", "log", "job", "inputs"])
+@pytest.mark.slow
 def test_damage_is_redone(cached, inputs, tmp_path, capsys, kind):
     def job(reduce):
         result = cached(lambda line: print(line) or words(line), reduce, inputs=inputs, max_attempts=1)

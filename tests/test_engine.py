@@ -59,6 +59,7 @@ def test_one_answer_inline(inline, pairs, shape):
 
 @settings(max_examples=8)
 @given(strategies.pairs(), _shapes)
+@pytest.mark.slow
 def test_one_answer_on_workers(backend, pairs, shape):
     _agrees_with_the_reference(functools.partial(mapreduce.run, backend=backend), pairs, **shape)
 

@@ -58,6 +58,7 @@ def test_no_example_is_left_out():
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
+@pytest.mark.slow
 def test_example(name, file, tmp_path):
     for filename, content in FILES.items():
         file(content, filename)

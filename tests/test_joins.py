@@ -103,6 +103,7 @@ QUERIES = {
 
 
 @pytest.mark.parametrize("number", QUERIES)
+@pytest.mark.slow
 def test_the_tpch_examples_agree_with_duckdb(tmp_path, monkeypatch, number):
     monkeypatch.chdir(tmp_path)
     subprocess.check_call(

@@ -208,6 +208,7 @@ def test_two_thousand_spills_with_few_descriptors(script):
     ],
     ids=["one key", "one sorted key", "many keys", "small then large values"],
 )
+@pytest.mark.slow
 def test_memory_stays_within_its_bound(script, body, options, expected, largest_mb):
     caller = script.start(f"""
         from mapreduce import emit, read, run

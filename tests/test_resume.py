@@ -116,6 +116,7 @@ def test_a_part_that_was_damaged_at_the_same_size_is_redone(script, crashed, tmp
 
 @pytest.mark.parametrize("changed", ["file of setup", "file of map", "variable", "nothing"])
 @pytest.mark.parametrize("where", ["inline", "processes"])
+@pytest.mark.slow
 def test_work_is_redone_after_a_change_to_what_it_read(file, tmp_path, monkeypatch, where, changed):
     def mapper(n):
         emit(n, context().state + (tmp_path / "file of map").read_text() + os.environ["RATE"])
@@ -134,6 +135,7 @@ def test_work_is_redone_after_a_change_to_what_it_read(file, tmp_path, monkeypat
 
 
 @pytest.mark.parametrize("rate", [1, 2])
+@pytest.mark.slow
 def test_a_file_that_compiled_code_reads_is_watched_and_a_log_is_not(run, file, tmp_path, rate):
     def mapper(n):
         emit(n, pyarrow.parquet.read_table(rates)["rate"][0].as_py())

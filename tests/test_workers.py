@@ -40,6 +40,7 @@ def _draws(run, draw, records=8, each=1, **options):
     ],
     ids=["random", "Random", "default_rng", "RandomState", "numpy.random", "SystemRandom"],
 )
+@pytest.mark.slow
 def test_no_two_tasks_or_jobs_draw_the_same_numbers(run, make):
     draw = make()
     assert len({*_draws(run, draw, each=12_500), *_draws(run, draw)}) == 100_008
