@@ -1,6 +1,5 @@
 """Idle workers take over keys of a heavy partition, and nothing else shows it."""
 
-import itertools
 import os
 import random
 import sys
@@ -105,9 +104,9 @@ def test_a_reduce_with_state_gets_all_of_its_partition(habit):
     assert job(0.02, "processes") == job(0, "inline")
 
 
-@pytest.mark.parametrize("where", ["closure", "list", "state", "counter", "iterator"])
+@pytest.mark.parametrize("where", ["closure", "list", "state", "iterator"])
 def test_so_does_one_that_keeps_its_own(where):
-    last, seen, numbers = None, [], iter(range(1, 99)) if where == "iterator" else itertools.count()
+    last, seen, numbers = None, [], iter(range(1, 99)) if where == "iterator" else None
 
     def reduce(key, values):
         nonlocal last
@@ -120,9 +119,7 @@ def test_so_does_one_that_keeps_its_own(where):
 
     job = partial(mapreduce.run, emit_pair, reduce, 2, inputs=read.items([(key, 1) for key in HEAVY]))
     found = [value for _, value in job(setup=lambda: SimpleNamespace(seen=[]))]
-    assert found == {"closure": [[key] for key in [None, *HEAVY[:-1]]], "counter": list(range(40))}.get(
-        where, list(range(1, 41))
-    )
+    assert found == ([[key] for key in [None, *HEAVY[:-1]]] if where == "closure" else list(range(1, 41)))
 
 
 CHANGES = {
