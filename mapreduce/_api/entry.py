@@ -7,10 +7,8 @@ from typing import TYPE_CHECKING, Any, Literal, ParamSpec
 
 from .._plan.job import Callback
 from . import options
-from .finishing import finish
 from .lifetime import Lifetime
-from .result import Result
-from .starting import start
+from .opening import open_job
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -22,6 +20,7 @@ if TYPE_CHECKING:
     from .cache import Cache
     from .handle import JobHandle
     from .pool import Pool
+    from .result import Result
 
     Inputs = str | os.PathLike[str] | Source | Result | Iterable[str | os.PathLike[str] | Source | Result]
 
@@ -58,7 +57,7 @@ def run(
     backend: "str | Pool | Client" = "processes",
     progress: "Callable[[Status], object] | bool | None" = None,
     report: Path | None = None,
-) -> Result:
+) -> "Result":
     """Call `map` on every record of `inputs`, and `reduce` on every key with its values.
 
     >>> from mapreduce import emit_keys, read, run
@@ -72,7 +71,11 @@ def run(
     lifetime = Lifetime(options.check(locals()))
     try:
         with lifetime.ending_on_error():
-            ready = start(lifetime)
+            opened = open_job(lifetime)
+            from .finishing import finish  # only now, so that workers start meanwhile
+            from .starting import start
+
+            ready = start(lifetime, opened)
         return finish(ready, lifetime)
     finally:
         lifetime.settle()

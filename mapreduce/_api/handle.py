@@ -11,6 +11,7 @@ from .._report.status import Status
 from ..errors import MapReduceError
 from .finishing import finish
 from .lifetime import Lifetime
+from .opening import open_job
 from .result import Result
 from .starting import Ready, start
 
@@ -34,7 +35,7 @@ class JobHandle:
         self._outcome: Result | BaseException | None = None
         try:
             with lifetime.ending_on_error():
-                ready = start(lifetime)
+                ready = start(lifetime, open_job(lifetime))
         except MapReduceError as error:
             self._conclude(error)
             return

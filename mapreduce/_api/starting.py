@@ -1,38 +1,31 @@
-"""From checked arguments to a job that is ready to run: its plan, its bundle, and workers to send them to."""
+"""Make an opened job ready to run: its plan, its bundle, and workers to send them to."""
 
 import os
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
 from .._bundle import packing
 from .._bundle.packing import Bundle
 from .._coordinator.loop import Coordinator, Observer
-from .._os import stdio
 from .._plan import survey
 from .._plan.job import Job, Workspace
-from .._plan.messages import Accepted, BadFile, Shard
+from .._plan.messages import Accepted, Shard
 from .._plan.shards import Basis, plan_shards
-from .._plan.stages import Plan, busiest, make_plan
+from .._plan.stages import Plan, make_plan
 from .._report.status import Tracker
-from .._shuffle import loops
 from .._store import files, names
 from .._workers.base import Backend, Launch
-from .._workers.pool import Processes
 from ..errors import BadFileError
-from ..read._source import Piece, Planning
+from ..read._source import Piece
 from .lifetime import Lifetime
-from .options import Options
-from .pool import Pool
+from .opening import Opened
 
 if TYPE_CHECKING:
     from ..write._publish import Publisher
     from .keeping import Keeping
-
-_WORTH_A_WORKER = 1 << 20
 
 
 class Ready(NamedTuple):
@@ -45,23 +38,9 @@ class Ready(NamedTuple):
     keeping: "Keeping | None"
 
 
-def start(lifetime: Lifetime) -> Ready:
-    options = lifetime.options
-    if not loops.COMPILED:
-        _say_once_that_it_is_slower()
-    stdio.occupy_closed_streams()
-    lifetime.use(backend := _connect(options))
-    mappers = options.n_mappers or backend.size()
+def start(lifetime: Lifetime, opened: Opened) -> Ready:
+    options, (job, backend, mappers, inputs, bad_files, keeping) = lifetime.options, opened
     workers, backups = backend.most_workers(mappers), options.policy.backup_after is not None
-    # A pipe is known again by all of its content, which must be there first.
-    planning = Planning(lambda: names.spool(lifetime.scratch().path), follow=None if options.keeps else lifetime.follow)
-    inputs = _survey(options.job, planning, bad_files := list[BadFile]())
-    keeping = _keeping(lifetime, inputs, mappers, backend)
-    job = options.job._replace(n_reducers=keeping.known.partitions if keeping else options.job.n_reducers or mappers)
-    if keeping is None and sum(whole.weight for whole in inputs) > mappers * _WORTH_A_WORKER:
-        most = busiest(job, options.n_mappers, workers, backups)  # they start while the rest is planned
-        backend.expect(min(mappers, most), most, lifetime.janitor, lifetime.scratch().local)
-
     followed = {pump.location for pump in lifetime.pumps}
     locations = [whole.location for whole in inputs if whole.location and whole.location not in followed]
     bundle = _bundle(job, backend, lifetime, keeping.known.code.of_maps.classes if keeping else ())
@@ -88,38 +67,6 @@ def start(lifetime: Lifetime) -> Ready:
     return Ready(job, plan, bundle, backend, coordinator, publishers, keeping)
 
 
-@cache
-def _say_once_that_it_is_slower() -> None:
-    warnings.warn(
-        f"mapreduce is running its shuffle in plain Python, several times slower, because {loops.WHY_NOT_COMPILED}. "
-        "Installing it again with a C compiler at hand builds the fast one.",
-        RuntimeWarning,
-        stacklevel=4,
-    )
-
-
-def _connect(options: Options) -> Backend:
-    if isinstance(options.backend, Pool):
-        return Processes(options.backend._workers)
-    if options.backend == "processes":
-        return Processes()
-    if options.backend == "inline":
-        from .._workers.inline import Inline
-
-        return Inline()
-    from .._workers.dask.backend import Dask
-
-    return Dask(options.backend)
-
-
-def _keeping(lifetime: Lifetime, wholes: list[Piece], mappers: int, backend: Backend) -> "Keeping | None":
-    if not lifetime.options.keeps:
-        return None
-    from .keeping import Keeping
-
-    return Keeping(lifetime, lifetime.options.job, wholes, mappers, backend)
-
-
 def _bundle(job: Job, backend: Backend, lifetime: Lifetime, first_classes: Sequence[type]) -> Bundle:
     if backend.in_caller:
         bundle = packing.survey(job, first_classes)
@@ -131,15 +78,6 @@ def _bundle(job: Job, backend: Backend, lifetime: Lifetime, first_classes: Seque
         )
     lifetime.settle = partial(bundle.loan.settle, ())
     return bundle
-
-
-def _survey(job: Job, planning: Planning, bad_files: list[BadFile]) -> list[Piece]:
-    wholes = []
-    for index, source in enumerate(job.sources):
-        if job.skip_bad_files:
-            planning = planning._replace(pass_over=lambda *bad, index=index: bad_files.append(BadFile(index, *bad)))
-        wholes += [whole._replace(number=number) for number, whole in enumerate(source._survey(index, planning))]
-    return wholes
 
 
 def _own_files(wholes: list[Piece]) -> list[str]:

@@ -4,7 +4,6 @@ import collections
 import contextvars
 import functools
 import gc
-import inspect
 import itertools
 import logging
 import sys
@@ -87,7 +86,7 @@ def _parts_of(value: Any) -> list[Any]:
         parts = [*gc.get_referents(value), *(dict.keys(value) if issubclass(kind, dict) else ())]
         return [hash(tuple(parts))] if len(parts) > 20 and ATOMS.issuperset(map(type, parts)) else parts
     is_a_function = callable(value) and hasattr(value, "__name__")
-    if _is_a_value(kind) or is_a_function or inspect.isdatadescriptor(value) or kind.__module__ == "operator":
+    if _is_a_value(kind) or is_a_function or hasattr(kind, "__set__") or kind.__module__ == "operator":
         return []
     raise _Unseen  # such as a connection, a file or an iterator
 

@@ -5,7 +5,6 @@ from functools import lru_cache, partial
 from itertools import accumulate
 from typing import Any
 
-from .._bundle.state import state_of
 from .._plan.messages import HeavyKey, Outcome, Progress
 from .._shuffle import loops, manifest, merging, misuse, ranges
 from .._shuffle.ranges import EVERYTHING, KeyRange
@@ -68,9 +67,12 @@ class ReduceTask(Task):
         return is_changed or self.context._is_stateful() or self.has_drawn()
 
     def _kept(self) -> int | None:
-        return (
-            state_of(self.job.reduce, self.job.setup and self.context._get_state()) if callable(self.job.reduce) else 0
-        )
+        job = self.job
+        if not callable(job.reduce) or job.reduce in (sum, min, max):
+            return 0
+        from .._bundle.state import state_of
+
+        return state_of(job.reduce, job.setup and self.context._get_state())
 
     def _until_handed_on(
         self, reduce_keys: Callable[[], bool], merger: loops.Merger, spans: list[merging.Span], keys: KeyRange

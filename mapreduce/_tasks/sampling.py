@@ -23,6 +23,7 @@ from .timer import every
 Place = tuple[str, str, str, int]
 
 _SECONDS = 0.01
+_SECONDS_FOR_WAITS = 0.03  # each look from outside takes the GIL from the task several times
 _MOST_PLACES = 100
 _USER, _STAGE = "user", "stage"
 _EMITS = frozenset(("emit", "emit_keys", "emit_many", "emit_to"))
@@ -104,7 +105,7 @@ class Sampler:
         self._working, self._waiting = defaultdict[Place, float](float), defaultdict[Place, float](float)
 
     def __enter__(self) -> None:
-        self._stop.enter_context(every(_SECONDS, self._look_from_outside))
+        self._stop.enter_context(every(_SECONDS_FOR_WAITS if self._has_timer else _SECONDS, self._look_from_outside))
         if self._has_timer:
             earlier = signal.signal(signal.SIGPROF, lambda number, frame: self._note_work(frame))
             self._stop.callback(signal.signal, signal.SIGPROF, earlier or (lambda *late: None))

@@ -154,9 +154,10 @@ cdef size_t written_by_python = 0
 @cython.final
 cdef class JsonEncoder:
     cdef object encode, otherwise
+    cdef bytearray compact
 
     def __init__(self, otherwise):
-        self.otherwise = otherwise
+        self.otherwise, self.compact = otherwise, bytearray()
 
     def text_of(self, value):
         cdef Bytes out = Bytes(NULL, 0, 0, 0)
@@ -171,17 +172,17 @@ cdef class JsonEncoder:
         cdef bytes text
         if self.encode is not None and is_plain_json(value, 0):
             try:
-                text = self.encode(value)
+                self.encode(value, self.compact)
             except ValueError:  # such as half a surrogate pair
                 pass
             else:
-                return put_spaced(out, span_of_bytes(text))
+                return put_spaced(out, span_of(<uint8_t*><char*>self.compact, len(self.compact)))
         text = self.otherwise(value)
         written_by_python += 200 + len(text)
         if self.encode is None and written_by_python > TEXT_BUFFER:  # less is written sooner than msgspec is imported
             import msgspec.json
             learn_plain_scalars()
-            self.encode = msgspec.json.Encoder().encode
+            self.encode = msgspec.json.Encoder().encode_into
         return put(out, PyBytes_AS_STRING(text), len(text))
 
 
