@@ -1,9 +1,9 @@
 """The HTML report: one page with no script and nothing to fetch. All that comes from a job is escaped."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from html import escape
-from importlib.resources import files
 from itertools import islice
 
 from .._plan.messages import READ, Skipped, total_counters
@@ -29,12 +29,14 @@ _LEGEND = {
 def render(history: History, status: Status, error: BaseException | None) -> bytes:
     history.close()
     headline = _HEADLINES[status.phase]
+    with open(os.path.join(os.path.dirname(__file__), "page.css"), encoding="utf-8") as file:
+        style = file.read()
     parts = [
         f'<!doctype html><html lang="en"><meta charset="utf-8">{REPORT_MARK}',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">""",
         f"<title>mapreduce: {headline}</title>",
-        f"<style>{files(__package__).joinpath('page.css').read_text('utf-8')}</style>",
+        f"<style>{style}</style>",
         f'<h1>{headline}</h1><p id="diagnosis">{escape(diagnose(history, status))}</p>',
         f'<pre id="error">{escape(redact(f"{type(error).__name__}: {error}"))}</pre>'
         if status.phase == "failed"

@@ -23,7 +23,7 @@ from .timer import every
 Place = tuple[str, str, str, int]
 
 _SECONDS = 0.01
-_SECONDS_FOR_WAITS = 0.03  # each look from outside takes the GIL from the task several times
+_SECONDS_FOR_WAITS = 0.03  # each look from outside takes the GIL from the task
 _MOST_PLACES = 100
 _USER, _STAGE = "user", "stage"
 _EMITS = frozenset(("emit", "emit_keys", "emit_many", "emit_to"))
@@ -87,24 +87,21 @@ def _why_pickled(value: Any, depth: int = 0) -> type | None:
     return next(filter(None, (_why_pickled(item, depth + 1) for item in items)), None if depth else type(value))
 
 
-def _idle_seconds() -> float:
-    """A clock that runs while the process neither works nor, as far as Linux says, waits for a core."""
-    queued = 0.0
-    with suppress(OSError, IndexError), open("/proc/self/schedstat", "rb", buffering=0) as file:
-        queued = int(file.read(100).split()[1]) / 1e9
-    return time.monotonic() - time.process_time() - queued
-
-
 class Sampler:
     def __init__(self, stage: str, emits_to_a_sink: bool) -> None:
         self._stage = stage if stage in ("map", "reduce") else "writing" if stage == "write" else "reading"
         self._emitting = "writing" if emits_to_a_sink else "encoding"
         self._thread, self._stop = threading.get_ident(), ExitStack()
         self._has_timer = threading.current_thread() is threading.main_thread()
-        self._cpu, self._idle = time.process_time(), _idle_seconds()
+        self._schedule: int | None = None  # kept open, since each system call hands the GIL to and fro
+        self._cpu = self._idle = 0.0
         self._working, self._waiting = defaultdict[Place, float](float), defaultdict[Place, float](float)
 
     def __enter__(self) -> None:
+        with suppress(OSError):
+            self._schedule = os.open("/proc/self/schedstat", os.O_RDONLY)
+            self._stop.callback(os.close, self._schedule)
+        self._cpu, self._idle = time.process_time(), self._idle_seconds()
         self._stop.enter_context(every(_SECONDS_FOR_WAITS if self._has_timer else _SECONDS, self._look_from_outside))
         if self._has_timer:
             earlier = signal.signal(signal.SIGPROF, lambda number, frame: self._note_work(frame))
@@ -117,13 +114,18 @@ class Sampler:
     def __exit__(self, *exception: object) -> None:
         self._stop.close()
 
+    def _idle_seconds(self) -> float:
+        """A clock that runs while the process neither works nor, as far as Linux says, waits for a core."""
+        queued = 0 if self._schedule is None else int(os.pread(self._schedule, 100, 0).split()[1])
+        return time.monotonic() - time.process_time() - queued / 1e9
+
     def _note_work(self, frame: FrameType | None) -> None:
         with suppress(Exception):  # which would surface in the user's code
             before, self._cpu = self._cpu, time.process_time()
             self._working[self._place(frame)] += self._cpu - before
 
     def _look_from_outside(self) -> None:
-        before, self._idle = self._idle, _idle_seconds()
+        before, self._idle = self._idle, self._idle_seconds()
         if not self._has_timer:
             self._note_work(sys._current_frames().get(self._thread))
         if self._idle - before > _SECONDS / 2:  # less is the noise of the clocks
