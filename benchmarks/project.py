@@ -84,6 +84,7 @@ def main():
     data.make(args.data.resolve(), "customers.csv", args.mb)
     for workload in args.workloads:
         path = data.make(args.data.resolve(), INPUTS[workload], args.mb)
+        record(workload, path, 2)  # or one worker alone would pay for reading the input from disk
         one, two, many = (record(workload, path, workers) for workers in (1, 2, args.workers))
         ends = replay(many, args.workers)
         ratio, stages = one["seconds"] / ends["job"], ", ".join(f"{name} {end:.2f}" for name, end in ends.items())
