@@ -13,6 +13,7 @@ from mapreduce._plan.messages import Finished
 from mapreduce._workers.crew import Crew
 from mapreduce._workers.process import WorkerProcess
 
+CORES = os.cpu_count()
 notes = {"spawns": [], "attempts": [], "messages": 0}
 waiting, running, sent, used = [], {}, {}, {}
 plain_add, plain_flush = Crew._add_worker, WorkerProcess.flush
@@ -25,7 +26,7 @@ def add_worker(*arguments):
 
 
 def admit():
-    while waiting and len(running) < os.cpu_count():
+    while waiting and len(running) < CORES:
         worker = waiting.pop(0)
         running[worker.assignment.attempt] = worker._process.pid
         plain_flush(worker)

@@ -131,6 +131,23 @@ def test_a_float_sum_is_fsum(loops, capacity, values):
     assert shuffled(loops, lambda: loops.emit_many("k", values), agg.sum(), capacity) == [("k", math.fsum(values))]
 
 
+@pytest.mark.parametrize(
+    ("values", "total"),
+    [
+        ([1e300, 1.0, 1e-300, 0.1] * 30 + [-1e300, -1.0, -0.1] * 30, math.fsum([1e-300] * 30)),
+        ([0.5, -0.5] * 50, 0.0),
+        ([1e308] * 50 + [-1e308] * 49, 1e308),
+        ([0.1] * 50 + [math.inf] * 50, math.inf),
+        ([math.inf, -math.inf] * 50, math.nan),
+        ([math.nan] + [0.1] * 99, math.nan),
+    ],
+)
+def test_floats_from_many_runs_lose_nothing(values, total):
+    partial = agg.sum().merge([[1, value] for value in values[:60]], None)
+    partial = agg.sum().merge([partial, *([1, value] for value in values[60:])], None)
+    assert len(partial) < 50 and repr(agg.sum().finish(partial, None)) == repr(total)
+
+
 @pytest.mark.parametrize("capacity", [1, 200_000, 1 << 30])
 def test_many_words_with_floats(capacity):
     pairs = [

@@ -188,3 +188,22 @@ def test_nothing_is_left_when_its_caller_ends(script, scratch, tmp_path, end):
     assert os.listdir(scratch) == []
     if end != signal.SIGKILL:
         assert (tmp_path / "log").read_text() == "flushed"
+
+
+def test_a_record_that_crashes_is_found_in_each_job(tmp_path):
+    with Pool(1) as pool:
+        for fatal in (None, 3, None, 1):
+            result = run(
+                lambda n, fatal=fatal: die() if n == fatal else emit(n, 1),
+                inputs=read.items(range(5)),
+                backend=pool,
+                skip_bad_records=1,
+                tmp_dir=tmp_path,
+            )
+            assert [n for n, _ in result] == [n for n in range(5) if n != fatal]
+
+
+def test_workers_keep_no_file_of_a_jobs_tmp_dir(tmp_path):
+    with Pool(1) as pool:
+        stdout = _value(pool, lambda: os.path.realpath("/dev/fd/1"), tmp_dir=tmp_path)
+    assert not stdout.startswith(str(tmp_path))

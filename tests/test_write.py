@@ -105,17 +105,15 @@ def test_parquet_parts_have_one_schema(run, tmp_path):
     }
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs to see files that have no name")
 def test_parquet_rows_wait_in_tmp_dir(tmp_path):
     def mapper(n):
         for i in range(300):
             emit(i, "x" * 10_000)
-        links = (os.path.realpath(f"/dev/fd/{number}") for number in os.listdir("/dev/fd") if int(number) > 2)
-        print(*(link for link in links if link.endswith("(deleted)")), sep="\n")
+        print(sum(path.stat().st_size for path in (tmp_path / "own").rglob("*.draft")))
 
     with redirect_stdout(io.StringIO()) as printed:
         mapreduce.run(mapper, inputs=read.items([1]), output=write.parquet(tmp_path / "out"), tmp_dir=tmp_path / "own")
-    assert {link.startswith(f"{tmp_path}/own/") for link in printed.getvalue().splitlines()} == {True}
+    assert int(printed.getvalue()) > 2_000_000
 
 
 def test_pairs_that_fit_no_parquet_schema(inline, tmp_path):

@@ -47,7 +47,7 @@ def open_job(lifetime: Lifetime) -> Opened:
     job = options.job._replace(n_reducers=keeping.known.partitions if keeping else options.job.n_reducers or mappers)
     if keeping is None and sum(whole.weight for whole in inputs) > mappers * _WORTH_A_WORKER:
         most = busiest(job, options.n_mappers, workers, backups)
-        backend.expect(min(mappers, most), most, lifetime.janitor, lifetime.scratch().local)
+        backend.expect(min(mappers, most), most, lifetime.janitor)
     return Opened(job, backend, mappers, inputs, bad_files, keeping)
 
 

@@ -3,7 +3,7 @@
 import weakref
 
 from .._os import machine
-from .._os.cleanup import exits, scratch
+from .._os.cleanup import exits
 from .._os.cleanup.janitor import Janitor
 from .._values.amounts import count
 from .._workers.pool import LocalPool
@@ -25,7 +25,7 @@ class Pool:
 
     def __init__(self, n: int | None = None) -> None:
         size, janitor = count("n", n) or machine.usable_cores(), Janitor()
-        workers = self._workers = LocalPool(size, janitor, scratch.default_parent(), lasting=True)
+        workers = self._workers = LocalPool(size, janitor, lasting=True)
 
         def close() -> None:
             with exits.uninterrupted():

@@ -117,7 +117,7 @@ class Coordinator:
                 case Stop():
                     workers.stop(command.attempt)
                 case Accept(attempt, outcome):
-                    self.accepted[attempt.key] = outcome._replace(reads=())
+                    self.accepted[attempt.key] = outcome._replace(reads=()) if outcome.reads else outcome
                 case Reuse(stage, task, outcome):
                     self.accepted[stage, task] = outcome
                 case Revoke(stage, task):

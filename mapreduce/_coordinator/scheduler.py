@@ -78,7 +78,7 @@ class Scheduler:
             self._do_without(self._stages[stage.name], file)
 
     def leave_out(self, files: Iterable[BadFile]) -> None:
-        allowed, stage = self._policy.skip_bad_files, self._stages.get(self.stage)
+        allowed, stage = self._policy.skip_bad_files, self._current()
         for file in files:
             if file[:2] in self.bad_files:
                 continue
@@ -112,14 +112,19 @@ class Scheduler:
     @property
     def stage(self) -> str:
         """The name of the one that is running, or "done" or "failed"."""
-        if self.error is not None:
-            return "failed"
-        return next((stage.name for stage in self._stages.values() if stage.left), "done")
+        stage = self._current()
+        return stage.name if stage else "done" if self.error is None else "failed"
+
+    def _current(self) -> Tasks | None:
+        for stage in self._stages.values():
+            if stage.left and self.error is None:
+                return stage
+        return None
 
     @property
     def demand(self) -> int:
         """How many workers it could use now."""
-        if (stage := self._stages.get(self.stage)) is None:
+        if (stage := self._current()) is None:
             return 0
         is_reading = any(reader.wanted or reader.attempt for reader in stage.readers.values())
         tasks = max(stage.left, self._workers * is_reading)
@@ -128,7 +133,7 @@ class Scheduler:
     @property
     def ways_to_share(self) -> int:
         """Into how many tasks each running one might turn, to keep all workers busy."""
-        stage = self._stages.get(self.stage)
+        stage = self._current()
         if stage is None or not stage.stage.is_divisible or stage.has_idle or not self._running:
             return 1
         return max(1, -(-self._room(stage) // len(self._running)))
@@ -176,9 +181,10 @@ class Scheduler:
         return min(self._workers, stage.stage.at_once or self._workers)
 
     def _start_idle_tasks(self) -> None:
-        stage = self._stages.get(self.stage)
-        while stage and len(self._running) < self._room(stage):
-            if (step := stage.take(self._room(stage), len(self._running))) is None:
+        stage = self._current()
+        room = self._room(stage) if stage else 0
+        while stage and len(self._running) < room:
+            if (step := stage.take(room, len(self._running))) is None:
                 return
             number, reader = step
             if number is not None:

@@ -24,7 +24,6 @@ class Setting(NamedTuple):
     """Where a process starts, and the descriptors that it gets."""
 
     surroundings: Surroundings
-    stdout: int
     stderr: int | None  # None for the caller's
     descriptors: Sequence[int]
 
@@ -53,7 +52,7 @@ class _Popen:
                     str(theirs.fileno()),
                 ],
                 stdin=subprocess.DEVNULL,
-                stdout=setting.stdout,
+                stdout=subprocess.DEVNULL,
                 stderr=stderr,
                 pass_fds=[theirs.fileno(), *setting.descriptors],
                 cwd=setting.surroundings.cwd,

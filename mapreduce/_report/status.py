@@ -18,7 +18,9 @@ from .._plan.messages import (
     Reuse,
     Revoke,
     Start,
+    Started,
     Stop,
+    Tick,
 )
 
 JobPhase = Literal["map", "reduce", "done", "failed", "cancelled"]
@@ -73,6 +75,8 @@ class Tracker:
         self._tallies[self.phase].seconds += now - self._last
         self._last = now
         match news:
+            case Tick() | Started():  # half of all news
+                pass
             case Start(attempt):
                 self.attempts += attempt.stage not in (READ, "borders")
                 self._tallies[attempt.stage].retries += attempt.number > 0

@@ -7,6 +7,7 @@ same partials from many values at once.
 import heapq
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import chain, islice
 from operator import itemgetter
 from typing import Any
@@ -127,7 +128,7 @@ class Sum(Aggregate):
         for partial in partials:
             merged[0] += partial[0]
             merged += partial[1:]
-        return merged if len(merged) <= _MOST_ADDENDS else [merged[0], *_new_total(merged[1:]).addends()]
+        return merged if len(merged) <= _MOST_ADDENDS else [merged[0], *_fewer(merged[1:])]
 
     def finish(self, partial: list[Any], codec: Any) -> Any:
         return self._result(partial[1:], None) if partial[0] else None
@@ -152,6 +153,18 @@ def _new_total(addends: Sequence[Any] = ()) -> Any:
     from .totals import Total
 
     return Total(addends)
+
+
+def _fewer(addends: list[Any]) -> list[Any]:
+    """With the same exact sum. For floats, that is the rounded sum, then what the rounding lost, and so on."""
+    if set(map(type, addends)) == {float}:
+        taken: list[float] = []
+        with suppress(OverflowError, ValueError):
+            while math.isfinite(rest := math.fsum(addends + taken)):
+                if not rest:
+                    return [-one for one in taken] or [0.0]
+                taken.append(-rest)
+    return _new_total(addends).addends()  # type: ignore[no-any-return]
 
 
 class Min(Aggregate):

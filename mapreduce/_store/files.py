@@ -10,11 +10,12 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 from ..errors import StorageError
+from . import names
 from .base import Stamp, Store
 from .local import LOCAL
 from .threads import in_threads
 
-_URL = re.compile(r"([a-z][a-z0-9+.-]*::)*[a-z][a-z0-9+.-]+://", re.IGNORECASE)
+_URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*::)*[a-zA-Z][a-zA-Z0-9+.-]+://")
 _BUCKET_WITH_LOGIN = r"(s3a?|gc?s)://[^/]*[:@]"
 _SQUASHED_URL = r"(s3a?|gc?s|az|abfss?|https?|hdfs):/[^/]"
 _REMOVERS = 7
@@ -174,6 +175,15 @@ def creating(location: str, option: str = "tmp_dir", sync: bool = False) -> Iter
 def write_whole(location: str, data: bytes, option: str = "tmp_dir") -> None:
     with creating(location, option) as file:
         file.write(data)
+
+
+def nameless_file(directory: str) -> int:
+    """A descriptor, opened to append, of a file that goes when it is closed."""
+    path = names.probe(directory)
+    with writing_to(directory, "tmp_dir"):
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o600)
+        os.unlink(path)
+    return descriptor
 
 
 def adopt(source: str, directory: str, option: str, may_link: bool = True) -> str:

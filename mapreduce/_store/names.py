@@ -41,6 +41,11 @@ def spool(directory: str) -> str:
     return join(directory, unique("input-"))
 
 
+def marker(directory: str, mark: str) -> str:
+    """Where a worker shows which record it has in hand."""
+    return join(directory, f"marker-{mark}")
+
+
 def probe(directory: str) -> str:
     return join(directory, unique("probe-"))
 

@@ -1,6 +1,5 @@
 """What the rest of the package needs from a backend."""
 
-import os
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -8,7 +7,6 @@ from .._os import machine
 from .._os.cleanup.janitor import Janitor
 from .._plan.job import Job, Workspace
 from .._plan.messages import Assignment, Attempt, Event
-from .._store import files, names
 
 if TYPE_CHECKING:
     from .._bundle.packing import Bundle
@@ -50,8 +48,8 @@ class Backend(ABC):
 
         return stamps.changes(reads)
 
-    def expect(self, workers: int, most: int, janitor: Janitor, directory: str) -> None:  # noqa: B027
-        """A job that is still being planned will need so many, of its `most`. `directory` is local scratch space."""
+    def expect(self, workers: int, most: int, janitor: Janitor) -> None:  # noqa: B027
+        """A job that is still being planned will need so many, of its `most`."""
 
     def want(self, workers: int) -> None:  # noqa: B027
         """So many could be kept busy now, or by the reduces."""
@@ -77,12 +75,3 @@ class Backend(ABC):
 def unfitness(reader: int | None, assignment: Assignment) -> int:
     """Of an idle worker whose last assignment had this reader. One that is taken from a reader costs it its place."""
     return 0 if reader == assignment.reader else 1 if reader is None else 2
-
-
-def nameless_file(directory: str) -> int:
-    """A descriptor, opened to append, of a file that goes when it is closed."""
-    path = names.probe(directory)
-    with files.writing_to(directory, "tmp_dir"):
-        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o600)
-        os.unlink(path)
-    return descriptor

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 from .._os.surroundings import Surroundings
 from .._plan.job import Workspace
 
+AT_ONCE = 1 << 16  # bytes read; a larger buffer would be mapped afresh for each read
+
 
 class Ticket(NamedTuple):
     """Starts a job: the assignments that follow are its own. None in its place ends the job."""
@@ -15,6 +17,8 @@ class Ticket(NamedTuple):
     workspace: Workspace
     surroundings: Surroundings
     logins: dict[str, bytes]
+    local_dir: str  # the job's scratch space on this machine
+    prints_dir: str  # for a file with no name, which a worker keeps for all of its jobs
     is_local: bool = True  # the surroundings are the caller's
 
 

@@ -23,12 +23,10 @@ _STARTERS = 4
 
 
 class Crew:
-    def __init__(
-        self, numbers: Sequence[int], token: str, directory: str, lasting: bool, stderr: int | None = None
-    ) -> None:
+    def __init__(self, numbers: Sequence[int], token: str, lasting: bool, stderr: int | None = None) -> None:
         """Each worker has one of `numbers`, and a mark that starts with `token`."""
         self._vacant, self._token = set(numbers), token
-        self._berth = Berth(directory, stderr, lasting)
+        self._berth = Berth(stderr, lasting)
         self._selector = selectors.DefaultSelector()
         self._idle: list[WorkerProcess] = []
         self._busy: dict[Attempt, WorkerProcess] = {}
@@ -50,9 +48,10 @@ class Crew:
     def start(self, ticket: Ticket, assignment: Assignment) -> None:
         if self._vacant and not any(worker.reader in (None, assignment.reader) for worker in self._idle):
             self._add_worker(ticket.surroundings, min(self._vacant))
-        worker = self._busy[assignment.attempt] = min(
-            reversed(self._idle), key=lambda it: unfitness(it.reader, assignment)
-        )
+        worker = self._idle[-1]
+        if unfitness(worker.reader, assignment):
+            worker = min(reversed(self._idle), key=lambda it: unfitness(it.reader, assignment))
+        self._busy[assignment.attempt] = worker
         self._idle.remove(worker)
         worker.reader = assignment.reader
         worker.assignment, worker.started, worker.last_heard = assignment, False, self._clock.now()

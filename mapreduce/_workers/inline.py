@@ -11,10 +11,11 @@ from .._bundle.imports import ImportWatcher
 from .._bundle.loading import Loaded, new_log
 from .._plan.messages import Assignment, Attempt, Capacity, Event, Started
 from .._shuffle.routing import RECORD
+from .._store.files import nameless_file
 from .._tasks.prints import Prints
 from .._tasks.runner import Runner, Seat
 from ..errors import StorageError
-from .base import Backend, Launch, nameless_file
+from .base import Backend, Launch
 
 _one_at_a_time = threading.RLock()  # emit() has one target in a process
 

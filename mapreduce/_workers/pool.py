@@ -5,6 +5,7 @@ import threading
 
 from .._os import machine, stdio
 from .._os.cleanup.janitor import Janitor
+from .._os.cleanup.scratch import default_parent
 from .._os.surroundings import Surroundings
 from .._plan.messages import Assignment, Attempt, Capacity, Event
 from .._store import logins
@@ -18,11 +19,11 @@ from .crew import Crew
 class LocalPool:
     """Jobs take turns."""
 
-    def __init__(self, size: int, janitor: Janitor, directory: str, lasting: bool) -> None:
-        """`directory` is for files that have no name."""
+    def __init__(self, size: int, janitor: Janitor, lasting: bool) -> None:
         stdio.occupy_closed_streams()
         self.size, self.janitor = size, janitor
-        self.crew = Crew(range(size), janitor.token, directory, lasting)
+        self.crew = Crew(range(size), janitor.token, lasting)
+        self.prints_dir = default_parent() if lasting else None  # or its files would hold on to a job's tmp_dir
         self.turn = threading.Lock()
         self.closed = False
         self.owner = os.getpid()
@@ -54,15 +55,17 @@ class Processes(Backend):
     def most_workers(self, n_mappers: int) -> int:
         return self._pool.size if self._pool else super().most_workers(n_mappers)
 
-    def expect(self, workers: int, most: int, janitor: Janitor, directory: str) -> None:
+    def expect(self, workers: int, most: int, janitor: Janitor) -> None:
         if not self.is_lasting:
-            self._pool = self._pool or LocalPool(most, janitor, directory, lasting=False)
+            self._pool = self._pool or LocalPool(most, janitor, lasting=False)
             self._pool.crew.fill(self._pool.surroundings(), workers)
 
     def open(self, launch: Launch) -> None:
-        self._pool = self._pool or LocalPool(launch.workers, launch.janitor, launch.local_dir, lasting=False)
+        self._pool = self._pool or LocalPool(launch.workers, launch.janitor, lasting=False)
         self._capacity = Capacity(launch.workers)
-        self._ticket = Ticket(launch.bundle.path, launch.workspace, self._pool.surroundings(), logins.capture())
+        directories = launch.local_dir, self._pool.prints_dir or launch.local_dir
+        surroundings = self._pool.surroundings()
+        self._ticket = Ticket(launch.bundle.path, launch.workspace, surroundings, logins.capture(), *directories)
 
     def want(self, workers: int) -> None:
         if self._pool is not None and not self.is_lasting and workers > self._most_wanted:

@@ -1,6 +1,5 @@
 """One worker process, as its crew sees it. Nothing here blocks on a worker that has frozen."""
 
-import os
 import signal
 import socket
 import sys
@@ -10,9 +9,9 @@ from typing import Any, NamedTuple
 from .._os.spawning import CONTEXT, Setting
 from .._os.surroundings import Surroundings, keep_from_forks
 from .._plan.messages import Assignment
+from .._store import files, names
 from ..errors import WorkerLostError
 from . import channel
-from .base import nameless_file
 
 _NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
 _MAIN = f"{__package__}.worker"  # by name, so that the caller need not import it
@@ -21,7 +20,6 @@ _MAIN = f"{__package__}.worker"  # by name, so that the caller need not import i
 class Berth(NamedTuple):
     """What is the same for all of a crew's workers."""
 
-    directory: str  # for files that have no name
     stderr: int | None
     lasting: bool
 
@@ -39,20 +37,15 @@ class WorkerProcess:
         self.stopped_since: float | None = None
         self._inbox, self._outbox = bytearray(), bytearray()
         try:
-            with ExitStack() as lent, ExitStack() as kept:
-                lent.callback(os.close, prints := nameless_file(berth.directory))
-                kept.callback(os.close, marker := nameless_file(berth.directory))
-                os.write(marker, bytes(8))
-                ours, theirs = socket.socketpair()
-                self.socket, self._marker = kept.enter_context(ours), marker
-                ours.setblocking(False)
-                keep_from_forks(ours)
-                line = lent.enter_context(theirs).fileno()
-                setting = Setting(surroundings.marked(mark), prints, berth.stderr, (line, marker))
-                arguments = line, number, marker, berth.lasting
+            self.socket, theirs = socket.socketpair()
+            with theirs, ExitStack() as on_error:
+                on_error.enter_context(self.socket).setblocking(False)
+                keep_from_forks(self.socket)
+                setting = Setting(surroundings.marked(mark), berth.stderr, [theirs.fileno()])
+                arguments = theirs.fileno(), number, mark, berth.lasting
                 self._process = CONTEXT.Process(_MAIN, arguments, f"mapreduce-worker-{number}", setting)
                 self._process.start()
-                self._descriptors = kept.pop_all()
+                on_error.pop_all()
         except OSError as error:
             raise WorkerLostError(f"cannot start a worker: {error}; a smaller `n_mappers` needs fewer") from None
 
@@ -73,7 +66,7 @@ class WorkerProcess:
     def receive(self) -> list[Any] | None:
         """None once the worker has gone."""
         try:
-            data = self.socket.recv(1 << 18)
+            data = self.socket.recv(channel.AT_ONCE)
         except BlockingIOError:
             return []
         except OSError:
@@ -95,7 +88,10 @@ class WorkerProcess:
         return False
 
     def record_in_hand(self) -> int | None:
-        number = int.from_bytes(os.pread(self._marker, 8, 0), sys.byteorder)
+        number = 0
+        if self.ticket is not None:
+            with suppress(OSError):  # there is a marker only under skip_bad_records
+                number = int.from_bytes(files.read_whole(names.marker(self.ticket.local_dir, self.mark)), sys.byteorder)
         return number - 1 if number else None
 
     def hang_up(self) -> None:
@@ -109,8 +105,8 @@ class WorkerProcess:
         self._process.join()
         status = self._process.exitcode or 0
         self._process.close()
-        self._descriptors.close()
+        self.socket.close()
         if status >= 0:
             return f"it exited with status {status}"
-        names = {member.value: member.name for member in signal.Signals}
-        return f"it was killed by {names.get(-status, f'signal {-status}')}"
+        signals = {member.value: member.name for member in signal.Signals}
+        return f"it was killed by {signals.get(-status, f'signal {-status}')}"

@@ -13,11 +13,11 @@ from typing import Any
 from .._bundle.loading import Loader
 from .._os.cleanup import marks
 from .._plan.messages import Assignment, Failed, Finished, Progress, Started
-from .._store import logins
+from .._store import files, logins, names
 from .._tasks.failure import summarize
 from .._tasks.prints import Prints
 from .._tasks.runner import Runner, Seat
-from ..errors import TaskError
+from ..errors import StorageError, TaskError
 from . import channel
 from .channel import Ticket
 from .forwarder import Forwarder
@@ -43,7 +43,7 @@ class _Line:
     def messages(self) -> Iterator[Any]:
         inbox = bytearray()
         with suppress(ConnectionError):
-            while data := os.read(self._descriptor, 1 << 16):
+            while data := os.read(self._descriptor, channel.AT_ONCE):
                 inbox += data
                 yield from channel.unpack(inbox)
 
@@ -54,11 +54,27 @@ class _Line:
         self._lock = threading.RLock()
 
 
+def _capture_stdout(directory: str) -> Prints:
+    """Workers make their own files, which the caller would have to make one by one."""
+    os.dup2(descriptor := files.nameless_file(directory), 1)
+    os.close(descriptor)
+    prints = Prints(1, closefd=False)
+    sys.stdout = sys.__stdout__ = prints.stream  # type: ignore[misc,assignment]
+    return prints
+
+
+def _new_marker(path: str) -> memoryview:
+    import mmap
+
+    files.write_whole(path, bytes(8))
+    with open(path, "r+b") as file:
+        return memoryview(mmap.mmap(file.fileno(), 8)).cast("q")
+
+
 class _Worker:
-    def __init__(self, line: _Line, number: int, marker: int, lasting: bool) -> None:
-        self._line, self._number, self._marker = line, number, marker
-        self._prints, self._lasting = Prints(1, closefd=False), lasting
-        sys.stdout = sys.__stdout__ = self._prints.stream  # type: ignore[misc,assignment]
+    def __init__(self, line: _Line, number: int, mark: str, lasting: bool) -> None:
+        self._line, self._number, self._mark, self._lasting = line, number, mark, lasting
+        self._prints: Prints | None = None
         self._loader = Loader(reused=lasting)
         self._ticket: Ticket | None = None
         self._runner: Runner | None = None
@@ -82,9 +98,10 @@ class _Worker:
         self._retire()
 
     def _run(self, assignment: Assignment) -> Finished | Failed:
+        assert self._ticket is not None
         try:
-            self._runner = self._runner or self._load()
-        except TaskError as error:
+            self._runner = self._runner or self._load(self._ticket)
+        except (TaskError, StorageError) as error:
             return Failed(assignment.attempt, error)
         except BaseException as error:
             missing = isinstance(error, ImportError)
@@ -97,18 +114,15 @@ class _Worker:
             return Failed(assignment.attempt, TaskError(message))
         return self._runner.run(assignment)
 
-    def _load(self) -> Runner:
-        assert self._ticket is not None
-        ticket = self._ticket
+    def _load(self, ticket: Ticket) -> Runner:
+        self._prints = self._prints or _capture_stdout(ticket.prints_dir)
         logins.apply(ticket.logins)
         loaded = self._loader.load(ticket.bundle, ticket.surroundings, ticket.is_local, ticket.workspace.durable)
         self._prints.size()
         self._prints.cut(0)  # the caller has seen what modules print when they are imported
         marker = None
         if loaded.job.skip_bad_records:
-            import mmap
-
-            marker = memoryview(mmap.mmap(self._marker, 8)).cast("q")
+            marker = _new_marker(names.marker(ticket.local_dir, self._mark))
             faulthandler.disable()
         else:
             faulthandler.enable(2)  # the one trace that a crash leaves
@@ -139,16 +153,15 @@ class _Worker:
         return runner.progress(exact) if runner else None
 
 
-def main(descriptor: int, number: int, marker: int, lasting: bool) -> None:
+def main(descriptor: int, number: int, mark: str, lasting: bool) -> None:
     gc.freeze()  # our own modules, which collections and the exit then need not walk
     gc.enable()
     gc.set_threshold(20_000)  # or each batch of records would set off a collection
-    os.set_inheritable(marker, False)
     line = _Line(descriptor)
     logging.root.addHandler(forwarder := Forwarder(line.send))
     os.register_at_fork(after_in_child=line.disown)
     os.register_at_fork(after_in_child=lambda: logging.root.removeHandler(forwarder))
-    worker, over = _Worker(line, number, marker, lasting), threading.Event()
+    worker, over = _Worker(line, number, mark, lasting), threading.Event()
     heart = threading.Thread(target=worker.beat, args=(over,), daemon=True, name="mapreduce-heartbeat")
     heart.start()
     worker.serve()

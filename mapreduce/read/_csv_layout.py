@@ -112,9 +112,9 @@ def _starts_with_names(rows: list[list[str]]) -> bool:
 
 def _find_delimiter(sample: list[str], dialect: Dialect, place: Place, header: bool) -> str:
     """The one that cuts the first row into several columns, and the most other rows into as many."""
-    readers = {
-        d: dialect._replace(delimiter=d, spaced=True).reader(sample) for d in _DELIMITERS if d not in dialect[1:3]
-    }
+    text = "".join(sample)
+    present = [d for d in _DELIMITERS if d in text and d not in dialect[1:3]]
+    readers = {d: dialect._replace(delimiter=d, spaced=True).reader(sample) for d in present}
     widths = {d: [len(row) for row in rows if not is_empty(row)] for d, rows in readers.items()}
     fits = {d: found.count(found[0]) / len(found) for d, found in widths.items() if found and found[0] > 1}
     if len(fits) > 1 and fits.get("|", 1) <= max(fits[d] for d in fits if d != "|"):

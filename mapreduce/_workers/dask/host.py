@@ -24,7 +24,7 @@ from ..._plan.job import Workspace
 from ..._plan.messages import Assignment, Failed, Finished, Lost, Progress
 from ..._shuffle import loops
 from ..._store import files, logins, names
-from ..base import nameless_file, unfitness
+from ..base import unfitness
 from ..channel import Ticket
 from ..crew import Crew
 
@@ -77,10 +77,12 @@ class _Host:
         bundle = charter.bundle
         if not files.store_of(bundle).is_local:
             bundle = files.adopt(bundle, scratch.path, "TMPDIR")
-        self._ticket = Ticket(bundle, charter.workspace, surroundings, logins.capture(), is_local=False)
+        self._ticket = Ticket(
+            bundle, charter.workspace, surroundings, logins.capture(), scratch.path, scratch.path, is_local=False
+        )
         # Each of the Dask worker's threads has a crew of one.
-        stderrs = {number: nameless_file(scratch.path) for number in reversed(numbers)}
-        self._idle = [(Crew([n], janitor.token, scratch.path, False, stderr), stderr) for n, stderr in stderrs.items()]
+        stderrs = {number: files.nameless_file(scratch.path) for number in reversed(numbers)}
+        self._idle = [(Crew([n], janitor.token, False, stderr), stderr) for n, stderr in stderrs.items()]
 
     def _is_wanted(self, key: str, *states: str) -> bool:
         return not self._closed and getattr(self._worker.state.tasks.get(key), "state", None) in states
