@@ -31,7 +31,16 @@ INPUTS = {
 STAGES = "borders", "survey", "map", "reduce", "write"
 
 
+def warm(path):
+    """A system may drop idle pages at any time, and a run would then pay for the disk."""
+    for name in path.iterdir() if path.is_dir() else [path]:
+        with open(name, "rb") as file:
+            while file.read(1 << 20):
+                pass
+
+
 def record(workload, path, workers):
+    warm(path)
     with tempfile.TemporaryDirectory(dir=path.parent) as directory:
         notes, out = Path(directory, "notes"), Path(directory, "out")
         job = [HERE / "everyday.py", "rows", workload.partition(":")[0], path, out, "", str(workers)]
@@ -84,7 +93,7 @@ def main():
     data.make(args.data.resolve(), "customers.csv", args.mb)
     for workload in args.workloads:
         path = data.make(args.data.resolve(), INPUTS[workload], args.mb)
-        record(workload, path, 2)  # or one worker alone would pay for reading the input from disk
+        record(workload, path, 2)  # or one worker alone would pay for all else that comes from disk
         one, two, many = (record(workload, path, workers) for workers in (1, 2, args.workers))
         ends = replay(many, args.workers)
         ratio, stages = one["seconds"] / ends["job"], ", ".join(f"{name} {end:.2f}" for name, end in ends.items())

@@ -11,12 +11,18 @@ from typing import Any, BinaryIO, cast
 
 EXTENSIONS = {"gzip": ".gz", "bz2": ".bz2", "xz": ".xz", "zstd": ".zst"}
 HEAD_BYTES = 4096
-_OTHER_EXTENSIONS = {".gzip": "gzip", ".tgz": "gzip", ".tbz2": "bz2", ".txz": "xz", ".zstd": "zstd"}
+_BY_EXTENSION = {extension: kind for kind, extension in EXTENSIONS.items()} | {
+    ".gzip": "gzip",
+    ".tgz": "gzip",
+    ".tbz2": "bz2",
+    ".txz": "xz",
+    ".zstd": "zstd",
+}
 _CUTTABLE = {b"BZh": "bz2", b"\x1f\x8b\x08": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
 _IS_ARM = os.uname().machine == "aarch64"  # where zlib-ng inflates a fifth faster than isal, which xopen would choose
 _MOST_GZIP_RATIO = 1032
 _READY_BYTES = 2 << 20  # of a frame's text; the rest is inflated when it is needed
-_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
+_CONTROL = bytes(range(32)).translate(None, b"\t\n\v\f\r\x1b")
 
 
 def bare_name(path: str) -> str:
@@ -30,12 +36,11 @@ def bare_name(path: str) -> str:
 
 def by_name(path: str) -> str | None:
     name = bare_name(path)
-    known = {extension: kind for kind, extension in EXTENSIONS.items()} | _OTHER_EXTENSIONS
-    return known.get(name[name.rfind(".") :])
+    return _BY_EXTENSION.get(name[name.rfind(".") :])
 
 
 def is_binary(head: bytes) -> bool:
-    return _CONTROL.search(head) is not None
+    return len(head.translate(None, _CONTROL)) < len(head)
 
 
 def stated_length(file: BinaryIO, size: int) -> int:

@@ -68,6 +68,12 @@ def _fetch(descriptor: int, count: int, position: int) -> bytes:
     return data
 
 
+def _checksum_of_ends(descriptor: int, size: int) -> int:
+    head = _fetch(descriptor, min(size, _END_BYTES), 0)
+    start = max(len(head), size - _END_BYTES)
+    return zlib.crc32(_fetch(descriptor, size - start, start), zlib.crc32(head))
+
+
 def _stamp(status: os.stat_result) -> Stamp:
     return Stamp(status.st_size, str(status.st_mtime_ns), inode=status.st_ino)
 
@@ -121,16 +127,15 @@ class LocalStore(Store):
         status = os.stat(location)
         if stat.S_ISREG(status.st_mode) and not _only_looks_regular(location):
             stamp = _stamp(status)
-            # Bytes past its size have just been appended, or else the size is wrong, as on some FUSE mounts.
-            if not self.read_range(location, stamp.size, stamp.size + 1) or stamp != (stamp := self.stamp(location)):
-                return Found(entry.path, location, stamp._replace(ends=self.checksum_of_ends(location, stamp.size)))
+            with _descriptor(location) as descriptor:
+                # Bytes past its size have just been appended, or else the size is wrong, as on some FUSE mounts.
+                if not os.pread(descriptor, 1, stamp.size) or stamp != (stamp := self.stamp(location)):
+                    return Found(entry.path, location, stamp._replace(ends=_checksum_of_ends(descriptor, stamp.size)))
         return Found(entry.path, location, None) if named or stat.S_ISREG(status.st_mode) else None
 
     def checksum_of_ends(self, path: str, size: int) -> int:
         with _descriptor(path) as descriptor:
-            head = _fetch(descriptor, min(size, _END_BYTES), 0)
-            start = max(len(head), size - _END_BYTES)
-            return zlib.crc32(_fetch(descriptor, size - start, start), zlib.crc32(head))
+            return _checksum_of_ends(descriptor, size)
 
     def names_in(self, directory: str) -> list[str]:
         try:
