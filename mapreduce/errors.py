@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_LOGIN = re.compile(r"(?<=://)(?:[^/\s'\"]+|[^/\s'\":]+:(?!\d+/)[^\s'\"@]{1,512})@")  # a secret may hold a slash
-_QUERY = re.compile(r"(://[^\s?'\"]{1,2048})\?[^\s='\"]{1,256}=[^\s'\"]*")
+_LOGIN = r"(?<=://)(?:[^/\s'\"]+|[^/\s'\":]+:(?!\d+/)[^\s'\"@]{1,512})@"  # a secret may hold a slash
+_QUERY = r"(://[^\s?'\"]{1,2048})\?[^\s='\"]{1,256}=[^\s'\"]*"
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f]")
 
 
 def redact(text: str) -> str:
     """Hide the login and query of every URL in `text`: both can hold credentials."""
-    return _QUERY.sub(r"\1?***", _LOGIN.sub("***@", text)) if "://" in text else text
+    return re.sub(_QUERY, r"\1?***", re.sub(_LOGIN, "***@", text)) if "://" in text else text
 
 
 def how_to_install(extra: str) -> str:

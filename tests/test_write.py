@@ -6,7 +6,6 @@ import decimal
 import io
 import json
 import os
-import sys
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
 
