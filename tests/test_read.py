@@ -47,6 +47,7 @@ def any_read_size(request, monkeypatch):
     monkeypatch.setattr(_text, "CHUNK", request.param)
     monkeypatch.setattr(_csv_cuts, "_LOOK_BACK", 12)
     monkeypatch.setattr(_csv_cuts, "_STEP", 7)
+    monkeypatch.setattr(_csv_cuts, "_GLANCES", (5, 20))
     monkeypatch.setattr(_csv, "_SMALL_FILE", 0 if request.param == 3 else 1 << 20)
 
 
@@ -319,6 +320,26 @@ def test_a_large_quoted_csv_is_read_in_parallel(file):
     result = mapreduce.run(keep, n_mappers=3, inputs=read.csv(file(text.getvalue())))
     assert [row for _, row in result] == rows
     assert result.stats.shards >= 6
+
+
+@pytest.mark.parametrize(
+    ("texts", "takes_a_scan"),
+    [
+        (['a,"b"\n' + "c,d\n" * 500 + "e"] * 2500, False),
+        (["c,d\n" * 500] * 2500, True),
+        (["plain" * 400] * 2500, True),
+        (["1,what looks like a row\n" * 100_000] * 2, True),
+    ],
+    ids=["quotes throughout", "closing quotes that start lines", "no quotes", "long fields"],
+)
+def test_workers_scan_a_large_csv_only_where_a_glance_shows_no_border(file, texts, takes_a_scan):
+    rows = [{"id": str(n), "text": text} for n, text in enumerate(texts)]
+    writer = csv.DictWriter(text := io.StringIO(), ["id", "text"])
+    writer.writeheader()
+    writer.writerows(rows)
+    source = read.csv(file('a "title\n' + text.getvalue()), skip_rows=1)
+    assert {piece.states is not None for piece in pieces_of(source, 700_000)} == {takes_a_scan}
+    assert records(source, shard_size=700_000) == rows
 
 
 @pytest.mark.parametrize(

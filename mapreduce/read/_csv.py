@@ -9,6 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 from .._shuffle.limits import MAX_RECORD_BYTES
+from .._store import files
 from .._store.base import is_passing
 from ..errors import BadFileError, InputError
 from ._csv_columns import Columns, checked_names, checked_types
@@ -26,7 +27,8 @@ if TYPE_CHECKING:
     from ._slices import Slicer
 
 _CHUNKS_IN_A_BATCH = 8
-_SMALL_FILE = 4 << 20
+_SMALL_FILE, _FEW_CUTS = 4 << 20, 1024
+_TO_BE_FOUND = BETWEEN_ROWS, BETWEEN_ROWS
 
 
 class Csv(TextSource):
@@ -90,7 +92,7 @@ class Csv(TextSource):
         return super()._can_cut(whole) and self._errors != "ignore" and _has_ascii_marks(self._layout(whole))
 
     def _cut(self, whole: Piece, shares: Sequence[float]) -> list[Piece]:
-        """Workers find the borders in a large file. A small one may have fewer rows than pieces."""
+        """Workers find the borders that take a scan of a large file. A small one may have fewer rows than pieces."""
         if not self._can_cut(whole):
             return [whole]
         layout = self._layout(whole)
@@ -100,7 +102,8 @@ class Csv(TextSource):
             if len(pieces) == 1 or not (layout.dialect.quote or layout.dialect.escape):
                 return pieces
             if whole.end > _SMALL_FILE:
-                return [piece._replace(states=(BETWEEN_ROWS, BETWEEN_ROWS)) for piece in pieces]
+                seen = _borders_at_a_glance(RowBorders(file, whole.end, layout.dialect), pieces[1:], first_row)
+                return cut_at(whole, seen) if seen else [it._replace(states=_TO_BE_FOUND) for it in pieces]
             file.seek(0)
             content = io.BytesIO(file.read())
         borders, state, found = RowBorders(content, whole.end, layout.dialect), BETWEEN_ROWS, list[int]()
@@ -186,6 +189,18 @@ class Csv(TextSource):
 
 def _has_ascii_marks(layout: Layout) -> bool:
     return all(mark.isascii() for mark in layout.dialect if isinstance(mark, str))
+
+
+def _borders_at_a_glance(borders: RowBorders, pieces: Sequence[Piece], first_row: int) -> list[int]:
+    """For the start of each, or of none. It spares the maps a wait for the last worker to start."""
+    if len(pieces) > _FEW_CUTS or not files.store_of(pieces[0].location).is_local:
+        return []
+    found = []
+    for piece in pieces:
+        if (border := borders.at_a_glance(piece.start, first_row)) is None:
+            return []
+        found.append(border)
+    return found
 
 
 def _first_line_of(piece: Piece, file: BinaryIO, layout: Layout) -> int:

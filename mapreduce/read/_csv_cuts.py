@@ -4,8 +4,8 @@ A line end ends a row unless it is inside a quoted field, or escaped. The text j
 settles that: read from each state that it could begin in, it soon gives the same state every way. Where
 it does not, as when it has no quotes, all the text is scanned.
 
-So a file is cut anywhere. What each piece does to the state is found apart, and those effects, one after another,
-give the state at every cut. From there it is a short way to the next border.
+For that, a file is cut anywhere. What each piece does to the state is found apart, and those effects, one after
+another, give the state at every cut. From there it is a short way to the next border.
 """
 
 import re
@@ -21,6 +21,7 @@ from ._text import line_start
 BETWEEN_ROWS, _QUOTED, _ESCAPED, _UNKNOWN = _STATES = range(4)
 UNREADABLE = (_UNKNOWN,) * len(_STATES)  # as an effect
 _LOOK_BACK, _STEP = 16 << 10, 1 << 20
+_GLANCES = 4 << 10, 128 << 10
 
 
 class RowScanner:
@@ -81,13 +82,25 @@ class RowBorders:
         self._file.seek(start)
         return self._file.read(end - start).decode("latin-1")
 
+    def _settled(self, start: int, end: int) -> int | None:
+        return self._scanner.settled_by(self._text(line_start(self._file, start, end), end))
+
+    def at_a_glance(self, offset: int, first_row: int) -> int | None:
+        """The next border, if the text close by shows it."""
+        limit = min(self._size, offset + _GLANCES[-1])
+        end = line_start(self._file, offset, limit)
+        for back in _GLANCES if end < limit else ():
+            if (state := self._settled(max(first_row + 1, end - back), end)) is not None:
+                border = self.next_from(end, state, limit)
+                return border if border < limit else None
+        return None
+
     def effect(self, start: int, end: int) -> tuple[int, ...]:
         """For each state at the start of a row or piece, that at `end`."""
         states = tuple(_STATES)
         if start >= end or (end := line_start(self._file, end, self._size)) == self._size:
             return states
-        tail = line_start(self._file, max(start + 1, end - _LOOK_BACK), end)
-        if (settled := self._scanner.settled_by(self._text(tail, end))) is not None:
+        if (settled := self._settled(max(start + 1, end - _LOOK_BACK), end)) is not None:
             return (settled,) * _UNKNOWN + (_UNKNOWN,)
         while start < end:
             stop = line_start(self._file, min(end, start + _STEP), end)
