@@ -18,7 +18,7 @@ from .._values.kinds import MOST_COLUMNS, Columns, Misfit
 from .._values.schema import ANY, Declared, columns_of, fitted_fields
 from ..errors import InputError, how_to_install
 from ._batches import Wrapper, locate_first, mark_of_first
-from ._converters import BY_NAME, converted
+from ._converters import converted, kinds_by_name
 from ._place import Place
 from ._source import Batch, Batched, Piece, Reject, Source
 
@@ -121,8 +121,8 @@ def _parsed(column: str, cell: Any, wanted: str) -> Any:
 
     if type(cell) is float and wanted == "Decimal":
         cell = repr(cell)
-    is_text = type(cell) is str and wanted != "str" and wanted in BY_NAME
-    return converted([cell], BY_NAME[wanted], refuse)[0] if is_text else cell
+    is_text = type(cell) is str and wanted != "str" and wanted in kinds_by_name()
+    return converted([cell], kinds_by_name()[wanted], refuse)[0] if is_text else cell
 
 
 def _narrow_decimals(columns: Columns, declared: dict[str, Declared]) -> dict[str, Declared]:

@@ -1,7 +1,6 @@
 """Rows of CSV files."""
 
 import csv
-import datetime
 import io
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -163,6 +162,8 @@ class Csv(TextSource):
         return rows_in(self._blocks(piece, chunks_in_one), piece.first_line, layout.preamble * piece.is_at_top, rules)
 
     def _has_own_schema(self) -> bool:
+        import datetime
+
         is_plain = all(kind in (str, int, float, bool, datetime.date) for kind in self._types.values())
         return is_plain and not self._errors.startswith("surrogate") and (self._header or self._names is not None)
 

@@ -6,7 +6,8 @@ from typing import Any
 import pyarrow
 
 from .._shuffle import tags
-from ._csv_columns import COMPILED_KINDS, Columns
+from ._converters import compiled_tag
+from ._csv_columns import Columns
 from ._csv_rows import Rows
 from ._source import Piece
 
@@ -36,7 +37,8 @@ def record_batch(rows: Rows, columns: Columns, schema: Any, bad: dict[int, str])
 def _array(name: str, arrow_type: Any, rows: Rows, columns: Columns, bad: dict[int, str]) -> Any:
     kind = columns.types.get(name)
     if rows.is_compiled and name not in columns.constants and kind is not bool:
-        buffers = rows.cells.buffers(columns.places[name], COMPILED_KINDS.get(kind, tags.TEXTS), kind is not None)
+        tag = None if kind is None else compiled_tag(kind)
+        buffers = rows.cells.buffers(columns.places[name], tags.TEXTS if tag is None else tag, kind is not None)
         if buffers is not None:
             return pyarrow.Array.from_buffers(
                 arrow_type, len(rows.numbers), [it and pyarrow.py_buffer(it) for it in buffers]

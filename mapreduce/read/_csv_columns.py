@@ -1,25 +1,17 @@
 """From a CSV file's rows of text to records: the chosen columns, typed, and those of its folders."""
 
-import datetime
-import decimal
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from .._shuffle import loops, tags
+from .._shuffle import loops
 from ..errors import InputError
-from ._converters import NUMBERS, Converter, checked_converter, converted
+from ._converters import Converter, checked_converter, compiled_tag, converted, is_number
 from ._csv_rows import Rows
 from ._place import Place
 from ._source import Piece
 
 Refuse = Callable[[int, str], object]  # takes the index of a row that has a bad cell, and why
-COMPILED_KINDS: dict[Any, int] = {
-    int: tags.SIGNED,
-    float: tags.REALS,
-    decimal.Decimal: tags.DECIMALS,
-    datetime.date: tags.DAYS,
-}
 _WHOLE, _THOUSANDS, _DIGITS = re.compile(r"\s*[-+]?\d+"), re.compile(r"\d{3}(\.\d+)?"), re.compile(r"\d+(\.\d+)?")
 
 
@@ -67,7 +59,7 @@ class Columns:
     def split_number(self, row: list[str]) -> str | None:
         """For a row that is too long only by empty cells: why a comma in a number may have made it so."""
         for name, kind in self.types.items():
-            if kind not in NUMBERS or (at := self.places.get(name)) is None:
+            if not is_number(kind) or (at := self.places.get(name)) is None:
                 continue
             if _WHOLE.fullmatch(row[at]) and (_THOUSANDS if kind is int else _DIGITS).fullmatch(row[at + 1]):
                 return (
@@ -85,9 +77,5 @@ class Columns:
         place, kind = self.places[name], self.types.get(name)
         if kind is None:
             return rows.column(place)
-        found = rows.cells.values(place, COMPILED_KINDS[kind]) if rows.is_compiled and _is_compiled(kind) else None
+        found = rows.cells.values(place, tag) if rows.is_compiled and (tag := compiled_tag(kind)) is not None else None
         return found or converted(rows.column(place), kind, lambda at, why: refuse(at, f"the column {name!r} {why}"))
-
-
-def _is_compiled(kind: Converter) -> bool:
-    return isinstance(kind, type) and kind in COMPILED_KINDS

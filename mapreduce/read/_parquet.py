@@ -169,12 +169,12 @@ def _of_folders(piece: Piece, parquet: Any) -> dict[str, tuple[Any, Any]]:
     if not piece.detail.folders:
         return {}
     from .._values.hive import NOTE
-    from ._converters import BY_NAME, converted
+    from ._converters import converted, kinds_by_name
 
     noted, found = json.loads((parquet.metadata.metadata or {}).get(NOTE, "{}")), {}
     for name, (text, value, guessed) in piece.detail.folders.items():
         if name not in parquet.schema_arrow.names:
-            kind = BY_NAME.get(noted.get(name))
+            kind = kinds_by_name().get(noted.get(name))
             typed = text if kind is str else converted([text or ""], kind, lambda *bad: None)[0] if kind else None
             found[name] = (value, guessed) if typed is None and (text or not kind) else (typed, kind)
     return found

@@ -2,19 +2,17 @@
 
 import datetime
 import decimal
+import json
 import numbers
 import sys
 from collections.abc import Callable
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .._shuffle import loops
 from .._values import nanos
 from .._values.plain import simpler, simplest
 from ._rows import Row, each_cell
-
-if TYPE_CHECKING:
-    import json
 
 _PLAIN_DIGITS = 100  # a Decimal that needs more zeros keeps its exponent
 _ESCAPES = {b"\\": b"\\\\", b"\t": b"\\t", b"\n": b"\\n", b"\r": b"\\r"}
@@ -38,16 +36,11 @@ def _iso_duration(nanoseconds: int) -> str:
     return f"{'-' if nanoseconds < 0 else ''}PT{seconds}.{fraction:09}".rstrip("0").rstrip(".") + "S"
 
 
-@cache
-def _json_encoder() -> "json.JSONEncoder":
-    import json  # only now, since plain rows do without it
-
-    return json.JSONEncoder(ensure_ascii=False, default=_simplify)
+_to_json = json.JSONEncoder(ensure_ascii=False, default=_simplify).encode
 
 
 def _by_json_module(value: Any) -> bytes:
-    text = _json_encoder().encode(value)
-    return text.encode("utf-8", "backslashreplace")  # which is JSON's escape for a lone surrogate
+    return _to_json(value).encode("utf-8", "backslashreplace")  # which is JSON's escape for a lone surrogate
 
 
 def _row_by_json_module(row: Row) -> bytes:
