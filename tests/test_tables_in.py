@@ -263,3 +263,33 @@ def test_a_result_can_be_looked_at(inline):
     assert result.to_arrow(key="name").to_pylist() == [{"name": f"<{n}>", "half": n / 2} for n in range(7)]
     result.close()
     assert repr(result).endswith("closed>")
+
+
+@pytest.mark.parametrize("opening", ['2,"abc,2', '2,abc,"2'], ids=["too few cells", "a cell that is no int"])
+@pytest.mark.parametrize("shape", [lambda source: source, read.columns], ids=["rows", "columns"])
+def test_rows_between_two_stray_quotes_are_not_skipped_as_one(inline, file, opening, shape):
+    path = file(f"id,name,size\n1,a,1\n{opening}\n" + "3,x,3\n" * 100 + '4,nail,5"\n5,z,4\n')
+    job = {"map": lambda record: None, "skip_bad_records": 5}
+    with pytest.raises(InputError, match="line 3: a quote joins 102 lines that look like rows"):
+        inline(**job, inputs=shape(read.csv(path, types={"size": int})))
+    result = inline(**job, inputs=shape(read.csv(path, types={"size": int}, quote='"')))
+    assert [skip.line for skip in result.skipped] == [3]
+
+
+def test_a_bad_row_with_line_breaks_in_its_text_is_skipped(file):
+    path = file('id,text,size\n1,a,1\n2,"Dear all,\nhello\nand so, goodbye",none\n3,b,3\n')
+    assert [row["id"] for row in records(read.csv(path, types={"size": int}), skip_bad_records=1)] == ["1", "3"]
+
+
+def test_a_missing_closing_quote_is_named(file):
+    path = file('id,a,b\n1,x,y\n2,"abc,y\n' + "3,x,y\n" * 3 + '4,"ok",y\n')
+    with pytest.raises(InputError, match=r"line 3: .* closing quote is missing.* 4 lines further .* cannot be skipped"):
+        records(read.csv(path), skip_bad_records=5)
+
+
+def test_a_zip_file_that_was_cut_short_says_so(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "in.zip", "w") as archive:
+        archive.writestr("a.txt", "line\n" * 100)
+    os.truncate(path, 300)
+    with pytest.raises(InputError, match=r"in\.zip.* cut short"):
+        records(path)

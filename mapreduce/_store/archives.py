@@ -44,7 +44,11 @@ def members_of(file: BinaryIO, kind: str) -> list[Member]:
 def _in_zip(file: BinaryIO) -> Iterator[Member]:
     import zipfile
 
-    for info in zipfile.ZipFile(file).infolist():
+    try:
+        infos = zipfile.ZipFile(file).infolist()
+    except zipfile.BadZipFile as error:
+        raise ValueError(f"{error}; it may have been cut short, since the list of members comes last") from None
+    for info in infos:
         if info.flag_bits & 1:
             raise ValueError(f"its member {info.filename} is encrypted")
         if info.external_attr >> 28 == 0xA:

@@ -15,7 +15,7 @@ from ._csv_columns import Columns, checked_names, checked_types
 from ._csv_cuts import BETWEEN_ROWS, UNREADABLE, RowBorders, offset_of_line
 from ._csv_dialect import USUAL_QUOTE, Dialect
 from ._csv_layout import Layout, find_layout
-from ._csv_rows import LineFeed, Rows, Rules, rows_in
+from ._csv_rows import LineFeed, Rows, Rules, rows_in, sparing_rows
 from ._files import Paths, open_piece, reading, whole_of
 from ._lines import locate_line
 from ._place import Place
@@ -141,7 +141,7 @@ class Csv(TextSource):
     def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
         layout = self._layout(piece)
         marks = self._marks(piece := self._between_borders(piece, layout))
-        columns = self._columns_of(piece, layout)
+        columns, reject = self._columns_of(piece, layout), self._for_single_rows(reject, layout)
         for rows in self._rows(piece, layout, columns, reject):
             bad: dict[int, str] = {}
             records: list[Any] = rows.cells if columns is None else columns.records(rows, bad.setdefault)
@@ -149,6 +149,9 @@ class Csv(TextSource):
             records = [record for at, record in enumerate(records) if at not in bad] if bad else records
             locate, text_of = partial(locate_line, rows.origin, numbers), partial(_text_of, rows, numbers)
             yield Batch(records, locate, partial(marks.at, numbers), rows.done, text_of)
+
+    def _for_single_rows(self, reject: Reject, layout: Layout) -> Reject:
+        return reject if self._quote_is_chosen else sparing_rows(reject, layout)
 
     def _columns_of(self, piece: Piece, layout: Layout) -> Columns | None:
         return None if layout.names is None else Columns(piece, layout.names, self._columns, self._types)
@@ -179,7 +182,7 @@ class Csv(TextSource):
         marks = self._marks(piece := self._between_borders(piece, layout))
         if (columns := self._columns_of(piece, layout)) is None:
             return
-        schema = schema_of(piece, columns)
+        schema, reject = schema_of(piece, columns), self._for_single_rows(reject, layout)
         for rows in self._rows(piece, layout, columns, reject, _CHUNKS_IN_A_BATCH):
             batch = record_batch(rows, columns, schema, bad := dict[int, str]())
             if numbers := _without_bad(rows, bad, reject):

@@ -152,19 +152,39 @@ def _by_csv_module(blocks: Iterator[Block], line: int, rules: Rules) -> Generato
         yield rows
         if misquoted:
             place = rows.origin._replace(line=numbers[-1])
-            rows.reject(numbers[-1], _why_misquoted(place, numbers[-1] == last, feed, layout.dialect), rules.reject)
+            rows.reject(numbers[-1], _why_misquoted(place, last - numbers[-1], feed, layout.dialect), rules.reject)
     return int(line + reader.line_num)
 
 
-def _why_misquoted(place: Place, is_one_line: bool, feed: LineFeed, dialect: Dialect) -> str:
+def _why_misquoted(place: Place, further_lines: int, feed: LineFeed, dialect: Dialect) -> str:
     """Raises unless skipping it is sure to lose no other row."""
     if feed.ended:
         reason = f"a quoted field is still open at the end of the file. {QUOTE_ADVICE}"
     else:
         reason = f"a field that starts with a quote goes on after the closing one. {QUOTE_ADVICE}"
-    if not is_one_line or not (feed.ended or dialect.is_whole_row(feed.last_line())):
-        raise InputError(f"{place.exact()}: {reason}")
+    if further_lines and not feed.ended:
+        reason += f". If its own closing quote is missing, add it: the next is {further_lines:,} lines further down"
+    if further_lines or not (feed.ended or dialect.is_whole_row(feed.last_line())):
+        raise InputError(f"{place.exact()}: {reason}. The row cannot be skipped, since it is not clear where it ends")
     return reason
+
+
+def sparing_rows(reject: Reject, layout: Layout) -> Reject:
+    """Two stray quotes make one bad row of all the rows between them, which must not be skipped with it."""
+    counts = {len(layout.names or ()) - 1, layout.width - 1}
+
+    def reject_one(place: Place, why: str, text: str | None) -> None:
+        lines = [line for line in with_line_feeds(text or "").split("\n") if line]
+        like_rows = sum(line.count(layout.dialect.delimiter) in counts for line in lines)
+        if len(lines) > 1 and like_rows > 0.75 * len(lines):  # prose has the right number of commas now and then
+            raise InputError(
+                f"{place.exact()}: a quote joins {len(lines):,} lines that look like rows into one bad row. "
+                "Close the quote, or if quotes in this file are plain characters, set `quote=None`. "
+                'If it is one row, set `quote` to "'
+            )
+        reject(place, why, text)
+
+    return reject_one if layout.names and layout.dialect.quote else reject
 
 
 def _check_for_swallowed_rows(rows: list[list[str]], numbers: Sequence[int], origin: Place) -> None:
