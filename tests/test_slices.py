@@ -333,7 +333,7 @@ def test_damage_that_shows_first_as_a_bad_record_is_named(inline, file, garble, 
             inline(lambda line: emit(0, 1 / (int(line) - 77)), sum, inputs=file(whole, name), shard_size=shard_size)
 
 
-def test_resume_goes_on_inside_the_file(run, file, tmp_path, trace):
+def test_resume_goes_on_inside_the_file(run, file, tmp_path, trace, capfd):
     def mapper(line):
         if line == "15000" and first_time(tmp_path / "failed"):
             raise OSError
@@ -347,6 +347,7 @@ def test_resume_goes_on_inside_the_file(run, file, tmp_path, trace):
     result = run(mapper, n_mappers=1, **options)
     assert [line for _, line in result] == NUMBERS.split()
     assert (result.stats.resumed_tasks, len(notes(trace))) == (8, 1)
+    assert "and 1 or more to run" in capfd.readouterr().err
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])

@@ -127,7 +127,8 @@ class Keeper:
             self.reused[stage.name] += 1
             for turn, outcome in enumerate(outcomes):
                 found[task + turn * stage.tasks] = _moved(outcome, task, entry.places, self._places(stage, task))
-        self._known.explain(stage.name, self.reused, Counter(filter(None, misses.values())))
+        has_slices = any(is_sliced(self._shard_of(stage, task)) for task, miss in misses.items() if miss)
+        self._known.explain(stage.name, self.reused, Counter(filter(None, misses.values())), has_slices)
         return found
 
     def _stored(self, stage: Stage) -> Iterator[tuple[int, Entry | None]]:

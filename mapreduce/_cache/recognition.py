@@ -58,8 +58,11 @@ class Recognition:
             return _NOT_DONE
         return f"{path or 'their input'} is new, changed or unfinished{', or has other columns' * has_types}"
 
-    def explain(self, stage: str, reused: Counter[str], reasons: Counter[str]) -> None:
-        """In a line, unless the job is new. Reduces need none where their maps have had one."""
+    def explain(self, stage: str, reused: Counter[str], reasons: Counter[str], has_slices: bool) -> None:
+        """In a line, unless the job is new. Reduces need none where their maps have had one.
+
+        How many slices a file has left is not known until it is read.
+        """
         if stage == "map":
             self._maps_are_redone = bool(reasons)
         if not reasons or stage not in ("map", "reduce") or (stage == "reduce" and self._maps_are_redone):
@@ -67,6 +70,8 @@ class Recognition:
         if self._earlier or reused or DAMAGED in reasons:
             (reason, count), redone = reasons.most_common(1)[0], reasons.total()
             more = "" if count == redone else ", among other reasons"
-            counts = f"{reused[stage]:,} reused from {self.store.directory}, and {redone:,} to run"
+            counts = (
+                f"{reused[stage]:,} reused from {self.store.directory}, and {redone:,}{' or more' * has_slices} to run"
+            )
             stdio.say(f"{stage} tasks: {counts}, since {reason}{more}")
             self.explanations.append(f"in {redone:,} of {redone + reused[stage]:,} {stage} tasks, since {reason}{more}")
