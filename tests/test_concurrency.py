@@ -3,6 +3,7 @@
 import asyncio
 import decimal
 import functools
+import os
 import threading
 import time
 from collections import Counter
@@ -13,7 +14,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import collect, first_time, note, notes
 
-from mapreduce import TaskError, agg, context, count, emit, emit_many, emit_to, read
+import mapreduce
+from mapreduce import TaskError, WorkerLostError, agg, context, count, emit, emit_many, emit_to, read
 from mapreduce._tasks import flight
 
 
@@ -179,3 +181,38 @@ def test_a_forgotten_await_loses_no_pair_in_silence(run):
 
     with pytest.raises(TaskError, match="later is still running after map has returned"):
         run(mapper, inputs=read.items([1]))
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_only_the_records_that_crash_their_worker_are_skipped(backend, file, is_async):
+    def finish(line):
+        if line in ("20", "23"):
+            os._exit(1)
+        emit(None, int(line))
+
+    def plain(line):
+        time.sleep(0.2 if line in ("18", "19") else 0)  # so that innocent ones are older, and still in flight
+        finish(line)
+
+    async def waiting(line):
+        await asyncio.sleep(0.2 if line in ("18", "19") else 0)
+        finish(line)
+
+    options = {"inputs": file("\n".join(map(str, range(300)))), "concurrency": 8, "max_attempts": 1, "backend": backend}
+    job = functools.partial(mapreduce.run, waiting if is_async else plain, n_mappers=1, shard_size="1MB", **options)
+    result = job(skip_bad_records=2)
+    assert [n for _, n in result] == [n for n in range(300) if n not in (20, 23)]
+    assert [(skip.line, skip.record) for skip in result.skipped] == [(21, "20"), (24, "23")]
+    if is_async:
+        with pytest.raises(WorkerLostError, match="line 24: it crashed its worker twice"):
+            job(skip_bad_records=1)
+
+
+@pytest.mark.parametrize("concurrency", [None, 2])
+def test_an_error_says_that_its_retries_are_spent(inline, monkeypatch, concurrency):
+    def busy(n):
+        raise OSError("503")
+
+    monkeypatch.setattr(flight, "_FIRST_PAUSE", 0)
+    with pytest.raises(TaskError, match=r"OSError: 503 \(in the last of max_attempts=2 tries\)"):
+        inline(busy, inputs=read.items([1]), retry_on=OSError, max_attempts=2, concurrency=concurrency)

@@ -157,6 +157,17 @@ def test_crashes_on_one_record_use_no_attempts():
     assert start.fatal_records == {3, 8}
 
 
+def test_a_backup_that_knew_of_no_suspect_condemns_no_record():
+    world = World(2, 0, backup_after=10, skip_bad_records=1, has_flights=True)
+    world.send(Started(Attempt("map", 0, 0), "worker"))
+    world.wait(11)
+    world.send(Finished(Attempt("map", 1, 0), Outcome()))
+    (backup,) = world.wait(0)
+    world.send(Lost(Attempt("map", 0, 0), "killed", 3))
+    (start,) = world.send(Lost(backup.attempt, "killed", 3))
+    assert (start.suspects, start.fatal_records) == ((3,), frozenset())
+
+
 @pytest.mark.parametrize(("step", "backups"), [(45, 0), (1, 1), (0, 1)], ids=["healthy", "slow", "stalled"])
 def test_only_an_ailing_task_is_backed_up(step, backups):
     world, started = World(2, 0, backup_after=8), []

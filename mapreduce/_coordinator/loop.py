@@ -140,7 +140,7 @@ class Coordinator:
             if start.slice is not None:
                 pieces = [piece._replace(slice=start.slice, weight=start.slice.weight) for piece in pieces]
             shard = tuple(self._with_findings(piece, stage.name) for piece in pieces)
-            return Assignment(attempt, shard, "", *start[1:4], len(shard) < len(planned), reader=start.reader)
+            return Assignment(attempt, shard, "", *start[1:5], len(shard) < len(planned), reader=start.reader)
         if stage.portions is not None:
             return Assignment(attempt, portion=stage.portions[attempt.task])
         if self._manifest is None:

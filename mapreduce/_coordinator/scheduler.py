@@ -46,10 +46,11 @@ from .tasks import Reader, Task, Tasks
 
 
 class _Running:
-    __slots__ = ("moved", "news", "reader", "since")
+    __slots__ = ("moved", "news", "reader", "since", "suspects")
 
-    def __init__(self, reader: Reader | None) -> None:
+    def __init__(self, reader: Reader | None, suspects: tuple[int, ...]) -> None:
         self.reader = reader  # that is open in its worker
+        self.suspects = suspects  # that it was told of, and so runs alone
         self.since: float | None = None  # None until a worker has taken it up
         self.news: Progress | None = None
         self.moved = 0.0  # when it last got further
@@ -224,6 +225,7 @@ class Scheduler:
             frozenset(task.fatal_records),
             skips_left=self._policy.skip_bad_records - self._skips,
             last_chance=task.failures + 1 >= self._policy.max_attempts,
+            suspects=task.suspects,
             reader=reader.number if reader else None,
             slice=task.slice,
             keys=task.keys,
@@ -235,7 +237,7 @@ class Scheduler:
     def _begin(self, start: Start, reader: Reader | None) -> None:
         if reader is not None:
             reader.attempt, reader.is_open = start.attempt, True
-        self._running[start.attempt] = _Running(reader)
+        self._running[start.attempt] = _Running(reader, start.suspects)
         self._attempts_of.setdefault(start.attempt.key, []).append(start.attempt)
         self._commands.append(start)
 
@@ -360,12 +362,12 @@ class Scheduler:
 
     def _lost(self, event: Lost) -> None:
         attempt, record, task = event.attempt, event.record, self._task(event.attempt)
-        seen = self._end(attempt)
-        if record is not None and record in task.fatal_records:  # a backup that did not know yet
-            self._requeue(attempt)
-        elif record is not None and record in task.suspects:
+        was_alone, seen = record in self._running[attempt].suspects, self._end(attempt)
+        if record is not None and was_alone and record in task.suspects:
             task.fatal_records += (record,)
-            task.failures -= 1
+            task.failures, task.suspects = task.failures - len(task.suspects), ()
+            self._requeue(attempt)
+        elif record in task.fatal_records or record in task.suspects:  # a backup that did not know yet
             self._requeue(attempt)
         else:
             task.suspects += () if record is None else (record,)
@@ -375,7 +377,7 @@ class Scheduler:
                 f"{attempt} lost its worker ({event.reason}){seen}, and has now failed {task.failures + 1} times. "
                 f"If memory ran out, lower `memory` or `n_mappers`{skipping}"
             )
-            self._retry(attempt, error, excused=record is not None)
+            self._retry(attempt, error, excused=0 if record is None else 1 + self._policy.has_flights)
 
     def _enforce_timeout(self) -> None:
         limit = self._policy.task_timeout

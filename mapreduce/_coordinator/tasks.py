@@ -30,7 +30,7 @@ class Task:
     def __init__(self, may_hand_on: bool, keys: KeyRange = EVERYTHING) -> None:
         self.done, self.may_hand_on, self.keys = False, may_hand_on, keys
         self.attempts = self.failures = self.damages = self.skips = 0
-        self.suspects: tuple[int, ...] = ()  # records that have crashed a worker once
+        self.suspects: tuple[int, ...] = ()  # the oldest record in hand at each crash
         self.fatal_records: tuple[int, ...] = ()
         self.slice: Slice | None = None
 

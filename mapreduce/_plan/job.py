@@ -81,6 +81,7 @@ class Policy(NamedTuple):
     backup_after: float | None = None
     skip_bad_records: int = 0
     skip_bad_files: int = 0
+    has_flights: bool = False  # of many records at once, so that one more crash is needed to find a bad one
 
 
 class Workspace(NamedTuple):

@@ -47,6 +47,7 @@ class Assignment(NamedTuple):
     fatal_records: frozenset[int] = frozenset()  # by their position in the shard
     skips_left: int = 0
     last_chance: bool = False  # a failure will not be retried
+    suspects: tuple[int, ...] = ()  # the oldest record in hand at each crash so far
     is_partial: bool = False  # its shard lacks a bad file
     portion: Portion | None = None
     reader: int | None = None  # it should run in the worker that had the last attempt with this number
@@ -232,6 +233,7 @@ class Start(NamedTuple):
     fatal_records: frozenset[int] = frozenset()
     skips_left: int = 0
     last_chance: bool = False
+    suspects: tuple[int, ...] = ()
     reader: int | None = None
     slice: Slice | None = None
     keys: KeyRange = EVERYTHING

@@ -2,6 +2,8 @@
 
 Each record holds its own pairs and counts. The task's thread alone passes those on, from the oldest record, so
 the shuffle sees what it would from a plain map.
+
+A crash shows only which record was the oldest. The next attempt maps one at a time from there, to find the bad one.
 """
 
 import contextvars
@@ -35,7 +37,7 @@ class Record:
         self._flight, self.piece, self.batch, self.index = flight, piece, batch, index
         self.path = MANY_FILES if batch.is_mixed else piece.path
         self.error: BaseException | None = None
-        self.is_over = False
+        self.is_over = self.is_fatal = False
         self.begin()
 
     def begin(self) -> None:
@@ -79,6 +81,7 @@ class Flight:
         self._unmarked: dict[int, Batch] = {}
         self._fatal: Record | None = None  # whose error need not wait for earlier records
         self._marking = threading.Lock()
+        self._numbers: deque[int] = deque()  # of the records in the queue that are being mapped
 
     def reject(self, *bad: Any) -> None:
         self._queue.append(partial(self._skipper.reject, *bad))
@@ -91,7 +94,10 @@ class Flight:
                 self._marks[id(earliest)] = earliest.marks()
             return self._marks[id(batch)]
 
-    def run(self, batches: Iterable[tuple[Piece, Batch, Callback]]) -> None:
+    def run(self, batches: Iterable[tuple[Piece, Batch, Callback]], before: int) -> None:
+        """The task has mapped `before` records already."""
+        suspects, fatal = self.task.assignment.suspects, self.task.assignment.fatal_records
+        doubted = range(suspects[-1], suspects[-1] + _BACKLOG * self._most) if suspects else ()
         try:
             for piece, batch, call in batches:
                 self._settle(self._has_room)
@@ -99,9 +105,19 @@ class Flight:
                     with self._marking:
                         self._unmarked[id(batch)] = batch
                 for index in range(len(batch.records)):
-                    self._start(Record(self, piece, batch, index), call)
+                    record, number = Record(self, piece, batch, index), before + index
+                    if number in fatal:
+                        record.is_over = record.is_fatal = True
+                        self._queue.append((record, Future()))
+                    elif number in doubted or number in suspects:
+                        self._settle(self._is_empty)
+                        self._start(record, number, call)
+                        self._settle(self._is_empty)
+                    else:
+                        self._start(record, number, call)
                     self._settle(self._has_room)
-            self._settle(lambda: not self._queue)
+                before += len(batch.records)
+            self._settle(self._is_empty)
             if self._threads is None:
                 from . import event_loop
 
@@ -115,11 +131,20 @@ class Flight:
             if self._threads is not None:
                 self._threads.shutdown(wait=not self._queue)
 
+    def _is_empty(self) -> bool:
+        return not self._queue
+
+    def _mark_oldest(self) -> None:
+        if (marker := self.task.record_marker) is not None:
+            marker[0] = self._numbers[0] + 1 if self._numbers else 0
+
     def _has_room(self) -> bool:
         is_backed_up = len(self._queue) >= _BACKLOG * self._most or self._held_bytes > self.task.memory // 2
         return not self._queue or (self._running < self._most and not is_backed_up)
 
-    def _start(self, record: Record, call: Callback) -> None:
+    def _start(self, record: Record, number: int, call: Callback) -> None:
+        self._numbers.append(number)
+        self._mark_oldest()
         with self._changed:
             self._running += 1
         (own := contextvars.copy_context()).run(RECORD.set, record)
@@ -202,7 +227,12 @@ class Flight:
         with self._changed:
             self._held_bytes -= record.pairs.size + record.aside.size
         self._note(record)
-        if (error := record.error) is None:
+        if not record.is_fatal:
+            self._numbers.popleft()
+            self._mark_oldest()
+        if record.is_fatal:
+            self._skipper.reject_fatal(record.batch, record.index)
+        elif (error := record.error) is None:
             record.aside.release(self._skipper.to_sides)
             record.pairs.release(self.task.target)
             for name, amount in record.counts:

@@ -114,7 +114,7 @@ class MapTask(Task):
             from .flight import Flight
 
             flight = Flight(self, skipper, job.map_is_async[index], self._note_oldest)
-            flight.run(self._batches(index, pieces, flight.reject))
+            flight.run(self._batches(index, pieces, flight.reject), self._records)
             return
         for piece, batch, call in self._batches(index, pieces, skipper.reject):
             self._position = piece, batch, (records := iter(batch.records))

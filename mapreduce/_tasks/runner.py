@@ -192,7 +192,10 @@ class Runner:
         role, where = task.attempt.stage, task.where()
         if callback is not None:
             role, where = callback.role, f"key {misuse.brief(*callback.key)}" if callback.key else ""
-        blamed = failure.blame(self.job, role, task.function(role), where, error, task.hint() if role == "map" else "")
+        hint = task.hint() if role == "map" else ""
+        if isinstance(error, self.job.retry_on) and (task.assignment.last_chance or not retry):
+            hint = f" (in the last of max_attempts={self.job.max_attempts} tries){hint}"
+        blamed = failure.blame(self.job, role, task.function(role), where, error, hint)
         cause = b""
         with suppress(Exception):
             cause = self._classes.dumps(error)

@@ -46,6 +46,9 @@ class Skipper:
         if not self._skip(place, reason, text):
             raise kind(f"{place.exact()}: {reason}{self._task.job.skips_spent()}")
 
+    def reject_fatal(self, batch: Batch, index: int) -> None:
+        self.reject(batch.locate(index), "it crashed its worker twice", batch.text_of(index), WorkerLostError)
+
     def passes_over(self, batch: Batch, index: int, error: BaseException) -> bool:
         """Skips the record that map failed on, if that is allowed."""
         is_disk_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
@@ -63,8 +66,7 @@ class Skipper:
         loops.set_target(self._holder)
         for number, record in enumerate(records, before):
             if number in fatal:
-                at = number - before
-                self.reject(batch.locate(at), "it crashed its worker twice", batch.text_of(at), WorkerLostError)
+                self.reject_fatal(batch, number - before)
                 continue
             printed, callbacks, had = size_printed(), len(finishers), attributes.copy() if attributes else ()
             undo.clear()
