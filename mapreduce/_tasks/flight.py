@@ -28,6 +28,7 @@ from .skipping import Skipper
 from .task import Task, emit_returned
 
 _BACKLOG = 16  # times `concurrency`: the records that may wait behind one that is slow
+_AHEAD = 2  # times `concurrency`: the records started, so that a place that comes free is taken at once
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 30.0
 _jitter = random.Random()  # its own, so that the job's numbers are left alone
 
@@ -74,6 +75,10 @@ class Flight:
         self.task, self._skipper, self._note = task, skipper, note
         self._most = task.job.concurrency or 32
         self._threads = None if is_async else ThreadPoolExecutor(self._most, "mapreduce-map")
+        if is_async:
+            import asyncio
+
+            self._places = asyncio.Semaphore(self._most)
         self._queue: deque[tuple[Record, Future[Any]] | Callable[[], None]] = deque()  # records, and rejections
         self._changed, self._given_up = threading.Condition(), threading.Event()
         self._running = self._held_bytes = 0
@@ -140,7 +145,7 @@ class Flight:
 
     def _has_room(self) -> bool:
         is_backed_up = len(self._queue) >= _BACKLOG * self._most or self._held_bytes > self.task.memory // 2
-        return not self._queue or (self._running < self._most and not is_backed_up)
+        return not self._queue or (self._running < _AHEAD * self._most and not is_backed_up)
 
     def _start(self, record: Record, number: int, call: Callback) -> None:
         self._numbers.append(number)
@@ -153,7 +158,7 @@ class Flight:
         else:
             from . import event_loop
 
-            future = own.run(event_loop.start, self._await(record, call))
+            future = own.run(event_loop.start, self._await_in_turn(record, call))
         self._queue.append((record, future))
 
     def _pauses(self, record: Record) -> Iterator[float]:
@@ -177,6 +182,10 @@ class Flight:
             except BaseException as error:
                 record.error = error
         self._land(record)
+
+    async def _await_in_turn(self, record: Record, call: Callback) -> None:
+        async with self._places:
+            await self._await(record, call)
 
     async def _await(self, record: Record, call: Callback) -> None:
         import asyncio
