@@ -155,7 +155,7 @@ def check(given: dict[str, Any]) -> Options:
         checks.seconds("backup_after", given["backup_after"]),
         job.skip_bad_records,
         job.skip_bad_files,
-        bool(job.concurrency) or any(job.map_is_async),
+        job.has_flights,
     )
     _check_backend(given["backend"], policy)
     progress: Callable[..., object] | bool | None = given["progress"]

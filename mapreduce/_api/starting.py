@@ -91,8 +91,8 @@ def _own_files(wholes: list[Piece]) -> list[str]:
 
 
 def _shards(job: Job, wholes: list[Piece], mappers: int, size: int | None, basis: Basis | None) -> list[Shard]:
-    waits = bool(job.concurrency) or any(job.map_is_async)
-    shards = plan_shards(partial(_cut, job), wholes, mappers, size, partial(_length_to_slice, job), basis, waits)
+    cut, length_to_slice = partial(_cut, job), partial(_length_to_slice, job)
+    shards = plan_shards(cut, wholes, mappers, size, length_to_slice, basis, waits=job.has_flights)
     if not isinstance(job.input_names[0], str):
         return shards
     # A run then shows which input its values are from.

@@ -67,6 +67,11 @@ class Job(NamedTuple):
         knows_keys = self.n_reducers == 1 or callable(self.partitioner) or self.reduce_takes_three
         return (is_ours or not knows_keys) and all(sink._can_be_joined for sink in self.sinks.values())
 
+    @property
+    def has_flights(self) -> bool:
+        """Whether a map has many records in flight at once."""
+        return bool(self.concurrency) or any(self.map_is_async)
+
     def skips_spent(self) -> str:
         """To add to the error of a record that could not be skipped."""
         allowed = self.skip_bad_records

@@ -68,7 +68,7 @@ def _waiting(history: History) -> Iterator[Finding]:
     lines = profile.lines("waiting")
     where = f", most of all in {place_of(lines[0])}" if lines else ""
     cure = "Pass concurrency=32, or make map async, so that many records wait at once"
-    if job.concurrency or any(job.map_is_async):
+    if job.has_flights:
         cure = f"Raise concurrency above {job.concurrency or 32}, if what it waits for can take more"
     share = in_maps / max(1e-9, profile.seconds())
     yield in_maps / history.mappers, f"Map waited for an estimated {share:.0%} of workers' time{where}. {cure}."

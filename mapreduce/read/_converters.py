@@ -58,9 +58,11 @@ _PLAIN: dict[Any, _Known] = {
 
 @cache
 def _every_kind() -> dict[Any, _Known]:
-    from ._decimals_and_times import KNOWN
+    from decimal import Decimal
 
-    return _PLAIN | KNOWN
+    from ._decimals_and_times import TIMES, strict_decimal
+
+    return _PLAIN | {Decimal: (_number(strict_decimal), "a Decimal", tags.DECIMALS)} | TIMES
 
 
 def _known(kind: Converter) -> _Known:

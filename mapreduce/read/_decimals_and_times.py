@@ -15,9 +15,7 @@ _DURATION = re.compile(r"(-?)P(?=.)(?:(\d+)D)?(?:T(?=.)(?:(\d+)H)?(?:(\d+)M)?(?:
 _CLOCK = re.compile(r"(-?)(?:(\d+) days?,? )?(\d+):(\d\d):(\d\d)(?:\.(\d{1,9}))?")
 
 
-def _decimal(text: str) -> decimal.Decimal:
-    if "_" in text:  # as for an int
-        raise ValueError
+def strict_decimal(text: str) -> decimal.Decimal:
     return decimal.Decimal(text, _STRICT)
 
 
@@ -40,8 +38,7 @@ def _duration(text: str) -> Any:
     return nanos.span_of(-count if found[1] else count)
 
 
-KNOWN = {
-    decimal.Decimal: (_decimal, "a Decimal", tags.DECIMALS),
+TIMES = {
     datetime.date: (lambda text: datetime.date.fromisoformat(text.strip()), "a date such as 2024-12-31", tags.DAYS),
     datetime.datetime: (_moment(datetime.datetime), "a datetime such as 2024-12-31 23:59:00", None),
     datetime.time: (_moment(datetime.time), "a time such as 23:59:00", None),
