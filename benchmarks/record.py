@@ -55,7 +55,6 @@ def run(coordinator, *arguments):
 
 
 Crew._add_worker, WorkerProcess.flush, Coordinator._handle, Coordinator.run = add_worker, flush, handle, run
-Coordinator._call_for_keys = lambda coordinator: None
 path, sys.argv = sys.argv[1], sys.argv[2:]
 with open(sys.argv[0]) as source:
     script = sys.modules["__main__"] = type(sys)("__main__")

@@ -92,14 +92,6 @@ def compressed(args):
         show(extension, compare(tools, args.make(f"docs.jsonl.{extension}"), args.repeats, True), "sixteen files")
 
 
-def skew(args):
-    tools = [
-        Tool(how, [sys.executable, str(HERE / "skew.py"), how, "OUTPUT"], False)
-        for how in ("even", "scattered", "last")
-    ]
-    show("half of all values in a few keys", compare(tools, args.make("three.txt"), args.repeats), "even")
-
-
 def scalars(args):
     groups = {
         "values": "float Decimal date datetime aware-datetime UUID numpy.float64",
@@ -230,7 +222,6 @@ SUITES = {
         everyday,
         everyday_scale,
         compressed,
-        skew,
         scalars,
         startup,
         pool,

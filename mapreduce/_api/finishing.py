@@ -99,12 +99,10 @@ def _keep_pairs(ready: Ready, lifetime: Lifetime) -> tuple[StoredPairs, Scratch]
 
 def _identities(ready: Ready) -> tuple[str, ...]:
     """Of a Result's parts. Each is empty unless its task is in the store."""
-    stage, found = ready.plan.stages[-1], list[str]()
-    for origin, family in stage.families(ready.coordinator.accepted).items() if ready.keeping else ():
-        for turn, task in enumerate(family):
-            identity = ready.keeping and ready.keeping.keeper.identity_of(stage, task if stage.shards else origin)
-            found.append(f"{identity} {turn}" if identity else "")
-    return tuple(found)
+    if ready.keeping is None:
+        return ()
+    stage, keeper = ready.plan.stages[-1], ready.keeping.keeper
+    return tuple(keeper.identity_of(stage, task) or "" for task in stage.accepted_tasks(ready.coordinator.accepted))
 
 
 def _stats(ready: Ready, lifetime: Lifetime, outcomes: list[Outcome]) -> Stats:

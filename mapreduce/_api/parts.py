@@ -29,25 +29,22 @@ def make(ready: Ready, cancelled: Callable[[], bool]) -> "dict[str, list[Part]]"
 
 def _steps(ready: Ready, name: str) -> "Iterator[Portion | Part]":
     """In the output's order: parts that are ready, and portions that will give some."""
-    accepted, plan = ready.coordinator.accepted, ready.plan
-    maps = [[outcome] for outcome in plan.stage("map").outcomes(accepted)]
-    partitions = [list(family.values()) for family in plan.stage("reduce").families(accepted).values()]
-    early, late = (
-        [[it for outcome in own for it in outcome.written if it.output == name] for own in stage]
-        for stage in (maps, partitions)
-    )
+    maps, reduces = (_written_by(ready, stage, name) for stage in ("map", "reduce"))
     if ready.job.sinks[name]._is_drafted:
         from .._plan.portions import of_table
 
-        yield from of_table(ready.job, name, early, late, plan.workers)
+        yield from of_table(ready.job, name, maps, reduces, ready.plan.workers)
         return
     store = files.store_of(ready.publishers[name].staging)
-    for pieces in filter(None, map(_pieces, early + late)):
-        if len(pieces) == 1 and files.store_of(pieces[0][0]) is store:
-            yield pieces[0]
-        else:
-            yield Portion(name, pieces=tuple(piece[:2] for piece in pieces))
+    for written in maps + reduces:
+        for path, size, folder in written.parts:
+            if files.store_of(path) is store:
+                yield path, size, folder
+            else:
+                yield Portion(name, copy=(path, size))
 
 
-def _pieces(written: list[Written]) -> "list[Part]":
-    return [part for it in written for part in it.parts]
+def _written_by(ready: Ready, stage: str, name: str) -> list[Written]:
+    """Return what each task of a stage wrote to an output."""
+    outcomes = ready.coordinator.outcomes(ready.plan.stage(stage))
+    return [written for outcome in outcomes for written in outcome.written if written.output == name]

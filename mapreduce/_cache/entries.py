@@ -2,9 +2,7 @@
 
 import os
 from base64 import b64decode, b64encode
-from collections.abc import Sequence
 from contextlib import suppress
-from itertools import count
 from typing import Any, NamedTuple
 
 from .._plan.messages import HeavyKey, Outcome, Written
@@ -17,38 +15,34 @@ from .store import TASK, Store
 
 class Entry(NamedTuple):
     identity: str  # random, since the same task need not give the same pairs twice
-    outcomes: list[Outcome]  # several for a partition that tasks shared. Their files go by their names in the store
+    outcome: Outcome  # its files go by their names in the store
     needs: dict[str, Any]  # of a job that would reuse it, beyond its key
     logs: list[str]
     places: list[list[int]]  # the numbers of each piece's input and file
 
     def names(self) -> list[str]:
-        return [name for outcome in self.outcomes for name, _ in outcome.files()]
+        return [name for name, _ in self.outcome.files()]
 
 
 def save(store: Store, key: str, entry: Entry) -> Entry:
     """Takes one whose files are the job's, and returns it as it is stored."""
-    numbers, earlier = count(), load(store, key)
-
-    def kept(outcome: Outcome) -> Outcome:
-        checksums, renamed = dict(outcome.checksums), {}
-        for path, _ in outcome.files():
-            renamed[path] = f"{entry.identity}-{next(numbers)}{os.path.splitext(path)[1]}"
-            files.duplicate(path, store.path_of(renamed[path]), store.option)
-        known = ((name, checksums.get(os.path.basename(path))) for path, name in renamed.items())
-        return outcome.with_files(renamed.__getitem__)._replace(
-            checksums=tuple((name, it) for name, it in known if it is not None)
-        )
-
-    entry = entry._replace(outcomes=list(map(kept, entry.outcomes)))
-    store.put(key + TASK, entry._replace(outcomes=list(map(_to_json, entry.outcomes)))._asdict())  # type: ignore[arg-type]
+    earlier, stored_names = load(store, key), {}
+    job_checksums, checksums = dict(entry.outcome.checksums), []
+    for number, (path, _) in enumerate(entry.outcome.files()):
+        stored_names[path] = name = f"{entry.identity}-{number}{os.path.splitext(path)[1]}"
+        files.duplicate(path, store.path_of(name), store.option)
+        if os.path.basename(path) in job_checksums:
+            checksums.append((name, job_checksums[os.path.basename(path)]))
+    outcome = entry.outcome.with_files(stored_names.__getitem__)._replace(checksums=tuple(checksums))
+    entry = entry._replace(outcome=outcome)
+    store.put(key + TASK, entry._asdict() | {"outcome": _to_json(outcome)})
     store.remove(earlier.names() if earlier else ())
     return entry
 
 
 def load(store: Store, key: str) -> Entry | None:
     fields = store.get(key + TASK)
-    return Entry(**fields | {"outcomes": list(map(_from_json, fields["outcomes"]))}) if fields else None
+    return Entry(**fields | {"outcome": _from_json(fields["outcome"])}) if fields else None
 
 
 def discard(store: Store, key: str) -> None:
@@ -56,29 +50,28 @@ def discard(store: Store, key: str) -> None:
         store.remove([key + TASK, *entry.names()])
 
 
-def fetch(store: Store, entry: Entry) -> Sequence[Outcome] | None:
-    """With files of the job's own. None unless they are whole; a map's runs are checked as they are read."""
-    found, own = [], dict[str, str]()
+def fetch(store: Store, entry: Entry) -> Outcome | None:
+    """Link an entry's files into the job's directory. Returns None unless they are whole.
+
+    A map's runs are checked later, as they are read.
+    """
+    checksums, paths = dict(entry.outcome.checksums), dict[str, str]()
     with suppress(OSError, StorageError):
-        for outcome in entry.outcomes:
-            checksums = dict(outcome.checksums)
-            for name, size in outcome.files():
-                own[name] = path = names.join(store.workplace, names.unique("reused-") + os.path.splitext(name)[1])
-                files.duplicate(store.path_of(name), path, store.option)
-                if files.size_of(path) != size or (name in checksums and files.checksum(path) != checksums[name]):
-                    return None
-            found.append(outcome.with_files(own.__getitem__))
-        return found
+        for name, size in entry.outcome.files():
+            paths[name] = path = names.join(store.workplace, names.unique("reused-") + os.path.splitext(name)[1])
+            files.duplicate(store.path_of(name), path, store.option)
+            if files.size_of(path) != size or (name in checksums and files.checksum(path) != checksums[name]):
+                return None
+        return entry.outcome.with_files(paths.__getitem__)
     return None
 
 
 def _to_json(outcome: Outcome) -> dict[str, Any]:
-    fields = outcome._replace(reads=(), keys_left=(), spent=())._asdict()
+    fields = outcome._replace(reads=(), spent=())._asdict()
     for name in ("counters", "skipped"):
         fields[name] = [(rows, b64encode(chunk).decode()) for rows, chunk in fields[name].chunks]
     return fields | {
         "samples": [(key.hex(), size) for key, size in outcome.samples],
-        "keys_done": [key and key.hex() for key in outcome.keys_done],
     }
 
 
@@ -87,13 +80,12 @@ def _rows(chunks: list[Any]) -> Rows:
 
 
 def _from_json(fields: dict[str, Any]) -> Outcome:
-    outcome, (low, high) = Outcome(**fields), fields["keys_done"]
+    outcome = Outcome(**fields)
     return outcome._replace(
         runs=tuple(Run(*run) for run in outcome.runs),
         written=tuple(Written(*written) for written in outcome.written),
         counters=_rows(fields["counters"]),
         skipped=_rows(fields["skipped"]),
-        keys_done=(low and bytes.fromhex(low), high and bytes.fromhex(high)),
         heavy_keys=tuple(HeavyKey(*key) for key in outcome.heavy_keys),
         samples=tuple((bytes.fromhex(key), size) for key, size in fields["samples"]),
     ).with_files(str)

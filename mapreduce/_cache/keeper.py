@@ -6,7 +6,7 @@ only as it ran, such as the files that it read, is in its entry, and is checked 
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import count
 from typing import Any
@@ -47,7 +47,6 @@ class Keeper:
         self._inputs = Inputs(self._store, (file for shard in plan.shards for file in self._files_of(shard)))
         self._entries: dict[TaskKey, Entry] = {}  # of the tasks that count, where they are in the store
         self._keys: dict[TaskKey, str] = {}
-        self._accepted: dict[TaskKey, Outcome] = {}  # of partitions that are not done yet
         self._of_maps: str | None = None
         self._maps: dict[int, str] = {}  # an identity for each that counts
         self.reused = Counter[str]()  # by stage
@@ -87,16 +86,15 @@ class Keeper:
         types = self._with_findings(piece, stage).types
         return *read, self._code.maps[piece.input], named, types and self._essence(piece.input, types)
 
-    def _needs(self, stage: Stage, task: int, outcomes: Sequence[Outcome]) -> dict[str, Any]:
+    def _needs(self, stage: Stage, task: int, outcome: Outcome) -> dict[str, Any]:
         """As this job would meet them, each under the words for its change."""
         classes, chance = self._bundle.classes.classes, self._bundle.loan.chance
-        cited = max(outcome.classes_cited for outcome in outcomes)
-        drawn = {seed for outcome in outcomes for seed in outcome.drawn}
-        outputs = sorted({written.output for outcome in outcomes for written in outcome.written} - {MAIN})
+        cited, drawn = outcome.classes_cited, set(outcome.drawn)
+        outputs = sorted({written.output for written in outcome.written} - {MAIN})
         return {
             "the random numbers that it drew": sorted(drawn & chance.seeds()) + [chance.turn] * bool(drawn),
-            "its task's number": any(outcome.knows_number for outcome in outcomes) and [task],
-            "the place of its input": any(outcome.knows_place for outcome in outcomes) and self._places(stage, task),
+            "its task's number": outcome.knows_number and [task],
+            "the place of its input": outcome.knows_place and self._places(stage, task),
             "a class": [f"{cls.__module__} {cls.__qualname__}" for cls in classes[:cited]],
             "a side output": [self._code.outputs.get(name) for name in outputs],
         }
@@ -113,20 +111,19 @@ class Keeper:
         self._logs.check(log for entry in stored.values() if entry for log in entry.logs)
         misses = {task: self._objection(stage, task, entry) for task, entry in stored.items()}
         hits = {task: entry for task, entry in stored.items() if entry and not misses[task]}
-        skipping = {task: sum(len(it.skipped) for it in entry.outcomes) for task, entry in hits.items()}
+        skipping = {task: len(entry.outcome.skipped) for task, entry in hits.items()}
         if sum(skipping.values()) > self._job.skip_bad_records:
             misses |= {task: "`skip_bad_records` changed" for task, skips in skipping.items() if skips}
             hits = {task: entry for task, entry in hits.items() if not skipping[task]}
         found: dict[int, Outcome] = {}
         fetched = in_threads(lambda entry: entries.fetch(self._store, entry), hits.values(), machine.usable_cores())
-        for (task, entry), outcomes in zip(hits.items(), fetched, strict=True):
-            if outcomes is None:
+        for (task, entry), outcome in zip(hits.items(), fetched, strict=True):
+            if outcome is None:
                 misses[task] = DAMAGED
                 continue
             self._note(stage, task, entry)
             self.reused[stage.name] += 1
-            for turn, outcome in enumerate(outcomes):
-                found[task + turn * stage.tasks] = _moved(outcome, task, entry.places, self._places(stage, task))
+            found[task] = _moved(outcome, task, entry.places, self._places(stage, task))
         has_slices = any(is_sliced(self._shard_of(stage, task)) for task, miss in misses.items() if miss)
         self._known.explain(stage.name, self.reused, Counter(filter(None, misses.values())), has_slices)
         return found
@@ -143,7 +140,7 @@ class Keeper:
                     yield from ((gap, None) for gap in missing)
                     yield task, entry
                 missing = [] if entry else [*missing, task]
-                if (entry and not entry.outcomes[0].goes_on) or len(missing) > min(_LONGEST_GAP, 8 * self._plan.room):
+                if (entry and not entry.outcome.goes_on) or len(missing) > min(_LONGEST_GAP, 8 * self._plan.room):
                     yield from ((gap, None) for gap in missing[:1])
                     break
 
@@ -154,7 +151,7 @@ class Keeper:
             piece = next(iter(self._shard_of(stage, task)), None)
             has_types = piece is not None and bool(self._with_findings(piece, stage.name).types)
             return self._known.why_unknown(stage.name, piece and piece.path and str(Place(piece.path)), has_types)
-        needs = self._needs(stage, task, entry.outcomes)
+        needs = self._needs(stage, task, entry.outcome)
         changed = (f"{what} changed" for what in needs if needs[what] != entry.needs.get(what))
         return self._logs.objection(entry.logs) or next(changed, "")
 
@@ -171,7 +168,6 @@ class Keeper:
         elif isinstance(news, Accept) and news.attempt.stage != "write":
             self._accept(self._plan.stage(news.attempt.stage), news.attempt.task, news.outcome)
         elif isinstance(news, Revoke):
-            self._accepted.pop(news, None)
             if self._entries.pop(news, None) and news.stage == "map":  # one of its runs may be damaged
                 entries.discard(self._store, self._key(self._plan.stage("map"), news.task))
             if news.stage == "map":
@@ -179,18 +175,9 @@ class Keeper:
                 self._of_maps = None
 
     def _accept(self, stage: Stage, task: int, outcome: Outcome) -> None:
-        outcomes = [outcome]
-        if stage.shards is None:
-            self._accepted[stage.name, task] = outcome
-            family = stage.families(self._accepted)[task := stage.origin_of(task)]
-            if not stage.is_whole(family):
-                return
-            outcomes = [self._accepted.pop((stage.name, number)) for number in family]
         side = self._code.of_reduces if stage.shards is None else self._code.of_maps
-        logs = [*(it.log for it in outcomes), self._logs.of_named(side.named)]
-        entry = Entry(
-            os.urandom(32).hex(), outcomes, self._needs(stage, task, outcomes), logs, self._places(stage, task)
-        )
+        logs = [outcome.log, self._logs.of_named(side.named)]
+        entry = Entry(os.urandom(32).hex(), outcome, self._needs(stage, task, outcome), logs, self._places(stage, task))
         # What was skipped after its retries may do better tomorrow.
         may_mend = self._store.option == "cache" and self._job.retry_on and len(outcome.skipped)
         is_same = all(map(self._inputs.is_unchanged, self._files_of(self._shard_of(stage, task))))

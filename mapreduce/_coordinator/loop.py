@@ -29,7 +29,6 @@ from ..read._source import Piece
 from .scheduler import Scheduler
 
 _POLL_SECONDS = 0.1
-_IDLE_SECONDS = 0.05
 
 Observer = Callable[[Event | Command], None]
 
@@ -62,8 +61,6 @@ class Coordinator:
         self.accepted, self._clock = accepted, AwakeClock()
         self.scheduler = Scheduler(policy)
         self._with_findings, self._recall = with_findings, recall
-        self._ways_told = 1
-        self._idle_since: float | None = None
         self._manifest: str | None = None
         self.fatal: Failed | None = None  # the attempt whose error is the job's
 
@@ -77,8 +74,7 @@ class Coordinator:
                 self.scheduler.extend(stage, self._recall(stage))
             elif self.scheduler.stage in self._stages:
                 workers.want(max([self.scheduler.demand, *(it.tasks for it in self._ahead if it.shards is None)]))
-                self._call_for_keys()
-                events = workers.poll(_IDLE_SECONDS if self._idle_since else _POLL_SECONDS)
+                events = workers.poll(_POLL_SECONDS)
             else:
                 return
             for event in (*events, Tick(self._clock.now())):
@@ -95,14 +91,6 @@ class Coordinator:
 
     def outcomes(self, stage: Stage) -> list[Outcome]:
         return stage.outcomes(self.accepted)
-
-    def _call_for_keys(self) -> None:
-        """Tell reduces that workers are idle, once they have been for longer than a balanced job's last moments."""
-        ways, now = self.scheduler.ways_to_share, self._clock.now()
-        self._idle_since = None if ways == 1 else self._idle_since or now
-        if ways != self._ways_told and (self._idle_since is None or now - self._idle_since >= _IDLE_SECONDS):
-            self._ways_told = ways
-            manifest.call_for_keys(self._runs_dir, ways)
 
     def _handle(self, event: Event, workers: Workers) -> None:
         self._announce(event)
@@ -148,4 +136,4 @@ class Coordinator:
             runs = [run for outcome in maps for run in outcome.runs]
             samples = (sample for outcome in maps for sample in outcome.samples)
             self._manifest = manifest.write(self._runs_dir, runs, samples, stage.tasks)
-        return Assignment(attempt, manifest=self._manifest, keys=start.keys, may_hand_on=start.may_hand_on)
+        return Assignment(attempt, manifest=self._manifest)

@@ -6,9 +6,6 @@ back to idle, and so does all that came after: a second attempt might not emit q
 
 When a task finds a bad file, every task that has a piece of it is run again, without it.
 
-A reduce may finish early, and hand on the rest of its keys as new tasks. If one of those finds that reduce keeps
-state, the partition is redone by one task.
-
 An event about an attempt that is not running is late news of one that was stopped, and is ignored.
 Apart from a tick, which looks at the running attempts, and the loss of a run or file, an event
 takes no longer for more tasks.
@@ -92,12 +89,13 @@ class Scheduler:
 
     def _do_without(self, stage: Tasks, file: tuple[int, str | None]) -> None:
         for number in sorted(stage.with_file.get(file, ())):
-            self._start_afresh(stage, number, "one of its files is bad")
+            self._start_afresh(stage, number)
 
-    def _start_afresh(self, stage: Tasks, origin: int, reason: str) -> None:
-        """As the one task that was planned."""
+    def _start_afresh(self, stage: Tasks, origin: int) -> None:
+        """Run a task that has a bad file again, as the one task that was planned."""
+        reason = "one of its files is bad"
         reader = stage.readers.pop(origin, None)
-        family = stage.family_of(origin) if reader or stage.stage.is_divisible else [origin]
+        family = stage.family_of(origin) if reader else [origin]
         if reader and reader.attempt and reader.attempt.stage == READ:
             self._stop(reader.attempt, reason)
         for number in family:
@@ -130,14 +128,6 @@ class Scheduler:
         is_reading = any(reader.wanted or reader.attempt for reader in stage.readers.values())
         tasks = max(stage.left, self._workers * is_reading)
         return min(tasks, stage.stage.at_once or tasks)
-
-    @property
-    def ways_to_share(self) -> int:
-        """Into how many tasks each running one might turn, to keep all workers busy."""
-        stage = self._current()
-        if stage is None or not stage.stage.is_divisible or stage.has_idle or not self._running:
-            return 1
-        return max(1, -(-self._room(stage) // len(self._running)))
 
     def handle(self, event: Event) -> list[Command]:
         if isinstance(event, Capacity):
@@ -228,8 +218,6 @@ class Scheduler:
             suspects=task.suspects,
             reader=reader.number if reader else None,
             slice=task.slice,
-            keys=task.keys,
-            may_hand_on=task.may_hand_on,
         )
         task.attempts += 1
         self._begin(start, reader)
@@ -303,11 +291,6 @@ class Scheduler:
         since, stage, task = self._running[attempt].since, self._stages[attempt.stage], self._task(attempt)
         self._end(attempt, keeps_worker=True)
         task.slice = None  # which the attempt has removed
-        origin = stage.stage.origin_of(attempt.task)
-        if outcome.is_stateful and origin != attempt.task:
-            stage.all[origin].may_hand_on = False
-            self._start_afresh(stage, origin, "its reduce needs all of the partition")
-            return
         if self._skips + skips > self._policy.skip_bad_records:
             # Others used up the allowance meanwhile. The next attempt gets less, and raises the real error.
             self._requeue(attempt)
@@ -321,8 +304,6 @@ class Scheduler:
         self._commands.append(Accept(attempt, outcome))
         for other in list(self._attempts_of.get(attempt.key, ())):
             self._stop(other, "another attempt finished first")
-        for keys in reversed(outcome.keys_left):
-            stage.add_keys(origin, keys)
 
     def _failed(self, event: Failed) -> None:
         self._end(event.attempt)
@@ -350,7 +331,6 @@ class Scheduler:
             tries = writer.all[number].damages = writer.all[number].damages + 1
             if tries >= self._policy.max_attempts:
                 self._fail(StorageError(f"{event.error}, after {tries} tries at writing it; check `tmp_dir`"))
-        later.drop(set(later.all))
         later.recount()
         writer.recount()
 

@@ -7,7 +7,6 @@ from heapq import heappush
 
 from .._plan.messages import Attempt, Outcome
 from .._plan.stages import Stage, is_sliced
-from .._shuffle.ranges import EVERYTHING, KeyRange
 from ..read._source import Slice
 
 _LOSSES_BORNE = 3  # each has a reader start its file again; after so many, its worker maps no more
@@ -20,15 +19,13 @@ class Task:
         "done",
         "failures",
         "fatal_records",
-        "keys",
-        "may_hand_on",
         "skips",
         "slice",
         "suspects",
     )
 
-    def __init__(self, may_hand_on: bool, keys: KeyRange = EVERYTHING) -> None:
-        self.done, self.may_hand_on, self.keys = False, may_hand_on, keys
+    def __init__(self) -> None:
+        self.done = False
         self.attempts = self.failures = self.damages = self.skips = 0
         self.suspects: tuple[int, ...] = ()  # the oldest record in hand at each crash
         self.fatal_records: tuple[int, ...] = ()
@@ -55,11 +52,10 @@ class Tasks:
         for number, outcome in sorted(reused.items(), reverse=True):
             if (origin := stage.origin_of(number)) in self.readers and number + 1 not in numbers:
                 numbers.update(range(origin, number + 1 + outcome.goes_on))
-        self.all = {number: Task(stage.is_divisible) for number in sorted(numbers)}
+        self.all = {number: Task() for number in sorted(numbers)}
         for number, outcome in reused.items():
             task = self.all[number]
             task.done, task.skips, task.damages = True, len(outcome.skipped), -1  # damage to it is no try of this job's
-        self._highest = max(numbers, default=0)
         self.recount()
 
     @cached_property
@@ -100,16 +96,9 @@ class Tasks:
         self.all[number].slice = slice
         self._sliced.append(number)
         if not slice.is_last and number + 1 not in self.all:
-            self._add(number + 1, Task(False))
-
-    def add_keys(self, origin: int, keys: KeyRange) -> None:
-        self._highest += self.stage.tasks - self._highest % self.stage.tasks + origin
-        self._add(self._highest, Task(True, keys))
-
-    def _add(self, number: int, task: Task) -> None:
-        self.all[number] = task
-        self.left += 1
-        self.put_back(number)
+            self.all[number + 1] = Task()
+            self.left += 1
+            self.put_back(number + 1)
 
     def drop(self, numbers: set[int]) -> None:
         """Out of the queues, and for good unless they are planned. None of them is done or running."""

@@ -61,13 +61,6 @@ class Job(NamedTuple):
         return self.reduce is not None and self.n_reducers > 1 and self.partitioner != "range"
 
     @property
-    def is_divisible(self) -> bool:
-        """Whether several tasks may share a partition. A reduce that can tell its keys may keep state across them."""
-        is_ours = self.aggregates is not None or self.reduce in (sum, min, max)
-        knows_keys = self.n_reducers == 1 or callable(self.partitioner) or self.reduce_takes_three
-        return (is_ours or not knows_keys) and all(sink._can_be_joined for sink in self.sinks.values())
-
-    @property
     def has_flights(self) -> bool:
         """Whether a map has many records in flight at once."""
         return bool(self.concurrency) or any(self.map_is_async)

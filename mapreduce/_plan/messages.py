@@ -37,7 +37,7 @@ class Portion(NamedTuple):
     groups: tuple[tuple[Run, ...], ...] = ()  # runs to merge, and groups to read in turn
     keys: KeyRange = EVERYTHING
     even_if_empty: bool = False
-    pieces: tuple[tuple[str, int], ...] = ()  # or else files to copy into one part, with their sizes
+    copy: tuple[str, int] | None = None  # or else the path and size of a finished part to copy to the output's store
 
 
 class Assignment(NamedTuple):
@@ -51,8 +51,6 @@ class Assignment(NamedTuple):
     is_partial: bool = False  # its shard lacks a bad file
     portion: Portion | None = None
     reader: int | None = None  # it should run in the worker that had the last attempt with this number
-    keys: KeyRange = EVERYTHING  # of its partition
-    may_hand_on: bool = False  # the rest of those keys, to idle workers
 
 
 class Skipped(NamedTuple):
@@ -113,9 +111,6 @@ class Outcome(NamedTuple):
     effects: tuple[tuple[int, int, int, tuple[int, ...]], ...] = ()  # of pieces, by input, number and start
     slice: Slice | None = None  # that a reader made
     goes_on: bool = False  # its slice was not its file's last
-    keys_done: KeyRange = EVERYTHING  # of its partition
-    keys_left: tuple[KeyRange, ...] = ()  # for other tasks
-    is_stateful: bool = False  # reduce did what is right only in a task that has all of its partition
     pairs: int = 0  # in the Result, or the main output
     is_partial: bool = False  # it left out a bad file, which a later job must try again
     prints: tuple[str, int] | None = None
@@ -236,8 +231,6 @@ class Start(NamedTuple):
     suspects: tuple[int, ...] = ()
     reader: int | None = None
     slice: Slice | None = None
-    keys: KeyRange = EVERYTHING
-    may_hand_on: bool = False
 
 
 class Stop(NamedTuple):

@@ -19,12 +19,12 @@ Drafts = tuple[Run, ...]  # of one map or partition
 
 
 def of_table(
-    job: Job, name: str, maps: Sequence[list[Written]], partitions: Sequence[list[Written]], workers: int
+    job: Job, name: str, maps: Sequence[Written], partitions: Sequence[Written], workers: int
 ) -> list[Portion]:
     """`maps` and `partitions` have what each wrote to this output."""
-    table, written = cast(Table, job.sinks[name]), [it for own in (*maps, *partitions) for it in own]
+    table, written = cast(Table, job.sinks[name]), [*maps, *partitions]
     whole = Portion(name, json.dumps(settle(table, (it.columns for it in written), sum(it.pairs for it in written))))
-    alone, merged = ([tuple(run for it in own for run in it.drafts) for own in stage] for stage in (maps, partitions))
+    alone, merged = ([task.drafts for task in stage] for stage in (maps, partitions))
     if not (table._is_one_file and job.is_interleaved):
         alone, merged = alone + merged, []
     return list(

@@ -1,12 +1,10 @@
 """A plan: stages that run one after another, each of tasks that can run at once.
 
 Some tasks appear while their stage runs. The slices of a file take the numbers that follow its own, for which room is
-left. A task that takes over keys of a partition has a number that is the partition's, modulo their count.
+left.
 """
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 from .job import Job
@@ -22,7 +20,6 @@ class Stage(NamedTuple):
     at_once: int | None = None  # None for as many as there are workers
     shards: Mapping[int, Shard] | None = None  # by task; None where tasks read the runs of the stage before
     portions: Sequence[Portion] | None = None  # for the stage that writes parts
-    is_divisible: bool = False  # a task may hand on some of its keys
 
     @classmethod
     def of_shards(cls, name: str, shards: Sequence[Shard], at_once: int | None = None) -> "Stage":
@@ -38,26 +35,17 @@ class Stage(NamedTuple):
         return range(self.tasks) if self.shards is None else list(self.shards)
 
     def origin_of(self, task: int) -> int:
-        """The planned task that it comes of."""
-        if self.shards is None:
-            return task % self.tasks
-        return task if task in self.shards else task - task % MAX_SLICES
+        """Return the planned task that this one belongs to: itself, or the first slice of its file."""
+        if self.shards is None or task in self.shards:
+            return task
+        return task - task % MAX_SLICES
 
-    def families(self, accepted: Accepted) -> dict[int, dict[int, Outcome]]:
-        """The outcomes that come of each planned task, by their own. All are in the order of the job's pairs."""
-        found = defaultdict[int, dict[int, Outcome]](dict)
-        own = [(task, outcome) for (name, task), outcome in accepted.items() if name == self.name]
-        for task, outcome in sorted(own, key=lambda it: (it[1].keys_done[0] or b"", it[0])):
-            found[self.origin_of(task)][task] = outcome
-        return dict(sorted(found.items()))
+    def accepted_tasks(self, accepted: Accepted) -> list[int]:
+        """Return the numbers of this stage's accepted tasks, in the order of the job's pairs."""
+        return sorted(task for name, task in accepted if name == self.name)
 
     def outcomes(self, accepted: Accepted) -> list[Outcome]:
-        return [outcome for family in self.families(accepted).values() for outcome in family.values()]
-
-    def is_whole(self, family: Mapping[int, Outcome]) -> bool:
-        """Whether they have done all of their partition."""
-        ranges = [(None, None), *(outcome.keys_done for outcome in family.values()), (None, None)]
-        return all(before[1] == after[0] for before, after in pairwise(ranges))
+        return [accepted[self.name, task] for task in self.accepted_tasks(accepted)]
 
 
 def is_sliced(shard: Shard) -> bool:
@@ -97,7 +85,7 @@ def make_plan(
     stages = [Stage.of_shards(name, own, mappers) for name, own in surveys.items() if own]
     stages.append(Stage.of_shards("map", shards, mappers))
     if job.reduce is not None:
-        stages.append(Stage("reduce", job.n_reducers, is_divisible=job.is_divisible))
+        stages.append(Stage("reduce", job.n_reducers))
     at_once = busiest(job, mappers, workers, backups)
     samples = max(4, _SAMPLES_PER_PARTITION * job.n_reducers // max(1, len(shards)))
     return Plan(tuple(stages), workers, at_once, max(1, memory // at_once), samples)

@@ -156,7 +156,7 @@ def _skew(history: History) -> Iterator[Finding]:
         return
     cost, longest = _straggler(spells, history.reducers)
     outcomes = history.outcomes("reduce")
-    partition = longest.attempt.task % history.partitions
+    partition = longest.attempt.task
     outcome, total = outcomes[partition], max(1, sum(o.records for o in outcomes.values()))
     if (
         outcome.heavy_keys
@@ -180,7 +180,8 @@ def _skew(history: History) -> Iterator[Finding]:
             cost,
             (
                 f"The partitions are skewed: number {partition} has {outcome.records / total:.0%} of all "
-                f"values, and took {units.duration(longest.seconds)}. More reducers would share the work out better."
+                f"values, and took {units.duration(longest.seconds)}. Raise n_reducers to several times the number of "
+                "workers, or reduce with an aggregate from agg."
             ),
         )
 

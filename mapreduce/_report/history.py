@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import dataclass
-from functools import reduce
 
 from .._plan.job import Job
 from .._plan.messages import (
@@ -22,7 +21,6 @@ from .._plan.messages import (
     Stop,
     TaskKey,
 )
-from .._plan.rows import Rows
 from .._plan.stages import Plan, Stage
 from .._shuffle.limits import MAX_BUFFER_BYTES
 from .profile import Profile
@@ -85,10 +83,7 @@ class History:
                 self.spells[attempt].fate, self.spells[attempt].why = "accepted", ""
             case Revoke(phase, task) if (phase, task) in self._winners:
                 spell = self.spells[self._winners.pop((phase, task))]
-                spell.fate, spell.why = (
-                    "stopped",
-                    "it was redone, since a run file was lost, an input was bad or reduce keeps state",
-                )
+                spell.fate, spell.why = "stopped", "it was redone, since a run file was lost or an input was bad"
 
     def _close(self, attempt: Attempt, fate: str, why: str) -> None:
         spell = self.spells.get(attempt)
@@ -101,25 +96,10 @@ class History:
 
     def outcomes(self, phase: str) -> dict[int, Outcome]:
         """By map task, or by partition."""
-        own = {task: self.accepted[kind, task] for kind, task in sorted(self.accepted) if kind == phase}
-        if phase != "reduce":
-            return own
-        families = Stage(phase, self.partitions).families(self.accepted)
-        return {partition: reduce(_together, family.values()) for partition, family in families.items()}
+        return {task: self.accepted[kind, task] for kind, task in sorted(self.accepted) if kind == phase}
 
     def shard_of(self, task: int) -> Shard:
         return (self.maps.shards or {})[self.maps.origin_of(task)]
 
     def winners(self, phase: str) -> list[Spell]:
         return [s for s in self.spells.values() if s.fate == "accepted" and s.attempt.stage == phase]
-
-
-def _together(first: Outcome, second: Outcome) -> Outcome:
-    return first._replace(
-        records=first.records + second.records,
-        keys=first.keys + second.keys,
-        size=first.size + second.size,
-        merge_passes=max(first.merge_passes, second.merge_passes),
-        heavy_keys=tuple(sorted(first.heavy_keys + second.heavy_keys, reverse=True)),
-        counters=Rows.of_chunks([*first.counters.chunks, *second.counters.chunks]),
-    )

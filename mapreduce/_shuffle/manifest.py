@@ -1,8 +1,7 @@
-"""The files from which reducers learn which runs count, and whether other workers are idle."""
+"""The file from which reducers learn which runs count."""
 
 import pickle
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import NamedTuple
 from zlib import crc32
 
@@ -33,15 +32,3 @@ def read(path: str) -> Manifest:
         raise DamagedRunError(f"the list of runs {path} is damaged")
     manifest: Manifest = pickle.loads(data[4:])
     return manifest
-
-
-def call_for_keys(directory: str, ways: int) -> None:
-    """Ask reducers to share their keys out so many ways. It is only a hint, so it may be lost."""
-    with suppress(OSError):
-        files.store_of(directory).put(names.join(directory, names.CALL), b"%d" % ways)
-
-
-def ways_called_for(directory: str) -> int:
-    with suppress(OSError, ValueError):
-        return int(files.read_whole(names.join(directory, names.CALL)))
-    return 1

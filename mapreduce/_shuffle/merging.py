@@ -6,13 +6,11 @@ from typing import NamedTuple, TypeVar
 from .._store import files
 from .._store.threads import in_threads
 from . import loops
-from .ranges import EVERYTHING, KeyRange, WeightedKeys
+from .ranges import EVERYTHING, KeyRange
 from .runfile import BLOCK_SIZE, BlockIndex, Run, RunWriter, Segment, partition_span
 
 _LEAST_FAN_IN_MEMORY = 4 << 20  # below this, passes would multiply to save next to nothing
 _REMOTE_FAN_IN, _MEMORY_FOR_A_REMOTE_RUN = 1024, 1 << 20  # with less, more windows would not be worth a request each
-_SHORT_SPAN = 2 * BLOCK_SIZE  # is read through sooner than the index of all partitions is
-_SAMPLED_SPANS, _SAMPLED_BYTES = 32, 192 << 10
 
 Item = TypeVar("Item")
 Found = TypeVar("Found")
@@ -31,32 +29,21 @@ def _fetch_each(fetch: Callable[[Item], Found], items: Sequence[Item], runs: Seq
     return in_threads(fetch, items, at_once)
 
 
+def _non_empty_spans(span_of: Callable[[Run], tuple[int, int]], runs: Sequence[Run]) -> list[Span]:
+    spans = _fetch_each(lambda run: Span(run, *span_of(run)), runs, runs)
+    return [span for span in spans if span.start < span.end]
+
+
 def partition_spans(runs: Sequence[Run], partition: int) -> list[Span]:
-    return range_spans(runs, EVERYTHING, partition)
+    """Return the bytes of each run that hold a partition."""
+    return _non_empty_spans(lambda run: partition_span(run, partition), runs)
 
 
-def range_spans(runs: Sequence[Run], keys: KeyRange, partition: int = 0) -> list[Span]:
-    def span_of(run: Run) -> Span:
-        start, end = partition_span(run, partition)
-        if keys != EVERYTHING and end - start > _SHORT_SPAN * (run.partitions > 1):
-            start, end = BlockIndex(run).within(start, end).span(*keys)
-        return Span(run, start, end)
-
-    return [span for span in _fetch_each(span_of, runs, runs) if span.start < span.end]
-
-
-def sample_keys(spans: Sequence[Span], keys: KeyRange) -> WeightedKeys:
-    """From some of them, each with the bytes that it stands for: the keys of long ones' blocks, and short ones' own."""
-    from .twin.blocks import records
-
-    found, budget = [], _SAMPLED_BYTES
-    for span in spans[:: 1 + len(spans) // _SAMPLED_SPANS]:
-        if (size := span.end - span.start) > _SAMPLED_BYTES:
-            found += BlockIndex(span.run).within(span.start, span.end).weighted_keys()
-        elif budget > 0:
-            found += [(key, len(key) + len(fetch())) for key, _, fetch in records(Segment(*span, size), *keys)]
-            budget -= size
-    return [(key, size) for key, size in found if (keys[0] or b"") <= key and (keys[1] is None or key < keys[1])]
+def range_spans(runs: Sequence[Run], keys: KeyRange) -> list[Span]:
+    """Return the bytes of each run that can hold a range of keys. The runs have one partition each."""
+    if keys == EVERYTHING:
+        return partition_spans(runs, 0)
+    return _non_empty_spans(lambda run: BlockIndex(run).span(*keys), runs)
 
 
 def open_segments(spans: Sequence[Span], memory: int) -> list[Segment]:

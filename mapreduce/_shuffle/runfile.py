@@ -202,7 +202,7 @@ def partition_span(run: Run, partition: int) -> tuple[int, int]:
 
 
 class BlockIndex:
-    """The first key and offset of each block of a run, or of a stretch of one. Keys ascend within a partition."""
+    """The first key and offset of each block of a run. Keys ascend within a partition."""
 
     def __init__(self, run: Run) -> None:
         end = run.size - len(_MAGIC) - run.partitions * _SPAN_SIZE
@@ -216,10 +216,6 @@ class BlockIndex:
             raise segment.damaged() from None
         self._keys, self._blocks = index[4 + 12 * count :], range(count)
 
-    def within(self, start: int, end: int) -> "BlockIndex":
-        self._blocks = range(bisect_left(self._offsets, start), bisect_left(self._offsets, end))
-        return self
-
     def _key(self, block: int) -> bytes:
         return self._keys[self._key_ends[block] : self._key_ends[block + 1]]
 
@@ -228,7 +224,7 @@ class BlockIndex:
         blocks = self._blocks
         first = 0 if low is None else max(0, bisect_left(blocks, low[:INDEX_KEY_SIZE], key=self._key) - 1)
         last = len(blocks) if high is None else bisect_left(blocks, high, key=self._key)
-        return self._offsets[blocks.start + first], self._offsets[blocks.start + max(first, last)]
+        return self._offsets[first], self._offsets[max(first, last)]
 
     def weighted_keys(self, stride: int = 1, phase: int = 0) -> list[tuple[bytes, int]]:
         """Of the first block, and then of each so many."""

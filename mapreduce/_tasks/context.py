@@ -27,7 +27,6 @@ class Context:
         "_get_position",
         "_get_state",
         "_input",
-        "_looks",
         "_partition",
         "_path",
         "_task",
@@ -46,19 +45,11 @@ class Context:
         self._emit_aside: Callable[[str, Any, Any], None] | None = None
         self._partition: int | None = None
         self._task, self.attempt, self.worker = attempt.task, attempt.number, worker
-        self._looks, self._told_task = 0, False  # calls of context(), less those that were for `state`
+        self._told_task = False
         self._get_state = get_state
         self._counters: dict[str, float] = {}
         self._undo: dict[str, float | None] | None = None  # counters as they were before the record in hand
         self._finishers: list[Callable[[], object]] = []
-
-    def _begin_partition(self, partition: int) -> None:
-        self._task = self._partition = partition
-        self._looks, self._told_task = 0, False
-
-    def _is_stateful(self) -> bool:
-        """Whether user code may have told this task from another."""
-        return bool(self._looks > 0 or self._told_task or self._finishers or vars(self))
 
     @property
     def task(self) -> int:
@@ -97,7 +88,6 @@ class Context:
     @property
     def state(self) -> Any:
         """What `setup()` returned in this worker."""
-        self._looks -= 1
         return self._get_state()
 
     def on_finish(self, callback: Callable[[], object]) -> None:
@@ -110,12 +100,6 @@ _current: Context | None = None
 
 def context() -> Context:
     """The running task."""
-    task = _running()
-    task._looks += 1
-    return task
-
-
-def _running() -> Context:
     if _current is None:
         raise RuntimeError("context() and count() work only inside a job's functions, in their own process")
     return _current
@@ -143,7 +127,7 @@ def count(name: str, n: float = 1) -> None:
     if (record := RECORD.get()) is not None:
         record.counts.append((name, n))
         return
-    task = _running()
+    task = context()
     before = task._counters.get(name)
     if before is None and len(task._counters) >= MAX_COUNTERS:
         raise too_many_counters()

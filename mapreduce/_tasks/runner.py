@@ -98,7 +98,6 @@ class Runner:
         context = Context(attempt, self._seat.worker, self._get_state)
         task = _kind_of(attempt.stage)(self.job, self._workspace, self._codec, assignment, context, self._prints)
         task.record_marker, self._task = self._seat.record_marker, task
-        task.has_drawn = self._streams.has_drawn
         if isinstance(task, ReadTask):
             task.slicer, self._slicer = self._slicer, None
         runs_dir = self._workspace.runs_dir
@@ -110,7 +109,7 @@ class Runner:
                     self._prepare()
                 with self._streams.of_task(str(attempt)) as drawn:
                     outcome = task.run()
-                    knows_number = context._told_task or (self._reads is not None and task.has_drawn())
+                    knows_number = context._told_task or (self._reads is not None and self._streams.has_drawn())
             if swallowed := task.swallowed_error():
                 raise swallowed
             if isinstance(task, ReadTask):

@@ -32,7 +32,6 @@ def emit_returned(result: Any) -> None:
 
 class Task:
     record_marker: Any = None  # one shared integer, for whoever sees this process die
-    has_drawn: Callable[[], bool]  # random numbers, so far
     spent: BaseException | None = None  # an error of a record that has had its own retries
 
     def __init__(
@@ -118,12 +117,10 @@ class Task:
     def temporary_run(self, on_finish: Callable[[RunWriter, Run], object] | None = None) -> RunWriter:
         return RunWriter(self.new_file("merge", kept=False), partitions=1, on_finish=on_finish)
 
-    def files_of(self, suffix: str) -> list[files.NewFile]:
-        return [file for file in self._files if file.location.endswith(suffix)]
-
     def remove_files(self, suffix: str = "") -> None:
-        for file in self.files_of(suffix):
-            file.abandon()
+        for file in self._files:
+            if file.location.endswith(suffix):
+                file.abandon()
 
     def open_outputs(self, merger: loops.Merger | None, has_results: bool = True) -> None:
         """With `has_results`, `target` becomes the task's share of the job's results."""

@@ -1,9 +1,9 @@
-"""One attempt of a task that makes parts: of a table's drafts, or of the pieces that other tasks wrote."""
+"""One attempt of a task that makes parts: of a table's drafts, or by copying one that another task wrote."""
 
 from collections.abc import Iterator
 from typing import Any, cast
 
-from .._plan.messages import Outcome, Portion, Progress, Written
+from .._plan.messages import Outcome, Progress, Written
 from .._shuffle import loops, merging
 from .._store import files
 from .._values.kinds import columns_from_json
@@ -20,8 +20,8 @@ class WriteTask(Task):
         portion = self.assignment.portion
         assert portion is not None
         parts = []
-        if portion.pieces:
-            return Outcome(written=(Written(portion.output, (self._joined(portion),)),))
+        if portion.copy is not None:
+            return Outcome(written=(Written(portion.output, (self._copy(portion.output, *portion.copy),)),))
 
         def done(file: files.NewFile, folder: str) -> None:
             file.finish()
@@ -34,12 +34,10 @@ class WriteTask(Task):
         self.remove_files(".merge")
         return Outcome(written=(Written(portion.output, tuple(parts)),))
 
-    def _joined(self, portion: Portion) -> tuple[str, int, str]:
-        part = self.new_file("part", portion.output, kept=False)
-        for path, size in portion.pieces:
-            files.check_part(path, size)
-            files.copy_into(part, path)
-            self._rows += size
+    def _copy(self, output: str, path: str, size: int) -> tuple[str, int, str]:
+        files.check_part(path, size)
+        part = self.new_file("part", output, kept=False)
+        files.copy_into(part, path)
         part.finish()
         return part.location, part.size, ""
 

@@ -70,12 +70,6 @@ class Sink:
         """Begin one part. Runs in a worker, once for each attempt."""
         raise NotImplementedError(f"{type(self).__name__} must define open(file)")
 
-    @property
-    def _can_be_joined(self) -> bool:
-        """Whether several tasks can write one part, with the same bytes. Ours are drafts, or only lines."""
-        is_ours = type(self).__module__.startswith(f"{__package__}.")
-        return is_ours and (self._is_drafted or not codecs.by_name(self.name))
-
     def _after(self, escapes_bytes: bool) -> Self:
         """The sink for a job whose sources do, or do not, let undecodable bytes through."""
         return self

@@ -46,7 +46,6 @@ cdef class Merger:
     cdef Stream stream
     cdef object large_value
     cdef public object broken
-    cdef public bint pausing
     cdef readonly object key
     cdef readonly list heavy
     cdef readonly int64_t keys_read, values_read, bytes_read

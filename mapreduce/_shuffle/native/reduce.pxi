@@ -150,6 +150,3 @@ def reduce_groups(Merger merger not None, reduce, partition=None, arrange=None, 
             raise misuse.stale_values()
         if merger.values_read - count > heavy_from:
             heavy_from = note_heavy_key(merger, merger.values_read - count, merger.bytes_read - size)
-        if merger.pausing:
-            return True
-    return False

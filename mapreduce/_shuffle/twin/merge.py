@@ -30,7 +30,6 @@ class Merger:
         self.segment = 0  # of the record that is being read
         self._flat = (value for _, _, fetch in self._records for value in self._decode(fetch))
         self._groups = groupby(self._records, itemgetter(0))
-        self.pausing = False  # `reduce_groups` is to return after the key in hand
         self.broken: BaseException | None = None
         self.encoded_key = b""
         self.key: Any = None
@@ -77,8 +76,6 @@ class Merger:
             heapq.heappush(self.heavy, (self.values_read - count, self.bytes_read - size, key, self.key))
             if len(self.heavy) > _HEAVY_KEYS:
                 heapq.heappop(self.heavy)
-            if self.pausing:
-                return
 
     def next_batch(self) -> list[Any]:
         """The next few values, whatever their keys. Empty at the end."""
@@ -188,11 +185,10 @@ def reduce_groups(
     arrange: Callable[[Iterator[Any]], Iterator[Any]] | None = None,
     maker: SideMaker | None = None,
     ends: list[int] | None = None,
-) -> bool:
+) -> None:
     """Call `reduce` on every key, with `partition` unless that is None, and emit what it gives.
 
     For a join, it gets a side for each of `ends`: the values from the segments up to that number.
-    Returns whether it was asked to pause.
     """
     extra = () if partition is None else (partition,)
     for key, source in merger.groups():
@@ -208,4 +204,3 @@ def reduce_groups(
         elif result is not None:
             emit(key, result)
         values._stale = True
-    return merger.pausing
