@@ -1,7 +1,5 @@
 """`cache`: do only the work that has changed, and never give a stale answer."""
 
-import dataclasses
-import datetime
 import gzip
 import os
 import random
@@ -15,7 +13,6 @@ import warnings
 from functools import partial
 from pathlib import Path
 
-import pyarrow.parquet
 import pytest
 from support import collect, keep, output_text, wait_until, words
 
@@ -111,7 +108,7 @@ def test_an_edit_to_a_module_redoes_what_it_reaches(script, file, tmp_path, old,
         from mapreduce import run
         def mapper(line):
             jobs.mapper(pkgutil.resolve_name(open("name").read())(line))
-        result = run(mapper, jobs.reducer, 1, inputs="input.txt", cache="cache")
+        result = run(mapper, jobs.reducer, 1, inputs="input.txt", cache="cache", depends_on=[])
         print(*result.head()[0], result.stats.attempts)
     """
 
@@ -148,93 +145,6 @@ def test_a_helper_that_only_tasks_import_and_an_upgraded_package(script, file, t
     file("N = 22", "site-packages/package.py")
     assert job() == "[(2, 22)] 1\n"
     assert job(env={"PYTHONPATH": str(tmp_path / "other/site-packages")}) == "[(2, 3)] 1\n"
-
-
-def _parquet(path, n):
-    path.parent.mkdir(exist_ok=True)
-    pyarrow.parquet.write_table(pyarrow.table({"n": [n]}), path)
-
-
-@pytest.mark.parametrize("how", ["open", "exists", "listing", "a source", "pyarrow", "variable"])
-@pytest.mark.slow
-def test_what_map_or_setup_reads(run, tmp_path, monkeypatch, how):
-    side = tmp_path / "side"
-
-    def look():
-        if how == "pyarrow":
-            return pyarrow.parquet.read_table(side)["n"].to_pylist()
-        return {
-            "open": lambda: (side / "1").read_text(),
-            "exists": (side / "2").exists,
-            "listing": lambda: sorted(os.listdir(side)),
-            "a source": lambda: list(read.lines(side)),
-            "variable": lambda: os.getenv("SIDE"),
-        }[how]()
-
-    def make(n):
-        if how == "pyarrow":
-            return _parquet(side / str(n), n)
-        side.mkdir(exist_ok=True)
-        for name in {"1", str(n)}:
-            (side / name).write_text(str(n))
-        monkeypatch.setenv("SIDE", str(n))
-
-    if how == "variable" and not isinstance(run.keywords["backend"], str):
-        pytest.skip("a cluster's workers have their own variables")
-    job = partial(run, inputs=read.items([0]), cache=tmp_path / "cache")
-    jobs = partial(job, lambda _: [(0, look())]), partial(job, lambda _: [(0, context().state)], setup=look)
-    make(1)
-    assert [ran(it()) for it in jobs * 2] == [1, 1, 0, 0]
-    make(2)
-    assert [list(it()) for it in jobs] == [[(0, look())]] * 2
-
-
-UNSEEN = {
-    "cwd": 'check_output(["cat", "k.csv"], cwd="d")',
-    "shell": 'check_output("cat d/*.csv", shell=True)',
-    "directory": 'check_output(["grep", "-r", "[0-9]", "d"])',
-    "variable": 'check_output("cat $DATA/k.csv", shell=True)',
-    "script": 'check_output(["sh", "d/show.sh"])',
-    "child": "child()",
-    "setting": "duckdb.read_csv(json.load(open('settings.json'))['table']).fetchall()",
-    "environment": "duckdb.read_csv(os.environ['TABLE']).fetchall()",
-    "joined": "duckdb.sql(f\"from '{DIRECTORY}/k.csv'\").fetchall()",
-    "lazy": "LAZY.collect().rows()",
-    "entries": "[it.stat().st_size for it in os.scandir('d') if 'csv' in it.name]",
-    "optional": "optional()",
-}
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("how", UNSEEN)
-def test_what_python_does_not_see_being_read(script, file, how):
-    source = f"""
-        import duckdb, json, multiprocessing, os, pathlib, polars
-        from subprocess import check_output
-        from mapreduce import read, run
-        DIRECTORY, LAZY = "d", polars.scan_csv("d/k.csv")
-        def child():
-            with multiprocessing.get_context("spawn").Pool(1) as pool:
-                return pool.apply(pathlib.Path.read_text, [pathlib.Path(chr(100), chr(107) + chr(46) + "csv")])
-        def optional():
-            try:
-                import local_settings
-            except ImportError:
-                return None
-            return local_settings.N
-        result = run(lambda _: [(0, {UNSEEN[how]})], inputs=read.items([0]), cache="cache")
-        print(list(result), result.stats.cached_tasks)
-    """
-    (
-        file("n\n1\n", "d/k.csv"),
-        file('cat "$(dirname "$0")/k.csv"', "d/show.sh"),
-        file('{"table": "d/k.csv"}', "settings.json"),
-    )
-    job = partial(script.output, source, env={"DATA": "d", "TABLE": "d/k.csv"})
-    first = job()
-    assert job() == (first if how == "child" else first[:-2] + "1\n")
-    file("N = 1", "local_settings.py") if how == "optional" else file("n\n22\n", "d/k.csv")
-    assert job()[:-2] != first[:-2]
 
 
 def test_a_warning_that_becomes_an_error(cached):
@@ -439,58 +349,106 @@ def test_the_commands(file, tmp_path):
     assert "is empty" in command("cache", "kept", "--clear") and len(command("cache", "kept").splitlines()) == 1
 
 
-@pytest.mark.parametrize(
-    ("call", "is_redone"),
-    [
-        ("datetime.datetime.now(datetime.UTC)", True),
-        ("datetime.datetime.today()", True),
-        ("time.time()", True),
-        ("gmtime()", True),
-        ("time.strftime('%H')", True),
-        ("[time.time_ns() for _ in line]", True),
-        ("datetime.date.today()", False),
-        ("time.monotonic(), time.gmtime(0), time.strftime('%H', gmtime(0))", False),
-        ("datetime.datetime.min.time(), datetime.time(), 'now', 'today'", False),
-    ],
-)
-def test_code_that_reads_the_clock_is_redone(cached, inputs, capsys, call, is_redone):
-    namespace = {"datetime": datetime, "time": time, "gmtime": time.gmtime, "emit": emit}
-    exec(f"def stamp(line): emit(line, str([{call}]))", namespace)
-    ran_each_time = [ran(cached(namespace["stamp"], inputs=inputs, backend="inline")) for _ in range(2)]
-    assert ran_each_time == [3, 3 * is_redone]
-    assert ("since the time that `stamp" in capsys.readouterr().err) == is_redone
-
-
-@pytest.mark.parametrize(
-    "imports", ["from calendar_of_ours import day", "day = lambda: __import__('calendar_of_' + 'ours').day()"]
-)
-def test_code_that_reads_the_date_is_redone_on_another_day(script, file, imports):
-    file("from datetime import date\ndef day(): return date.today().isoformat()", "calendar_of_ours.py")
-    source = f"""
-        import sys, time
-        from mapreduce import *
-        {imports}
-        if sys.argv[1:]:
-            time.strftime = lambda form: "tomorrow"
-        print(run(lambda n: emit(n, day()), inputs=read.items([1]), cache="cache").stats.cached_tasks)
-    """
-    assert [script.output(source, *more) for more in ([], [], ["later"])] == ["0\n", "1\n", "0\n"]
-
-
-def test_resume_keeps_work_that_read_the_clock(inputs, tmp_path):
+def test_a_cache_of_format_2_is_redone_and_its_space_reclaimed(tmp_path, capsys):
+    """0.2.0 wrote it, for a map that emitted n + 100. The paths of packages in its log were shortened."""
+    shutil.copytree(Path(__file__).parent / "cache-format-2", tmp_path / "cache")
+    old_files = {path.read_bytes() for path in tmp_path.glob("cache/*/kept/*")}
+    assert [(usage.job, usage.tasks > 0) for usage in Cache(tmp_path / "cache").usage()] == [(None, True)]
     job = partial(
-        mapreduce.run, lambda line: emit(0, time.time()), inputs=inputs, resume=tmp_path / "state", backend="inline"
+        mapreduce.run, lambda n: emit("total", n), sum, 1, inputs=read.items(range(4)), cache=tmp_path / "cache"
     )
-    with pytest.raises(TaskError):
-        job(lambda key, values: 1 / 0)
-    assert job(collect).stats.resumed_tasks == 3
+    assert (dict(result := job()), result.stats.cached_tasks) == ({"total": 6}, 0)
+    assert "starting over" in capsys.readouterr().err
+    assert not [
+        path for path in tmp_path.glob("cache/*/kept/*.*") if path.suffix != ".run" and path.read_bytes() in old_files
+    ]
+    assert sum(usage.tasks for usage in Cache(tmp_path / "cache").usage()) == result.stats.attempts
+    assert (ran(job()), capsys.readouterr().err) == (0, "")
 
 
-@dataclasses.dataclass
-class Loaded:
-    at: datetime.datetime = dataclasses.field(default_factory=datetime.datetime.now)
+def test_a_step_that_gives_the_same_pairs_stops_there(cached, inputs):
+    def chain(first_map):
+        first = cached(first_map, sum, inputs=inputs)
+        second = cached(lambda word, n: emit(n, word), collect, inputs=first)
+        return dict(second), bool(ran(first)), bool(ran(second))
+
+    class Unused:
+        pass
+
+    pairs = {1: ["b", "c", "d"], 3: ["x"]}
+    assert chain(words) == (pairs, True, True)
+    assert chain(lambda line: Unused and [(word, 1) for word in line.split()]) == (pairs, True, False)
+    assert chain(lambda line: words(line[0])) == ({1: ["b", "c", "d"]}, True, True)
 
 
-@pytest.mark.parametrize("clock", [Loaded, time.time, partial(datetime.datetime.now, datetime.UTC)])
-def test_so_is_code_that_holds_a_clock(cached, inputs, clock):
-    assert [ran(cached(lambda line: emit(line, str(clock())), inputs=inputs)) for _ in range(2)] == [3, 3]
+EDITED = """
+    import helper
+    from mapreduce import Cache, emit, run
+    RATE = 1
+    class Unit:
+        name = "kg"
+    def clean(word): return word.upper()
+    def mapper(line): emit(clean(line), (RATE, Unit.name, helper.LIMIT, open("side").read()))
+    result = run(mapper, inputs="input.txt", cache=Cache("cache", version=None), depends_on=["data"], name="daily")
+    print(*result, result.stats.cached_tasks)
+"""
+
+
+@pytest.fixture
+def edited(script, file):
+    file("a"), file("1", "side"), file("1", "data/rates"), file("LIMIT = 1", "helper.py")
+    return partial(script.run, env={"PYTHONDONTWRITEBYTECODE": "1"})
+
+
+def test_a_miss_names_the_job_and_what_changed(edited, file, tmp_path):
+    source = EDITED
+    assert edited(source).stderr == ""
+    for old, new, reason in (
+        ("RATE = 1", "RATE = 2", "the global RATE"),
+        ("upper", "lower", "the function clean"),
+        ('"kg"', '"lb"', "the class Unit"),
+        ("helper.py", "LIMIT = 22", "the global helper.LIMIT"),
+        ("side", "2", f"the file {tmp_path}/side"),
+        ("data/rates", "2", f"the file {tmp_path}/data/rates"),
+    ):
+        if (tmp_path / old).exists():
+            file(new, old)
+        else:
+            source = source.replace(old, new)
+        assert edited(source).stderr.endswith(f"1 to run, since {reason} changed (the job 'daily')\n")
+
+
+@pytest.mark.parametrize("name", ['"daily"', "None"])
+def test_a_version_stands_in_for_code_and_data_and_not_for_files(edited, file, name):
+    source = EDITED.replace("version=None", "version=1").replace('"daily"', name)
+    assert edited(source).stdout == "('A', (1, 'kg', 1, '1')) 0\n"
+    source = source.replace("upper", "lower").replace("RATE = 1", "RATE = 2")
+    file("print()\nLIMIT = 2", "helper.py")
+    assert edited(source).stdout == "\n('A', (1, 'kg', 1, '1')) 1\n"
+    done = edited(source := source.replace("version=1", "version=2"))
+    assert (done.stdout, "since `version` changed" in done.stderr) == ("\n('a', (2, 'kg', 2, '1')) 0\n", True)
+    for path in ("side", "data/rates", "input.txt"):
+        file("2", path)
+        assert edited(source).stdout.endswith(" 0\n")
+
+
+def test_jobs_under_one_version_are_not_taken_for_each_other(inputs, tmp_path):
+    job = partial(mapreduce.run, inputs=inputs, cache=Cache(tmp_path / "cache", version="a"), backend="inline")
+    for _ in range(2):
+        assert [dict(job(words, reduce))["x"] for reduce in (sum, collect, max, agg.mean())] == [3, [1] * 3, 1, 1.0]
+        assert [len(job(mapper)) for mapper in (words, keep, lambda line: [], lambda line: [(1, 1)])] == [6, 3, 0, 3]
+        assert [len(job(mapper, name=name)) for name, mapper in (("a", words), ("b", keep))] == [6, 3]
+
+
+def test_a_second_lambda_is_a_new_job_and_no_miss(cached, inputs, capsys):
+    cached(lambda line: emit(line, 1), inputs=inputs)
+    cached(lambda line: emit(line, 2), inputs=inputs)
+    assert capsys.readouterr().err == ""
+
+
+def test_a_name_labels_the_job_everywhere(cached, inputs, tmp_path, capsys):
+    with pytest.raises(TaskError, match=r"^<b>daily: the map function"):
+        cached(lambda line: 1 / 0, inputs=inputs, name="<b>daily", report=tmp_path / "report.html", progress=True)
+    assert "<b>daily" in capsys.readouterr().err
+    assert "<h1>The job “&lt;b&gt;daily” failed" in (tmp_path / "report.html").read_text()
+    assert [usage.job for usage in Cache(tmp_path / "cache").usage()] == ["<b>daily"]

@@ -4,18 +4,27 @@ import ast
 import gzip
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 SCRIPT = """
-import os, signal, sys
+import os, signal, subprocess, sys
 import helper
 from mapreduce import context, count, emit, run
 
@@ -32,7 +41,7 @@ def watch(status, accepted=int(sys.argv[1])):
     if 0 <= accepted <= status.maps.tasks_done + status.reduces.tasks_done:
         os.killpg(0, signal.SIGKILL)
 
-options = dict(inputs="in", setup=lambda: open("side").read(), tmp_dir="tmp")
+options = dict(inputs="in", setup=lambda: (open("side").read(), {unseen}), tmp_dir="tmp", depends_on={declared})
 for more in (dict(cache="cache", progress=watch, n_mappers=int(sys.argv[2])), dict(backend="inline")):
     result = run(mapper, reducer, **options, **more)
     print((list(result), result.counters))
@@ -40,6 +49,13 @@ for more in (dict(cache="cache", progress=watch, n_mappers=int(sys.argv[2])), di
 NAMES = st.sampled_from(["a", "b", "c", "d.gz"])
 TEXTS = st.text("xyz \n", min_size=12, max_size=12)
 DIGITS = st.integers(0, 2)
+DECLARATIONS = st.sampled_from([None, ["unseen"], ["unseen/rates.*"]])
+UNSEEN_READS = [
+    "None",
+    "__import__('duckdb').sql(\"from 'unseen/rates.csv'\").fetchall()",
+    "__import__('sqlite3').connect('unseen/rates.db').execute('pragma user_version').fetchall()",
+    "subprocess.check_output('cat unseen/*.csv', shell=True)",
+]
 
 
 class Days(RuleBasedStateMachine):
@@ -47,7 +63,9 @@ class Days(RuleBasedStateMachine):
         super().__init__()
         self.root = Path(tempfile.mkdtemp())
         self.code, self.unit, self.mappers = {"map": 0, "reduce": 0, "extra": 0}, 0, 2
-        (self.root / "in").mkdir()
+        self.code |= {"unseen": None, "declared": None}
+        (self.root / "in").mkdir(), (self.root / "unseen").mkdir()
+        self.edit_unseen_files(0)
         self.write("in/base", b"x y\ny z\nz\n")
         self.edit_side_file(0)
         self.edit_helper(0)
@@ -89,6 +107,20 @@ class Days(RuleBasedStateMachine):
     @rule(value=DIGITS)
     def edit_side_file(self, value):
         self.write("side", b"%d" % value)
+
+    @initialize(call=st.sampled_from(UNSEEN_READS), declared=DECLARATIONS)
+    def begin(self, call, declared):
+        self.read_unseen_files(call, declared)
+
+    @rule(call=st.sampled_from(UNSEEN_READS), declared=DECLARATIONS)
+    def read_unseen_files(self, call, declared):
+        self.code |= {"unseen": call, "declared": declared}
+
+    @rule(value=DIGITS)
+    def edit_unseen_files(self, value):
+        self.write("unseen/rates.csv", b"n\n%d\n" % value)
+        with closing(sqlite3.connect(self.root / "unseen/rates.db")) as db:
+            db.execute(f"pragma user_version = {value}")
 
     @rule(unit=DIGITS, mappers=st.integers(1, 3))
     def change_surroundings(self, unit, mappers):

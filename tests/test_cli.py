@@ -178,11 +178,12 @@ def test_hadoops_names_for_commands(cli, file):
 
 
 @pytest.mark.parametrize("edited", ["helper.py", "lookup.txt", "unused.txt"])
-def test_stream_resumes_unless_what_its_scripts_name_has_changed(cli, file, edited):
+def test_stream_resumes_unless_a_declared_file_has_changed(cli, file, edited):
     file("a", "in/1"), file("b", "in/2"), file("TAG = ''", "helper.py"), file("", "lookup.txt")
     source = "import os, helper; line = input(); assert line == 'a' or os.path.isdir('mended'); open('lookup.txt')"
     file(source + "; print(line, os.path.isdir('mended'))", "mapper.py")
     command = "stream", "-m", "1", "--resume", "state", "--mapper", f"{sys.executable} -m mapper", "in"
+    command += "--depends-on", "*.py", "--depends-on", "lookup.txt"
     cli(*command, status=2)
     file("", "mended/now"), file("# edited", edited)
     assert cli(*command)[0] == f"a {edited != 'unused.txt'}\nb True\n"

@@ -171,6 +171,25 @@ def test_a_cancelled_call_is_a_bad_record_and_an_error_waits_for_no_slow_one(run
         run(functools.partial(mapper, slow=0), n_mappers=1, inputs=read.items(range(40)))
 
 
+def test_a_background_task_may_call_another_emit():
+    class Socket:
+        def emit(self, message):
+            pass
+
+    async def keep_alive(socket):
+        while True:
+            socket.emit("ping")
+            await asyncio.sleep(0.01)
+
+    async def setup():
+        return asyncio.create_task(keep_alive(Socket()))
+
+    async def mapper(n):
+        emit(n, context().state.done())
+
+    assert list(mapreduce.run(mapper, inputs=read.items([1]), setup=setup)) == [(1, False)]
+
+
 def test_a_forgotten_await_loses_no_pair_in_silence(run):
     async def later(n):
         await asyncio.sleep(5)

@@ -1,10 +1,12 @@
 """A Pool keeps its workers between jobs, and each job still sees the caller as it is."""
 
+import asyncio
 import multiprocessing
 import os
 import random
 import signal
 import subprocess
+import threading
 import time
 
 import numpy
@@ -59,43 +61,151 @@ def test_each_job_sees_the_caller_as_it_is(script, file):
     assert out == "".join(f"({turn}, ({5 + turn}, [7], [7], 28, None, ['empty'], ['{turn}']))\n" for turn in range(2))
 
 
-def test_state_is_kept_while_setup_is_unchanged(script, file):
-    file("TABLE, MODEL = {}, None\ndef load(size):\n    global MODEL\n    MODEL = TABLE['size'] = size", "helper.py")
+def test_its_setup_runs_once_and_each_job_has_the_callers_globals(script, file):
+    file("RATE = 0\nclass Index:\n    rows = None\n    def rate(self): return RATE\nINDEX = Index()", "helper.py")
     out = script.output("""
-        import decimal, numpy, os, helper
+        import decimal, enum, os, helper
         from mapreduce import Pool, context, emit, read, run
+        class Mode(enum.Enum):
+            FAST = 1
         class Model:
-            weights = numpy.zeros(5000)
+            mode = None
+            def power(self): return turn
         def setup():
-            global LOADED
             print("setup")
-            helper.load(size)
-            LOADED, decimal.getcontext().prec, os.environ["DEVICE"] = True, 5, "0"
-            return Model()
+            decimal.getcontext().prec, os.environ["DEVICE"], helper.INDEX.rows = 5, str(context().worker), turn
+            (model := Model()).mode = Mode.FAST
+            return model, helper.INDEX
         def look(n):
-            kept = LOADED, decimal.getcontext().prec, os.environ["DEVICE"], type(context().state) is Model
-            emit(kept == (True, 5, "0", True), (helper.MODEL, helper.TABLE["size"], int(Model.weights[-1]), turn))
-        with Pool(1) as pool:
-            for turn, (size, Model.weights[-1]) in enumerate([(1, 0), (1, 0), (2, 0), (2, 0), (2, 9)]):
-                print(*run(look, inputs=read.items([0]), setup=setup, backend=pool))
+            model, index = context().state
+            kept = decimal.getcontext().prec, os.environ["DEVICE"], type(model) is Model, model.mode is Mode.FAST
+            emit(kept == (5, "0", True, True), (index.rows, index.rate(), model.power(), helper.INDEX.rows))
+        turn = 7
+        with Pool(1, setup) as pool:
+            for turn in range(2):
+                helper.RATE = turn + 1
+                print(*run(look, inputs=read.items([0]), backend=pool))
+            print(*run(lambda n: emit(n, context().state), inputs=read.items([0]), setup=str, backend=pool))
     """)
-    assert out.splitlines() == [
-        *("setup", "(True, (1, 1, 0, 0))", "(True, (1, 1, 0, 1))"),
-        *("setup", "(True, (2, 2, 0, 2))", "(True, (2, 2, 0, 3))"),
-        *("setup", "(True, (2, 2, 9, 4))"),
-    ]
+    assert out.splitlines() == ["setup", "(True, (7, 1, 0, None))", "(True, (7, 2, 1, None))", "(0, '')"]
 
 
-@pytest.mark.parametrize("make", [lambda: [0], lambda: {0: 0}, lambda: numpy.zeros(9999)])
-def test_what_a_task_changed_is_the_callers_again_though_setup_uses_it(make):
-    counts = make()
+def test_a_jobs_own_setup_runs_in_every_job(trace):
+    with Pool(1) as pool:
+        for _ in range(3):
+            _value(pool, int, setup=lambda: note(trace))
+    assert len(notes(trace)) == 3
 
-    def add():
-        counts[0] += 1
-        return counts[0]
+
+def test_a_setup_that_fails_or_cannot_be_sent(capsys):
+    def assigns():
+        global MODEL
+        MODEL = 1 / 0
+
+    with Pool(1, assigns) as pool, pytest.raises(TaskError, match="Pool's setup failed: ZeroDivisionError") as caught:
+        _value(pool, int)
+    assert type(caught.value.__cause__) is ZeroDivisionError
+    assert "assigns the global MODEL" in capsys.readouterr().err
+    with pytest.raises(TypeError, match="`setup` cannot be sent"):
+        Pool(1, lambda lock=threading.Lock(): lock)  # noqa: B008
+
+
+def test_an_async_setup_of_a_pool_shares_its_loop_with_maps():
+    async def setup():
+        return asyncio.get_running_loop()
+
+    async def mapper(n):
+        emit(n, context().state is asyncio.get_running_loop())
+
+    with Pool(1, setup) as pool:
+        assert [list(run(mapper, inputs=ONE, backend=pool)) for _ in range(2)] == [[(0, True)]] * 2
+
+
+HOLDERS = {
+    "a frame": ("import pandas; X = pandas.DataFrame({'p': [100]})", "X['p'] *= 2", "X['p'][0]"),
+    "an array": ("import numpy; X = numpy.full(9999, 100)", "X[0] *= 2", "X[0]"),
+    "a class attribute": ("class X: p = 100", "X.p *= 2", "X.p"),
+    "a slot": ("class C: __slots__ = 'p'\nX = C(); X.p = 100", "X.p *= 2", "X.p"),
+    "a closure": ("def make(p): return lambda: p\nX = make(100)", "X.__closure__[0].cell_contents *= 2", "X()"),
+    "-1 to -2": ("X = [-1]", "X[0] *= 2", "X[0] * -100"),
+}
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+def test_what_a_task_changed_is_the_callers_again_though_setup_reads_it(holder):
+    definition, change, reading = HOLDERS[holder]
+    source = f"{definition}\ndef setup(): return {reading}\ndef double():\n    {change}\n    return {reading}"
+    exec(source, script := {"__name__": "script"})
+    with Pool(1, script["setup"]) as pool:
+        assert [_value(pool, script["double"], setup=setup) for setup in (None, None, script["setup"], None)] == [
+            200
+        ] * 4
+
+
+@pytest.mark.parametrize("where", ["setup", "map"])
+def test_a_library_setting_reaches_neither_the_next_job_nor_its_cache(tmp_path, where):
+    def configure():
+        numpy.set_printoptions(precision=2)
 
     with Pool(1) as pool:
-        assert [_value(pool, add, setup=lambda: len(counts)) for _ in range(3)] == [1, 1, 1]
+        _value(pool, configure) if where == "map" else _value(pool, int, setup=configure)
+        for options in ({}, {"cache": tmp_path}):
+            assert _value(pool, lambda: str(numpy.array([1 / 3])), **options) == "[0.33333333]"
+
+
+def test_a_reloaded_database_a_context_variable_a_thread_local_and_a_log_level_are_the_callers(script, file):
+    helper = """
+import contextvars, sqlite3, threading
+DB, USER, LOCAL = sqlite3.connect("a.db"), contextvars.ContextVar("user", default="nobody"), threading.local()
+def look(): return DB.execute("pragma user_version").fetchone()[0], USER.get(), vars(LOCAL)
+"""
+    file(helper, "helper.py")
+    out = script.output("""
+        import importlib, logging, os, sqlite3, helper
+        from mapreduce import Pool, read, run
+        def show(function):
+            print(*run(lambda n: [(n, function())], inputs=read.items([0]), backend=pool))
+        def meddle():
+            helper.USER.set("a job")
+            helper.LOCAL.name = "a job"
+        with Pool(1) as pool:
+            show(meddle), show(helper.look)
+            sqlite3.connect("b.db").execute("pragma user_version = 2"), os.replace("b.db", "a.db")
+            show(importlib.reload(helper).look)
+            for level in (10, 0):
+                logging.getLogger("ours").setLevel(level)
+                show(lambda: logging.getLogger("ours").level)
+    """)
+    assert out.splitlines()[1:] == ["(0, (0, 'nobody', {}))", "(0, (2, 'nobody', {}))", "(0, 10)", "(0, 0)"]
+
+
+def test_a_module_that_is_reloaded_is_imported_again(script, file):
+    file("import os\nos.stamp = open('stamp').read()\ndef look(): return os.stamp", "helper.py")
+    out = script.output("""
+        import importlib, pathlib
+        from mapreduce import Pool, read, run
+        pathlib.Path("stamp").write_text("")
+        import helper
+        with Pool(1) as pool:
+            for stamp in "12":
+                pathlib.Path("stamp").write_text(stamp), importlib.reload(helper)
+                print(*run(lambda n: [(n, helper.look())], inputs=read.items([0]), backend=pool))
+    """)
+    assert out == "(0, '1')\n(0, '2')\n"
+
+
+def test_a_worker_that_is_replaced_flushes_its_files_and_waits_for_no_thread(script, file, tmp_path):
+    file("LOG = open('log', 'a')", "helper.py")
+    script.output("""
+        import threading, helper
+        from mapreduce import Pool, read, run
+        with Pool(1) as pool:
+            run(lambda n: helper.LOG.write("first") and None, inputs=read.items([0]), backend=pool)
+            stuck = lambda: threading.Thread(target=threading.Event().wait).start()
+            run(lambda n: None, inputs=read.items([0]), setup=stuck, backend=pool)
+            run(lambda n: None, inputs=read.items([0]), backend=pool)
+    """)
+    assert (tmp_path / "log").read_text() == "first"
 
 
 def test_setup_runs_again_after_a_file_that_it_read_has_changed(pool, file):

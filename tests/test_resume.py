@@ -80,8 +80,8 @@ def test_finished_parts_are_kept_and_not_published_early(script, crashed, tmp_pa
 @pytest.mark.parametrize(
     ("edit", "reason"),
     [
-        (('SUFFIX = "!"', 'SUFFIX = "?"'), "map, or code or data that it reaches, changed"),
-        (("not in STOP_WORDS", "not in STOP_WORDS and text"), "map, or code or data that it reaches, changed"),
+        (('SUFFIX = "!"', 'SUFFIX = "?"'), "the global SUFFIX changed"),
+        (("not in STOP_WORDS", "not in STOP_WORDS and text"), "the function mapper changed"),
         (('1, 2, "range"', "1, 3, None"), "`combine`, `partitioner`"),
         (("input.txt", "e\nf\ng\nh\n"), "input.txt is new, changed"),
         (("helper.py", "def shout(text): return text.title()"), "the module helper"),
@@ -136,7 +136,7 @@ def test_work_is_redone_after_a_change_to_what_it_read(file, tmp_path, monkeypat
 
 @pytest.mark.parametrize("rate", [1, 2])
 @pytest.mark.slow
-def test_a_file_that_compiled_code_reads_is_watched_and_a_log_is_not(run, file, tmp_path, rate):
+def test_a_declared_file_is_watched_and_a_log_is_not(run, file, tmp_path, rate):
     def mapper(n):
         emit(n, pyarrow.parquet.read_table(rates)["rate"][0].as_py())
         with open(log, "a") as appended:
@@ -146,6 +146,7 @@ def test_a_file_that_compiled_code_reads_is_watched_and_a_log_is_not(run, file, 
 
     job = {"n_mappers": 1, "inputs": read.items(range(4)), "resume": tmp_path / "state"}
     rates, log = tmp_path / "rates.parquet", file("", "log.txt")
+    job["depends_on"] = [rates]
     pyarrow.parquet.write_table(pyarrow.table({"rate": [1]}), rates)
     with pytest.raises(TaskError):
         run(mapper, **job)
@@ -203,7 +204,7 @@ def test_a_source_that_cannot_be_recognised_again(inline, tmp_path):
 
 
 def test_state_in_a_later_format_is_left_alone(inline, file, tmp_path):
-    file("3\n", "state/mapreduce-resume/format")
+    file("4\n", "state/mapreduce-resume/format")
     with pytest.raises(StorageError, match="newer mapreduce"):
         inline(keep, inputs=file("a"), resume=tmp_path / "state")
     assert sorted(os.listdir(tmp_path / "state/mapreduce-resume")) == ["format"]

@@ -14,9 +14,20 @@ if TYPE_CHECKING:
 
 
 class Cache:
-    """What `cache=directory` means, with a `size` past which work is removed: first what no job uses any more."""
+    """A directory of finished tasks, as `run(cache=directory)` makes, with more options.
 
-    def __init__(self, directory: str | os.PathLike[str], size: int | str = "20GB") -> None:
+    Past `size`, work is removed: first what no job uses any more.
+
+    A `version` stands in for the job's code and data. While it stays the same, an edit to those redoes nothing.
+    Inputs and files still count. Give each job a `name`, so that one is not taken for another.
+    """
+
+    def __init__(
+        self, directory: str | os.PathLike[str], size: int | str = "20GB", *, version: str | int | None = None
+    ) -> None:
+        if isinstance(version, bool) or not isinstance(version, str | int | None):
+            raise TypeError(f"version must be a str or an int, not {type(version).__name__}")
+        self.version = version
         self.directory, self.size = checks.location("cache", directory) or "", amounts.size("size", size) or 0
         if not self.directory or not self.size:
             raise TypeError("a Cache needs a directory and a size")
@@ -43,4 +54,5 @@ class Cache:
         self._store().clear()
 
     def __repr__(self) -> str:
-        return f"Cache({self.directory!r}, size={self.size})"
+        version = "" if self.version is None else f", version={self.version!r}"
+        return f"Cache({self.directory!r}, size={self.size}{version})"

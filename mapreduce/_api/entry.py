@@ -54,9 +54,11 @@ def run(
     skip_bad_files: int = 0,
     resume: Path | None = None,
     cache: "Path | Cache | None" = None,
+    depends_on: Iterable[Path] | None = None,
     backend: "str | Pool | Client" = "processes",
     progress: "Callable[[Status], object] | bool | None" = None,
     report: Path | None = None,
+    name: str | None = None,
 ) -> "Result":
     """Call `map` on every record of `inputs`, and `reduce` on every key with its values.
 

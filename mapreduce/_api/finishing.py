@@ -90,19 +90,11 @@ def _keep_pairs(ready: Ready, lifetime: Lifetime) -> tuple[StoredPairs, Scratch]
     runs = [run._replace(path=files.adopt(run.path, scratch.path, "tmp_dir")) for o in last for run in o.runs]
     scratch.keep_only(run.path for run in runs)
     lifetime.disown(scratch)
-    ready.bundle.classes.modules.update(name for outcome in last for name in outcome.cited)
+    classes = ready.bundle.classes
+    classes.modules.update(name for outcome in last for name in outcome.cited)
+    classes.cited = max((outcome.classes_cited for outcome in last), default=0)
     escapes_bytes = any(source._escapes_bytes for source in job.sources)
-    return StoredPairs(
-        tuple(runs), ready.bundle.classes, job.is_interleaved, escapes_bytes, _identities(ready)
-    ), scratch
-
-
-def _identities(ready: Ready) -> tuple[str, ...]:
-    """Of a Result's parts. Each is empty unless its task is in the store."""
-    if ready.keeping is None:
-        return ()
-    stage, keeper = ready.plan.stages[-1], ready.keeping.keeper
-    return tuple(keeper.identity_of(stage, task) or "" for task in stage.accepted_tasks(ready.coordinator.accepted))
+    return StoredPairs(tuple(runs), classes, job.is_interleaved, escapes_bytes), scratch
 
 
 def _stats(ready: Ready, lifetime: Lifetime, outcomes: list[Outcome]) -> Stats:

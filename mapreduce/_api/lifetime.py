@@ -13,7 +13,7 @@ from .._report.progress import Monitor
 from .._report.status import JobPhase
 from .._store import files, names
 from .._workers.base import Backend
-from ..errors import StorageError
+from ..errors import MapReduceError, StorageError, printable
 from .options import Options
 
 if TYPE_CHECKING:
@@ -24,13 +24,13 @@ if TYPE_CHECKING:
 class Lifetime:
     def __init__(self, options: Options) -> None:
         self.options = options
-        self.monitor = Monitor(options.progress)
+        self.monitor = Monitor(options.progress, options.name)
         self.cancelled = threading.Event()
         self.history: History | None = None
         if options.report is not None:
             from .._report import history
 
-            self.history = history.History()
+            self.history = history.History(options.name)
         self.janitor = Janitor()
         self.settle: Callable[[], None] = lambda: None  # the job's effect on the caller's random generators
         self.before_cleanup, self.cleanup = ExitStack(), ExitStack()  # and so before and after its directories go
@@ -91,6 +91,8 @@ class Lifetime:
             exits.register(self._clean_up)
             yield
         except BaseException as error:
+            if isinstance(error, MapReduceError) and self.options.name is not None:
+                error.args = (f"{printable(self.options.name, keep='')}: {error}",)
             self.end(error)
             raise
 

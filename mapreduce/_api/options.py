@@ -1,9 +1,10 @@
 """Check the arguments of `run`, before any process starts."""
 
 import inspect
+import os
 import re
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._plan.job import MAIN, MAX_CONCURRENCY, MAX_PARTITIONS, Job, Policy
@@ -13,7 +14,7 @@ from .._values import amounts
 from . import checks, inputs, outputs
 from .cache import Cache
 from .partition import hash_partition
-from .pool import Pool
+from .pool import Pool, PoolSetup
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -35,11 +36,41 @@ class Options(NamedTuple):
     backend: "str | Pool | Client"
     progress: Callable[[Status], object] | bool | None
     report: str | None
+    name: str | None
+    depends_on: list[str] | None
 
     @property
     def keeps(self) -> bool:
         """Whether finished tasks are kept for a later job."""
         return self.resume is not None or self.cache is not None
+
+    @property
+    def pool_setup(self) -> PoolSetup | None:
+        return _pool_setup(self.backend)
+
+
+def _pool_setup(backend: object) -> PoolSetup | None:
+    return backend._setup if isinstance(backend, Pool) else None
+
+
+def _name(name: object) -> str | None:
+    if not isinstance(name, str | None):
+        raise TypeError(f"name must be a str, not {type(name).__name__}")
+    return name or None
+
+
+def _declared_paths(depends_on: object) -> list[str] | None:
+    if depends_on is None:
+        return None
+    paths = [depends_on] if isinstance(depends_on, str | os.PathLike) else depends_on
+    if not isinstance(paths, Iterable) or isinstance(paths, Mapping | bytes):
+        raise TypeError(f"depends_on must be a list of files, directories and globs, not {type(paths).__name__}")
+    locations = []
+    for path in paths:
+        if path is None or path == "":
+            raise TypeError(f"depends_on holds {path!r}, which is no path; an empty list says that there are none")
+        locations.append(str(checks.location("each of depends_on", path)))
+    return locations
 
 
 def _exceptions(retry_on: Any) -> tuple[type[BaseException], ...]:
@@ -106,6 +137,7 @@ def _job(given: dict[str, Any]) -> Job:
     input_names, sources = inputs.sources_of(given["inputs"])
     map_of = [maps[name if names else None] for name in input_names]
     sinks = outputs.sinks(output, given["side_outputs"], any(source._escapes_bytes for source in sources))
+    pool_setup = _pool_setup(given["backend"])
     return Job(
         maps=tuple(function for function, _ in map_of),
         map_takes_two=tuple(takes == 2 for _, takes in map_of),
@@ -118,6 +150,7 @@ def _job(given: dict[str, Any]) -> Job:
         partitioner=None if partitioner is hash_partition else partitioner,
         sort_values=sort_values,
         setup=setup,
+        pool_setup=pool_setup and pool_setup.function,
         n_reducers=n_reducers,
         sources=sources,
         sink=sinks.pop(MAIN, None),
@@ -174,6 +207,8 @@ def check(given: dict[str, Any]) -> Options:
         backend=given["backend"],
         progress=progress,
         report=checks.location("report", given["report"]),
+        name=_name(given["name"]),
+        depends_on=_declared_paths(given["depends_on"]),
     )
     if options.resume is not None and not files.store_of(options.resume).is_local:
         raise ValueError("resume must be a directory, since a URL cannot be locked against a second job")

@@ -1,43 +1,78 @@
 """Workers that are kept between jobs."""
 
 import weakref
+from collections.abc import Callable
+from types import FunctionType
+from typing import TYPE_CHECKING, NamedTuple
 
-from .._os import machine
+from .._os import machine, stdio
 from .._os.cleanup import exits
 from .._os.cleanup.janitor import Janitor
+from .._os.cleanup.scratch import Scratch, default_parent
+from .._store import files, names
 from .._values.amounts import count
+from .._workers.channel import SetupBundle
 from .._workers.pool import LocalPool
+from . import checks
+
+if TYPE_CHECKING:
+    from .._bundle.packing import Bundle
+
+
+class PoolSetup(NamedTuple):
+    """A Pool's `setup`, with its bundle and digest from when the Pool was made."""
+
+    function: Callable[[], object]
+    bundle: "Bundle"
+    digest: str
 
 
 class Pool:
-    """`n` worker processes for any number of jobs; by default, one for each usable core.
+    """Keeps `n` worker processes for any number of jobs; by default, one for each usable core.
 
-    >>> from mapreduce import Pool, emit, read, run
-    >>> with Pool(2) as pool:
+    >>> from mapreduce import Pool, context, emit, read, run
+    >>> with Pool(2, setup=lambda: {"rate": 10}) as pool:
     ...     for power in (2, 3):
-    ...         print(dict(run(lambda n: emit("sum", n**power), sum, inputs=read.items([1, 2]), backend=pool)))
-    {'sum': 5}
-    {'sum': 9}
+    ...         total = lambda n: emit("sum", n**power * context().state["rate"])
+    ...         print(dict(run(total, sum, inputs=read.items([1, 2]), backend=pool)))
+    {'sum': 50}
+    {'sum': 90}
 
-    Workers keep their imports, and their state while `setup` is unchanged. Each job still sees the caller
-    as it is at that call. Jobs that are submitted together take turns.
+    `setup` runs once in each worker, before its first task. What it returns is `context().state` in every job that
+    has no `setup` of its own. Each job sees the caller's globals as they are at that call, and nothing of an earlier
+    job. Jobs that are submitted together take turns.
     """
 
-    def __init__(self, n: int | None = None) -> None:
+    def __init__(self, n: int | None = None, setup: Callable[[], object] | None = None) -> None:
+        if setup is not None:
+            checks.arguments("setup", setup, {0: ""})
         size, janitor = count("n", n) or machine.usable_cores(), Janitor()
         workers = self._workers = LocalPool(size, janitor, lasting=True)
+        directories: list[Scratch] = []
 
         def close() -> None:
             with exits.uninterrupted():
                 workers.close()
+                for directory in directories:
+                    directory.remove()
                 janitor.dismiss()
                 exits.unregister(close)
 
         exits.register(close)
         self._close = weakref.finalize(self, close)
         self._close.atexit = False  # `exits` does it, after the jobs that use it
-        janitor.watch()
-        workers.crew.fill(workers.surroundings(), workers.size)
+        self._setup: PoolSetup | None = None
+        try:
+            janitor.watch()
+            workers.crew.fill(workers.surroundings(), workers.size)
+            if setup is not None:
+                directories.append(Scratch(default_parent()))
+                janitor.watch(*directories)
+                self._setup = _pack(setup, directories[0])
+                workers.setup = SetupBundle(self._setup.bundle.path, workers.surroundings())
+        except BaseException:
+            self._close()
+            raise
 
     def close(self) -> None:
         """End the workers. A job that is still running on them fails."""
@@ -54,3 +89,16 @@ class Pool:
 
     def __repr__(self) -> str:
         return f"<Pool of {self._workers.size}{', closed' if self._workers.closed else ''}>"
+
+
+def _pack(setup: Callable[[], object], directory: Scratch) -> PoolSetup:
+    from .._bundle import bytecode, packing
+    from .._cache.digest import digest
+
+    if isinstance(setup, FunctionType) and (assigned := bytecode.mentions_of(setup.__code__, None).assigned):
+        stdio.say(
+            f"the Pool's setup assigns the global {min(assigned)}, but each job gets the caller's globals. "
+            "Return the value, and read it from context().state"
+        )
+    bundle = packing.pack_setup(setup, lambda: files.NewFile(names.bundle(directory.local)))
+    return PoolSetup(setup, bundle, digest(setup).text)

@@ -43,7 +43,7 @@ def start(lifetime: Lifetime, opened: Opened) -> Ready:
     workers, backups = backend.most_workers(mappers), options.policy.backup_after is not None
     followed = {pump.location for pump in lifetime.pumps}
     locations = [whole.location for whole in inputs if whole.location and whole.location not in followed]
-    bundle = _bundle(job, backend, lifetime, keeping.known.code.of_maps.classes if keeping else ())
+    bundle = _bundle(job, backend, lifetime, keeping.known.code.of_maps.survey.classes if keeping else ())
     publishers = _publishers(job, locations + _own_files(inputs), lifetime)
     shards = _shards(job, inputs, mappers, options.shard_size, keeping.known.memo.basis if keeping else None)
     surveys = survey.shards_for(job, inputs, shards, None if keeping else min(mappers, workers))
@@ -60,6 +60,7 @@ def start(lifetime: Lifetime, opened: Opened) -> Ready:
         began=os.path.getmtime(lifetime.scratch().local),
         option=keeping.store.option if keeping else "tmp_dir",
         is_sampled=options.report is not None,
+        declared=keeping.known.options.declared if keeping else None,
     )
     coordinator = _coordinator(lifetime, job, plan, bundle, workspace.runs_dir, keeping)
     coordinator.scheduler.leave_out(bad_files)
@@ -72,9 +73,11 @@ def _bundle(job: Job, backend: Backend, lifetime: Lifetime, first_classes: Seque
         bundle = packing.survey(job, first_classes)
         bundle.classes.growing = not lifetime.options.keeps
     else:
-        for_reuse = backend.is_lasting and not lifetime.options.keeps
+        pool_classes: Sequence[type] | None = () if backend.is_lasting else None
+        if pool_setup := lifetime.options.pool_setup:
+            pool_classes = pool_setup.bundle.classes_in_order
         bundle = packing.pack(
-            job, lambda: files.NewFile(names.bundle(lifetime.scratch().local)), for_reuse, first_classes
+            job, lambda: files.NewFile(names.bundle(lifetime.scratch().local)), first_classes, pool_classes
         )
     lifetime.settle = partial(bundle.loan.settle, ())
     return bundle

@@ -10,8 +10,8 @@ One walk, which is a pickler, starts at the job and follows all that it can reac
 - What cannot be pickled goes as its place in a module, such as `helper.OPTS["lock"]`, where the worker
   finds its own.
 
-All of it is one pickle, so what is one object in the caller is one object in a worker. What `setup`
-reaches comes first, and a worker that already has that part keeps it, with what `setup` did to it.
+All of it is one pickle, so what is one object in the caller is one object in a worker. A Pool's `setup`
+has a bundle of its own, which a worker loads once, before its first job's.
 
 In the caller: `packing`, on `walk`. In a worker: `loading`, on `arrival`.
 """

@@ -7,7 +7,6 @@ import sys
 import types
 from collections.abc import Iterable
 from contextlib import suppress
-from importlib import import_module
 from typing import Any, NamedTuple
 
 from ..errors import TaskError
@@ -40,19 +39,21 @@ class Own(NamedTuple):
 class Arrival:
     """The calls that need to know the bundle."""
 
-    def __init__(self) -> None:
+    def __init__(self, classes: dict[int, type], reserved: Iterable[Any]) -> None:
+        """`classes` exist already, under these numbers. The `reserved` instances must keep the state that they have."""
         self.spaces: list[types.ModuleType] = []
-        self.classes: dict[int, type] = {}
-        self.claimed: dict[int, Any] = {}  # the twins that have taken an instance's state, by their number
+        self.classes = classes
+        self.claimed: list[Any] = []  # the twins that have taken an instance's state
         self.loading = ""  # the name of the latest global
         self._twins: list[Any] = []
-        self._taken: set[int] = set()
+        self._taken = set(map(id, reserved))
         self._own: list[tuple[Own, Any]] = []
-        self._holders: dict[int, Any] = {}
+        self.holders: dict[int, Any] = {}
+        self.opened_later: list[Own] = []  # that the job's functions will make
 
     def find_own(self, wanted: Iterable[Own], remade: Iterable[tuple[str, str]], twins: Iterable[Place]) -> None:
         """Call this between the imports and the pickle. `remade` is the globals that the job's functions set."""
-        self._twins, self._taken = list(map(_found_at, twins)), set(map(id, self.claimed.values()))
+        self._twins = list(map(_found_at, twins))
         self._own = [(own, self._own_one(own, (own.place.module, own.place.steps[0][1]) in remade)) for own in wanted]
 
     def announce(self, name: str) -> None:
@@ -64,7 +65,7 @@ class Arrival:
         if twin is None or type(found) is not cls or id(found) in self._taken:
             return base.__new__(cls, *fixed)
         self._taken.add(id(found))
-        self.claimed[twin] = found
+        self.claimed.append(found)
         return found
 
     def guard(self, twin: int | None, make: Any, *arguments: Any) -> Any:
@@ -79,15 +80,15 @@ class Arrival:
         with suppress(LookupError, AttributeError, TypeError, ValueError):
             *holders, value = own.place.follow()
             # Once the caller's copy has replaced it, a holder's __del__ could close what is still in use.
-            self._holders.update((id(holder), holder) for holder in holders if hasattr(type(holder), "__del__"))
+            self.holders.update((id(holder), holder) for holder in holders if hasattr(type(holder), "__del__"))
+            if remade and value is None and len(own.place.steps) == 1:
+                self.opened_later.append(own)
+                return None
             if type(value) is not Missing:
-                if describe(value) == own.kind or (remade and value is None and len(own.place.steps) == 1):
+                if (kind := describe(value)) == own.kind:
                     return value
-                found = "None" if value is None else f"a {describe(value)}"
-        return Missing(
-            f"{own.place}, a {own.kind}, cannot be sent to workers ({own.why}), "
-            f"and importing {own.place.module} puts {found} there"
-        )
+                found = "None" if value is None else f"a {kind}"
+        return _missing(own, f"importing {own.place.module} puts {found} there")
 
     def own(self, number: int) -> Any:
         own, value = self._own[number]
@@ -106,6 +107,18 @@ class Arrival:
                 found = _build(outline)
             self.classes[number] = found  # type: ignore[assignment]
         return self.classes[number]
+
+
+def _missing(own: Own, instead: str) -> Missing:
+    return Missing(f"{own.place}, a {own.kind}, cannot be sent to workers ({own.why}), and {instead}")
+
+
+def check_opened(own: Own) -> bool:
+    """Refuse the job if it has made an object that differs from the caller's. Returns whether it has made one."""
+    value = _found_at(own.place)
+    if value is not None and (kind := describe(value)) != own.kind:
+        _missing(own, f"the job puts a {kind} there")._refuse()
+    return value is not None
 
 
 def _found_at(place: Place) -> Any:
@@ -153,11 +166,12 @@ def same(value: Any) -> Any:
 
 def library(name: str) -> types.ModuleType:
     try:
-        return import_module(name)
+        __import__(name)
+        return sys.modules[name]
     except ModuleNotFoundError:
         if "." not in name:
             raise
-        import_module(name.partition(".")[0])  # an extension may make submodules that cannot be imported
+        __import__(name.partition(".")[0])  # an extension may make submodules that cannot be imported
         if name not in sys.modules:
             raise
         return sys.modules[name]

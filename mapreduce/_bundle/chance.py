@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from .imports import after_imports
+from .imports import around_imports
 from .origins import globals_of, is_library
 
 _GLOBALS = {"random": "_inst", "numpy.random": "mtrand._rand"}
@@ -140,7 +140,7 @@ class Streams:
         self._borrowed: list[tuple[Any, int, bytes, bytes]] = []
 
     def has_drawn(self) -> bool:
-        """In the task that is running."""
+        """Return whether the running task has drawn random numbers."""
         return any(_state(generator) != begun for generator, _, _, begun in self._borrowed)
 
     def _all(self) -> list[tuple[Any, Start]]:
@@ -161,16 +161,32 @@ class Streams:
                     _reseed(generator, int.from_bytes(f"{task} {self._chance.turn}".encode()) << 128 | start.seed)
             borrowed.extend((g, s.seed, was, _state(g)) for (g, s), was in zip(generators, before, strict=True))
 
-        def borrow_from(name: str, namespace: dict[str, Any]) -> None:
-            if name in self._chance.of_modules:
-                borrow([(_global_one(name), self._chance.of_modules[name])])
-            elif task is not None and not is_library(namespace):
-                borrow(self._adopt(list(namespace.values())))
+        imports_running = 0
+        unseeded: list[tuple[Any, Start]] = []  # generators that imports have made
+
+        @contextmanager
+        def importing(name: str, namespace: dict[str, Any]) -> Iterator[None]:
+            """Give an import streams of its own. Only a worker's first task runs it, and must draw as any other."""
+            nonlocal imports_running
+            imports_running += 1
+            try:
+                with _side_streams(borrowed if imports_running == 1 else [], name):
+                    yield
+                if name in self._chance.of_modules:
+                    unseeded.append((_global_one(name), self._chance.of_modules[name]))
+                    _reseed(_global_one(name), self._chance.of_modules[name].seed)  # for the rest of the import
+                elif task is not None and not is_library(namespace):
+                    unseeded.extend(self._adopt(list(namespace.values())))
+            finally:
+                imports_running -= 1
+                if not imports_running:
+                    borrow(unseeded)
+                    unseeded.clear()
 
         drawn: set[int] = set()
         borrow(self._all() + ([] if task is None else self.made))
         try:
-            with after_imports(borrow_from):
+            with around_imports(importing):
                 yield drawn
         finally:
             drawn.update(seed for generator, seed, _, begun in borrowed if _state(generator) != begun)
@@ -196,6 +212,19 @@ class Streams:
             yield drawn
         known = set(map(id, earlier))
         self._adopt([generator for generator in _generators_alive() if id(generator) not in known])
+
+
+@contextmanager
+def _side_streams(borrowed: list[tuple[Any, int, bytes, bytes]], name: str) -> Iterator[None]:
+    """Reseed generators from `name` for a block, and then put their own streams back."""
+    states = [(generator, _state(generator)) for generator, *_ in borrowed]
+    for generator, seed, *_ in borrowed:
+        _reseed(generator, _digest(name.encode()) ^ seed)
+    try:
+        yield
+    finally:
+        for generator, state in states:
+            _restore(generator, state)
 
 
 def _generators_alive() -> list[Any]:

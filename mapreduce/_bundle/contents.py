@@ -2,7 +2,7 @@
 
 import os
 import pickle
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 from .arrival import Own
 from .chance import Chance
@@ -19,23 +19,13 @@ class Namespace(NamedTuple):
     how: str  # "import"; "reuse" an import if there is one; or make it, and "list" it in sys.modules or "hide" it
 
 
-class Layer(NamedTuple):
-    """How much of everything the walk had met when it ended a part of the pickle."""
-
-    offset: int = 0
-    pickles: int = 0
-    buffers: int = 0
-    spaces: int = 0
-    classes: int = 0
-    twins: int = 0
-
-
 class Contents(NamedTuple):
-    setup_digest: str  # of the first layer; empty where there is none, or no worker will see a second job
-    layers: tuple[Layer, Layer]  # what `setup` reaches, and then the rest
+    pickles: int  # the last of them holds the job
     buffers: list[tuple[int, int]]  # where each starts and ends
     spaces: list[Namespace]
     imports: list[str]  # in the caller's order
+    import_counts: dict[str, int]  # by which a pool's worker tells that a module was reloaded
+    pool_classes: dict[int, int]  # by a class's number here, its number in the bundle of the pool's `setup`
     own: list[Own]
     twins: list[Place]
     lists_subclasses: bool
@@ -50,8 +40,9 @@ def to_bytes(contents: Contents, offset: int) -> bytes:
     return pickle.dumps(contents, 5) + offset.to_bytes(8)
 
 
-def read(file: BinaryIO) -> Contents:
-    file.seek(-8, os.SEEK_END)
-    file.seek(int.from_bytes(file.read(8)))
-    contents: Contents = pickle.load(file)
+def read(path: str) -> Contents:
+    with open(path, "rb") as file:
+        file.seek(-8, os.SEEK_END)
+        file.seek(int.from_bytes(file.read(8)))
+        contents: Contents = pickle.load(file)
     return contents

@@ -6,6 +6,8 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
+from .._os import user_code
+
 MAIN_NAMES = ("__main__", "__mp_main__")
 PACKAGE_DIR = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
@@ -16,7 +18,7 @@ _libraries: set[str] = set()  # names, so that each job of a pool need not look 
 def _installed_in(directory: str) -> frozenset[str]:
     """The names that `pip install --target` put in a directory."""
     names: set[str] = set()
-    with suppress(OSError):
+    with suppress(OSError), user_code.suspended():
         for entry in os.listdir(directory):
             if entry.endswith(".dist-info"):
                 with open(os.path.join(directory, entry, "RECORD"), encoding="utf-8") as record:

@@ -4,7 +4,7 @@ import linecache
 import os
 import pickle
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -13,15 +13,16 @@ from .._shuffle.classes import ClassTable
 from .._store import files
 from . import arrays, contents, edits, settings
 from .chance import Loan
-from .contents import Contents, Layer, Namespace
+from .contents import Contents, Namespace
 from .data import Unsendable
+from .imports import import_counts
 from .reducers import Nowhere
 from .spaces import Space
 from .unpicklable import ADVICE
 from .walk import Walk
 
 _HELD_BYTES = 1 << 20
-_ARGUMENTS = {"maps": "map", "sources": "inputs", "sink": "output"}
+_ARGUMENTS = {"maps": "map", "sources": "inputs", "sink": "output", "pool_setup": "setup"}
 
 
 class Bundle(NamedTuple):
@@ -30,20 +31,16 @@ class Bundle(NamedTuple):
     generators: list[Any]
     loan: Loan
     modules: set[str]  # that workers import, or may
+    classes_in_order: Sequence[type] = ()  # by their numbers in the pickle
 
 
 class _Output:
     """Opens its file only when there is much to write, or at the end, so that a refusal comes before any."""
 
-    def __init__(self, open_file: Callable[[], files.NewFile], hashed: bool) -> None:
+    def __init__(self, open_file: Callable[[], files.NewFile]) -> None:
         self._open_file, self._held = open_file, bytearray()
         self.file: files.NewFile | None = None
         self.size = 0
-        self.hasher: Any = None
-        if hashed:
-            import hashlib
-
-            self.hasher = hashlib.sha256()
 
     def __enter__(self) -> None:
         pass
@@ -54,8 +51,6 @@ class _Output:
 
     def write(self, data: Any) -> None:
         self.size += memoryview(data).nbytes
-        if self.hasher is not None:
-            self.hasher.update(data)
         if self.size < _HELD_BYTES:
             self._held += data
         else:
@@ -72,38 +67,67 @@ def survey(job: Job, first_classes: Collection[type]) -> Bundle:
     """For a job that runs in the caller, which only needs to know its classes and generators."""
     with Walk(Nowhere(), refusing=False) as walk:
         with suppress(RecursionError, pickle.PicklingError):
-            for root in (job.setup, job):
-                walk.add(root)
-                walk.close_over()
+            walk.add(job)
+            walk.close_over()
         return Bundle("", _class_table(walk, first_classes), walk.data.generators, Loan(walk.data.generators), set())
 
 
-def pack(job: Job, open_file: Callable[[], files.NewFile], for_reuse: bool, first_classes: Collection[type]) -> Bundle:
-    """`for_reuse` says that workers may have the same `setup` from an earlier job."""
-    hashed = for_reuse and job.setup is not None
+def pack(
+    job: Job,
+    open_file: Callable[[], files.NewFile],
+    first_classes: Collection[type],
+    pool_classes: Sequence[type] | None,
+) -> Bundle:
+    """Write a job's bundle. `pool_classes` is None unless it runs on a Pool, whose `setup` has sent those already."""
+    roots = {role: root for role, root in job._asdict().items() if not isinstance(root, int | str | None)}
+    return _pack_at_any_depth(job, roots, open_file, first_classes, pool_classes)
+
+
+def pack_setup(setup: Callable[[], object], open_file: Callable[[], files.NewFile]) -> Bundle:
+    """Write the bundle of a Pool's `setup`."""
+    bundle = _pack_at_any_depth(setup, {"setup": setup}, open_file, (), ())
+    bundle.loan.settle(())
+    return bundle
+
+
+def _pack_at_any_depth(
+    payload: object,
+    roots: dict[str, Any],
+    open_file: Callable[[], files.NewFile],
+    first_classes: Collection[type],
+    pool_classes: Sequence[type] | None,
+) -> Bundle:
     with suppress(RecursionError):
-        return _pack(job, _Output(open_file, hashed), first_classes, flat=False)
-    return _pack(job, _Output(open_file, hashed), first_classes, flat=True)
+        return _pack(payload, roots, _Output(open_file), first_classes, pool_classes, flat=False)
+    return _pack(payload, roots, _Output(open_file), first_classes, pool_classes, flat=True)
 
 
-def _pack(job: Job, output: _Output, first_classes: Collection[type], flat: bool) -> Bundle:
+def _pack(
+    payload: object,
+    roots: dict[str, Any],
+    output: _Output,
+    first_classes: Collection[type],
+    pool_classes: Sequence[type] | None,
+    flat: bool,
+) -> Bundle:
     with output, Walk(output, flat=flat) as walk:
-        if job.setup is not None:
-            _add(walk, {"setup": job.setup})
-        first, setup_digest = _layer(walk, output), _end_digest(walk, output)
-        _add(walk, {role: root for role, root in job._asdict().items() if not isinstance(root, int | str | None)})
+        _add(walk, roots)
         classes = _class_table(walk, first_classes)
-        walk.add((job, classes.classes, walk.data.generators))
+        walk.add((payload, classes.classes, walk.data.generators))
+        in_pool = {id(cls): number for number, cls in enumerate(pool_classes or ())}
         imported = [space for space in walk.spaces.used if space.is_imported]
         for space in imported:
             edits.check_unedited(space)
         names = {space.name for space in imported}
         table = Contents(
-            setup_digest=setup_digest,
-            layers=(first, _layer(walk, output)),
+            pickles=walk.dumps,
             buffers=[_write_buffer(output.opened(), buffer) for buffer in walk.data.buffers],
             spaces=[_namespace(space) for space in walk.spaces.used],
             imports=[name for name in list(sys.modules) if name in names],
+            import_counts={} if pool_classes is None else import_counts(),
+            pool_classes={
+                number: in_pool[id(cls)] for number, cls in enumerate(walk.code.classes) if id(cls) in in_pool
+            },
             own=walk.data.own,
             twins=walk.data.twins,
             lists_subclasses=walk.reach.lists_subclasses(),
@@ -116,7 +140,7 @@ def _pack(job: Job, output: _Output, first_classes: Collection[type], flat: bool
         file = output.opened()
         file.write(contents.to_bytes(table, file.size))
         file.finish()
-        return Bundle(file.location, classes, walk.data.generators, loan, names | walk.reach.imports)
+        return Bundle(file.location, classes, walk.data.generators, loan, names | walk.reach.imports, walk.code.classes)
 
 
 def _add(walk: Walk, roots: dict[str, Any]) -> None:
@@ -152,33 +176,8 @@ def _class_table(walk: Walk, first: Collection[type]) -> ClassTable:
     )
 
 
-def _layer(walk: Walk, output: _Output) -> Layer:
-    return Layer(
-        output.size,
-        walk.dumps,
-        len(walk.data.buffers),
-        len(walk.spaces.used),
-        len(walk.code.classes),
-        len(walk.data.twins),
-    )
-
-
 def chunks_of(buffer: Any) -> Iterator[Any]:
     return iter([buffer.raw()]) if isinstance(buffer, pickle.PickleBuffer) else arrays.chunks_of(buffer)
-
-
-def _end_digest(walk: Walk, output: _Output) -> str:
-    hasher, output.hasher = output.hasher, None
-    if hasher is None:
-        return ""
-    for chunk in (chunk for buffer in walk.data.buffers for chunk in chunks_of(buffer)):
-        hasher.update(chunk)
-    hasher.update(
-        repr(
-            ([space.name for space in walk.spaces.used], [own.place for own in walk.data.own], walk.data.twins)
-        ).encode()
-    )
-    return str(hasher.hexdigest())
 
 
 def _write_buffer(file: files.NewFile, buffer: Any) -> tuple[int, int]:

@@ -49,6 +49,10 @@ class Reach:
         if space.is_library:
             self._libraries[space] = None
 
+    def library_names(self) -> set[str]:
+        """Return the libraries that the code so far holds, and the modules that it imports."""
+        return {space.name for space in self._libraries} | self.imports
+
     def escape(self, space: Space) -> None:
         """Any of its names may be looked up."""
         self.meet(space)

@@ -3,7 +3,6 @@
 import contextvars
 import io
 import os
-import sys
 import types
 from contextlib import suppress
 from typing import Any, NoReturn
@@ -31,31 +30,18 @@ class Missing:
 
 
 def describe(value: Any) -> str:
-    """Enough to tell that the caller has replaced or changed what the import made, where that shows at all."""
-    kind, detail = type(value), ""
+    """Return a text that a worker's own object must share with the caller's in order to stand in for it."""
+    from . import databases
+
+    kind, detail = type(value), databases.describe(value)
     with suppress(Exception):
         if isinstance(value, io.IOBase) and getattr(value, "mode", "") == "rb":
             detail = f" of {os.path.basename(value.name)}"  # type: ignore[attr-defined]
-        elif issubclass(kind, getattr(sys.modules.get("sqlite3"), "Connection", ())):
-            names = [
-                os.path.basename(row[2]) or "memory"
-                for row in _plain_rows(value, "pragma database_list")
-                if row[1] != "temp"
-            ]
-            detail = f" to {', '.join(names)}"
-            if "memory" in names:  # whose rows are nowhere else
-                detail += f" after {value.total_changes} changes"
         elif hasattr(kind, "hexdigest") and hasattr(kind, "copy"):
             import hashlib
 
             detail = f" in state {hashlib.sha256(value.copy().digest()).hexdigest()[:8]}"
     return kind.__qualname__ + detail
-
-
-def _plain_rows(connection: Any, query: str) -> list[Any]:
-    cursor = connection.cursor()
-    cursor.row_factory = None
-    return [[cell.decode() if isinstance(cell, bytes) else cell for cell in row] for row in cursor.execute(query)]
 
 
 def settable_parts(value: Any) -> dict[str, Any]:

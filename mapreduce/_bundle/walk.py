@@ -3,7 +3,6 @@
 import marshal
 import pickle
 import types
-from functools import lru_cache
 from typing import Any, Self
 
 from . import arrival
@@ -15,12 +14,6 @@ from .homes import Homes
 from .reach import Reach
 from .reducers import CODE, Nowhere
 from .spaces import Space, Spaces
-
-
-@lru_cache(maxsize=4096)
-def _marshalled(code: types.CodeType, *not_compared: str) -> bytes:
-    """Kept, since marshal's bytes vary with reference counts, and `setup` would then seem to have changed."""
-    return marshal.dumps(code)
 
 
 class Walk(pickle.Pickler):
@@ -80,7 +73,7 @@ class Walk(pickle.Pickler):
             return self.code.module(value, self.reach.escape)
         if kind is types.CodeType:
             self.code_files.add(value.co_filename)
-            return marshal.loads, (_marshalled(value, value.co_filename, value.co_qualname),)
+            return marshal.loads, (marshal.dumps(value),)
         if kind is types.CellType:
             return arrival.new_cell, ()
         return self.code.cached_function(value)

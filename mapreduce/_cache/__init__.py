@@ -1,1 +1,1 @@
-"""Finished tasks on disk, which `resume` uses again only for the same job."""
+"""The store of finished tasks behind `cache` and `resume`, the keys of tasks, and what they depend on."""

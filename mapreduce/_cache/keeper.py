@@ -14,9 +14,8 @@ from typing import Any
 from .._bundle.packing import Bundle
 from .._os import machine
 from .._plan.job import MAIN, Job
-from .._plan.messages import Accept, Command, Event, Finished, Outcome, Revoke, Shard, TaskKey
+from .._plan.messages import Accept, Command, Event, Finished, Outcome, Revoke, Shard, TaskKey, Unobserved
 from .._plan.stages import Plan, Stage, is_sliced
-from .._store import files
 from .._store.threads import in_threads
 from ..read._place import Place
 from ..read._source import Piece
@@ -26,11 +25,14 @@ from .inputs import Inputs, text_digest
 from .logs import DAMAGED, Logs
 from .recognition import Recognition
 from .store import TASK
+from .tracking.dependencies import UNOBSERVED
 
 _LONGEST_GAP = 1000  # among the slices that an unfinished job left
 
 
 class Keeper:
+    """Recalls one job's tasks from the store, and stores those that it finishes."""
+
     def __init__(
         self,
         known: Recognition,
@@ -39,11 +41,17 @@ class Keeper:
         bundle: Bundle,
         with_findings: Callable[[Piece, str], Piece],
         changes: Callable[[list[tuple[str, ...]]], list[str]],
+        pool_seeds: set[int],
     ) -> None:
+        """`pool_seeds` stand for the random generators as the Pool's `setup` got them."""
+        self._seeds = bundle.loan.chance.seeds() | pool_seeds
         self._known, self._store, self._code = known, known.store, known.code
         self._job, self._plan, self._bundle, self._with_findings = job, plan, bundle, with_findings
         self._essence = cache(lambda index, types: job.sources[index]._essence_of(types))
-        self._logs = Logs(self._store, changes, (files.absolute(sink.directory) for sink in job.sinks.values()))
+        self._logs = Logs(self._store, changes, ignores_code=known.options.version is not None)
+        self._map_clocks = self._logs.of_clocks(self._code.of_maps.survey.clock_readings())
+        self._reduce_clocks = self._logs.of_clocks(self._code.of_reduces.survey.clock_readings())
+        self._stored_keys: list[str] = []  # of the tasks that this job has finished
         self._inputs = Inputs(self._store, (file for shard in plan.shards for file in self._files_of(shard)))
         self._entries: dict[TaskKey, Entry] = {}  # of the tasks that count, where they are in the store
         self._keys: dict[TaskKey, str] = {}
@@ -68,7 +76,7 @@ class Keeper:
         if (stage.name, origin) not in self._keys:
             pieces = [self._piece(piece, stage.name) for piece in stage.shards[origin]]
             partitions = job.n_reducers if job.reduce is not None and job.partitioner != "range" else None
-            shared = (self._code.of_maps.parts, partitions) if stage.name == "map" else self._known.for_surveys
+            shared = (self._code.of_maps.parts, partitions) if stage.name == "map" else self._code.for_surveys
             self._keys[stage.name, origin] = text_digest(stage.name, shared, pieces)
         return text_digest(self._keys[stage.name, origin], task - origin)
 
@@ -92,7 +100,7 @@ class Keeper:
         cited, drawn = outcome.classes_cited, set(outcome.drawn)
         outputs = sorted({written.output for written in outcome.written} - {MAIN})
         return {
-            "the random numbers that it drew": sorted(drawn & chance.seeds()) + [chance.turn] * bool(drawn),
+            "the random numbers that it drew": sorted(drawn & self._seeds) + [chance.turn] * bool(drawn),
             "its task's number": outcome.knows_number and [task],
             "the place of its input": outcome.knows_place and self._places(stage, task),
             "a class": [f"{cls.__module__} {cls.__qualname__}" for cls in classes[:cited]],
@@ -165,6 +173,11 @@ class Keeper:
     def observe(self, news: Event | Command) -> None:
         if isinstance(news, Finished):
             self._logs.note(news.outcome)
+            for kind, reason, _ in news.outcome.reads:
+                if kind == UNOBSERVED:
+                    self._known.note_unobserved(reason)
+        elif isinstance(news, Unobserved):
+            self._known.note_unobserved(news.reason)
         elif isinstance(news, Accept) and news.attempt.stage != "write":
             self._accept(self._plan.stage(news.attempt.stage), news.attempt.task, news.outcome)
         elif isinstance(news, Revoke):
@@ -175,21 +188,21 @@ class Keeper:
                 self._of_maps = None
 
     def _accept(self, stage: Stage, task: int, outcome: Outcome) -> None:
-        side = self._code.of_reduces if stage.shards is None else self._code.of_maps
-        logs = [outcome.log, self._logs.of_named(side.named)]
+        logs = [outcome.log, self._reduce_clocks if stage.shards is None else self._map_clocks]
         entry = Entry(os.urandom(32).hex(), outcome, self._needs(stage, task, outcome), logs, self._places(stage, task))
         # What was skipped after its retries may do better tomorrow.
         may_mend = self._store.option == "cache" and self._job.retry_on and len(outcome.skipped)
         is_same = all(map(self._inputs.is_unchanged, self._files_of(self._shard_of(stage, task))))
-        if side.is_sure and is_same and not outcome.is_partial and not may_mend:
-            self._note(stage, task, entries.save(self._store, self._key(stage, task), entry))
+        if self._known.is_kept and is_same and not outcome.is_partial and not may_mend:
+            self._stored_keys.append(key := self._key(stage, task))
+            self._note(stage, task, entries.save(self._store, key, entry))
         elif stage.name == "map":
             self._maps[task], self._of_maps = entry.identity, None
 
-    def identity_of(self, stage: Stage, task: int) -> str | None:
-        """The same only for the very same files."""
-        entry = self._entries.get((stage.name, task))
-        return entry and entry.identity
+    def discard_new_tasks(self) -> None:
+        """Remove what this job has stored."""
+        for key in self._stored_keys:
+            entries.discard(self._store, key)
 
     def uses(self) -> Iterator[str]:
         yield inputs.NAME

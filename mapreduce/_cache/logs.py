@@ -2,39 +2,42 @@
 
 from collections.abc import Callable, Iterable
 
-from .._bundle import clocks
-from .._bundle.stamps import Read
 from .._plan.messages import Outcome
 from .inputs import text_digest
 from .store import LOG, Store
+from .tracking import dependencies
+from .tracking.dependencies import CLOCK, MODULE, Dependency
 
 DAMAGED = "stored work was damaged or removed"
 
 
 class Logs:
-    def __init__(
-        self, store: Store, changes: Callable[[list[tuple[str, ...]]], list[str]], outputs: Iterable[str]
-    ) -> None:
-        self._store, self._changes = store, changes
-        self._outputs = tuple(f"{it}/" for it in outputs)
+    """Stores the logs of a job's workers, and tells whether an earlier log still holds."""
+
+    def __init__(self, store: Store, changes: Callable[[list[tuple[str, ...]]], list[str]], ignores_code: bool) -> None:
+        self._store, self._changes, self._ignores_code = store, changes, ignores_code
         self._records: dict[str, tuple[str, list[tuple[str, ...]]] | None] = {}  # the earlier one's name, and reads
         self._verdicts = {"": ""}
-        self._written: set[str] = set()
 
     def note(self, outcome: Outcome) -> None:
         """Even of an attempt that is not accepted, since its worker's later ones rely on it."""
         if outcome.reads:
-            self._written.update(name for kind, name, _ in outcome.reads if kind == "written")
-            self._put(outcome.log, outcome.earlier_log, [it for it in outcome.reads if it[0] != "written"])
+            self._put(outcome.log, outcome.earlier_log, list(outcome.reads))
 
-    def of_named(self, named: list[Read]) -> str:
-        """A file that the job writes is no input."""
-        reads = [read for read in named if read[1] not in self._written and not f"{read[1]}/".startswith(self._outputs)]
-        if name := text_digest(reads) if reads else "":
-            self._put(name, "", reads)
+    def of_clocks(self, readings: Iterable[str]) -> str:
+        """Store a log of these readings of the clock, as of now. Returns its name."""
+        reads = [(CLOCK, reading, dependencies.of_clock(reading)) for reading in sorted(readings)]
+        if not reads:
+            return ""
+        self._put(name := text_digest(reads), "", reads)
         return name
 
-    def _put(self, name: str, earlier: str, reads: list[Read]) -> None:
+    def _counts(self, kind: str) -> bool:
+        if kind == CLOCK:  # a resumed job is the same run, and a run takes time
+            return self._store.option == "cache"
+        return not (kind == MODULE and self._ignores_code)
+
+    def _put(self, name: str, earlier: str, reads: list[Dependency]) -> None:
         if not self._records.get(name):
             self._store.put(name + LOG, [earlier, reads])
             self._records[name] = earlier, list(reads)
@@ -57,8 +60,7 @@ class Logs:
             order.update(dict.fromkeys(reversed(self._chain(name, order))))
         fresh = {name: self._records[name] for name in order if name not in self._verdicts}
         every = {read for record in fresh.values() if record for read in record[1]}
-        # A resumed job is the same run, and a run takes time.
-        reads = [read for read in every if read[0] != clocks.KIND or self._store.option == "cache"]
+        reads = [read for read in every if self._counts(read[0])]
         changes = dict(zip(reads, self._changes(reads), strict=True)) if reads else {}
         for name, record in fresh.items():
             own = (f"{changes[read]} changed" for read in record[1] if changes.get(read)) if record else iter([DAMAGED])

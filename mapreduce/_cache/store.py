@@ -20,7 +20,7 @@ from .._store import files, names
 from .._store.local import LOCAL
 from ..errors import StorageError
 
-FORMAT = 2
+FORMAT = 3
 TASK, LOG, JOB, INPUTS = ".task", ".log", ".job", ".inputs"  # the kinds of records
 _OURS = re.compile(r"[0-9a-f]{64}(-\d+)?\.(task|log|job|inputs|run|result|part|draft|stdout)")
 _OF_FORMAT_1 = re.compile(r"(map|reduce)-\d+-\d+-[0-9a-f]{16}\.\w+|(manifest|bundle|probe|job)-[0-9a-f]{16}")
@@ -55,10 +55,14 @@ class Store:
         if status.st_mode & 0o077:
             with suppress(OSError):  # some file systems have no modes
                 os.chmod(self._root, 0o700)
-        with suppress(FileNotFoundError, ValueError):
-            if int(files.read_whole(names.join(self._root, _FORMAT_FILE))) > FORMAT:
-                raise StorageError(f"{self._root} is from a newer mapreduce; upgrade to use it")
+        if (self._format() or FORMAT) > FORMAT:
+            raise StorageError(f"{self._root} is from a newer mapreduce; upgrade to use it")
         return True
+
+    def _format(self) -> int | None:
+        with suppress(FileNotFoundError, ValueError):
+            return int(files.read_whole(names.join(self._root, _FORMAT_FILE)))
+        return None
 
     def open(self) -> Scratch:
         """Returns a new directory for the job's own files."""
@@ -71,16 +75,22 @@ class Store:
                     raise StorageError(f"another job is using the resume directory {self.directory}")
                 self._remove_format_1()
             os.makedirs(self._kept, exist_ok=True)
-            if not files.size_of(path := names.join(self._root, _FORMAT_FILE)):
-                LOCAL.put(path, b"%d\n" % FORMAT)
+            if (earlier_format := self._format()) != FORMAT:
+                if earlier_format is not None:  # its tasks were kept on guesses about what they had read
+                    self._say_starting_over()
+                    self.clear()
+                LOCAL.put(names.join(self._root, _FORMAT_FILE), b"%d\n" % FORMAT)
         scratch = Scratch(self._root, self.option)
         self.workplace = scratch.path
         return scratch
 
+    def _say_starting_over(self) -> None:
+        stdio.say(f"starting over, since the state in {self.directory} is from a version that recorded too little")
+
     def _remove_format_1(self) -> None:
         journal, directory = names.join(self._root, "journal"), names.join(self._root, "files")
         if os.path.exists(journal):
-            stdio.say(f"starting over, since the state in {self.directory} is from a version that recorded too little")
+            self._say_starting_over()
             files.remove_many(
                 [names.join(directory, it) for it in LOCAL.names_in(directory) if _OF_FORMAT_1.fullmatch(it)]
             )
@@ -144,5 +154,5 @@ class Store:
 
 
 def _sealed(name: str, text: bytes) -> bytes:
-    """The name is in the checksum, which catches a good record in the wrong place."""
-    return b"%08x %s\n" % (zlib.crc32(text, zlib.crc32(name.encode())), text)
+    """Add a checksum. It covers the name and the format, and so catches a record of another place or version."""
+    return b"%08x %s\n" % (zlib.crc32(text, zlib.crc32(name.encode(), FORMAT)), text)

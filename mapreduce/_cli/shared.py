@@ -21,7 +21,9 @@ _SAME_NAME = (
     "cache delimiter encoding errors memory output overwrite report resume shard_size skip_bad_records skip_rows"
 )
 _FLAGS = {name: "--" + name.replace("_", "-") for name in (*_SAME_NAME.split(), "task_timeout", "tmp_dir")}
-_FLAGS |= {name: "--" + name.replace("_", "-") for name in ("skip_bad_files", "partition_by", "part_size")}
+_FLAGS |= {
+    name: "--" + name.replace("_", "-") for name in ("skip_bad_files", "partition_by", "part_size", "depends_on")
+}
 _FLAGS |= {name: f"--{name}" for name in ("quote", "escape", "comment", "columns", "names", "key", "value")}
 _FLAGS |= {
     "n_mappers": "--mappers",
@@ -59,6 +61,12 @@ _OPTIONS = [
     click.option("--resume", metavar="DIR", help="Keep finished tasks here, so the same command goes on after a kill."),
     click.option("--cache", metavar="DIR", help="Keep finished tasks here, and do only the work that has changed."),
     click.option("--cache-size", metavar="SIZE", help="Past this, old work leaves the cache.  [default: 20GB]"),
+    click.option(
+        "--depends-on",
+        multiple=True,
+        metavar="PATH",
+        help="For --cache and --resume: a file, directory or glob that programs or compiled code read; '' for none.",
+    ),
     click.option("--progress/--no-progress", default=None, help="Show bars on stderr.  [default: on a terminal]"),
     click.option("--report", metavar="FILE", help="Write an HTML report of the job."),
 ]
@@ -120,6 +128,8 @@ class Invocation:
             if "cache" not in given:
                 raise click.UsageError("--cache-size needs --cache")
             given["cache"] = mapreduce.Cache(given["cache"], size)
+        if declared := given.pop("depends_on"):
+            given["depends_on"] = [path for path in declared if path]
         self.run_options = given
 
     def run(

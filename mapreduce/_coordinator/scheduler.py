@@ -36,6 +36,7 @@ from .._plan.messages import (
     Stop,
     TaskKey,
     Tick,
+    Unobserved,
 )
 from .._plan.stages import MAX_SLICES, Stage
 from ..errors import InputError, MapReduceError, StorageError, TaskError, WorkerLostError
@@ -135,7 +136,7 @@ class Scheduler:
         elif isinstance(event, Tick):
             self._now = event.now
             self._enforce_timeout()
-        elif event.attempt in self._running:
+        elif not isinstance(event, Unobserved) and event.attempt in self._running:
             self._hear(event)
         for name, stage in self._stages.items():
             if self._sizes[name] != len(stage.all):

@@ -37,6 +37,8 @@ class Job(NamedTuple):
     partitioner: Callable[[Any, int], int] | Literal["range"] | None
     sort_values: Callable[[Any], object] | bool
     setup: Callable[[], object] | None
+    # The Pool's is not called from here. It travels so that its state's methods see the caller's globals of now.
+    pool_setup: Callable[[], object] | None
     n_reducers: int
     sources: "tuple[Source, ...]"
     sink: "Sink | None"
@@ -93,6 +95,7 @@ class Workspace(NamedTuple):
     began: float  # by the file system's clock
     option: str  # that chose `runs_dir`
     is_sampled: bool = False
+    declared: str | None = None  # a digest of the files in `depends_on`, if tasks are kept and that is given
 
     @property
     def durable(self) -> bool:

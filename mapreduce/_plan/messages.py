@@ -213,11 +213,17 @@ class Logged(NamedTuple):
     shown: bool  # by a handler below the root, which the same module has set up in the caller too
 
 
+class Unobserved(NamedTuple):
+    """A worker has run something whose reads cannot be seen, such as compiled code."""
+
+    reason: str
+
+
 class Tick(NamedTuple):
     now: float
 
 
-Event = Capacity | Started | Progress | Finished | Failed | Lost | Tick
+Event = Capacity | Started | Progress | Finished | Failed | Lost | Unobserved | Tick
 
 
 # Commands, from the scheduler.

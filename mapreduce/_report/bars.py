@@ -34,7 +34,11 @@ def _cells(name: str, phase: PhaseStatus, active: bool, width: int) -> list[Text
     return [Text(name, "bold"), bar, *map(Text, cells), retries]
 
 
-def render(status: Status, columns: int) -> Group:
+def _plain(text: str) -> str:
+    return "".join(character if character.isprintable() else "?" for character in text)
+
+
+def render(status: Status, columns: int, name: str | None = None) -> Group:
     table = Table.grid(padding=(0, 1))
     for justify in ("left", "left", "right", "right", "right", "left", "left"):
         table.add_column(justify=justify, no_wrap=True)
@@ -42,39 +46,40 @@ def render(status: Status, columns: int) -> Group:
     table.add_row(*_cells("map", status.maps, status.phase == "map", width))
     if status.reduces.tasks:
         table.add_row(*_cells("reduce", status.reduces, status.phase == "reduce", width))
-    stalls = ["".join(c if c.isprintable() else "?" for c in line) for line in status.stalled[:_STALLS_SHOWN]]
+    stalls = [_plain(line) for line in status.stalled[:_STALLS_SHOWN]]
     if len(status.stalled) > _STALLS_SHOWN:
         stalls.append(f"and {len(status.stalled) - _STALLS_SHOWN} more")
-    return Group(table, *(Text(line, "yellow") for line in stalls))
+    title = [] if name is None else [Text(_plain(name), "bold")]
+    return Group(*title, table, *(Text(line, "yellow") for line in stalls))
 
 
-def bars(notebook: bool) -> Callable[[Status], None]:
+def bars(notebook: bool, name: str | None) -> Callable[[Status], None]:
     """Call what this returns with each status. The last must be of a job that has ended."""
-    return _in_notebook() if notebook else _in_terminal()
+    return _in_notebook(name) if notebook else _in_terminal(name)
 
 
-def _in_terminal() -> Callable[[Status], None]:
+def _in_terminal(name: str | None) -> Callable[[Status], None]:
     console = Console(stderr=True, force_jupyter=False)
     live = Live(console=console, auto_refresh=False, redirect_stdout=False)
     live.start()
     console.show_cursor()  # a kill would leave it hidden
 
     def show(status: Status) -> None:
-        live.update(render(status, console.width), refresh=True)
+        live.update(render(status, console.width, name), refresh=True)
         if status.phase not in ("map", "reduce"):
             live.stop()
 
     return show
 
 
-def _in_notebook() -> Callable[[Status], None]:
+def _in_notebook(name: str | None) -> Callable[[Status], None]:
     from IPython.display import display
 
     handle = display({"text/plain": ""}, raw=True, display_id=True)
 
     def show(status: Status) -> None:
         text = io.StringIO()
-        Console(file=text, width=100, force_terminal=True, force_jupyter=False).print(render(status, 100))
+        Console(file=text, width=100, force_terminal=True, force_jupyter=False).print(render(status, 100, name))
         handle.update({"text/plain": text.getvalue()}, raw=True)
 
     return show

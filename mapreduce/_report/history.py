@@ -43,7 +43,8 @@ class Spell:
 
 
 class History:
-    def __init__(self) -> None:
+    def __init__(self, name: str | None) -> None:
+        self.name = name  # of the job
         self._began = time.monotonic()
         self.spells: dict[Attempt, Spell] = {}
         self.maps = Stage("map", 0)

@@ -14,7 +14,7 @@ from .history import History
 from .status import Status
 
 _MOST_ROWS, _HEAVY_KEYS, _SLOWEST_LINES = 200, 10, 10
-_HEADLINES = {"done": "The job finished", "failed": "The job failed", "cancelled": "The job was cancelled"}
+_HEADLINES = {"done": "finished", "failed": "failed", "cancelled": "was cancelled"}
 _LEGEND = {
     "read": "reading ahead",
     "survey": "finding rows or types",
@@ -28,7 +28,8 @@ _LEGEND = {
 
 def render(history: History, status: Status, error: BaseException | None) -> bytes:
     history.close()
-    headline = _HEADLINES[status.phase]
+    job = "The job" if history.name is None else f"The job “{escape(history.name)}”"
+    headline = f"{job} {_HEADLINES[status.phase]}"
     with open(os.path.join(os.path.dirname(__file__), "page.css"), encoding="utf-8") as file:
         style = file.read()
     parts = [

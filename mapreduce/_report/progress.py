@@ -23,7 +23,8 @@ def _is_watched() -> bool:
 class Monitor:
     """Keeps `status` fresh for other threads, and passes it to the bars or the user's callback."""
 
-    def __init__(self, progress: Callable[[Status], object] | bool | None) -> None:
+    def __init__(self, progress: Callable[[Status], object] | bool | None, name: str | None) -> None:
+        self._name = name
         self.status = Status()
         self.tracker = Tracker(0, 0, 0)
         self._callback = progress if callable(progress) else None
@@ -43,7 +44,7 @@ class Monitor:
             if self._bars is None and self._bars_after is not None and self.status.seconds >= self._bars_after:
                 from .bars import bars
 
-                self._bars = bars(in_notebook())
+                self._bars = bars(in_notebook(), self._name)
             for show in filter(None, (self._bars, self._callback)):
                 show(self.status)
 

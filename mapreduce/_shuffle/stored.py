@@ -25,7 +25,6 @@ class StoredPairs(NamedTuple):
     classes: ClassTable
     interleaved: bool  # the parts must be merged by key, and not read one after another
     escapes_bytes: bool  # as the job's sources do
-    identities: tuple[str, ...] = ()  # of its parts, where they are kept in a cache
 
     def groups(self) -> list[tuple[Run, ...]]:
         """Runs to merge, and groups to read in turn."""

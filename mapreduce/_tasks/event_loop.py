@@ -6,9 +6,12 @@ import threading
 from collections.abc import Coroutine
 from concurrent.futures import Future
 from functools import cache
+from types import FrameType, ModuleType
 from typing import Any
 
-_EMITTERS = {"emit", "emit_keys", "emit_many", "emit_to"}
+from .._bundle.bytecode import mentions_of
+from .._shuffle.loops import emit, emit_keys, emit_many
+from .context import emit_to
 
 
 @cache
@@ -27,10 +30,21 @@ def cancel_emitters() -> list[str]:
     """Returns the names of the unfinished coroutines that would emit. Others may run on, as a library's do."""
     names = []
     for task in asyncio.all_tasks(_loop()):
-        if (code := getattr(task.get_coro(), "cr_code", None)) and _EMITTERS.intersection(code.co_names):
-            names.append(code.co_qualname)
+        if (frame := getattr(task.get_coro(), "cr_frame", None)) and _refers_to_emit(frame):
+            names.append(frame.f_code.co_qualname)
             _loop().call_soon_threadsafe(task.cancel)
     return names
+
+
+def _refers_to_emit(frame: FrameType) -> bool:
+    """Return whether a name in the frame's code refers to one of our emit functions, whatever it is called there."""
+    values = list(frame.f_locals.values())
+    for name, *attributes in mentions_of(frame.f_code, None).chains:
+        value = frame.f_globals.get(name)
+        if isinstance(value, ModuleType) and attributes:
+            value = getattr(value, attributes[0], None)
+        values.append(value)
+    return any(value is emitter for value in values for emitter in (emit, emit_keys, emit_many, emit_to))
 
 
 os.register_at_fork(after_in_child=_loop.cache_clear)

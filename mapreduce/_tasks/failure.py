@@ -4,7 +4,6 @@ import traceback
 from typing import Any
 
 from .._bundle.origins import PACKAGE_DIR
-from .._plan.job import Job
 from ..errors import CallbackError, TaskError
 
 _LONGEST_MESSAGE = 2000
@@ -34,11 +33,10 @@ def _users_traceback(error: BaseException) -> str:
     return "".join(report.format()).rstrip() if report.stack else ""
 
 
-def blame(job: Job, role: str, function: Any, where: str, error: BaseException, hint: str) -> TaskError:
+def blame(role: str, function: Any, where: str, error: BaseException, hint: str) -> TaskError:
     """`role` is the argument of `run` whose function was running."""
     who = f"the {role} function {_name_of(function)}" if callable(function) else role
-    spent = job.skips_spent() if role == "map" and not isinstance(error, job.retry_on) else ""
-    message = f"{who} failed{f' on {where}' if where else ''}: {summarize(error)}{spent}{hint}"
+    message = f"{who} failed{f' on {where}' if where else ''}: {summarize(error)}{hint}"
     return TaskError("\n\n".join(filter(None, (message, _users_traceback(error)))))
 
 

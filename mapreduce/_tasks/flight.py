@@ -17,6 +17,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from .._os import user_code
 from .._plan.job import Callback
 from .._shuffle import loops
 from .._shuffle.routing import RECORD
@@ -93,7 +94,7 @@ class Flight:
 
     def marks_of(self, batch: Batch) -> Sequence[Any]:
         """A source gives them only in the order of its batches."""
-        with self._marking:
+        with self._marking, user_code.suspended():
             while id(batch) not in self._marks:
                 earliest = self._unmarked.pop(next(iter(self._unmarked)))
                 self._marks[id(earliest)] = earliest.marks()

@@ -9,6 +9,7 @@ from operator import attrgetter, length_hint
 from types import GeneratorType
 from typing import TYPE_CHECKING, Any
 
+from .._os import user_code
 from .._plan.job import Callback
 from .._plan.messages import BadFile, Outcome, Progress
 from .._shuffle import loops, ranges
@@ -101,7 +102,7 @@ class MapTask(Task):
         source, function, takes_two = self.job.sources[index], self.job.maps[index], self.job.map_takes_two[index]
         # A map that takes a path gets no batch that has two.
         read = partial(Source._read_all, source) if takes_two else source._read_all
-        for piece, batch in read(pieces, reject):
+        for piece, batch in user_code.iterate(read(pieces, reject), is_user=False):
             call = function
             if takes_two:
                 call = (lambda pair: function(*pair)) if source._gives_pairs else partial(function, piece.path)
@@ -141,7 +142,8 @@ class MapTask(Task):
             return None
         piece, batch, rest = self._position
         if self._marked[0] is not batch:
-            self._marked = batch, batch.marks()
+            with user_code.suspended():
+                self._marked = batch, batch.marks()
         return piece.input, piece.number, self._marked[1][-1 - length_hint(rest)]
 
     def function(self, role: str) -> Any:

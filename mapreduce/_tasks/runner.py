@@ -1,14 +1,13 @@
 """Run the attempts of one job, one after another, and report each as an event."""
 
 import os
-from collections.abc import Callable
 from contextlib import nullcontext, suppress
-from types import CoroutineType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from .._bundle.loading import Loaded, Prepared, new_log
+from .._bundle.loading import Loaded
+from .._os import user_code
 from .._os.overflow import OF_THIS_TASK
-from .._plan.job import Workspace
+from .._plan.job import Job, Workspace
 from .._plan.messages import READ, Assignment, Failed, Finished, Outcome, Progress
 from .._plan.rows import Rows
 from .._shuffle import loops, misuse
@@ -23,13 +22,13 @@ from ..errors import (
     StorageError,
     TaskError,
     UnwritableError,
-    blaming,
 )
 from . import failure
 from .context import Context, running
 from .mapping import MapTask
 from .prints import Prints
 from .reducing import ReduceTask
+from .setup import SetupResult, run_setup
 from .slicing import ReadTask
 from .task import Task
 
@@ -40,6 +39,13 @@ if TYPE_CHECKING:
 _SHOWN_PRINTS = 16 << 10
 
 
+class ReadLog(Protocol):
+    """A record of what the user's code has read, for a job whose tasks are cached."""
+
+    def add_to(self, outcome: Outcome) -> Outcome:
+        """Return the outcome with what has been read since the last one."""
+
+
 class Seat(NamedTuple):
     """What a backend provides in the process that runs attempts."""
 
@@ -47,7 +53,8 @@ class Seat(NamedTuple):
     prints: Prints
     record_marker: memoryview | None = None  # one shared integer, for whoever sees this process die
     interruptible: bool = False  # a KeyboardInterrupt is the caller's Ctrl-C
-    on_prepared: Callable[[Prepared], object] | None = None
+    pool_setup: SetupResult | None = None
+    read_log: ReadLog | None = None
 
 
 def _kind_of(stage: str) -> type[Task]:
@@ -64,7 +71,9 @@ def _kind_of(stage: str) -> type[Task]:
 
 class Runner:
     def __init__(self, loaded: Loaded, workspace: Workspace, seat: Seat) -> None:
-        self.job, self._classes, self._streams, self._imports, self._reads, self._prepared = loaded
+        self.job: Job = loaded.payload
+        self._classes, self._streams, self._check_code = loaded.classes, loaded.streams, loaded.check
+        self._prepared: SetupResult | None = None
         self._workspace, self._seat, self._prints = workspace, seat, seat.prints
         self._codec = loops.Codec(self._classes)
         self._task: Task | None = None
@@ -72,28 +81,25 @@ class Runner:
 
     def progress(self, exact: bool) -> Progress | None:
         task = self._task
-        return task.progress(exact) if task else None
+        with user_code.suspended():
+            return task.progress(exact) if task else None
 
     def _get_state(self) -> Any:
-        if self._prepared is None:
+        result = self._prepared if self.job.setup else self._seat.pool_setup
+        if result is None:
             which = "which has not returned yet" if self.job.setup else "and this job has no `setup`"
             raise RuntimeError(f"context().state is what `setup` returns, {which}")
-        return self._prepared.state
+        return result.state
 
     def _prepare(self) -> None:
         if self._prepared is None and self.job.setup is not None:
-            log = new_log() if self._seat.on_prepared is not None and self._reads is None else None
-            with self._streams.as_in_the_caller() as drawn, log.watching() if log else nullcontext(), blaming("setup"):
-                state = self.job.setup()
-                if type(state) is CoroutineType:
-                    from . import event_loop
-
-                    state = event_loop.start(state).result()
-            self._prepared = Prepared(state, drawn, list(self._streams.made), log.found if log else [])
-            if self._seat.on_prepared is not None:
-                self._seat.on_prepared(self._prepared)
+            self._prepared = run_setup(self.job.setup, self._streams)
 
     def run(self, assignment: Assignment) -> Finished | Failed:
+        with user_code.suspended():
+            return self._run(assignment)
+
+    def _run(self, assignment: Assignment) -> Finished | Failed:
         attempt = assignment.attempt
         context = Context(attempt, self._seat.worker, self._get_state)
         task = _kind_of(attempt.stage)(self.job, self._workspace, self._codec, assignment, context, self._prints)
@@ -104,18 +110,20 @@ class Runner:
         outer_scratch = OF_THIS_TASK.set(runs_dir if files.store_of(runs_dir).is_local else "")
         try:
             sampler = self._sampler(attempt.stage)
-            with sampler or nullcontext(), running(context), self._reads.watching() if self._reads else nullcontext():
+            with sampler or nullcontext(), running(context):
                 if attempt.stage in ("survey", "map", "reduce"):  # the others run none of the user's code
                     self._prepare()
                 with self._streams.of_task(str(attempt)) as drawn:
-                    outcome = task.run()
-                    knows_number = context._told_task or (self._reads is not None and self._streams.has_drawn())
+                    with user_code.Region(is_user=attempt.stage in ("map", "reduce")):
+                        outcome = task.run()
+                    knows_number = context._told_task or (self._workspace.durable and self._streams.has_drawn())
             if swallowed := task.swallowed_error():
                 raise swallowed
             if isinstance(task, ReadTask):
                 self._slicer = task.slicer
             outcome = outcome._replace(spent=sampler.spent()) if sampler else outcome
-            drawn |= self._prepared.drawn if self._prepared else set()
+            for setup in filter(None, (self._prepared, self._seat.pool_setup)):
+                drawn |= setup.drawn
             return Finished(
                 attempt,
                 self._completed(
@@ -153,10 +161,9 @@ class Runner:
             if piece.slice is not None:
                 outcome = outcome._replace(goes_on=not piece.slice.is_last)
                 files.remove(piece.slice.location)
-        self._imports.check(self._workspace.began)
-        if self._reads is not None:
-            earlier, reads = self._reads.name, self._reads.take()
-            outcome = outcome._replace(log=self._reads.name, reads=reads, earlier_log=earlier)
+        self._check_code()
+        if self._seat.read_log is not None:
+            outcome = self._seat.read_log.add_to(outcome)
         return outcome._replace(
             counters=Rows(task.context._counters.items()).packed(),
             classes_cited=self._classes.cited,
@@ -192,9 +199,11 @@ class Runner:
         if callback is not None:
             role, where = callback.role, f"key {misuse.brief(*callback.key)}" if callback.key else ""
         hint = task.hint() if role == "map" else ""
+        if role == "map" and not isinstance(error, self.job.retry_on):
+            hint = self.job.skips_spent() + hint
         if isinstance(error, self.job.retry_on) and (task.assignment.last_chance or not retry):
             hint = f" (in the last of max_attempts={self.job.max_attempts} tries){hint}"
-        blamed = failure.blame(self.job, role, task.function(role), where, error, hint)
+        blamed = failure.blame(role, task.function(role), where, error, hint)
         cause = b""
         with suppress(Exception):
             cause = self._classes.dumps(error)

@@ -137,7 +137,7 @@ class Sampler:
         frames = []
         while frame is not None:
             frames.append((frame, _activity(frame.f_code, frame.f_code.co_filename)))
-            frame = None if frame.f_code.co_qualname == "Runner.run" else frame.f_back
+            frame = None if frame.f_code.co_qualname == "Runner._run" else frame.f_back
         if any(it.f_code.co_qualname in _STARTING for it, _ in frames):
             return "starting", "", "", 0
         at, activity = next(((at, activity) for at, (_, activity) in enumerate(frames) if activity), (0, "other"))

@@ -4,6 +4,7 @@ import errno
 from collections.abc import Iterator
 from typing import Any
 
+from .._os import user_code
 from .._plan.job import Callback
 from .._plan.messages import Skipped
 from .._plan.rows import Rows
@@ -35,7 +36,8 @@ class Skipper:
     def _skip(self, place: Place, reason: str, text: str | None) -> bool:
         if len(self.skipped) >= self._task.assignment.skips_left:
             return False
-        place = place.exact()
+        with user_code.suspended():
+            place = place.exact()
         path, line = place.path and redact(place.path), None if place.start else place.line
         self.skipped.append(Skipped(path, line, str(place), redact(reason), text and text[:_LONGEST_RECORD]))
         return True
@@ -54,7 +56,8 @@ class Skipper:
         is_disk_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
         if is_disk_full or isinstance(error, MapReduceError | CallbackError):
             return False
-        return self._skip(batch.locate(index), summarize(error), batch.text_of(index))
+        with user_code.suspended():
+            return self._skip(batch.locate(index), summarize(error), batch.text_of(index))
 
     def feed(self, call: Callback, batch: Batch, records: Iterator[Any], before: int) -> None:
         task, held, aside = self._task, self._held, self._aside

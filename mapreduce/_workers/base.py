@@ -44,9 +44,9 @@ class Backend(ABC):
 
     def changes(self, reads: list[tuple[str, ...]]) -> list[str]:
         """For each, a phrase if workers would not find it as it was."""
-        from .._bundle import stamps
+        from .._cache.tracking import dependencies
 
-        return stamps.changes(reads)
+        return dependencies.changes(reads)
 
     def expect(self, workers: int, most: int, janitor: Janitor) -> None:  # noqa: B027
         """A job that is still being planned will need so many, of its `most`."""

@@ -10,6 +10,13 @@ from .._plan.job import Workspace
 AT_ONCE = 1 << 16  # bytes read; a larger buffer would be mapped afresh for each read
 
 
+class SetupBundle(NamedTuple):
+    """A Pool's `setup`, as the caller had it when the Pool was made."""
+
+    path: str
+    surroundings: Surroundings
+
+
 class Ticket(NamedTuple):
     """Starts a job: the assignments that follow are its own. None in its place ends the job."""
 
@@ -20,6 +27,7 @@ class Ticket(NamedTuple):
     local_dir: str  # the job's scratch space on this machine
     prints_dir: str  # for a file with no name, which a worker keeps for all of its jobs
     is_local: bool = True  # the surroundings are the caller's
+    pool_setup: SetupBundle | None = None
 
 
 class HadChildren:

@@ -34,11 +34,12 @@ class Crew:
         self._clock = AwakeClock()
         self._next_check = 0.0
 
-    def _add_worker(self, surroundings: Surroundings, number: int) -> None:
+    def _add_worker(self, surroundings: Surroundings, number: int) -> WorkerProcess:
         worker = WorkerProcess(self._berth, surroundings, number, names.unique(self._token))
         self._vacant.remove(worker.number)
         self._idle.insert(0, worker)
         self._selector.register(worker.socket, selectors.EVENT_READ, worker)
+        return worker
 
     def fill(self, surroundings: Surroundings, count: int) -> None:
         """A start waits for the new process's exec, so many go side by side."""
@@ -51,6 +52,9 @@ class Crew:
         worker = self._idle[-1]
         if unfitness(worker.reader, assignment):
             worker = min(reversed(self._idle), key=lambda it: unfitness(it.reader, assignment))
+        self._assign(worker, ticket, assignment)
+
+    def _assign(self, worker: WorkerProcess, ticket: Ticket, assignment: Assignment) -> None:
         self._busy[assignment.attempt] = worker
         self._idle.remove(worker)
         worker.reader = assignment.reader
@@ -147,8 +151,8 @@ class Crew:
         self.kill_orphans()  # before the next attempt starts beside them
         if assignment is None or worker.ticket is None:
             return []
-        if worker.proven and not worker.started:  # it was lost while idle, which is not the task's doing
-            self.start(worker.ticket, assignment)
+        if worker.proven and not worker.started:  # it was lost while idle, or has made way for a fresh one
+            self._assign(self._add_worker(worker.ticket.surroundings, worker.number), worker.ticket, assignment)
             return []
         return [Lost(assignment.attempt, frozen or ending, record)]
 

@@ -1,14 +1,16 @@
 """Run attempts in the caller's own process, one at a time, so that a debugger can follow them."""
 
+import os
 import sys
 import threading
 from collections import deque
-from contextlib import suppress
-from typing import Any, TextIO
+from contextlib import nullcontext, suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any, TextIO
 
 from .._bundle.chance import Streams
 from .._bundle.imports import ImportWatcher
-from .._bundle.loading import Loaded, new_log
+from .._bundle.loading import Loaded
 from .._plan.messages import Assignment, Attempt, Capacity, Event, Started
 from .._shuffle.routing import RECORD
 from .._store.files import nameless_file
@@ -16,6 +18,9 @@ from .._tasks.prints import Prints
 from .._tasks.runner import Runner, Seat
 from ..errors import StorageError
 from .base import Backend, Launch
+
+if TYPE_CHECKING:
+    from .._cache.tracking.observer import Observer
 
 _one_at_a_time = threading.RLock()  # emit() has one target in a process
 
@@ -49,6 +54,7 @@ class Inline(Backend):
         self._waiting: deque[Assignment] = deque()
         self._kept: TextIO | None = None
         self._runner: Runner | None = None
+        self._observer: Observer | None = None
 
     def most_workers(self, n_mappers: int) -> int:
         return 1
@@ -56,9 +62,15 @@ class Inline(Backend):
     def open(self, launch: Launch) -> None:
         prints, bundle = Prints(nameless_file(launch.local_dir), closefd=True), launch.bundle
         self._kept = prints.stream
-        streams, reads = Streams(bundle.loan.chance, bundle.generators), new_log() if launch.workspace.durable else None
-        loaded = Loaded(launch.job, bundle.classes, streams, ImportWatcher(), reads)
-        self._runner = Runner(loaded, launch.workspace, Seat(0, prints, interruptible=True))
+        if launch.workspace.durable:
+            from .._cache.tracking.observer import Observer
+
+            self._observer = Observer(in_caller=True)
+            self._observer.begin_job(launch.workspace.declared)
+            self._observer.use_environment(os.environ)
+        check = partial(ImportWatcher().check, launch.workspace.began)
+        loaded = Loaded(launch.job, bundle.classes, Streams(bundle.loan.chance, bundle.generators), check)
+        self._runner = Runner(loaded, launch.workspace, Seat(0, prints, interruptible=True, read_log=self._observer))
 
     def start(self, assignment: Assignment) -> None:
         self._waiting.append(assignment)
@@ -72,7 +84,7 @@ class Inline(Backend):
         if events or not self._waiting:
             return events
         assert self._kept is not None and self._runner is not None
-        with _one_at_a_time:
+        with _one_at_a_time, self._observer.watching() if self._observer else nullcontext():
             real, sys.stdout = sys.stdout, _TaskStdout(sys.stdout, self._kept)
             try:
                 return [self._runner.run(self._waiting.popleft())]

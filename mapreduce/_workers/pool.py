@@ -12,7 +12,7 @@ from .._store import logins
 from ..errors import MapReduceError
 from . import logs
 from .base import Backend, Launch
-from .channel import Ticket
+from .channel import SetupBundle, Ticket
 from .crew import Crew
 
 
@@ -26,6 +26,7 @@ class LocalPool:
         self.prints_dir = default_parent() if lasting else None  # or its files would hold on to a job's tmp_dir
         self.turn = threading.Lock()
         self.closed = False
+        self.setup: SetupBundle | None = None
         self.owner = os.getpid()
 
     def surroundings(self) -> Surroundings:
@@ -65,7 +66,14 @@ class Processes(Backend):
         self._capacity = Capacity(launch.workers)
         directories = launch.local_dir, self._pool.prints_dir or launch.local_dir
         surroundings = self._pool.surroundings()
-        self._ticket = Ticket(launch.bundle.path, launch.workspace, surroundings, logins.capture(), *directories)
+        self._ticket = Ticket(
+            launch.bundle.path,
+            launch.workspace,
+            surroundings,
+            logins.capture(),
+            *directories,
+            pool_setup=self._pool.setup,
+        )
 
     def want(self, workers: int) -> None:
         if self._pool is not None and not self.is_lasting and workers > self._most_wanted:

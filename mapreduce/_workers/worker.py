@@ -1,28 +1,23 @@
 """The main program of a worker process: run what its crew sends, job after job, until it hangs up."""
 
-import faulthandler
 import gc
 import logging
 import os
-import sys
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from .._bundle.loading import Loader
+from .._os import user_code
 from .._os.cleanup import marks
-from .._plan.messages import Assignment, Failed, Finished, Progress, Started
-from .._store import files, logins, names
-from .._tasks.failure import summarize
-from .._tasks.prints import Prints
-from .._tasks.runner import Runner, Seat
-from ..errors import StorageError, TaskError
+from .._plan.messages import Assignment, Failed, Progress, Started
 from . import channel
 from .channel import Ticket
 from .forwarder import Forwarder
+from .session import Session
 
 HEARTBEAT_SECONDS = 0.25
+_EXIT_SECONDS = 3.0
 
 
 class _Line:
@@ -54,39 +49,23 @@ class _Line:
         self._lock = threading.RLock()
 
 
-def _capture_stdout(directory: str) -> Prints:
-    """Workers make their own files, which the caller would have to make one by one."""
-    os.dup2(descriptor := files.nameless_file(directory), 1)
-    os.close(descriptor)
-    prints = Prints(1, closefd=False)
-    sys.stdout = sys.__stdout__ = prints.stream  # type: ignore[misc,assignment]
-    return prints
-
-
-def _new_marker(path: str) -> memoryview:
-    import mmap
-
-    files.write_whole(path, bytes(8))
-    with open(path, "r+b") as file:
-        return memoryview(mmap.mmap(file.fileno(), 8)).cast("q")
-
-
 class _Worker:
-    def __init__(self, line: _Line, number: int, mark: str, lasting: bool) -> None:
-        self._line, self._number, self._mark, self._lasting = line, number, mark, lasting
-        self._prints: Prints | None = None
-        self._loader = Loader(reused=lasting)
-        self._ticket: Ticket | None = None
-        self._runner: Runner | None = None
+    def __init__(self, line: _Line, session: Session) -> None:
+        self._line, self._session = line, session
 
     def serve(self) -> None:
+        ticket: Ticket | None = None
         for message in self._line.messages():
             if not isinstance(message, Assignment):
-                self._leave_job(for_good=False)
-                self._ticket = message
+                self._session.leave_job()
+                ticket = message
                 continue
+            assert ticket is not None
+            if not self._session.can_take(ticket):  # the crew gives an attempt that has not started to a new worker
+                _exit_within(_EXIT_SECONDS)
+                break
             self._line.send(Started(message.attempt, f"pid {os.getpid()}"))  # task_timeout also covers loading
-            event = self._run(message)
+            event = self._session.run(ticket, message)
             if isinstance(event, Failed):  # it may have left globals half changed, so a retry gets a fresh worker
                 self._retire()
                 self._line.send(event)
@@ -97,60 +76,26 @@ class _Worker:
             self._line.send(event)
         self._retire()
 
-    def _run(self, assignment: Assignment) -> Finished | Failed:
-        assert self._ticket is not None
-        try:
-            self._runner = self._runner or self._load(self._ticket)
-        except (TaskError, StorageError) as error:
-            return Failed(assignment.attempt, error)
-        except BaseException as error:
-            missing = isinstance(error, ImportError)
-            advice = (
-                "Every module that the job uses must be importable by workers"
-                if missing
-                else f"The worker is in {os.getcwd()}"
-            )
-            message = f"workers could not load {self._loader.loading or 'the job'}: {summarize(error)}. {advice}"
-            return Failed(assignment.attempt, TaskError(message))
-        return self._runner.run(assignment)
-
-    def _load(self, ticket: Ticket) -> Runner:
-        self._prints = self._prints or _capture_stdout(ticket.prints_dir)
-        logins.apply(ticket.logins)
-        loaded = self._loader.load(ticket.bundle, ticket.surroundings, ticket.is_local, ticket.workspace.durable)
-        self._prints.size()
-        self._prints.cut(0)  # the caller has seen what modules print when they are imported
-        marker = None
-        if loaded.job.skip_bad_records:
-            marker = _new_marker(names.marker(ticket.local_dir, self._mark))
-            faulthandler.disable()
-        else:
-            faulthandler.enable(2)  # the one trace that a crash leaves
-        seat = Seat(self._number, self._prints, marker, on_prepared=self._loader.keep if self._lasting else None)
-        return Runner(loaded, ticket.workspace, seat)
-
-    def _leave_job(self, for_good: bool) -> None:
-        """Let go of it, so that files which user code left open are closed, and so flushed."""
-        self._runner = None
-        self._loader.release(for_good)
-
     def _retire(self) -> None:
-        self._leave_job(for_good=True)
+        self._session.close()
         marks.kill_own_children()
 
     def beat(self, over: threading.Event) -> None:
         last: Progress | None = None
         while not over.wait(HEARTBEAT_SECONDS):
-            progress = self._progress(exact=False)
+            progress = self._session.progress(exact=False)
             stalled, last = progress == last, progress
             if stalled:
-                progress = self._progress(exact=True)
+                progress = self._session.progress(exact=True)
             if progress is not None:
                 self._line.send(progress)
 
-    def _progress(self, exact: bool) -> Progress | None:
-        runner = self._runner
-        return runner.progress(exact) if runner else None
+
+def _exit_within(seconds: float) -> None:
+    """Limit an orderly exit, which flushes files, and which a thread of the user's could hold up for ever."""
+    timer = threading.Timer(seconds, os._exit, [0])
+    timer.daemon = True
+    timer.start()
 
 
 def main(descriptor: int, number: int, mark: str, lasting: bool) -> None:
@@ -161,9 +106,10 @@ def main(descriptor: int, number: int, mark: str, lasting: bool) -> None:
     logging.root.addHandler(forwarder := Forwarder(line.send))
     os.register_at_fork(after_in_child=line.disown)
     os.register_at_fork(after_in_child=lambda: logging.root.removeHandler(forwarder))
-    worker, over = _Worker(line, number, mark, lasting), threading.Event()
-    heart = threading.Thread(target=worker.beat, args=(over,), daemon=True, name="mapreduce-heartbeat")
-    heart.start()
-    worker.serve()
+    with user_code.suspended():
+        worker, over = _Worker(line, Session(number, mark, lasting, line.send)), threading.Event()
+        heart = threading.Thread(target=worker.beat, args=(over,), daemon=True, name="mapreduce-heartbeat")
+        heart.start()
+        worker.serve()
     over.set()
     heart.join()

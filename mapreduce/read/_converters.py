@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
+from .._os import user_code
 from .._shuffle import tags
 from .._shuffle.misuse import brief
 
@@ -104,12 +105,13 @@ def converted(cells: Sequence[str], kind: Converter, refuse: Callable[[int, str]
         with suppress(ValueError):
             return list(map(kind, cells))
     values = []
-    for text in cells:
-        try:
-            values.append(convert(text) if (text if kind is str else text.strip()) else None)
-        except Exception as error:
-            refuse(len(values), _why(text, kind, expected, error))
-            values.append(None)
+    with user_code.Region(is_user=not expected):  # a function of the user's may read files
+        for text in cells:
+            try:
+                values.append(convert(text) if (text if kind is str else text.strip()) else None)
+            except Exception as error:
+                refuse(len(values), _why(text, kind, expected, error))
+                values.append(None)
     return values
 
 

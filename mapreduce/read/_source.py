@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from .._os import user_code
 from .._shuffle.misuse import brief
 from .._store import names
 from .._store.base import Stamp
@@ -219,7 +220,9 @@ class Source:
         # One at a time: the generator may yield one object again and again, changed.
         locate = partial(_place_in_shard, piece.path, "" if piece.path else f" of shard {brief(piece.detail)}")
         with blaming(f"{type(self).__name__}.records({brief(piece.detail)})"):
-            for number, record in enumerate(self.records(piece.detail), 1):
+            with user_code.running():
+                records = iter(self.records(piece.detail))
+            for number, record in enumerate(user_code.iterate(records, is_user=True), 1):
                 yield Batch([record], partial(locate, number), partial(range, number, number + 1))
 
     def _read_all(self, pieces: Iterable[Piece], reject: Reject) -> Iterator[tuple[Piece, Batch]]:

@@ -6,10 +6,11 @@ from functools import partial
 from itertools import chain, islice, pairwise
 from typing import Any
 
+from .._os import user_code
 from .._shuffle import loops
 from .._shuffle.classes import ClassTable
 from .._shuffle.misuse import brief
-from .._shuffle.ranges import EVERYTHING, KeyRange
+from .._shuffle.ranges import EVERYTHING
 from .._shuffle.runfile import BlockIndex, Run, RunWriter
 from .._shuffle.stored import StoredPairs, block_size, filing_of, read_pairs
 from .._store import files
@@ -59,10 +60,7 @@ class _InRuns(Batched):
 
     def _identify(self, piece: Piece) -> Any:
         runs, keys = piece.detail
-        return ascii(([self._identity_of(run, keys) for run in runs], keys))
-
-    def _identity_of(self, run: Run, keys: KeyRange) -> str:
-        return files.digest(run.path, *BlockIndex(run).span(*keys))
+        return ascii(([files.digest(run.path, *BlockIndex(run).span(*keys)) for run in runs], keys))
 
     def _whole(self, index: int, runs: tuple[Run, ...]) -> Piece:
         return Piece(index, None, "", 0, 0, sum(run.index_offset for run in runs), (runs, EVERYTHING))
@@ -88,7 +86,8 @@ class _InRuns(Batched):
     def _pairs(self, piece: Piece) -> Iterator[tuple[list[Any], float]]:
         runs, keys = piece.detail
         try:
-            for pairs, size in read_pairs(runs, self._classes, keys):
+            # Unpickling a value runs the code of its class.
+            for pairs, size in user_code.iterate(read_pairs(runs, self._classes, keys), is_user=True):
                 yield pairs, min(1.0, size / max(1, piece.weight))
         except DamagedRunError as error:
             raise InputError(f"an input that was kept in scratch space is lost: {error}") from None
@@ -101,10 +100,12 @@ class EarlierResult(_InRuns):
         self._escapes_bytes = stored.escapes_bytes
         self._groups, self._classes = stored.groups(), stored.classes
         self._owner = owner  # its files last as long as it does
-        self._identities = dict(zip(stored.parts, stored.identities, strict=False))
 
-    def _identity_of(self, run: Run, keys: KeyRange) -> str:
-        return self._identities.get(run) or super()._identity_of(run, keys)
+    def _reading(self) -> Any:
+        """The earlier job's other classes are no part of its pairs."""
+        cited = ClassTable(self._classes.classes[: self._classes.cited])
+        cited.modules = self._classes.modules
+        return type(self), cited
 
     def _survey(self, index: int, planning: Planning) -> list[Piece]:
         return [self._whole(index, runs) for runs in self._groups]

@@ -39,7 +39,7 @@ _FIRST_WORKER_SECONDS = 60.0
 _NO_WORKER_SECONDS = 300.0
 _LEAVE_SECONDS = 5.0
 _PATIENCE_SECONDS = 1.0  # before a job asks the cluster to grow
-_CALLERS_READS = ("module", "absent module", "named file")  # kinds that are checked on this machine
+_CALLERS_READS = ("module", "absent module", "arguments")  # kinds that are checked on this machine
 _INPUTS_CHECKED = 20  # from each end; the rest are checked as they are read
 
 

@@ -15,7 +15,8 @@ from typing import Any, NamedTuple
 
 from distributed import get_worker
 
-from ..._bundle import shipping, stamps
+from ..._bundle import shipping
+from ..._cache.tracking import dependencies
 from ..._os import machine
 from ..._os.cleanup.janitor import Janitor
 from ..._os.cleanup.scratch import Scratch, default_parent
@@ -185,7 +186,7 @@ def run(token: str, pickled: bytes, key: str) -> bytes:
 
 
 def changes(reads: list[tuple[str, ...]]) -> list[str]:
-    return stamps.changes(reads)
+    return dependencies.changes(reads)
 
 
 async def leave(token: str, address: str) -> None:

@@ -1,0 +1,136 @@
+"""Describe the data behind a database connection, so that two processes can tell whether theirs are the same.
+
+A connection cannot be pickled, and a worker uses the one that its own import of the module opened. That is allowed
+only if both descriptions are equal. They name each file by its real path, and have a digest of any data that is in
+no file. A connection that cannot be described so gets a description that equals no other process's.
+"""
+
+import os
+import sys
+from contextlib import closing, suppress
+from itertools import islice
+from typing import Any
+
+from .referents import objects_inside
+
+_MOST_PARTS = 5000  # of a library's object, in which connections are looked for
+_CLIENTS = {("redis", "Redis"), ("pymongo", "MongoClient")}  # which name their server and database in their repr
+
+
+class _Unprovable(Exception):
+    """Says why no other connection can be shown to hold the same data."""
+
+
+def describe(value: object) -> str:
+    """Describe the databases that an object is connected to, itself or through its parts. Empty if there are none."""
+    parts = list(islice(objects_inside(value, is_leaf=_is_connection), _MOST_PARTS))
+    try:
+        descriptions = {_describe_one(part) for part in parts if _is_connection(part)}
+    except Exception as error:
+        why = error if isinstance(error, _Unprovable) else f"it cannot be queried: {error}"
+        return f" of process {os.getpid()} whose data no other can be shown to have, since {why}"
+    return f" to {' and '.join(sorted(descriptions))}" if descriptions else ""
+
+
+def _is_a(value: object, module: str, name: str) -> bool:
+    return issubclass(type(value), getattr(sys.modules.get(module), name, ()))
+
+
+def _is_client(value: object) -> bool:
+    return any(_is_a(value, module, name) for module, name in _CLIENTS)
+
+
+def _is_driver(value: object) -> bool:
+    """Return whether an object is a connection of the DB-API."""
+    return hasattr(type(value), "cursor") and hasattr(type(value), "commit")
+
+
+def _is_connection(value: object) -> bool:
+    return _is_driver(value) or _is_a(value, "sqlalchemy.engine", "Engine") or _is_client(value)
+
+
+def _describe_one(connection: Any) -> str:
+    if _is_a(connection, "sqlite3", "Connection"):
+        return _describe_sqlite(connection)
+    if _is_a(connection, "duckdb", "DuckDBPyConnection"):
+        return _describe_duckdb(connection)
+    if _is_a(connection, "sqlalchemy.engine", "Engine"):
+        return _describe_engine(connection)
+    if _is_client(connection):
+        return f"the server {_digest(repr(connection))}"
+    raise _Unprovable(f"a {type(connection).__module__}.{type(connection).__name__} has a session of its own")
+
+
+def _digest(content: object) -> str:
+    import hashlib
+
+    return hashlib.sha256(content if isinstance(content, bytes) else repr(content).encode()).hexdigest()[:16]
+
+
+def _open_file(path: str) -> str:
+    """Return the real path of a database's file, which must still be the file that this process has open."""
+    with suppress(FileNotFoundError):
+        status = os.stat(path)
+        for descriptor in os.listdir("/dev/fd"):
+            with suppress(OSError):
+                if os.path.samestat(status, os.fstat(int(descriptor))):
+                    return os.path.realpath(path)
+    raise _Unprovable(f"{path} was replaced or removed after it was opened")
+
+
+def _describe_sqlite(connection: Any) -> str:
+    def rows(query: str) -> list[Any]:
+        with closing(connection.cursor()) as cursor:
+            cursor.row_factory = None
+            return list(cursor.execute(query))
+
+    descriptions = []
+    for _, *names in rows("pragma database_list"):
+        name, path = map(os.fsdecode, names)
+        if path and connection.in_transaction:
+            raise _Unprovable("it has a transaction that is not committed")
+        if path:
+            descriptions.append(f"{_open_file(path)} as {name}")
+        elif rows(f"pragma {_quoted(name)}.page_count") != [(0,)]:
+            descriptions.append(f"memory with the content {_digest(connection.serialize(name=name))} as {name}")
+    return ", ".join(descriptions) or "memory"
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def _describe_duckdb(connection: Any) -> str:
+    def rows(query: str) -> list[Any]:
+        return list(connection.execute(query).fetchall())
+
+    databases = rows("select database_name, path from duckdb_databases() where not internal order by 1")
+    descriptions = [f"{_open_file(path) if path else 'memory'} as {name}" for name, path in databases]
+    is_private = "not internal and database_name not in (select database_name from duckdb_databases() where path != '')"
+    content = [
+        rows("select current_database(), current_schema(), current_setting('search_path')"),
+        rows("select name, value from duckdb_variables() order by all"),
+        rows(f"select sql from duckdb_views() where {is_private} order by all"),
+        rows(f"select function_name, macro_definition from duckdb_functions() where {is_private} order by all"),
+    ]
+    # A data frame that was registered is a view with no SQL.
+    for *names, sql in rows(
+        f"select database_name, schema_name, table_name, sql from duckdb_tables() where {is_private} union all "
+        "select database_name, schema_name, view_name, sql from duckdb_views() "
+        f"where {is_private} and coalesce(sql, '') = '' order by all"
+    ):
+        numbered = f"(select row_number() over (), * from {'.'.join(map(_quoted, names))}) as each_row"
+        content.append([names, sql, rows(f"select sum(md5_number_lower(each_row::varchar)) from {numbered}")])
+    return f"{', '.join(descriptions)}, with the session data {_digest(content)}"
+
+
+def _describe_engine(engine: Any) -> str:
+    """An Engine opens connections as they are needed, so its URL decides, unless the database is in this process."""
+    url = engine.url
+    if url.get_backend_name() not in ("sqlite", "duckdb"):
+        return f"{url.get_backend_name()} at {url.host}:{url.port}/{url.database} {_digest((url.username, url.query))}"
+    if url.database in (None, "", ":memory:"):  # a trial connection would roll back the caller's, which it shares
+        pooled = [part for part in objects_inside(engine.pool, _is_driver) if _is_driver(part)]
+        return " and ".join(sorted(set(map(_describe_one, pooled)))) or "memory"
+    with closing(engine.raw_connection()) as connection:
+        return _describe_one(connection.dbapi_connection)

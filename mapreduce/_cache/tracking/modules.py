@@ -1,0 +1,156 @@
+"""Record the modules that a process imports, and notice compiled packages among them."""
+
+import ast
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from importlib.machinery import SourceFileLoader
+from types import CodeType
+from typing import Any
+
+from ..._bundle import origins
+from ..._bundle.imports import adapting_loaders, around_imports
+from ..._os import clock, user_code
+from . import dependencies
+from .clocks import ClockFinder
+from .dependencies import ABSENT_MODULE, CLOCK, MODULE, PACKAGE, UNKNOWN
+from .log import DependencyLog
+from .outlines import IMPORT, WHOLE, Outline
+
+# Compiled packages that open files only through Python, or not at all. docs/cache.md lists the well-known ones.
+TRANSPARENT_PACKAGES = frozenset(
+    (
+        *("mapreduce", "numpy", "msgspec", "pydantic", "pydantic_core", "orjson", "ujson", "simplejson", "msgpack"),
+        *("regex", "yaml", "markupsafe", "wrapt", "xxhash", "mmh3", "zlib_ng", "isal", "backports", "zstandard"),
+        *("lz4", "brotli", "charset_normalizer", "aiohttp", "multidict", "yarl", "frozenlist", "propcache", "jiter"),
+    )
+)
+_OPAQUE_STANDARD_MODULES = ("_dbm", "_gdbm")
+
+_importing: ContextVar[tuple[str, ...]] = ContextVar("installed packages that are being imported", default=())
+
+
+def _top(module: str) -> str:
+    return module.partition(".")[0]
+
+
+def installed_package_of(module: str) -> str | None:
+    """Return the installed package that a loaded module belongs to, unless it is known to open files through Python."""
+    path = origins.globals_of(sys.modules.get(module)).get("__file__")
+    is_installed = isinstance(path, str) and origins.is_installed(path)
+    return _top(module) if is_installed and _top(module) not in TRANSPARENT_PACKAGES else None
+
+
+class ModuleTracker:
+    """Makes the user's modules and installed packages dependencies of the tasks that run after their import."""
+
+    def __init__(self, log: DependencyLog, on_unobserved: Callable[[str], None], in_caller: bool) -> None:
+        self._log, self._on_unobserved = log, on_unobserved
+        self._seen = {*origins.MAIN_NAMES}
+        self._began = clock.start_of_this_process(), time.time()
+        self._imported_by_tasks: list[tuple[CodeType, dict[str, Any]]] = []
+        self.is_loading_bundle = False
+        # Packages that may read files unseen. In the caller, they have read unseen whatever their imports did.
+        self._opaque = set(filter(None, map(installed_package_of, list(sys.modules)))) if in_caller else set[str]()
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        with adapting_loaders(self._adapt, self._note_absent), around_imports(self._running_module):
+            yield
+
+    def note_import_statement(self, module: str) -> None:
+        """Note that the user's code asks for a module, which the engine may have loaded already."""
+        if _top(module) in self._opaque or (_top(module) == "pandas" and "pyarrow" in self._opaque):
+            self._on_unobserved(f"uses {(*_importing.get(), _top(module))[0]}")
+
+    def note_extension(self, module: str, path: str) -> None:
+        """Note that a compiled module is being loaded."""
+        chain = _importing.get()
+        if module in _OPAQUE_STANDARD_MODULES:
+            package = "dbm"
+        elif not origins.is_installed(path) and not origins.is_users(path):
+            return
+        else:
+            package = chain[-1] if chain and "." not in module else _top(module)  # as duckdb has _duckdb beside it
+        if package not in TRANSPARENT_PACKAGES:
+            self._opaque.update((*chain, package))
+            if user_code.is_running():
+                self._on_unobserved(f"uses {(*chain, package)[0]}")
+
+    @contextmanager
+    def _running_module(self, name: str, namespace: dict[str, Any]) -> Iterator[None]:
+        is_installed = origins.is_installed(namespace.get("__file__") or "")
+        token = _importing.set((*_importing.get(), _top(name)) if is_installed else _importing.get())
+        # pyarrow's compiled code imports pandas when we hand it a list. The user's own import has been noted by then.
+        is_for_pyarrow = name == "pandas" and "pyarrow" in self._opaque
+        try:
+            with user_code.Region(user_code.is_running() and not is_for_pyarrow):
+                yield
+        finally:
+            _importing.reset(token)
+
+    def _note_absent(self, name: str) -> None:
+        self._log.add((ABSENT_MODULE, name, ""))
+
+    def _adapt(self, loader: SourceFileLoader) -> None:
+        plain_get_code, by_definition = loader.get_code, self.is_loading_bundle
+
+        def get_code(name: str) -> CodeType | None:
+            vars(loader).pop("get_code", None)
+            with user_code.suspended():
+                if origins.is_users(loader.path):
+                    return self._compile(name, loader, by_definition)
+                return plain_get_code(name)
+
+        vars(loader)["get_code"] = get_code
+
+    def _compile(self, name: str, loader: SourceFileLoader, by_definition: bool) -> CodeType:
+        """Compile the very source that is fingerprinted. Python's cache would miss an edit at the same size and time.
+
+        A module of the bundle counts `by_definition`: for what its import runs, and for each definition that is taken
+        from it. The rest of what the job reaches there is in the bundle, and so in the task's key.
+        """
+        tree = ast.parse(loader.get_data(loader.path), loader.path)
+        outline, module = Outline(tree), sys.modules.get(name)
+        code = compile(tree, loader.path, "exec", dont_inherit=True)
+
+        def note(member: str) -> bool:
+            self._log.add((MODULE, f"{name} {member} {loader.path}", outline.stamp(member)))
+            return True
+
+        self._seen.add(name)
+        if by_definition and module is not None and origins.globals_of(module).get("__loader__") is loader:
+            note(IMPORT)
+            outline.guard(module, lambda member: user_code.is_running() and note(member))
+        else:
+            note(WHOLE)
+            self._imported_by_tasks.append((code, origins.globals_of(module)))
+        return code
+
+    def finish_task(self) -> None:
+        """Record the installed modules that have been imported, and the clocks that the user's late imports read."""
+        clocks = ClockFinder()
+        while self._imported_by_tasks:
+            clocks.add_code(*self._imported_by_tasks.pop())
+        for reading in clocks.readings():
+            self._log.add((CLOCK, reading, dependencies.of_clock(reading)))
+        for name in sys.modules.keys() - self._seen:
+            self._seen.add(name)
+            namespace = origins.globals_of(sys.modules.get(name))
+            path = namespace.get("__spec__") and namespace.get("__file__")  # a script's code is in the bundle
+            if isinstance(path, str) and (origins.is_users(path) or origins.is_installed(path)):
+                with suppress(OSError):
+                    self._note_imported(name, os.path.abspath(path))
+
+    def _note_imported(self, name: str, path: str) -> None:
+        """The file may have changed since its import, and then its fingerprint is not that of the code which ran."""
+        status, (process_began, job_began) = os.stat(path), self._began
+        if origins.is_installed(path):
+            is_sure = min(status.st_mtime, status.st_ctime) < process_began  # uv's hard links change the second
+            self._log.add((PACKAGE, f"{name} {path}", dependencies.of_path(PACKAGE, path) if is_sure else UNKNOWN))
+        else:
+            fingerprint = dependencies.of_module(path) if status.st_ctime < job_began else UNKNOWN
+            self._log.add((MODULE, f"{name} {WHOLE} {path}", fingerprint))

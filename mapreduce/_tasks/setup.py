@@ -1,0 +1,25 @@
+"""Call the `setup` of a job or of a Pool."""
+
+from collections.abc import Callable
+from types import CoroutineType
+from typing import Any, NamedTuple
+
+from .._bundle.chance import Streams
+from .._os import user_code
+from ..errors import blaming
+
+
+class SetupResult(NamedTuple):
+    state: Any  # what it returned
+    drawn: set[int]  # the seeds of the caller's random generators that it drew from
+
+
+def run_setup(setup: Callable[[], object], streams: Streams) -> SetupResult:
+    """Call `setup`, plain or async, with the random generators as the caller had them."""
+    with streams.as_in_the_caller() as drawn, blaming("setup"), user_code.running():
+        state = setup()
+        if type(state) is CoroutineType:
+            from . import event_loop
+
+            state = event_loop.start(state).result()
+    return SetupResult(state, drawn)
