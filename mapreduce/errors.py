@@ -61,6 +61,10 @@ class ChangedError(InputError):
     """A file is no longer the one that was planned on."""
 
 
+class FetchError(InputError):
+    """The disk or store failed to deliver an input. That says nothing about the file, so it is never skipped."""
+
+
 class LostSliceError(StorageError):
     """What a reader put in scratch space cannot be read, so it must be put there again."""
 

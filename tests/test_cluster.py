@@ -27,7 +27,7 @@ def cluster(tmp_path_factory, s3_server):
 @pytest.mark.slow
 def test_inputs_output_and_scratch_in_a_bucket(run, s3, bucket):
     s3.pipe(
-        {f"{bucket}/in/a[1].txt": b"a b\n" * 500, f"{bucket}/in/b.gz": gzip.compress(b"b\n"), f"{bucket}/in/_x": b"x"}
+        {f"{bucket}/in/a[1].txt": b"a b\n" * 500, f"{bucket}/in/b.gz": gzip.compress(b"b\n"), f"{bucket}/in/.x": b"x"}
     )
     job = {"inputs": f"{bucket}/in", "tmp_dir": f"{bucket}/tmp", "shard_size": 900}
     with run(words, sum, **job) as result:

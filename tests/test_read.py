@@ -190,7 +190,7 @@ def test_what_a_path_means(file, tmp_path):
         "d/sub/c",
         "d/.notes",
         "d/_SUCCESS",
-        "d/_tmp/x",
+        "d/_temporary/x",
         "d/mapreduce-scratch-0/x",
         "odd[1]",
         "odd1",

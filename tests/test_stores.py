@@ -114,7 +114,7 @@ def test_what_every_store_gives(store):
     pyarrow.parquet.write_table(pyarrow.table({"n": range(9)}), table := io.BytesIO(), row_group_size=2)
     with zipfile.ZipFile(archive := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as packing:
         packing.writestr("a.txt", TEXT)
-    for name, data in {"d/a": TEXT, "d/empty": b"", "d/sub/b.gz": gzip.compress(b"last"), "d/_x": b"x"}.items():
+    for name, data in {"d/a": TEXT, "d/empty": b"", "d/sub/b.gz": gzip.compress(b"last"), "d/.x": b"x"}.items():
         put(name, data)
     put("t.parquet", table.getvalue()), put("f.zip", archive.getvalue()), put("a::b", b"colons")
     assert records(f"{root}/d/a", shard_size=1000) == records(f"{root}/f.zip") == LINES

@@ -1,16 +1,24 @@
 """The members of tar and zip files."""
 
+import os
 import posixpath
 import re
+import stat
 import struct
+from bisect import bisect_left
+from collections import deque
 from collections.abc import Iterator
-from typing import Any, BinaryIO, NamedTuple, cast
+from typing import BinaryIO, NamedTuple, cast
 
-from . import compression, names
+from . import compression, hidden, names
 from .streams import PlannedFile
 
 _ARCHIVE = r"\.(zip|tar|tgz|tbz2|txz|tar\.(gz|gzip|bz2|xz|zst|zstd))$"
 _ZIP_HEADER = struct.Struct("<4s22xHH")  # its mark, and the lengths of the name and extras that follow it
+_ZIP_METHODS = {9: "Deflate64", 93: "zstd", 95: "xz", 98: "PPMd"}
+_UNIX_SYSTEMS = (3, 19)  # a zip file's numbers for Unix and macOS
+_MOST_LINKS = 40  # in one path, as on Linux
+_LONGEST_PATH = 4096
 
 
 class Member(NamedTuple):
@@ -26,6 +34,20 @@ class Member(NamedTuple):
         return self.offset + (self.size if self.packing is None else self.packing[1] + 1024)
 
 
+class _Symlink(NamedTuple):
+    target: str
+
+
+class _Unsupported(NamedTuple):
+    """A member that cannot be read in place. That is an error only if it is visible."""
+
+    reason: str
+
+
+_BROKEN_LINK = _Unsupported("is a link to something that the archive does not hold")
+_Contents = dict[str, Member | _Symlink | _Unsupported | None]  # by name; None is a directory or a special file
+
+
 def kind_of(path: str) -> str | None:
     """By name alone: many formats, such as xlsx, are zip files inside."""
     found = re.search(_ARCHIVE, compression.bare_name(path))
@@ -33,32 +55,110 @@ def kind_of(path: str) -> str | None:
 
 
 def members_of(file: BinaryIO, kind: str) -> list[Member]:
-    """Those that a directory would show, if the archive were unpacked into it."""
-    by_name = {posixpath.normpath(m.name).lstrip("/"): m for m in (_in_zip if kind == "zip" else _in_tar)(file)}
-    shown = [name for name in by_name if not any(names.is_hidden(step) for step in name.split("/") if step != "..")]
-    if not shown and names.SUCCESS not in map(posixpath.basename, by_name):
-        raise ValueError("it holds no file to read; names that start with . or _ are passed over")
-    return [by_name[name]._replace(name=name) for name in sorted(shown)]
+    """Return the members that a directory would show, if the archive were unpacked into it."""
+    contents = _in_zip(file) if kind == "zip" else _in_tar(file)
+    members = []
+    for name, content in sorted(_visible_files(contents).items()):
+        if isinstance(content, _Unsupported):
+            raise NotImplementedError(f"its member {name} {content.reason}; unpack the archive")
+        members.append(content._replace(name=name))
+    if not members and names.SUCCESS not in map(posixpath.basename, contents):
+        raise ValueError(f"it holds no file to read; {hidden.RULE}")
+    return members
 
 
-def _in_zip(file: BinaryIO) -> Iterator[Member]:
+def _normalized(name: str) -> str:
+    return posixpath.normpath(name).lstrip("/")
+
+
+def _is_visible(path: str) -> bool:
+    return not any(hidden.is_hidden(step) for step in path.split("/") if step != "..")
+
+
+def _visible_files(contents: _Contents) -> dict[str, Member | _Unsupported]:
+    """Apply a directory's rules: skip hidden names, follow symbolic links, and give each file one path."""
+    ordered = sorted(contents)
+    files: dict[str, Member | _Unsupported] = {}
+    seen = set()
+    waiting = deque((name, name) for name in ordered if _is_visible(name))  # the path to show, and the member's own
+    links = deque[tuple[str, str]]()  # followed last, so that a file goes by its own name if that is visible
+    while waiting or links:
+        if waiting:
+            path, name = waiting.popleft()
+            content = contents[name]
+            if name in seen or content is None:
+                continue
+            seen.add(name)
+            if isinstance(content, _Symlink):
+                links.append((path, name))
+            else:
+                files[path] = content
+            continue
+        path, name = links.popleft()
+        target = _resolved(name, contents)
+        if target is None:
+            files[path] = _BROKEN_LINK
+        elif contents.get(target) is not None:
+            waiting.append((path, target))
+        elif target:  # not the archive's root, all of which is listed already
+            below = ordered[bisect_left(ordered, target + "/") : bisect_left(ordered, target + "0")]  # "0" follows "/"
+            if not below and target not in contents:
+                files[path] = _BROKEN_LINK
+            start = len(target)
+            waiting.extend((path + inner[start:], inner) for inner in below if _is_visible(inner[start:]))
+    return files
+
+
+def _resolved(name: str, contents: _Contents) -> str | None:
+    """Return the path with every symbolic link in it followed. None if that loops, or leaves the archive."""
+    done, remaining, followed = list[str](), deque(name.split("/")), 0
+    while remaining:
+        step = remaining.popleft()
+        if step == "..":
+            if not done:
+                return None
+            done.pop()
+        elif isinstance(link := contents.get("/".join([*done, step])), _Symlink):
+            followed += 1
+            if followed > _MOST_LINKS or link.target.startswith("/"):
+                return None
+            remaining.extendleft(reversed(link.target.split("/")))
+        elif step not in ("", "."):
+            done.append(step)
+    return "/".join(done)
+
+
+def _in_zip(file: BinaryIO) -> _Contents:
     import zipfile
 
     try:
-        infos = zipfile.ZipFile(file).infolist()
+        archive = zipfile.ZipFile(file)
     except zipfile.BadZipFile as error:
         raise ValueError(f"{error}; it may have been cut short, since the list of members comes last") from None
-    for info in infos:
-        if info.flag_bits & 1:
-            raise ValueError(f"its member {info.filename} is encrypted")
-        if info.external_attr >> 28 == 0xA:
-            raise ValueError(f"its member {info.filename} is a link; unpack the archive")
-        if not info.is_dir():
+    methods = {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA}
+    methods.add(getattr(zipfile, "ZIP_ZSTANDARD", zipfile.ZIP_STORED))  # since Python 3.14
+    contents: _Contents = {}
+    for info in archive.infolist():
+        # Some Windows tools separate folders with backslashes. On Unix, a backslash is a part of the name.
+        path = info.filename if info.create_system in _UNIX_SYSTEMS else info.filename.replace("\\", "/")
+        name = _normalized(path)
+        if path.endswith("/"):
+            contents[name] = None
+        elif info.flag_bits & 1:
+            contents[name] = _Unsupported("is encrypted")
+        elif info.compress_type not in methods:
+            method = _ZIP_METHODS.get(info.compress_type, f"method {info.compress_type}")
+            contents[name] = _Unsupported(f"is compressed with {method}, which Python's zipfile cannot read")
+        elif stat.S_ISLNK(info.external_attr >> 16):
+            with archive.open(info) as target:
+                contents[name] = _Symlink(os.fsdecode(target.read(_LONGEST_PATH)))
+        else:
             packing = info.compress_type, info.compress_size, info.CRC
-            yield Member(info.filename, info.header_offset, info.file_size, packing)
+            contents[name] = Member(name, info.header_offset, info.file_size, packing)
+    return contents
 
 
-def _in_tar(file: BinaryIO) -> Iterator[Member]:
+def _in_tar(file: BinaryIO) -> _Contents:
     import tarfile
 
     archive = tarfile.open(fileobj=file, mode="r:")
@@ -66,17 +166,20 @@ def _in_tar(file: BinaryIO) -> Iterator[Member]:
     file.seek(archive.offset)
     if (rest := file.read(1 << 20)).strip(b"\0") or not rest:  # tarfile takes a bad header for the end
         raise ValueError(f"it is cut short or damaged at byte {archive.offset}")
-    by_name = {posixpath.normpath(info.name): info for info in infos}
+    contents: _Contents = {}
     for info in infos:
-        target: Any = info
-        for _ in range(10):
-            if target is not None and (target.islnk() or target.issym()):
-                base = posixpath.dirname(target.name) if target.issym() else ""
-                target = by_name.get(posixpath.normpath(posixpath.join(base, target.linkname)))
-        if target is None or target.issparse():
-            raise ValueError(f"its member {info.name} is sparse, or a link that leads outside; unpack the archive")
-        if target.isreg():
-            yield Member(info.name, target.offset_data, target.size)
+        name = _normalized(info.name)
+        if info.islnk():  # to the member that has that name so far, even if a later one replaces it
+            contents[name] = contents.get(_normalized(info.linkname), _BROKEN_LINK)
+        elif info.issym():
+            contents[name] = _Symlink(info.linkname)
+        elif info.issparse():
+            contents[name] = _Unsupported("is sparse")
+        elif info.isreg():
+            contents[name] = Member(name, info.offset_data, info.size)
+        else:
+            contents[name] = None
+    return contents
 
 
 def open_member(archive: BinaryIO, member: Member) -> BinaryIO:

@@ -5,9 +5,14 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, BinaryIO, NamedTuple, TypeVar
 
+# An object's key may have these steps, as `d//b.txt` and `d/./e.txt` do. Their files count as the parent's.
+UNNAMED_FOLDERS = ("", ".", "..")
+
 
 class PassingError(OSError):
     """A store's failure that another try may not meet."""
+
+    retry_after = 0.0  # the seconds that the store asked us to wait
 
 
 def is_passing(error: BaseException | None) -> bool:
@@ -37,7 +42,8 @@ class Entry(NamedTuple):
     stamp: Stamp | None = None
     is_link: bool = False
     children: Sequence[Any] = ()  # entries, where the listing that showed it gave them too
-    kept_at: str | None = None  # for a part that has not been moved into place yet
+    kept_at: str | None = None  # where to read it, if not at `path`: a staged part, or the target of a web page's link
+    needs_examining: bool = False  # the listing gave only its name, so `is_directory` and `stamp` are not known yet
 
 
 class Found(NamedTuple):
@@ -83,6 +89,14 @@ class Store(ABC):
     def spelled_out(self, location: str) -> str:
         """With the names as they would be on disk, for putting files in order."""
         return location
+
+    def examine(self, entry: Entry) -> Entry:
+        """Complete an entry that `needs_examining`."""
+        return entry
+
+    def pinned_to(self, stamp: Stamp) -> "Store":
+        """Return a store whose reads fail if a reply shows another version of the file, where replies show one."""
+        return self
 
     @abstractmethod
     def absolute(self, location: str) -> str: ...

@@ -18,7 +18,8 @@ _BY_EXTENSION = {extension: kind for kind, extension in EXTENSIONS.items()} | {
     ".txz": "xz",
     ".zstd": "zstd",
 }
-_CUTTABLE = {b"BZh": "bz2", b"\x1f\x8b\x08": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
+# A zstd file may start with a skippable frame, which has any of 16 magic numbers. pzstd writes one before each frame.
+_MAGIC = re.compile(rb"(?P<bz2>BZh)|(?P<gzip>\x1f\x8b\x08)|(?P<zstd>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)")
 _IS_ARM = os.uname().machine == "aarch64"  # where zlib-ng inflates a fifth faster than isal, which xopen would choose
 _MOST_GZIP_RATIO = 1032
 _READY_BYTES = 2 << 20  # of a frame's text; the rest is inflated when it is needed
@@ -37,6 +38,12 @@ def bare_name(path: str) -> str:
 def by_name(path: str) -> str | None:
     name = bare_name(path)
     return _BY_EXTENSION.get(name[name.rfind(".") :])
+
+
+def kind_of(head: bytes) -> str | None:
+    """Return "bz2", "gzip" or "zstd" if a file's first bytes are those of that format."""
+    match = _MAGIC.match(head)
+    return match.lastgroup if match else None
 
 
 def is_binary(head: bytes) -> bool:
@@ -72,8 +79,11 @@ def decompressed(file: BinaryIO, path: str, size: int, threads: int = 1) -> Iter
         return None
     if not head:
         raise EOFError("it is empty, which no compressed file is")
-    if threads > 1 and (kind := _CUTTABLE.get(head[:3]) or _CUTTABLE.get(head[:4])):
+    kind = kind_of(head)
+    if threads > 1 and kind:
         return _side_by_side(file, kind, size, threads)
+    if kind == "zstd":  # xopen does not know skippable frames
+        return _zstd_chunks(file, size)
     if _IS_ARM and head.startswith(b"\x1f\x8b"):
         from zlib_ng.gzip_ng import GzipNGFile
 
@@ -95,6 +105,19 @@ def decompressed(file: BinaryIO, path: str, size: int, threads: int = 1) -> Iter
             file, bz2.BZ2Decompressor if isinstance(stream, bz2.BZ2File) else lzma.LZMADecompressor, size
         )
     return iter(lambda: stream.read(size), b"")
+
+
+def _zstd_chunks(file: BinaryIO, size: int) -> Iterator[bytes]:
+    from .zstd import zstd
+
+    try:
+        yield from iter(partial(zstd.ZstdFile(file).read, size), b"")
+    except zstd.ZstdError as error:
+        if "too much memory" not in str(error):
+            raise
+        raise NotImplementedError(
+            "it needs a zstd window of more than 128 MB; decompress it first, with `zstd -d --long=31`"
+        ) from None
 
 
 def _side_by_side(file: BinaryIO, kind: str, size: int, threads: int) -> Iterator[bytes]:

@@ -2,6 +2,7 @@
 
 import errno
 import re
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,14 +12,40 @@ from .base import PassingError
 
 # Only these take a second URL after "::", which in others is a part of the name.
 _CHAIN = re.compile(r"[a-z0-9]+::|(zip|tar|libarchive|reference|dir|(simple|file|block)cache)://.*::")
+_LONGEST_WAIT = 300  # seconds
+
+
+def is_past_the_end(error: Exception) -> bool:
+    """Return whether a driver's error means that the requested range begins after the last byte."""
+    if isinstance(error, OSError) and error.errno == errno.EINVAL:  # s3fs
+        return "range" in str(error).lower()
+    return 416 in (getattr(error, "code", None), getattr(error, "status_code", None))  # gcsfs, adlfs
+
+
+def _retry_after(error: Exception) -> float:
+    """Return the seconds to wait that an HTTP error's Retry-After header gives, as a number or as a date."""
+    from email.utils import mktime_tz, parsedate_tz
+
+    header = (getattr(error, "headers", None) or {}).get("Retry-After", "").strip()
+    if header.isdecimal():
+        return float(header)
+    date = parsedate_tz(header)
+    return mktime_tz(date) - time.time() if date else 0.0
 
 
 def _translated(error: Exception) -> OSError:
     if isinstance(status := getattr(error, "status", None), int):
         if status in (404, 410):
             return FileNotFoundError()
-        passing = status in (408, 425, 429) or status >= 500
-        return (PassingError if passing else OSError)(f"HTTP {status} {getattr(error, 'message', '')}".strip())
+        message = f"HTTP {status} {getattr(error, 'message', '')}".strip()
+        if status < 500 and status not in (408, 425, 429):
+            return OSError(message)
+        seconds = _retry_after(error)
+        if seconds > _LONGEST_WAIT:
+            return OSError(f"{message}; the server asks to try again in {seconds:,.0f} seconds")
+        transient = PassingError(message)
+        transient.retry_after = seconds
+        return transient
     if isinstance(error, OSError):
         lasting = (
             FileNotFoundError,

@@ -1,15 +1,15 @@
 """Turn a path, directory, glob or URL into the files that it means, in input order."""
 
+import errno
 import fnmatch
-import glob
 import os
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 
 from ..errors import InputError, redact
-from . import files, handover, names
-from .base import Entry, Found, PassingError, Store
+from . import files, handover, hidden, names
+from .base import UNNAMED_FOLDERS, Entry, Found, Store
 from .names import STDIN
 from .threads import overlapped
 
@@ -19,7 +19,7 @@ _PATIENCE, _PAUSE = 2.0, 0.05  # seconds, for an output that is being published
 
 
 def find(pattern: str, pass_over: PassOver | None = None) -> list[Found]:
-    """`pass_over` takes each file that is there, but cannot be read."""
+    """Return the files that a pattern means. `pass_over` takes each broken symbolic link, which else is an error."""
     if pattern == STDIN:
         return [Found(STDIN, STDIN, None)]
     try:
@@ -27,7 +27,7 @@ def find(pattern: str, pass_over: PassOver | None = None) -> list[Found]:
             listing = _Listing(files.store_of(pattern), can_wait=pauses_left > 0)
             try:
                 found = listing.find(pattern)
-                for path, error in sorted(listing.unreadable, key=lambda it: it[0]):
+                for path, error in sorted(listing.broken_links, key=lambda it: it[0]):
                     if pass_over is None:
                         raise error
                     pass_over(path, redact(f"cannot read {path}: {files.describe(error)}"))
@@ -51,7 +51,8 @@ class _Listing:
         self._children: dict[str, list[Entry]] = {}
         self._markers: list[Found] = []  # the _SUCCESS of each output that it has looked into
         self._saw_output = False
-        self.unreadable: list[tuple[str, OSError]] = []
+        self._examined: dict[str, Entry] = {}
+        self.broken_links: list[tuple[str, OSError]] = []
 
     def find(self, pattern: str) -> list[Found]:
         store = self._store
@@ -65,16 +66,38 @@ class _Listing:
         if not root.is_directory:
             return self._named(root)
         entries = {entry.real: entry for entry in reversed(list(self._walk(root, steps)))}
-        planned = filter(None, overlapped(lambda entry: self._plan(entry, named=False), entries.values()))
-        start = len(root.path.partition("::")[0])
+        plans = overlapped(lambda entry: self._plan(entry, named=False), entries.values())
+        planned = self._without_aliases({real: file for real, file in zip(entries, plans, strict=True) if file})
+        start = len(store.join(root.path, "").partition("::")[0])
         below = (file._replace(below=store.spelled_out(file.path[start:].partition("::")[0])) for file in planned)
         found = sorted(below, key=lambda file: store.spelled_out(file.path))
         if self.has_changed():
             raise _Unsettled
-        if not found and not self._saw_output and not self.unreadable:
-            hidden = "; names that start with . or _ are passed over"
-            raise InputError(f"no file matches {pattern}" if steps else f"{pattern} holds no file to read{hidden}")
+        if not found and not self._saw_output and not self.broken_links:
+            if steps:
+                raise InputError(f"no file matches {pattern}")
+            raise InputError(f"{pattern} holds no file to read; {hidden.RULE}")
         return found
+
+    def _without_aliases(self, planned: dict[str, Found]) -> list[Found]:
+        """Keep one path for each file that symbolic links lead to: its own if that is listed, or else the first.
+
+        `planned` is keyed by `Entry.real`. Only paths that share an inode are resolved, since that is slow.
+        """
+        inodes = Counter(file.stamp.inode for file in planned.values() if file.stamp)
+        kept, targets = [], set()
+        suspects: dict[str, Found] = {}
+        for real, file in planned.items():
+            if file.stamp is None or file.stamp.inode is None or inodes[file.stamp.inode] == 1:
+                kept.append(file)
+            else:
+                suspects[real] = file
+        for real, file in sorted(suspects.items(), key=lambda item: item[1].path):
+            target = self._store.canonical(file.location)
+            if target == real or (target not in suspects and target not in targets):
+                kept.append(file)
+                targets.add(target)
+        return kept
 
     def _named(self, entry: Entry) -> list[Found]:
         """A shell's `out/*` also names the markers."""
@@ -87,16 +110,16 @@ class _Listing:
     def _plan(self, entry: Entry, named: bool) -> Found | None:
         try:
             return self._store.plan(entry, named)
-        except PassingError:
-            raise
         except OSError as error:
-            self.unreadable.append((entry.path, error))
+            if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP) or not os.path.islink(entry.path):
+                raise
+            self.broken_links.append((entry.path, error))
             return None
 
     def has_changed(self) -> bool:
         try:
             return any(
-                marker.stamp and self._store.stamp(marker.path)[:2] != marker.stamp[:2] for marker in self._markers
+                marker.stamp and self._store.stamp(marker.location)[:2] != marker.stamp[:2] for marker in self._markers
             )
         except FileNotFoundError:
             return True
@@ -122,12 +145,40 @@ class _Listing:
         if step == "..":
             yield self._store.look(self._store.join(directory.path, step)), at + 1
         elif step not in ("", "."):
-            for child in self._list(directory, deep=step in (None, "**")):
-                if step is None or step == "**":
-                    if not names.is_hidden(child.name) and (step is None or child.is_directory):
-                        yield child, at
-                elif any(_is_match(name, step) for name in {child.name, self._store.spelled_out(child.name)}):
-                    yield child, at + 1
+            is_recursive = step in (None, "**")
+            matched = []
+            for child in self._list(directory, deep=is_recursive):
+                if child.is_directory and child.name in UNNAMED_FOLDERS:
+                    yield child._replace(is_link=True), at
+                elif self._is_match(child.name, step):
+                    matched.append(child)
+            for child in self._examine(matched):
+                if step != "**" or child.is_directory:
+                    yield child, at if is_recursive else at + 1
+
+    def _is_match(self, name: str, step: str | None) -> bool:
+        """Match a name against one step of a glob. A hidden name must be spelled, or at least its leading . or _."""
+        spelled = self._store.spelled_out(name)
+        if step is None or step == "**":
+            return not hidden.is_hidden(spelled)
+        if step in (name, spelled):
+            return True
+        if not (fnmatch.fnmatchcase(name, step) or fnmatch.fnmatchcase(spelled, step)):
+            return False
+        return not hidden.is_hidden(spelled) or (step[0] in "._" and step[0] == spelled[0])
+
+    def _examine(self, entries: list[Entry]) -> list[Entry]:
+        """Ask the store, once, about each entry that it listed by name alone."""
+
+        def examine(entry: Entry) -> Entry:
+            try:
+                return self._store.examine(entry)
+            except OSError as error:
+                raise InputError(f"cannot read {entry.path}: {files.describe(error)}") from None
+
+        unknown = [entry for entry in entries if entry.needs_examining and entry.path not in self._examined]
+        self._examined.update((entry.path, entry) for entry in overlapped(examine, unknown))
+        return [self._examined[entry.path] if entry.needs_examining else entry for entry in entries]
 
     def _list(self, directory: Entry, deep: bool) -> list[Entry]:
         if directory.path not in self._children:
@@ -160,17 +211,9 @@ class _Listing:
             if slash:
                 folders.setdefault(name, {})[rest] = place
             else:
-                entries.append(Entry(path := self._store.join(directory, name), name, path, False, kept_at=place))
+                path = self._store.join(directory, name)
+                entries.append(Entry(path, name, path, False, kept_at=place, needs_examining=True))
         for name, inside in folders.items():
             path = self._store.join(directory, name)
             entries.append(Entry(path, name, path, is_directory=True, children=self._tree(path, inside)))
         return entries
-
-
-def _is_match(name: str, step: str) -> bool:
-    """A wildcard matches no leading `.` or `_`."""
-    if name == step:
-        return True
-    return (
-        glob.has_magic(step) and fnmatch.fnmatchcase(name, step) and (not names.is_hidden(name) or name[0] == step[0])
-    )

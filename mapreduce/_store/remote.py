@@ -3,6 +3,7 @@
 import errno
 import glob
 import os
+import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -10,8 +11,8 @@ from typing import Any, BinaryIO
 
 from ..errors import StorageError
 from . import s3
-from .base import Answer, Entry, Fetch, Found, PassingError, Stamp, Store, Upload
-from .drivers import as_os_errors, driver
+from .base import UNNAMED_FOLDERS, Answer, Entry, Fetch, Found, PassingError, Stamp, Store, Upload
+from .drivers import as_os_errors, driver, is_past_the_end
 
 _READ_AHEAD = 4 << 20
 _UPLOAD_BLOCK = 8 << 20  # s3fs would hold 50 MiB for each open file
@@ -28,7 +29,8 @@ def _head_and_tail(url: str) -> tuple[str, str]:
 
 def _stamp(info: dict[str, Any]) -> Stamp | None:
     marks = (info.get(name) for name in ("ETag", "etag", "mtime", "LastModified", "modify", "created"))
-    return None if info.get("size") is None else Stamp(int(info["size"]), str(next(filter(None, marks), "")))
+    version = str(next(filter(None, marks), "")).strip('"')  # Azure quotes an ETag in a header, but not in a listing
+    return None if info.get("size") is None else Stamp(int(info["size"]), version)
 
 
 class _RemoteUpload(Upload):
@@ -68,9 +70,11 @@ class RemoteStore(Store):
 
     def patiently(self, action: Callable[[], Answer]) -> Answer:
         for pause in _PAUSES:
-            with suppress(PassingError):
+            try:
                 return action()
-            time.sleep(pause)
+            except PassingError as error:
+                seconds = max(pause, error.retry_after)
+            time.sleep(seconds)
         return action()
 
     def _ask(self, url: str, question: Callable[[Any, str], Answer]) -> Answer:
@@ -103,7 +107,7 @@ class RemoteStore(Store):
         head = _head_and_tail(location)[0]
         info = self._ask(location, lambda system, path: system.info(path))
         name, stamp = os.path.basename(head.rstrip("/")), _stamp(info)
-        directory = Entry(location, name, location, is_directory=True)
+        directory = Entry(re.sub(r"(?<=[^:/])/+$", "/", location), name, location, is_directory=True)
         may_be_one = head.endswith("/") or (stamp and not stamp.size)  # some tools mark one with an empty object
         if info["type"] == "directory" or (may_be_one and self.entries(directory, deep=False)):
             return directory
@@ -120,7 +124,10 @@ class RemoteStore(Store):
                 return {}
             return {info["name"][len(inside) :]: info for info in infos if info["name"].startswith(inside)}
 
-        return self._tree(directory.path, self._ask(directory.path, below))
+        infos = self._ask(directory.path, below)
+        if not deep and any(relative and relative.partition("/")[0] in UNNAMED_FOLDERS for relative in infos):
+            return self.entries(directory, deep=True)  # drivers cannot list such a folder by its own path
+        return self._tree(directory.path, infos)
 
     def _tree(self, directory: str, infos: dict[str, Any]) -> list[Entry]:
         """`infos` is by the path below the directory."""
@@ -132,9 +139,11 @@ class RemoteStore(Store):
             elif name:
                 files[name] = _stamp(info)
         entries = []
-        for name in folders.keys() - {"", ".", ".."}:
-            path = self.join(directory, name)
-            entries.append(Entry(path, name, path + "/", is_directory=True, children=self._tree(path, folders[name])))
+        for name, inside in folders.items():
+            path = self.join(directory, name or "/")
+            children = self._tree(path, inside)
+            if children or name not in UNNAMED_FOLDERS:
+                entries.append(Entry(path, name, path + "/", is_directory=True, children=children))
         for name, stamp in files.items():
             if name not in folders or (stamp and stamp.size):
                 entries.append(Entry(path := self.join(directory, name), name, path, is_directory=False, stamp=stamp))
@@ -163,8 +172,8 @@ class RemoteStore(Store):
     def _get(self, system: Any, path: str, start: int, end: int) -> bytes:
         try:
             return bytes(system.cat_file(path, start=start, end=end))
-        except OSError as error:
-            if error.errno == errno.EINVAL and "range" in str(error).lower():  # which begins past the end
+        except Exception as error:
+            if is_past_the_end(error):
                 return b""
             raise
 

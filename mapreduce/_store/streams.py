@@ -1,12 +1,13 @@
 """Input files as streams of bytes."""
 
+import errno
 import io
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any, BinaryIO, cast
 
-from ..errors import ChangedError
+from ..errors import ChangedError, FetchError, MapReduceError
 from . import files
 from .base import Fetch, Stamp
 from .local import LOCAL
@@ -26,8 +27,11 @@ class PlannedFile(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._size)[whence]
-        return self._position
+        position = offset + (0, self._position, self._size)[whence]
+        if position < 0:  # a damaged offset, which must not look like a failure of the store
+            raise OSError(errno.EINVAL, "it points to a place before its own start")
+        self._position = position
+        return position
 
     def read(self, count: int = -1) -> bytes:
         left = max(0, self._size - self._position)
@@ -45,14 +49,48 @@ class PlannedFile(io.RawIOBase):
 
 
 @contextmanager
-def open_planned(location: str, planned: Stamp, end: int | None = None) -> Iterator[BinaryIO]:
-    """Open an input, and check before and after that it is still the file that was planned on."""
-    _check_unchanged(location, planned)
-    with files.store_of(location).open(
-        location, planned.size, planned.size if end is None else min(end, planned.size)
-    ) as fetch:
-        yield cast(BinaryIO, PlannedFile(location, planned.size, fetch))
-    _check_unchanged(location, planned)
+def fetching(name: object) -> Iterator[None]:
+    """Turn a store's failure into a FetchError, which no decompressor or parser takes for damage in the file."""
+    try:
+        yield
+    except OSError as error:
+        raise FetchError(f"cannot read {name}: {files.describe(error)}") from None
+
+
+@contextmanager
+def open_planned(
+    location: str,
+    planned: Stamp,
+    end: int | None = None,
+    guard: Callable[[], AbstractContextManager[None]] = nullcontext,
+) -> Iterator[BinaryIO]:
+    """Open an input, and check before and after that it is still the file that was planned on.
+
+    Every call to the store is made inside `guard()`.
+    """
+    store = files.store_of(location).pinned_to(planned)
+    stop = planned.size if end is None else min(end, planned.size)
+
+    def check() -> None:
+        with guard():
+            _check_unchanged(location, planned)
+
+    def guarded_fetch(count: int, position: int) -> bytes:
+        with guard():
+            return fetch(count, position)
+
+    check()
+    with ExitStack() as stack:
+        with guard():
+            fetch = stack.enter_context(store.open(location, planned.size, stop))
+        try:
+            yield cast(BinaryIO, PlannedFile(location, planned.size, guarded_fetch))
+        except MapReduceError:
+            raise
+        except Exception:
+            check()  # a file that was replaced in the middle of a read looks damaged
+            raise
+    check()
 
 
 def _check_unchanged(location: str, planned: Stamp) -> None:

@@ -4,11 +4,12 @@ import copy
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, cast
 
 from .._os import machine
 from .._store import compression, files, streams
-from .._store.base import Found, Stamp, is_passing
+from .._store.base import Found, Stamp
 from ..errors import BadFileError, InputError, MapReduceError
 from ._frames import is_frame
 from ._place import Place
@@ -71,8 +72,8 @@ class FileSource(Batched):
             try:
                 more = self._wholes_of(index, found, planning)
             except BadFileError as error:
-                if planning.pass_over is None or is_passing(error):
-                    raise InputError(str(error)) if is_passing(error) else error.fatal() from None
+                if planning.pass_over is None:
+                    raise error.fatal() from None
                 planning.pass_over(found.path, str(error))
                 continue
             wholes += more
@@ -88,7 +89,7 @@ class FileSource(Batched):
         path, location, stamp, _ = found
         may_be_archive = any(end in path.lower() for end in (".zip", ".tar", ".tgz", ".tbz2", ".txz"))
         if stamp is None:
-            location, goes_on = _spool(path, planning, self._reads_in_order and not may_be_archive)
+            location, goes_on = _spool(found, planning, self._reads_in_order and not may_be_archive)
             if goes_on:
                 return [
                     Piece(
@@ -133,14 +134,14 @@ def _whole(index: int, path: str, location: str, planned: Planned) -> Piece:
     return Piece(index, path, location, 0, planned.size, weight, planned)
 
 
-def _spool(path: str, planning: Planning, may_follow: bool) -> tuple[str, bool]:
+def _spool(file: Found, planning: Planning, may_follow: bool) -> tuple[str, bool]:
     """Where its copy is, and whether that is still growing."""
     from .._store import pipes
 
-    with reading(path):
-        if may_follow and planning.follow and files.store_of(path).is_local:
-            return planning.follow(path)
-        return pipes.copy(path, planning.new_spool), False
+    with reading(file.path), streams.fetching(Place(file.path)):
+        if may_follow and planning.follow and files.store_of(file.location).is_local:
+            return planning.follow(file.location)
+        return pipes.copy(file.location, planning.new_spool), False
 
 
 def _members(whole: Piece, planning: Planning, reads_in_order: bool) -> list[Piece]:
@@ -173,11 +174,17 @@ def _members(whole: Piece, planning: Planning, reads_in_order: bool) -> list[Pie
 
 @contextmanager
 def reading(path: str | None) -> Iterator[None]:
-    """Name the file in any failure. Each decompressor and parser has exceptions of its own."""
+    """Name the file in any failure, and decide whether it is a bad file, which `skip_bad_files` may skip.
+
+    Each decompressor and parser has exceptions of its own for damage. NotImplementedError means a valid file that
+    uses a feature we lack, and a store's failure has become a FetchError by now. Neither is a bad file.
+    """
     try:
         yield
     except (MapReduceError, MemoryError):
         raise
+    except (NotImplementedError, ImportError) as error:
+        raise InputError(f"cannot read {Place(path)}: {files.describe(error)}") from None
     except Exception as error:
         raise BadFileError(f"cannot read {Place(path)}: {files.describe(error)}") from None
 
@@ -192,9 +199,10 @@ def open_piece(piece: Piece, end: int) -> Iterator[BinaryIO]:
         with reading(piece.path):
             yield cast(BinaryIO, Follower(piece.location))
         return
+    guard = partial(streams.fetching, Place(piece.path))
     with (
         reading(piece.path),
-        streams.open_planned(piece.location, piece.detail.stamp, member.end if member else end) as file,
+        streams.open_planned(piece.location, piece.detail.stamp, member.end if member else end, guard) as file,
     ):
         if member is None:
             yield file

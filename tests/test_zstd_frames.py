@@ -1,0 +1,48 @@
+"""zstd files with skippable frames, as pzstd writes them."""
+
+import io
+import struct
+import threading
+
+import pytest
+from support import records
+
+from mapreduce import InputError
+from mapreduce._store import compression, frames
+from mapreduce._store.zstd import zstd
+
+LINES = [f"line {n}" for n in range(3000)]
+TEXT = "".join(f"{line}\n" for line in LINES).encode()
+
+
+def like_pzstd(text, magic=0x184D2A50):
+    """Put a skippable frame, which holds its size, before each frame."""
+    parts = [zstd.compress(text[at : at + 5000]) for at in range(0, len(text), 5000)]
+    return b"".join(struct.pack("<III", magic, 4, len(part)) + part for part in parts)
+
+
+@pytest.mark.parametrize("name", ["a.zst", "no-extension"])
+@pytest.mark.parametrize("magic", [0x184D2A50, 0x184D2A5F])
+def test_a_file_may_start_with_a_skippable_frame(file, name, magic):
+    assert records(file(like_pzstd(TEXT, magic), name), shard_size=1000) == LINES
+    with pytest.raises(InputError, match="skip_bad_files"):
+        records(file(like_pzstd(TEXT, magic)[:-3], name))
+
+
+def test_its_frames_are_decompressed_on_other_threads(monkeypatch):
+    def recording(file, size):
+        threads.append(threading.current_thread())
+        return chunks(file, size)
+
+    chunks, threads = compression._zstd_chunks, []
+    monkeypatch.setattr(compression, "_zstd_chunks", recording)
+    monkeypatch.setattr(frames, "_GATHERED", 1)
+    assert b"".join(compression.decompressed(io.BytesIO(like_pzstd(TEXT)), "a", 1 << 16, threads=2)) == TEXT
+    assert len(threads) > 5 and threading.current_thread() not in threads
+
+
+def test_a_window_that_is_too_large_is_not_a_bad_file(file):
+    compressor = zstd.ZstdCompressor(options={zstd.CompressionParameter.window_log: 28})
+    path = file(compressor.compress(TEXT) + compressor.flush(), "long.zst")
+    with pytest.raises(InputError, match="zstd -d --long"):
+        records(path, skip_bad_files=1)
