@@ -1,6 +1,7 @@
 """zstd files with skippable frames, as pzstd writes them."""
 
 import io
+import random
 import struct
 import threading
 
@@ -15,9 +16,9 @@ LINES = [f"line {n}" for n in range(3000)]
 TEXT = "".join(f"{line}\n" for line in LINES).encode()
 
 
-def like_pzstd(text, magic=0x184D2A50):
+def like_pzstd(text, magic=0x184D2A50, frame_bytes=5000):
     """Put a skippable frame, which holds its size, before each frame."""
-    parts = [zstd.compress(text[at : at + 5000]) for at in range(0, len(text), 5000)]
+    parts = [zstd.compress(text[at : at + frame_bytes]) for at in range(0, len(text), frame_bytes)]
     return b"".join(struct.pack("<III", magic, 4, len(part)) + part for part in parts)
 
 
@@ -39,6 +40,12 @@ def test_its_frames_are_decompressed_on_other_threads(monkeypatch):
     monkeypatch.setattr(frames, "_GATHERED", 1)
     assert b"".join(compression.decompressed(io.BytesIO(like_pzstd(TEXT)), "a", 1 << 16, threads=2)) == TEXT
     assert len(threads) > 5 and threading.current_thread() not in threads
+
+
+def test_frames_of_pzstds_size_are_cut_even_if_they_do_not_compress():
+    content = like_pzstd(random.Random(0).randbytes(9 << 20), frame_bytes=8 << 20)
+    pieces = list(frames.of_zstd(io.BytesIO(content)))
+    assert len(pieces) == 2 and b"".join(pieces) == content
 
 
 def test_a_window_that_is_too_large_is_not_a_bad_file(file):

@@ -1,6 +1,7 @@
 """Compression in both directions. xopen tells the format of a file by its first bytes."""
 
 import io
+import math
 import os
 import re
 from collections.abc import Iterator
@@ -23,6 +24,7 @@ _MAGIC = re.compile(rb"(?P<bz2>BZh)|(?P<gzip>\x1f\x8b\x08)|(?P<zstd>\x28\xb5\x2f
 _IS_ARM = os.uname().machine == "aarch64"  # where zlib-ng inflates a fifth faster than isal, which xopen would choose
 _MOST_GZIP_RATIO = 1032
 _READY_BYTES = 2 << 20  # of a frame's text; the rest is inflated when it is needed
+_ZSTD_SCALE = 4  # pzstd's frames hold that many times more text, so fewer threads fit in the same memory
 _CONTROL = bytes(range(32)).translate(None, b"\t\n\v\f\r\x1b")
 
 
@@ -125,12 +127,16 @@ def _side_by_side(file: BinaryIO, kind: str, size: int, threads: int) -> Iterato
     from . import frames
     from .threads import in_threads
 
+    ready_bytes = _READY_BYTES
+    if kind == "zstd":
+        ready_bytes, threads = _READY_BYTES * _ZSTD_SCALE, math.ceil(threads / _ZSTD_SCALE)
+
     def in_turn(source: BinaryIO) -> Iterator[bytes]:
         return decompressed(source, EXTENSIONS[kind], size) or iter(())
 
     def begun(frame: bytes) -> tuple[list[bytes], Iterator[bytes]]:
         try:
-            return list(islice(rest := in_turn(io.BytesIO(frame)), 1 + _READY_BYTES // size)), rest
+            return list(islice(rest := in_turn(io.BytesIO(frame)), 1 + ready_bytes // size)), rest
         except Exception:
             raise frames.Uncuttable from None
 

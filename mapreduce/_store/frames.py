@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 _STEP = 1 << 20
 _LARGEST = 4 << 20
+_LARGEST_ZSTD = 9 << 20  # pzstd puts 8 MB of text in a frame, which may not compress at all
 _GATHERED = 256 << 10  # small frames go together
 _BLOCK, _END = 0x314159265359, 0x177245385090  # bzip2's marks, of 48 bits
 _BGZF = b"\x1f\x8b\x08\x04", b"\x06\0BC\x02\0"
@@ -17,7 +18,7 @@ class Uncuttable(Exception):
     """Only reading the file from its start can tell what comes next, or what is wrong with it."""
 
 
-def _gathered(file: BinaryIO, size_of: Callable[[memoryview], int | None]) -> Iterator[bytes]:
+def _gathered(file: BinaryIO, size_of: Callable[[memoryview], int | None], largest: int) -> Iterator[bytes]:
     """`size_of` gives that of the first frame, if it is all there."""
     data = b""
     while more := file.read(_STEP):
@@ -27,7 +28,7 @@ def _gathered(file: BinaryIO, size_of: Callable[[memoryview], int | None]) -> It
             if end - start >= _GATHERED or end == len(data):
                 yield data[start:end]
                 start = end
-        if len(data := data[start:]) > _LARGEST:
+        if len(data := data[start:]) > largest:
             break
     if data:
         raise Uncuttable
@@ -40,7 +41,7 @@ def of_gzip(file: BinaryIO) -> Iterator[bytes]:
         size = int.from_bytes(data[16:18], "little") + 1
         return size if 18 <= size <= len(data) else None
 
-    return _gathered(file, size_of)
+    return _gathered(file, size_of, _LARGEST)
 
 
 def of_zstd(file: BinaryIO) -> Iterator[bytes]:
@@ -52,7 +53,7 @@ def of_zstd(file: BinaryIO) -> Iterator[bytes]:
         except zstd.ZstdError:
             return None
 
-    return _gathered(file, size_of)
+    return _gathered(file, size_of, _LARGEST_ZSTD)
 
 
 def _bits(data: bytes, start: int, count: int) -> int:
