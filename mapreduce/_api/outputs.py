@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from .._plan.job import MAIN
 from .._report import REPORT_MARK
 from .._store import files
+from .._values.flags import flag
 from ..errors import redact
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ def _sink(what: str, given: Any) -> "Sink":
         raise TypeError(f"{what} must be a path or a sink from `write`, not {type(given).__name__}")
     if not hasattr(given, "directory"):
         raise TypeError(f"{type(given).__name__}.__init__ must call super().__init__(dir)")
+    flag("overwrite", given.overwrite)  # a subclass may compute it, and so never assign it
     return given
 
 

@@ -1,5 +1,7 @@
 """Tell an earlier job's output, which may be replaced, from anything else."""
 
+import os
+import re
 from collections.abc import Iterator
 from itertools import takewhile
 
@@ -9,7 +11,8 @@ from ..errors import StorageError
 from ._sink import DEFAULT_NAME, FORMATS, Sink
 
 _MARKERS = {names.SUCCESS, names.PUBLISHING}
-_LITTER = {".DS_Store"}  # a file browser's, not the user's
+# Not the user's: a file browser's settings, and the names that NFS and FUSE give a deleted file that is still open.
+_LITTER = re.compile(r"\.DS_Store|\.(nfs|fuse_hidden)[0-9a-fA-F]+")
 
 
 def parts_in(directory: str, sink: Sink) -> list[str]:
@@ -29,10 +32,20 @@ def parts_in(directory: str, sink: Sink) -> list[str]:
         parts += [folder + name for name in own]
     if names.SUCCESS in folders[""] and not sink.overwrite:
         raise StorageError(
-            f"the output directory {sink.directory} is not empty: it holds an earlier job's output. "
-            "Set `overwrite` to replace it, or write elsewhere"
+            f"the output directory {sink.directory} is not empty: it holds an earlier job's output. {_advice(parts)}"
         )
     return parts
+
+
+def _advice(parts: list[str]) -> str:
+    """Say how to get past an earlier output, and what that deletes."""
+    partitions = {os.path.dirname(part) for part in parts} - {""}
+    if not partitions:
+        return "Set `overwrite` to replace it, or write elsewhere"
+    return (
+        f"Setting `overwrite` replaces the whole table: it deletes all partitions ({len(partitions):,} now, such as "
+        f"{min(partitions)}), including those that this job does not write. To keep them, write elsewhere"
+    )
 
 
 def _folders(directory: Entry, prefix: str) -> Iterator[tuple[str, set[str]]]:
@@ -41,7 +54,7 @@ def _folders(directory: Entry, prefix: str) -> Iterator[tuple[str, set[str]]]:
     for entry in directory.children or files.store_of(directory.path).entries(directory, deep=True):
         if entry.is_directory and "=" in entry.name and not entry.is_link:
             yield from _folders(entry, f"{prefix}{entry.name}/")
-        elif not entry.name.startswith(names.STAGING_PREFIX) and entry.name not in _LITTER:
+        elif not entry.name.startswith(names.STAGING_PREFIX) and not _LITTER.fullmatch(entry.name):
             present.add(entry.name)
     yield prefix, present
 

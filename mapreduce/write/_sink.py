@@ -6,6 +6,7 @@ from typing import Any, BinaryIO, Protocol, Self
 from .._shuffle.misuse import brief
 from .._store import compression as codecs
 from .._store import files
+from .._values.flags import flag
 from ..errors import TaskError, UnwritableError
 
 DEFAULT_NAME = "part-{:05}"
@@ -48,6 +49,10 @@ class Sink:
         name: str = DEFAULT_NAME,
         compression: str | None = None,
     ) -> None:
+        if not isinstance(name, str):
+            raise TypeError(f"name must be text, such as {DEFAULT_NAME!r}, not {name!r}")
+        if not isinstance(compression, str | None):
+            raise TypeError(f"compression must be a name, such as 'gzip', or None, not {compression!r}")
         self.directory = files.normalize(dir)
         if not self.directory:
             raise ValueError("the output directory's name is empty")
@@ -65,6 +70,12 @@ class Sink:
         if compression is not None and codecs.by_name(name) != compression:
             name += codecs.EXTENSIONS[compression]
         self.overwrite, self.name = overwrite, name
+
+    def __setattr__(self, name: str, value: object) -> None:
+        """Check `overwrite` whenever it is assigned, since it permits a deletion."""
+        if name == "overwrite":
+            flag(name, value)
+        super().__setattr__(name, value)
 
     def open(self, file: BinaryIO) -> PartWriter:
         """Begin one part. Runs in a worker, once for each attempt."""

@@ -3,13 +3,22 @@
 import codecs
 import copy
 import os
+import re
 from collections.abc import Callable
 from functools import cache
 from typing import Any, BinaryIO, Self
 
 from .._shuffle import loops
 from .._shuffle.classes import ClassTable
-from ._sink import DEFAULT_NAME, REFUSALS, PartWriter, Sink, unwritable
+from .._store import compression as compressions
+from ..errors import redact
+from ._sink import DEFAULT_NAME, FORMATS, REFUSALS, PartWriter, Sink, unwritable
+
+# Whoever gives a path with one of these extensions expects a file in that format.
+_FILE_EXTENSION = re.compile(
+    r"\.(arrow|avro|db|duckdb|feather|geojson|h5|hdf5|html?|ipc|joblib|json|mat|md|msgpack|nc|npy|npz|ods|orc|pdf"
+    r"|pickle|pkl|pq|pt|safetensors|sql|sqlite3?|tar|tgz|toml|txt|xlsm?|xml|ya?ml|zip)"
+)
 
 
 @cache
@@ -44,6 +53,8 @@ class _TextSink(Sink):
     ) -> None:
         """`errors` is for half a surrogate pair, as in `str.encode`. By default it follows the job's inputs."""
         super().__init__(dir, overwrite, name, compression)
+        if not isinstance(errors, str | None):
+            raise TypeError(f"errors must be the name of an error handler, such as 'replace', or None, not {errors!r}")
         try:
             codecs.lookup_error(errors or "strict")
         except LookupError as error:
@@ -62,8 +73,35 @@ class Tsv(_TextSink):
     In text, a backslash, tab, line feed and carriage return become `\\`, `\t`, `\n` and `\r`.
     """
 
+    def __init__(
+        self,
+        dir: str | os.PathLike[str],
+        overwrite: bool = False,
+        name: str = DEFAULT_NAME,
+        compression: str | None = None,
+        *,
+        errors: str | None = None,
+    ) -> None:
+        super().__init__(dir, overwrite, name, compression, errors=errors)
+        _refuse_other_formats(self.directory)
+
     def open(self, file: BinaryIO) -> PartWriter:
         return _TextPart(file, with_keys=True, errors=self._errors or "strict")
+
+
+def _refuse_other_formats(path: str) -> None:
+    """Raise if a path names a format that no sink writes. Any such path would get TSV, which is the default."""
+    stem, extension = os.path.splitext(path.lower())
+    if compressions.by_name(path):
+        extension = os.path.splitext(stem)[1]
+    if _FILE_EXTENSION.fullmatch(extension):
+        endings = ", ".join(f".{name}" for name in FORMATS)
+        raise ValueError(
+            redact(
+                f"cannot write {path} as a {extension} file. For one file, use a name that ends in {endings}. "
+                "For a directory of TSV parts, leave out the extension, or end the path with a slash"
+            )
+        )
 
 
 class Lines(_TextSink):
