@@ -1,6 +1,7 @@
 """The shuffle's inner loops: compiled, or else their plain Python twin."""
 
 import os
+import warnings
 from typing import TYPE_CHECKING, Any
 
 WHY_NOT_COMPILED = "MAPREDUCE_PURE_PYTHON is set" if os.environ.get("MAPREDUCE_PURE_PYTHON") else None
@@ -9,7 +10,10 @@ if TYPE_CHECKING or WHY_NOT_COMPILED:
     from . import twin as _chosen
 else:
     try:
-        from . import _compiled as _chosen
+        # The module is not safe without the GIL, so a free-threaded Python turns that on. Each worker would say so.
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", r"The global interpreter lock \(GIL\) has been enabled", RuntimeWarning)
+            from . import _compiled as _chosen
     except ImportError as error:
         from . import twin as _chosen
 

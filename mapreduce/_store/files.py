@@ -18,6 +18,7 @@ from .threads import in_threads
 _URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*::)*[a-zA-Z][a-zA-Z0-9+.-]+://")
 _BUCKET_WITH_LOGIN = r"(s3a?|gc?s)://[^/]*[:@]"
 _SQUASHED_URL = r"(s3a?|gc?s|az|abfss?|https?|hdfs):/[^/]"
+_AZURE = ("abfs://", "abfss://", "az://")
 _REMOVERS = 7
 _STEP = 8 << 20
 
@@ -202,6 +203,28 @@ def duplicate(source: str, target: str, option: str, may_link: bool = True) -> N
 def copy_into(file: NewFile, source: str) -> None:
     with store_of(source).stream(source) as original:
         file.writelines(iter(lambda: original.read(1 << 20), b""))
+
+
+def move_atomically(source: str, target: str) -> None:
+    """Move a file within a store, so that readers of the target see all of the old content or all of the new.
+
+    Azure empties the target of a copy until the copy is done. An upload there appears at once, so that is used instead.
+    """
+    store = store_of(target)
+    if not target.startswith(_AZURE):
+        store.move(source, target)
+        return
+    upload = store.create(target, durable=True)
+    try:
+        with store.stream(source) as original:
+            while data := original.read(_STEP):
+                upload.write(data)
+        upload.close()
+    except BaseException:
+        with suppress(OSError):
+            upload.discard()
+        raise
+    store.delete(source)
 
 
 def remove(location: str) -> None:

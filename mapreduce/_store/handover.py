@@ -3,23 +3,15 @@
 The new parts wait in a hidden directory inside it. Putting `_PUBLISHING` in place, which lists them, is the
 commit: before that nothing has changed, and after it anyone can finish the job, or read the new parts where
 they lie. `_SUCCESS` is away while parts move, for readers that know nothing of this.
-
-So any output is committed by one move: of that list, a new directory or a file. Where a job has several, the
-list of their moves goes into each staging directory as `joint`, the first one's last. Once that is there, whoever
-removes any of those directories makes the moves that are left.
 """
 
-import errno
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from ..errors import redact
 from . import files, names
 from .threads import overlapped
-
-Move = tuple[str, str]  # of something in a staging directory, to where it counts
 
 
 class Handover(NamedTuple):
@@ -28,7 +20,8 @@ class Handover(NamedTuple):
     obsolete: list[str]
 
 
-def _note(staging: str, content: Any) -> str:
+def write_json(staging: str, content: Any) -> str:
+    """Write a new, durable file in a staging directory, and return its location."""
     import json
 
     with files.creating(path := names.probe(staging), "output", sync=True) as file:
@@ -36,30 +29,13 @@ def _note(staging: str, content: Any) -> str:
     return path
 
 
-def prepare(directory: str, handover: Handover) -> Move:
+def prepare(directory: str, handover: Handover) -> str:
+    """Write the file that is to become `_PUBLISHING`, and return its location."""
     store, staging = files.store_of(directory), names.join(directory, handover.staging)
-    draft = _note(staging, handover._asdict())
+    draft = write_json(staging, handover._asdict())
     store.sync_directory(staging)
     store.sync_directory(directory)
-    return draft, names.join(directory, names.PUBLISHING)
-
-
-def commit(moves: Sequence[Move]) -> None:
-    stagings = [os.path.dirname(source) for source, _ in moves]
-    for staging in reversed(stagings) if len(moves) > 1 else ():
-        store = files.store_of(staging)
-        store.move(_note(staging, [list(map(redact, move)) for move in moves]), names.join(staging, names.JOINT))
-        store.sync_directory(staging)
-        store.sync_directory(os.path.dirname(staging))
-    for source, target in moves:
-        _move(source, target)
-    if len(moves) > 1:
-        files.store_of(stagings[0]).delete(names.join(stagings[0], names.JOINT))
-
-
-def _move(source: str, target: str) -> None:
-    files.store_of(source).move(source, target)
-    files.store_of(target).sync_directory(os.path.dirname(target))
+    return draft
 
 
 def folders_of(parts: Iterable[str]) -> list[str]:
@@ -118,44 +94,6 @@ def complete(directory: str, handover: Handover) -> None:
     store.sync_directory(directory)
     store.put(names.join(directory, names.SUCCESS), b"")
     store.sync_directory(directory)
-    store.delete(names.join(directory, names.PUBLISHING))
-    store.sync_directory(directory)
-
-
-def settle(staging: str) -> bool:
-    """Finish any commit that needs this directory. Returns whether it may be removed."""
-    try:
-        if os.path.basename(staging).startswith(names.STAGING_PREFIX):
-            for other in {staging, *_finish_joint_commit(staging)}:
-                _finish_handover(*os.path.split(other))
-    except OSError:
-        return False
-    return True
-
-
-def _finish_joint_commit(staging: str) -> list[str]:
-    """Returns the staging directories that took part."""
-    if files.size_of(note := names.join(staging, names.JOINT)) is None:
-        return []
-    import json
-
-    moves = json.loads(files.read_whole(note))
-    stagings = [os.path.dirname(source) for source, _ in moves]
-    if files.size_of(decision := names.join(stagings[0], names.JOINT)) is None:
-        return []
-    for source, target in moves:
-        try:
-            if files.size_of(source) is not None:
-                _move(source, target)
-        except OSError as error:
-            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):  # another job has made it since
-                raise
-    files.store_of(decision).delete(decision)
-    return stagings
-
-
-def _finish_handover(directory: str, staging: str) -> None:
-    if pending(directory):
-        with files.store_of(directory).exclusively(directory):
-            if (found := pending(directory)) and found.staging == staging:
-                complete(directory, found)
+    with suppress(OSError):  # the output is whole, and whoever finds the list repeats the above to no effect
+        store.delete(names.join(directory, names.PUBLISHING))
+        store.sync_directory(directory)

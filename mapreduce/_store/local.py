@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, BinaryIO
 
+from . import names
 from .base import Entry, Fetch, Found, Stamp, Store, Upload
 
 _WRITE_BEHIND = 2 << 20
@@ -85,6 +86,29 @@ def status_at_rest(path: str) -> os.stat_result:
     if abs(age := time.time() - status.st_ctime) < tick and stat.S_ISREG(status.st_mode):
         time.sleep(tick - age)
     return status
+
+
+def is_own_directory(path: str) -> bool:
+    """Return whether this user made a directory. False for a link, and if there is none.
+
+    A server may give a user's files another owner, as NFS does to root's under `root_squash`. So a directory that only
+    its owner can write also counts if a new file beside it gets the same owner.
+    """
+    try:
+        status = os.lstat(path)
+        if not stat.S_ISDIR(status.st_mode):
+            return False
+        if status.st_uid == os.getuid():
+            return True
+        if status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+            return False
+        import tempfile
+
+        with tempfile.TemporaryFile(dir=os.path.dirname(path), prefix=names.STAGING_PREFIX) as probe:
+            new = os.fstat(probe.fileno())
+    except OSError:
+        return False
+    return (new.st_dev, new.st_uid) == (status.st_dev, status.st_uid)
 
 
 class LocalStore(Store):

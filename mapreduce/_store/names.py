@@ -2,9 +2,11 @@
 
 import os
 import posixpath
+import zlib
 
 SCRATCH_PREFIX = "mapreduce-scratch-"
 STAGING_PREFIX = ".mapreduce-staging-"  # hidden, so that no job reads it as input
+OUTPUT_LOCK_PREFIX = ".mapreduce-lock-"
 STDIN = "-"
 LOCK = "lock"
 REMOTE_NOTE = "remote"
@@ -44,6 +46,19 @@ def spool(directory: str) -> str:
 def marker(directory: str, mark: str) -> str:
     """Where a worker shows which record it has in hand."""
     return join(directory, f"marker-{mark}")
+
+
+def output_lock(target: str) -> str:
+    """Return the lock file of a commit's target. Names that a file system may take for one share a lock."""
+    import unicodedata
+
+    directory, name = posixpath.split(target)
+    folded = unicodedata.normalize("NFD", name).casefold()
+    return join(directory, f"{OUTPUT_LOCK_PREFIX}{zlib.crc32(os.fsencode(folded)):08x}")
+
+
+def is_staging(name: str) -> bool:
+    return name.startswith(STAGING_PREFIX)
 
 
 def probe(directory: str) -> str:

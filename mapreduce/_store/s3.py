@@ -1,11 +1,22 @@
 """What s3fs does not do as we need it. A directory's path here ends in a slash."""
 
+import math
 from contextlib import suppress
 from typing import Any
+
+_COPY_BLOCK = 50 << 20  # s3fs's own
+_MOST_BLOCKS = 10_000
 
 
 def is_s3(system: Any) -> bool:
     return hasattr(system, "call_s3")
+
+
+def copy_options(size: int) -> dict[str, int]:
+    """Return the options with which s3fs can copy an object of this size. Its usual blocks reach only 488 GiB."""
+    if size <= _COPY_BLOCK * _MOST_BLOCKS:
+        return {}
+    return {"block": math.ceil(size / _MOST_BLOCKS)}
 
 
 def objects_below(s3: Any, directory: str, deep: bool) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from ..errors import StorageError
 from ._sink import DEFAULT_NAME, FORMATS, Sink
 
 _MARKERS = {names.SUCCESS, names.PUBLISHING}
+_WORKING_FILES = (names.STAGING_PREFIX, names.OUTPUT_LOCK_PREFIX)
 # Not the user's: a file browser's settings, and the names that NFS and FUSE give a deleted file that is still open.
 _LITTER = re.compile(r"\.DS_Store|\.(nfs|fuse_hidden)[0-9a-fA-F]+")
 
@@ -54,8 +55,8 @@ def _folders(directory: Entry, prefix: str) -> Iterator[tuple[str, set[str]]]:
     for entry in directory.children or files.store_of(directory.path).entries(directory, deep=True):
         if entry.is_directory and "=" in entry.name and not entry.is_link:
             yield from _folders(entry, f"{prefix}{entry.name}/")
-        elif not entry.name.startswith(names.STAGING_PREFIX) and not _LITTER.fullmatch(entry.name):
-            present.add(entry.name)
+        elif not entry.name.startswith(_WORKING_FILES) and not _LITTER.fullmatch(entry.name):
+            present.add(f"{entry.name}/" if entry.is_directory else entry.name)  # a directory is never a part
     yield prefix, present
 
 

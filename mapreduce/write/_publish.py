@@ -4,20 +4,20 @@ A file, or a new local directory, is made beside its place and renamed. Any othe
 handover. `_SUCCESS` is empty, since people run `cat out/*`.
 """
 
-import errno
 import os
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 
 from .._os.cleanup import scratch
 from .._os.cleanup.scratch import Scratch
-from .._store import files, handover, names
+from .._store import files, handover, names, recovery
+from .._store.commit import commit
 from .._store.threads import overlapped
 from ..errors import StorageError
-from . import _earlier
+from . import _earlier, _obstacles
 from ._sink import Sink
 
 Part = tuple[str, int, str]  # a finished file's path and size, and its folder in the output
@@ -79,28 +79,30 @@ class Publisher(ABC):
         parent, name = os.path.split(self.staging)
         return self._store.is_local and os.path.exists(names.join(parent, name.upper()))
 
-    def held(self) -> AbstractContextManager[None]:
-        """Keeps other jobs from publishing here."""
-        return nullcontext()
+    @property
+    def lock_target(self) -> str:
+        """The name under which jobs lock this output."""
+        return self.place
 
     @abstractmethod
     def _check(self, inputs: Iterable[str]) -> None:
         """Also makes `staging`."""
 
     @abstractmethod
-    def prepare(self) -> handover.Move:
-        """Check again, and do all that comes before the commit."""
+    def prepare(self) -> tuple[str, str]:
+        """Check again, and do all that comes before the commit. Return the source and target of its move."""
+
+    def complete(self) -> None:  # noqa: B027
+        """Do what follows the commit. This can be repeated."""
 
     @abstractmethod
-    def complete(self) -> list[str]:
-        """Returns the final paths."""
-
-    def take_back(self) -> None:  # noqa: B027
-        """Undo `prepare`."""
+    def final_paths(self) -> list[str]: ...
 
 
 class _File(Publisher):
     def _check(self, inputs: Iterable[str]) -> None:
+        if not self._store.is_local:  # a file system refuses a long name as soon as it is looked up
+            _obstacles.check_names(os.path.dirname(self.place), [os.path.basename(self.place)])
         if self._earlier():
             self._refuse_inputs(inputs, "is")
         self._new_staging(os.path.dirname(self.place))
@@ -120,12 +122,12 @@ class _File(Publisher):
             )
         return [self.place]
 
-    def prepare(self) -> handover.Move:
+    def prepare(self) -> tuple[str, str]:
         (staged,) = self._staged.values()
         self._store.inherit_access([staged], os.path.dirname(self.place), self._earlier())
         return staged, self.place
 
-    def complete(self) -> list[str]:
+    def final_paths(self) -> list[str]:
         return [self._sink.directory]
 
 
@@ -135,33 +137,49 @@ class _Directory(Publisher):
     def _is_new(self) -> bool:
         return self._store.is_local and not os.path.exists(self.place)
 
+    @property
+    def lock_target(self) -> str:
+        return names.join(self.place, names.PUBLISHING)
+
     def _check(self, inputs: Iterable[str]) -> None:
+        _obstacles.check_names(self.place, [self._sink.name.format(0), names.PUBLISHING])
         # Only a directory that has files can hold an input, which spares most jobs this look at each.
         if self._store.names_in(self.place):
             self._refuse_inputs(inputs, "holds")
-            with self._store.exclusively(self.place):
-                _earlier.parts_in(self.place, self._sink)
+            with recovery.exclusive_access([self.lock_target]):
+                self._replaceable_parts()
         self._new_staging(os.path.dirname(self.place) if self._is_new() else self.place)
+
+    def _replaceable_parts(self) -> list[str]:
+        """Return the earlier output's parts. Raise unless this job's own can take their place."""
+        earlier = _earlier.parts_in(self.place, self._sink)
+        if self._store.is_local:
+            _obstacles.check_permissions(self.place, self._staged, earlier)
+        return earlier
 
     def _is_inside(self) -> bool:
         return os.path.dirname(self.staging) == self.place
 
-    def held(self) -> AbstractContextManager[None]:
-        if not self._is_inside() and not self._is_new():  # another job has made it since
-            self._new_staging(self.place)
-            self._staged = {name: files.adopt(path, self.staging, "output") for name, path in self._staged.items()}
-        return self._store.exclusively(self.place) if self._is_inside() else nullcontext()
+    def is_displaced(self) -> bool:
+        """Return whether the directory was to be a new one, but something else has made it since."""
+        return not self._is_inside() and not self._is_new()
 
-    def prepare(self) -> handover.Move:
+    def stage_inside(self) -> None:
+        """Bring the parts into the directory, for a handover."""
+        self._new_staging(self.place)
+        self._staged = {name: files.adopt(path, self.staging, "output") for name, path in self._staged.items()}
+
+    def prepare(self) -> tuple[str, str]:
+        _obstacles.check_names(self.place, self._staged)
         if not self._is_inside():
             return self._make_whole(), self.place
-        earlier, staged = _earlier.parts_in(self.place, self._sink), self._staged
+        earlier, staged = self._replaceable_parts(), self._staged
         self._store.inherit_access(list(staged.values()), self.place, [names.join(self.place, it) for it in earlier])
         sizes = overlapped(lambda path: files.stamp(path).size, staged.values())
         parts = {name: (os.path.basename(staged[name]), size) for name, size in zip(staged, sizes, strict=True)}
         obsolete = [name for name in earlier if name not in parts]
         self._change = handover.Handover(os.path.basename(self.staging), parts, obsolete)
-        return handover.prepare(self.place, self._change)
+        return handover.prepare(self.place, self._change), self.lock_target
 
     def _make_whole(self) -> str:
         store, whole = self._store, names.probe(self.staging)
@@ -174,16 +192,13 @@ class _Directory(Publisher):
         store.put(names.join(whole, names.SUCCESS), b"")
         for folder in folders:
             store.sync_directory(folder)
-        self._whole = whole
         return whole
 
-    def take_back(self) -> None:
-        for name, path in self._staged.items():
-            self._store.move(names.join(self._whole, name), path)
-
-    def complete(self) -> list[str]:
+    def complete(self) -> None:
         if self._change is not None:
             handover.complete(self.place, self._change)
+
+    def final_paths(self) -> list[str]:
         return [names.join(self._sink.directory, name) for name in self._staged]
 
 
@@ -192,21 +207,18 @@ def publisher_for(sink: Sink, inputs: Iterable[str], own: Own) -> Publisher:
 
 
 def publish(publishers: list[Publisher]) -> dict[Publisher, list[str]]:
-    """Once each has taken its parts. Returns their final paths."""
-    publishers = sorted(publishers, key=lambda publisher: publisher.place)  # all jobs take their locks in one order
-    with files.writing_to(" or ".join(publisher.place for publisher in publishers), "output"):
-        try:
-            return _commit(publishers)
-        except OSError as error:
-            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST) or len(publishers) > 1:
-                raise
-            publishers[0].take_back()  # another job has made the directory in this very moment
-            return _commit(publishers)
+    """Commit the parts that the publishers have taken, and return their final paths."""
 
-
-def _commit(publishers: list[Publisher]) -> dict[Publisher, list[str]]:
-    with ExitStack() as locks:
+    def complete() -> None:
         for publisher in publishers:
-            locks.enter_context(publisher.held())
-        handover.commit([publisher.prepare() for publisher in publishers])
-        return {publisher: publisher.complete() for publisher in publishers}
+            publisher.complete()
+
+    with files.writing_to(" or ".join(publisher.place for publisher in publishers), "output"):
+        while True:
+            with recovery.exclusive_access([publisher.lock_target for publisher in publishers]):
+                displaced = [each for each in publishers if isinstance(each, _Directory) and each.is_displaced()]
+                if not displaced:
+                    commit([publisher.prepare() for publisher in publishers], complete)
+                    return {publisher: publisher.final_paths() for publisher in publishers}
+            for directory in displaced:
+                directory.stage_inside()

@@ -11,7 +11,7 @@ import threading
 import time
 from contextlib import suppress
 
-from ..._store import files, handover, logins, names
+from ..._store import files, logins, masked_urls, names, recovery
 from ..surroundings import Surroundings, keep_from_forks
 from . import marks, scratch
 
@@ -20,7 +20,7 @@ _STRAGGLER_SECONDS = 3  # for a cluster's workers to notice that the caller is g
 
 
 def _orders(token: str, directories: list[str]) -> bytes:
-    return pickle.dumps((token, directories, logins.capture())).hex().encode() + b"\n"
+    return pickle.dumps((token, directories, logins.capture(), masked_urls.known_logins)).hex().encode() + b"\n"
 
 
 class Janitor:
@@ -80,17 +80,21 @@ def dispose(directory: scratch.Scratch) -> None:
 
 def main() -> None:
     """With no token, the job's processes are known to have ended."""
-    token, directories, configuration = pickle.loads(bytes.fromhex(sys.stdin.read()))
+    token, directories, configuration, url_logins = pickle.loads(bytes.fromhex(sys.stdin.read()))
     if token:
         marks.kill_marked(token)
     logins.apply(configuration)
+    masked_urls.known_logins.update(url_logins)
     if token:
         for directory in directories:
             if (url := scratch.remote_twin(directory)) is None:
                 scratch.discard(directory)
-            elif handover.settle(url):  # its stand-in stays, for a second look
+            elif recovery.settle(url):  # its stand-in stays, for a second look
                 files.remove_tree(url)
         if any(map(os.path.exists, directories)):
             time.sleep(_STRAGGLER_SECONDS)
     for directory in directories:
         scratch.discard(directory)
+        if names.is_staging(os.path.basename(directory)):
+            with suppress(OSError):  # the caller may have left an output's lock file there
+                scratch.sweep(os.path.dirname(directory), reachable=directory)

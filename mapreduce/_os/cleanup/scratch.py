@@ -7,8 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 
-from ..._store import files, handover, names
-from ...errors import redact
+from ..._store import files, local, masked_urls, names, output_locks, recovery
 from ..locks import try_lock
 
 _UNLOCKED_GRACE = 3600  # seconds that a directory may exist without its lock file
@@ -55,6 +54,7 @@ class Scratch:
 
     def _create(self, parent: str) -> None:
         local_parent = os.path.dirname(self.local)
+        masked = masked_urls.mask(self.path)  # first, so that the sweep can use its login
         os.makedirs(local_parent, exist_ok=True)
         sweep(local_parent, reachable=parent)
         os.mkdir(self.local, 0o700)
@@ -66,7 +66,7 @@ class Scratch:
         os.rename(lock + ".new", lock)
         if self.path != self.local:
             self._store.make_directory(self.path)
-            files.write_whole(names.join(self.local, names.REMOTE_NOTE), redact(self.path).encode())
+            files.write_whole(names.join(self.local, names.REMOTE_NOTE), masked.encode())
 
     def keep_only(self, paths: Iterable[str]) -> None:
         kept = {names.LOCK, names.REMOTE_NOTE, *map(os.path.basename, paths)}
@@ -89,11 +89,11 @@ class Scratch:
 
 
 def remote_twin(directory: str) -> str | None:
-    """The URL that a local directory stands in for."""
+    """Return the URL that a local directory stands in for. Raise PermissionError if its login is not known."""
     with suppress(FileNotFoundError):
         url = files.read_whole(names.join(directory, names.REMOTE_NOTE)).decode()
         if os.path.basename(url).startswith((names.SCRATCH_PREFIX, names.STAGING_PREFIX)):
-            return url
+            return masked_urls.unmask(url)
     return None
 
 
@@ -101,7 +101,7 @@ def discard(directory: str, url: str | None = None) -> bool:
     """Remove it, and what it stands in for. Parts that were committed are first moved into place."""
     twin = remote_twin(directory)
     place = directory if twin is None else url or twin
-    if not handover.settle(place) or (twin is not None and not files.remove_tree(place)):
+    if not recovery.settle(place) or (twin is not None and not files.remove_tree(place)):
         return False
     files.remove_tree(directory)
     return True
@@ -121,11 +121,13 @@ def sweep(parent: str, reachable: str) -> None:
         if name.startswith((names.SCRATCH_PREFIX, names.STAGING_PREFIX)):
             with suppress(OSError):
                 _sweep_one(names.join(parent, name), reachable)
+        elif name.startswith(names.OUTPUT_LOCK_PREFIX):
+            output_locks.remove_abandoned(names.join(parent, name))
 
 
 def _sweep_one(directory: str, reachable: str) -> None:
     status = os.lstat(directory)
-    if status.st_uid != os.getuid() or os.path.islink(directory) or len(directory.rpartition("-")[2]) != 16:
+    if len(directory.rpartition("-")[2]) != 16 or not local.is_own_directory(directory):
         return
     try:
         lock = try_lock(names.join(directory, names.LOCK), create=False)
