@@ -59,3 +59,21 @@ def test_cgroup_v1(node, file, mount):
         file("100000\n", f"cgroup/{mount}/{group}/cpu.cfs_period_us")
     file(f"{GB}\n", "cgroup/memory/job/memory.limit_in_bytes")
     assert (machine.usable_cores(), machine.usable_memory()) == (2, GB)
+
+
+def test_a_free_threaded_python_loads_the_compiled_module_quietly(script):
+    source = """
+        import sys, warnings
+
+        class FreeThreaded:
+            def find_spec(self, name, *rest):
+                if name == "mapreduce._shuffle._compiled":
+                    print("warned")
+                    message = f"The global interpreter lock (GIL) has been enabled to load module {name!r}"
+                    warnings.warn(message, RuntimeWarning)
+
+        warnings.simplefilter("error", RuntimeWarning)
+        sys.meta_path.insert(0, FreeThreaded())
+        import mapreduce._shuffle.loops
+    """
+    assert script.output(source, env={"MAPREDUCE_PURE_PYTHON": ""}) == "warned\n"
