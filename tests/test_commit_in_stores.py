@@ -66,7 +66,8 @@ def test_the_source_of_an_unfinished_copy_is_kept(azure, file, monkeypatch):
 
 
 KILLED_BETWEEN_OUTPUTS = """
-    import sys
+    import os, sys
+    from pathlib import Path
     from mapreduce import emit_to, read, run
     from mapreduce._os.cleanup import janitor
     from mapreduce._store import journal
@@ -82,6 +83,8 @@ KILLED_BETWEEN_OUTPUTS = """
     def make(move, make=journal.Move.make):
         make(move)
         if move.target.endswith("a.csv"):
+            notes = [*Path(os.environ["TMPDIR"]).rglob("remote"), *Path().rglob("joint")]
+            print([path.read_text() for path in notes], flush=True)
             die()
 
     def to_each(word):
@@ -114,9 +117,8 @@ def test_a_killed_commit_is_finished_with_a_login_that_is_never_written(script, 
     (site := tmp_path / "site").mkdir()
     with ExitStack() as stack:
         port = serve(stack, "pyftpdlib", "-i", "127.0.0.1", "-w", "-d", site, "-u", "ann", "-P", "hunter2", "-p")
-        assert script.run(KILLED_BETWEEN_OUTPUTS, f"ftp://ann:hunter2@127.0.0.1:{port}").returncode == -9
-        notes = [path for path in scratch.glob("mapreduce-*/remote")]
-        assert notes and not any("hunter2" in path.read_text() for path in notes)
+        killed = script.run(KILLED_BETWEEN_OUTPUTS, f"ftp://ann:hunter2@127.0.0.1:{port}")
+        assert killed.returncode == -9 and "ftp://" in killed.stdout and "hunter2" not in killed.stdout
         wait_until(lambda: not list(scratch.glob("mapreduce-*")) and not list(tmp_path.rglob(".mapreduce-*")))
     assert [(site / "a.csv").read_text(), (tmp_path / "c.csv").read_text()] == ["value\nnew\n"] * 2
     assert output_text(site / "b") == "null\tnew\n"
@@ -140,6 +142,14 @@ def test_a_journal_in_the_earlier_format_is_finished(file, tmp_path):
         file(json.dumps(moves), os.path.join(os.path.dirname(source), "joint"))
     assert recovery.settle(os.path.dirname(moves[1][0]))
     assert [(tmp_path / name).read_text() for name in "ab"] == ["new", "new"]
+
+
+def test_a_journal_in_the_earlier_format_whose_urls_are_redacted_does_not_block_its_output(inline, azure, file):
+    stagings = [f"{name}/.mapreduce-staging-{name * 16}" for name in "ab"]
+    moves = [[f"ftp://***@127.0.0.1/{it}/list", f"ftp://***@127.0.0.1/{it[0]}/_PUBLISHING"] for it in stagings]
+    file(json.dumps(moves), f"container/{stagings[1]}/joint")
+    inline(keep, inputs=read.items(["next"]), output=write.lines(f"{AZURE}/b"))
+    assert output_text(azure / "b") == "next\n"
 
 
 def test_a_key_that_is_too_long_is_refused_before_the_commit(inline, bucket):

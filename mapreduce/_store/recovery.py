@@ -86,7 +86,8 @@ def _decided_move(staging: str, target_name: str) -> Move | None:
     parent, staging_name = os.path.split(staging)
     for move in moves:
         is_ours = os.path.basename(move.staging) == staging_name and os.path.basename(move.target) == target_name
-        if is_ours and journal.is_decided(moves):
+        may_be_redacted = move.replaced_version is None and not move.is_local  # 0.2.0 wrote `***` for any login
+        if is_ours and not may_be_redacted and journal.is_decided(moves):
             source = names.join(staging, os.path.basename(move.source))
             return move._replace(source=source, target=names.join(parent, target_name))
     return None

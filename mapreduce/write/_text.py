@@ -60,6 +60,10 @@ class _TextSink(Sink):
         except LookupError as error:
             raise ValueError(str(error)) from None
         self._errors = errors
+        self._check_directory()
+
+    def _check_directory(self) -> None:
+        """Raise if the directory's name does not suit this sink."""
 
     def _after(self, escapes_bytes: bool) -> Self:
         sink = copy.copy(self)
@@ -73,16 +77,7 @@ class Tsv(_TextSink):
     In text, a backslash, tab, line feed and carriage return become `\\`, `\t`, `\n` and `\r`.
     """
 
-    def __init__(
-        self,
-        dir: str | os.PathLike[str],
-        overwrite: bool = False,
-        name: str = DEFAULT_NAME,
-        compression: str | None = None,
-        *,
-        errors: str | None = None,
-    ) -> None:
-        super().__init__(dir, overwrite, name, compression, errors=errors)
+    def _check_directory(self) -> None:
         _refuse_other_formats(self.directory)
 
     def open(self, file: BinaryIO) -> PartWriter:
