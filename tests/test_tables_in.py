@@ -83,7 +83,7 @@ def test_folders_are_columns_below_the_directory_given(file, tmp_path):
     )
     assert list(read.jsonl(root / "json")) == [{"n": 1, "year": 2024, "zip": "007"}, [2], {"year": "own", "zip": "a/b"}]
     file("n\n1\n", "top=1/csv/zip=007/a"), file("n\n2\n", "top=1/csv/zip=__HIVE_DEFAULT_PARTITION__/a")
-    assert records(read.csv(f"{root}/csv/*/a")) == [{"n": "1", "zip": 7}, {"n": "2", "zip": None}]
+    assert records(read.csv(f"{root}/csv/*/a")) == [{"n": "1", "zip": "007"}, {"n": "2", "zip": None}]
     assert list(read.csv(root / "csv", columns=["zip"], types={"zip": str})) == [{"zip": "007"}, {"zip": None}]
     assert list(read.csv(root / "csv/zip=007")) == [{"n": "1"}]
     pyarrow.parquet.write_to_dataset(

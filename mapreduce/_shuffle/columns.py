@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 from . import tags
@@ -36,6 +37,10 @@ def _is(given: Any, module: str, *names: str) -> bool:
 def _normal(given: Any, lengths: set[int]) -> Any:
     """A tuple or dict of columns, a Constant, or something that has a length and slices."""
     if _is(given, "pyarrow", "RecordBatch", "Table"):
+        from .._values.from_arrow import repeated_name
+
+        if (name := repeated_name(given.schema)) is not None:
+            raise ValueError(f"emit_many was given a table with two columns named {name!r}; rename one")
         given = dict(zip(given.schema.names, given.columns, strict=True))
     if isinstance(given, tuple):
         return tuple(_normal(part, lengths) for part in given)
@@ -69,26 +74,50 @@ def _normal(given: Any, lengths: set[int]) -> Any:
     )
 
 
-def _sliced(column: Any, start: int) -> Any:
+def _sliced(column: Any, start: int, end: int) -> Any:
     if isinstance(column, tuple):
-        return tuple(_sliced(part, start) for part in column)
+        return tuple(_sliced(part, start, end) for part in column)
     if isinstance(column, dict):
-        return {name: _sliced(part, start) for name, part in column.items()}
+        return {name: _sliced(part, start, end) for name, part in column.items()}
     if isinstance(column, Constant):
         return column
-    column = column[start : start + _STRETCH] if len(column) > _STRETCH else column
-    return column.combine_chunks() if hasattr(column, "chunks") else column
+    column = column[start:end] if len(column) > end - start else column
+    if not hasattr(column, "chunks"):
+        return column
+    chunks = [chunk for chunk in column.chunks if len(chunk)]
+    return chunks[0] if len(chunks) == 1 else column.combine_chunks()
 
 
-def stretches(keys: Any, values: Any) -> Iterator[tuple[Any, Any, int]]:
-    """Some rows of both at a time, and how many."""
+def _dictionary_changes(column: Any) -> Iterator[int]:
+    """Yield the rows at which a chunk with its own dictionary ends. Arrow cannot always combine such chunks."""
+    if isinstance(column, tuple | dict):
+        for part in column.values() if isinstance(column, dict) else column:
+            yield from _dictionary_changes(part)
+    elif _is(column, "pyarrow", "ChunkedArray"):
+        from .._values.from_arrow import has_dictionary
+
+        if has_dictionary(column.type):
+            yield from accumulate(map(len, column.chunks))
+
+
+def stretches(keys: Any, values: Any, with_widths: bool = False) -> Iterator[tuple[Any, Any, int]]:
+    """Yield some rows of both columns at a time, and how many.
+
+    `with_widths` is for pairs that go straight to a Parquet output: see `_values/widths.py`.
+    """
     both = _normal((keys, values), lengths := set[int]())
     if len(lengths) != 1:
         found = f"their lengths are {' and '.join(map(str, sorted(lengths)))}" if lengths else "it was given none"
         raise ValueError(f"emit_many needs columns of one length, and {found}")
-    for start in range(0, count := lengths.pop(), _STRETCH):
-        some_keys, some_values = _sliced(both, start)
-        yield some_keys, some_values, min(_STRETCH, count - start)
+    if with_widths:
+        from .._values.widths import widths_of
+
+        if (widths := widths_of(keys, values)) is not None:
+            both = both[0], (Constant(widths), both[1])
+    count = lengths.pop()
+    for start, end in pairwise(sorted({*range(0, count, _STRETCH), *_dictionary_changes(both), count})):
+        some_keys, some_values = _sliced(both, start, end)
+        yield some_keys, some_values, end - start
 
 
 def as_list(column: Any, rows: int = 0) -> list[Any]:
@@ -100,9 +129,9 @@ def as_list(column: Any, rows: int = 0) -> list[Any]:
         cells = list(zip(*parts, strict=True)) if parts else [()] * rows
         return [dict(zip(column, row, strict=True)) for row in cells] if isinstance(column, dict) else cells
     if hasattr(column, "to_pylist"):
-        from .._values import arrow
+        from .._values.from_arrow import values_of
 
-        return arrow.values_of(column)
+        return values_of(column)
     if _is(column, "numpy", "ndarray") and column.dtype.kind in "Mm" and column.ndim == 1:
         from .._values.plain import simpler
 

@@ -1,13 +1,14 @@
-"""Columns of captured values to Arrow arrays, and any Arrow array to Python values."""
+"""Columns of captured values as Arrow arrays."""
 
-from itertools import accumulate, chain, pairwise
+from decimal import Decimal
+from itertools import accumulate, chain
 from typing import Any
 
 import pyarrow
-from pyarrow import types
 
 from . import nanos
-from .kinds import NULL, Kind, merged
+from .from_arrow import has_nanoseconds
+from .kinds import MAP_ENTRIES, NULL, Kind, holds_pairs, merged
 
 _SCALARS = {
     "null": pyarrow.null(),
@@ -17,10 +18,15 @@ _SCALARS = {
     "date": pyarrow.date32(),
     "UUID": pyarrow.uuid(),
 }
+_TAKEN_AS_DECIMALS = {Decimal, int, type(None)}  # by pyarrow, which refuses NumPy's integers
+_FLOATS = {16: pyarrow.float16(), 32: pyarrow.float32(), 64: pyarrow.float64()}
 
 
 def settled(kind: Kind) -> Kind:
     """With the shapes that can be chosen only once all values are known."""
+    if kind.name == "list" and kind.detail == MAP_ENTRIES and holds_pairs(kind.parts["item"]):
+        key, value = kind.parts["item"].parts.values() or (Kind("str"), NULL)
+        return Kind("map", detail=MAP_ENTRIES, parts={"key": settled(key), "value": settled(value)})
     parts = {name: settled(part) for name, part in kind.parts.items()}
     if kind.name == "dict" and not parts:  # Parquet has no empty struct
         return Kind("map", parts={"key": Kind("str"), "value": NULL})
@@ -29,7 +35,9 @@ def settled(kind: Kind) -> Kind:
         try:
             for part in kind.parts.values():
                 item = merged(item, part)
-            return Kind("list", parts={"item": settled(item)})
+            # Settling a part again would take exponential time in nested tuples.
+            known = [parts[name] for name, part in kind.parts.items() if part == item]
+            return Kind("list", parts={"item": known[0] if known else settled(item)})
         except ValueError:  # alike in Arrow, yet not in Python
             pass
     return kind._replace(parts=parts)
@@ -39,6 +47,8 @@ def type_of(kind: Kind) -> Any:
     """Of a settled kind."""
     inner, unit = {name: type_of(part) for name, part in kind.parts.items()}, "ns" if kind.detail else "us"
     match kind.name:
+        case "int" if kind.int_type:
+            return pyarrow.type_for_alias(kind.int_type)
         case "int" if kind.low >= -(2**63) and kind.high < 2**63:
             return pyarrow.int64()
         case "int" if kind.low >= 0 and kind.high < 2**64:
@@ -46,7 +56,7 @@ def type_of(kind: Kind) -> Any:
         case "int" | "Decimal":
             return pyarrow.decimal128(38, kind.detail) if kind.digits <= 38 else pyarrow.decimal256(76, kind.detail)
         case "float":
-            return pyarrow.float32() if kind.detail == 32 else pyarrow.float64()
+            return _FLOATS[kind.detail]
         case "datetime" | "aware datetime":
             return pyarrow.timestamp(unit, None if kind.name == "datetime" else "UTC")
         case "time" | "timedelta":
@@ -68,25 +78,35 @@ def to_array(values: list[Any], kind: Kind) -> Any:
         absent = pyarrow.array([value is None for value in values], pyarrow.bool_())
         return pyarrow.StructArray.from_arrays(columns, fields=list(arrow_type), mask=absent)
     if kind.name == "list":
-        if parts["item"].name == "float" and not any(type(value) in (list, tuple) for value in values):
-            return pyarrow.array(
-                [v if v is None else v.astype(f"f{parts['item'].detail // 8}") for v in values], arrow_type
-            )
-        items = to_array([item for value in values if value is not None for item in value], parts["item"])
+        item_kind = parts["item"]
+        dtype = f"float{item_kind.detail}" if item_kind.name == "float" else item_kind.int_type
+        if dtype and not any(isinstance(value, list | tuple) for value in values):  # so they are NumPy vectors
+            return pyarrow.array([None if value is None else value.astype(dtype) for value in values], arrow_type)
+        items = to_array([item for value in values if value is not None for item in value], item_kind)
         return pyarrow.ListArray.from_arrays(_offsets(values), items, arrow_type)
     if kind.name == "map":
-        if parts["key"].name == "str":  # as a struct's fields would be: one that is null is one that is missing
-            values = [row and {key: item for key, item in row.items() if item is not None} for row in values]
-        keys = to_array(list(chain.from_iterable(filter(None, values))), parts["key"])
-        items = to_array([item for row in filter(None, values) for item in row.values()], parts["value"])
-        return pyarrow.MapArray.from_arrays(_offsets(values), keys, items)
+        return _map_array(values, kind)
     if "time" in kind.name and kind.detail:
         values = [None if value is None else nanos.count_of(value) for value in values]
     elif kind.name == "float":
         values = values if set(map(type, values)) == {float} else [v if v is None else float(v) for v in values]
+    elif pyarrow.types.is_decimal(arrow_type) and not set(map(type, values)) <= _TAKEN_AS_DECIMALS:
+        values = [value.item() if hasattr(value, "dtype") else value for value in values]
     elif kind.name == "UUID":
         return pyarrow.array([value and value.bytes for value in values], pyarrow.binary(16)).cast(arrow_type)
     return pyarrow.array(values, arrow_type)
+
+
+def _map_array(rows: list[Any], kind: Kind) -> Any:
+    """Build a map array from lists of pairs, or from dicts."""
+    if kind.detail != MAP_ENTRIES:
+        if kind.parts["key"].name == "str":  # as a struct's fields would be: one that is null is one that is missing
+            rows = [row and {key: item for key, item in row.items() if item is not None} for row in rows]
+        rows = [row and row.items() for row in rows]
+    entries = list(chain.from_iterable(filter(None, rows)))
+    keys = to_array([key for key, _ in entries], kind.parts["key"])
+    items = to_array([item for _, item in entries], kind.parts["value"])
+    return pyarrow.MapArray.from_arrays(_offsets(rows), keys, items)
 
 
 def _field(rows: list[Any], name: str, by_position: bool) -> list[Any]:
@@ -113,41 +133,3 @@ def _with_counts(value: Any) -> Any:
     if isinstance(value, dict):
         return {_with_counts(key): _with_counts(item) for key, item in value.items()}
     return nanos.count_of(value) if isinstance(value, nanos.FINER) else value
-
-
-def has_nanoseconds(arrow_type: Any) -> bool:
-    inner = (arrow_type.field(at).type for at in range(arrow_type.num_fields))
-    return getattr(arrow_type, "unit", None) == "ns" or any(map(has_nanoseconds, inner))
-
-
-def values_of(array: Any) -> list[Any]:
-    """As `to_pylist`, whose nanosecond times are pandas' if that is installed, and else an error."""
-    arrow_type = array.type
-    if not has_nanoseconds(arrow_type):
-        return array.to_pylist()  # type: ignore[no-any-return]
-    if not arrow_type.num_fields:
-        return _times_of(array)
-    if types.is_struct(arrow_type):
-        names = [field.name for field in arrow_type]
-        rows: list[Any] = [
-            dict(zip(names, row, strict=True)) for row in zip(*map(values_of, array.flatten()), strict=True)
-        ]
-    else:
-        if types.is_fixed_size_list(arrow_type):
-            offsets = [(array.offset + at) * arrow_type.list_size for at in range(len(array) + 1)]
-        else:
-            offsets = array.offsets.to_pylist()
-        items = values_of(array.values[offsets[0] : offsets[-1]])
-        items = [tuple(entry.values()) for entry in items] if types.is_map(arrow_type) else items
-        rows = [items[start - offsets[0] : end - offsets[0]] for start, end in pairwise(offsets)]
-    return [row if present else None for row, present in zip(rows, array.is_valid().to_pylist(), strict=True)]
-
-
-def _times_of(array: Any) -> list[Any]:
-    if types.is_timestamp(array.type):
-        coarse = pyarrow.timestamp("us", array.type.tz)
-    else:
-        coarse = pyarrow.duration("us") if types.is_duration(array.type) else pyarrow.time64("us")
-    counts = array.cast(pyarrow.int64()).to_pylist()
-    plain = pyarrow.array([count and count // 1000 for count in counts], coarse).to_pylist()
-    return [nanos.join(value, count % 1000) if count else value for value, count in zip(plain, counts, strict=True)]

@@ -136,7 +136,7 @@ def fitted(value: Any, declared: Declared) -> Any:
     if declared.name in ("list", "dict", "map"):
         made = _fitted_container(value.tolist() if hasattr(value, "tolist") else value, declared)
     elif declared.name in ("int", "float", "Decimal"):
-        made = _fitted_number(float(value) if type(value).__name__ == "float32" else value, declared)
+        made = _fitted_number(value.item() if hasattr(value, "dtype") and not value.ndim else value, declared)
     else:
         made = value if _is_fit(value, declared) else None
     if made is None:

@@ -8,7 +8,7 @@ from typing import Any, Self
 import pyarrow
 
 from . import arrow, hive
-from .kinds import Columns
+from .kinds import Columns, cells_by_column
 from .schema import ANY, Declared, completed
 
 
@@ -38,7 +38,7 @@ class Tabulator:
 
     def table(self, rows: list[dict[str, Any]]) -> Any:
         arrays = []
-        for name, field in zip(self.schema.names, self.schema, strict=True):
-            values, kind = [row.get(name) for row in rows], self._kinds.get(name)
+        for field, values in zip(self.schema, cells_by_column(rows, self.schema.names), strict=True):
+            kind = self._kinds.get(field.name)
             arrays.append(arrow.to_typed_array(values, field.type) if kind is None else arrow.to_array(values, kind))
         return pyarrow.Table.from_arrays(arrays, schema=self.schema)

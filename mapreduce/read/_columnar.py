@@ -6,7 +6,6 @@ those of several files. Any other source is read as rows twice: once by the surv
 
 import json
 from base64 import b64decode, b64encode
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial, reduce
 from importlib.util import find_spec
@@ -19,7 +18,7 @@ from .._values.schema import ANY, Declared, columns_of, fitted_fields
 from ..errors import InputError, how_to_install
 from ._batches import Wrapper, locate_first, mark_of_first
 from ._converters import converted, kinds_by_name
-from ._place import Place
+from ._head import in_record_batches
 from ._source import Batch, Batched, Piece, Reject, Source
 
 if TYPE_CHECKING:
@@ -31,7 +30,9 @@ _ADVICE = "Read it as rows, or give read.columns a `schema`"
 def columnar(source: Source, schema: Any) -> Source:
     if find_spec("pyarrow") is None:
         raise ImportError(f"read.columns needs pyarrow; {how_to_install('parquet')}")
-    return _OfBatches(source) if schema is None and source._has_own_schema() else _OfRows(source, schema)
+    if schema is None and source._has_own_schema():
+        return _OfBatches(in_record_batches(source))
+    return _OfRows(source, schema)
 
 
 class _OfBatches(Wrapper):
@@ -44,39 +45,17 @@ class _OfBatches(Wrapper):
     def _merged_types(self, found: Sequence[str]) -> str:
         if len(distinct := list(dict.fromkeys(found))) == 1:
             return distinct[0]
-        import pyarrow
+        from ._unify import unified
 
-        schemas, types = list(map(_as_schema, distinct)), defaultdict(set)
-        for field in chain.from_iterable(schemas):
-            types[field.name].add(field.type)
-        widened = [pyarrow.schema((it.name, _widened(it, types[it.name])) for it in schema) for schema in schemas]
-        try:
-            united = pyarrow.unify_schemas(widened, promote_options="permissive")
-        except pyarrow.ArrowException as error:
-            raise InputError(f"the files of read.columns do not fit one schema: {error}. Read them as rows") from None
-        return _as_text(united)
+        return _as_text(unified(list(map(_as_schema, distinct))))
 
     def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+        from ._unify import conformed
+
         for batch in self._source._record_batches(piece, reject):
-            records = [_conformed(batch.records[0], _as_schema(piece.types), piece)] if piece.types else batch.records
-            yield batch._replace(records=records, locate=partial(locate_first, batch.locate(0)))
-
-
-def _widened(field: Any, others: set[Any]) -> Any:
-    """Its type, as one that Arrow will unite with the others that the column has."""
-    import pyarrow
-    from pyarrow import types
-
-    given = field.type
-    if len(others - {pyarrow.null()}) <= 1:
-        return given
-    if types.is_decimal(given) and any(map(types.is_floating, others)):
-        raise InputError(f"the column {field.name} holds both decimals and floats, which would lose digits. Read rows")
-    if types.is_decimal(given) and any(map(types.is_integer, others)):
-        return pyarrow.decimal128(38, given.scale)
-    if types.is_timestamp(given) and given.tz:
-        return pyarrow.timestamp(given.unit, "UTC")
-    return given.value_type if types.is_dictionary(given) else given
+            if piece.types:
+                batch = batch._replace(records=[conformed(batch.records[0], _as_schema(piece.types), piece.path)])
+            yield batch._replace(locate=partial(locate_first, batch.locate(0)))
 
 
 def _as_text(schema: Any) -> str:
@@ -88,22 +67,6 @@ def _as_schema(text: str) -> Any:
     import pyarrow
 
     return pyarrow.ipc.read_schema(pyarrow.py_buffer(b64decode(text)))
-
-
-def _conformed(batch: Any, schema: Any, piece: Piece) -> Any:
-    if batch.schema == schema:
-        return batch
-    import pyarrow
-
-    arrays = []
-    for field in schema:
-        try:
-            is_there = field.name in batch.schema.names
-            arrays.append(batch[field.name].cast(field.type) if is_there else pyarrow.nulls(len(batch), field.type))
-        except pyarrow.ArrowException as error:
-            why = f"the column {field.name} does not fit {field.type}, which other files need ({error})"
-            raise InputError(f"{Place(piece.path)}: {why}. Read them as rows") from None
-    return pyarrow.RecordBatch.from_arrays(arrays, schema=schema)
 
 
 def _is_settled(declared: Declared) -> bool:

@@ -5,14 +5,19 @@ from typing import Any
 
 from .._values import hive
 
-_INTEGER = re.compile(r"-?[0-9]{1,10}")
+_INT_SPELLING = re.compile(r"0|-?[1-9][0-9]*")
+_LONGEST_INT32 = len(str(-(2**31)))
 
 
 def columns_of(paths: list[str]) -> list[dict[str, tuple[str | None, Any, type]]]:
-    """Each file's columns: text, value and type. As in pyarrow, a column is text unless all of it fits 32 bits."""
+    """Return each file's columns, as text, value and type.
+
+    A column is text unless all of its values are ints of 32 bits, spelled as `str` spells them. So `01234` stays
+    text, and two folders never give the same value.
+    """
     texts = list(map(hive.values_in, paths))
     names = dict.fromkeys(name for found in texts for name in found)
-    counted = {name for name in names if all(_is_integer(found.get(name)) for found in texts)}
+    counted = {name for name in names if all(_is_int32(found.get(name)) for found in texts)}
     return [
         {
             name: (text, int(text) if text and name in counted else text, int if name in counted else str)
@@ -23,5 +28,9 @@ def columns_of(paths: list[str]) -> list[dict[str, tuple[str | None, Any, type]]
     ]
 
 
-def _is_integer(text: str | None) -> bool:
-    return text is None or (_INTEGER.fullmatch(text) is not None and -(2**31) <= int(text) < 2**31)
+def is_int_spelling(text: str) -> bool:
+    return _INT_SPELLING.fullmatch(text) is not None
+
+
+def _is_int32(text: str | None) -> bool:
+    return text is None or (is_int_spelling(text) and len(text) <= _LONGEST_INT32 and -(2**31) <= int(text) < 2**31)

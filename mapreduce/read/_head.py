@@ -21,13 +21,16 @@ class Head(Wrapper):
         self._gives_pairs = source._gives_pairs
 
     def _survey(self, index: int, planning: Planning) -> list[Piece]:
+        return self._first_pieces(self._source._survey(index, planning))
+
+    def _first_pieces(self, wholes: list[Piece]) -> list[Piece]:
         pieces, left = [], self._count
-        for whole in self._source._survey(index, planning):
+        for whole in wholes:
             if not left:
                 break
             pieces.append(piece := whole._replace(detail=(whole, left)))
             try:
-                left -= sum(len(batch.records) for batch in self._read(piece, lambda *bad: None))
+                left -= sum(map(self._length, self._read(piece, lambda *bad: None)))
             except BadFileError:  # its task fails on it, or passes over it
                 continue
             except (MapReduceError, CallbackError):  # its task says more
@@ -52,20 +55,66 @@ class Head(Wrapper):
     def _hint(self, piece: Piece) -> str:
         return self._source._hint(piece.detail[0])
 
+    def _has_own_schema(self) -> bool:
+        return self._source._has_own_schema()
+
+    def _source_batches(self, whole: Piece, reject: Reject) -> Iterator[Batch]:
+        return self._source._read(whole, reject)
+
+    def _length(self, batch: Batch) -> int:
+        return len(batch.records)
+
+    def _shortened(self, batch: Batch, count: int) -> Batch:
+        return batch._replace(records=batch.records[:count], marks=partial(_first_marks, batch, count))
+
     def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
         whole, left = piece.detail
         rejected: list[tuple[Place, str, str | None]] = []  # which may lie beyond the last record
-        for batch in self._source._read(whole._replace(types=piece.types), lambda *bad: rejected.append(bad)):
-            last = batch.locate(left - 1).line if len(batch.records) >= left else None
+        for batch in self._source_batches(whole._replace(types=piece.types), lambda *bad: rejected.append(bad)):
+            last = batch.locate(left - 1).line if self._length(batch) >= left else None
             for bad in rejected:
                 if last is None or (bad[0].line or 0) < last:
                     reject(*bad)
             rejected.clear()
-            yield batch._replace(records=batch.records[:left], marks=partial(_first_marks, batch, left))
-            if (left := left - len(batch.records)) <= 0:
+            yield self._shortened(batch, left)
+            if (left := left - self._length(batch)) <= 0:
                 return
         for bad in rejected:
             reject(*bad)
+
+
+class _HeadOfRecordBatches(Head):
+    """The first rows of a source that makes its own Arrow batches, with the schema that all of its files have.
+
+    A file past the last row stays as an empty piece, so that the survey of schemas still sees it.
+    """
+
+    def _first_pieces(self, wholes: list[Piece]) -> list[Piece]:
+        pieces = super()._first_pieces(wholes)
+        unread = (whole._replace(end=whole.start, weight=0) for whole in wholes[len(pieces) :])
+        return pieces + [whole._replace(detail=(whole, 0)) for whole in unread]
+
+    def _own_schema(self, piece: Piece) -> Any:
+        return self._source._own_schema(piece.detail[0])
+
+    def _record_batches(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+        return self._read(piece, reject) if piece.detail[1] else iter(())
+
+    def _source_batches(self, whole: Piece, reject: Reject) -> Iterator[Batch]:
+        return self._source._record_batches(whole, reject)
+
+    def _length(self, batch: Batch) -> int:
+        return len(batch.records[0])
+
+    def _shortened(self, batch: Batch, count: int) -> Batch:
+        return batch._replace(records=[batch.records[0].slice(0, count)])
+
+
+def in_record_batches(source: Source) -> Source:
+    """Prepare a source that has its own schema for `_record_batches`: a head must count the rows of those."""
+    if isinstance(source, Head):
+        return _HeadOfRecordBatches(in_record_batches(source._source), source._count)
+    return source
 
 
 def _first_marks(batch: Batch, count: int) -> Any:

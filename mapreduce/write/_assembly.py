@@ -44,14 +44,15 @@ class Assembler:
 
     def _groups(self, lists: Iterable[Drafts]) -> Iterator[Group]:
         format, groups, size = self._format, [], 0
-        for rows in lists:
-            drafts = [self._decode(data) if format.has_columns else data for _, data in rows]
-            group, more = format.convert(drafts)
+        for rows in _rebatched(lists, format.least_batch_bytes, format.most_batch_rows):
+            group, more = format.convert([self._decode(data) if format.has_columns else data for _, data in rows])
             groups.append(group)
             size += more
             if size >= format.group_bytes:
                 yield format.joined(groups)
                 groups, size = [], 0
+            elif len(groups) >= format.most_held_batches:
+                groups = [format.compacted(groups)]
         if groups:
             yield format.joined(groups)
 
@@ -91,6 +92,23 @@ class Assembler:
                 most = len(rows)
             else:
                 most = min(count - 1, int(count * _FULL * self._room / size))
+
+
+def _rebatched(lists: Iterable[Drafts], least_bytes: int, most_rows: int) -> Iterator[Drafts]:
+    """Join lists of drafts that have too few bytes, and split those that have too many rows."""
+    pending: Drafts = []
+    size = 0
+    for rows in lists:
+        pending += rows
+        size += sum(map(len, map(itemgetter(1), rows)))
+        if size >= least_bytes or len(pending) >= most_rows:
+            yield from _split(pending, most_rows)
+            pending, size = [], 0
+    yield from _split(pending, most_rows)
+
+
+def _split(rows: Drafts, most_rows: int) -> Iterator[Drafts]:
+    return (rows[start : start + most_rows] for start in range(0, len(rows), most_rows))
 
 
 class WholeFile:

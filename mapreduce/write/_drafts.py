@@ -15,8 +15,10 @@ from .._shuffle import loops
 from .._shuffle.classes import ClassTable
 from .._values import hive, kinds
 from .._values.kinds import MOST_COLUMNS, Columns, Kind, Misfit
+from .._values.widths import SourceWidths, narrowed
 from ..errors import StorageError, TaskError, redact
 from ._cells import table_cell
+from ._format import batch_bytes, batch_rows
 from ._rows import Row, each_cell
 from ._sink import REFUSALS, unwritable
 from ._table import Table
@@ -39,9 +41,16 @@ class Drafter:
         self._keys: list[Any] = []
         self._rows: list[Row] = []
         self._size = self._count = 0
+        self._batch_bytes, self._batch_rows = _BATCH_BYTES, _BATCH_ROWS
+        self._widths: SourceWidths | None = None  # of the rows that wait to be inferred
 
     def write(self, key: Any, value: Any) -> None:
-        table, format = self._table, self._format
+        table, format, widths = self._table, self._format, None
+        if type(value) is tuple and value and type(value[0]) is SourceWidths:
+            widths, value = value
+        if widths != self._widths:
+            self._infer()
+            self._widths = widths
         try:
             row = table._row(key, value)
             folder = self._folder_of(row) if table._partition_by else ""
@@ -59,7 +68,7 @@ class Drafter:
             self._keys.append(key)
             self._rows.append(draft)
             self._size += len(data)
-            if self._size >= _BATCH_BYTES or len(self._rows) >= _BATCH_ROWS:
+            if self._size >= self._batch_bytes or len(self._rows) >= self._batch_rows:
                 self._infer()
 
     def _folder_of(self, row: Row) -> str:
@@ -83,8 +92,11 @@ class Drafter:
             raise ValueError(_TOO_MANY_COLUMNS)
         of_key, under = self._table._shape.key_columns(key), self._filed_under()[:256].hex()
         self._ranks |= {name: (name not in of_key, under) for name in new}
+        self._batch_rows = min(_BATCH_ROWS, batch_rows(len(self._ranks)))
 
     def _infer(self) -> None:
+        if not self._rows:
+            return
         try:
             self._kinds = self._with_rows(self._kinds, self._rows)
         except Misfit:
@@ -97,14 +109,18 @@ class Drafter:
                     raise unwritable(self._table._label, key, why, is_in_hand=False) from None
             raise
         self._keys, self._rows, self._size = [], [], 0
+        self._batch_bytes = max(_BATCH_BYTES, batch_bytes(kinds.count_leaves(self._kinds)))
 
     def _with_rows(self, found: Columns, rows: list[Row]) -> Columns:
-        return kinds.merged_columns(found, kinds.columns_of(rows, filter(self._format.inferred, set().union(*rows))))
+        columns = kinds.columns_of(rows, filter(self._format.inferred, set().union(*rows)))
+        if self._widths is not None:
+            sources = self._table._column_kinds(*self._widths.kinds())
+            columns = {name: narrowed(kind, sources.get(name, kinds.NULL)) for name, kind in columns.items()}
+        return kinds.merged_columns(found, columns)
 
     def summary(self) -> str:
         """Of the columns, for `settle`."""
-        if self._rows:
-            self._infer()
+        self._infer()
         return json.dumps([(name, rank, self._kinds.get(name, kinds.NULL)) for name, rank in self._ranks.items()])
 
 

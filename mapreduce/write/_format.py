@@ -1,5 +1,6 @@
 """What a table's format must do. Rows are drafted one at a time, converted in batches, and written in groups."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, BinaryIO
@@ -8,6 +9,18 @@ from .._values.kinds import Columns
 from ._rows import Row
 
 Group = Any  # converted rows, which have a length and can be sliced
+_BYTES_FOR_A_COLUMN, _MOST_BATCH_BYTES = 1 << 10, 2 << 20
+_MOST_BATCH_CELLS = 1 << 19
+
+
+def batch_bytes(columns: int) -> int:
+    """Return how many bytes of drafts to gather before work that has a fixed cost for each column."""
+    return min(_MOST_BATCH_BYTES, columns * _BYTES_FOR_A_COLUMN)
+
+
+def batch_rows(columns: int) -> int:
+    """Return the most rows to turn into columns at once. A row that lacks a column still takes a cell in it."""
+    return max(1, _MOST_BATCH_CELLS // columns)
 
 
 class PartFile(ABC):
@@ -31,6 +44,10 @@ class Format(ABC):
     inferred: Any = None  # or a function that says whether a column's type comes from its values
     most_rows: int | None = None
     group_bytes = 1 << 20
+    # `begin` may set these. `convert` gets about this many bytes of drafts at least, and this many rows at most.
+    least_batch_bytes = 0
+    most_batch_rows = sys.maxsize
+    most_held_batches = sys.maxsize  # before they are compacted
 
     @abstractmethod
     def draft(self, row: Row) -> Any:
@@ -46,6 +63,10 @@ class Format(ABC):
 
     def joined(self, groups: Sequence[Group]) -> Group:
         return [row for group in groups for row in group]
+
+    def compacted(self, groups: Sequence[Group]) -> Group:
+        """Join groups so that they take less memory, even if that copies them."""
+        return self.joined(groups)
 
     @abstractmethod
     def open(self, file: BinaryIO, folder: str) -> PartFile: ...

@@ -1,9 +1,12 @@
 """A pair as a row: the key's columns, and then the value's."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._shuffle.misuse import brief
+
+if TYPE_CHECKING:
+    from .._values.kinds import Columns, Kind
 
 Row = dict[str, Any]
 Names = str | tuple[str, ...]
@@ -52,6 +55,24 @@ class Shape:
                 "Name the key's with `key`, or leave it out with key=()"
             )
         return row
+
+    def column_kinds(self, of_keys: "Kind", of_values: "Kind") -> "Columns":
+        """Return the kind of each column that `row` makes of keys and values of these kinds."""
+        return _column_kinds(of_keys, self._key) | _column_kinds(of_values, self._value)
+
+
+def _column_kinds(kind: "Kind", names: Names) -> "Columns":
+    if kind.name == "null":
+        return {}
+    if isinstance(names, str):
+        if kind.name == "tuple":
+            return {f"{names}_{index}": part for index, part in kind.parts.items()}
+        return dict(kind.parts) if kind.name == "dict" else {names: kind}
+    if kind.name == "tuple":
+        return dict(zip(names, kind.parts.values(), strict=False))
+    if kind.name == "list" and len(names) > 1:
+        return dict.fromkeys(names, kind.parts["item"])
+    return dict.fromkeys(names, kind)
 
 
 def _columns(role: str, given: Any, names: Names) -> Row:

@@ -14,6 +14,7 @@ from ._sink import DEFAULT_NAME, FORMATS, PartWriter, Sink
 from ._text import JsonPart, key_and_value
 
 if TYPE_CHECKING:
+    from .._values.kinds import Columns, Kind
     from .._values.schema import Declared
     from ._format import Format
 
@@ -108,6 +109,15 @@ class Table(Sink):
 
         return schema.fitted_fields(each_cell(kinds.captured, row), self._schema)
 
+    @property
+    def _keeps_widths(self) -> bool:
+        """Whether its column types follow those of the arrays that `emit_many` is given."""
+        return self._format == "parquet" and not self._schema
+
+    def _column_kinds(self, of_keys: "Kind", of_values: "Kind") -> "Columns":
+        """Lay out the kinds of keys and of values as `_row` lays out a key and a value."""
+        return self._shape.column_kinds(of_keys, of_values)
+
     def _new_format(self) -> "Format":
         """Only workers need these, and each has imports of its own."""
         if self._format == "parquet":
@@ -165,3 +175,6 @@ class Pairs(Table):
 
     def _row(self, key: Any, value: Any) -> Row:
         return key_and_value(key, value)
+
+    def _column_kinds(self, of_keys: "Kind", of_values: "Kind") -> "Columns":
+        return key_and_value(of_keys, of_values)
