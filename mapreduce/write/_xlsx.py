@@ -75,9 +75,11 @@ class _Sheet(PartFile):
     def __init__(self, file: BinaryIO, names: list[str]) -> None:
         from xlsxwriter import Workbook
 
+        from ._xlsx_text import ExactTextWorksheet
+
         self._directory = tempfile.TemporaryDirectory(dir=local_scratch())
         self._book = Workbook(file, {"constant_memory": True, "tmpdir": self._directory.name, "use_zip64": True})
-        self._sheet = self._book.add_worksheet()
+        self._sheet = self._book.add_worksheet(worksheet_class=ExactTextWorksheet)
         self._styles = {kind: self._book.add_format({"num_format": style}) for kind, style in _STYLES.items()}
         self._columns, self._row = {name: at for at, name in enumerate(names)}, 0
         self._sheet.set_column(0, len(names) - 1, _COLUMN_WIDTH)
@@ -98,8 +100,6 @@ class _Sheet(PartFile):
             self._sheet.write_boolean(row, column, value)
         elif type(value) is not str:
             self._sheet.write_datetime(row, column, value, self._styles[type(value)])
-        elif value.startswith("<r>") and value.endswith("</r>"):  # which XlsxWriter would take for its own XML
-            self._sheet.write_rich_string(row, column, value[0], value[1], value[2:])
         else:
             self._sheet.write_string(row, column, value)
 
