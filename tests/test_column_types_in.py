@@ -81,6 +81,12 @@ def test_a_folder_from_another_writer_has_the_tables_type(inline, tmp_path, ours
     assert repr([row["day"] for row in records(source)]) == repr(table_of(source)["day"].to_pylist()) == repr(values)
 
 
+def test_folders_with_nanoseconds_and_large_ints_as_columns(inline, tmp_path):
+    rows = [{"n": 1, "at": time_at(1), "id": 2**64 - 1}]
+    inline(keep, inputs=read.items(rows), output=write.table(tmp_path / "t", "parquet", partition_by=["at", "id"]))
+    assert list(read.items(table_of(read.parquet(tmp_path / "t")))) == rows
+
+
 def test_a_folder_has_the_type_of_the_column_that_other_files_keep(tmp_path):
     parquet(tmp_path / "day=2024-03-01/a", {"n": [1], "day": [DAY]})
     parquet(tmp_path / "day=2024-03-02/a", {"n": [2]})

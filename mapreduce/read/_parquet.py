@@ -175,8 +175,6 @@ class Parquet(FileSource):
         return names
 
     def _record_batches(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
-        import pyarrow
-
         for read in self._batches(piece, 8 * _BATCH_BYTES, 8 * _BATCH_ROWS):
             batch = read.batch.replace_schema_metadata()
             if read.fine is not None:
@@ -184,8 +182,10 @@ class Parquet(FileSource):
                 names = read.with_nanoseconds() if piece.types else self._nanosecond_columns_of_file(piece)
                 batch = _in_nanoseconds(batch, read.fine, names, piece.path)
             for name, (cells, kind) in read.extra.items():
+                from .._values.arrow import to_typed_array
+
                 field = _extra_field(name, cells, kind)
-                batch = batch.append_column(field, pyarrow.array(_extra_cells(cells, read.rows), field.type))
+                batch = batch.append_column(field, to_typed_array(_extra_cells(cells, read.rows), field.type))
             yield Batch(
                 [batch], partial(_locate_row, piece.path, read.rows.start), partial(list, read.rows[:1]), read.done
             )
@@ -234,6 +234,10 @@ def _extra_cells(given: Any, rows: range) -> list[Any]:
 def _extra_field(name: str, given: Any, kind: Any) -> Any:
     import pyarrow
 
+    from .._values import arrow, kinds, nanos
+
+    if isinstance(given, (int, *nanos.FINER)):  # whose size or nanoseconds pyarrow would not allow for
+        return pyarrow.field(name, arrow.type_of(kinds.kind_of([given])))
     known = {int: pyarrow.int64(), str: pyarrow.string()}
     return pyarrow.field(name, known.get(kind) or pyarrow.scalar(given).type)
 
