@@ -129,13 +129,16 @@ def take_apart(key: Any, table: ClassTable, encode: Callable[[Any], bytes]) -> t
 
 
 def _take_datetime_apart(key: Any) -> tuple[int, Any]:
-    wall = (key.replace(tzinfo=None) - key.min) // key.resolution
-    offset = key.replace(fold=0).utcoffset() if key.tzinfo else None
+    """Return the tag and the microseconds since the year 1. An aware datetime counts in UTC.
+
+    This departs from `==` in the hour that a zone repeats. There Python holds two instants equal if their clocks read
+    the same, and holds neither equal to its own instant in another zone.
+    """
+    wall_clock = (key.replace(tzinfo=None) - key.min) // key.resolution
+    offset = key.utcoffset()
     if offset is None:
-        return tags.KEY_NAIVE_DATETIME, (wall,)
-    # Python holds a time that its zone repeats or skips equal to no time in any other zone.
-    zone = () if offset == key.replace(fold=1).utcoffset() else (str(key.tzinfo),)
-    return tags.KEY_AWARE_DATETIME, (wall - offset // key.resolution, *zone)
+        return tags.KEY_NAIVE_DATETIME, (wall_clock,)
+    return tags.KEY_AWARE_DATETIME, (wall_clock - offset // key.resolution,)
 
 
 def _take_time_apart(key: Any) -> tuple[int, Any]:
@@ -143,11 +146,13 @@ def _take_time_apart(key: Any) -> tuple[int, Any]:
 
     plain, nanoseconds = nanos.split(key)
     if type(plain) is _loaded("datetime", "datetime"):
-        tag, (microseconds, *zone) = _take_datetime_apart(plain)
-        return tag, (microseconds, nanoseconds, *zone) if nanoseconds else (microseconds, *zone)
+        tag, (microseconds,) = _take_datetime_apart(plain)
+        return tag, (microseconds, nanoseconds) if nanoseconds else (microseconds,)
     if type(plain) is _loaded("datetime", "timedelta"):
         return tags.KEY_TIMEDELTA, (nanos.count_of(key),)
-    return tags.KEY_TIME, (plain.utcoffset() is not None, nanos.count_of(key))
+    if plain.utcoffset() is None:  # also in a zone such as Europe/Oslo, whose offset needs a date
+        return tags.KEY_TIME, (False, nanos.count_of(plain.replace(tzinfo=None)) + nanoseconds)
+    return tags.KEY_TIME, (True, nanos.count_of(key))
 
 
 def _item_of(scalar: Any) -> Any:
