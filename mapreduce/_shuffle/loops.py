@@ -24,7 +24,6 @@ Merger = _chosen.Merger
 ResultWriter = _chosen.ResultWriter
 Target = _chosen.Target
 TextWriter = _chosen.TextWriter
-Values = _chosen.Values
 target_here = _chosen.target_here
 emit = _chosen.emit
 emit_keys = _chosen.emit_keys

@@ -1,11 +1,18 @@
 """What the compiled loops and their twin both say when user code misuses them."""
 
+import re
 import reprlib
 from typing import Any
 
 from ..errors import redact
 
-NO_LEN = "get_next streams its values and has no len(); use list(get_next), or sum(1 for _ in get_next)"
+VALUES_REPR = "<iterator over the values of one key>"
+
+_VALUES_CLASS = re.compile(r"[\w.]{0,80}\bReduceValues\b")
+_WHAT_REDUCE_GETS = (
+    "Reduce is called once for each key, with the key and a one-pass iterator over all of its values, as in "
+    "`lambda key, values: sum(values)`. Where you need a list, use list(values)"
+)
 
 _repr = reprlib.Repr()
 _repr.maxstring = _repr.maxother = 120
@@ -49,19 +56,44 @@ def check_returned(value: Any) -> None:
 
 
 def stale_values() -> RuntimeError:
-    return RuntimeError("get_next was used after its key's reduce call; keep list(get_next) instead")
+    return RuntimeError("an iterator of values was used after its key's reduce call; keep list(values) instead")
+
+
+def shared_values() -> RuntimeError:
+    return RuntimeError("two threads are reading one iterator of values at once; give them list(values)")
 
 
 def other_key(key: Any) -> ValueError:
-    return ValueError(f"get_next was asked for the key {brief(key)}, but serves only the key being reduced")
+    return ValueError(f"the iterator of values was called with {brief(key)}, but serves only the key being reduced")
 
 
 def none_value() -> ValueError:
-    return ValueError("get_next() met a value that is None, which looks like the end; use `for v in get_next`")
+    return ValueError(
+        "a call to the iterator of values met a value that is None, which looks like the end; use `for value in values`"
+    )
 
 
 def values_escaped() -> TypeError:
-    return TypeError("get_next is not a value; use list(get_next)")
+    return TypeError(f"the iterator of values cannot itself be returned, emitted or copied. {_WHAT_REDUCE_GETS}")
+
+
+def values_as_array() -> TypeError:
+    """Return the error for NumPy, which would otherwise wrap the iterator in an array of shape ().
+
+    The iterator raises it from `__array_struct__`. It must not have `__array__`, since pandas would then stop
+    iterating over it in `DataFrame(values)`.
+    """
+    return TypeError(f"NumPy cannot make an array from an iterator. {_WHAT_REDUCE_GETS}")
+
+
+def explain_values(error: Exception) -> None:
+    """Rewrite an error that names the class of the values iterator, so that it says what reduce gets.
+
+    The iterator cannot raise these errors from operators of its own. `__radd__` would also be called for
+    `a_list += values`, which is valid.
+    """
+    if len(error.args) == 1 and isinstance(message := error.args[0], str) and "ReduceValues" in message:
+        error.args = (f"{_VALUES_CLASS.sub('iterator', message).rstrip('.')}. {_WHAT_REDUCE_GETS}",)
 
 
 def bad_partition(partition: Any, count: int) -> ValueError:

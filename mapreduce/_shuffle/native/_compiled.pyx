@@ -67,7 +67,6 @@ cdef extern from "machine.h":
     bint read_int64(object, int64_t*)
     uint8_t* map_pages(size_t, bint)
     void unmap_pages(void*, size_t)
-    void make_length_fail(object, object)
 
 include "tags.pxi"
 include "bytes.pxi"

@@ -103,16 +103,3 @@ static inline uint8_t *map_pages(size_t size, int huge) {
     return pages;
 }
 #define unmap_pages(pages, size) munmap(pages, size)
-
-/* list() asks len() of every iterator that has one. Raised from Cython, the refusal would build a
-   traceback for each key. */
-static PyObject *no_length_message;
-static Py_ssize_t refuse_length(PyObject *self) {
-    PyErr_SetObject(PyExc_TypeError, no_length_message);
-    return -1;
-}
-static inline void make_length_fail(PyObject *type, PyObject *message) {
-    no_length_message = Py_NewRef(message);
-    ((PyTypeObject *)type)->tp_as_sequence->sq_length = refuse_length;
-    ((PyTypeObject *)type)->tp_as_mapping->mp_length = refuse_length;
-}

@@ -9,7 +9,7 @@ cdef object NO_KEY = object()
 @cython.final
 @cython.no_gc
 @cython.freelist(4)
-cdef class Values:
+cdef class ReduceValues:
     cdef Merger merger  # None once the key has been reduced
     cdef object source  # takes the merger's place when values are sorted
 
@@ -40,23 +40,21 @@ cdef class Values:
             raise misuse.none_value()
         return None if value is NO_KEY else value
 
-    def __len__(self):
-        raise TypeError(misuse.NO_LEN)
+    @property
+    def __array_struct__(self):
+        raise misuse.values_as_array()
 
-    def __bool__(self):
-        return True
+    def __repr__(self):
+        return misuse.VALUES_REPR
 
     def __reduce__(self):
         raise misuse.values_escaped()
 
 
-make_length_fail(Values, misuse.NO_LEN)
-
-
 cdef inline object read_value(Merger merger):
     """The key's next value, or NO_KEY. A failure is kept, so that user code cannot catch it and go on."""
     if merger.reading:  # reading a block lets other threads run
-        raise RuntimeError("get_next is being used by two threads at once")
+        raise misuse.shared_values()
     merger.reading = True
     try:
         if not merger.has_value():
@@ -70,13 +68,13 @@ cdef inline object read_value(Merger merger):
         merger.reading = False
 
 
-cdef inline Values values_of(Merger merger, source):
-    cdef Values values = Values.__new__(Values)
+cdef inline ReduceValues values_of(Merger merger, source):
+    cdef ReduceValues values = ReduceValues.__new__(ReduceValues)
     values.merger, values.source = merger, source
     return values
 
 
-cdef object add_up(Merger merger, Values values):
+cdef object add_up(Merger merger, ReduceValues values):
     """`sum(values)`, with the leading integers added as machine words."""
     cdef Stream* stream = &merger.stream
     cdef Span rest
@@ -118,7 +116,7 @@ cdef int64_t note_heavy_key(Merger merger, int64_t count, int64_t size) except -
 def reduce_groups(Merger merger not None, reduce, partition=None, arrange=None, SideMaker maker=None, list ends=None):
     cdef bint builtin = is_builtin_fold(reduce)
     cdef int64_t count, size, heavy_from = 0
-    cdef Values values, unsorted
+    cdef ReduceValues values, unsorted
     while merger.next_group():
         if merger.group_key.size and merger.group_key.data[0] == KEY_PLACEMENT:
             check_placements(merger)
@@ -142,6 +140,9 @@ def reduce_groups(Merger merger not None, reduce, partition=None, arrange=None, 
                 emit_pairs(result)
             elif result is not None:
                 send(key, result)
+        except Exception as error:
+            misuse.explain_values(error)
+            raise
         finally:
             values.merger = unsorted.merger = None
         if merger.broken is not None:

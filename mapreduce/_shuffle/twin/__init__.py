@@ -5,7 +5,7 @@ Both read each other's files. This one pickles every container, and never folds 
 
 from .buffer import Buffer, Folder, partition_of
 from .codec import Codec
-from .merge import Merger, SideMaker, Values, reduce_groups
+from .merge import Merger, SideMaker, reduce_groups
 from .rows import JsonEncoder, are_plain, cells_of, count_line_feeds, csv_lines, dicts_of, lines_of, lines_of_bytes
 from .targets import (
     CallTarget,
@@ -33,7 +33,6 @@ __all__ = [
     "SideMaker",
     "Target",
     "TextWriter",
-    "Values",
     "are_plain",
     "cells_of",
     "count_line_feeds",

@@ -97,14 +97,14 @@ class Merger:
         blocks.finish()
 
 
-class Values:
+class ReduceValues:
     """A key's values: an iterator, and callable as in C."""
 
     def __init__(self, key: Any, source: Iterator[Any]) -> None:
         self._key, self._source = key, source
         self._stale = False
 
-    def __iter__(self) -> "Values":
+    def __iter__(self) -> "ReduceValues":
         return self
 
     def __next__(self) -> Any:
@@ -120,11 +120,12 @@ class Values:
             raise misuse.none_value()
         return None if value is _END else value
 
-    def __len__(self) -> int:
-        raise TypeError(misuse.NO_LEN)
+    @property
+    def __array_struct__(self) -> Any:
+        raise misuse.values_as_array()
 
-    def __bool__(self) -> bool:
-        return True
+    def __repr__(self) -> str:
+        return misuse.VALUES_REPR
 
     def __reduce__(self) -> Any:
         raise misuse.values_escaped()
@@ -196,16 +197,20 @@ def reduce_groups(
     """
     extra = () if partition is None else (partition,)
     for key, source in merger.groups():
-        values = Values(key, source if arrange is None else arrange(source))
-        if maker is not None:
-            result = reduce(key, *_sides_of(merger, source, maker, ends or []))
-        else:
-            result = reduce(values) if reduce in (sum, min, max) else reduce(key, values, *extra)
-        if result is values:
-            raise misuse.values_escaped()
-        if hasattr(type(result), "__next__"):
-            emit_pairs(result)
-        elif result is not None:
-            emit(key, result)
+        values = ReduceValues(key, source if arrange is None else arrange(source))
+        try:
+            if maker is not None:
+                result = reduce(key, *_sides_of(merger, source, maker, ends or []))
+            else:
+                result = reduce(values) if reduce in (sum, min, max) else reduce(key, values, *extra)
+            if result is values:
+                raise misuse.values_escaped()
+            if hasattr(type(result), "__next__"):
+                emit_pairs(result)
+            elif result is not None:
+                emit(key, result)
+        except Exception as error:
+            misuse.explain_values(error)
+            raise
         values._stale = True
     return merger.pausing
