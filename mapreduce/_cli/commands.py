@@ -64,7 +64,7 @@ def grep(regex: str, ignore_case: bool, invert_match: bool, **options: Any) -> i
     result = invocation.run(
         write.lines,
         map=jobs.Matches(_compile(regex, ignore_case), invert_match),
-        inputs=read.chunks(invocation.files, **invocation.decoding),
+        inputs=read.chunks(invocation.files, newline="\n", **invocation.decoding),
         backup_after=_BACKUP_AFTER,
     )
     return 0 if jobs.Matches.COUNTER in result.counters else 1
@@ -83,7 +83,7 @@ def sort(**options: Any) -> None:
         map=jobs.lines_as_keys,
         reduce=jobs.each_copy,
         partitioner="range",
-        inputs=read.chunks(invocation.files, **invocation.decoding),
+        inputs=read.chunks(invocation.files, newline="\n", **invocation.decoding),
         backup_after=_BACKUP_AFTER,
     )
 

@@ -35,9 +35,12 @@ def lines(paths: Paths, encoding: str | None = "utf-8", errors: str = "strict", 
     return Lines(paths, encoding, errors, newline)
 
 
-def chunks(paths: Paths, encoding: str | None = "utf-8", errors: str = "strict") -> Source:
-    """A record is a block of whole lines, as one string, with every line end made `\\n`."""
-    return Chunks(paths, encoding, errors)
+def chunks(paths: Paths, encoding: str | None = "utf-8", errors: str = "strict", newline: str | None = None) -> Source:
+    r"""A record is a block of whole lines, as one string, with every line end made `\n`.
+
+    With `newline="\n"`, nothing else ends a line, and carriage returns stay as they are.
+    """
+    return Chunks(paths, encoding, errors, newline)
 
 
 def files(paths: Paths, encoding: str | None = "utf-8", errors: str = "strict") -> Source:
@@ -68,7 +71,8 @@ def csv(
     """A record is a row: a dict or, with `header=False`, a list.
 
     `columns` chooses some. Cells are text, unless `types` gives a column a converter, such as `int`, `Decimal`,
-    `date` or any function; an empty cell is then None. `names` are for a file with no header.
+    `date` or any function; an empty cell is then None, though with `str` a quoted one is empty text.
+    `names` are for a file with no header.
 
     Each file's delimiter is worked out unless it is given. `skip_rows` lines are dropped from the top.
     `quote=None` is for files with no quoting. `escape` takes the character after it as it is. A row that

@@ -106,7 +106,7 @@ def converted(cells: Sequence[str], kind: Converter, refuse: Callable[[int, str]
     values = []
     for text in cells:
         try:
-            values.append(convert(text) if (text if kind is str else text.strip()) else None)
+            values.append(convert(text) if text.strip() else None)
         except Exception as error:
             refuse(len(values), _why(text, kind, expected, error))
             values.append(None)

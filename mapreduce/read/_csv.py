@@ -1,26 +1,25 @@
 """Rows of CSV files."""
 
-import csv
 import io
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
-from .._shuffle.limits import MAX_RECORD_BYTES
 from .._store import files
 from .._store.base import is_passing
+from .._values.flags import flag
 from ..errors import BadFileError, InputError
 from ._csv_columns import Columns, checked_names, checked_types
 from ._csv_cuts import BETWEEN_ROWS, UNREADABLE, RowBorders, offset_of_line
 from ._csv_dialect import USUAL_QUOTE, Dialect
 from ._csv_layout import Layout, find_layout
-from ._csv_rows import LineFeed, Rows, Rules, rows_in, sparing_rows
+from ._csv_rows import Rows, Rules, rows_in, sparing_rows
 from ._files import Paths, open_piece, reading, whole_of
 from ._lines import locate_line
 from ._place import Place
 from ._source import Batch, Piece, Reject
-from ._text import UNDECODABLE, TextSource, cut_at, line_start
+from ._text import UNDECODABLE, Block, TextSource, cut_at, has_grown, iter_lines, line_start
 
 if TYPE_CHECKING:
     from ._slices import Slicer
@@ -57,9 +56,8 @@ class Csv(TextSource):
                 raise ValueError(f"delimiter, quote and escape must differ, but two are {mark!r}")
         if dialect.comment is not None and (not isinstance(dialect.comment, str) or set(dialect.comment) & set("\r\n")):
             raise ValueError(f"comment must be the text that starts one, such as '#'; got {dialect.comment!r}")
-        if not isinstance(header, bool):
-            raise TypeError(f"header must be True or False, not {header!r}; `skip_rows` drops lines above it")
-        if not isinstance(skip_rows, int) or skip_rows < 0:
+        flag("header", header)
+        if isinstance(skip_rows, bool) or not isinstance(skip_rows, int) or skip_rows < 0:
             raise ValueError(f"skip_rows must be a number of lines, not {skip_rows!r}")
         super().__init__(paths, encoding, errors)
         self._quote_is_chosen = dialect.quote is not USUAL_QUOTE
@@ -71,19 +69,17 @@ class Csv(TextSource):
             raise ValueError("`columns` and `types` go by name; for a file with no header, give `names`")
 
     def _layout(self, piece: Piece) -> Layout:
-        csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
         if piece.slice is not None:
             return cast(Layout, piece.slice.layout)
+        faults: list[str] = []
         with reading(piece.path), closing(self._blocks(whole_of(piece))) as blocks:  # type: ignore[type-var]
-            feed = LineFeed(blocks)
+            lines = _lines_noting_faults(blocks, faults)
             try:
-                layout = find_layout(
-                    feed.lines(), piece.path, self._dialect, self._header, self._skip_rows, self._names
-                )
+                layout = find_layout(lines, piece.path, self._dialect, self._header, self._skip_rows, self._names)
             except InputError as error:
-                raise InputError(f"{Place(piece.path)}: {feed.fault}") if feed.fault else error from None
-        if any(UNDECODABLE in name for name in layout.names or ()) and feed.fault:
-            raise InputError(f"{Place(piece.path, layout.preamble)}: {feed.fault}")
+                raise InputError(f"{Place(piece.path)}: {faults[0]}") if faults else error from None
+        if faults and any(UNDECODABLE in name for name in layout.names or ()):
+            raise InputError(f"{Place(piece.path, layout.preamble)}: {faults[0]}")
         return layout
 
     def _can_cut(self, whole: Piece) -> bool:
@@ -161,7 +157,8 @@ class Csv(TextSource):
     ) -> Iterator[Rows]:
         delimiter = layout.dialect.delimiter
         check_padded = columns.split_number if columns and delimiter == "," else lambda row: None
-        rules = Rules(layout, delimiter == "\t" and not self._quote_is_chosen, check_padded, reject)
+        doubts_quotes = delimiter == "\t" and not self._quote_is_chosen
+        rules = Rules(layout, doubts_quotes, check_padded, reject, has_grown=partial(has_grown, piece))
         return rows_in(self._blocks(piece, chunks_in_one), piece.first_line, layout.preamble * piece.is_at_top, rules)
 
     def _has_own_schema(self) -> bool:
@@ -189,6 +186,13 @@ class Csv(TextSource):
                 yield Batch(
                     [batch], partial(locate_line, rows.origin, numbers), partial(marks.at, numbers[:1]), rows.done
                 )
+
+
+def _lines_noting_faults(blocks: Iterator[Block], faults: list[str]) -> Iterator[str]:
+    for block in blocks:
+        if block.fault:
+            faults.append(block.fault)
+        yield from iter_lines(block.text)
 
 
 def _has_ascii_marks(layout: Layout) -> bool:

@@ -44,7 +44,9 @@ class Columns:
         self.places = {name: at for at, name in enumerate(names)}
         present = [*names, *(name for name in piece.detail.folders if name not in self.places)]
         if missing := [name for name in (*(chosen or ()), *types) if name not in present]:
-            raise InputError(f"{Place(piece.path)} has no column {missing[0]!r}; it has {', '.join(present)[:500]}")
+            advice = ". If that is several columns, set `delimiter`" if len(names) == 1 else ""
+            listed = ", ".join(present)[:500]
+            raise InputError(f"{Place(piece.path)} has no column {missing[0]!r}; it has {listed}{advice}")
         self.names = list(chosen or present)
         self.constants = {name: self._of_folder(name) for name in self.names if name not in self.places}
 
@@ -54,6 +56,8 @@ class Columns:
         def refuse(index: int, why: str) -> None:
             raise InputError(f"{Place(self._piece.path)}: its folder for the column {name!r} {why}")
 
+        if self.types.get(name) is str:
+            return text
         return converted([text or ""], self.types[name], refuse)[0] if name in self.types else value
 
     def split_number(self, row: list[str]) -> str | None:
@@ -77,5 +81,7 @@ class Columns:
         place, kind = self.places[name], self.types.get(name)
         if kind is None:
             return rows.column(place)
+        if kind is str:
+            return rows.nullable_column(place)
         found = rows.cells.values(place, tag) if rows.is_compiled and (tag := compiled_tag(kind)) is not None else None
         return found or converted(rows.column(place), kind, lambda at, why: refuse(at, f"the column {name!r} {why}"))

@@ -12,7 +12,7 @@ import re
 from codecs import BOM_UTF8
 from collections import deque
 from itertools import chain
-from typing import BinaryIO
+from typing import AnyStr, BinaryIO
 
 from .._shuffle.limits import MAX_RECORD_BYTES
 from ._csv_dialect import Dialect
@@ -34,8 +34,9 @@ class RowScanner:
             tokens.append(rf"(?<![^\r\n]){comment}[^\r\n]*")
         if quote:
             # As in the csv module, a quote opens a field only at the field's start. A literal first is found faster.
+            # The repeat is possessive, or the regex engine would keep a state for each doubled quote.
             start = r"(?<![^D\r\n]) *Q" if dialect.spaced else r"Q(?<![^D\r\n]Q)"
-            field = start + rf"[^QE]*(?:(?:{'QQ|E.' if escape else 'QQ'})[^QE]*)*(?P<quoted>Q?)"
+            field = start + rf"[^QE]*(?:(?:{'QQ|E.' if escape else 'QQ'})[^QE]*)*+(?P<quoted>Q?)"
             tokens.append(re.sub("[DQE]", lambda it: {"D": delimiter, "Q": quote, "E": escape}[it[0]], field))
             self.openings[_QUOTED] = self._marks[0]
         if escape:  # what follows an escaped delimiter or line end is in the middle of a field
@@ -57,6 +58,14 @@ class RowScanner:
                 return found + 1 - len(self.openings[state]), BETWEEN_ROWS
             outside = token.end() if token else outside
         return len(lines), self._scan(lines, state)
+
+    def first_possible_end(self, text: AnyStr, start: int, state: int) -> int:
+        """Return an offset in `text` before which the row that is in this state at `start` cannot end."""
+        if state != _QUOTED:
+            return start
+        quote = self._marks[0]
+        position = text.find(quote if isinstance(text, str) else quote.encode(), start)
+        return len(text) if position < 0 else position
 
     def settled_by(self, lines: str) -> int | None:
         found = {self._scan(lines, state) for state in self.openings}

@@ -1,6 +1,5 @@
 """Work out a CSV file's delimiter and column names from its first lines."""
 
-import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -8,11 +7,12 @@ from itertools import chain, islice, tee
 from typing import NamedTuple
 
 from ..errors import InputError
-from ._csv_dialect import QUOTE_ADVICE, Dialect
+from ._csv_dialect import QUOTE_ADVICE, Dialect, private_csv
 from ._place import Place
 
 _DELIMITERS = ",;\t|"
-_SAMPLE_LINES = 100
+_SAMPLE_LINES = 100  # for the delimiter
+_MOST_LINES, _MOST_CHARACTERS = 10_000, 4 << 20  # for the header and the rows that it is compared with
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.DOTALL)
 _JSON = re.compile(r'\{\s*"[^"]*"\s*:.*\}\s*')
 _NAME, _NUMBER = re.compile(r"\s*[^\W\d]"), re.compile(r"\s*[-+]?\d[\d.,]*\s*")
@@ -63,18 +63,18 @@ def find_layout(
             f"{place}: this looks like a comment, not a header. If it is one, set `comment` to '#', or `skip_rows` to "
             "the number of lines before the header; if it is the header, set `comment` to ''"
         )
-    sample, lines = tee(chain([line], lines))
+    sample, lines = tee(chain([line], _within_limits(lines)))
     tidy = not delimiter
     delimiter = delimiter or _find_delimiter(list(islice(sample, _SAMPLE_LINES)), dialect, place, header)
     spaced = header and tidy and 0 < line.count(delimiter) == line.count(delimiter + " ")
     dialect = dialect._replace(delimiter=delimiter, spaced=spaced)
     if not header:
-        is_header = without_padding([cell.strip() for cell in next(dialect.reader([line]))]) == list(given or [None])
+        is_header = given is not None and _holds_names(line, dialect, given)
         return Layout(dialect, given, preamble + is_header, len(given or ()), has_header=False)
     rows = dialect.reader(lines, strict=True)
     try:
         names = without_padding(cells := next((row for row in rows if not is_empty(row)), list[str]()))
-    except csv.Error:
+    except private_csv().Error:
         raise InputError(f"{place}: the header's quotes do not enclose whole fields. {QUOTE_ADVICE}") from None
     names = [name.strip() for name in names] if tidy else names
     below = [without_padding(row) for row in islice(dialect.reader(lines), 5) if not is_empty(row)]
@@ -85,6 +85,20 @@ def find_layout(
             "otherwise set `delimiter`"
         )
     return Layout(dialect, tuple(names), preamble + rows.line_num, len(cells))
+
+
+def _within_limits(lines: Iterator[str]) -> Iterator[str]:
+    """Yield the first lines, but never so many that a huge cell or an unclosed quote would fill memory."""
+    size = 0
+    for line in islice(lines, _MOST_LINES):
+        size += len(line)
+        if size > _MOST_CHARACTERS:
+            return
+        yield line
+
+
+def _holds_names(line: str, dialect: Dialect, names: tuple[str, ...]) -> bool:
+    return without_padding([cell.strip() for cell in next(dialect.reader([line]))]) == list(names)
 
 
 def _check_names(names: list[str], below: list[list[str]], place: Place) -> None:
@@ -114,8 +128,8 @@ def _find_delimiter(sample: list[str], dialect: Dialect, place: Place, header: b
     """The one that cuts the first row into several columns, and the most other rows into as many."""
     text = "".join(sample)
     present = [d for d in _DELIMITERS if d in text and d not in dialect[1:3]]
-    readers = {d: dialect._replace(delimiter=d, spaced=True).reader(sample) for d in present}
-    widths = {d: [len(row) for row in rows if not is_empty(row)] for d, rows in readers.items()}
+    readers = ((d, dialect._replace(delimiter=d, spaced=True).reader(sample)) for d in present)
+    widths = {d: [len(row) for row in rows if not is_empty(row)] for d, rows in readers}
     fits = {d: found.count(found[0]) / len(found) for d, found in widths.items() if found and found[0] > 1}
     if len(fits) > 1 and fits.get("|", 1) <= max(fits[d] for d in fits if d != "|"):
         fits.pop("|", None)  # more often a part of a value

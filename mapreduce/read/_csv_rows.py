@@ -1,82 +1,68 @@
 """The rows of text in a piece of a CSV file. Compiled code takes blocks of plain rows, and the csv module the rest."""
 
-import csv
-import io
 from bisect import bisect_right
 from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import cached_property
-from itertools import chain, islice
+from itertools import accumulate, islice, pairwise
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from .._shuffle import loops
-from .._shuffle.limits import MAX_RECORD_BYTES
+from .._shuffle import loops, tags
 from ..errors import InputError
-from ._csv_dialect import QUOTE_ADVICE, Dialect
+from ._csv_dialect import STILL_OPEN, Dialect, cannot_skip, private_csv, why_misquoted
 from ._csv_layout import TITLE_ADVICE, Layout, is_empty, without_padding
+from ._csv_long_rows import LineFeed, read_long_row
 from ._place import Place
 from ._source import Reject
-from ._text import UNDECODABLE, Block, count_lines, legible, too_long, with_line_feeds
+from ._text import UNDECODABLE, Block, count_lines, iter_lines, legible
 
-_LONGEST_REST = 1 << 20  # of a row that spans blocks, and is scanned again with each
-
-
-class LineFeed:
-    """Gives the csv module its lines, and knows how far it has got."""
-
-    def __init__(self, blocks: Iterator[Block], first_line: int = 1) -> None:
-        self._blocks, self._first_line = blocks, first_line
-        self.block = Block("", Place(None), 0.0, "")
-        self.fault = ""
-        self._lines = io.StringIO()
-        self.size = self.count = 0  # characters since the last row, and lines in all blocks so far
-        self.ended = False
-        self.texts: list[tuple[int, str]] = []  # of the last blocks, each with its first line's number
-
-    def lines(self) -> Iterator[str]:
-        return chain.from_iterable(self._texts())
-
-    def last_line(self) -> str:
-        read = self.block.text[: self._lines.tell()].removesuffix("\n").removesuffix("\r")
-        return read[max(read.rfind("\n"), read.rfind("\r")) + 1 :] + "\n"
-
-    def _texts(self) -> Iterator[io.StringIO]:
-        for self.block in self._blocks:  # noqa: B020
-            self.fault = self.block.fault or self.fault
-            self.size += len(self.block.text)
-            if self.size > MAX_RECORD_BYTES:
-                raise too_long("a row, perhaps with a quote left open,", Place(self.block.origin.path))
-            self.texts.append((self._first_line + self.count, text := self.block.text))
-            self.count += count_lines(text)
-            self.count += not text.endswith(("\n", "\r"))
-            self._lines = io.StringIO(text, newline="")
-            yield self._lines
-        self.block, self.ended = self.block._replace(text=""), True
+_LONG_ROW = 256 << 10  # a shorter row that spans blocks is parsed again with each of them
 
 
 class Rows:
-    """Some rows, with the numbers of the lines that they start on."""
+    """Some rows of a block, with the numbers of the lines that they start on."""
 
-    def __init__(
-        self, cells: Any, numbers: Sequence[int], last: int, block: Block, texts: list[tuple[int, str]]
-    ) -> None:
-        """`cells` is a list of rows, or the compiled CsvCells."""
+    def __init__(self, cells: Any, numbers: Sequence[int], end: int, block: Block, top: int, dialect: Dialect) -> None:
+        """`cells` is a list of rows, or the compiled CsvCells. Line `end` follows them, and `top` starts the block."""
         self.cells, self.numbers, self.origin, self.done = cells, numbers, block.origin, block.done
-        self._starts, self._last, self._texts = numbers, last, texts
+        self._starts, self._end, self._top, self._text, self._dialect = numbers, end, top, block.text, dialect
         self.is_compiled = not isinstance(cells, list)
 
     def column(self, place: int) -> list[str]:
         return self.cells.texts(place) if self.is_compiled else list(map(itemgetter(place), self.cells))
 
+    def nullable_column(self, place: int) -> list[str | None]:
+        """Return a column's texts, in which an empty cell is None unless it is in quotes."""
+        if self.is_compiled:
+            return self.cells.values(place, tags.TEXTS)  # type: ignore[no-any-return]
+        texts = self.column(place)
+        if not self._dialect.quote or 2 * self._dialect.quote not in self._text:
+            return [text or None for text in texts]
+        return [text or self._empty_cell(number, place) for text, number in zip(texts, self.numbers, strict=True)]
+
+    def _empty_cell(self, number: int, place: int) -> str | None:
+        """Return "" if this empty cell is in quotes, and None if it is not.
+
+        The csv module gives "" for both. So the row is parsed again with each pair of quotes doubled, which moves no
+        cell's borders, but leaves a quote inside the cell if it was quoted.
+        """
+        text, pair = self.text_at(number), 2 * (self._dialect.quote or "")
+        # Writers start a row that has no values with a pair of quotes, so that it is not taken for an empty line.
+        if pair not in text or text.rstrip(self._dialect.delimiter) == pair:
+            return None
+        row = next(self._dialect._replace(comment=None).reader(iter_lines(text.replace(pair, 2 * pair))))
+        return "" if row[place] else None
+
     @cached_property
-    def _lines(self) -> list[str]:
-        return io.StringIO("".join(text for _, text in self._texts), newline="").readlines()
+    def _offsets(self) -> list[int]:
+        """Where each row starts in the block's text, and where the last one ends."""
+        lines, borders = iter_lines(self._text), [self._top, *self._starts, self._end]
+        return list(accumulate(sum(map(len, islice(lines, end - start))) for start, end in pairwise(borders)))
 
     def text_at(self, number: int) -> str:
         """Of the row that starts on this line, as it is in the file."""
         after = bisect_right(self._starts, number)
-        end, first = self._starts[after] if after < len(self._starts) else self._last + 1, self._texts[0][0]
-        return legible("".join(self._lines[number - first : end - first]).rstrip("\r\n"))
+        return legible(self._text[self._offsets[after - 1] : self._offsets[after]].rstrip("\r\n"))
 
     def reject(self, number: int, why: str, reject: Reject) -> None:
         reject(self.origin._replace(line=number), why, self.text_at(number))
@@ -87,23 +73,42 @@ class Rules(NamedTuple):
     doubts_quotes: bool
     check_padded: Callable[[list[str]], str | None]  # may find fault with a row that is padded further than the header
     reject: Reject
+    has_grown: Callable[[], bool]  # if the file has, a last row that is unfinished was still being written
 
 
 def rows_in(blocks: Iterator[Block], first_line: int, skipped: int, rules: Rules) -> Iterator[Rows]:
-    """After `skipped` lines."""
-    blocks, line, rest = _after(skipped, blocks), first_line + skipped, ""
-    scan = _scanner(rules)
+    """Yield the rows that follow `skipped` lines. A row that is unfinished at a block's end joins the next block."""
+    blocks, line = _after(skipped, blocks), first_line + skipped
+    scan, rest, fault = _scanner(rules), "", ""
     for block in blocks:
-        block = block._replace(text=rest + block.text)
-        cells = scan(block.text) if scan and not block.fault and len(rest) < _LONGEST_REST else None
-        if cells is None or not cells.is_plain:
-            line, rest = (yield from _by_csv_module(chain([block], blocks), line, rules)), ""
-            continue
-        numbers = range(line, line + cells.rows) if cells.first_lines is None else [line + n for n in cells.first_lines]
-        yield Rows(cells, numbers, line + cells.lines - 1, block, [(line, block.text)])
-        line, rest = line + cells.lines, cells.rest
-    if rest:
-        yield from _by_csv_module(iter([block._replace(text=rest)]), line, rules)
+        block = block._replace(text=rest + block.text, fault=fault or block.fault)
+        place = block.origin._replace(line=line)
+        if len(rest) >= _LONG_ROW:
+            if (completed := read_long_row(block, blocks, rules.layout.dialect, place)) is None:
+                if rules.has_grown():
+                    return
+                raise cannot_skip(place, STILL_OPEN)
+            block = completed
+        line, rest = yield from _rows_of_block(block, line, scan, rules)
+        fault = block.fault if block.fault and UNDECODABLE in rest else ""
+    if rest and not rules.has_grown():
+        place = place._replace(line=line)
+        if any(islice(iter_lines(rest), 1, None)):
+            raise cannot_skip(place, STILL_OPEN)
+        rules.reject(place, STILL_OPEN, legible(rest.rstrip("\r\n")))
+
+
+def _rows_of_block(
+    block: Block, line: int, scan: Callable[[str], Any] | None, rules: Rules
+) -> Generator[Rows, None, tuple[int, str]]:
+    """Yield the block's whole rows. Return the number of the line after them, and the text from there on."""
+    cells = scan(block.text) if scan and not block.fault else None
+    if cells is None or not cells.is_plain:
+        del cells  # which holds a copy of the text
+        return (yield from _by_csv_module(block, line, rules))
+    numbers = range(line, line + cells.rows) if cells.first_lines is None else [line + n for n in cells.first_lines]
+    yield Rows(cells, numbers, line + cells.lines, block, line, rules.layout.dialect)
+    return line + cells.lines, cells.rest
 
 
 def _scanner(rules: Rules) -> Callable[[str], Any] | None:
@@ -117,56 +122,50 @@ def _scanner(rules: Rules) -> Callable[[str], Any] | None:
 def _after(count: int, blocks: Iterator[Block]) -> Iterator[Block]:
     for block in blocks:
         if count:
-            lines = io.StringIO(block.text, newline="")
-            count -= sum(1 for _ in islice(lines, count))
-            block = block._replace(text=lines.read())
+            lengths = list(map(len, islice(iter_lines(block.text), count)))
+            count -= len(lengths)
+            block = block._replace(text=block.text[sum(lengths) :])
         if block.text:
             yield block
 
 
-def _by_csv_module(blocks: Iterator[Block], line: int, rules: Rules) -> Generator[Rows, None, int]:
-    """Until a row ends where a block does. Returns the next line's number."""
-    feed, layout = LineFeed(blocks, line), rules.layout
-    reader = layout.dialect.reader(feed.lines(), strict=True)
-    while not feed.ended and not 0 < reader.line_num == feed.count:
+def _by_csv_module(block: Block, top: int, rules: Rules) -> Generator[Rows, None, tuple[int, str]]:
+    """Do the work of `_rows_of_block` for any text. `top` is the number of its first line."""
+    feed, dialect = LineFeed(block.text), rules.layout.dialect
+    reader = dialect.reader(feed.lines, strict=True)
+    while True:
         cells: list[list[str]] = []
-        first, count, feed.size, feed.texts = line + reader.line_num, feed.count, 0, feed.texts[-1:]
-        misquoted = False
+        starts, failed = [reader.line_num], False  # counted from `top`, and with one more for what follows the rows
         try:
             for row in reader:
                 cells.append(row)
-                if reader.line_num >= (count := count or feed.count):
-                    break
-        except csv.Error:
-            misquoted = True
-            cells.append([])
-        last = line + reader.line_num - 1
-        numbers: Sequence[int] = range(first, first + len(cells))
-        if last + 1 != first + len(cells):
-            numbers = _first_lines(cells, first)
+                starts.append(reader.line_num)
+        except private_csv().Error:
+            failed = True
+        first, end = top + starts[0], top + starts.pop()
+        numbers: Sequence[int] = range(first, end)
+        if len(numbers) != len(cells):
+            numbers = [top + start for start in starts]
             if rules.doubts_quotes:
-                _check_for_swallowed_rows(cells, numbers, feed.block.origin)
-        rows = Rows(cells, numbers, last, feed.block, feed.texts)
-        if feed.fault or not _are_regular(cells, layout.names):
-            _sift(rows, len(cells) - misquoted, feed.fault, rules)
+                _check_for_swallowed_rows(cells, numbers, block.origin)
+        rows = Rows(cells, numbers, end, block, top, dialect)
+        if block.fault or not _are_regular(cells, rules.layout.names):
+            _sift(rows, block.fault, rules)
         yield rows
-        if misquoted:
-            place = rows.origin._replace(line=numbers[-1])
-            rows.reject(numbers[-1], _why_misquoted(place, last - numbers[-1], feed, layout.dialect), rules.reject)
-    return int(line + reader.line_num)
+        if not failed:
+            return end, ""
+        if feed.is_exhausted:
+            return end, block.text[sum(map(len, islice(iter_lines(block.text), end - top))) :]
+        first_line = next(islice(iter_lines(block.text), end - top, None))
+        _reject_misquoted(block.origin._replace(line=end), first_line, top + reader.line_num - 1 - end, rules)
 
 
-def _why_misquoted(place: Place, further_lines: int, feed: LineFeed, dialect: Dialect) -> str:
-    """Raises unless skipping it is sure to lose no other row."""
-    if feed.ended:
-        reason = f"a quoted field is still open at the end of the file. {QUOTE_ADVICE}"
-    else:
-        reason = f"a field that starts with a quote goes on after the closing one. {QUOTE_ADVICE}"
-    if further_lines and not feed.ended:
-        reason += f". If its own closing quote is missing, add it: the next is {further_lines:,} lines further down"
-    if further_lines or not (feed.ended or dialect.is_whole_row(feed.last_line())):
-        raise InputError(f"{place.exact()}: {reason}. The row cannot be skipped, since it is not clear where it ends")
-    return reason
+def _reject_misquoted(place: Place, line: str, further_lines: int, rules: Rules) -> None:
+    """Reject a row with text after a closing quote. Raise unless skipping it is sure to lose no other row."""
+    reason, line = why_misquoted(further_lines), line.rstrip("\r\n")
+    if further_lines or not rules.layout.dialect.is_whole_row(line + "\n"):
+        raise cannot_skip(place, reason)
+    rules.reject(place, reason, legible(line))
 
 
 def sparing_rows(reject: Reject, layout: Layout) -> Reject:
@@ -174,11 +173,14 @@ def sparing_rows(reject: Reject, layout: Layout) -> Reject:
     counts = {len(layout.names or ()) - 1, layout.width - 1}
 
     def reject_one(place: Place, why: str, text: str | None) -> None:
-        lines = [line for line in with_line_feeds(text or "").split("\n") if line]
-        like_rows = sum(line.count(layout.dialect.delimiter) in counts for line in lines)
-        if len(lines) > 1 and like_rows > 0.75 * len(lines):  # prose has the right number of commas now and then
+        lines = like_rows = 0
+        for line in iter_lines(text or ""):
+            if line.strip("\r\n"):
+                lines += 1
+                like_rows += line.count(layout.dialect.delimiter) in counts
+        if lines > 1 and like_rows > 0.75 * lines:  # prose has the right number of commas now and then
             raise InputError(
-                f"{place.exact()}: a quote joins {len(lines):,} lines that look like rows into one bad row. "
+                f"{place.exact()}: a quote joins {lines:,} lines that look like rows into one bad row. "
                 "Close the quote, or if quotes in this file are plain characters, set `quote=None`. "
                 'If it is one row, set `quote` to "'
             )
@@ -190,20 +192,15 @@ def sparing_rows(reject: Reject, layout: Layout) -> Reject:
 def _check_for_swallowed_rows(rows: list[list[str]], numbers: Sequence[int], origin: Place) -> None:
     """Tab-separated files often have no quoting, and two stray quotes then look like one long field."""
     for row, number in zip(rows, numbers, strict=True):
-        lines = with_line_feeds("\t".join(row)).split("\n")
-        if len(lines) > 1 and len(row) > 1 and {line.count("\t") for line in lines} == {len(row) - 1}:
+        text = "\t".join(row)
+        lines = 1 + count_lines(text)
+        if lines == 1 or len(row) == 1 or text.endswith(("\r", "\n")):
+            continue
+        if all(line.count("\t") == len(row) - 1 for line in iter_lines(text)):
             raise InputError(
-                f"{origin._replace(line=number).exact()}: a quote joins {len(lines)} lines that each look like a row. "
+                f"{origin._replace(line=number).exact()}: a quote joins {lines} lines that each look like a row. "
                 'If quotes in this file are plain characters, set `quote=None`; if it is one row, set `quote` to "'
             )
-
-
-def _first_lines(rows: list[list[str]], line: int) -> list[int]:
-    numbers = []
-    for row in rows:
-        numbers.append(line)
-        line += 1 + count_lines(" ".join(row))
-    return numbers
 
 
 def _are_regular(rows: list[list[str]], names: tuple[str, ...] | None) -> bool:
@@ -214,12 +211,23 @@ def _are_regular(rows: list[list[str]], names: tuple[str, ...] | None) -> bool:
     return not any(is_empty(row) for row in rows if not row[0].strip())
 
 
-def _sift(rows: Rows, count: int, fault: str, rules: Rules) -> None:
-    """Keep the good ones among the first `count`."""
-    layout, _, check_padded, reject = rules
+def _why_ragged(width: int, layout: Layout) -> str:
+    expected, delimiter = len(layout.names or ()), layout.dialect.delimiter
+    if layout.has_header:
+        problem = f"but the header has {expected}. {TITLE_ADVICE}"
+    else:
+        problem = f"but `names` has {expected}. If the file is not separated by {delimiter!r}, set `delimiter`"
+    return (
+        f"this row has {width} columns, {problem}; otherwise "
+        "`header=False` gives rows of any length as lists, and `skip_bad_records` passes over this one"
+    )
+
+
+def _sift(rows: Rows, fault: str, rules: Rules) -> None:
+    """Keep the good rows, and reject the bad ones."""
+    layout = rules.layout
     kept, names, quote = {}, layout.names, layout.dialect.quote
-    header = "the header" if layout.has_header else "`names`"
-    for number, row in zip(rows.numbers[:count], rows.cells, strict=False):
+    for number, row in zip(rows.numbers, rows.cells, strict=True):
         # A quote shows that empty cells were meant.
         if is_empty(row) and not (row and quote and quote in rows.text_at(number) and len(row) == len(names or row)):
             continue
@@ -227,14 +235,11 @@ def _sift(rows: Rows, count: int, fault: str, rules: Rules) -> None:
         if fault and any(UNDECODABLE in cell for cell in row):
             why = fault
         elif names is not None and len(bare := without_padding(row, len(names))) != len(names):
-            why = (
-                f"this row has {len(bare)} columns, but {header} has {len(names)}. {TITLE_ADVICE}; otherwise "
-                "`header=False` gives rows of any length as lists, and `skip_bad_records` passes over this one"
-            )
+            why = _why_ragged(len(bare), layout)
         elif names is not None:
-            why, row = check_padded(row) if len(row) > layout.width else None, bare
+            why, row = rules.check_padded(row) if len(row) > layout.width else None, bare
         if why is None:
             kept[number] = row
         else:
-            rows.reject(number, why, reject)
+            rows.reject(number, why, rules.reject)
     rows.cells, rows.numbers = list(kept.values()), list(kept)

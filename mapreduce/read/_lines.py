@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from itertools import islice
-from typing import Any, BinaryIO
+from typing import Any, AnyStr, BinaryIO
 
 from .._shuffle import loops
 from .._shuffle.limits import MAX_RECORD_BYTES
@@ -169,7 +169,7 @@ class Chunks(TextSource):
     def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
         first, marks = piece.first_line, self._marks(piece)
         for block in self._blocks(piece):
-            text = with_line_feeds(block.text)
+            text = block.text if self._only_line_feeds else with_line_feeds(block.text)
             place = block.origin._replace(line=first, note="or a later line of its chunk")
             count = text.count("\n")
             if block.fault:
@@ -186,6 +186,10 @@ class WholeFiles(TextSource):
 
     def _can_cut(self, whole: Piece) -> bool:
         return False
+
+    def _finished_lines(self, text: AnyStr, piece: Piece) -> AnyStr:
+        """Keep all of the text, since the record is the file and not its lines."""
+        return text
 
     def _decompressed(
         self, file: BinaryIO, piece: Piece, chunks_in_one: int = 1, threads: int = 1

@@ -78,6 +78,8 @@ class Slicer:
         while self._preamble and (found := self._line_end.search(text, start)):
             start, self._preamble = found.end(), self._preamble - 1
         while not self._preamble:
+            if self._rows is not None:
+                wanted = max(wanted, self._rows.first_possible_end(text, start, self._state))
             found = self._line_end.search(text, max(start, wanted - 1))
             end = found.end() if found else len(text)
             if self._rows is not None and start < end:

@@ -8,6 +8,7 @@ agree on their border without talking, and each reads on past its end to finish 
 import codecs
 import importlib
 import io
+import re
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from functools import partial
@@ -16,7 +17,7 @@ from typing import TYPE_CHECKING, Any, AnyStr, BinaryIO, NamedTuple
 
 from .._shuffle import loops
 from .._shuffle.limits import MAX_RECORD_BYTES
-from .._store import compression
+from .._store import compression, files
 from ..errors import InputError
 from ._files import FileSource, Paths, open_piece, whole_of
 from ._marks import Marks
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
 
 CHUNK = 48 << 10  # small, so that a block's lines are still in cache when map gets them
 _CHUNKS_FOR_A_READER = 6
+_LONG_TEXT = 1 << 20
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 UNDECODABLE = "\udfff"  # a lone surrogate, which no strict decoder gives
 codecs.register_error("mapreduce.mark", lambda error: (UNDECODABLE, error.end))
 
@@ -73,6 +76,21 @@ def with_line_feeds(text: AnyStr) -> AnyStr:
     return (
         text.replace(carriage_return + feed, feed).replace(carriage_return, feed) if carriage_return in text else text
     )
+
+
+def iter_lines(text: str) -> Iterator[str]:
+    """Return an iterator over the lines of `text`, with their line ends."""
+    if len(text) < _LONG_TEXT:
+        return io.StringIO(text, newline="")  # faster, but it takes four bytes for each character
+    return map(re.Match.group, _LINE.finditer(text))
+
+
+def has_grown(piece: Piece) -> bool:
+    """Return whether the piece's file has been appended to since the job was planned."""
+    planned = piece.detail
+    if planned.member or planned.stamp.ends is None:  # only a local file may grow during a job
+        return False
+    return bool((files.size_of(piece.location) or 0) > planned.stamp.size)
 
 
 def legible(text: str) -> str:
@@ -221,7 +239,9 @@ class TextSource(FileSource):
 
             origin = Place(piece.path, piece.first_line, only_line_feeds=self._only_line_feeds)
             texts = texts_of(piece.slice, chunks_in_one * CHUNK, lambda *it: _whole_lines(decode(*it), origin))
-            yield from ((text, origin, done, fault) for text, fault, done in texts)
+            for text, fault, done in texts:
+                if text := self._finished_lines(text, piece):
+                    yield text, origin, done, fault
             return
         with open_piece(piece, piece.end + CHUNK) as file:
             start = file.seek(line_start(file, piece.start, piece.end))
@@ -232,7 +252,18 @@ class TextSource(FileSource):
             origin = Place(piece.path, 1, piece.location, start, only_line_feeds=self._only_line_feeds)
             for text, fault in _whole_lines(decode(chunks, start), origin):
                 done = (file.tell() - piece.start) / max(1, piece.end - piece.start)
-                yield text, origin, min(1.0, done), fault
+                if text := self._finished_lines(text, piece):
+                    yield text, origin, min(1.0, done), fault
+
+    def _finished_lines(self, text: AnyStr, piece: Piece) -> AnyStr:
+        """Return a block's text without a last line that was half written when the job started.
+
+        Only the last block of a file can lack a line end. Its last line is complete unless the file has grown.
+        """
+        ends = line_ends(text)[:1] if self._only_line_feeds else line_ends(text)
+        if text.endswith(ends) or not has_grown(piece):
+            return text
+        return text[: max(map(text.rfind, ends)) + 1]
 
     def _decode(self, chunks: Iterator[bytes], offset: int) -> Iterator[tuple[str, str]]:
         decoder = codecs.getincrementaldecoder(self._encoding)(self._errors)

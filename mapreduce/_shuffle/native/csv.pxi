@@ -112,6 +112,7 @@ cdef inline void swap(Bytes* a, Bytes* b) noexcept:
 cdef class CsvCells:
     cdef Bytes text, cells
     cdef Py_ssize_t width
+    cdef int quote
     cdef readonly bint is_plain
     cdef readonly Py_ssize_t rows, lines
     cdef readonly list first_lines  # of the rows, from 0; None while each row is one line
@@ -121,7 +122,7 @@ cdef class CsvCells:
         """`quote` and `comment` are bytes, or -1."""
         cdef Span given
         owner = utf8_of(text, &given)
-        self.width, self.rest = width, ""
+        self.width, self.quote, self.rest = width, quote, ""
         if length(given) >= 1 << 30 or width < 1:
             return
         swap(&self.text, &spare_text)
@@ -207,6 +208,9 @@ cdef class CsvCells:
         cdef Cell cell = (<Cell*>self.cells.data)[row * self.width + column]
         return span_of(self.text.data + cell.start, cell.end - cell.start)
 
+    cdef inline bint is_quoted(self, Span cell) noexcept:
+        return cell.start > self.text.data and (cell.start - 1)[0] == self.quote
+
     cdef int check(self, Py_ssize_t column) except -1:
         if not 0 <= column < self.width:
             raise IndexError(column)
@@ -219,7 +223,10 @@ cdef class CsvCells:
         return [recent.text(self.cell(row, column)) for row in range(self.rows)]
 
     def values(self, Py_ssize_t column, int kind):
-        """As SIGNED, REALS, DECIMALS or DAYS. None if a cell is neither empty nor in the commonest form."""
+        """As TEXTS, SIGNED, REALS, DECIMALS or DAYS. None if a cell is neither empty nor in the commonest form.
+
+        An empty cell is None, except that as TEXTS a quoted one is empty text.
+        """
         cdef Py_ssize_t row
         cdef list found = []
         cdef Span text
@@ -227,6 +234,13 @@ cdef class CsvCells:
         cdef int64_t integer
         cdef double real
         self.check(column)
+        if kind == TEXTS:
+            found = self.texts(column)
+            for row in range(self.rows):
+                text = self.cell(row, column)
+                if not length(text) and not self.is_quoted(text):
+                    found[row] = None
+            return found
         for row in range(self.rows):
             text = self.cell(row, column)
             if not length(text):
@@ -260,7 +274,7 @@ cdef class CsvCells:
         memset(to, 0, len(data))
         for row in range(self.rows):
             text = self.cell(row, column)
-            if empty_is_null and not length(text):
+            if empty_is_null and not length(text) and not (kind == TEXTS and self.is_quoted(text)):
                 bits[row >> 3] ^= 1 << (row & 7)
                 nulls += 1
                 if kind != TEXTS:
