@@ -46,6 +46,20 @@ def test_quoted_empty_cells_in_other_dialects(file, content, options):
     assert (row["a"], row["c"]) == ("", None)
 
 
+_CELLS = {"": None, '""': "", "x": "x", '""""': '"', '"x""\n"",y"': 'x"\n",y', 'x""': 'x""', '"\r\n"': "\r\n"}
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from(list(_CELLS)), st.sampled_from(list(_CELLS))), max_size=6),
+    st.sampled_from(["\n", "\r\n", "\r", "\n\n"]),
+    st.sampled_from(["\\", None]),
+)
+def test_only_an_unquoted_empty_cell_is_none(file, any_parser, rows, end, escape):
+    path = file(end.join(["a,n,b", *(f"{a},1,{b}" for a, b in rows)]))
+    source = read.csv(path, ",", types={"a": str, "b": str}, escape=escape)
+    assert [(row["a"], row["b"]) for row in source] == [(_CELLS[a], _CELLS[b]) for a, b in rows]
+
+
 def test_the_limit_of_the_csv_module_is_neither_used_nor_changed(file, any_parser):
     before = csv.field_size_limit(10)
     try:

@@ -18,7 +18,7 @@ from .._shuffle.limits import MAX_RECORD_BYTES
 from ._csv_dialect import Dialect
 from ._text import line_start
 
-BETWEEN_ROWS, _QUOTED, _ESCAPED, _UNKNOWN = _STATES = range(4)
+BETWEEN_ROWS, QUOTED, _ESCAPED, _UNKNOWN = _STATES = range(4)
 UNREADABLE = (_UNKNOWN,) * len(_STATES)  # as an effect
 _LOOK_BACK, _STEP = 16 << 10, 1 << 20
 _GLANCES = 4 << 10, 128 << 10
@@ -38,7 +38,7 @@ class RowScanner:
             start = r"(?<![^D\r\n]) *Q" if dialect.spaced else r"Q(?<![^D\r\n]Q)"
             field = start + rf"[^QE]*(?:(?:{'QQ|E.' if escape else 'QQ'})[^QE]*)*+(?P<quoted>Q?)"
             tokens.append(re.sub("[DQE]", lambda it: {"D": delimiter, "Q": quote, "E": escape}[it[0]], field))
-            self.openings[_QUOTED] = self._marks[0]
+            self.openings[QUOTED] = self._marks[0]
         if escape:  # what follows an escaped delimiter or line end is in the middle of a field
             tokens.append(rf"{escape}.[^{delimiter}{escape}\r\n]*(?P<escaped>)")
             self.openings[_ESCAPED] = self._marks[-1] + "\n"
@@ -61,7 +61,7 @@ class RowScanner:
 
     def first_possible_end(self, text: AnyStr, start: int, state: int) -> int:
         """Return an offset in `text` before which the row that is in this state at `start` cannot end."""
-        if state != _QUOTED:
+        if state != QUOTED:
             return start
         quote = self._marks[0]
         position = text.find(quote if isinstance(text, str) else quote.encode(), start)
@@ -75,10 +75,10 @@ class RowScanner:
         if not lines or state not in self.openings:
             return state
         if not any(mark in lines for mark in self._marks):
-            return _QUOTED if state == _QUOTED else BETWEEN_ROWS
+            return QUOTED if state == QUOTED else BETWEEN_ROWS
         last = deque(self._token.finditer(lines := self.openings[state] + lines), maxlen=1)
         inside = last[0].lastgroup if last and last[0].end() == len(lines) else None
-        return {"quoted": _QUOTED, "escaped": _ESCAPED, None: BETWEEN_ROWS}[inside]
+        return {"quoted": QUOTED, "escaped": _ESCAPED, None: BETWEEN_ROWS}[inside]
 
 
 class RowBorders:

@@ -9,7 +9,7 @@ from itertools import chain
 
 from .._os.overflow import Overflow
 from .._shuffle.limits import MAX_RECORD_BYTES
-from ._csv_cuts import BETWEEN_ROWS, RowScanner
+from ._csv_cuts import BETWEEN_ROWS, QUOTED, RowScanner
 from ._csv_dialect import Dialect, cannot_skip, private_csv, why_misquoted
 from ._place import Place
 from ._text import Block, count_lines, iter_lines, too_long
@@ -44,7 +44,9 @@ def read_long_row(first: Block, blocks: Iterator[Block], dialect: Dialect, place
                 texts = [data.decode("utf-8", "surrogatepass") for data in earlier]
                 return block._replace(text="".join([*texts, block.text]), fault=fault)
             earlier.add(block.text.encode("utf-8", "surrogatepass"))
-            state, lines = scanner.after(block.text, state), lines + count_lines(block.text)
+            lines += count_lines(block.text)
+            # The row goes on, so the block's last line end is either escaped or inside quotes.
+            state = scanner.after(block.text, state) if block.text[-2:-1] == dialect.escape else QUOTED
     return None
 
 

@@ -1,5 +1,6 @@
 """The rows of text in a piece of a CSV file. Compiled code takes blocks of plain rows, and the csv module the rest."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import cached_property
@@ -36,22 +37,25 @@ class Rows:
         if self.is_compiled:
             return self.cells.values(place, tags.TEXTS)  # type: ignore[no-any-return]
         texts = self.column(place)
-        if not self._dialect.quote or 2 * self._dialect.quote not in self._text:
+        if "" not in texts or self._with_quotes_shown is None:
             return [text or None for text in texts]
-        return [text or self._empty_cell(number, place) for text, number in zip(texts, self.numbers, strict=True)]
+        return [text if row[place] else None for text, row in zip(texts, self._with_quotes_shown, strict=True)]
 
-    def _empty_cell(self, number: int, place: int) -> str | None:
-        """Return "" if this empty cell is in quotes, and None if it is not.
+    @cached_property
+    def _with_quotes_shown(self) -> list[list[str]] | None:
+        """The rows, in which only the cells that are empty and unquoted are empty; or None if that is so already.
 
-        The csv module gives "" for both. So the row is parsed again with each pair of quotes doubled, which moves no
-        cell's borders, but leaves a quote inside the cell if it was quoted.
+        The csv module gives "" for an empty cell, quoted or not. So the rows are parsed again with each pair of quotes
+        doubled, which moves no cell's borders, but leaves a quote inside each empty cell that was quoted.
         """
-        text, pair = self.text_at(number), 2 * (self._dialect.quote or "")
-        # Writers start a row that has no values with a pair of quotes, so that it is not taken for an empty line.
-        if pair not in text or text.rstrip(self._dialect.delimiter) == pair:
+        pair, delimiter = 2 * (self._dialect.quote or ""), self._dialect.delimiter
+        quotes, borders = re.escape(pair), re.escape(delimiter + "\r\n")
+        if not pair or not re.search(f"{quotes}(?<![^{borders} ]{quotes})(?![^{borders}])", self._text):
             return None
-        row = next(self._dialect._replace(comment=None).reader(iter_lines(text.replace(pair, 2 * pair))))
-        return "" if row[place] else None
+        texts = map(self._raw_text_at, self.numbers)
+        # Writers start a row that has no values with a pair of quotes, so that it is not taken for an empty line.
+        doubled = (text if text.rstrip(delimiter + "\r\n") == pair else text.replace(pair, 2 * pair) for text in texts)
+        return list(self._dialect.reader(doubled))
 
     @cached_property
     def _offsets(self) -> list[int]:
@@ -59,10 +63,13 @@ class Rows:
         lines, borders = iter_lines(self._text), [self._top, *self._starts, self._end]
         return list(accumulate(sum(map(len, islice(lines, end - start))) for start, end in pairwise(borders)))
 
+    def _raw_text_at(self, number: int) -> str:
+        after = bisect_right(self._starts, number)
+        return self._text[self._offsets[after - 1] : self._offsets[after]]
+
     def text_at(self, number: int) -> str:
         """Of the row that starts on this line, as it is in the file."""
-        after = bisect_right(self._starts, number)
-        return legible(self._text[self._offsets[after - 1] : self._offsets[after]].rstrip("\r\n"))
+        return legible(self._raw_text_at(number).rstrip("\r\n"))
 
     def reject(self, number: int, why: str, reject: Reject) -> None:
         reject(self.origin._replace(line=number), why, self.text_at(number))
