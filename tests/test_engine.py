@@ -454,7 +454,7 @@ def test_a_result_is_reiterable_and_frees_its_files(run, file, scratch):
         ({"reduce": None, "combine": sum}, ValueError, "needs a `reduce`"),
         ({"map": "words"}, TypeError, "must be a function"),
         ({"map": lambda a, b, c: None}, TypeError, r"map\(record\) or map\(path, record\)"),
-        ({"reduce": lambda values: 0}, TypeError, r"reduce\(key, get_next\)"),
+        ({"reduce": lambda values: 0}, TypeError, r"reduce\(key, values\)"),
         ({"reduce": list}, TypeError, "lambda key, values"),
         ({"n_mappers": 0}, ValueError, "at least 1"),
         ({"n_reducers": 1.5}, TypeError, "must be an int"),

@@ -9,6 +9,7 @@ from .._os.cleanup.scratch import Scratch
 from .._plan.job import MAIN
 from .._plan.messages import Outcome, total_counters
 from .._shuffle import loops
+from .._shuffle.runfile import Run
 from .._shuffle.stored import StoredPairs
 from .._store import files
 from ..errors import MapReduceError, redact
@@ -31,10 +32,11 @@ def finish(ready: Ready, lifetime: Lifetime) -> Result:
         outcomes = [outcome for name in ("map", "reduce") for outcome in coordinator.outcomes(ready.plan.stage(name))]
         _raise_any_error(ready, lifetime, outcomes)
         counters = total_counters(outcomes)
+        runs = _adopt_runs(ready, lifetime) if ready.job.sink is None else []  # before the commit, since it may fail
         paths = _publish(ready, made, lifetime.options.cache is None)  # an edit of an output must not reach another
         prints.replay(outcomes)  # only now, since a closed stdout must not cost the output
         with exits.uninterrupted():
-            kept = _keep_pairs(ready, lifetime) if ready.job.sink is None else None
+            kept = _keep_pairs(ready, lifetime, runs) if ready.job.sink is None else None
             skipped = skipped_in(coordinator.scheduler.bad_files.values(), outcomes)
             pairs = sum(outcome.pairs for outcome in outcomes)
             result = Result(paths, pairs, counters, skipped, _stats(ready, lifetime, outcomes), kept)
@@ -85,9 +87,14 @@ def _cause(ready: Ready) -> BaseException | None:
     return None
 
 
-def _keep_pairs(ready: Ready, lifetime: Lifetime) -> tuple[StoredPairs, Scratch]:
+def _adopt_runs(ready: Ready, lifetime: Lifetime) -> list[Run]:
+    """Link or copy the last stage's runs into scratch space, where a Result reads them."""
+    scratch, last = lifetime.scratch(), ready.coordinator.outcomes(ready.plan.stages[-1])
+    return [run._replace(path=files.adopt(run.path, scratch.path, "tmp_dir")) for o in last for run in o.runs]
+
+
+def _keep_pairs(ready: Ready, lifetime: Lifetime, runs: list[Run]) -> tuple[StoredPairs, Scratch]:
     scratch, last, job = lifetime.scratch(), ready.coordinator.outcomes(ready.plan.stages[-1]), ready.job
-    runs = [run._replace(path=files.adopt(run.path, scratch.path, "tmp_dir")) for o in last for run in o.runs]
     scratch.keep_only(run.path for run in runs)
     lifetime.disown(scratch)
     classes = ready.bundle.classes

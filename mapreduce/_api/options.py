@@ -107,7 +107,7 @@ def _check_reduce(given: dict[str, Any], names: tuple[str, ...]) -> tuple[Any, i
         checks.same_order(reduce, names)
         return reduce, 2, names
     elif reduce not in _FOLDS:
-        return reduce, checks.arguments("reduce", reduce, {2: "key, get_next", 3: "key, get_next, partition"}), ()
+        return reduce, checks.arguments("reduce", reduce, {2: "key, values", 3: "key, values, partition"}), ()
     return reduce, 2, ()
 
 

@@ -7,7 +7,6 @@ directory of its own. So jobs need no lock, and the worst that a kill or a remov
 import json
 import os
 import re
-import stat
 import zlib
 from collections.abc import Iterable
 from contextlib import suppress
@@ -17,7 +16,7 @@ from .._os import stdio
 from .._os.cleanup.scratch import Scratch, sweep
 from .._os.locks import try_lock
 from .._store import files, names
-from .._store.local import LOCAL
+from .._store.local import LOCAL, is_own_directory
 from ..errors import StorageError
 
 FORMAT = 3
@@ -48,7 +47,7 @@ class Store:
             status = os.lstat(self._root)
         except FileNotFoundError:
             return False
-        if status.st_uid != os.getuid() or not stat.S_ISDIR(status.st_mode):  # it holds pickles, which run code
+        if not is_own_directory(self._root):  # it holds pickles, which run code
             raise StorageError(
                 f"{self._root} belongs to another user, or is a link; give `{self.option}` a directory of your own"
             )

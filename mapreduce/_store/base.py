@@ -167,10 +167,6 @@ class Store(ABC):
     def sync_directory(self, directory: str) -> None: ...
 
     @abstractmethod
-    def exclusively(self, directory: str) -> AbstractContextManager[None]:
-        """Keep other jobs from publishing there, if the store can."""
-
-    @abstractmethod
     def inherit_access(self, paths: Sequence[str], directory: str, earlier: Sequence[str]) -> None:
         """Give files the group that they would have in `directory`, and open them to nobody whom `earlier` keep out."""
 

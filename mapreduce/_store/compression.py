@@ -21,7 +21,8 @@ _BY_EXTENSION = {extension: kind for kind, extension in EXTENSIONS.items()} | {
 }
 # A zstd file may start with a skippable frame, which has any of 16 magic numbers. pzstd writes one before each frame.
 _MAGIC = re.compile(rb"(?P<bz2>BZh)|(?P<gzip>\x1f\x8b\x08)|(?P<zstd>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)")
-_IS_ARM = os.uname().machine == "aarch64"  # where zlib-ng inflates a fifth faster than isal, which xopen would choose
+# There zlib-ng inflates a fifth faster than isal, which xopen would choose on Linux. On macOS it has neither.
+_IS_ARM = os.uname().machine in ("aarch64", "arm64")
 _MOST_GZIP_RATIO = 1032
 _READY_BYTES = 2 << 20  # of a frame's text; the rest is inflated when it is needed
 _ZSTD_SCALE = 4  # pzstd's frames hold that many times more text, so fewer threads fit in the same memory

@@ -16,7 +16,7 @@ from .local import LOCAL
 from .threads import in_threads
 
 _URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*::)*[a-zA-Z][a-zA-Z0-9+.-]+://")
-_BUCKET_WITH_LOGIN = r"(s3a?|gc?s)://[^/]*[:@]"
+_BUCKET_WITH_LOGIN = r"(s3a?|gc?s)://(?!arn:aws[\w-]*:s3)[^/]*[:@]"  # an access point's ARN has colons too
 _SQUASHED_URL = r"(s3a?|gc?s|az|abfss?|https?|hdfs):/[^/]"
 _AZURE = ("abfs://", "abfss://", "az://")
 _REMOVERS = 7
@@ -41,7 +41,22 @@ def normalize(location: str | os.PathLike[str]) -> str:
         raise ValueError("a bucket's URL cannot hold a login; use the store's own settings, such as AWS_PROFILE")
     if ":/" in text and re.match(_SQUASHED_URL, text) and not os.path.lexists(text):
         raise ValueError(f"{text} looks like a URL that has been through pathlib; give it as a str")
-    return os.path.expanduser(text.removeprefix("file://")) if not os.path.lexists(text) else text
+    if os.path.lexists(text):
+        return text
+    return os.path.expanduser(_path_of_file_url(text) if text.startswith("file://") else text)
+
+
+def _path_of_file_url(url: str) -> str:
+    """Decode the URL's percent-escapes, unless only the undecoded path exists. fsspec writes such URLs."""
+    from glob import iglob
+    from urllib.parse import unquote
+
+    def exists(pattern: str) -> bool:
+        return os.path.lexists(pattern) or any(iglob(pattern, recursive=True))
+
+    literal = re.sub(r"^file://(localhost(?=/))?", "", url)
+    decoded = unquote(literal, errors="surrogateescape")
+    return literal if decoded == literal or (not exists(decoded) and exists(literal)) else decoded
 
 
 def describe(error: BaseException) -> str:

@@ -216,13 +216,6 @@ class LocalStore(Store):
             if error.errno in (errno.EIO, errno.ENOSPC, errno.EDQUOT, errno.ENOENT):
                 raise
 
-    @contextmanager
-    def exclusively(self, directory: str) -> Iterator[None]:
-        with _descriptor(directory) as descriptor:
-            with suppress(OSError):  # NFS cannot lock a directory
-                fcntl.flock(descriptor, fcntl.LOCK_EX)
-            yield
-
     def inherit_access(self, paths: Sequence[str], directory: str, earlier: Sequence[str]) -> None:
         statuses = {(found.st_mode, found.st_gid): found for found in map(os.stat, earlier)}.values()
         parent = os.stat(directory)

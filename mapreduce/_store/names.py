@@ -62,8 +62,3 @@ def is_staging(name: str) -> bool:
 
 def probe(directory: str) -> str:
     return join(directory, unique("probe-"))
-
-
-def is_hidden(name: str) -> bool:
-    """Whether listings and wildcards pass over it. `_day=1` is a folder of Hive's, as for Spark."""
-    return name.startswith((".", SCRATCH_PREFIX, RESUME_DIR, CACHE_DIR)) or (name.startswith("_") and "=" not in name)

@@ -15,7 +15,7 @@ from contextlib import ExitStack, nullcontext, suppress
 from typing import Any
 
 from ..errors import InputError, MapReduceError
-from . import files, names
+from . import files, names, streams
 
 FOLLOWED_FROM = 1 << 20  # a shorter pipe is a file like any other
 _SMALL, _LARGE = 256 << 10, 8 << 20  # a file's size, before and after the first large one's worth
@@ -136,7 +136,11 @@ class Follower(io.RawIOBase):
         return self._sizes.setdefault(start, size)
 
     def readinto(self, buffer: Any) -> int:
-        view, done = memoryview(buffer), 0
+        with streams.fetching(f"the copy of a pipe, {self._location}"):
+            return self._fill(memoryview(buffer))
+
+    def _fill(self, view: memoryview) -> int:
+        done = 0
         while done < len(view):
             start = _file_at(self._position)[0]
             offset, size = self._position - start, self._size_of(start)

@@ -6,11 +6,11 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
 from ..errors import StorageError
-from . import s3
+from . import objects, s3
 from .base import UNNAMED_FOLDERS, Answer, Entry, Fetch, Found, PassingError, Stamp, Store, Upload
 from .drivers import as_os_errors, driver, is_past_the_end
 
@@ -224,13 +224,7 @@ class RemoteStore(Store):
         return False
 
     def move(self, source: str, target: str) -> None:
-        def copy_or_rename(system: Any, path: str) -> None:
-            try:  # not mv() at first, which in most drivers takes brackets in a name for a glob
-                system.cp_file(path, system._strip_protocol(target))
-            except NotImplementedError:
-                system.mv(path, system._strip_protocol(target))
-
-        self._ask(source, copy_or_rename)
+        self._ask(source, lambda system, path: objects.copy_or_rename(system, path, system._strip_protocol(target)))
         self.delete(source)
 
     def delete(self, location: str) -> None:
@@ -249,9 +243,6 @@ class RemoteStore(Store):
 
     def sync_directory(self, directory: str) -> None:
         """A store has nothing to sync."""
-
-    def exclusively(self, directory: str) -> AbstractContextManager[None]:
-        return nullcontext()
 
     def inherit_access(self, paths: Sequence[str], directory: str, earlier: Sequence[str]) -> None:
         """A store's own policy decides."""

@@ -12,6 +12,12 @@ def is_s3(system: Any) -> bool:
     return hasattr(system, "call_s3")
 
 
+def _bucket_and_prefix(s3: Any, directory: str) -> tuple[str, str]:
+    """Split a directory's path. The ARN of an access point, which stands for a bucket, has a slash of its own."""
+    bucket = s3.split_path(directory.rstrip("/"))[0]
+    return bucket, directory[len(bucket) + 1 :]
+
+
 def copy_options(size: int) -> dict[str, int]:
     """Return the options with which s3fs can copy an object of this size. Its usual blocks reach only 488 GiB."""
     if size <= _COPY_BLOCK * _MOST_BLOCKS:
@@ -20,7 +26,7 @@ def copy_options(size: int) -> dict[str, int]:
 
 
 def objects_below(s3: Any, directory: str, deep: bool) -> dict[str, Any]:
-    bucket, _, prefix = directory.partition("/")
+    bucket, prefix = _bucket_and_prefix(s3, directory)
     request, found = {"Bucket": bucket, "Prefix": prefix} | ({} if deep else {"Delimiter": "/"}), {}
     while True:
         page = s3.call_s3("list_objects_v2", **request, **s3.req_kw)
@@ -33,7 +39,7 @@ def objects_below(s3: Any, directory: str, deep: bool) -> dict[str, Any]:
 
 
 def remove_objects(s3: Any, directory: str) -> None:
-    bucket, _, prefix = directory.partition("/")
+    bucket, prefix = _bucket_and_prefix(s3, directory)
     with suppress(OSError):  # a policy may not allow it
         # A killed attempt's unfinished upload shows in no listing, and is billed.
         for upload in s3.call_s3("list_multipart_uploads", Bucket=bucket, Prefix=prefix).get("Uploads", ()):

@@ -24,7 +24,7 @@ from .._shuffle.routing import RECORD
 from ..errors import CallbackError, MapReduceError, TaskError
 from ..read._source import Batch, Piece
 from .context import MANY_FILES, count
-from .holding import HeldPairs, checking
+from .holding import HeldPairs, holder_for
 from .skipping import Skipper
 from .task import Task, emit_returned
 
@@ -45,7 +45,7 @@ class Record:
     def begin(self) -> None:
         task = self._flight.task
         self.pairs, self.aside, self.counts = HeldPairs(task.codec), HeldPairs(task.codec), list[tuple[str, float]]()
-        self.target = loops.CallTarget(task.codec, checking(task.target, partial(self._hold, self.pairs)))
+        self.target = holder_for(task.target, task.codec, partial(self._hold, self.pairs))
 
     def _hold(self, held: HeldPairs, key: Any, value: Any) -> None:
         if self.is_over:

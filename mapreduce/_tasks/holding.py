@@ -54,7 +54,14 @@ class HeldPairs:
         self._overflow.clear()
 
 
-def checking(target: loops.Target | None, hold: Callback) -> Callback:
+def holder_for(target: loops.Target | None, codec: loops.Codec, hold: Callback) -> loops.Target:
+    """Return a stand-in for `target` that passes each pair to `hold`."""
+    holder = loops.CallTarget(codec, _checking(target, hold))
+    holder.keeps_widths = target is not None and target.keeps_widths
+    return holder
+
+
+def _checking(target: loops.Target | None, hold: Callback) -> Callback:
     """A value that cannot be aggregated must be refused while its record is in hand."""
     if not isinstance(target, loops.Folder):
         return hold

@@ -97,7 +97,9 @@ class Outputs:
             kept = tuple(run for run in runs if run.index_offset or table._has_empty_parts)
             return Written(name, drafts=kept, columns=columns)
 
-        return _Share(loops.CallTarget(self._codec, drafter.write), complete)
+        target = loops.CallTarget(self._codec, drafter.write)
+        target.keeps_widths = table._keeps_widths
+        return _Share(target, complete)
 
     def _open_part(self, name: str, sink: "Sink") -> _Share:
         file = self._new_file("part", name)

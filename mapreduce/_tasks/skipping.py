@@ -13,7 +13,7 @@ from ..errors import CallbackError, InputError, MapReduceError, WorkerLostError,
 from ..read._place import Place
 from ..read._source import Batch
 from .failure import summarize
-from .holding import HELD_BYTES, HeldPairs, checking
+from .holding import HELD_BYTES, HeldPairs, holder_for
 from .task import Task, emit_returned
 
 _LONGEST_RECORD = 100_000  # characters of a skipped record that are kept
@@ -24,7 +24,7 @@ class Skipper:
         self._task = task
         self.skipped = Rows()
         self._held = HeldPairs(task.codec)
-        self._holder = loops.CallTarget(task.codec, checking(task.target, self._held.add))
+        self._holder = holder_for(task.target, task.codec, self._held.add)
         self._aside = HeldPairs(task.codec)  # of emit_to, each under its output's name
         self.to_sides = loops.CallTarget(task.codec, lambda output, pair: task.emit_aside(output, *pair))
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from .._store.base import Stamp
 from .._values.amounts import required_count
-from ..errors import BadFileError, CallbackError, MapReduceError
+from ..errors import BadFileError, CallbackError, FetchError, MapReduceError
 from ._batches import Wrapper
 from ._place import Place
 from ._source import Batch, Piece, Planning, Reject, Source
@@ -33,6 +33,8 @@ class Head(Wrapper):
                 left -= sum(map(self._length, self._read(piece, lambda *bad: None)))
             except BadFileError:  # its task fails on it, or passes over it
                 continue
+            except FetchError:  # its task might succeed, and the later files would then be missing
+                raise
             except (MapReduceError, CallbackError):  # its task says more
                 break
         return pieces

@@ -27,21 +27,23 @@ _MARKS = (
 
 
 def check_is_text(head: bytes, encoding: str, errors: str) -> None:
-    """Raises a ValueError that gives the way out."""
+    """Raise an error that gives the way out. NotImplementedError is for a valid file, which is never skipped."""
     wide = encoding.startswith(("utf-16", "utf-32"))
     for mark, name in () if wide else _MARKS:
         if head.startswith(mark):
-            raise ValueError(f"it starts with the byte order mark of {name.upper()}. Set `encoding` to {name!r}")
+            raise NotImplementedError(
+                f"it starts with the byte order mark of {name.upper()}. Set `encoding` to {name!r}"
+            )
     if not is_binary(head):
         return
     for offset, mark, what, advice in _FORMATS:
         if head.startswith(mark, offset):
-            raise ValueError(f"it is {what}, not text. {advice}")
+            raise NotImplementedError(f"it is {what}, not text. {advice}")
     if wide:
         return
     for zeros, name in ((head[1::2], "utf-16-le"), (head[::2], "utf-16-be")):
         if len(head) >= 8 and zeros.count(0) == len(zeros) == head.count(0):
-            raise ValueError(f"every other byte of it is zero, as in UTF-16. Set `encoding` to {name!r}")
+            raise NotImplementedError(f"every other byte of it is zero, as in UTF-16. Set `encoding` to {name!r}")
     lines = head.splitlines(keepends=True)
     garbled = sum(len(line) for line in lines if is_binary(line) and not _decodes(line, encoding))
     if errors == "strict" and garbled > len(head) / 2:

@@ -2,6 +2,7 @@
 
 cdef class Target:
     cdef public object broken
+    cdef public bint keeps_widths  # its pairs go straight to a Parquet output
     cdef readonly bint busy  # Python code is running inside `put`, which must not start again
     cdef readonly uint64_t count
     cdef Codec codec
@@ -108,7 +109,7 @@ cdef send_columns(keys, values):
     cdef Target target = target_here()
     if target.busy:
         raise misuse.nested_emit()
-    for some_keys, some_values, count in columns.stretches(keys, values):
+    for some_keys, some_values, count in columns.stretches(keys, values, target.keeps_widths):
         if target.broken is not None:
             raise target.broken
         target.busy = True

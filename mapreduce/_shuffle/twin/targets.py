@@ -16,6 +16,7 @@ class Target:
     """`broken` keeps an error that lost pairs, so that the task fails even if user code catches it."""
 
     broken: BaseException | None = None
+    keeps_widths = False  # its pairs go straight to a Parquet output
     busy = False
     count = 0  # of pairs; the compiled Buffer does not keep it
 
@@ -147,8 +148,7 @@ def emit_keys(keys: Iterable[Any], value: Any) -> None:
 
 def emit_many(keys: Any, values: Any) -> None:
     """`emit` for each row of two columns. A tuple of columns makes tuples."""
-    target_here()
-    for some_keys, some_values, count in columns.stretches(keys, values):
+    for some_keys, some_values, count in columns.stretches(keys, values, target_here().keeps_widths):
         emit_pairs(zip(columns.as_list(some_keys, count), columns.as_list(some_values, count), strict=True))
 
 
