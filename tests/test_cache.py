@@ -416,6 +416,7 @@ def test_a_miss_names_the_job_and_what_changed(edited, file, tmp_path):
         else:
             source = source.replace(old, new)
         assert edited(source).stderr.endswith(f"1 to run, since {reason} changed (the job 'daily')\n")
+    assert [usage.job for usage in Cache(tmp_path / "cache").usage() if usage.job] == ["daily"]
 
 
 @pytest.mark.parametrize("name", ['"daily"', "None"])

@@ -321,6 +321,34 @@ def test_a_declared_database_includes_its_journal(job, tmp_path):
         assert job(int, depends_on=tmp_path / "a.db", backend="inline")[1] is False
 
 
+def test_hashing_a_database_leaves_its_locks_alone(job, tmp_path):
+    def look():
+        with closing(sqlite3.connect(tmp_path / "a.db")) as reader:
+            return reader.execute("select n from t").fetchone()[0]
+
+    with closing(sqlite3.connect(tmp_path / "a.db", isolation_level=None)) as db:
+        db.executescript("pragma journal_mode=wal; create table t as select 0 as n")
+        for n in (1, 2, 3):
+            db.execute("update t set n = ?", [n])
+            assert job(look, depends_on=[tmp_path / "a.db"]) == (n, False)
+            assert (tmp_path / "a.db-wal").exists()
+
+
+def test_going_through_all_variables_does_not_depend_on_the_terminal(job, monkeypatch, capsys):
+    def look():
+        return [text for name, text in os.environ.items() if name.startswith("OURS_")]
+
+    for name, text, expected in (
+        ("SHLVL", "7", []),
+        ("SHLVL", "8", []),
+        ("OURS_A", "1", ["1"]),
+        ("OURS_A", "2", ["2"]),
+    ):
+        monkeypatch.setenv(name, text)
+        assert job(look, backend="inline") == (expected, text == "8")
+    assert "since the variable OURS_A changed" in capsys.readouterr().err
+
+
 def test_a_declared_file_that_changes_under_the_job(job, file):
     side = file("1", "side")
     job(lambda: Path(side).write_text("2"), depends_on=[side])

@@ -32,6 +32,8 @@ REFUSED = {
     "a new table in SQLite's memory": ("sqlite3.connect(':memory:')", "filled(DB)"),
     "rows in DuckDB's memory": (DUCKDB, "DB.execute('insert into t values (2)')"),
     "a changed row in DuckDB's memory": (DUCKDB, "DB.execute('update t set n = 2')"),
+    "a setting of DuckDB": (DUCKDB, "DB.execute('set integer_division = true')"),
+    "a function of SQLite": ("sqlite('dev')", "DB.create_function('upper', 1, str.upper)"),
     "a registered table": (DUCKDB, "DB.register('u', __import__('pyarrow').table({'n': [1]}))"),
     "rows in an engine's memory": ("engine('sqlite://')", "filled(DB.raw_connection().dbapi_connection)"),
     "a connection that is opened at its first use": ("None", "DB = sqlite('prod')"),
@@ -93,3 +95,16 @@ def test_a_driver_whose_data_cannot_be_compared_is_refused(query, file):
     file(driver, "site-packages/driver.py")
     with pytest.raises(TaskError, match=r"driver\.Connection has a session of its own.*`setup`"):
         query("__import__('runpy').run_path(f'{HERE}/site-packages/driver.py', run_name='driver')['Connection']()", "")
+
+
+@pytest.mark.parametrize(("change", "ending"), [("select 1", "[(1,)]"), ("update t set n = 2", "context().state")])
+def test_duckdbs_default_connection(script, file, change, ending):
+    rows = "def rows(): return duckdb.sql('from t').fetchall()"
+    file(f"import duckdb\nduckdb.execute('create table t as select 1 as n')\n{rows}", "helper.py")
+    done = script.run(f"""
+        import duckdb, helper
+        from mapreduce import read, run
+        duckdb.execute({change!r})
+        print(dict(run(lambda n: [(n, helper.rows())], inputs=read.items([0])))[0])
+    """)
+    assert (done.stdout + done.stderr).strip().endswith(ending)

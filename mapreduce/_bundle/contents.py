@@ -27,6 +27,7 @@ class Contents(NamedTuple):
     import_counts: dict[str, int]  # by which a pool's worker tells that a module was reloaded
     pool_classes: dict[int, int]  # by a class's number here, its number in the bundle of the pool's `setup`
     own: list[Own]
+    default_connection: str | None  # DuckDB's, described, where the job's modules may use it
     twins: list[Place]
     lists_subclasses: bool
     remade: set[tuple[str, str]]

@@ -11,10 +11,23 @@ from contextlib import closing, suppress
 from itertools import islice
 from typing import Any
 
+from .._os import descriptors
+from ..errors import TaskError
 from .referents import objects_inside
 
 _MOST_PARTS = 5000  # of a library's object, in which connections are looked for
 _CLIENTS = {("redis", "Redis"), ("pymongo", "MongoClient")}  # which name their server and database in their repr
+_DUCKDB_SETTINGS = (  # that change what a query gives
+    *(
+        "TimeZone",
+        "Calendar",
+        "integer_division",
+        "ieee_floating_point_ops",
+        "old_implicit_casting",
+        "file_search_path",
+    ),
+    *("default_collation", "default_order", "default_null_order", "preserve_identifier_case"),
+)
 
 
 class _Unprovable(Exception):
@@ -28,7 +41,7 @@ def describe(value: object) -> str:
         descriptions = {_describe_one(part) for part in parts if _is_connection(part)}
     except Exception as error:
         why = error if isinstance(error, _Unprovable) else f"it cannot be queried: {error}"
-        return f" of process {os.getpid()} whose data no other can be shown to have, since {why}"
+        return f" of process {os.getpid()} that no other can stand in for ({why})"
     return f" to {' and '.join(sorted(descriptions))}" if descriptions else ""
 
 
@@ -71,10 +84,8 @@ def _open_file(path: str) -> str:
     """Return the real path of a database's file, which must still be the file that this process has open."""
     with suppress(FileNotFoundError):
         status = os.stat(path)
-        for descriptor in os.listdir("/dev/fd"):
-            with suppress(OSError):
-                if os.path.samestat(status, os.fstat(int(descriptor))):
-                    return os.path.realpath(path)
+        if (status.st_dev, status.st_ino) in descriptors.open_files():
+            return os.path.realpath(path)
     raise _Unprovable(f"{path} was replaced or removed after it was opened")
 
 
@@ -82,18 +93,23 @@ def _describe_sqlite(connection: Any) -> str:
     def rows(query: str) -> list[Any]:
         with closing(connection.cursor()) as cursor:
             cursor.row_factory = None
-            return list(cursor.execute(query))
+            # The connection's text_factory may give bytes.
+            return [
+                [cell.decode() if isinstance(cell, bytes) else cell for cell in row] for row in cursor.execute(query)
+            ]
 
     descriptions = []
-    for _, *names in rows("pragma database_list"):
-        name, path = map(os.fsdecode, names)
+    for _, name, path in rows("pragma database_list"):
+        alias = "" if name == "main" else f" as {name}"
         if path and connection.in_transaction:
-            raise _Unprovable("it has a transaction that is not committed")
+            raise _Unprovable("it has uncommitted changes; commit them first")
         if path:
-            descriptions.append(f"{_open_file(path)} as {name}")
-        elif rows(f"pragma {_quoted(name)}.page_count") != [(0,)]:
-            descriptions.append(f"memory with the content {_digest(connection.serialize(name=name))} as {name}")
-    return ", ".join(descriptions) or "memory"
+            descriptions.append(_open_file(path) + alias)
+        elif rows(f"pragma {_quoted(name)}.page_count") != [[0]]:
+            descriptions.append(f"memory with the content {_digest(connection.serialize(name=name))}{alias}")
+    session = [rows(f"pragma {name}") for name in ("foreign_keys", "collation_list")]
+    session.append(rows("select name, narg from pragma_function_list where not builtin order by 1, 2"))
+    return f"{', '.join(descriptions) or 'memory'} (settings and functions {_digest(session)})"
 
 
 def _quoted(name: str) -> str:
@@ -105,9 +121,11 @@ def _describe_duckdb(connection: Any) -> str:
         return list(connection.execute(query).fetchall())
 
     databases = rows("select database_name, path from duckdb_databases() where not internal order by 1")
-    descriptions = [f"{_open_file(path) if path else 'memory'} as {name}" for name, path in databases]
+    descriptions = [_open_file(path) if path else "memory" for _, path in databases]
     is_private = "not internal and database_name not in (select database_name from duckdb_databases() where path != '')"
     content = [
+        [name for name, _ in databases],
+        rows(f"select name, value from duckdb_settings() where name in {_DUCKDB_SETTINGS} order by all"),
         rows("select current_database(), current_schema(), current_setting('search_path')"),
         rows("select name, value from duckdb_variables() order by all"),
         rows(f"select sql from duckdb_views() where {is_private} order by all"),
@@ -121,7 +139,11 @@ def _describe_duckdb(connection: Any) -> str:
     ):
         numbered = f"(select row_number() over (), * from {'.'.join(map(_quoted, names))}) as each_row"
         content.append([names, sql, rows(f"select sum(md5_number_lower(each_row::varchar)) from {numbered}")])
-    return f"{', '.join(descriptions)}, with the session data {_digest(content)}"
+    return f"{', '.join(descriptions)} (settings and data in memory {_digest(content)})"
+
+
+def _has_data_in_memory(description: str) -> bool:
+    return not description.startswith("memory (settings and functions")
 
 
 def _describe_engine(engine: Any) -> str:
@@ -131,6 +153,27 @@ def _describe_engine(engine: Any) -> str:
         return f"{url.get_backend_name()} at {url.host}:{url.port}/{url.database} {_digest((url.username, url.query))}"
     if url.database in (None, "", ":memory:"):  # a trial connection would roll back the caller's, which it shares
         pooled = [part for part in objects_inside(engine.pool, _is_driver) if _is_driver(part)]
-        return " and ".join(sorted(set(map(_describe_one, pooled)))) or "memory"
+        return " and ".join(sorted(filter(_has_data_in_memory, set(map(_describe_one, pooled))))) or "memory"
     with closing(engine.raw_connection()) as connection:
         return _describe_one(connection.dbapi_connection)
+
+
+def describe_default_connection() -> str | None:
+    """Describe the connection behind `duckdb.sql()`, if DuckDB is loaded. A module's import may have filled it."""
+    duckdb = sys.modules.get("duckdb")
+    return None if duckdb is None else describe(duckdb.default_connection())
+
+
+def check_default_connection(callers: str) -> None:
+    """Refuse a job if this worker's imports have put other data into DuckDB's default connection than the caller has.
+
+    One that they have left empty needs no check, since a query for the caller's tables fails there.
+    """
+    if (ours := describe_default_connection()) in (None, callers):
+        return
+    with sys.modules["duckdb"].connect() as empty:
+        if ours != describe(empty):
+            raise TaskError(
+                "DuckDB's default connection cannot be sent to workers, and importing the job's modules puts other "
+                "data there than the caller has. Open a connection in `setup`, and get it from context().state"
+            )

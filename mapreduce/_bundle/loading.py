@@ -75,6 +75,10 @@ class Loader:
         self._make_modules()
         if of_caller and table.imports:
             surroundings.enter()
+        if table.default_connection is not None and self.modules_imported:
+            from .databases import check_default_connection
+
+            check_default_connection(table.default_connection)
         arrival.find_own(table.own, table.remade, table.twins)
         self._undo.enter_context(settings.apply(table.settings))
         linecache.cache.update(table.cells)  # type: ignore[arg-type]

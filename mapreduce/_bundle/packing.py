@@ -129,6 +129,7 @@ def _pack(
                 number: in_pool[id(cls)] for number, cls in enumerate(walk.code.classes) if id(cls) in in_pool
             },
             own=walk.data.own,
+            default_connection=_default_connection(walk) if names else None,
             twins=walk.data.twins,
             lists_subclasses=walk.reach.lists_subclasses(),
             remade=walk.reach.assigned,
@@ -162,6 +163,14 @@ def _add(walk: Walk, roots: dict[str, Any]) -> None:
         raise TypeError(f"{_cannot_send(role)}: it uses {what}, which is nested too deeply to be pickled") from None
     except pickle.PicklingError as error:
         raise TypeError(f"{_cannot_send(role)}: {error}. {ADVICE}") from None
+
+
+def _default_connection(walk: Walk) -> str | None:
+    if "duckdb" not in walk.reach.library_names():
+        return None
+    from .databases import describe_default_connection
+
+    return describe_default_connection()
 
 
 def _cannot_send(role: str) -> str:

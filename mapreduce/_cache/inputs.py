@@ -8,11 +8,12 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 
-from .._os import machine
+from .._os import descriptors, machine
 from .._store import files
 from .._store.base import Stamp
 from .._store.local import status_at_rest
 from .._store.threads import in_threads
+from .hashing import content_digest
 from .store import INPUTS, Store
 
 File = tuple[str, Stamp]
@@ -49,6 +50,7 @@ class Inputs:
             budget -= file[1].size
             is_local = files.store_of(file[0]).is_local
             affordable += [file] * (budget >= 0 and is_local == (self._versions[file] is not None))
+        self._open_files = descriptors.open_files() if affordable else {}
         contents = dict(zip(affordable, in_threads(self._content, affordable, machine.usable_cores()), strict=True))
         self.identities = {
             file: known.get(version or "") or contents.get(file) or version or os.urandom(16).hex()
@@ -61,7 +63,11 @@ class Inputs:
 
     def _content(self, file: File) -> str | None:
         with suppress(OSError):  # its task will say what is wrong
-            content = files.digest(file[0], 0, file[1].size)[:32]
+            location, size = file[0], file[1].size
+            if files.store_of(location).is_local:
+                content = content_digest(location, size, self._open_files)[:32]
+            else:
+                content = files.digest(location, 0, size)[:32]
             return content if self.is_unchanged(file) else None
         return None
 

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -106,8 +107,12 @@ def usage(store: Store) -> Iterator[Usage]:
         present = sizes.keys() & set(names)
         return sum(name.endswith(TASK) for name in present), sum(map(sizes.__getitem__, present))
 
+    by_job = defaultdict[str, list[Memo]](list)  # an edit leaves the memo of the earlier code, for a way back
     for memo in memos(store):
-        unused.difference_update(uses := memo.uses(store))
-        yield Usage(memo.label, memo.ran, *counted(uses))
+        by_job[memo.identity].append(memo)
+    for versions in by_job.values():
+        uses = [name for memo in versions for name in memo.uses(store)]
+        unused.difference_update(uses)
+        yield Usage(versions[0].label, versions[0].ran, *counted(uses))
     if (rest := counted(unused))[0]:
         yield Usage(None, None, *rest)

@@ -1,5 +1,6 @@
 """Find a job again in the store before it is planned, and say why some of its work must be redone."""
 
+import os
 import types
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -15,7 +16,7 @@ from .inputs import text_digest
 from .logs import DAMAGED
 from .store import Store
 
-_NOT_DONE = "they have not been done for these maps"
+_NOT_DONE = "the set of map tasks is new"
 _MOST_NAMED = 3  # changes in one message
 
 
@@ -65,6 +66,7 @@ class Recognition:
         self.memo.save_details(self.store, now | {"files": dict(declared_files)})
         old_files = before.get("files", {})
         paths = sorted({path for path, _ in old_files.items() ^ declared_files.items()}) if old_files else []
+        paths = [path for path in paths if path in declared_files or not os.path.exists(path)]  # not just undeclared
         changed = {stage: [f"the file {path}" for path in paths] for stage in surveys}
         for stage, digests in now.items():
             old = before.get(stage, {})

@@ -10,10 +10,12 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import filterfalse
 
 from ..._bundle.origins import locate
-from ..._os import surroundings
+from ..._os import descriptors, surroundings
 from ..._store import files, names
+from ..hashing import content_digest
 from .outlines import WHOLE, Outline
 
 Dependency = tuple[str, str, str]  # its kind, its name, and a fingerprint of what was found
@@ -35,12 +37,11 @@ ABSENT_MODULE = "absent module"
 CLOCK = "clock"
 UNOBSERVED = "unobserved"  # code whose reads cannot be seen; `depends_on` answers for it
 
-ALL_VARIABLES = "*"
+VARIABLE_NAMES = "*"  # in place of a variable, for the list of those that are set
 MISSING = "missing"
 UNKNOWN = "unknown"  # a fingerprint that is never the same again
 HASHING_BUDGET = 4 << 30  # bytes that one process hashes for one job; beyond that, a file's status stands for it
 
-# A new login or terminal changes these. They count only when they are read by name.
 _SESSION_VARIABLES = r"_|SHLVL|(OLD)?PWD|TERM.*|SSH_.*|XDG_SESSION.*|TMUX.*|STY|WINDOW.*|DISPLAY|DBUS_.*|COLUMNS|LINES"
 _OUR_NAMES = names.SCRATCH_PREFIX, names.STAGING_PREFIX, names.CACHE_DIR, names.RESUME_DIR, "__pycache__"
 
@@ -59,10 +60,15 @@ def visible_variables(environment: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in environment.items() if name not in surroundings.SET_FOR_WORKERS}
 
 
+def is_of_session(variable: str) -> bool:
+    """Return whether a new login or terminal changes a variable. Code that goes through all does not depend on it."""
+    return re.fullmatch(_SESSION_VARIABLES, variable) is not None
+
+
 def of_variable(name: str, variables: Mapping[str, str]) -> str:
-    if name != ALL_VARIABLES:
-        return _digest(variables.get(name))
-    return _digest(sorted(item for item in variables.items() if not re.fullmatch(_SESSION_VARIABLES, item[0])))
+    if name == VARIABLE_NAMES:
+        return _digest(sorted(filterfalse(is_of_session, variables)))
+    return _digest(variables.get(name))
 
 
 def of_arguments() -> str:
@@ -85,9 +91,15 @@ def of_content(path: str, may_hash: bool = True) -> str:
             return of_path(ENTRY, path) if stat.S_ISDIR(status.st_mode) else UNKNOWN
         tick = 0.02 if status.st_ctime_ns % 10**9 else 2.0  # within which a second write leaves the times as they are
         version = version_of(status) if abs(time.time() - status.st_ctime) > tick else UNKNOWN
-        return f"{version} {files.digest(path, 0, status.st_size) if may_hash else UNKNOWN}"
+        return f"{version} {_hash(path, status.st_size) if may_hash else UNKNOWN}"
     except (OSError, ValueError):
         return MISSING
+
+
+def _hash(path: str, size: int) -> str:
+    with suppress(OSError):
+        return content_digest(path, size, descriptors.open_files())
+    return UNKNOWN
 
 
 def _has_same_content(path: str, fingerprint: str) -> bool:
@@ -110,7 +122,7 @@ def _of_entry(path: str) -> str:
 
 def _of_journal(path: str) -> str:
     size = os.path.getsize(path)
-    return files.digest(path, 0, size) if size else MISSING
+    return _hash(path, size) if size else MISSING
 
 
 def _of_listing(path: str) -> str:
@@ -185,13 +197,13 @@ def _change(kind: str, name: str, fingerprint: str, variables: Mapping[str, str]
         is_same, words = not locate(name), f"the module {name}"
     elif kind == VARIABLE:
         is_same = of_variable(name, variables) == fingerprint
-        words = "the environment" if name == ALL_VARIABLES else f"the variable {name}"
+        words = "the list of environment variables" if name == VARIABLE_NAMES else f"the variable {name}"
     elif kind == ARGUMENTS:
         is_same, words = of_arguments() == fingerprint, "sys.argv"
     elif kind == CLOCK:
         is_same, words = of_clock(name) == fingerprint != UNKNOWN, f"the {name}"
     else:
-        is_same, words = of_path(kind, name) == fingerprint, f"{_PHRASES.get(kind, 'the file')} {name}"
+        is_same, words = of_path(kind, name) == fingerprint != UNKNOWN, f"{_PHRASES.get(kind, 'the file')} {name}"
     return "" if is_same else words
 
 

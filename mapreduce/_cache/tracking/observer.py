@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from itertools import filterfalse
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -12,7 +13,7 @@ from ..._bundle.imports import around_imports
 from ..._os import surroundings, user_code
 from ..._plan.messages import Outcome
 from . import dependencies, patches
-from .dependencies import ALL_VARIABLES, ARGUMENTS, JOURNAL, LISTING, UNOBSERVED, VARIABLE
+from .dependencies import ARGUMENTS, JOURNAL, LISTING, UNOBSERVED, VARIABLE, VARIABLE_NAMES
 from .log import DependencyLog
 from .modules import ModuleTracker
 from .paths import PathTracker
@@ -122,9 +123,7 @@ class Observer:
             if resolved := self._paths.resolve(path, dir_fd):
                 self._paths.note_open(resolved, flags)
 
-    def hear_variable(self, name: str | None) -> None:
-        """None stands for all of them."""
-        name = ALL_VARIABLES if name is None else name
+    def hear_variable(self, name: str) -> None:
         if name not in self._variables_noted and name not in surroundings.SET_FOR_WORKERS:
             self._variables_noted.add(name)
             self._log.add((VARIABLE, name, dependencies.of_variable(name, self._variables)))
@@ -165,7 +164,8 @@ class Observer:
 
     def _hear_process(self, *arguments: Any) -> None:
         self._note_unobserved("starts a process")
-        self.hear_variable(None)  # it inherits them all
+        for name in (VARIABLE_NAMES, *filterfalse(dependencies.is_of_session, self._variables)):  # it inherits them
+            self.hear_variable(name)
 
 
 def _processes_made() -> str:

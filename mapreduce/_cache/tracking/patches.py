@@ -14,7 +14,7 @@ from functools import cache
 from typing import Any, Protocol, Self
 
 from ..._os import user_code
-from .dependencies import DISTRIBUTIONS, ENTRY, LINK, SIZE, STATUS
+from .dependencies import DISTRIBUTIONS, ENTRY, LINK, SIZE, STATUS, VARIABLE_NAMES, is_of_session
 
 
 class Listener(Protocol):
@@ -26,7 +26,7 @@ class Listener(Protocol):
 
     def hear_open(self, path: Any, flags: int, dir_fd: int | None = None) -> None: ...
 
-    def hear_variable(self, name: str | None) -> None: ...
+    def hear_variable(self, name: str) -> None: ...
 
     def hear_arguments(self) -> None: ...
 
@@ -208,11 +208,22 @@ class _Environment(os._Environ):  # type: ignore[type-arg]
 
     def __iter__(self) -> Iterator[Any]:
         if listener := _active():
-            listener.hear_variable(None)
+            listener.hear_variable(VARIABLE_NAMES)
         return super().__iter__()
 
     def copy(self) -> dict[Any, Any]:
-        return {name: super(_Environment, self).__getitem__(name) for name in self}
+        """Read all variables. Those of the session count only where they are asked for by name."""
+        variables = {}
+        for name in self:
+            with user_code.Region(user_code.is_running() and not is_of_session(os.fsdecode(name))):
+                variables[name] = self[name]
+        return variables
+
+    def items(self) -> Any:
+        return self.copy().items()
+
+    def values(self) -> Any:
+        return self.copy().values()
 
 
 def _reporting(method: str) -> Any:
