@@ -154,8 +154,6 @@ def test_mistakes(inline):
 
     with pytest.raises(TaskError, match="after its record's map had returned"):
         inline(forgetful, inputs=read.items([0, 1]), shard_size="1MB", concurrency=1)
-    with pytest.raises(TaskError, match="`async def`"):
-        inline(lambda n: forgetful(n), inputs=read.items([0]), skip_bad_records=9)
 
 
 def test_a_cancelled_call_is_a_bad_record_and_an_error_waits_for_no_slow_one(run):

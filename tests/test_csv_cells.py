@@ -181,3 +181,11 @@ def test_an_unclosed_quote_does_not_load_the_rest_of_the_file(script, file, top,
     answer, peak = run_under_a_cap(script, file, top + "1,2\n" * 20_000_000 + bottom)
     assert re.search(message, answer)
     assert peak < 70
+
+
+@pytest.mark.parametrize("wrap", [lambda source: source, lambda source: read.head(source, 5)])
+@pytest.mark.parametrize("columns", [None, ["n", "a"]])
+def test_a_schema_tells_the_two_empty_cells_apart_as_types_does(file, wrap, columns):
+    source = wrap(read.csv(file('n,a\n1,\n2,""\n3,x\n', "a.csv"), columns=columns))
+    batches = read.columns(source, schema={"n": int, "a": str})
+    assert [cell for batch in batches for cell in batch["a"].to_pylist()] == [None, "", "x"]

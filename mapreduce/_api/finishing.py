@@ -1,5 +1,6 @@
 """Run a job that is ready, and turn its accepted attempts into a Result or an error."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
@@ -26,15 +27,17 @@ if TYPE_CHECKING:
 def finish(ready: Ready, lifetime: Lifetime) -> Result:
     with lifetime.ending_on_error():
         coordinator = ready.coordinator
-        coordinator.run(ready.backend, lifetime.cancelled.is_set)
-        made = parts.make(ready, lifetime.cancelled.is_set) if coordinator.is_done else {}
+        made = _run_stages(ready, lifetime.cancelled.is_set)
         lifetime.stop_workers(failed=not coordinator.is_done)
         outcomes = [outcome for name in ("map", "reduce") for outcome in coordinator.outcomes(ready.plan.stage(name))]
         _raise_any_error(ready, lifetime, outcomes)
         counters = total_counters(outcomes)
         runs = _adopt_runs(ready, lifetime) if ready.job.sink is None else []  # before the commit, since it may fail
+        prints.check(outcomes)
         paths = _publish(ready, made, lifetime.options.cache is None)  # an edit of an output must not reach another
-        prints.replay(outcomes)  # only now, since a closed stdout must not cost the output
+        lifetime.has_published = bool(ready.publishers)
+        with lifetime.after_commit("what the tasks printed could not be shown"):
+            prints.replay(outcomes)  # only now, since a closed stdout must not cost the output
         with exits.uninterrupted():
             kept = _keep_pairs(ready, lifetime, runs) if ready.job.sink is None else None
             skipped = skipped_in(coordinator.scheduler.bad_files.values(), outcomes)
@@ -45,6 +48,16 @@ def finish(ready: Ready, lifetime: Lifetime) -> Result:
     lifetime.settle = partial(ready.bundle.loan.settle, {seed for outcome in outcomes for seed in outcome.drawn})
     lifetime.end(None)
     return result
+
+
+def _run_stages(ready: Ready, cancelled: Callable[[], bool]) -> "dict[str, list[Part]]":
+    """Run the job until it is done, has failed or is cancelled, and return each output's parts."""
+    coordinator = ready.coordinator
+    while True:
+        coordinator.run(ready.backend, cancelled)
+        made = parts.make(ready, cancelled) if coordinator.is_done else {}
+        if not coordinator.is_done or not coordinator.redo_partial_lines():
+            return made
 
 
 def _publish(ready: Ready, made: "dict[str, list[Part]]", may_link: bool) -> list[str]:
@@ -67,7 +80,7 @@ def _raise_any_error(ready: Ready, lifetime: Lifetime, outcomes: list[Outcome]) 
     lifetime.monitor.close_display("failed" if error else "done")
     if error is not None:
         if lifetime.options.resume is None:  # or else they are printed when the job has been finished
-            with suppress(MapReduceError):
+            with suppress(MapReduceError, OSError, ValueError):  # a closed stdout must not hide the error
                 prints.replay(outcomes)
         raise error from _cause(ready)
 
@@ -95,7 +108,8 @@ def _adopt_runs(ready: Ready, lifetime: Lifetime) -> list[Run]:
 
 def _keep_pairs(ready: Ready, lifetime: Lifetime, runs: list[Run]) -> tuple[StoredPairs, Scratch]:
     scratch, last, job = lifetime.scratch(), ready.coordinator.outcomes(ready.plan.stages[-1]), ready.job
-    scratch.keep_only(run.path for run in runs)
+    with lifetime.after_commit("scratch files could not be removed"):
+        scratch.keep_only(run.path for run in runs)
     lifetime.disown(scratch)
     classes = ready.bundle.classes
     classes.modules.update(name for outcome in last for name in outcome.cited)

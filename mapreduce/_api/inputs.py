@@ -3,7 +3,7 @@
 import io
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from .._plan.job import Callback
@@ -26,12 +26,26 @@ def names_of(inputs: Any) -> tuple[str, ...]:
 
 def maps_of(given: Any, names: tuple[str, ...]) -> dict[Any, tuple[Callback, int]]:
     """By the name of its input, or None: each function, and how many arguments it takes."""
-    if isinstance(given, Mapping) and set(given) != set(names):
+    if isinstance(given, Mapping) and (not names or set(given) != set(names)):
         raise ValueError(
             f"a dict as `map` needs a dict as `inputs` with the same names; got {list(given)} and {list(names)}"
         )
     functions = given if isinstance(given, Mapping) else dict.fromkeys(names or [None], given)
     return {name: (it, checks.arguments("map", it, {1: "record", 2: "path, record"})) for name, it in functions.items()}
+
+
+def check_two_argument_maps(maps: Sequence[tuple[Callback, int]], sources: Sequence[Source]) -> None:
+    """Refuse a two-argument map whose first argument would always be None. `maps` has an entry for each source.
+
+    A map that also reads files does take a path, which is None for the records that have none.
+    """
+    reads_files = {id(function) for (function, _), source in zip(maps, sources, strict=True) if source._has_paths}
+    for (function, arguments), source in zip(maps, sources, strict=True):
+        if arguments == 2 and not source._gives_pairs and id(function) not in reads_files:
+            raise TypeError(
+                "a map with two arguments gets (path, record), but records that come from read.items() or from "
+                "batches of a Result have no path. Take one argument, and unpack it in the map: `a, b = record`"
+            )
 
 
 def sources_of(inputs: Any) -> tuple[tuple[str | int, ...], tuple[Source, ...]]:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from .._os import stdio
@@ -13,7 +13,7 @@ from .._report.progress import Monitor
 from .._report.status import JobPhase
 from .._store import files, names
 from .._workers.base import Backend
-from ..errors import MapReduceError, StorageError, printable
+from ..errors import MapReduceError, StorageError, printable, redact
 from .options import Options
 
 if TYPE_CHECKING:
@@ -39,6 +39,7 @@ class Lifetime:
         self._scratch: Scratch | None = None
         self._owned: list[Scratch] = []
         self.pumps: list[Pump] = []
+        self.has_published = False
 
     def use(self, backend: Backend) -> None:
         self._backend, self.janitor = backend, backend.janitor or self.janitor
@@ -96,11 +97,25 @@ class Lifetime:
             self.end(error)
             raise
 
+    @contextmanager
+    def after_commit(self, problem: str) -> Iterator[None]:
+        """Report a step's error on stderr if outputs have been published, since the job can then no longer fail."""
+        try:
+            yield
+        except Exception as error:
+            if not self.has_published:
+                raise
+            if not isinstance(error, BrokenPipeError):  # a reader such as `head` has seen enough
+                with suppress(OSError, ValueError):  # stderr may be closed too
+                    stdio.say(redact(f"the output is complete, but {problem}: {type(error).__name__}: {error}"))
+
     def end(self, error: BaseException | None) -> None:
-        self._clean_up()
+        with self.after_commit("cleaning up failed"):
+            self._clean_up()
         interrupted = self.cancelled.is_set() or isinstance(error, KeyboardInterrupt)
         phase: JobPhase = "done" if error is None else "cancelled" if interrupted else "failed"
-        self.monitor.end(phase)
+        with self.after_commit("the last call of `progress` failed"):
+            self.monitor.end(phase)
         if self.history is not None and (path := self.options.report) is not None:
             from .._report.page import render
 

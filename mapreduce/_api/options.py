@@ -95,8 +95,14 @@ def _check_reduce(given: dict[str, Any], names: tuple[str, ...]) -> tuple[Any, i
             if given[name] not in (None, False):
                 raise ValueError(f"`{name}` cannot be used with aggregates, which keep no values to combine or sort")
         return Aggregates(reduce), 2, ()
-    elif isinstance(reduce, list | tuple):
+    elif isinstance(reduce, list | tuple) and any(callable(item) or isinstance(item, aggregate) for item in reduce):
         raise TypeError("reduce cannot be a list; give several aggregates as a dict, such as {'n': agg.count()}")
+    elif not callable(reduce) and given["inputs"] is None and isinstance(reduce, Iterable | os.PathLike):
+        raise TypeError(
+            f"reduce must be a function, not {type(reduce).__name__}. The second argument is `reduce`, so name the "
+            "inputs: run(map, inputs=paths) reads the lines of files, and run(map, inputs=read.items(values)) "
+            "calls map on each value"
+        )
     elif getattr(reduce, "__module__", None) == "mapreduce.agg":
         raise TypeError(f"reduce must be the aggregate itself: agg.{reduce.__name__}()")
     elif reduce in (list, set, sorted, len, tuple, any, all):
@@ -136,6 +142,7 @@ def _job(given: dict[str, Any]) -> Job:
         raise ValueError(f"concurrency may be at most {MAX_CONCURRENCY:,}")
     input_names, sources = inputs.sources_of(given["inputs"])
     map_of = [maps[name if names else None] for name in input_names]
+    inputs.check_two_argument_maps(map_of, sources)
     sinks = outputs.sinks(output, given["side_outputs"], any(source._escapes_bytes for source in sources))
     pool_setup = _pool_setup(given["backend"])
     return Job(

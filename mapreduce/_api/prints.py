@@ -11,10 +11,24 @@ from ..errors import StorageError
 _STEP = 1 << 20
 
 
+def check(outcomes: Iterable[Outcome]) -> None:
+    """Raise StorageError if a file that `replay` will need is lost."""
+    for path, size in _files_of(outcomes):
+        _check_file(path, size)
+
+
+def _files_of(outcomes: Iterable[Outcome]) -> list[tuple[str, int]]:
+    return [outcome.prints for outcome in outcomes if outcome.prints and sys.stdout]
+
+
+def _check_file(path: str, size: int) -> None:
+    if files.size_of(path) != size:
+        raise StorageError(f"{path}, which holds what a task printed, was removed or changed")
+
+
 def replay(outcomes: Iterable[Outcome]) -> None:
-    for path, size in (outcome.prints for outcome in outcomes if outcome.prints and sys.stdout):
-        if files.size_of(path) != size:
-            raise StorageError(f"{path}, which holds what a task printed, was removed or changed")
+    for path, size in _files_of(outcomes):
+        _check_file(path, size)
         decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
         for offset in range(0, size, _STEP):
             text = decoder.decode(files.read_range(path, offset, offset + _STEP), offset + _STEP >= size)

@@ -9,14 +9,16 @@ import pickle
 import sys
 import threading
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import filterfalse
 from typing import Any, NamedTuple
 
+from . import torch_rng
 from .imports import around_imports
 from .origins import globals_of, is_library
 
-_GLOBALS = {"random": "_inst", "numpy.random": "mtrand._rand"}
+_GLOBALS = {"random": "_inst", "numpy.random": "mtrand._rand", "torch": "default_generator"}
 _unsettled: Counter[int] = Counter()  # jobs that began from a seed, and have not yet moved its generator on
 _unsettled_lock = threading.Lock()
 
@@ -24,6 +26,7 @@ _unsettled_lock = threading.Lock()
 def _kinds() -> tuple[type, ...]:
     names = (
         ("random", "Random"),
+        ("torch", "Generator"),
         *(("numpy.random", n) for n in ("Generator", "RandomState", "BitGenerator", "SeedSequence")),
     )
     return tuple(kind for module, name in names if (kind := globals_of(sys.modules.get(module)).get(name)))
@@ -51,12 +54,16 @@ def _is_sequence(generator: Any) -> bool:
 def _state(generator: Any) -> bytes:
     if _is_sequence(generator):
         return pickle.dumps(generator.state, 5)
+    if torch_rng.is_torch_generator(generator):
+        return torch_rng.get_state(generator)
     return pickle.dumps(_core(generator).__getstate__(), 5)
 
 
 def _restore(generator: Any, state: bytes) -> None:
     if _is_sequence(generator):
         generator.__init__(**pickle.loads(state))
+    elif torch_rng.is_torch_generator(generator):
+        torch_rng.set_state(generator, state)
     else:
         _core(generator).__setstate__(pickle.loads(state))
 
@@ -64,6 +71,9 @@ def _restore(generator: Any, state: bytes) -> None:
 def _reseed(generator: Any, seed: int) -> None:
     if hasattr(generator, "getstate"):
         generator.seed(seed)
+        return
+    if torch_rng.is_torch_generator(generator):
+        torch_rng.reseed(generator, seed)
         return
     if _is_sequence(generator):  # it stays the seed that it is, and only its children differ
         generator.__init__(**generator.state | {"n_children_spawned": _digest(repr(seed).encode()) >> 97})
@@ -138,9 +148,18 @@ class Streams:
         self._callers = list(zip(reached, chance.reached, strict=True))
         self.made = list(made)  # by `setup`, or by a module that a task imported
         self._borrowed: list[tuple[Any, int, bytes, bytes]] = []
+        self.task_name = ""  # which the running task's seeds are derived from
+        self.drawn_by_records: set[int] = set()  # the seeds of generators that records drew their own streams from
+        self.on_new_generators: Callable[[], None] | None = None  # called when an import has added some
+
+    def of_running_task(self) -> list[tuple[Any, int]]:
+        """Return each generator that the running task can draw from, with its seed. Imports add to the end."""
+        return [(generator, seed) for generator, seed, *_ in self._borrowed if not _is_sequence(generator)]
 
     def has_drawn(self) -> bool:
         """Return whether the running task has drawn random numbers."""
+        if self.drawn_by_records:
+            return True
         return any(_state(generator) != begun for generator, _, _, begun in self._borrowed)
 
     def _all(self) -> list[tuple[Any, Start]]:
@@ -151,6 +170,7 @@ class Streams:
     def _borrowing(self, task: str | None) -> Iterator[set[int]]:
         """The set gets the seeds of the generators that the block drew from. Afterwards they are as they were."""
         borrowed = self._borrowed = []
+        self.task_name, self.drawn_by_records = f"{task} {self._chance.turn}", set()
 
         def borrow(generators: list[tuple[Any, Start]]) -> None:
             before = [_state(generator) for generator, _ in generators]
@@ -158,7 +178,7 @@ class Streams:
                 if task is None:
                     _restore(generator, start.state)
                 else:
-                    _reseed(generator, int.from_bytes(f"{task} {self._chance.turn}".encode()) << 128 | start.seed)
+                    _reseed(generator, int.from_bytes(self.task_name.encode()) << 128 | start.seed)
             borrowed.extend((g, s.seed, was, _state(g)) for (g, s), was in zip(generators, before, strict=True))
 
         imports_running = 0
@@ -182,6 +202,8 @@ class Streams:
                 if not imports_running:
                     borrow(unseeded)
                     unseeded.clear()
+                    if self.on_new_generators is not None:
+                        self.on_new_generators()
 
         drawn: set[int] = set()
         borrow(self._all() + ([] if task is None else self.made))
@@ -190,6 +212,7 @@ class Streams:
                 yield drawn
         finally:
             drawn.update(seed for generator, seed, _, begun in borrowed if _state(generator) != begun)
+            drawn |= self.drawn_by_records
             drawn &= self._chance.seeds()
             for generator, _, was, _ in reversed(borrowed):
                 _restore(generator, was)
@@ -229,5 +252,21 @@ def _side_streams(borrowed: list[tuple[Any, int, bytes, bytes]], name: str) -> I
 
 def _generators_alive() -> list[Any]:
     objects = gc.get_objects()
+    if "torch" in sys.modules:
+        objects += _untracked_referents(objects)
     kinds = set(filter(is_generator, set(map(type, objects))))
-    return [found for found in objects if type(found) in kinds] if kinds else []
+    return list({id(item): item for item in objects if type(item) in kinds}.values()) if kinds else []
+
+
+def _untracked_referents(objects: list[Any]) -> list[Any]:
+    """Return the generators that these objects hold, but that the garbage collector does not list, as with torch's.
+
+    Nor does it list a dict or tuple that holds only such objects.
+    """
+    generators = []
+    while objects:
+        referents = list(filterfalse(gc.is_tracked, gc.get_referents(*objects)))
+        kinds = set(filter(is_generator, set(map(type, referents))))
+        generators += [item for item in referents if type(item) in kinds]
+        objects = [item for item in referents if type(item) is dict or type(item) is tuple]
+    return generators

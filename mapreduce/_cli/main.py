@@ -28,10 +28,21 @@ def _show_version(context: click.Context, option: click.Parameter, wanted: bool)
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> object:
         try:
-            return super().invoke(ctx)
+            status = super().invoke(ctx)
         except BrokenPipeError:  # before click sees it, and gives the status of a failure
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would complain
+            _discard_stdout()
             return 128 + signal.SIGPIPE
+        try:
+            if sys.stdout is not None:
+                sys.stdout.flush()
+        except OSError:  # what is left is the tasks' prints, of a job that has published its output
+            _discard_stdout()
+        return status
+
+
+def _discard_stdout() -> None:
+    """Send what is left in stdout's buffer nowhere, or Python's flush at exit would complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 @click.group(

@@ -25,6 +25,7 @@ from .._plan.messages import (
 )
 from .._plan.stages import Stage
 from .._shuffle import manifest
+from ..read._growth import has_grown
 from ..read._source import Piece
 from .scheduler import Scheduler
 
@@ -62,6 +63,7 @@ class Coordinator:
         self.scheduler = Scheduler(policy)
         self._with_findings, self._recall = with_findings, recall
         self._manifest: str | None = None
+        self._grown: set[str] = set()  # files whose maps have been redone, which is needed only once
         self.fatal: Failed | None = None  # the attempt whose error is the job's
 
     def run(self, workers: Workers, cancelled: Callable[[], bool]) -> None:
@@ -69,6 +71,8 @@ class Coordinator:
         while not cancelled():
             events: list[Event] = []
             if self.scheduler.stage == "done" and self._ahead:
+                if self._ahead[0].name == "reduce" and self.redo_partial_lines():  # spares running the reduces twice
+                    continue
                 stage = self._ahead.popleft()
                 self._stages[stage.name] = stage
                 self.scheduler.extend(stage, self._recall(stage))
@@ -80,6 +84,22 @@ class Coordinator:
             for event in (*events, Tick(self._clock.now())):
                 if not cancelled():
                     self._handle(event, workers)
+
+    def redo_partial_lines(self) -> bool:
+        """Schedule again the maps whose last line has turned out to be half written. Return whether there are any.
+
+        Call it between stages. The next `run` does the work.
+        """
+        maps = {task: outcome for (stage, task), outcome in self.accepted.items() if stage == "map"}
+        ends = {(location, size) for outcome in maps.values() for location, size in outcome.unterminated}
+        grown = {location for location, size in ends if location not in self._grown and has_grown(location, size)}
+        if not grown:
+            return False
+        self._grown |= grown
+        self.scheduler.redo_maps(
+            task for task, outcome in maps.items() if any(location in grown for location, _ in outcome.unterminated)
+        )
+        return True
 
     @property
     def is_done(self) -> bool:

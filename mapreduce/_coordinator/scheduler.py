@@ -325,8 +325,7 @@ class Scheduler:
         stages = list(self._stages.values())
         later = self._stages[event.attempt.stage]
         writer = stages[stages.index(later) - 1]
-        for number in [number for number, task in later.all.items() if task.done]:
-            self._revoke(later, number)
+        self._revoke_all(later)
         for number in event.damaged_tasks:
             self._revoke(writer, number)
             tries = writer.all[number].damages = writer.all[number].damages + 1
@@ -334,6 +333,22 @@ class Scheduler:
                 self._fail(StorageError(f"{event.error}, after {tries} tries at writing it; check `tmp_dir`"))
         later.recount()
         writer.recount()
+
+    def redo_maps(self, numbers: Iterable[int]) -> None:
+        """Run these map tasks again, and all that came after them. No attempt may be running."""
+        for number in numbers:
+            self._revoke(self._stages["map"], number)
+        self._stages["map"].recount()
+        if (reduces := self._stages.get("reduce")) is not None:
+            self._revoke_all(reduces)
+            reduces.recount()
+        if (writes := self._stages.pop("write", None)) is not None:  # it is planned from the others' outcomes
+            self._revoke_all(writes)
+
+    def _revoke_all(self, stage: Tasks) -> None:
+        for number, task in stage.all.items():
+            if task.done:
+                self._revoke(stage, number)
 
     def _revoke(self, stage: Tasks, number: int) -> None:
         stage.all[number].done = False

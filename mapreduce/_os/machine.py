@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 
+from . import user_code
+
 _CGROUPS = "/sys/fs/cgroup"
 _MEMBERSHIP = "/proc/self/cgroup"
 _MEMORY_LIMIT_FILES = ("memory.max", "memory.high", "memory.limit_in_bytes")
@@ -15,7 +17,7 @@ _MEMORY_LIMIT_FILES = ("memory.max", "memory.high", "memory.limit_in_bytes")
 def _cgroup_limits(controller: str, *names: str) -> list[list[int]]:
     """Read the numbers in the named files, for this process's control group and each one above it."""
     limits = []
-    with suppress(OSError):
+    with suppress(OSError), user_code.suspended():
         for directory in _cgroup_directories(controller):
             with suppress(OSError, ValueError):  # no such file, or "max"
                 limits.append([int(word) for name in names for word in _words(os.path.join(directory, name))])
@@ -45,7 +47,8 @@ def _words(path: str) -> list[str]:
 
 def _number_in(variable: str) -> int:
     """Return an environment variable's number, or 0 if it has none. To Slurm, 0 also means no limit."""
-    text = os.environ.get(variable, "")
+    with user_code.suspended():  # a task's result does not depend on it, even where the user's code leads here
+        text = os.environ.get(variable, "")
     return int(text) if text.isdecimal() else 0
 
 

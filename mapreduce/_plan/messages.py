@@ -113,6 +113,7 @@ class Outcome(NamedTuple):
     goes_on: bool = False  # its slice was not its file's last
     pairs: int = 0  # in the Result, or the main output
     is_partial: bool = False  # it left out a bad file, which a later job must try again
+    unterminated: tuple[tuple[str, int], ...] = ()  # the location and size of each file that ended in mid-line
     prints: tuple[str, int] | None = None
     counters: Rows = NO_ROWS  # names and amounts
     skipped: Rows = NO_ROWS

@@ -84,7 +84,10 @@ class History:
                 self.spells[attempt].fate, self.spells[attempt].why = "accepted", ""
             case Revoke(phase, task) if (phase, task) in self._winners:
                 spell = self.spells[self._winners.pop((phase, task))]
-                spell.fate, spell.why = "stopped", "it was redone, since a run file was lost or an input was bad"
+                spell.fate, spell.why = (
+                    "stopped",
+                    "it was redone, since a run file was lost or an input was bad or grew",
+                )
 
     def _close(self, attempt: Attempt, fate: str, why: str) -> None:
         spell = self.spells.get(attempt)

@@ -37,8 +37,15 @@ def find(pattern: str, pass_over: PassOver | None = None) -> list[Found]:
                     raise
                 time.sleep(_PAUSE)
     except OSError as error:
-        raise InputError(f"cannot read {error.filename or pattern}: {files.describe(error)}") from None
+        advice = _advice_for_data(pattern) if error.errno in (errno.ENOENT, errno.ENAMETOOLONG) else ""
+        raise InputError(f"cannot read {error.filename or pattern}: {files.describe(error)}{advice}") from None
     raise InputError(f"{pattern} keeps being replaced; run the job when it is at rest")
+
+
+def _advice_for_data(pattern: str) -> str:
+    """Return advice for a missing input that does not look like a path, and so may have been meant as a record."""
+    looks_like_path = " " not in pattern and ("/" in pattern or "." in pattern)
+    return "" if looks_like_path else "; if that is data and not a path, use inputs=read.items([...])"
 
 
 class _Unsettled(Exception):
@@ -75,7 +82,7 @@ class _Listing:
             raise _Unsettled
         if not found and not self._saw_output and not self.broken_links:
             if steps:
-                raise InputError(f"no file matches {pattern}")
+                raise InputError(f"no file matches {pattern}{_advice_for_data(pattern)}")
             raise InputError(f"{pattern} holds no file to read; {hidden.RULE}")
         return found
 

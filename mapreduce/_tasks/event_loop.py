@@ -12,13 +12,19 @@ from typing import Any
 from .._bundle.bytecode import mentions_of
 from .._shuffle.loops import emit, emit_keys, emit_many
 from .context import emit_to
+from .record_rng import with_child_streams
 
 
 @cache
 def _loop() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
+    loop.set_task_factory(_new_task)
     threading.Thread(target=loop.run_forever, daemon=True, name="mapreduce-loop").start()
     return loop
+
+
+def _new_task(loop: asyncio.AbstractEventLoop, coroutine: Any, /, **options: Any) -> "asyncio.Task[Any]":
+    return asyncio.Task(with_child_streams(coroutine), loop=loop, **options)
 
 
 def start(coroutine: Coroutine[Any, Any, Any]) -> Future[Any]:

@@ -11,9 +11,9 @@ import copy
 import random
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import Any
 
@@ -22,11 +22,12 @@ from .._plan.job import Callback
 from .._shuffle import loops
 from .._shuffle.routing import RECORD
 from ..errors import CallbackError, MapReduceError, TaskError
-from ..read._source import Batch, Piece
+from ..read._source import Batch, Piece, Source
 from .context import MANY_FILES, count
 from .holding import HeldPairs, holder_for
+from .record_rng import RecordStreams
 from .skipping import Skipper
-from .task import Task, emit_returned
+from .task import AsyncResult, Task, emit_returned
 
 _BACKLOG = 16  # times `concurrency`: the records that may wait behind one that is slow
 _AHEAD = 2  # times `concurrency`: the records started, so that a place that comes free is taken at once
@@ -35,8 +36,10 @@ _jitter = random.Random()  # its own, so that the job's numbers are left alone
 
 
 class Record:
-    def __init__(self, flight: "Flight", piece: Piece, batch: Batch, index: int) -> None:
+    def __init__(self, flight: "Flight", piece: Piece, batch: Batch, index: int, number: int) -> None:
         self._flight, self.piece, self.batch, self.index = flight, piece, batch, index
+        self.number = number  # in its task
+        self.started: Any = None  # the awaitable that map has returned for it, if that call was not on the event loop
         self.path = MANY_FILES if batch.is_mixed else piece.path
         self.error: BaseException | None = None
         self.is_over = self.is_fatal = False
@@ -71,9 +74,16 @@ class Record:
 
 
 class Flight:
-    def __init__(self, task: Task, skipper: Skipper, is_async: bool, note: Callable[[Record | None], object]) -> None:
+    def __init__(
+        self, task: Task, skipper: Skipper, is_async: bool, note: Callable[[Record | None], object], source: Source
+    ) -> None:
         """`note` is told of the record that is being waited for, and then of None."""
         self.task, self._skipper, self._note = task, skipper, note
+        self._streams = RecordStreams(task.streams)
+        # The user's code on the task's thread must not draw from the streams of a record whose step is under way.
+        self._source_may_draw = source._runs_user_code
+        shuffle_may_draw = task.job.combine not in (None, sum, min, max) or callable(task.job.partitioner)
+        self._shuffling = self._streams.lock if shuffle_may_draw else nullcontext()
         self._most = task.job.concurrency or 32
         self._threads = None if is_async else ThreadPoolExecutor(self._most, "mapreduce-map")
         if is_async:
@@ -100,8 +110,13 @@ class Flight:
                 self._marks[id(earliest)] = earliest.marks()
             return self._marks[id(batch)]
 
-    def run(self, batches: Iterable[tuple[Piece, Batch, Callback]], before: int) -> None:
-        """The task has mapped `before` records already."""
+    def run(self, batches: Iterable[tuple[Piece, Batch, Callback]], before: int, first: int, started: Any) -> None:
+        """Map the batches, from the index `first` of the first one, which follows `before` records of the task.
+
+        If map has been called on that first record already, `started` is the awaitable that it returned.
+        """
+        if self._source_may_draw:
+            batches = self._streams.between_steps(batches)
         suspects, fatal = self.task.assignment.suspects, self.task.assignment.fatal_records
         doubted = range(suspects[-1], suspects[-1] + _BACKLOG * self._most) if suspects else ()
         try:
@@ -110,19 +125,21 @@ class Flight:
                 if batch.records:
                     with self._marking:
                         self._unmarked[id(batch)] = batch
-                for index in range(len(batch.records)):
-                    record, number = Record(self, piece, batch, index), before + index
+                for index in range(first, len(batch.records)):
+                    number = before + index
+                    record = Record(self, piece, batch, index, number)
+                    record.started, started = started, None
                     if number in fatal:
                         record.is_over = record.is_fatal = True
                         self._queue.append((record, Future()))
                     elif number in doubted or number in suspects:
                         self._settle(self._is_empty)
-                        self._start(record, number, call)
+                        self._start(record, call)
                         self._settle(self._is_empty)
                     else:
-                        self._start(record, number, call)
+                        self._start(record, call)
                     self._settle(self._has_room)
-                before += len(batch.records)
+                before, first = before + len(batch.records), 0
             self._settle(self._is_empty)
             if self._threads is None:
                 from . import event_loop
@@ -136,6 +153,7 @@ class Flight:
                     entry[1].cancel()
             if self._threads is not None:
                 self._threads.shutdown(wait=not self._queue)
+            self._streams.close()
 
     def _is_empty(self) -> bool:
         return not self._queue
@@ -148,8 +166,8 @@ class Flight:
         is_backed_up = len(self._queue) >= _BACKLOG * self._most or self._held_bytes > self.task.memory // 2
         return not self._queue or (self._running < _AHEAD * self._most and not is_backed_up)
 
-    def _start(self, record: Record, number: int, call: Callback) -> None:
-        self._numbers.append(number)
+    def _start(self, record: Record, call: Callback) -> None:
+        self._numbers.append(record.number)
         self._mark_oldest()
         with self._changed:
             self._running += 1
@@ -180,6 +198,11 @@ class Flight:
                 if (result := call(record.given())) is not None:
                     emit_returned(result)
                 record.error = None
+            except AsyncResult as signal:
+                from . import event_loop
+
+                record.started = signal.result
+                event_loop.start(self._try(record, call)).result()
             except BaseException as error:
                 record.error = error
         self._land(record)
@@ -194,16 +217,16 @@ class Flight:
         for pause in self._pauses(record):
             if pause:
                 await asyncio.sleep(pause)
-            try:
-                if hasattr(started := call(record.given()), "__aiter__"):
-                    async for pair in started:
-                        loops.emit_pairs([pair])
-                elif (result := await started) is not None:
-                    emit_returned(result)
-                record.error = None
-            except BaseException as error:  # SystemExit too, which would end the loop
-                record.error = error
+            await self._try(record, call)
         self._land(record)
+
+    async def _try(self, record: Record, call: Callback) -> None:
+        """Make one try at a record on the event loop. Each try draws the same random numbers."""
+        try:
+            await self._streams.for_record(record.number, _map_record(record, call))
+            record.error = None
+        except BaseException as error:  # SystemExit too, which would end the loop
+            record.error = error
 
     def _land(self, record: Record) -> None:
         with self._changed:
@@ -243,8 +266,9 @@ class Flight:
         if record.is_fatal:
             self._skipper.reject_fatal(record.batch, record.index)
         elif (error := record.error) is None:
-            record.aside.release(self._skipper.to_sides)
-            record.pairs.release(self.task.target)
+            with self._shuffling:
+                record.aside.release(self._skipper.to_sides)
+                record.pairs.release(self.task.target)
             for name, amount in record.counts:
                 count(name, amount)
         elif isinstance(error, KeyboardInterrupt) or not self._skipper.passes_over(record.batch, record.index, error):
@@ -255,3 +279,17 @@ class Flight:
             with self._marking:
                 self._marks.pop(id(record.batch), None)
                 self._unmarked.pop(id(record.batch), None)
+
+
+async def _map_record(record: Record, call: Callback) -> None:
+    """Call map, await what it returns until that is pairs or nothing, and emit those."""
+    result, record.started = record.started, None
+    if result is None:
+        result = call(record.given())
+    while isinstance(result, Awaitable) and not isinstance(result, AsyncIterable):
+        result = await result
+    if isinstance(result, AsyncIterable):
+        async for pair in result:
+            loops.emit_pairs([pair])
+    elif result is not None:
+        emit_returned(result)

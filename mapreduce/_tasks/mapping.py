@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby
 from operator import attrgetter, length_hint
 from types import GeneratorType
 from typing import TYPE_CHECKING, Any
@@ -14,14 +14,14 @@ from .._plan.job import Callback
 from .._plan.messages import BadFile, Outcome, Progress
 from .._shuffle import loops, ranges
 from .._shuffle.runfile import Run, RunWriter
-from .._store.base import is_passing
 from ..errors import BadFileError, CallbackError, MapReduceError
 from ..read._files import may_be_garbled
+from ..read._growth import collecting_unterminated_ends
 from ..read._place import Place
 from ..read._source import Batch, Piece, Reject, Source
 from .context import MANY_FILES
 from .skipping import Skipper
-from .task import Task, emit_returned
+from .task import AsyncResult, Task, emit_returned
 from .timer import every
 
 if TYPE_CHECKING:
@@ -79,8 +79,10 @@ class MapTask(Task):
         skipper = Skipper(self)
         loops.set_target(self.target)
         self.context._get_position = self._exact_position
-        for index, pieces in groupby(self.assignment.shard, attrgetter("input")):
-            self._map(index, self._in_turn(pieces), skipper)
+        with collecting_unterminated_ends() as ends:
+            for index, pieces in groupby(self.assignment.shard, attrgetter("input")):
+                self._map(index, self._in_turn(pieces), skipper)
+        locations = {piece.location for piece in self.assignment.shard}  # map itself may have read other files
         self._piece = None
         self.call_finishers()
         return complete()._replace(
@@ -88,6 +90,7 @@ class MapTask(Task):
             size=self._done,
             skipped=skipper.skipped.packed(),
             is_partial=self.assignment.is_partial,
+            unterminated=tuple(sorted((location, size) for location, size in ends if location in locations)),
         )
 
     def _in_turn(self, pieces: Iterator[Piece]) -> Iterator[Piece]:
@@ -110,24 +113,42 @@ class MapTask(Task):
             self._share = batch.done
 
     def _map(self, index: int, pieces: Iterator[Piece], skipper: Skipper) -> None:
-        job = self.job
-        if job.concurrency or job.map_is_async[index]:
-            from .flight import Flight
-
-            flight = Flight(self, skipper, job.map_is_async[index], self._note_oldest)
-            flight.run(self._batches(index, pieces, flight.reject), self._records)
-            return
-        for piece, batch, call in self._batches(index, pieces, skipper.reject):
-            self._position = piece, batch, (records := iter(batch.records))
-            self.context._path = MANY_FILES if batch.is_mixed else piece.path
-            if job.skip_bad_records:
-                skipper.feed(call, batch, records, self._records)
-            elif job.sources[index]._gives_pairs and job.map_takes_two[index]:
-                _apply_to_pairs(job.maps[index], records)
+        job, source = self.job, self.job.sources[index]
+        reject: Reject = skipper.reject  # which a flight replaces
+        batches = self._batches(index, pieces, lambda *bad: reject(*bad))
+        is_async, first = job.map_is_async[index], 0
+        started = None
+        if not (job.concurrency or is_async):
+            for piece, batch, call in batches:
+                records = iter(batch.records)
+                try:
+                    self._map_batch(piece, batch, call, records, skipper)
+                except AsyncResult as signal:  # the event loop takes over, from this record on
+                    is_async, started = True, signal.result
+                    first = len(batch.records) - length_hint(records) - 1
+                    self._position, self.context._path = None, piece.path
+                    batches = chain([(piece, batch, call)], batches)
+                    break
             else:
-                _apply(call, records)
-            self._position, self.context._path = None, self._piece and self._piece.path
-            self._records += len(batch.records)
+                return
+        from .flight import Flight
+
+        flight = Flight(self, skipper, is_async, self._note_oldest, source)
+        reject = flight.reject
+        flight.run(batches, self._records, first, started)
+
+    def _map_batch(self, piece: Piece, batch: Batch, call: Callback, records: Iterator[Any], skipper: Skipper) -> None:
+        job = self.job
+        self._position = piece, batch, records
+        self.context._path = MANY_FILES if batch.is_mixed else piece.path
+        if job.skip_bad_records:
+            skipper.feed(call, batch, records, self._records)
+        elif job.sources[piece.input]._gives_pairs and job.map_takes_two[piece.input]:
+            _apply_to_pairs(job.maps[piece.input], records)
+        else:
+            _apply(call, records)
+        self._position, self.context._path = None, self._piece and self._piece.path
+        self._records += len(batch.records)
 
     def _note_oldest(self, record: "Record | None") -> None:
         """None says that the last one noted is done with."""
@@ -159,7 +180,7 @@ class MapTask(Task):
         found = []
         for piece in self.assignment.shard[self._pieces_read :] if self.job.skip_bad_files and self._piece else ():
             trouble = error if isinstance(error, BadFileError) and piece is self._piece else self._trouble_with(piece)
-            if trouble is not None and piece.path is not None and not is_passing(trouble):
+            if trouble is not None and piece.path is not None:
                 found.append(BadFile(piece.input, piece.path, str(trouble)))
             elif not found:
                 break
@@ -167,8 +188,7 @@ class MapTask(Task):
 
     def damage(self) -> BadFileError | None:
         piece = self._piece
-        trouble = self._trouble_with(piece, _SECONDS_TO_CHECK) if piece and may_be_garbled(piece) else None
-        return None if trouble is None or is_passing(trouble) else trouble
+        return self._trouble_with(piece, _SECONDS_TO_CHECK) if piece and may_be_garbled(piece) else None
 
     def _trouble_with(self, piece: Piece, seconds: float = math.inf) -> BadFileError | None:
         rest, deadline = piece._replace(slice=None), time.monotonic() + seconds  # a checksum is at the file's end

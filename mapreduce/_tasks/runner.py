@@ -103,7 +103,7 @@ class Runner:
         attempt = assignment.attempt
         context = Context(attempt, self._seat.worker, self._get_state)
         task = _kind_of(attempt.stage)(self.job, self._workspace, self._codec, assignment, context, self._prints)
-        task.record_marker, self._task = self._seat.record_marker, task
+        task.record_marker, task.streams, self._task = self._seat.record_marker, self._streams, task
         if isinstance(task, ReadTask):
             task.slicer, self._slicer = self._slicer, None
         runs_dir = self._workspace.runs_dir
@@ -184,7 +184,7 @@ class Runner:
             return Failed(task.attempt, InputError(bad_files[0].reason), bad_files=bad_files)
         if not (retry or self.job.skip_bad_files or isinstance(error, BadFileError | StorageError)):
             error = task.damage() or error
-        if isinstance(error, BadFileError) and not is_passing(error):
+        if isinstance(error, BadFileError):
             error = error.fatal()
         if isinstance(error, UnwritableError):
             error = TaskError(

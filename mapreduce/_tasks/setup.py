@@ -22,4 +22,4 @@ def run_setup(setup: Callable[[], object], streams: Streams) -> SetupResult:
             from . import event_loop
 
             state = event_loop.start(state).result()
-    return SetupResult(state, drawn)
+        return SetupResult(state, drawn)  # inside the block, so that the search for generators can reach the state

@@ -14,7 +14,7 @@ from ..read._place import Place
 from ..read._source import Batch
 from .failure import summarize
 from .holding import HELD_BYTES, HeldPairs, holder_for
-from .task import Task, emit_returned
+from .task import AsyncResult, Task, emit_returned
 
 _LONGEST_RECORD = 100_000  # characters of a skipped record that are kept
 
@@ -67,6 +67,7 @@ class Skipper:
         fatal, kept, pending = task.assignment.fatal_records, held.kept, held.pending
         most = HELD_BYTES if task.job.reduce else 0  # a sink's error must come while its record is in hand
         loops.set_target(self._holder)
+        handover: AsyncResult | None = None
         for number, record in enumerate(records, before):
             if number in fatal:
                 self.reject_fatal(batch, number - before)
@@ -77,6 +78,10 @@ class Skipper:
             try:
                 if (result := call(record)) is not None:
                     emit_returned(result)
+            except AsyncResult as signal:
+                handover = signal
+                aside.release(self.to_sides)
+                break
             except (Exception, SystemExit) as error:
                 retried = isinstance(error, task.job.retry_on) and not task.assignment.last_chance
                 if retried or not self.passes_over(batch, number - before, error):
@@ -104,6 +109,8 @@ class Skipper:
         loops.set_target(task.target)
         if self._holder.broken:
             raise self._holder.broken
+        if handover is not None:
+            raise handover
 
 
 def _restore(counters: dict[str, float], undo: dict[str, float | None]) -> None:

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 from .._os import machine
 from .._plan.messages import BadFile, Outcome, Progress
 from .._plan.stages import MAX_SLICES
-from .._store.base import is_passing
 from ..errors import BadFileError
 from ..read._place import Place
 from .task import Task
@@ -32,7 +31,7 @@ class ReadTask(Task):
 
     def bad_files(self, error: BaseException) -> tuple[BadFile, ...]:
         (piece,) = self.assignment.shard
-        is_bad = self.job.skip_bad_files and isinstance(error, BadFileError) and not is_passing(error)
+        is_bad = self.job.skip_bad_files and isinstance(error, BadFileError)
         return (BadFile(piece.input, piece.path or "", str(error)),) if is_bad else ()
 
     def where(self) -> str:

@@ -1,16 +1,17 @@
 """What map and reduce attempts share: their files, and where their results go."""
 
 import os
-from collections.abc import Callable, ItemsView, Iterable, Iterator
-from types import CoroutineType, GeneratorType
+from collections.abc import AsyncIterable, Awaitable, Callable, ItemsView, Iterable, Iterator
+from types import GeneratorType
 from typing import Any
 
+from .._bundle.chance import Streams
 from .._plan.job import Job, Workspace
 from .._plan.messages import Assignment, BadFile, Outcome, Progress
 from .._shuffle import loops, misuse
 from .._shuffle.runfile import Run, RunWriter
 from .._store import files, names
-from ..errors import BadFileError, UnwritableError, blaming
+from ..errors import BadFileError, blaming
 from .context import Context
 from .outputs import Outputs, sorts_rows
 from .prints import Prints
@@ -18,19 +19,32 @@ from .prints import Prints
 _PAIRS = GeneratorType, list, Iterator, ItemsView
 
 
+class AsyncResult(BaseException):
+    """A map that looked plain, as one behind a decorator does, has returned something for the event loop to run."""
+
+    def __init__(self, result: Any) -> None:
+        self.result = result
+
+
 def emit_returned(result: Any) -> None:
-    if type(result) is CoroutineType:
-        result.close()
-        raise UnwritableError("map returned a coroutine, and so must itself be defined with `async def`")
-    if not isinstance(result, _PAIRS):
+    """Emit the pairs that a map returned. Raise AsyncResult if they have yet to be awaited."""
+    if isinstance(result, _PAIRS):
+        loops.emit_pairs(result)
+    elif isinstance(result, Awaitable | AsyncIterable):
+        raise AsyncResult(result)
+    else:
+        if isinstance(result, tuple) and len(result) == 2:
+            advice = "For one pair, call emit(key, value) or return [(key, value)]"
+        else:
+            advice = "To keep one value for each record, call emit(record, value)"
         raise TypeError(
             f"it returned {misuse.brief(result)}, a {type(result).__name__}. "
-            "A map must call emit(), yield (key, value) pairs, or return a list of them"
+            f"A map must call emit(), yield (key, value) pairs, or return a list of them. {advice}"
         )
-    loops.emit_pairs(result)
 
 
 class Task:
+    streams: Streams  # of random numbers, which the runner provides
     record_marker: Any = None  # one shared integer, for whoever sees this process die
     spent: BaseException | None = None  # an error of a record that has had its own retries
 
@@ -91,6 +105,8 @@ class Task:
         for callback in self.context._finishers:
             with blaming("an on_finish callback"):
                 if isinstance(result := callback(), Iterable):  # what close() or commit() returns is no pair
+                    if isinstance(result, Awaitable | AsyncIterable):
+                        raise TypeError(f"it returned {misuse.brief(result)}, but cannot be async")
                     emit_returned(result)
 
     def new_file(self, kind: str, output: str | None = None, kept: bool = True) -> files.NewFile:

@@ -80,6 +80,8 @@ def csv(
     """
     from ._csv import Csv  # only now, since every worker imports this module
 
+    if not isinstance(delimiter, str | None):
+        raise TypeError(f"delimiter must be one character, or None to have it worked out; got {delimiter!r}")
     dialect = Dialect(delimiter or "", quote, escape, comment)
     return Csv(paths, dialect, header, skip_rows, encoding, errors, columns=columns, types=types, names=names)
 

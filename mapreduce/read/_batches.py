@@ -24,6 +24,7 @@ class Wrapper(Batched):
     def __init__(self, source: Source) -> None:
         self._source, self._escapes_bytes = source, source._escapes_bytes
         self._surveys_records = source._surveys_records
+        self._has_paths, self._runs_user_code = source._has_paths, source._runs_user_code
 
     def fingerprint(self) -> Any:
         return self._source.fingerprint()
@@ -67,7 +68,7 @@ class Wrapper(Batched):
 
 class Batches(Wrapper):
     def __init__(self, source: Source, size: int) -> None:
-        if not isinstance(size, int) or size < 1:
+        if isinstance(size, bool) or not isinstance(size, int) or size < 1:
             raise ValueError(f"the size of a batch must be a positive int, not {size!r}")
         super().__init__(source)
         self._size = size

@@ -102,7 +102,10 @@ def _narrow_decimals(columns: Columns, declared: dict[str, Declared]) -> dict[st
 class _OfRows(Wrapper):
     def __init__(self, source: Source, schema: Any) -> None:
         self._declared = {} if schema is None else columns_of(schema)
-        super().__init__(source._only(list(self._declared)) if self._declared else source)
+        if self._declared:
+            texts = [name for name, declared in self._declared.items() if declared.name == "str"]
+            source = source._only(list(self._declared))._with_text_columns(texts)
+        super().__init__(source)
         self._surveys_records = True
 
     def _needs_survey(self, wholes: Sequence[Piece]) -> bool:

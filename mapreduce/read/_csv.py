@@ -1,5 +1,6 @@
 """Rows of CSV files."""
 
+import copy
 import io
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -7,7 +8,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 from .._store import files
-from .._store.base import is_passing
 from .._values.flags import flag
 from ..errors import BadFileError, InputError
 from ._csv_columns import Columns, checked_names, checked_types
@@ -16,10 +16,11 @@ from ._csv_dialect import USUAL_QUOTE, Dialect
 from ._csv_layout import Layout, find_layout
 from ._csv_rows import Rows, Rules, rows_in, sparing_rows
 from ._files import Paths, open_piece, reading, whole_of
+from ._growth import is_half_written
 from ._lines import locate_line
 from ._place import Place
-from ._source import Batch, Piece, Reject
-from ._text import UNDECODABLE, Block, TextSource, cut_at, has_grown, iter_lines, line_start
+from ._source import Batch, Piece, Reject, Source
+from ._text import UNDECODABLE, Block, TextSource, cut_at, iter_lines, line_start
 
 if TYPE_CHECKING:
     from ._slices import Slicer
@@ -68,6 +69,14 @@ class Csv(TextSource):
         if not header and names is None and (columns is not None or types):
             raise ValueError("`columns` and `types` go by name; for a file with no header, give `names`")
 
+    def _with_text_columns(self, columns: Sequence[str]) -> Source:
+        typed = copy.copy(self)
+        typed._types = dict(self._types)
+        for name in columns:
+            if self._columns is None or name in self._columns:
+                typed._types.setdefault(name, str)
+        return typed
+
     def _layout(self, piece: Piece) -> Layout:
         if piece.slice is not None:
             return cast(Layout, piece.slice.layout)
@@ -114,9 +123,7 @@ class Csv(TextSource):
             with open_piece(piece, end=0) as file:
                 borders = RowBorders(file, piece.detail.size, layout.dialect)
                 return borders.effect(_first_line_of(piece, file, layout), piece.end)
-        except BadFileError as error:
-            if is_passing(error):
-                raise
+        except BadFileError:
             return UNREADABLE  # so its map reads on to the file's end, and meets the fault
 
     def _between_borders(self, piece: Piece, layout: Layout) -> Piece:
@@ -158,7 +165,7 @@ class Csv(TextSource):
         delimiter = layout.dialect.delimiter
         check_padded = columns.split_number if columns and delimiter == "," else lambda row: None
         doubts_quotes = delimiter == "\t" and not self._quote_is_chosen
-        rules = Rules(layout, doubts_quotes, check_padded, reject, has_grown=partial(has_grown, piece))
+        rules = Rules(layout, doubts_quotes, check_padded, reject, has_grown=partial(is_half_written, piece))
         return rows_in(self._blocks(piece, chunks_in_one), piece.first_line, layout.preamble * piece.is_at_top, rules)
 
     def _has_own_schema(self) -> bool:

@@ -57,6 +57,9 @@ class Head(Wrapper):
     def _hint(self, piece: Piece) -> str:
         return self._source._hint(piece.detail[0])
 
+    def _with_text_columns(self, columns: Sequence[str]) -> Source:
+        return Head(self._source._with_text_columns(columns), self._count)
+
     def _has_own_schema(self) -> bool:
         return self._source._has_own_schema()
 

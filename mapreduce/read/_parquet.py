@@ -1,7 +1,7 @@
 """Rows of Parquet files, sharded by row group."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from importlib.util import find_spec
@@ -31,10 +31,8 @@ class Parquet(FileSource):
     def __init__(self, paths: Paths, columns: Sequence[str] | None) -> None:
         if find_spec("pyarrow") is None:
             raise ImportError(f"read.parquet needs pyarrow; {how_to_install('parquet')}")
-        if isinstance(columns, str):
-            raise TypeError(f"columns must be a list of names, such as [{columns!r}]")
         super().__init__(paths)
-        self._columns = None if columns is None else list(columns)
+        self._columns = None if columns is None else _checked_columns(columns)
 
     def _survey(self, index: int, planning: Planning) -> list[Piece]:
         wholes = super()._survey(index, planning)
@@ -320,3 +318,12 @@ def _groups_before(starts: list[int], offset: int, size: int) -> int:
 
 def _locate_row(path: str | None, before: int, index: int) -> Place:
     return Place(path, note=f"row {before + index + 1}")
+
+
+def _checked_columns(columns: object) -> list[str]:
+    if isinstance(columns, Iterable) and not isinstance(columns, str | bytes | dict):
+        names = list(columns)
+        if all(isinstance(name, str) for name in names):
+            return names
+    example = columns if isinstance(columns, str) else "id"
+    raise TypeError(f"columns must be a list of names, such as [{example!r}]; got {columns!r}")

@@ -112,6 +112,8 @@ class Source:
     """Subclass this, and write `shards` and `records`. The instance is pickled to the workers."""
 
     _gives_pairs = False  # a two-argument map gets a key and a value, not a path and a record
+    _has_paths = True  # its records may have a path
+    _runs_user_code = True  # reading it does
     _escapes_bytes = False  # its text may hold lone surrogates that stand for undecodable bytes
     _surveys_records = False  # its survey reads all of a piece
 
@@ -168,6 +170,10 @@ class Source:
 
     def _only(self, columns: Sequence[str]) -> "Source":
         """A source that has at least these of its columns."""
+        return self
+
+    def _with_text_columns(self, columns: Sequence[str]) -> "Source":
+        """Return a source in which these columns are declared as text, so that a missing value in them is None."""
         return self
 
     def _has_own_schema(self) -> bool:
@@ -232,6 +238,8 @@ class Source:
 
 class Batched(Source):
     """A source that defines the hooks, which give it `shards` and `records`."""
+
+    _runs_user_code = False
 
     def shards(self) -> Iterable[Any]:
         return self._pieces(_no_spool)

@@ -50,6 +50,7 @@ def as_source(given: Any) -> Source:
 class _InRuns(Batched):
     """A piece's `detail` is the runs to merge, and the range of keys to take from them."""
 
+    _has_paths = False
     _classes: ClassTable
 
     def __getstate__(self) -> dict[str, Any]:

@@ -17,9 +17,10 @@ from typing import TYPE_CHECKING, Any, AnyStr, BinaryIO, NamedTuple
 
 from .._shuffle import loops
 from .._shuffle.limits import MAX_RECORD_BYTES
-from .._store import compression, files
+from .._store import compression
 from ..errors import InputError
 from ._files import FileSource, Paths, open_piece, whole_of
+from ._growth import is_half_written
 from ._marks import Marks
 from ._not_text import check_is_text
 from ._place import Place
@@ -85,14 +86,6 @@ def iter_lines(text: str) -> Iterator[str]:
     return map(re.Match.group, _LINE.finditer(text))
 
 
-def has_grown(piece: Piece) -> bool:
-    """Return whether the piece's file has been appended to since the job was planned."""
-    planned = piece.detail
-    if planned.member or planned.stamp.ends is None:  # only a local file may grow during a job
-        return False
-    return bool((files.size_of(piece.location) or 0) > planned.stamp.size)
-
-
 def legible(text: str) -> str:
     return text.replace(UNDECODABLE, "\ufffd")
 
@@ -117,16 +110,21 @@ class TextSource(FileSource):
     def __init__(self, paths: Paths, encoding: str | None, errors: str, newline: str | None = None) -> None:
         if newline not in (None, "\n"):
             raise ValueError(f"newline must be None or '\\n', not {newline!r}")
+        if not isinstance(encoding, str | None):
+            raise TypeError(f"encoding must be the name of one, such as 'utf-8', not {encoding!r}")
+        if not isinstance(errors, str):
+            raise TypeError(f"errors must be the name of an error handler, such as 'replace', not {errors!r}")
         super().__init__(paths)
         self._only_line_feeds = newline is not None
         self._escapes_bytes = errors == "surrogateescape"
         self._as_bytes = encoding is None
+        codec = "latin-1" if encoding is None else encoding
         try:
-            "".encode(encoding or "latin-1")  # also refuses codecs that are not for text
+            "".encode(codec)  # also refuses codecs that are not for text
             codecs.lookup_error(errors)
         except LookupError as error:
             raise ValueError(str(error)) from None
-        self._encoding = codecs.lookup(encoding or "latin-1").name.replace("utf-8-sig", "utf-8")
+        self._encoding = codecs.lookup(codec).name.replace("utf-8-sig", "utf-8")
         self._errors = errors
         self._splittable = _keeps_line_feeds(self._encoding)
 
@@ -261,7 +259,7 @@ class TextSource(FileSource):
         Only the last block of a file can lack a line end. Its last line is complete unless the file has grown.
         """
         ends = line_ends(text)[:1] if self._only_line_feeds else line_ends(text)
-        if text.endswith(ends) or not has_grown(piece):
+        if text.endswith(ends) or not is_half_written(piece):
             return text
         return text[: max(map(text.rfind, ends)) + 1]
 
