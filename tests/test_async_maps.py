@@ -140,10 +140,19 @@ def test_an_async_map_that_draws_moves_the_caller_on_and_is_cached_by_its_seed(i
 def test_a_record_that_seeds_a_generator_keeps_that_stream(inline):
     async def mapper(n):
         random.seed(n)
+        numpy.random.seed(n)
         await asyncio.sleep(0)
-        emit(n, random.random())
+        numbers = []
+        for _ in range(3):
+            numbers.append((random.gauss(), numpy.random.normal()))
+            await asyncio.sleep(0)
+        emit(n, numbers)
 
-    assert list(inline(mapper, inputs=read.items(range(5)))) == [(n, random.Random(n).random()) for n in range(5)]
+    def expected(n):
+        python, legacy = random.Random(n), numpy.random.RandomState(n)
+        return n, [(python.gauss(), legacy.normal()) for _ in range(3)]
+
+    assert list(inline(mapper, inputs=read.items(range(5)), shard_size="1MB")) == list(map(expected, range(5)))
 
 
 def test_a_source_that_draws_is_not_disturbed_by_a_step_under_way(inline):

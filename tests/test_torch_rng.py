@@ -7,11 +7,14 @@ import pytest
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(find_spec("torch") is None, reason="needs torch")]
 
 PROGRAM = """
-    import sys
+    import logging
     import torch
     from mapreduce import Pool, context, emit, read, run
 
     GENERATOR = torch.Generator()
+
+    def is_torch_imported():
+        return "torch" in logging.root.manager.loggerDict  # a use of sys.modules would send all of this script
 
     def setup():
         return {"generator": torch.Generator().manual_seed(3)}
@@ -39,8 +42,9 @@ PROGRAM = """
         assert result.stats.shards == 4
         return [number for number, _ in result], result.stats.cached_tasks
 
+    assert is_torch_imported()
     with Pool(1) as pool:
-        assert job(lambda n: emit("torch" in sys.modules, n), 0, setup=None)[0] == [False] * 4
+        assert job(lambda n: emit(is_torch_imported(), n), 0, setup=None)[0] == [False] * 4
         assert job(draw_after_import, 0, setup=None) == job(draw_after_import, 0, setup=None, backend="inline")
         for function in (draw, draw_async):
             numbers, _ = job(function, 0)

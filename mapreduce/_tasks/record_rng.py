@@ -8,60 +8,14 @@ first state is derived from its number, and that of an asyncio task from the cor
 import random
 import threading
 from collections.abc import Callable, Coroutine, Generator, Iterable, Iterator
-from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
-from .._bundle import torch_rng
 from .._bundle.chance import Streams
+from .rng_states import StateAccess, access_to
 
 Item = TypeVar("Item")
 
 _LONGEST_WAIT = 2.0  # seconds for which the event loop waits for the task's thread to let go of the generators
-
-
-class _Access(NamedTuple):
-    """Quick ways to change one generator's state. States can be compared with `==`."""
-
-    seed: int
-    get_state: Callable[[], Any]
-    set_state: Callable[[Any], object]
-    reseed: Callable[[int], object]
-
-
-def _access_to(generator: Any, seed: int) -> _Access:
-    if isinstance(generator, random.Random):
-        return _Access(seed, generator.getstate, generator.setstate, generator.seed)
-    if torch_rng.is_torch_generator(generator):
-        functions = torch_rng.get_state, torch_rng.set_state, torch_rng.reseed
-        return _Access(seed, *(partial(function, generator) for function in functions))
-    return _access_to_numpy(generator, seed)
-
-
-def _access_to_numpy(generator: Any, seed: int) -> _Access:
-    bits = getattr(generator, "_bit_generator", generator)
-    if hasattr(generator, "set_state"):  # a RandomState, whose state includes a spare normal deviate
-        get_state, set_state = partial(generator.get_state, legacy=False), generator.set_state
-    else:
-        get_state, set_state = partial(getattr, bits, "state"), partial(setattr, bits, "state")
-
-    def reseed(new_seed: int) -> None:
-        if type(bits).__name__ == "MT19937":  # Python seeds the same algorithm many times faster
-            words = random.Random(new_seed).getstate()[1][:-1]
-            set_state({"bit_generator": "MT19937", "state": {"key": words, "pos": len(words)}})
-        else:
-            set_state(type(bits)(new_seed).state)
-
-    return _Access(seed, lambda: _with_lists(get_state()), set_state, reseed)
-
-
-def _with_lists(state: dict[str, Any]) -> dict[str, Any]:
-    """Replace the arrays in a NumPy state by lists, which compare as a whole and are quicker to load."""
-    for name, value in state.items():
-        if type(value) is dict:
-            _with_lists(value)
-        elif hasattr(value, "tolist"):
-            state[name] = value.tolist()
-    return state
 
 
 class RecordStreams:
@@ -69,7 +23,7 @@ class RecordStreams:
 
     def __init__(self, streams: Streams) -> None:
         self.streams = streams
-        self.generators: list[_Access] = []
+        self.generators: list[tuple[StateAccess, int]] = []  # each with its seed
         self.lock = threading.RLock()  # held during a step, and while the task's thread runs code of the user's
         self.is_active = True
         self._add_new_generators()
@@ -77,7 +31,7 @@ class RecordStreams:
 
     def _add_new_generators(self) -> None:
         added = self.streams.of_running_task()[len(self.generators) :]
-        self.generators += [_access_to(generator, seed) for generator, seed in added]
+        self.generators += [(access_to(generator), seed) for generator, seed in added]
         if _step.coroutine is not None:  # it has just imported their module
             _step.coroutine.load_states()
 
@@ -116,7 +70,7 @@ class _WithOwnStreams(Coroutine[Any, Any, Any]):
         return getattr(self._coroutine, name)  # such as `cr_frame`, for whoever inspects an asyncio task
 
     def __await__(self) -> Generator[Any, Any, Any]:
-        return self  # type: ignore[return-value]
+        return self
 
     def __next__(self) -> Any:
         return self._run_step(self._coroutine.send, None)
@@ -158,23 +112,22 @@ class _WithOwnStreams(Coroutine[Any, Any, Any]):
     def load_states(self) -> None:
         """Put this coroutine's states into those generators that do not have them yet."""
         for index in range(len(self._outer_states), len(self._task.generators)):
-            generator = self._task.generators[index]
+            generator, seed = self._task.generators[index]
             self._outer_states.append(generator.get_state())
             if index < len(self._states):
                 generator.set_state(self._states[index])
             else:
-                generator.reseed(int.from_bytes(self._name.encode()) << 128 | generator.seed)
-                self._states.append(generator.get_state())
+                self._states.append(generator.reseed(int.from_bytes(self._name.encode()) << 128 | seed))
 
     def _save_states(self) -> None:
         while self._outer_states:  # in reverse, since two generators may share one state
             index = len(self._outer_states) - 1
-            generator = self._task.generators[index]
+            generator, seed = self._task.generators[index]
             state = generator.get_state()
             generator.set_state(self._outer_states.pop())
             if state != self._states[index]:
                 self._states[index] = state
-                self._task.streams.drawn_by_records.add(generator.seed)
+                self._task.streams.drawn_by_records.add(seed)
 
 
 class _Step(threading.local):
