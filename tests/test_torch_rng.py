@@ -7,14 +7,15 @@ import pytest
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(find_spec("torch") is None, reason="needs torch")]
 
 PROGRAM = """
-    import logging
+    import gc
     import torch
     from mapreduce import Pool, context, emit, read, run
 
     GENERATOR = torch.Generator()
 
     def is_torch_imported():
-        return "torch" in logging.root.manager.loggerDict  # a use of sys.modules would send all of this script
+        # A use of sys.modules would send all of this script's globals.
+        return any(type(item) is type(gc) and vars(item).get("__name__") == "torch" for item in gc.get_objects())
 
     def setup():
         return {"generator": torch.Generator().manual_seed(3)}
@@ -52,9 +53,10 @@ PROGRAM = """
             assert job(function, 0, backend="inline")[0] == numbers
             assert len(set(job(function, None)[0]) & set(numbers)) == 4  # those of setup's generator
         cached = {"setup": None, "cache": "cache", "depends_on": []}
-        numbers, _ = job(draw_after_import, 0, **cached)
-        assert job(draw_after_import, 0, **cached) == (numbers, 4)
-        assert set(job(draw_after_import, 1, **cached)[0]).isdisjoint(numbers)
+        for function in (draw_after_import, lambda n: emit(torch.rand(1, generator=GENERATOR).item(), n)):
+            numbers, _ = job(function, 0, **cached)
+            assert job(function, 0, **cached) == (numbers, 4)
+            assert set(job(function, 1, **cached)[0]).isdisjoint(numbers)
     print("done")
 """
 
