@@ -9,7 +9,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from .._shuffle.sentinels import is_sentinel
 from ..errors import TaskError
+from . import structs
 from .origins import is_python_made
 from .places import Place
 from .unpicklable import Missing, describe
@@ -25,6 +27,7 @@ class Outline(NamedTuple):
     members: dict[str, Any] | None  # of an Enum
     boundary: Any  # of a Flag
     hooked: list[type]  # the user's classes above it that have an __init_subclass__
+    struct: structs.StructDefinition | None
 
 
 class Own(NamedTuple):
@@ -39,8 +42,8 @@ class Own(NamedTuple):
 class Arrival:
     """The calls that need to know the bundle."""
 
-    def __init__(self, classes: dict[int, type], reserved: Iterable[Any]) -> None:
-        """`classes` exist already, under these numbers. The `reserved` instances must keep the state that they have."""
+    def __init__(self, classes: dict[int, Any], reserved: Iterable[Any]) -> None:
+        """`classes` and sentinels exist already, under these numbers. The `reserved` instances keep their state."""
         self.spaces: list[types.ModuleType] = []
         self.classes = classes
         self.claimed: list[Any] = []  # the twins that have taken an instance's state
@@ -67,6 +70,12 @@ class Arrival:
         self._taken.add(id(found))
         self.claimed.append(found)
         return found
+
+    def sentinel(self, number: int, new: Any) -> Any:
+        """Return the sentinel that a Pool's `setup` got under this number, or else the new one."""
+        if number not in self.classes or not is_sentinel(self.classes[number]):
+            self.classes[number] = new
+        return self.classes[number]
 
     def guard(self, twin: int | None, make: Any, *arguments: Any) -> Any:
         new = make(*arguments)
@@ -105,8 +114,9 @@ class Arrival:
                 if not can_build:
                     raise TaskError(f"the class {place} is not the one that importing its module makes")
                 found = _build(outline)
-            self.classes[number] = found  # type: ignore[assignment]
-        return self.classes[number]
+            self.classes[number] = found
+        cls: type = self.classes[number]
+        return cls
 
 
 def _missing(own: Own, instead: str) -> Missing:
@@ -142,6 +152,8 @@ def _build(outline: Outline) -> type:
     for base in hooks:
         type.__delattr__(base, "__init_subclass__")
     try:
+        if outline.struct is not None:
+            return structs.build(outline.metaclass, outline.name, outline.bases, outline.body, outline.struct)
         if outline.members is not None:
             maker: Any = enum.EnumType
             body = maker.__prepare__(outline.name, outline.bases)

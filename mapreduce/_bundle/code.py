@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
-from . import arrival, definitions, places
+from . import arrival, definitions, places, structs, type_hints
 from .arrival import Arrival
 from .calls import Call, call, steps
 from .homes import Homes
+from .numbering import Numbering
 from .origins import is_python_made
 from .reach import Reach
 from .reducers import CODE, Trials
@@ -26,12 +27,12 @@ def _is_dispatcher(function: types.FunctionType) -> bool:
 
 
 class Code:
-    def __init__(self, spaces: Spaces, homes: Homes, reach: Reach, trials: Trials) -> None:
+    def __init__(self, spaces: Spaces, homes: Homes, reach: Reach, trials: Trials, numbering: Numbering) -> None:
         self._spaces, self._homes, self._reach, self._trials = spaces, homes, reach, trials
         self.classes: list[type] = []
         self.last_bound = ""
         self.has_memos = False  # a cached function of the user's has been called
-        self._class_numbers: dict[int, int] = {}
+        self._numbering = numbering
         self._filled: set[int] = set()
         self._held: set[int] = set()  # methods, which their class fills once it has them all
 
@@ -100,14 +101,27 @@ class Code:
         fields = "__name__", "__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__", "__dict__"
         yield call(arrival.set_fields, function, {name: getattr(function, name) for name in fields})
         yield from (self.binding(*named) for named, first in zip(names, early, strict=True) if not first)
-        yield from self._annotating(function)
+        yield from self._annotating(function, space)
         yield from self._naming(None if space.is_library else space, function)
 
-    def _annotating(self, definition: Any) -> Iterable[Call]:
+    def _annotating(self, definition: Any, space: Space | None) -> Iterable[Call]:
         """An annotation that cannot travel is no reason to refuse a job."""
         if annotations := definitions.annotations_of(definition):
             sent = {name: hint if self._trials.passes(hint) else repr(hint) for name, hint in annotations.items()}
             yield call(arrival.set_attribute, definition, "__annotations__", sent)
+            if space is not None and not space.is_library:
+                yield from self._resolving_hints(definition, list(annotations.values()), space)
+
+    def _resolving_hints(self, definition: Any, hints: list[Any], space: Space) -> list[Call]:
+        """Send the globals that annotations name in text. A worker's import of a module has made them already."""
+        names = [] if space.is_importable else type_hints.globals_named_by(hints, space.namespace)
+        if structs.is_struct(definition):
+            # A decoder reads them as soon as it is unpickled, which may be while the class's own name is being bound.
+            bindings = [self.binding(space, name) for name in names]
+            classes = [name for name in names if isinstance(space.namespace[name], type)]
+            return bindings + [call(arrival.bind, None, space, name, space.namespace[name]) for name in classes]
+        self._reach.may_use(space, names)
+        return []
 
     def cached_function(self, cached: Any) -> Any:
         if hasattr(cached, "__qualname__") and self._homes.is_librarys(cached):
@@ -123,11 +137,13 @@ class Code:
             return getattr, (call(arrival.library, "types"), _BUILTIN_TYPES[cls])
         if self._homes.is_librarys(cls) or not is_python_made(cls):
             return NotImplemented
-        if (number := self._class_numbers.setdefault(id(cls), len(self.classes))) == len(self.classes):
+        if cls not in self._numbering:
             self.classes.append(cls)
+        number = self._numbering.number_of(cls)
         place = self._homes.of_class(cls)
         library = definitions.library_of_metaclass(cls, self._homes.is_users) if place else None
-        made = Arrival.define, (number, place, definitions.outline_of(cls, self._homes.is_users), library is None)
+        outline = definitions.outline_of(cls, self._homes.is_users, can_build=library is None)
+        made = Arrival.define, (number, place, outline, library is None)
         return *made, steps(lambda: self._fill_class(cls, library)), None, None, arrival.nothing
 
     def _is_generated(self, attribute: Any) -> bool:
@@ -146,6 +162,8 @@ class Code:
         methods = {name: function for name, value in attributes.items() if (function := definitions.function_in(value))}
         self._held.update(map(id, methods.values()))
         yield call(arrival.prune, cls, sorted(definitions.lasting_names(cls)))
+        if library is None:
+            yield from self._annotating(cls, home)
         early = methods | {n: it for n, it in attributes.items() if n.startswith("__") or places.is_plain(it)}
         yield from (call(arrival.set_attribute, cls, name, attributes[name]) for name in early)
         for name in sorted(methods, key=lambda name: not name.startswith("__")):
@@ -153,5 +171,4 @@ class Code:
         yield from (call(arrival.set_attribute, cls, n, value) for n, value in attributes.items() if n not in early)
         yield from (call(arrival.set_fields, *member) for member in definitions.members_of(cls))
         yield from (call(arrival.register, cls, other) for other in definitions.virtual_subclasses(cls))
-        yield from self._annotating(cls) if library is None else ()
         yield from self._naming(None if home is None or home.is_library else home, cls)

@@ -25,13 +25,14 @@ class Contents(NamedTuple):
     spaces: list[Namespace]
     imports: list[str]  # in the caller's order
     import_counts: dict[str, int]  # by which a pool's worker tells that a module was reloaded
-    pool_classes: dict[int, int]  # by a class's number here, its number in the bundle of the pool's `setup`
+    pool_classes: dict[int, int]  # by a class's or sentinel's number here, that in the bundle of the pool's `setup`
     own: list[Own]
     twins: list[Place]
     lists_subclasses: bool
     remade: set[tuple[str, str]]
     cells: dict[str, object]  # a notebook's source, for tracebacks
     argv: list[str]
+    shared_files: list[str]  # that the caller has open, and workers may add to
     settings: Settings
     chance: Chance
 

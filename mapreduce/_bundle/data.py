@@ -7,10 +7,12 @@ import threading
 from typing import Any, NamedTuple
 
 from .._shuffle.classes import ClassTable
+from .._shuffle.sentinels import is_sentinel
 from . import arrays, arrival, chance, instances, unpicklable
 from .arrival import Arrival, Own
 from .calls import Call, call
 from .homes import Homes
+from .numbering import Numbering
 from .places import Place, is_plain
 from .reach import Reach
 from .reducers import LOCKS, Reducers, Trials, is_holder
@@ -44,7 +46,10 @@ class Data:
         self.trials = Trials(self._reducers, homes.is_users)
         self.buffers: list[Any] = []  # NumPy arrays, and other buffers, in the order that the pickle wants them
         self.generators: list[Any] = []
+        self.numbering = Numbering()
+        self.sentinels: list[Any] = []
         self.own: list[Own] = []
+        self.unpicklable: list[Any] = []  # the caller's object for each of `own`
         self.twins: list[Place] = []  # of instances that a worker's import may have made too
         self.put_off: list[Call] = []
         self._traits: dict[type, _Traits] = {}
@@ -80,6 +85,8 @@ class Data:
         traits = self._traits.get(kind) or self._traits_of(kind)
         if traits.is_generator:
             self.generators.append(value)
+        if (traits.is_users or kind is object) and is_sentinel(value):
+            return self._sentinel(value, traits)
         if traits.is_users:
             return self._users(value, traits)
         if not traits.is_open and (constant := self._reducers.library_constant(value)):
@@ -98,6 +105,20 @@ class Data:
         elif not traits.is_open and gc.is_tracked(value):
             return self._librarys(value, traits)
         return self._by_its_own_way(value)
+
+    def _sentinel(self, value: Any, traits: _Traits) -> tuple[Any, ...]:
+        """List an object that has nothing but its identity, so that pairs can cite it by number."""
+        if value not in self.numbering:
+            self.sentinels.append(value)
+        number = self.numbering.number_of(value)
+        if traits.is_users:
+            place = self._homes.of_instance(value) if traits.may_be_imported else None
+            reduced = self._as_it_is(value, object, place)
+        elif constant := self._reducers.library_constant(value):
+            reduced = getattr, (call(arrival.library, constant[0]), constant[1])
+        else:
+            reduced = object, ()
+        return Arrival.sentinel, (number, call(reduced[0], *reduced[1])), *reduced[2:]
 
     def _by_its_own_way(self, value: Any) -> Any:
         try:
@@ -180,6 +201,7 @@ class Data:
             raise Unsendable(value, why)
         if place is None:
             return unpicklable.Missing, (f"a {type(value).__name__} of the caller's cannot be sent to workers: {why}",)
+        self.unpicklable.append(value)
         self.own.append(Own(place, unpicklable.describe(value), why, needed))
         if (home := self._spaces.named(place.module)) and type(value) not in LOCKS:
             self._reach.escape(home)  # it may hold callbacks, out of our sight

@@ -8,6 +8,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+from . import structs
 from .arrival import Outline
 from .origins import globals_of
 
@@ -26,6 +27,7 @@ _MADE = frozenset(
         "__annotations_cache__",
         "__annotate_func__",
         "_abc_impl",
+        "__msgspec_cache__",
     ]
 )
 _METHODS = (types.FunctionType, staticmethod, classmethod, property, functools.cached_property)
@@ -35,7 +37,7 @@ def _members(cls: Any) -> dict[str, Any] | None:
     return dict(cls.__members__) if issubclass(cls, enum.Enum) else None
 
 
-def outline_of(cls: type, is_users: Callable[[type], bool]) -> Outline:
+def outline_of(cls: type, is_users: Callable[[type], bool], can_build: bool) -> Outline:
     members = _members(cls)
     return Outline(
         metaclass=type(cls),
@@ -46,6 +48,7 @@ def outline_of(cls: type, is_users: Callable[[type], bool]) -> Outline:
         members=None if members is None else {name: member._value_ for name, member in members.items()},
         boundary=vars(cls).get("_boundary_"),
         hooked=[base for base in cls.__mro__[1:] if "__init_subclass__" in vars(base) and is_users(base)],
+        struct=structs.definition_of(cls, list(annotations_of(cls))) if can_build and structs.is_struct(cls) else None,
     )
 
 

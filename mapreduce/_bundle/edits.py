@@ -9,7 +9,7 @@ from typing import Any
 
 from .._os import clock
 from ..errors import TaskError
-from . import bytecode, definitions
+from . import autoreload, bytecode, definitions
 from .spaces import Space
 
 _checked: dict[str, tuple[Any, tuple[int, int], bytes]] = {}  # by path: the import's spec, a stamp, the source
@@ -22,7 +22,8 @@ def check_unedited(space: Space) -> None:
     status, loader = os.stat(path), SourceFileLoader(space.name, path)
     stamp = status.st_size, status.st_mtime_ns
     earlier = _checked.get(path)
-    if earlier is not None and earlier[0] is spec:  # a reload makes a new one
+    # A reload makes a new spec, but IPython may only replace the definitions that have changed.
+    if earlier is not None and earlier[0] is spec and not autoreload.has_seen(space.name, path, status.st_mtime):
         edited = earlier[1] != stamp and earlier[2] != loader.get_data(path)
     else:
         # A file from before this process is what was imported, even if a hook such as pytest's rewrote its code.
@@ -48,7 +49,12 @@ def _has_other_functions(space: Space, loader: SourceFileLoader) -> bool:
         in_file[code.co_qualname].append(essence_of(code))
     loaded = (code for code in _codes_of(space) if code.co_filename == loader.path and "<" not in code.co_qualname)
     # A reload leaves the functions that the file no longer has.
-    return any(code.co_qualname in in_file and essence_of(code) not in in_file[code.co_qualname] for code in loaded)
+    for code in loaded:
+        if code.co_qualname in in_file and essence_of(code) not in in_file[code.co_qualname]:
+            patched = autoreload.compile_separately(loader.get_data(loader.path), code.co_name)
+            if essence_of(code) not in map(essence_of, patched):
+                return True
+    return False
 
 
 def _codes_of(space: Space) -> Iterator[CodeType]:

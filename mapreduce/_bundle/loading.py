@@ -9,14 +9,14 @@ import pickle
 import sys
 import types
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from typing import Any, BinaryIO, NamedTuple
 
 from .._os import user_code
 from .._os.surroundings import Surroundings
 from .._shuffle import key_types
 from .._shuffle.classes import ClassTable
-from . import origins, settings
+from . import open_files, origins, settings
 from .arrival import Arrival, check_opened
 from .chance import Start, Streams
 from .contents import Contents, Namespace
@@ -72,7 +72,7 @@ class Loader:
         table, arrival, watcher = self.table, self.arrival, ImportWatcher()
         surroundings.enter()
         sys.argv[:] = table.argv
-        self._make_modules()
+        self._make_modules(of_caller)
         if of_caller and table.imports:
             surroundings.enter()
         arrival.find_own(table.own, table.remade, table.twins)
@@ -83,7 +83,7 @@ class Loader:
             with user_code.running():
                 for _ in range(table.pickles - 1):
                     unpickler.load()
-                payload, classes, reached = unpickler.load()
+                payload, classes, sentinels, reached = unpickler.load()
         arrival.done()
         if table.lists_subclasses:
             key_types.forget_classes()
@@ -94,13 +94,13 @@ class Loader:
             watcher.check(began)
             unchecked[:] = [own for own in unchecked if not check_opened(own)]
 
-        return Loaded(payload, ClassTable(classes), Streams(table.chance, reached, generators), check)
+        return Loaded(payload, ClassTable(classes, sentinels), Streams(table.chance, reached, generators), check)
 
     def release(self) -> None:
         """Take the bundle's scripts out of `sys.modules`, so that their data and open files can be freed."""
         self._undo.close()
 
-    def _make_modules(self) -> None:
+    def _make_modules(self, is_local: bool) -> None:
         spaces = self.table.spaces
         made = [_new_module(space) for space in spaces]
         listed: dict[str, types.ModuleType] = {}
@@ -111,10 +111,11 @@ class Loader:
             self._undo.callback(_put_back, name, sys.modules.get(name))
             sys.modules[name] = module
         known = set(sys.modules)
-        for name in self.table.imports:
-            self.arrival.announce(f"the module {name}")
-            with user_code.running():
-                importlib.import_module(name)
+        with open_files.repeating_imports(self.table.shared_files, is_local) if self.table.imports else nullcontext():
+            for name in self.table.imports:
+                self.arrival.announce(f"the module {name}")
+                with user_code.running():
+                    importlib.import_module(name)
         self.modules_imported = sys.modules.keys() - known
         for space, module in zip(spaces, made, strict=True):
             is_imported = space.how in ("import", "reuse")

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 from .._os import user_code
+from .local_installs import is_from_local_directory
 
 MAIN_NAMES = ("__main__", "__mp_main__")
 PACKAGE_DIR = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -26,18 +27,31 @@ def _installed_in(directory: str) -> frozenset[str]:
     return frozenset(names)
 
 
-def is_installed(path: str) -> bool:
-    if f"{os.sep}site-packages{os.sep}" in path or f"{os.sep}dist-packages{os.sep}" in path:
-        return True
+def installation_root(path: str) -> str | None:
+    """Return the directory of installed packages that holds a path, with a separator at its end."""
+    for directory in (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}"):
+        if directory in path:
+            return path.rpartition(directory)[0] + directory
     roots = (entry.rstrip(os.sep) + os.sep for entry in sys.path if isinstance(entry, str) and os.path.isabs(entry))
-    return any(
-        path.startswith(root) and path[len(root) :].partition(os.sep)[0] in _installed_in(root) for root in roots
-    )
+    for root in roots:
+        if path.startswith(root) and path[len(root) :].partition(os.sep)[0] in _installed_in(root):
+            return root
+    return None
+
+
+def is_installed(path: str) -> bool:
+    """Whether a path is in an installed library. A project that was installed from its directory is not one."""
+    root = installation_root(path)
+    return root is not None and not is_from_local_directory(root, path.removeprefix(root))
 
 
 def is_users(path: str) -> bool:
     """Whether a module is neither installed, nor Python's, nor ours."""
-    return not (path + os.sep).startswith((_STANDARD_LIBRARY, PACKAGE_DIR)) and not is_installed(path)
+    if (path + os.sep).startswith(PACKAGE_DIR):
+        return False
+    if path.startswith(_STANDARD_LIBRARY) and f"{os.sep}site-packages{os.sep}" not in path:  # which may lie inside it
+        return False
+    return not is_installed(path)
 
 
 def globals_of(module: Any) -> dict[str, Any]:

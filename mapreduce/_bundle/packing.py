@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from .._plan.job import Job
 from .._shuffle.classes import ClassTable
 from .._store import files
-from . import arrays, contents, edits, settings
+from . import arrays, contents, edits, open_files, settings
 from .chance import Loan
 from .contents import Contents, Namespace
 from .data import Unsendable
@@ -31,7 +31,7 @@ class Bundle(NamedTuple):
     generators: list[Any]
     loan: Loan
     modules: set[str]  # that workers import, or may
-    classes_in_order: Sequence[type] = ()  # by their numbers in the pickle
+    classes_in_order: Sequence[Any] = ()  # and sentinels, by their numbers in the pickle
 
 
 class _Output:
@@ -113,7 +113,8 @@ def _pack(
     with output, Walk(output, flat=flat) as walk:
         _add(walk, roots)
         classes = _class_table(walk, first_classes)
-        walk.add((payload, classes.classes, walk.data.generators))
+        walk.add((payload, classes.classes, classes.sentinels, walk.data.generators))
+        numbered = walk.data.numbering.objects
         in_pool = {id(cls): number for number, cls in enumerate(pool_classes or ())}
         imported = [space for space in walk.spaces.used if space.is_imported]
         for space in imported:
@@ -125,22 +126,21 @@ def _pack(
             spaces=[_namespace(space) for space in walk.spaces.used],
             imports=[name for name in list(sys.modules) if name in names],
             import_counts={} if pool_classes is None else import_counts(),
-            pool_classes={
-                number: in_pool[id(cls)] for number, cls in enumerate(walk.code.classes) if id(cls) in in_pool
-            },
+            pool_classes={number: in_pool[id(cls)] for number, cls in enumerate(numbered) if id(cls) in in_pool},
             own=walk.data.own,
             twins=walk.data.twins,
             lists_subclasses=walk.reach.lists_subclasses(),
             remade=walk.reach.assigned,
             cells=_cells(walk.code_files),
             argv=list(sys.argv),
+            shared_files=open_files.share_with_workers(walk.data.unpicklable) if names else [],
             settings=settings.capture(),
             chance=(loan := Loan(walk.data.generators)).chance,
         )
         file = output.opened()
         file.write(contents.to_bytes(table, file.size))
         file.finish()
-        return Bundle(file.location, classes, walk.data.generators, loan, names | walk.reach.imports, walk.code.classes)
+        return Bundle(file.location, classes, walk.data.generators, loan, names | walk.reach.imports, numbered)
 
 
 def _add(walk: Walk, roots: dict[str, Any]) -> None:
@@ -172,7 +172,8 @@ def _class_table(walk: Walk, first: Collection[type]) -> ClassTable:
     """In an order that a later job will find again. The maps' go first, so that no edit to reduce moves them."""
     early = set(map(id, first))
     return ClassTable(
-        sorted(walk.code.classes, key=lambda cls: (id(cls) not in early, str(cls.__module__), cls.__qualname__))
+        sorted(walk.code.classes, key=lambda cls: (id(cls) not in early, str(cls.__module__), cls.__qualname__)),
+        walk.data.sentinels,
     )
 
 

@@ -78,6 +78,10 @@ class Reach:
         names = (name for steps in found.chains for name in self._follow(space, steps))
         return [(home, name) for home, name in dict.fromkeys(names) if name not in _LOCAL_NAMES]
 
+    def may_use(self, space: Space, names: list[str]) -> None:
+        """Note globals that the job might look up, so that they travel if they can."""
+        self._possible += [(space, name) for name in names]
+
     def _follow(self, space: Space, steps: tuple[str, ...]) -> list[Name]:
         if steps[0] not in space.namespace and hasattr(builtins, steps[0]):
             return []

@@ -12,7 +12,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from . import arrays
+from . import arrays, structs
 from .origins import globals_of, is_library
 from .places import CACHED_FUNCTION
 
@@ -88,7 +88,7 @@ class Reducers:
         elif isinstance(value, getattr(sys.modules.get("ctypes"), "CDLL", ())):
             reduced = _refuse("a loaded library is an address in one process")
         else:
-            reduced = arrays.reduce_mapped(value) or value.__reduce_ex__(5)
+            reduced = arrays.reduce_mapped(value) or structs.reduce_codec(value) or value.__reduce_ex__(5)
         if isinstance(reduced, str):
             if not is_library(globals_of(sys.modules.get(getattr(value, "__module__", None) or kind.__module__))):
                 _refuse(f"a {kind.__name__} is pickled by its name alone")

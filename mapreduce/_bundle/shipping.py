@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from importlib.util import find_spec
 
-from .origins import is_users
+from .origins import installation_root, is_users
 
 
 def collect(names: set[str]) -> dict[str, bytes]:
@@ -21,7 +21,8 @@ def collect(names: set[str]) -> dict[str, bytes]:
         for relative, path in _files_of(name):
             with open(path, "rb") as file:
                 sources[relative] = file.read()
-            waiting |= _imports_in(sources[relative])
+            if relative.endswith(".py"):
+                waiting |= _imports_in(sources[relative])
     return sources
 
 
@@ -37,6 +38,9 @@ def _files_of(name: str) -> Iterator[tuple[str, str]]:
             yield f"{name}.py", spec.origin
         return
     for root in filter(is_users, spec.submodule_search_locations or ()):
+        if installation_root(root):
+            yield from _installed_files(name, root)
+            continue
         found = [
             os.path.join(directory, file)
             for directory, _, files in os.walk(root)
@@ -45,6 +49,18 @@ def _files_of(name: str) -> Iterator[tuple[str, str]]:
         ]
         if not any(path.endswith(".so") for path in found):  # a package with compiled parts must be installed
             yield from ((os.path.join(name, os.path.relpath(p, root)), p) for p in found if p.endswith(".py"))
+
+
+def _installed_files(name: str, root: str) -> list[tuple[str, str]]:
+    """Return the modules and data files of a project that was installed from its directory.
+
+    The copy hides any that a cluster's machine has installed, so it must be complete.
+    """
+    paths = [os.path.join(directory, file) for directory, _, files in os.walk(root) for file in files]
+    paths = [path for path in paths if is_users(path) and not path.endswith(".pyc")]
+    if any(path.endswith(".so") for path in paths):
+        return []
+    return [(os.path.join(name, os.path.relpath(path, root)), path) for path in paths]
 
 
 def _imports_in(source: bytes) -> set[str]:

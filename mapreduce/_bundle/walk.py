@@ -23,7 +23,7 @@ class Walk(pickle.Pickler):
         self.spaces = Spaces()
         self.homes, self.reach = Homes(self.spaces), Reach(self.spaces)
         self.data = Data(self.spaces, self.homes, self.reach, refusing, flat)
-        self.code = Code(self.spaces, self.homes, self.reach, self.data.trials)
+        self.code = Code(self.spaces, self.homes, self.reach, self.data.trials, self.data.numbering)
         self.dumps, self.is_flat = 0, flat
         self.code_files: set[str] = set()
         super().__init__(file, 5, buffer_callback=self.data.set_aside)

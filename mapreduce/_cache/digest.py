@@ -23,6 +23,7 @@ _ADDRESS = re.compile(r"(?<=:)\d{6,}")
 class Digest(NamedTuple):
     text: str
     classes: list[type]  # the user's that it reaches
+    sentinels: list[Any]  # which all have one digest
     variables: dict[str, Any]  # the globals that it reaches, by their dotted names
     modules: set[str]  # the libraries that its code names
     has_hidden_state: bool  # it reaches what holds more than the walk can see
@@ -107,6 +108,7 @@ def digest(
         return Digest(
             text=walk.hasher.hexdigest(),
             classes=[*walk.code.classes, *(cls for inner in walk.inner for cls in inner.classes)],
+            sentinels=[*walk.data.sentinels, *(sentinel for inner in walk.inner for sentinel in inner.sentinels)],
             variables=variables | {name: part for inner in walk.inner for name, part in inner.variables.items()},
             modules=walk.reach.library_names().union(*(inner.modules for inner in walk.inner)),
             has_hidden_state=is_hidden or walk.code.has_memos or any(inner.has_hidden_state for inner in walk.inner),

@@ -98,12 +98,14 @@ class Keeper:
         """As this job would meet them, each under the words for its change."""
         classes, chance = self._bundle.classes.classes, self._bundle.loan.chance
         cited, drawn = outcome.classes_cited, set(outcome.drawn)
+        code = self._code.of_reduces if stage.shards is None else self._code.of_maps
         outputs = sorted({written.output for written in outcome.written} - {MAIN})
         return {
             "the random numbers that it drew": sorted(drawn & self._seeds) + [chance.turn] * bool(drawn),
             "its task's number": outcome.knows_number and [task],
             "the place of its input": outcome.knows_place and self._places(stage, task),
             "a class": [f"{cls.__module__} {cls.__qualname__}" for cls in classes[:cited]],
+            "a sentinel": [self._bundle.classes.sentinel_number(sentinel) for sentinel in code.survey.sentinels],
             "a side output": [self._code.outputs.get(name) for name in outputs],
         }
 

@@ -26,6 +26,7 @@ class CodeSurvey:
         """`option` is "cache" or "resume"."""
         self._option = option
         self.classes: list[type] = []
+        self.sentinels: list[Any] = []
         self.words: set[str] = set()
         self.has_hidden_state = False
         self._modules: set[str] = set()
@@ -41,6 +42,7 @@ class CodeSurvey:
         except _PICKLING_ERRORS as error:
             raise TypeError(f"`{self._option}` needs a job that can be pickled, to recognise it: {error}") from None
         self.classes += result.classes
+        self.sentinels += result.sentinels
         self.has_hidden_state |= result.has_hidden_state
         self._modules |= result.modules
         self._variables |= result.variables

@@ -3,19 +3,19 @@
 A class from a script or notebook cannot be imported, so cloudpickle sends its whole definition
 with every instance, and loading that in the caller rewrites the caller's own class. Instead,
 the job's bundle lists the user's classes, the list travels with the job, and pairs cite a position in it.
+Sentinels are listed and cited in the same way, so that `value is MISSING` holds in every process.
 """
 
 import copyreg
 import functools
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 from . import tags
+from .sentinels import PICKLING_HOOKS, ModuleSentinels, is_sentinel
 
 _HEAP_TYPE = 1 << 9
-_PICKLING_HOOKS = frozenset(
-    ("__reduce__", "__reduce_ex__", "__getstate__", "__setstate__", "__getnewargs_ex__", "__getattribute__")
-)
 
 
 def is_at_its_name(definition: Any) -> bool:
@@ -37,16 +37,34 @@ def _pickling() -> Any:
 class ClassTable:
     """With `growing`, classes join as they are met, which is safe until the table has been shipped."""
 
-    def __init__(self, classes: list[type] | None = None, growing: bool = False) -> None:
+    def __init__(self, classes: list[type] | None = None, sentinels: Sequence[Any] = (), growing: bool = False) -> None:
         self.classes = list(classes or ())
         self.growing = growing
         self.modules: set[str] = set()  # that values cite by name
         self.cited = 0  # values cite none but the first so many classes
         self._numbers = {cls: number for number, cls in enumerate(self.classes)}
         self._labels: dict[type, str] = {}
+        self.sentinels = list(sentinels)
+        self.module_sentinels = ModuleSentinels()
+        self._sentinel_numbers = {id(sentinel): number for number, sentinel in enumerate(self.sentinels)}
+        self._collects_sentinels = growing  # a job's table, which may grow later, has all that the job can reach
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ClassTable, (self.classes,)
+        return ClassTable, (self.classes, self.sentinels)
+
+    def sentinel_number(self, value: object) -> int | None:
+        """Return the number by which a value is cited, unless it is not a listed sentinel or has gained state."""
+        if not (self._collects_sentinels or id(value) in self._sentinel_numbers) or not is_sentinel(value):
+            return None
+        if id(value) not in self._sentinel_numbers:
+            self._sentinel_numbers[id(value)] = len(self.sentinels)
+            self.sentinels.append(value)
+        return self._sentinel_numbers[id(value)]
+
+    def sentinel(self, number: int) -> object:
+        """Return a cited sentinel, or an empty instance of its class if it has gained state since it was cited."""
+        value = self.sentinels[number]
+        return value if is_sentinel(value) else object.__new__(type(value))
 
     def number_of(self, cls: type) -> int | None:
         if self.growing and cls not in self._numbers and cls.__flags__ & _HEAP_TYPE:
@@ -75,8 +93,9 @@ class ClassTable:
         own = [vars(base) for base in cls.__mro__[:-1] if base is not tuple]
         if (
             any(not base.__flags__ & _HEAP_TYPE for base in cls.__mro__[:-1] if base is not tuple)
-            or any(_PICKLING_HOOKS & names.keys() or names.get("__slots__") for names in own)
+            or any(PICKLING_HOOKS & names.keys() or names.get("__slots__") for names in own)
             or cls in copyreg.dispatch_table
+            or (cls.__eq__ is object.__eq__ and not getattr(cls, "__dataclass_fields__", None))  # maybe a sentinel
         ):
             return None
         if issubclass(cls, tuple) and hasattr(cls, "_make") and not cls.__dictoffset__:

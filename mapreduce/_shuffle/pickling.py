@@ -7,12 +7,19 @@ from typing import Any, Protocol
 
 import cloudpickle
 
+from .sentinels import ModuleSentinels, module_sentinel
+
 
 class Table(Protocol):
     classes: list[type]
     modules: set[str]
+    module_sentinels: ModuleSentinels
 
     def number_of(self, cls: type) -> int | None: ...
+
+    def sentinel_number(self, value: object) -> int | None: ...
+
+    def sentinel(self, number: int) -> object: ...
 
 
 def numbered_class(number: int) -> type:
@@ -20,12 +27,17 @@ def numbered_class(number: int) -> type:
     raise pickle.UnpicklingError(f"class {number} can be loaded only with its job's table")
 
 
+def numbered_sentinel(number: int) -> object:
+    """Only a name in pickles, like `numbered_class`."""
+    raise pickle.UnpicklingError(f"sentinel {number} can be loaded only with its job's table")
+
+
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     table: Table
 
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, type | types.FunctionType):
-            if obj is numbered_class:
+            if obj is numbered_class or obj is numbered_sentinel:
                 return NotImplemented
             if isinstance(obj, type) and (number := self.table.number_of(obj)) is not None:
                 return numbered_class, (number,)
@@ -34,6 +46,11 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return reduced
         if isinstance(obj, types.ModuleType):
             self.table.modules.add(obj.__name__)
+        elif (number := self.table.sentinel_number(obj)) is not None:
+            return numbered_sentinel, (number,)
+        elif type(obj) is object and (name := self.table.module_sentinels.name_of(obj)):
+            self.table.modules.add(name[0])
+            return module_sentinel, name
         return NotImplemented
 
 
@@ -47,6 +64,8 @@ class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if name == "numbered_class" and module == __name__:
             return self.table.classes.__getitem__
+        if name == "numbered_sentinel" and module == __name__:
+            return self.table.sentinel
         return super().find_class(module, name)
 
 
