@@ -18,6 +18,8 @@ class Shape(msgspec.Struct, tag=str.lower, tag_field="kind", rename="camel", kw_
         self.made_on = self.made_on or datetime.date(2000, 1, 1)
 class Dot(Shape):
     at: Point = Point(1)
+    def parse_group(self, text):
+        return DECODER.decode(text)
 class Group(Shape, forbid_unknown_fields=True):
     all_parts: "list[Dot | Group]" = []
     labels: list[str] = msgspec.field(default_factory=lambda: ["new"], name="tags")

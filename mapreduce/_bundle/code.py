@@ -34,6 +34,7 @@ class Code:
         self.has_memos = False  # a cached function of the user's has been called
         self._numbering = numbering
         self._filled: set[int] = set()
+        self._waiting_decoders: list[Call] | None = None  # while a Struct's annotations are on their way
         self._held: set[int] = set()  # methods, which their class fills once it has them all
 
     # Modules and their globals.
@@ -49,6 +50,9 @@ class Code:
     def binding(self, space: Space, name: str) -> Call:
         def reduce() -> tuple[Any, ...]:
             if name in space.bound:
+                return arrival.nothing, ()
+            if self._waiting_decoders is not None and structs.is_decoder(space.namespace.get(name)):
+                self._waiting_decoders.append(self.binding(space, name))
                 return arrival.nothing, ()
             space.bound.add(name)
             if name not in space.namespace:
@@ -112,6 +116,18 @@ class Code:
             if space is not None and not space.is_library:
                 yield from self._resolving_hints(definition, list(annotations.values()), space)
 
+    def _annotating_struct(self, cls: type, space: Space | None) -> list[Call]:
+        """Annotate a Struct. A field's class may have a method that uses a decoder of this one, which must wait."""
+        calls = list(self._annotating(cls, space))
+        if self._waiting_decoders is not None:
+            return calls
+        self._waiting_decoders = []
+        return [*calls, steps(self._take_waiting_decoders)]
+
+    def _take_waiting_decoders(self) -> list[Call]:
+        waiting, self._waiting_decoders = self._waiting_decoders, None
+        return waiting or []
+
     def _resolving_hints(self, definition: Any, hints: list[Any], space: Space) -> list[Call]:
         """Send the globals that annotations name in text. A worker's import of a module has made them already."""
         names = [] if space.is_importable else type_hints.globals_named_by(hints, space.namespace)
@@ -162,7 +178,9 @@ class Code:
         methods = {name: function for name, value in attributes.items() if (function := definitions.function_in(value))}
         self._held.update(map(id, methods.values()))
         yield call(arrival.prune, cls, sorted(definitions.lasting_names(cls)))
-        if library is None:
+        if library is None and structs.is_struct(cls):
+            yield steps(partial(self._annotating_struct, cls, home))
+        elif library is None:
             yield from self._annotating(cls, home)
         early = methods | {n: it for n, it in attributes.items() if n.startswith("__") or places.is_plain(it)}
         yield from (call(arrival.set_attribute, cls, name, attributes[name]) for name in early)

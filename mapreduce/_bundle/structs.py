@@ -32,6 +32,10 @@ def is_struct(cls: type) -> bool:
     return isinstance(cls, getattr(sys.modules.get("msgspec"), "StructMeta", ()))
 
 
+def is_decoder(value: object) -> bool:
+    return type(value).__name__ == "Decoder" and type(value).__module__ in ("msgspec.json", "msgspec.msgpack")
+
+
 def definition_of(cls: Any, annotated_names: list[str]) -> StructDefinition:
     """Return the definition of a Struct class, given the names that its own body annotates."""
     import msgspec
