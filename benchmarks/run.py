@@ -124,12 +124,20 @@ def release(args):
     """This checkout against the mapreduce that another Python has installed."""
     if args.other is None:
         sys.exit("this suite needs --other PYTHON")
-    for workload, filename in (FILES | {"three-lines": "three.txt"}).items():
-        if args.wants(workload):
-            this = ours(workload)
-            tools = [Tool("other", [args.other, *this.command[1:]]), this]
-            repeats = args.repeats * (5 if workload == "three-lines" else 1)
-            show(workload, compare(tools, args.make(filename), repeats, workload == "sort"), "other")
+    with tempfile.TemporaryDirectory(dir=args.make("three.txt").parent) as directory:
+        jobs = {workload: (filename, ours(workload)) for workload, filename in FILES.items()}
+        jobs["three-lines"] = "three.txt", ours("three-lines")
+        jobs["rounds"] = "links.tsv", Tool("ours", [sys.executable, str(HERE / "rounds.py"), "pool", "INPUT", "OUTPUT"])
+        jobs["cached"] = "text.txt", ours("wordcount", f"cache={directory}/CACHE", name="ours")
+        for workload in filter(args.wants, jobs):
+            filename, this = jobs[workload]
+            other = [args.other, *(word.replace("CACHE", "other") for word in this.command[1:])]
+            repeats = args.repeats * (5 if workload in ("three-lines", "cached") else 1)  # only the first fills a cache
+            show(
+                workload,
+                compare([Tool("other", other), this], args.make(filename), repeats, workload == "sort"),
+                "other",
+            )
 
 
 def reading(args):

@@ -104,7 +104,7 @@ class EarlierResult(_InRuns):
 
     def _reading(self) -> Any:
         """The earlier job's other classes are no part of its pairs."""
-        cited = ClassTable(self._classes.classes[: self._classes.cited])
+        cited = ClassTable(self._classes.classes[: self._classes.cited], self._classes.sentinels)
         cited.modules = self._classes.modules
         return type(self), cited
 
