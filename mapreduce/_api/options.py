@@ -80,22 +80,36 @@ def _exceptions(retry_on: Any) -> tuple[type[BaseException], ...]:
     return kinds
 
 
+def _is_aggregate(reduce: object) -> bool:
+    from .._shuffle.aggregates import Aggregate
+
+    return isinstance(reduce, Aggregate)
+
+
+def _is_aggregate_factory(reduce: object) -> bool:
+    """Return whether this is a function such as `agg.sum`, which the user has forgotten to call."""
+    if str(getattr(reduce, "__module__", "")).partition(".")[0] != __name__.partition(".")[0]:
+        return False  # which spares other jobs the import
+    from .. import agg
+
+    return any(reduce is getattr(agg, name) for name in agg.__all__)
+
+
 def _check_reduce(given: dict[str, Any], names: tuple[str, ...]) -> tuple[Any, int, tuple[str, ...]]:
     """Returns the job's reduce, how many arguments it takes, and the sides of its join."""
     reduce = given["reduce"]
-    aggregate = getattr(sys.modules.get("mapreduce._shuffle.aggregates"), "Aggregate", ())
     if reduce is None:
         for name in ("combine", "sort_values", "partitioner"):
             if given[name] not in (None, False):
                 raise ValueError(f"`{name}` needs a `reduce`: a job without one has no shuffle")
-    elif isinstance(reduce, (Mapping, aggregate)):
+    elif isinstance(reduce, Mapping) or (not callable(reduce) and _is_aggregate(reduce)):
         from .._shuffle.aggregates import Aggregates
 
         for name in ("combine", "sort_values"):
             if given[name] not in (None, False):
                 raise ValueError(f"`{name}` cannot be used with aggregates, which keep no values to combine or sort")
         return Aggregates(reduce), 2, ()
-    elif isinstance(reduce, list | tuple) and any(callable(item) or isinstance(item, aggregate) for item in reduce):
+    elif isinstance(reduce, list | tuple) and any(callable(item) or _is_aggregate(item) for item in reduce):
         raise TypeError("reduce cannot be a list; give several aggregates as a dict, such as {'n': agg.count()}")
     elif not callable(reduce) and given["inputs"] is None and isinstance(reduce, Iterable | os.PathLike):
         raise TypeError(
@@ -103,7 +117,7 @@ def _check_reduce(given: dict[str, Any], names: tuple[str, ...]) -> tuple[Any, i
             "inputs: run(map, inputs=paths) reads the lines of files, and run(map, inputs=read.items(values)) "
             "calls map on each value"
         )
-    elif getattr(reduce, "__module__", None) == "mapreduce.agg":
+    elif _is_aggregate_factory(reduce):
         raise TypeError(f"reduce must be the aggregate itself: agg.{reduce.__name__}()")
     elif reduce in (list, set, sorted, len, tuple, any, all):
         call = "len(list(values))" if reduce is len else f"{reduce.__name__}(values)"

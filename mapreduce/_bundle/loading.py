@@ -44,8 +44,9 @@ class _Unpickler(pickle.Unpickler):
         self._arrival = arrival
 
     def find_class(self, module: str, name: str) -> Any:
-        if module == Arrival.__module__ and name.startswith("Arrival."):
-            return getattr(self._arrival, name.removeprefix("Arrival."))
+        owner, _, method = name.partition(".")
+        if method and (module, owner) == (Arrival.__module__, Arrival.__name__):
+            return getattr(self._arrival, method)
         if module == "posix" and hasattr(os, name):  # after `from os import stat`; a cached job's `os` reports its use
             module = "os"
         return super().find_class(module, name)

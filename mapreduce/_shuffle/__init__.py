@@ -8,3 +8,5 @@ each. If the windows do not fit its memory, it first merges neighbouring runs in
 
 docs/architecture.md gives the formats.
 """
+
+ACTIVITY = "shuffle"  # for the report

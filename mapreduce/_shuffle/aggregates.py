@@ -16,6 +16,8 @@ from ..errors import CallbackError
 from . import key_types, tags
 from .misuse import brief
 
+ACTIVITY = "reduce"  # for the report
+
 Field = int | str | None
 _MOST_ADDENDS, _PARTIALS_AT_ONCE = 40, 8
 

@@ -15,6 +15,8 @@ from typing import Any
 from . import tags
 from .sentinels import PICKLING_HOOKS, ModuleSentinels, is_sentinel
 
+ACTIVITY = "encoding"  # for the report
+
 _HEAP_TYPE = 1 << 9
 
 

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 from . import tags
 
+ACTIVITY = "encoding"  # for the report
+
 _STRETCH = 1 << 16  # rows at a time, so that a column which must become objects takes little memory
 _MICROSECONDS = {"s": 10**6, "ms": 1000, "us": 1}
 

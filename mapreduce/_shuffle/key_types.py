@@ -12,9 +12,10 @@ from . import tags
 from .classes import ClassTable
 from .limits import MAX_KEY_DEPTH, MAX_KEY_DIGITS, MAX_RECORD_BYTES
 
+ACTIVITY = "encoding"  # for the report
+
 PLAIN = -1  # in place of a tag: the key equals the plain value that comes with it
 ENCODED = -2  # likewise: the bytes that come with it are the key's
-_NANOS = "mapreduce._values.nanos"
 _PLAIN_BASES: dict[type, Callable[[Any], Any]] = {
     int: int.__int__,
     float: float.__float__,
@@ -95,7 +96,7 @@ def take_apart(key: Any, table: ClassTable, encode: Callable[[Any], bytes]) -> t
         return tags.KEY_DATE, (key.toordinal(),)
     if cls is _loaded("datetime", "datetime"):
         return _take_datetime_apart(key)
-    if cls is _loaded("datetime", "time") or cls is _loaded("datetime", "timedelta") or cls in _loaded(_NANOS, "FINER"):
+    if cls is _loaded("datetime", "time") or cls is _loaded("datetime", "timedelta") or _is_finer_time(cls):
         return _take_time_apart(key)
     if cls is _loaded("decimal", "Decimal"):
         return ENCODED, _encode_decimal(key)
@@ -193,3 +194,12 @@ def without_numpy(key: Any) -> Any:
 
 
 forget_classes = _compared_fields.cache_clear
+
+
+def _is_finer_time(cls: type) -> bool:
+    """Return whether a class is one of our times with nanoseconds. Only a subclass of a time needs that module."""
+    if not any(base.__module__ == "datetime" for base in cls.__mro__[1:]):
+        return False
+    from .._values import nanos
+
+    return cls in nanos.FINER

@@ -7,7 +7,10 @@ from typing import Any, Protocol
 
 import cloudpickle
 
+from .._os import activity
 from .sentinels import ModuleSentinels, module_sentinel
+
+ACTIVITY = "encoding"  # for the report
 
 
 class Table(Protocol):
@@ -62,13 +65,14 @@ class _Unpickler(pickle.Unpickler):
         return self
 
     def find_class(self, module: str, name: str) -> Any:
-        if name == "numbered_class" and module == __name__:
+        if name == numbered_class.__name__ and module == __name__:
             return self.table.classes.__getitem__
-        if name == "numbered_sentinel" and module == __name__:
+        if name == numbered_sentinel.__name__ and module == __name__:
             return self.table.sentinel
         return super().find_class(module, name)
 
 
+@activity.counts_as(activity.PICKLES)
 def dumps(value: Any, table: Table) -> bytes:
     file = io.BytesIO()
     pickler = _Pickler(file, protocol=5)

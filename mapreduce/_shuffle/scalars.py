@@ -16,6 +16,8 @@ from typing import Any
 
 from . import tags
 
+ACTIVITY = "encoding"  # for the report
+
 _TAGS = {
     "decimal": {"Decimal": tags.DECIMAL},
     "datetime": {"date": tags.DATE, "datetime": tags.DATETIME, "time": tags.TIME, "timedelta": tags.TIMEDELTA},

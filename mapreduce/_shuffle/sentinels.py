@@ -4,6 +4,8 @@ import sys
 from importlib import import_module
 from typing import Any
 
+ACTIVITY = "encoding"  # for the report
+
 PICKLING_HOOKS = frozenset(
     ("__reduce__", "__reduce_ex__", "__getstate__", "__setstate__", "__getnewargs_ex__", "__getattribute__")
 )

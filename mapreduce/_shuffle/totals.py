@@ -11,6 +11,8 @@ from .._values import nanos
 from .limits import MAX_KEY_DIGITS
 from .misuse import brief
 
+ACTIVITY = "reduce"  # for the report
+
 _EXACT = decimal.Context(prec=decimal.MAX_PREC, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX, traps=[])
 _SMALLEST = 1074  # every float is a whole number of 2 ** -_SMALLEST
 

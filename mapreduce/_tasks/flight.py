@@ -17,7 +17,7 @@ from contextlib import nullcontext, suppress
 from functools import partial
 from typing import Any
 
-from .._os import user_code
+from .._os import activity, user_code
 from .._plan.job import Callback
 from .._shuffle import loops
 from .._shuffle.routing import RECORD
@@ -28,6 +28,8 @@ from .holding import HeldPairs, holder_for
 from .record_rng import RecordStreams
 from .skipping import Skipper
 from .task import AsyncResult, Task, emit_returned
+
+ACTIVITY = activity.STAGE  # for the report
 
 _BACKLOG = 16  # times `concurrency`: the records that may wait behind one that is slow
 _AHEAD = 2  # times `concurrency`: the records started, so that a place that comes free is taken at once

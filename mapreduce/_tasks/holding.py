@@ -7,6 +7,8 @@ from .._os.overflow import Overflow
 from .._plan.job import Callback
 from .._shuffle import loops
 
+ACTIVITY = "encoding"  # for the report
+
 HELD_BYTES, _PAIR_BYTES = 1 << 20, 120
 _UNCHANGING = frozenset((int, float, bool, type(None)))  # and small, so they can wait as they are
 

@@ -9,7 +9,7 @@ from operator import attrgetter, length_hint
 from types import GeneratorType
 from typing import TYPE_CHECKING, Any
 
-from .._os import user_code
+from .._os import activity, user_code
 from .._plan.job import Callback
 from .._plan.messages import BadFile, Outcome, Progress
 from .._shuffle import loops, ranges
@@ -26,6 +26,8 @@ from .timer import every
 
 if TYPE_CHECKING:
     from .flight import Record
+
+ACTIVITY = activity.STAGE  # for the report
 
 _SECONDS_TO_CHECK = 3  # for which a failure waits, since it is more often the map's own
 
@@ -45,6 +47,7 @@ class MapTask(Task):
         self._samples: ranges.WeightedKeys = []
         buffer = self.target = self._new_buffer()
 
+        @activity.counts_as("shuffle")
         def complete_runs() -> Outcome:
             buffer.finish()
             return self.close_outputs()._replace(runs=tuple(self._runs), samples=tuple(self._samples))
@@ -225,6 +228,7 @@ class MapTask(Task):
         return Progress(self.attempt, min(done, total), total, self._records + index, text)
 
 
+@activity.counts_as(activity.CALLS_MAP)
 def _apply(call: Callback, records: Any) -> None:
     """The loop is in Python, since Python calls its own functions faster than C can."""
     emit_pairs = loops.emit_pairs
@@ -237,6 +241,7 @@ def _apply(call: Callback, records: Any) -> None:
                 emit_returned(result)
 
 
+@activity.counts_as(activity.CALLS_MAP)
 def _apply_to_pairs(function: Callback, pairs: Any) -> None:
     for key, value in pairs:
         if (result := function(key, value)) is not None:

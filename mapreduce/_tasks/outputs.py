@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from ..write._sink import Sink
     from ..write._table import Table
 
+ACTIVITY = "writing"  # for the report
+
 _MOST_SORTED = 64 << 20  # a larger buffer would make no fewer parts
 
 

@@ -11,6 +11,8 @@ from .._store import files
 from .sorting import ValueSorter
 from .task import Task
 
+ACTIVITY = "shuffle"  # for the report
+
 _MOST_OF_A_SIDE = 16 << 20  # in memory; the page cache serves the rest as fast
 _read_manifest = lru_cache(maxsize=1)(manifest.read)
 

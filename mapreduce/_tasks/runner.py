@@ -5,7 +5,7 @@ from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from .._bundle.loading import Loaded
-from .._os import user_code
+from .._os import activity, user_code
 from .._os.overflow import OF_THIS_TASK
 from .._plan.job import Job, Workspace
 from .._plan.messages import READ, Assignment, Failed, Finished, Outcome, Progress
@@ -35,6 +35,8 @@ from .task import Task
 if TYPE_CHECKING:
     from ..read._slices import Slicer
     from .sampling import Sampler
+
+ACTIVITY = activity.STAGE  # for the report
 
 _SHOWN_PRINTS = 16 << 10
 
@@ -99,6 +101,7 @@ class Runner:
         with user_code.suspended():
             return self._run(assignment)
 
+    @activity.counts_as(activity.STARTS_TASK)
     def _run(self, assignment: Assignment) -> Finished | Failed:
         attempt = assignment.attempt
         context = Context(attempt, self._seat.worker, self._get_state)

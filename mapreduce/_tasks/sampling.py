@@ -5,6 +5,7 @@ go of the GIL. Neither can look until compiled code has returned, so the call th
 """
 
 import dis
+import importlib._bootstrap
 import os
 import signal
 import sys
@@ -16,7 +17,8 @@ from functools import cache
 from types import CodeType, FrameType
 from typing import Any
 
-from .._bundle.origins import PACKAGE_DIR, is_users
+from .._bundle.origins import is_users
+from .._os import activity
 from .._plan.messages import Spent
 from .timer import every
 
@@ -25,44 +27,23 @@ Place = tuple[str, str, str, int]
 _SECONDS = 0.01
 _SECONDS_FOR_WAITS = 0.03  # each look from outside takes the GIL from the task
 _MOST_PLACES = 100
-_USER, _STAGE = "user", "stage"
 _EMITS = frozenset(("emit", "emit_keys", "emit_many", "emit_to"))
-_STARTING = "Runner._prepare", "_find_and_load"  # `setup`, and imports
 _PLAIN = (type(None), bool, int, float, str, bytes)
-# The first prefix that fits a file of ours. Others, such as the store's, work for whoever called them.
-_ACTIVITIES = {
-    "_cli": _USER,
-    "read/": "reading",
-    "_tasks/slicing": "reading",
-    "_tasks/surveying": "reading",
-    "write/": "writing",
-    "_tasks/outputs": "writing",
-    "_tasks/writing": "writing",
-    "_shuffle/aggregates": "reduce",
-    "_shuffle/totals": "reduce",
-    **{
-        f"_shuffle/{name}": "encoding"
-        for name in ("pickling", "classes", "key_types", "scalars", "columns", "twin/codec")
-    },
-    "_shuffle/": "shuffle",
-    "_tasks/reducing": "shuffle",
-    "_tasks/sorting": "shuffle",
-    "_tasks/holding": "encoding",
-    "_tasks/mapping": _STAGE,
-    "_tasks/skipping": _STAGE,
-    "_tasks/flight": _STAGE,
-    "_tasks/runner": _STAGE,
-}
+_IMPORT_MACHINERY = vars(importlib._bootstrap)
 
 
 @cache
-def _activity(code: CodeType, path: str) -> str | None:
-    if not path.startswith(PACKAGE_DIR):
-        return _USER if not path.startswith(("<frozen", "<string>")) and is_users(path) else None
-    own = path.removeprefix(PACKAGE_DIR).replace(os.sep, "/")
-    if code.co_name == "complete_runs":
-        return "shuffle"
-    return next((activity for prefix, activity in _ACTIVITIES.items() if own.startswith(prefix)), None)
+def _is_users_file(path: str) -> bool:
+    return not path.startswith(("<frozen", "<string>")) and is_users(path)
+
+
+def _label_of(frame: FrameType) -> str | None:
+    """Return a frame's activity, or None for one that works for its caller, as a library's does."""
+    if frame.f_globals is _IMPORT_MACHINERY:
+        return "starting"
+    if activity.is_ours(frame):
+        return activity.activity_of(frame)
+    return activity.USER if _is_users_file(frame.f_code.co_filename) else None
 
 
 @cache
@@ -129,34 +110,40 @@ class Sampler:
         if not self._has_timer:
             self._note_work(sys._current_frames().get(self._thread))
         if self._idle - before > _SECONDS / 2:  # less is the noise of the clocks
-            activity, *line = self._place(sys._current_frames().get(self._thread))
-            self._waiting["waiting" if activity in ("map", "reduce") else activity, *line] += self._idle - before  # type: ignore[index]
+            label, *line = self._place(sys._current_frames().get(self._thread))
+            self._waiting["waiting" if label in ("map", "reduce") else label, *line] += self._idle - before  # type: ignore[index]
 
     def _place(self, frame: FrameType | None) -> Place:
         """An activity, with a function, its file and line; or with the type that is being pickled."""
-        frames = []
-        while frame is not None:
-            frames.append((frame, _activity(frame.f_code, frame.f_code.co_filename)))
-            frame = None if frame.f_code.co_qualname == "Runner._run" else frame.f_back
-        if any(it.f_code.co_qualname in _STARTING for it, _ in frames):
+        frames: list[FrameType] = []  # the innermost first
+        labels: list[str | None] = []
+        while frame is not None and activity.STARTS_TASK not in labels[-1:]:
+            frames.append(frame)
+            labels.append(_label_of(frame))
+            frame = frame.f_back
+        if "starting" in labels:
             return "starting", "", "", 0
-        at, activity = next(((at, activity) for at, (_, activity) in enumerate(frames) if activity), (0, "other"))
-        if activity == "encoding":
-            pickled = next((it.f_locals.get("value") for it, _ in frames if it.f_code.co_name == "dumps"), None)
-            return activity, getattr(_why_pickled(pickled), "__qualname__", ""), "", 0
-        if activity == _STAGE and at and frames[at][0].f_code.co_name in ("_apply", "_apply_to_pairs", "feed"):
-            is_ours = frames[at - 1][0].f_code.co_filename.startswith(PACKAGE_DIR)
-            at, activity = (at, activity) if is_ours else (at - 1, _USER)  # a function of an installed package
-        if activity != _USER:
-            return self._stage if activity == _STAGE else activity, "", "", 0
-        code, own = frames[at][0].f_code, frames[at][0]
-        if emit := _emit_at(code, own.f_lasti):
+        depth, label = next(((depth, label) for depth, label in enumerate(labels) if label), (0, "other"))
+        if label in ("encoding", activity.PICKLES):
+            value = frames[labels.index(activity.PICKLES)].f_locals.get("value") if activity.PICKLES in labels else None
+            return "encoding", getattr(_why_pickled(value), "__qualname__", ""), "", 0
+        if label == activity.CALLS_MAP and depth and not activity.is_ours(frames[depth - 1]):
+            return self._users_place(frames[depth - 1])  # the map is a function of an installed package
+        if label == activity.USER:
+            return self._users_place(frames[depth])
+        if label in (activity.STAGE, activity.CALLS_MAP, activity.STARTS_TASK):
+            return self._stage, "", "", 0
+        return label, "", "", 0
+
+    def _users_place(self, frame: FrameType) -> Place:
+        code = frame.f_code
+        if emit := _emit_at(code, frame.f_lasti):
             return "writing" if emit == "emit_to" else self._emitting, "", "", 0
-        return self._stage, code.co_qualname, code.co_filename, own.f_lineno or code.co_firstlineno
+        return self._stage, code.co_qualname, code.co_filename, frame.f_lineno or code.co_firstlineno
 
     def spent(self) -> tuple[Spent, ...]:
         ranked = sorted([*self._working.items(), *self._waiting.items()], key=lambda it: -it[1])
         rest = defaultdict[Place, float](float)
-        for (activity, *_), seconds in ranked[_MOST_PLACES:]:
-            rest[activity, "", "", 0] += seconds
+        for (label, *_), seconds in ranked[_MOST_PLACES:]:
+            rest[label, "", "", 0] += seconds
         return tuple(Spent(*place, seconds) for place, seconds in (*ranked[:_MOST_PLACES], *rest.items()))

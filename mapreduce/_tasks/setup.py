@@ -5,7 +5,7 @@ from types import CoroutineType
 from typing import Any, NamedTuple
 
 from .._bundle.chance import Streams
-from .._os import user_code
+from .._os import activity, user_code
 from ..errors import blaming
 
 
@@ -14,6 +14,7 @@ class SetupResult(NamedTuple):
     drawn: set[int]  # the seeds of the caller's random generators that it drew from
 
 
+@activity.counts_as("starting")
 def run_setup(setup: Callable[[], object], streams: Streams) -> SetupResult:
     """Call `setup`, plain or async, with the random generators as the caller had them."""
     with streams.as_in_the_caller() as drawn, blaming("setup"), user_code.running():

@@ -4,7 +4,7 @@ import errno
 from collections.abc import Iterator
 from typing import Any
 
-from .._os import user_code
+from .._os import activity, user_code
 from .._plan.job import Callback
 from .._plan.messages import Skipped
 from .._plan.rows import Rows
@@ -15,6 +15,8 @@ from ..read._source import Batch
 from .failure import summarize
 from .holding import HELD_BYTES, HeldPairs, holder_for
 from .task import AsyncResult, Task, emit_returned
+
+ACTIVITY = activity.STAGE  # for the report
 
 _LONGEST_RECORD = 100_000  # characters of a skipped record that are kept
 
@@ -59,6 +61,7 @@ class Skipper:
         with user_code.suspended():
             return self._skip(batch.locate(index), summarize(error), batch.text_of(index))
 
+    @activity.counts_as(activity.CALLS_MAP)
     def feed(self, call: Callback, batch: Batch, records: Iterator[Any], before: int) -> None:
         task, held, aside = self._task, self._held, self._aside
         marker, context, size_printed = task.record_marker or [0], task.context, task.prints.size

@@ -12,6 +12,8 @@ from .task import Task
 if TYPE_CHECKING:
     from ..read._slices import Slicer
 
+ACTIVITY = "reading"  # for the report
+
 _MEMORY_FOR_A_THREAD = 32 << 20  # it takes a quarter of that, and a map may run beside it
 
 

@@ -12,6 +12,8 @@ from .._store import files
 from ..errors import CallbackError, MapReduceError
 from .task import Task
 
+ACTIVITY = "shuffle"  # for the report
+
 # As Python objects, values take some ten times their encoded size.
 _MOST_VALUES, _MOST_BYTES = 20_000, 512 << 10
 

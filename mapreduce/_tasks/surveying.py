@@ -9,6 +9,8 @@ from ..errors import BadFileError
 from ..read._place import Place
 from .task import Task
 
+ACTIVITY = "reading"  # for the report
+
 
 class SurveyTask(Task):
     """Finds the types of a shard's columns."""

@@ -12,6 +12,8 @@ from ..write._assembly import Assembler
 from ..write._table import Table
 from .task import Task
 
+ACTIVITY = "writing"  # for the report
+
 
 class WriteTask(Task):
     _rows = 0

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from .._os.surroundings import Surroundings
 from .._plan.job import Workspace
 
+WORKER_MODULE = f"{__package__}.worker"  # has the `main` of a worker. The caller starts it without importing it
 AT_ONCE = 1 << 16  # bytes read; a larger buffer would be mapped afresh for each read
 
 

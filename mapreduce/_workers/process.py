@@ -14,7 +14,6 @@ from ..errors import WorkerLostError
 from . import channel
 
 _NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
-_MAIN = f"{__package__}.worker"  # by name, so that the caller need not import it
 
 
 class Berth(NamedTuple):
@@ -43,7 +42,7 @@ class WorkerProcess:
                 keep_from_forks(self.socket)
                 setting = Setting(surroundings.marked(mark), berth.stderr, [theirs.fileno()])
                 arguments = theirs.fileno(), number, mark, berth.lasting
-                self._process = CONTEXT.Process(_MAIN, arguments, f"mapreduce-worker-{number}", setting)
+                self._process = CONTEXT.Process(channel.WORKER_MODULE, arguments, f"mapreduce-worker-{number}", setting)
                 self._process.start()
                 on_error.pop_all()
         except OSError as error:

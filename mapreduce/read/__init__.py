@@ -14,6 +14,8 @@ from ._lines import Chunks, JsonLines, Lines, WholeFiles
 from ._source import Source
 from ._stored import Items, as_source
 
+ACTIVITY = "reading"  # for the report
+
 __all__ = [
     "Source",
     "batches",

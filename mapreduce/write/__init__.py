@@ -10,4 +10,6 @@ from ._text import JsonLines as jsonl
 from ._text import Lines as lines
 from ._text import Tsv as tsv
 
+ACTIVITY = "writing"  # for the report
+
 __all__ = ["PartWriter", "Sink", "jsonl", "lines", "parquet", "table", "tsv"]

@@ -9,6 +9,8 @@ from .. import key_types, scalars, tags
 from ..classes import ClassTable
 from ..limits import MAX_KEY_DEPTH, MAX_RECORD_BYTES
 
+ACTIVITY = "encoding"  # for the report
+
 
 def varint(number: int) -> bytes:
     out = bytearray()

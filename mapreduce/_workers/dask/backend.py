@@ -30,6 +30,7 @@ from .demand import Demand
 try:
     import distributed
 
+    from . import host
     from .host import Charter, Stderr
 except ImportError as missing:
     raise ImportError(f"a Dask backend needs distributed ({missing}); {how_to_install('dask')}") from None
@@ -47,6 +48,8 @@ def _remote_calls() -> tuple[Callable[..., Any], Callable[..., Any]]:
     """Local functions travel by value, so the scheduler needs no mapreduce, and a worker can say it has none."""
     ours = f"mapreduce {__version__} on Python {sys.version_info[0]}.{sys.version_info[1]}"
 
+    host_module, leave_name = host.__name__, host.leave.__name__
+
     def call(name: str, *arguments: Any) -> Any:
         from importlib import import_module
         from sys import version_info
@@ -58,10 +61,10 @@ def _remote_calls() -> tuple[Callable[..., Any], Callable[..., Any]]:
         theirs = f"mapreduce {version} on Python {version_info[0]}.{version_info[1]}"
         if theirs != ours:
             return "version", f"has {theirs}. Install {ours} there, as the caller has"
-        return getattr(import_module("mapreduce._workers.dask.host"), name)(*arguments)
+        return getattr(import_module(host_module), name)(*arguments)
 
     async def leave(token: str, dask_worker: Any) -> None:
-        await call("leave", token, dask_worker.address)
+        await call(leave_name, token, dask_worker.address)
 
     return call, leave
 
@@ -179,8 +182,11 @@ class Dask(Backend):
         """Files, variables and packages are those of the cluster's machines."""
         ours = [read for read in reads if read[0] in _CALLERS_READS]
         call, theirs = self._call, [read for read in reads if read[0] not in _CALLERS_READS]
+        changes_name = host.changes.__name__
         found = dict(zip(ours, super().changes(ours), strict=True))
-        for answer in self._client.run(lambda: call("changes", theirs), on_error="return").values() if theirs else ():
+        for answer in (
+            self._client.run(lambda: call(changes_name, theirs), on_error="return").values() if theirs else ()
+        ):
             changes = answer if isinstance(answer, list) else ["a worker"] * len(theirs)
             found |= {read: found.get(read) or change for read, change in zip(theirs, changes, strict=True)}
         return [found.get(read, "the cluster") for read in reads]
@@ -203,7 +209,7 @@ class Dask(Backend):
             address, reader = min(seats, key=lambda it: (unfitness(it[1], assignment), -len(members[it[0]].idle)))
             members[address].idle.remove(reader)
             members[address].attempts[assignment.attempt] = self._waiting.pop(0).reader
-            future = self._submit(address, "run", self._token, pickle.dumps(assignment))
+            future = self._submit(address, host.run.__name__, self._token, pickle.dumps(assignment))
             self._running[assignment.attempt], self._unstarted[assignment.attempt] = (address, future), assignment
 
     def stop(self, attempt: Attempt) -> None:
@@ -285,12 +291,12 @@ class Dask(Backend):
         return [event or Lost(attempt, "its Dask task ended without a word")]
 
     def _invite(self, address: str, workers: dict[str, Any]) -> _Member:
-        host = workers[address]["host"]
-        neighbours = (member for other, member in self._members.items() if member.host == host and other in workers)
+        machine = workers[address]["host"]
+        neighbours = (member for other, member in self._members.items() if member.host == machine and other in workers)
         taken = {number for member in neighbours for number in member.numbers}
         numbers = list(islice(filterfalse(taken.__contains__, count()), workers[address]["nthreads"]))
-        on_machine = sum(info["nthreads"] for info in workers.values() if info["host"] == host)
-        return _Member(self._submit(address, "join", self._charter, numbers, on_machine), host, numbers)
+        on_machine = sum(info["nthreads"] for info in workers.values() if info["host"] == machine)
+        return _Member(self._submit(address, host.join.__name__, self._charter, numbers, on_machine), machine, numbers)
 
     def _admit(self) -> None:
         for address, member in self._members.items():
