@@ -8,7 +8,7 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-NATIVE = Path("mapreduce/_shuffle/native")
+NATIVE = Path("mapreduce/_native/cython")
 
 
 class BuildAlsoInPlace(build_ext):
@@ -25,7 +25,7 @@ class BuildAlsoInPlace(build_ext):
 
 
 loops = Extension(
-    "mapreduce._shuffle._compiled",
+    "mapreduce._native._compiled",
     [str(NATIVE / "_compiled.pyx")],
     include_dirs=[str(NATIVE)],
     extra_compile_args=["-O3", "-g0"],

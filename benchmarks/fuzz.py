@@ -72,10 +72,12 @@ def mutate(rng, data):
 
 
 def fuzz(seconds, directory):
-    from mapreduce._shuffle import _compiled, merging, tags
-    from mapreduce._shuffle.classes import ClassTable
-    from mapreduce._shuffle.runfile import RunWriter
-    from mapreduce._store.files import NewFile
+    from mapreduce._encoding import tags
+    from mapreduce._encoding.class_table import ClassTable
+    from mapreduce._encoding.runfile import RunWriter
+    from mapreduce._fs.files import NewFile
+    from mapreduce._native import _compiled
+    from mapreduce._shuffle import merging
 
     assert b"__asan_report" in Path(_compiled.__file__).read_bytes()
     rng, table, outcomes = random.Random(1), ClassTable([Point, Box]), Counter()

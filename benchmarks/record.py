@@ -8,10 +8,10 @@ import os
 import sys
 import time
 
-from mapreduce._coordinator.loop import Coordinator
+from mapreduce._backends.process_pool import Crew
+from mapreduce._backends.worker_process import WorkerProcess
+from mapreduce._driver.coordinator import Coordinator
 from mapreduce._plan.messages import Finished
-from mapreduce._workers.crew import Crew
-from mapreduce._workers.process import WorkerProcess
 
 CORES = os.cpu_count()
 notes = {"spawns": [], "attempts": [], "messages": 0}

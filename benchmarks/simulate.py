@@ -7,13 +7,13 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 
-from mapreduce._coordinator.loop import Coordinator
+from mapreduce._driver.coordinator import Coordinator
+from mapreduce._encoding.runfile import Run
 from mapreduce._plan.job import Policy
 from mapreduce._plan.messages import Capacity, Finished, Lost, Outcome, Progress, Started
 from mapreduce._plan.stages import Stage
 from mapreduce._report.progress import Monitor
 from mapreduce._report.status import Tracker
-from mapreduce._shuffle.runfile import Run
 from mapreduce.read._source import Piece
 
 WORKERS, SHARD = 256, 64 << 20

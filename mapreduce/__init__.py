@@ -8,14 +8,14 @@ from .errors import InputError, MapReduceError, StorageError, TaskError, WorkerL
 if TYPE_CHECKING:
     from . import agg, read, write
     from ._api.cache import Cache
-    from ._api.entry import run, submit
     from ._api.handle import JobHandle
     from ._api.partition import hash_partition
     from ._api.pool import Pool
     from ._api.result import Result
+    from ._api.run import run, submit
+    from ._native.loops import emit, emit_keys, emit_many
     from ._report.status import Status
-    from ._shuffle.loops import emit, emit_keys, emit_many
-    from ._tasks.context import context, count, emit_to
+    from ._worker.tasks.context import context, count, emit_to
 
 __version__ = "0.2.0"
 __all__ = [
@@ -51,15 +51,15 @@ _HOMES = {
     "Pool": "._api.pool",
     "Result": "._api.result",
     "Status": "._report.status",
-    "context": "._tasks.context",
-    "count": "._tasks.context",
-    "emit": "._shuffle.loops",
-    "emit_keys": "._shuffle.loops",
-    "emit_many": "._shuffle.loops",
-    "emit_to": "._tasks.context",
+    "context": "._worker.tasks.context",
+    "count": "._worker.tasks.context",
+    "emit": "._native.loops",
+    "emit_keys": "._native.loops",
+    "emit_many": "._native.loops",
+    "emit_to": "._worker.tasks.context",
     "hash_partition": "._api.partition",
-    "run": "._api.entry",
-    "submit": "._api.entry",
+    "run": "._api.run",
+    "submit": "._api.run",
 }
 
 if not TYPE_CHECKING:

@@ -11,9 +11,9 @@ Each takes an optional field: an index or a name in the value.
 from collections.abc import Callable
 from typing import Any
 
+from ._checks import required_count
 from ._shuffle import aggregates
 from ._shuffle.aggregates import Aggregate, Field
-from ._values.amounts import required_count
 
 __all__ = ["count", "first", "last", "max", "mean", "min", "sum", "top"]
 

@@ -17,13 +17,15 @@ from hypothesis import strategies as st
 from support import collect, emit_pair, sequential
 
 from mapreduce import TaskError, agg, emit, emit_keys, emit_many, read
-from mapreduce._shuffle import _compiled, columns, merging, twin
+from mapreduce._encoding import columns
+from mapreduce._encoding.class_table import ClassTable
+from mapreduce._encoding.runfile import RunWriter
+from mapreduce._fs.files import NewFile
+from mapreduce._native import _compiled, fallback
+from mapreduce._shuffle import merging
 from mapreduce._shuffle.aggregates import Aggregates
-from mapreduce._shuffle.classes import ClassTable
-from mapreduce._shuffle.runfile import RunWriter
-from mapreduce._store.files import NewFile
 
-both = st.sampled_from([_compiled, twin])
+both = st.sampled_from([_compiled, fallback])
 budgets = st.sampled_from([1, 3000, 1 << 20])
 
 
@@ -47,12 +49,12 @@ def shuffled(loops, feed, reduce=None, capacity=1 << 20):
             feed()
             target.finish()
             spans = merging.partition_spans([writer.run for writer in writers], 0)
-            codec = twin.Codec(ClassTable())
-            twin.set_target(twin.CallTarget(codec, lambda *pair: found.append(pair)))
-            merger = twin.Merger(merging.open_segments(spans, 1 << 20), codec)
-            twin.reduce_groups(merger, aggregates.reducer(codec, twin.emit) if reduce else collect)
+            codec = fallback.Codec(ClassTable())
+            fallback.set_target(fallback.CallTarget(codec, lambda *pair: found.append(pair)))
+            merger = fallback.Merger(merging.open_segments(spans, 1 << 20), codec)
+            fallback.reduce_groups(merger, aggregates.reducer(codec, fallback.emit) if reduce else collect)
         finally:
-            loops.set_target(None), twin.set_target(None)
+            loops.set_target(None), fallback.set_target(None)
     return found
 
 
@@ -288,7 +290,7 @@ def test_emit_many_is_emit_for_each_row(monkeypatch, loops, capacity, drawn, str
     if all(isinstance(cell if field is None else cell[0], int | float | Decimal | None) for cell in value_cells):
         reduces.append({"sum": agg.sum(field), "n": agg.count()})
     for reduce in reduces:
-        one_by_one = shuffled(twin, lambda: twin.emit_pairs(zip(key_cells, value_cells, strict=True)), reduce)
+        one_by_one = shuffled(fallback, lambda: fallback.emit_pairs(zip(key_cells, value_cells, strict=True)), reduce)
         assert repr(shuffled(loops, lambda: loops.emit_many(keys, values), reduce, capacity)) == repr(one_by_one)
     if isinstance(keys, pyarrow.Array):
         assert repr(loops.cells_of(keys)) == repr(key_cells)

@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 from support import records
 
 from mapreduce import InputError, agg, emit_many, read
+from mapreduce._native import fallback, loops
 from mapreduce._plan.shards import plan_shards
-from mapreduce._shuffle import loops, twin
-from mapreduce._values import kinds
+from mapreduce._types import column_types
 from mapreduce.read import _text
 from mapreduce.write import _cells
-from mapreduce.write._delimited import Delimited
+from mapreduce.write._table.delimited import Delimited
 
 _CELLS = {
     None: [
@@ -150,7 +150,7 @@ def test_compiled_cells_are_pythons(cells):
     assert encoder.text_of(row) == _cells._by_json_module(row)
     if loops.are_plain(row):
         arguments = [row], tuple(row), b",", Delimited(None, b",", "strict")._cell
-        assert (loops.csv_lines(*arguments), kinds.captured(row)) == (twin.csv_lines(*arguments), row)
+        assert (loops.csv_lines(*arguments), column_types.captured(row)) == (fallback.csv_lines(*arguments), row)
 
 
 def one_table(source, **options):

@@ -53,10 +53,10 @@ def test_csv_and_parquet_in_a_bucket(inline, s3, bucket):
 
 @pytest.mark.slow
 def test_a_listing_of_several_pages(s3, bucket):
-    from mapreduce._store import listing
+    from mapreduce.read import _listing
 
     s3.pipe({f"{bucket}/in/{n}": b"" for n in range(1005)})
-    assert len(listing.find(f"{bucket}/in")) == 1005
+    assert len(_listing.find(f"{bucket}/in")) == 1005
 
 
 def test_what_is_missing_or_lost_in_a_bucket(inline, s3, bucket, tmp_path):

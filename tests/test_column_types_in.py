@@ -11,7 +11,7 @@ import pytest
 from support import keep, records
 
 from mapreduce import InputError, TaskError, emit_many, read, run, write
-from mapreduce._values import nanos
+from mapreduce._types import nanos
 
 DAY = datetime.date(2024, 3, 1)
 LAST_DAY = datetime.datetime(9999, 12, 31)

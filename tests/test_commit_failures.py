@@ -9,8 +9,8 @@ import pytest
 from support import keep, records
 
 from mapreduce import StorageError, emit_to, read, write
-from mapreduce._store import local
-from mapreduce._store.local import LocalStore
+from mapreduce._fs import local
+from mapreduce._fs.local import LocalStore
 from mapreduce.write import _publish
 
 OUTPUTS = ["a.jsonl", "directory", "table", "z.jsonl"]

@@ -13,7 +13,9 @@ from servers import serve
 from support import emit_pair, keep, output_text, records, wait_until
 
 from mapreduce import StorageError, read, write
-from mapreduce._store import listing, masked_urls, objects, recovery, remote
+from mapreduce._commit import recovery
+from mapreduce._fs import masked_urls, objects, remote
+from mapreduce.read import _listing
 
 AZURE = "abfss://container@account.dfs.core.windows.net"
 
@@ -26,7 +28,7 @@ def azure(tmp_path, monkeypatch):
     monkeypatch.setattr(AzureLike, "pending", {})
     monkeypatch.setattr(objects, "_FIRST_PAUSE", 0)
     monkeypatch.setattr(remote, "_PAUSES", ())
-    monkeypatch.setattr(listing, "_PATIENCE", 0)
+    monkeypatch.setattr(_listing, "_PATIENCE", 0)
     return tmp_path / "container"
 
 

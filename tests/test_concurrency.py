@@ -16,7 +16,7 @@ from support import collect, first_time, note, notes
 
 import mapreduce
 from mapreduce import TaskError, WorkerLostError, agg, context, count, emit, emit_many, emit_to, read
-from mapreduce._tasks import flight
+from mapreduce._worker.tasks import concurrent_map
 
 
 def work(path, n):
@@ -111,7 +111,7 @@ def test_only_the_record_that_failed_is_tried_again(inline, monkeypatch, tmp_pat
     async def async_mapper(n):
         mapper(n)
 
-    monkeypatch.setattr(flight, "_FIRST_PAUSE", 0.001)
+    monkeypatch.setattr(concurrent_map, "_FIRST_PAUSE", 0.001)
     job = {
         "inputs": read.items([[n] for n in range(9)]),
         "retry_on": ConnectionError,
@@ -230,6 +230,6 @@ def test_an_error_says_that_its_retries_are_spent(inline, monkeypatch, concurren
     def busy(n):
         raise OSError("503")
 
-    monkeypatch.setattr(flight, "_FIRST_PAUSE", 0)
+    monkeypatch.setattr(concurrent_map, "_FIRST_PAUSE", 0)
     with pytest.raises(TaskError, match=r"OSError: 503 \(in the last of max_attempts=2 tries\)"):
         inline(busy, inputs=read.items([1]), retry_on=OSError, max_attempts=2, concurrency=concurrency)

@@ -10,8 +10,9 @@ from sharding import pieces_of
 from support import keep, records
 
 from mapreduce import InputError, read
-from mapreduce._shuffle import loops
-from mapreduce.read import _csv_long_rows, _csv_rows, _text
+from mapreduce._native import loops
+from mapreduce.read import _text
+from mapreduce.read._csv.source import long_rows, rows
 
 
 @pytest.fixture(params=["chosen", "csv module"])
@@ -120,12 +121,12 @@ def test_long_rows_are_read_as_short_ones_are(file, monkeypatch, any_parser, par
     with monkeypatch.context() as patch:
         patch.setattr(_text, "CHUNK", 2)
         patch.setattr(_text, "_LONG_TEXT", 1)
-        patch.setattr(_csv_rows, "_LONG_ROW", 1)
+        patch.setattr(rows, "_LONG_ROW", 1)
         assert outcome(source, size) == expected
 
 
 def test_a_row_past_the_limit_names_its_line(file, monkeypatch):
-    for module in (_csv_long_rows, _text):
+    for module in (long_rows, _text):
         monkeypatch.setattr(module, "MAX_RECORD_BYTES", 1 << 20)
     with pytest.raises(InputError, match="line 3: a row, perhaps with a quote left open, is longer than 1 MB"):
         records(read.csv(file('a,b\n1,2\n3,"open\n' + "4,5\n" * 300_000)))

@@ -23,8 +23,8 @@ from support import collect, emit_pair, keep, note, notes, output_text, sequenti
 
 import mapreduce
 from mapreduce import MapReduceError, TaskError, context, count, emit, emit_keys, hash_partition, read, write
+from mapreduce._encoding.runfile import Run
 from mapreduce._shuffle import merging
-from mapreduce._shuffle.runfile import Run
 
 
 @pytest.mark.parametrize("partitioner", [None, hash_partition, lambda key, n: hash(key) % n, "range"])

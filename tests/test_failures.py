@@ -13,19 +13,7 @@ from pathlib import Path
 import pytest
 from support import collect, die, first_time, is_alive, keep, note, notes, total, wait_until, words
 
-from mapreduce import (
-    InputError,
-    MapReduceError,
-    StorageError,
-    TaskError,
-    WorkerLostError,
-    context,
-    count,
-    emit,
-    read,
-    run,
-    submit,
-)
+from mapreduce import InputError, MapReduceError, StorageError, TaskError, WorkerLostError, context, count, emit, read, run, submit
 
 
 @pytest.mark.parametrize("moment", ["after a spill", "in reduce", "halfway through a reply"])
@@ -34,7 +22,7 @@ def test_a_lost_worker_changes_nothing(backend, tmp_path, capsys, end, moment):
     flag = tmp_path / "flag"
 
     def cut_the_next_reply():
-        from mapreduce._workers import channel
+        from mapreduce._worker import channel
 
         def half(descriptor, data):
             os.write(descriptor, data[: len(data) // 2])

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from mapreduce import StorageError, emit, read, write
-from mapreduce._api import finishing, parts
+from mapreduce._driver import finishing, write_stage
 
 
 def finish_line(path, rest=b"00\n"):
@@ -52,14 +52,14 @@ def test_a_line_that_is_finished_after_it_was_read_is_left_out(run, file, when):
 def test_a_line_that_is_finished_while_parts_are_written(
     inline, file, tmp_path, monkeypatch, source, content, rest, shard_size, output
 ):
-    path, make = file(content), parts.make
+    path, make = file(content), write_stage.make
 
     def make_and_finish_line(*arguments):
         made = make(*arguments)
         finish_line(path, rest)
         return made
 
-    monkeypatch.setattr(parts, "make", make_and_finish_line)
+    monkeypatch.setattr(write_stage, "make", make_and_finish_line)
     result = inline(
         lambda record: emit("n", int(record["n"] if isinstance(record, dict) else record)),
         inputs=source(path),

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from support import emit_pair
 
 from mapreduce import TaskError, agg, context, emit, read
-from mapreduce._shuffle import loops, merging, twin
+from mapreduce._native import fallback, loops
+from mapreduce._shuffle import merging
 
 _sides = st.lists(st.tuples(st.integers(0, 3), st.sampled_from([1, 1, None, "x" * 300, [2]])), max_size=12)
 
@@ -37,8 +38,8 @@ def test_a_join_is_nested_loops(inline, monkeypatch, tables, memory, shard_size,
     inputs = {"a": [read.items(a), read.items(more_a)], "b": read.items(b), "c": read.items(c)}
     with monkeypatch.context() as patch:
         patch.setattr(merging, "fan_in", lambda spans, memory: 2)
-        for name in twin.__all__ if as_twin else ():
-            patch.setattr(loops, name, getattr(twin, name))
+        for name in fallback.__all__ if as_twin else ():
+            patch.setattr(loops, name, getattr(fallback, name))
         result = inline(lambda pair: [pair], nested, 2, 2, inputs=inputs, memory=memory, shard_size=shard_size)
         assert list(result) == wanted
 

@@ -8,7 +8,8 @@ from sharding import pieces_of
 from support import records
 
 from mapreduce import InputError, emit, read
-from mapreduce.read import _csv_rows, _text
+from mapreduce.read import _text
+from mapreduce.read._csv.source import rows
 
 
 def append(path, data):
@@ -63,7 +64,7 @@ def test_a_line_that_is_finished_during_the_job_is_left_out(inline, file):
 @pytest.mark.parametrize("chunk", [3, 1000])
 def test_no_source_gives_part_of_a_line(file, monkeypatch, chunk, source, written, later, expected):
     monkeypatch.setattr(_text, "CHUNK", chunk)
-    monkeypatch.setattr(_csv_rows, "_LONG_ROW", chunk)
+    monkeypatch.setattr(rows, "_LONG_ROW", chunk)
     for shard_size in range(1, len(written) + 2):
         path = file(written)
         assert read_after_appending(source(path), path, later, shard_size) == expected

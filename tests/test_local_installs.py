@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from mapreduce._bundle import origins, shipping
+from mapreduce._serialize import cluster_modules, module_origins
 
 FILES = {"myproj/__init__.py": "RATE = 1\ndef rate(): return RATE\n", "myproj/data-files/rates.txt": "1"}
 
@@ -51,9 +51,9 @@ def test_its_globals_reach_workers_and_the_cache(script, install, root):
     ],
 )
 def test_other_distributions_stay_libraries(install, options):
-    assert not origins.is_users(str(install(**options) / "myproj/__init__.py"))
+    assert not module_origins.is_users(str(install(**options) / "myproj/__init__.py"))
 
 
 def test_a_cluster_gets_it_with_its_data_files(install, monkeypatch):
     monkeypatch.syspath_prepend(install())
-    assert shipping.collect({"myproj"}) == {path: text.encode() for path, text in FILES.items()}
+    assert cluster_modules.collect({"myproj"}) == {path: text.encode() for path, text in FILES.items()}

@@ -21,13 +21,15 @@ from hypothesis import strategies as st
 from support import sequential
 
 import mapreduce
-from mapreduce._shuffle import _compiled, merging, ranges, tags, twin
-from mapreduce._shuffle.classes import ClassTable
-from mapreduce._shuffle.runfile import RunWriter
-from mapreduce._store.files import NewFile
+from mapreduce._encoding import tags
+from mapreduce._encoding.class_table import ClassTable
+from mapreduce._encoding.runfile import RunWriter
+from mapreduce._fs.files import NewFile
+from mapreduce._native import _compiled, fallback
+from mapreduce._shuffle import merging, ranges
 from mapreduce.errors import DamagedRunError
 
-BOTH = [_compiled, twin]
+BOTH = [_compiled, fallback]
 fast, plain = (loops.Codec(ClassTable()) for loops in BOTH)
 
 
@@ -68,7 +70,7 @@ def test_both_have_the_same_tags():
 def test_keys_encode_and_partition_alike(key, partitions):
     encoded = fast.encode_key(key)
     assert encoded == plain.encode_key(key)
-    assert _compiled.partition_of(encoded, partitions) == twin.partition_of(encoded, partitions) < partitions
+    assert _compiled.partition_of(encoded, partitions) == fallback.partition_of(encoded, partitions) < partitions
 
 
 @given(st.lists(strategies.keys, max_size=12))
@@ -129,9 +131,9 @@ def test_scalars_come_back_as_they_were_and_are_the_same_keys(value):
 @given(st.lists(st.text("a\x0b\téĀ\0", max_size=3) | st.integers(0, 40).map("x".__mul__), max_size=12).map("\n".join))
 def test_lines_are_cut_alike(text):
     for narrowed in (text, text.replace("Ā", "\x8a")):
-        assert _compiled.lines_of(narrowed) == twin.lines_of(narrowed)
+        assert _compiled.lines_of(narrowed) == fallback.lines_of(narrowed)
         data = narrowed.encode(errors="replace")
-        assert _compiled.lines_of_bytes(data) == twin.lines_of_bytes(data)
+        assert _compiled.lines_of_bytes(data) == fallback.lines_of_bytes(data)
 
 
 def test_scalars_are_not_pickled():

@@ -67,13 +67,13 @@ def test_a_free_threaded_python_loads_the_compiled_module_quietly(script):
 
         class FreeThreaded:
             def find_spec(self, name, *rest):
-                if name == "mapreduce._shuffle._compiled":
+                if name == "mapreduce._native._compiled":
                     print("warned")
                     message = f"The global interpreter lock (GIL) has been enabled to load module {name!r}"
                     warnings.warn(message, RuntimeWarning)
 
         warnings.simplefilter("error", RuntimeWarning)
         sys.meta_path.insert(0, FreeThreaded())
-        import mapreduce._shuffle.loops
+        import mapreduce._native.loops
     """
     assert script.output(source, env={"MAPREDUCE_PURE_PYTHON": ""}) == "warned\n"

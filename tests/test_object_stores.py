@@ -13,7 +13,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 from support import records
 
 from mapreduce import InputError, read
-from mapreduce._store import local
+from mapreduce._fs import local
 
 
 def test_keys_with_empty_steps_and_dots(s3, bucket):

@@ -11,7 +11,8 @@ from support import keep, output_text, records, wait_until, words
 
 import mapreduce
 from mapreduce import InputError, StorageError, TaskError, emit, read, write
-from mapreduce._store import listing, local, remote
+from mapreduce._fs import local, remote
+from mapreduce.read import _listing
 from mapreduce.write import _publish
 
 
@@ -142,7 +143,7 @@ def test_a_store_that_is_lost_during_an_overwrite(inline, bucket, monkeypatch, s
         return call
 
     armed, old, new = [], ["old", "older", "oldest"], ["new", "newer"]
-    monkeypatch.setattr(listing, "_PATIENCE", 0)
+    monkeypatch.setattr(_listing, "_PATIENCE", 0)
     inline(keep, inputs=read.items(old), output=write.lines(bucket + "/out"))
     for name in ("move", "delete", "put"):
         monkeypatch.setattr(remote.RemoteStore, name, failing(getattr(remote.RemoteStore, name)))
@@ -156,7 +157,7 @@ def test_a_store_that_is_lost_during_an_overwrite(inline, bucket, monkeypatch, s
 
 
 def test_a_broken_output_of_format_1_is_refused_and_replaced(inline, file, tmp_path, monkeypatch):
-    monkeypatch.setattr(listing, "_PATIENCE", 0)
+    monkeypatch.setattr(_listing, "_PATIENCE", 0)
     file("", "out/_PUBLISHING"), file("half\n", "out/part-00000")
     with pytest.raises(InputError, match="did not finish"):
         records(tmp_path / "out")

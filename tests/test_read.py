@@ -23,7 +23,8 @@ from support import keep, note, notes, records, words
 import mapreduce
 from mapreduce import InputError, MapReduceError, TaskError, context, emit, read
 from mapreduce._plan.shards import plan_shards
-from mapreduce.read import _csv, _csv_cuts, _lines, _text
+from mapreduce.read import _lines, _text
+from mapreduce.read._csv.source import boundaries, source
 from mapreduce.read._source import Planning
 
 
@@ -45,10 +46,10 @@ def sweep(source):
 @pytest.fixture(params=[3, 48 << 10], ids=["tiny reads", "usual reads"])
 def any_read_size(request, monkeypatch):
     monkeypatch.setattr(_text, "CHUNK", request.param)
-    monkeypatch.setattr(_csv_cuts, "_LOOK_BACK", 12)
-    monkeypatch.setattr(_csv_cuts, "_STEP", 7)
-    monkeypatch.setattr(_csv_cuts, "_GLANCES", (5, 20))
-    monkeypatch.setattr(_csv, "_SMALL_FILE", 0 if request.param == 3 else 1 << 20)
+    monkeypatch.setattr(boundaries, "_LOOK_BACK", 12)
+    monkeypatch.setattr(boundaries, "_STEP", 7)
+    monkeypatch.setattr(boundaries, "_GLANCES", (5, 20))
+    monkeypatch.setattr(source, "_SMALL_FILE", 0 if request.param == 3 else 1 << 20)
 
 
 @pytest.mark.parametrize(

@@ -7,24 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mapreduce import StorageError, TaskError, WorkerLostError
-from mapreduce._coordinator.scheduler import Scheduler
+from mapreduce._driver.scheduler import Scheduler
 from mapreduce._plan.job import Policy
-from mapreduce._plan.messages import (
-    Accept,
-    Attempt,
-    Capacity,
-    Failed,
-    Finished,
-    Lost,
-    Outcome,
-    Progress,
-    Revoke,
-    Skipped,
-    Start,
-    Started,
-    Stop,
-    Tick,
-)
+from mapreduce._plan.messages import Accept, Attempt, Capacity, Failed, Finished, Lost, Outcome, Progress, Revoke, Skipped, Start, Started, Stop, Tick
 from mapreduce._plan.stages import Stage
 
 

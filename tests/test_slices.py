@@ -27,10 +27,11 @@ from support import collect, die, first_time, keep, meet, note, notes, records, 
 
 import mapreduce
 from mapreduce import InputError, TaskError, context, emit, read
-from mapreduce._store import compression, frames
-from mapreduce._store import inflated as inflated_module
-from mapreduce._store.zstd import zstd
-from mapreduce.read import _csv_cuts, _text
+from mapreduce._compression import compressors, frames
+from mapreduce._compression.zstd import zstd
+from mapreduce._fs import compressed_tar as inflated_module
+from mapreduce.read import _text
+from mapreduce.read._csv.source import boundaries
 
 
 def bgzf(data):
@@ -60,7 +61,7 @@ def everything(source, size):
 def check_sweep(source, data, monkeypatch):
     whole = everything(source, 1 << 30)
     monkeypatch.setattr(_text, "CHUNK", data.draw(st.sampled_from([1, 2, 48 << 10])))
-    monkeypatch.setattr(_csv_cuts, "_LOOK_BACK", 6)
+    monkeypatch.setattr(boundaries, "_LOOK_BACK", 6)
     for size in (1, 2, 3, 5, 8, 13):
         assert everything(source, size) == whole, f"at shard size {size}"
     return whole
@@ -153,7 +154,7 @@ def test_bad_records_keep_their_lines(file, data, bits, encoding, errors):
 
 def inflated(content, threads):
     try:
-        return b"".join(compression.decompressed(io.BytesIO(content), "input.gz", 1 << 16, threads))
+        return b"".join(compressors.decompressed(io.BytesIO(content), "input.gz", 1 << 16, threads))
     except Exception:
         return None
 

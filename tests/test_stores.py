@@ -14,7 +14,7 @@ from servers import WebServer, serve
 from support import keep, records
 
 from mapreduce import InputError, read
-from mapreduce._store import local, remote
+from mapreduce._fs import local, remote
 
 LINES = [f"line {n}" for n in range(1000)]
 TEXT = "".join(f"{line}\n" for line in LINES).encode()

@@ -10,9 +10,9 @@ from dateutil import tz
 from support import collect
 
 from mapreduce import agg, emit, emit_many, hash_partition, read
-from mapreduce._shuffle import loops, twin
-from mapreduce._shuffle.classes import ClassTable
-from mapreduce._values import nanos
+from mapreduce._encoding.class_table import ClassTable
+from mapreduce._native import fallback, loops
+from mapreduce._types import nanos
 
 OSLO = ZoneInfo("Europe/Oslo")
 # Half an hour apart. In Oslo, the clock reads 01:30, 02:00, 02:30, 02:00, 02:30 and 03:00.
@@ -35,7 +35,7 @@ def test_a_join_matches_each_local_time_with_its_instant(inline):
     assert [matched for _, matched in result] == [[index, index] for index in range(6)]
 
 
-@pytest.mark.parametrize("engine", [loops, twin], ids=["chosen", "python"])
+@pytest.mark.parametrize("engine", [loops, fallback], ids=["chosen", "python"])
 @pytest.mark.parametrize(
     "convert",
     [

@@ -6,7 +6,7 @@ import pytest
 from support import records
 
 from mapreduce import InputError, read
-from mapreduce._store import local
+from mapreduce._fs import local
 
 
 @pytest.mark.parametrize("content", ["text".encode("utf-16"), "some text".encode("utf-16-le"), b"PAR1\0\0"])

@@ -16,8 +16,8 @@ import pytest
 from support import records
 
 from mapreduce import InputError, read
-from mapreduce._store import http_client, remote
-from mapreduce._store.zstd import zstd
+from mapreduce._compression.zstd import zstd
+from mapreduce._fs import http_client, remote
 
 
 class Handler(http.server.BaseHTTPRequestHandler):

@@ -9,8 +9,8 @@ import pytest
 from support import records
 
 from mapreduce import InputError
-from mapreduce._store import compression, frames
-from mapreduce._store.zstd import zstd
+from mapreduce._compression import compressors, frames
+from mapreduce._compression.zstd import zstd
 
 LINES = [f"line {n}" for n in range(3000)]
 TEXT = "".join(f"{line}\n" for line in LINES).encode()
@@ -35,10 +35,10 @@ def test_its_frames_are_decompressed_on_other_threads(monkeypatch):
         threads.append(threading.current_thread())
         return chunks(file, size)
 
-    chunks, threads = compression._zstd_chunks, []
-    monkeypatch.setattr(compression, "_zstd_chunks", recording)
+    chunks, threads = compressors._zstd_chunks, []
+    monkeypatch.setattr(compressors, "_zstd_chunks", recording)
     monkeypatch.setattr(frames, "_GATHERED", 1)
-    assert b"".join(compression.decompressed(io.BytesIO(like_pzstd(TEXT)), "a", 1 << 16, threads=2)) == TEXT
+    assert b"".join(compressors.decompressed(io.BytesIO(like_pzstd(TEXT)), "a", 1 << 16, threads=2)) == TEXT
     assert len(threads) > 5 and threading.current_thread() not in threads
 
 

@@ -3,13 +3,13 @@
 import os
 from typing import TYPE_CHECKING
 
-from .._store import files
-from .._values import amounts
+from .. import _checks
+from .._fs import files
 from ..errors import StorageError
 from . import checks
 
 if TYPE_CHECKING:
-    from .._cache.jobs import Usage
+    from .._cache.job_records import Usage
     from .._cache.store import Store
 
 
@@ -28,7 +28,7 @@ class Cache:
         if isinstance(version, bool) or not isinstance(version, str | int | None):
             raise TypeError(f"version must be a str or an int, not {type(version).__name__}")
         self.version = version
-        self.directory, self.size = checks.location("cache", directory) or "", amounts.size("size", size) or 0
+        self.directory, self.size = checks.location("cache", directory) or "", _checks.size("size", size) or 0
         if not self.directory or not self.size:
             raise TypeError("a Cache needs a directory and a size")
         if not files.store_of(self.directory).is_local:
@@ -45,7 +45,7 @@ class Cache:
 
     def usage(self) -> "list[Usage]":
         """For each job, the latest first: `job`, `last_run`, `tasks` and `bytes`."""
-        from .._cache.jobs import usage
+        from .._cache.job_records import usage
 
         return list(usage(self._store()))
 

@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-from .._store import files
+from .._fs import files
 
 
 def seconds(name: str, value: Any) -> float | None:

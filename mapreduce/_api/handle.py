@@ -5,15 +5,15 @@ import contextvars
 import os
 import threading
 
+from .._driver.finishing import finish
+from .._driver.lifetime import Lifetime
+from .._driver.opening import open_job
+from .._driver.starting import Ready, start
 from .._os import stdio
 from .._os.cleanup import exits
 from .._report.status import Status
 from ..errors import MapReduceError
-from .finishing import finish
-from .lifetime import Lifetime
-from .opening import open_job
 from .result import Result
-from .starting import Ready, start
 
 _CANCEL_SECONDS = 10.0
 _uncollected: dict[threading.Event, str] = {}

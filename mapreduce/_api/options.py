@@ -7,10 +7,10 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from .. import _checks
+from .._fs import files
 from .._plan.job import MAIN, MAX_CONCURRENCY, MAX_PARTITIONS, Job, Policy
 from .._report.status import Status
-from .._store import files
-from .._values import amounts
 from . import checks, inputs, outputs
 from .cache import Cache
 from .partition import hash_partition
@@ -149,10 +149,10 @@ def _job(given: dict[str, Any]) -> Job:
         checks.arguments("sort_values", sort_values, {1: "value"})
     if setup is not None:
         checks.arguments("setup", setup, {0: ""})
-    n_reducers = amounts.count("n_reducers", given["n_reducers"]) or 0
+    n_reducers = _checks.count("n_reducers", given["n_reducers"]) or 0
     if n_reducers > MAX_PARTITIONS:
         raise ValueError(f"n_reducers may be at most {MAX_PARTITIONS:,}")
-    if ((concurrency := amounts.count("concurrency", given["concurrency"])) or 0) > MAX_CONCURRENCY:
+    if ((concurrency := _checks.count("concurrency", given["concurrency"])) or 0) > MAX_CONCURRENCY:
         raise ValueError(f"concurrency may be at most {MAX_CONCURRENCY:,}")
     input_names, sources = inputs.sources_of(given["inputs"])
     map_of = [maps[name if names else None] for name in input_names]
@@ -178,9 +178,9 @@ def _job(given: dict[str, Any]) -> Job:
         side_outputs=sinks,
         retry_on=_exceptions(given["retry_on"]),
         concurrency=concurrency,
-        max_attempts=amounts.required_count("max_attempts", given["max_attempts"], 1),
-        skip_bad_records=amounts.required_count("skip_bad_records", given["skip_bad_records"], 0),
-        skip_bad_files=amounts.required_count("skip_bad_files", given["skip_bad_files"], 0),
+        max_attempts=_checks.required_count("max_attempts", given["max_attempts"], 1),
+        skip_bad_records=_checks.required_count("skip_bad_records", given["skip_bad_records"], 0),
+        skip_bad_files=_checks.required_count("skip_bad_files", given["skip_bad_files"], 0),
     )
 
 
@@ -199,7 +199,7 @@ def _check_backend(backend: Any, policy: Policy) -> None:
 
 
 def check(given: dict[str, Any]) -> Options:
-    n_mappers = amounts.count(
+    n_mappers = _checks.count(
         "n_mappers", given["n_mappers"]
     )  # first, since it may be a path that was meant for `inputs`
     job = _job(given)
@@ -219,8 +219,8 @@ def check(given: dict[str, Any]) -> Options:
         job=job,
         policy=policy,
         n_mappers=n_mappers,
-        memory=amounts.size("memory", given["memory"]),
-        shard_size=amounts.size("shard_size", given["shard_size"]),
+        memory=_checks.size("memory", given["memory"]),
+        shard_size=_checks.size("shard_size", given["shard_size"]),
         flush_interval=checks.seconds("flush_interval", given["flush_interval"]),
         tmp_dir=checks.location("tmp_dir", given["tmp_dir"]),
         resume=checks.location("resume", given["resume"]),

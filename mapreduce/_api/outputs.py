@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping
 from itertools import permutations
 from typing import TYPE_CHECKING, Any
 
+from .._checks import flag
+from .._fs import files
 from .._plan.job import MAIN
 from .._report import REPORT_MARK
-from .._store import files
-from .._values.flags import flag
 from ..errors import redact
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def sinks(output: Any, side_outputs: Any, escapes_bytes: bool) -> "dict[str, Sin
 
 def _sink(what: str, given: Any) -> "Sink":
     from ..write import Sink, table, tsv
-    from ..write._table import format_of_file
+    from ..write._table.sinks import format_of_file
 
     if isinstance(given, str | os.PathLike):
         return tsv(given) if format_of_file(os.fspath(given)) is None else table(given)

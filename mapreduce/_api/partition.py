@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from .._shuffle import loops
-from .._shuffle.classes import ClassTable
+from .._encoding.class_table import ClassTable
+from .._native import loops
 
 _codec = loops.Codec(ClassTable())
 

@@ -5,18 +5,18 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import TYPE_CHECKING, NamedTuple
 
+from .._backends.local import LocalPool
+from .._checks import count
+from .._fs import files, names
 from .._os import machine, stdio
 from .._os.cleanup import exits
 from .._os.cleanup.janitor import Janitor
 from .._os.cleanup.scratch import Scratch, default_parent
-from .._store import files, names
-from .._values.amounts import count
-from .._workers.channel import SetupBundle
-from .._workers.pool import LocalPool
+from .._worker.channel import SetupBundle
 from . import checks
 
 if TYPE_CHECKING:
-    from .._bundle.packing import Bundle
+    from .._serialize.bundling import Bundle
 
 
 class PoolSetup(NamedTuple):
@@ -92,13 +92,13 @@ class Pool:
 
 
 def _pack(setup: Callable[[], object], directory: Scratch) -> PoolSetup:
-    from .._bundle import bytecode, packing
     from .._cache.digest import digest
+    from .._serialize import bundling, bytecode
 
     if isinstance(setup, FunctionType) and (assigned := bytecode.mentions_of(setup.__code__, None).assigned):
         stdio.say(
             f"the Pool's setup assigns the global {min(assigned)}, but each job gets the caller's globals. "
             "Return the value, and read it from context().state"
         )
-    bundle = packing.pack_setup(setup, lambda: files.NewFile(names.bundle(directory.local)))
+    bundle = bundling.pack_setup(setup, lambda: files.NewFile(names.bundle(directory.local)))
     return PoolSetup(setup, bundle, digest(setup).text)

@@ -7,12 +7,12 @@ from importlib.util import find_spec
 from itertools import islice
 from typing import Any, NamedTuple
 
+from .._checks import required_count
+from .._encoding.misuse import brief
 from .._os.cleanup import exits, janitor
 from .._os.cleanup.scratch import Scratch
 from .._plan.messages import Skipped
-from .._shuffle.misuse import brief
-from .._shuffle.stored import StoredPairs, read_pairs
-from .._values.amounts import required_count
+from .._shuffle.stored_pairs import StoredPairs, read_pairs
 from ..errors import MapReduceError, how_to_install
 from ..read._source import Source
 from ..read._stored import EarlierResult, Readable
@@ -90,7 +90,7 @@ class Result(Readable):
         """A pyarrow Table, in memory, of the rows that `write.table` would write with these names."""
         if find_spec("pyarrow") is None:
             raise ImportError(f"Result.to_arrow needs pyarrow; {how_to_install('parquet')}")
-        from ..write._in_memory import table_of
+        from ..write._table.in_memory import table_of
 
         return table_of(self, key, value)
 

@@ -6,9 +6,9 @@ from itertools import accumulate, starmap
 from typing import Any
 
 from .._plan.messages import BadFile, Outcome, Skipped
-from .._plan.rows import Rows
+from .._plan.packed_rows import Rows
 from ..errors import redact
-from ..read._place import Place
+from ..read._location import Place
 
 _LONGEST_LIST = 10_000
 

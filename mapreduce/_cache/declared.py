@@ -5,9 +5,10 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from .._store import files, listing
+from .._fs import files
 from ..errors import InputError
-from .inputs import File, Inputs, text_digest
+from ..read import _listing
+from .input_digests import File, Inputs, text_digest
 from .store import Store
 from .tracking.dependencies import is_ours
 
@@ -29,7 +30,7 @@ class Declared:
 
 def _files_of(pattern: str) -> Iterator[File]:
     if not files.store_of(pattern).is_local:
-        yield from ((found.location, found.stamp) for found in listing.find(pattern) if found.stamp)
+        yield from ((found.location, found.stamp) for found in _listing.find(pattern) if found.stamp)
         return
     if not os.path.lexists(pattern) and not glob.has_magic(pattern):
         raise InputError(

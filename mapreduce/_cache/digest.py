@@ -8,11 +8,11 @@ import types
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from .._bundle import origins
-from .._bundle.edits import essence_of
-from .._bundle.packing import chunks_of
-from .._bundle.places import ATOMS
-from .._bundle.walk import Walk
+from .._serialize import module_origins
+from .._serialize.bundling import chunks_of
+from .._serialize.edited_modules import essence_of
+from .._serialize.object_paths import ATOMS
+from .._serialize.pickler import Walk
 
 Listener = Callable[[Any], object]  # is told of each text, function, class, method and module that is met
 
@@ -62,7 +62,7 @@ class _SteadyWalk(Walk):
         if issubclass(kind, type) and self.homes.is_users(value):
             self._class_ids[str(id(value))] = value.__qualname__
             return value.__qualname__ if self._code_by_name else None
-        if self._code_by_name and kind is types.FunctionType and not origins.is_library(value.__globals__):
+        if self._code_by_name and kind is types.FunctionType and not module_origins.is_library(value.__globals__):
             return name_of_function(value)
         return None
 

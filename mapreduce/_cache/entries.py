@@ -5,10 +5,10 @@ from base64 import b64decode, b64encode
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from .._encoding.runfile import Run
+from .._fs import files, names
 from .._plan.messages import HeavyKey, Outcome, Written
-from .._plan.rows import Rows
-from .._shuffle.runfile import Run
-from .._store import files, names
+from .._plan.packed_rows import Rows
 from ..errors import StorageError
 from .store import TASK, Store
 

@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Mapping
 
-from .._store import files
+from .._fs import files
 
 _STEP = 1 << 20
 

@@ -12,11 +12,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from .._fs import files, names
+from .._fs.local import LOCAL, is_own_directory
 from .._os import stdio
 from .._os.cleanup.scratch import Scratch, sweep
 from .._os.locks import try_lock
-from .._store import files, names
-from .._store.local import LOCAL, is_own_directory
 from ..errors import StorageError
 
 FORMAT = 3

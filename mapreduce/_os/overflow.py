@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import BinaryIO, Self
 
-from .._store import files
+from .._fs import files
 
 OF_THIS_TASK: ContextVar[str] = ContextVar("scratch")  # the job's directory, where that is a local one
 

@@ -17,7 +17,7 @@ from multiprocessing.context import BaseContext
 from multiprocessing.process import BaseProcess
 from typing import Any, NamedTuple, NoReturn
 
-from .surroundings import MARK, Surroundings, keep_from_forks
+from .environment import MARK, Surroundings, keep_from_forks
 
 
 class Setting(NamedTuple):

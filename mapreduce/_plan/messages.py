@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+from .._encoding.runfile import Run
 from .._shuffle.ranges import EVERYTHING, KeyRange
-from .._shuffle.runfile import Run
 from ..errors import MapReduceError
 from ..read._source import Piece, Slice
 from .job import MAX_COUNTERS, too_many_counters
-from .rows import Rows
+from .packed_rows import Rows
 
 NO_ROWS = Rows()
 TaskKey = tuple[str, int]  # a stage's name, and a number in it

@@ -6,7 +6,7 @@ from itertools import accumulate, groupby
 from operator import itemgetter
 from typing import NamedTuple
 
-from .._store.threads import overlapped
+from .._threads import overlapped
 from ..read._source import LARGEST_SHARD, Piece, Slicing
 from .job import MAX_SHARDS
 from .messages import Shard

@@ -3,26 +3,10 @@
 import time
 from dataclasses import dataclass
 
+from .._encoding.limits import MAX_BUFFER_BYTES
 from .._plan.job import Job
-from .._plan.messages import (
-    READ,
-    Accept,
-    Accepted,
-    Attempt,
-    Command,
-    Event,
-    Failed,
-    Finished,
-    Lost,
-    Outcome,
-    Revoke,
-    Shard,
-    Started,
-    Stop,
-    TaskKey,
-)
+from .._plan.messages import READ, Accept, Accepted, Attempt, Command, Event, Failed, Finished, Lost, Outcome, Revoke, Shard, Started, Stop, TaskKey
 from .._plan.stages import Plan, Stage
-from .._shuffle.limits import MAX_BUFFER_BYTES
 from .profile import Profile
 
 

@@ -3,25 +3,7 @@
 import time
 from typing import Literal, NamedTuple
 
-from .._plan.messages import (
-    READ,
-    Accept,
-    Attempt,
-    Command,
-    Event,
-    Failed,
-    Finished,
-    Lost,
-    Outcome,
-    Progress,
-    Resize,
-    Reuse,
-    Revoke,
-    Start,
-    Started,
-    Stop,
-    Tick,
-)
+from .._plan.messages import READ, Accept, Attempt, Command, Event, Failed, Finished, Lost, Outcome, Progress, Resize, Reuse, Revoke, Start, Started, Stop, Tick
 
 JobPhase = Literal["map", "reduce", "done", "failed", "cancelled"]
 STALL_SECONDS = 5.0

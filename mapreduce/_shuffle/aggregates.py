@@ -12,9 +12,9 @@ from itertools import chain, islice
 from operator import itemgetter
 from typing import Any
 
+from .._encoding import key_types, tags
+from .._encoding.misuse import brief
 from ..errors import CallbackError
-from . import key_types, tags
-from .misuse import brief
 
 ACTIVITY = "reduce"  # for the report
 
@@ -118,7 +118,7 @@ class Sum(Aggregate):
     def _checked(self, item: Any, value: Any, codec: Any) -> Any:
         if item is None or type(item) is float or type(item) is int:
             return item
-        from .totals import addend
+        from .exact_sums import addend
 
         return addend(item)
 
@@ -152,7 +152,7 @@ class Mean(Sum):
 
 
 def _new_total(addends: Sequence[Any] = ()) -> Any:
-    from .totals import Total
+    from .exact_sums import Total
 
     return Total(addends)
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 from zlib import crc32
 
-from .._store import files, names
+from .._encoding.runfile import Run
+from .._fs import files, names
 from ..errors import DamagedRunError
 from .ranges import split_points
-from .runfile import Run
 
 
 class Manifest(NamedTuple):

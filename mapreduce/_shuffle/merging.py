@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
-from .._store import files
-from .._store.threads import in_threads
-from . import loops
+from .._encoding.runfile import BLOCK_SIZE, BlockIndex, Run, RunWriter, Segment, partition_span
+from .._fs import files
+from .._native import loops
+from .._threads import in_threads
 from .ranges import EVERYTHING, KeyRange
-from .runfile import BLOCK_SIZE, BlockIndex, Run, RunWriter, Segment, partition_span
 
 _LEAST_FAN_IN_MEMORY = 4 << 20  # below this, passes would multiply to save next to nothing
 _REMOTE_FAN_IN, _MEMORY_FOR_A_REMOTE_RUN = 1024, 1 << 20  # with less, more windows would not be worth a request each

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ._batches import Batches
-from ._csv_dialect import USUAL_QUOTE, Dialect
+from ._csv.dialect import USUAL_QUOTE, Dialect
 from ._files import FileNames, Paths
 from ._lines import Chunks, JsonLines, Lines, WholeFiles
 from ._source import Source
@@ -80,7 +80,7 @@ def csv(
     `quote=None` is for files with no quoting. `escape` takes the character after it as it is. A row that
     starts with `comment` is passed over.
     """
-    from ._csv import Csv  # only now, since every worker imports this module
+    from ._csv.source import Csv  # only now, since every worker imports this module
 
     if not isinstance(delimiter, str | None):
         raise TypeError(f"delimiter must be one character, or None to have it worked out; got {delimiter!r}")
@@ -95,7 +95,7 @@ def jsonl(paths: Paths, encoding: str = "utf-8", errors: str = "strict") -> Sour
 
 def parquet(paths: Paths, columns: Sequence[str] | None = None) -> Source:
     """A record is a row, as a dict. Needs the `parquet` extra."""
-    from ._parquet import Parquet
+    from ._parquet.source import Parquet
 
     return Parquet(paths, columns)
 

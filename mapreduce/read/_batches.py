@@ -5,8 +5,8 @@ from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from .._store.base import Stamp
-from ._place import Place
+from .._fs.base import Stamp
+from ._location import Place
 from ._source import Batch, Batched, Piece, Planning, Reject, Source
 
 if TYPE_CHECKING:

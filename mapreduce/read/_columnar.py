@@ -12,9 +12,9 @@ from importlib.util import find_spec
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
-from .._values import kinds
-from .._values.kinds import MOST_COLUMNS, Columns, Misfit
-from .._values.schema import ANY, Declared, columns_of, fitted_fields
+from .._types import column_types
+from .._types.column_types import MOST_COLUMNS, Columns, Misfit
+from .._types.schema import ANY, Declared, columns_of, fitted_fields
 from ..errors import InputError, how_to_install
 from ._batches import Wrapper, locate_first, mark_of_first
 from ._converters import converted, kinds_by_name
@@ -22,7 +22,7 @@ from ._head import in_record_batches
 from ._source import Batch, Batched, Piece, Reject, Source
 
 if TYPE_CHECKING:
-    from .._values.tables import Tabulator
+    from .._types.tables import Tabulator
 
 _ADVICE = "Read it as rows, or give read.columns a `schema`"
 
@@ -115,8 +115,10 @@ class _OfRows(Wrapper):
         if not isinstance(record, dict) or not all(type(name) is str for name in record):
             raise TypeError(f"read.columns needs rows, as dicts with text keys, and this is a {type(record).__name__}")
         if not self._declared:
-            return kinds.captured(record)  # type: ignore[no-any-return]
-        cells = {name: _parsed(name, kinds.captured(record.get(name)), it.name) for name, it in self._declared.items()}
+            return column_types.captured(record)  # type: ignore[no-any-return]
+        cells = {
+            name: _parsed(name, column_types.captured(record.get(name)), it.name) for name, it in self._declared.items()
+        }
         return fitted_fields(cells, self._declared)
 
     def _lists(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
@@ -142,7 +144,7 @@ class _OfRows(Wrapper):
         if len(found.keys() | names.keys()) > MOST_COLUMNS:
             raise InputError(f"{batch.locate(0).exact()}: the rows have over {MOST_COLUMNS:,} columns. {_ADVICE}")
         try:
-            return kinds.merged_columns(found, kinds.columns_of(rows, names))
+            return column_types.merged_columns(found, column_types.columns_of(rows, names))
         except Misfit as misfit:
             raise InputError(f"{batch.locate(0).exact()}: {misfit}. {_ADVICE}") from None
 
@@ -151,15 +153,15 @@ class _OfRows(Wrapper):
 
     def _merged_types(self, found: Sequence[str]) -> str:
         try:
-            return json.dumps(reduce(kinds.merged_columns, map(kinds.columns_from_json, found)))
+            return json.dumps(reduce(column_types.merged_columns, map(column_types.columns_from_json, found)))
         except Misfit as misfit:
             raise InputError(f"the rows of read.columns do not fit one schema: {misfit}. {_ADVICE}") from None
 
     def _columns_of(self, types: str) -> Columns:
-        return dict.fromkeys(self._declared, kinds.NULL) | kinds.columns_from_json(types or "{}")
+        return dict.fromkeys(self._declared, column_types.NULL) | column_types.columns_from_json(types or "{}")
 
     def _tabulator(self, columns: Columns) -> "Tabulator":
-        from .._values.tables import Tabulator
+        from .._types.tables import Tabulator
 
         return Tabulator(columns, _narrow_decimals(columns, self._declared))
 

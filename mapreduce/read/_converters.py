@@ -9,9 +9,9 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
+from .._encoding import tags
+from .._encoding.misuse import brief
 from .._os import user_code
-from .._shuffle import tags
-from .._shuffle.misuse import brief
 
 Converter = Callable[[str], Any]
 _Known = tuple[Converter, str, int | None]  # with what it expects, and its tag in the compiled loops

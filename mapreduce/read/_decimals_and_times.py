@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from .._shuffle import tags
-from .._values import nanos
+from .._encoding import tags
+from .._types import nanos
 
 _STRICT = decimal.Context(traps=[decimal.InvalidOperation])  # whatever the user's context lets pass
 _FINE = re.compile(r"[.,]\d{6}(\d+)")

@@ -7,16 +7,17 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, cast
 
+from .._compression import compressors
+from .._fs import files, streams
+from .._fs.base import Found, Stamp
 from .._os import machine
-from .._store import compression, files, streams
-from .._store.base import Found, Stamp
 from ..errors import BadFileError, InputError, MapReduceError
 from ._frames import is_frame
-from ._place import Place
+from ._location import Place
 from ._source import Batch, Batched, Piece, Planning, Reject, Source
 
 if TYPE_CHECKING:
-    from .._store.archives import Member
+    from .._fs.archives import Member
 
 Path = str | os.PathLike[str]
 Paths = Path | Iterable[Path]
@@ -65,10 +66,10 @@ class FileSource(Batched):
         return fewer
 
     def _survey(self, index: int, planning: Planning) -> list[Piece]:
-        from .._store import listing
+        from . import _listing
 
         wholes, below = [], []
-        for found in (found for pattern in self._patterns for found in listing.find(pattern, planning.pass_over)):
+        for found in (found for pattern in self._patterns for found in _listing.find(pattern, planning.pass_over)):
             try:
                 more = self._wholes_of(index, found, planning)
             except BadFileError as error:
@@ -126,17 +127,17 @@ def may_be_garbled(piece: Piece) -> bool:
     """Whether damage could show as wrong text, long before the checksum at the file's end."""
     if not isinstance(planned := piece.detail, Planned) or planned.is_followed:
         return False
-    return bool(planned.member or piece.slice or compression.by_name(piece.path or ""))
+    return bool(planned.member or piece.slice or compressors.by_name(piece.path or ""))
 
 
 def _whole(index: int, path: str, location: str, planned: Planned) -> Piece:
-    weight = planned.size * (_USUAL_COMPRESSION if compression.by_name(path) else 1)
+    weight = planned.size * (_USUAL_COMPRESSION if compressors.by_name(path) else 1)
     return Piece(index, path, location, 0, planned.size, weight, planned)
 
 
 def _spool(file: Found, planning: Planning, may_follow: bool) -> tuple[str, bool]:
     """Where its copy is, and whether that is still growing."""
-    from .._store import pipes
+    from .._fs import pipes
 
     with reading(file.path), streams.fetching(Place(file.path)):
         if may_follow and planning.follow and files.store_of(file.location).is_local:
@@ -145,8 +146,8 @@ def _spool(file: Found, planning: Planning, may_follow: bool) -> tuple[str, bool
 
 
 def _members(whole: Piece, planning: Planning, reads_in_order: bool) -> list[Piece]:
-    from .._store import archives
-    from .._store.inflated import Copying
+    from .._fs import archives
+    from .._fs.compressed_tar import Copying
 
     assert whole.path is not None
     if (kind := archives.kind_of(whole.path)) is None:
@@ -157,7 +158,7 @@ def _members(whole: Piece, planning: Planning, reads_in_order: bool) -> list[Pie
         return _whole(whole.input, f"{name}/{member.name}", location, whole.detail._replace(stamp=stamp, member=member))
 
     with open_piece(whole, end=0) as file:
-        chunks = compression.decompressed(file, whole.path, 1 << 20, machine.usable_cores()) if kind == "tar" else None
+        chunks = compressors.decompressed(file, whole.path, 1 << 20, machine.usable_cores()) if kind == "tar" else None
         if chunks is None:
             return list(map(piece_of, archives.members_of(file, kind)))
         with files.creating(planning.new_spool()) as copy:  # whose members can then be reached in any order
@@ -194,7 +195,7 @@ def open_piece(piece: Piece, end: int) -> Iterator[BinaryIO]:
     """The piece's whole file. Nothing is read ahead past `end`."""
     member: Member | None = piece.detail.member
     if piece.detail.is_followed:
-        from .._store.pipes import Follower
+        from .._fs.pipes import Follower
 
         with reading(piece.path):
             yield cast(BinaryIO, Follower(piece.location))
@@ -207,7 +208,7 @@ def open_piece(piece: Piece, end: int) -> Iterator[BinaryIO]:
         if member is None:
             yield file
         else:
-            from .._store.archives import open_member
+            from .._fs.archives import open_member
 
             yield open_member(file, member)
 

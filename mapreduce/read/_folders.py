@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from .._values import hive
+from .._types import hive
 
 _INT_SPELLING = re.compile(r"0|-?[1-9][0-9]*")
 _LONGEST_INT32 = len(str(-(2**31)))

@@ -30,7 +30,7 @@ def _repeated_column(name: Any) -> ValueError:
 
 def _with_index_as_columns(frame: Any) -> Any:
     """Make a column of each level of the index, unless it is unnamed integers or a copy of its column."""
-    from .._values.plain import cells_of_series
+    from .._types.plain import cells_of_series
 
     index, names, levels = frame.index, [], []
     for level, name in enumerate(index.names):
@@ -53,7 +53,7 @@ def _with_index_as_columns(frame: Any) -> Any:
 
 
 def _of_pandas(frame: Any) -> Iterator[dict[Any, Any]]:
-    from .._values.plain import cells_of_series
+    from .._types.plain import cells_of_series
 
     if len(frame):
         frame = _with_index_as_columns(frame)
@@ -72,7 +72,7 @@ def _of_arrow(frame: Any) -> Iterator[dict[Any, Any]]:
         raise ImportError(
             f"read.items needs pyarrow for a {type(frame).__name__}; {how_to_install('parquet')}"
         ) from None
-    from .._values.from_arrow import repeated_name, values_of
+    from .._types.from_arrow import repeated_name, values_of
 
     batches = pyarrow.RecordBatchReader.from_stream(frame)
     if (name := repeated_name(batches.schema)) is not None:

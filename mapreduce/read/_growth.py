@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from .._store import files
+from .._fs import files
 from ._source import Piece
 
 FileEnd = tuple[str, int]  # a file's location, and its planned size

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from .._store.base import Stamp
-from .._values.amounts import required_count
+from .._checks import required_count
+from .._fs.base import Stamp
 from ..errors import BadFileError, CallbackError, FetchError, MapReduceError
 from ._batches import Wrapper
-from ._place import Place
+from ._location import Place
 from ._source import Batch, Piece, Planning, Reject, Source
 
 

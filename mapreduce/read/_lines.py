@@ -7,13 +7,13 @@ from functools import partial
 from itertools import islice
 from typing import Any, AnyStr, BinaryIO
 
-from .._shuffle import loops
-from .._shuffle.limits import MAX_RECORD_BYTES
-from .._store import compression
+from .._compression import compressors
+from .._encoding.limits import MAX_RECORD_BYTES
+from .._native import loops
 from ..errors import InputError
 from ._files import Paths, whole_of
-from ._marks import Marks
-from ._place import Place
+from ._location import Place
+from ._positions import Marks
 from ._source import Batch, Piece, Reject
 from ._text import UNDECODABLE, Block, TextSource, legible, too_long, with_line_feeds
 
@@ -62,7 +62,7 @@ class Lines(TextSource):
         return Batch(records, locate, partial(marks.at, kept), block.done, text_of), after
 
     def _hint(self, piece: Piece) -> str:
-        found = re.search(r"\.(csv|tsv|jsonl|ndjson|parquet)(\.\w+)?$", compression.bare_name(piece.path or ""))
+        found = re.search(r"\.(csv|tsv|jsonl|ndjson|parquet)(\.\w+)?$", compressors.bare_name(piece.path or ""))
         if found is None or type(self) is not Lines:
             return ""
         source = {"tsv": "csv", "ndjson": "jsonl"}.get(found[1], found[1])
@@ -195,9 +195,7 @@ class WholeFiles(TextSource):
         self, file: BinaryIO, piece: Piece, chunks_in_one: int = 1, threads: int = 1
     ) -> Iterator[bytes] | None:
         """Exact bytes were asked for, and some formats, such as svgz, are compressed by nature."""
-        return (
-            None if self._as_bytes and not compression.by_name(piece.path or "") else super()._decompressed(file, piece)
-        )
+        return None if self._as_bytes and not compressors.by_name(piece.path or "") else super()._decompressed(file, piece)
 
     def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
         if piece.end > MAX_RECORD_BYTES:

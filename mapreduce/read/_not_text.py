@@ -2,7 +2,7 @@
 
 import codecs
 
-from .._store.compression import is_binary
+from .._compression.compressors import is_binary
 
 _AS_BYTES = "read.files(paths, encoding=None) gives its bytes, and read.paths its name"
 _UNPACK = "Unpack it, or make it a file of its own whose name ends in "

@@ -10,12 +10,12 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO
 
-from .._shuffle.limits import MAX_RECORD_BYTES
-from .._store import files, streams
+from .._encoding.limits import MAX_RECORD_BYTES
+from .._fs import files, streams
 from ..errors import ChangedError, LostSliceError
-from ._csv_cuts import BETWEEN_ROWS, RowScanner
-from ._csv_layout import Layout
-from ._place import Place
+from ._csv.boundaries import BETWEEN_ROWS, RowScanner
+from ._csv.layout import Layout
+from ._location import Place
 from ._source import Piece, Slice
 from ._text import count_lines, too_long
 

@@ -6,13 +6,13 @@ from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from .._checks import required_count
+from .._encoding.misuse import brief
+from .._fs import names
+from .._fs.base import Stamp
 from .._os import user_code
-from .._shuffle.misuse import brief
-from .._store import names
-from .._store.base import Stamp
-from .._values.amounts import required_count
 from ..errors import CallbackError, InputError, blaming
-from ._place import Place
+from ._location import Place
 
 if TYPE_CHECKING:
     from ._slices import Slicer

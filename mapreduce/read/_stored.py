@@ -6,20 +6,20 @@ from functools import partial
 from itertools import chain, islice, pairwise
 from typing import Any
 
+from .._encoding.class_table import ClassTable
+from .._encoding.misuse import brief
+from .._encoding.runfile import BlockIndex, Run, RunWriter
+from .._fs import files
+from .._native import loops
 from .._os import user_code
-from .._shuffle import loops
-from .._shuffle.classes import ClassTable
-from .._shuffle.misuse import brief
 from .._shuffle.ranges import EVERYTHING
-from .._shuffle.runfile import BlockIndex, Run, RunWriter
-from .._shuffle.stored import StoredPairs, block_size, filing_of, read_pairs
-from .._store import files
+from .._shuffle.stored_pairs import StoredPairs, block_size, filing_of, read_pairs
 from ..errors import DamagedRunError, InputError
 from ._batches import in_lists
 from ._frames import is_frame, rows_of
 from ._lines import Lines
-from ._marks import Marks
-from ._place import Place
+from ._location import Place
+from ._positions import Marks
 from ._source import Batch, Batched, Piece, Planning, Reject, Source
 
 _ITEMS_IN_A_SHARD = 1000

@@ -15,15 +15,15 @@ from functools import partial
 from itertools import accumulate, chain, count, pairwise, starmap
 from typing import TYPE_CHECKING, Any, AnyStr, BinaryIO, NamedTuple
 
-from .._shuffle import loops
-from .._shuffle.limits import MAX_RECORD_BYTES
-from .._store import compression
+from .._compression import compressors
+from .._encoding.limits import MAX_RECORD_BYTES
+from .._native import loops
 from ..errors import InputError
 from ._files import FileSource, Paths, open_piece, whole_of
 from ._growth import is_half_written
-from ._marks import Marks
+from ._location import Place
 from ._not_text import check_is_text
-from ._place import Place
+from ._positions import Marks
 from ._source import Piece
 
 if TYPE_CHECKING:
@@ -131,13 +131,13 @@ class TextSource(FileSource):
     def _can_cut(self, whole: Piece) -> bool:
         if not self._splittable or whole.detail.member or whole.detail.is_followed:
             return False
-        if compression.by_name(whole.path or ""):
+        if compressors.by_name(whole.path or ""):
             return False
-        with open_piece(whole, end=compression.HEAD_BYTES) as file:
+        with open_piece(whole, end=compressors.HEAD_BYTES) as file:
             if self._decompressed(file, whole):
                 return False
-            self._check(head := file.read(compression.HEAD_BYTES))
-        return self._only_line_feeds or len(head) < compression.HEAD_BYTES or b"\n" in head or b"\r" not in head[:-1]
+            self._check(head := file.read(compressors.HEAD_BYTES))
+        return self._only_line_feeds or len(head) < compressors.HEAD_BYTES or b"\n" in head or b"\r" not in head[:-1]
 
     def _length_to_slice(self, whole: Piece) -> int | None:
         if not self._reads_in_order or self._can_cut(whole):
@@ -145,7 +145,7 @@ class TextSource(FileSource):
         if whole.detail.member or whole.detail.is_followed or not self._splittable:
             return 0
         with open_piece(whole, end=0) as file:
-            return compression.stated_length(file, whole.end)
+            return compressors.stated_length(file, whole.end)
 
     def _slicer(self, whole: Piece, threads: int) -> "Slicer":
         from ._slices import Slicer
@@ -201,11 +201,11 @@ class TextSource(FileSource):
     def _decompressed(
         self, file: BinaryIO, piece: Piece, chunks_in_one: int = 1, threads: int = 1
     ) -> Iterator[bytes] | None:
-        return compression.decompressed(file, piece.path or "", chunks_in_one * CHUNK, threads)
+        return compressors.decompressed(file, piece.path or "", chunks_in_one * CHUNK, threads)
 
     def _check(self, head: bytes) -> None:
         if not self._as_bytes:
-            check_is_text(head[: compression.HEAD_BYTES], self._encoding, self._errors)
+            check_is_text(head[: compressors.HEAD_BYTES], self._encoding, self._errors)
 
     def _from_top(self, file: BinaryIO, whole: Piece, chunks_in_one: int, threads: int) -> Iterator[bytes]:
         plain = iter(lambda: file.read(chunks_in_one * CHUNK), b"")

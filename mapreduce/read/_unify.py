@@ -8,9 +8,9 @@ from typing import Any
 import pyarrow
 from pyarrow import types
 
-from .._values.from_arrow import types_within
+from .._types.from_arrow import types_within
 from ..errors import InputError
-from ._place import Place
+from ._location import Place
 
 _MOST_DECIMAL128_DIGITS = 38
 _WITHOUT_VIEW = {pyarrow.string_view(): pyarrow.string(), pyarrow.binary_view(): pyarrow.binary()}

@@ -4,8 +4,8 @@
 """
 
 from ._sink import PartWriter, Sink
-from ._table import Pairs as parquet
-from ._table import Table as table
+from ._table.sinks import Pairs as parquet
+from ._table.sinks import Table as table
 from ._text import JsonLines as jsonl
 from ._text import Lines as lines
 from ._text import Tsv as tsv

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from .._shuffle import loops
-from .._values import nanos
-from .._values.plain import simpler, simplest
+from .._native import loops
+from .._types import nanos
+from .._types.plain import simpler, simplest
 from ._rows import Row, each_cell
 
 _PLAIN_DIGITS = 100  # a Decimal that needs more zeros keeps its exponent

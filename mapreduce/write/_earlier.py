@@ -5,8 +5,10 @@ import re
 from collections.abc import Iterator
 from itertools import takewhile
 
-from .._store import compression, files, handover, names
-from .._store.base import Entry
+from .._commit import replacement
+from .._compression import compressors
+from .._fs import files, names
+from .._fs.base import Entry
 from ..errors import StorageError
 from ._sink import DEFAULT_NAME, FORMATS, Sink
 
@@ -18,8 +20,8 @@ _LITTER = re.compile(r"\.DS_Store|\.(nfs|fuse_hidden)[0-9a-fA-F]+")
 
 def parts_in(directory: str, sink: Sink) -> list[str]:
     """Those that this job will replace. Raises if the directory is not this job's to fill."""
-    if pending := handover.pending(directory):
-        handover.complete(directory, pending)
+    if pending := replacement.pending(directory):
+        replacement.complete(directory, pending)
     folders = dict(_folders(Entry(directory, "", directory, is_directory=True), ""))
     markers = {name for name in folders[""] & _MARKERS if files.size_of(names.join(directory, name)) == 0}
     parts, series = list[str](), _possible_names(sink.name)
@@ -61,9 +63,9 @@ def _folders(directory: Entry, prefix: str) -> Iterator[tuple[str, set[str]]]:
 
 
 def _possible_names(name: str) -> set[str]:
-    bare = name.rpartition(".")[0] if compression.by_name(name) else name
+    bare = name.rpartition(".")[0] if compressors.by_name(name) else name
     stems = bare, DEFAULT_NAME, *(f"{DEFAULT_NAME}.{format}" for format in FORMATS)
-    return {name, f"{bare}.parquet", *(stem + end for stem in stems for end in ("", *compression.EXTENSIONS.values()))}
+    return {name, f"{bare}.parquet", *(stem + end for stem in stems for end in ("", *compressors.EXTENSIONS.values()))}
 
 
 def _run_of(series: str, present: set[str]) -> Iterator[str]:

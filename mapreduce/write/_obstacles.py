@@ -4,8 +4,9 @@ import os
 import stat
 from collections.abc import Collection
 
-from .._store import files, handover, names
-from .._store.drivers import driver
+from .._commit import replacement
+from .._fs import files, names
+from .._fs.drivers import driver
 from ..errors import StorageError
 
 _LONGEST_KEY = 1024  # bytes, on S3, GCS and Azure
@@ -31,7 +32,7 @@ def check_names(directory: str, parts: Collection[str]) -> None:
 def check_permissions(directory: str, parts: Collection[str], earlier: Collection[str]) -> None:
     """Raise unless this user may add `parts` to a local directory, and remove the `earlier` ones."""
     sticky = {}
-    for folder in ["", *handover.folders_of([*parts, *earlier])]:
+    for folder in ["", *replacement.folders_of([*parts, *earlier])]:
         path = names.join(directory, folder)
         if not os.path.isdir(path):
             continue

@@ -11,11 +11,12 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
 from functools import partial
 
+from .._commit import recovery, replacement
+from .._commit.protocol import commit
+from .._fs import files, names
 from .._os.cleanup import scratch
 from .._os.cleanup.scratch import Scratch
-from .._store import files, handover, names, recovery
-from .._store.commit import commit
-from .._store.threads import overlapped
+from .._threads import overlapped
 from ..errors import StorageError
 from . import _earlier, _obstacles
 from ._sink import Sink
@@ -132,7 +133,7 @@ class _File(Publisher):
 
 
 class _Directory(Publisher):
-    _change: handover.Handover | None = None
+    _change: replacement.Handover | None = None
 
     def _is_new(self) -> bool:
         return self._store.is_local and not os.path.exists(self.place)
@@ -178,12 +179,12 @@ class _Directory(Publisher):
         sizes = overlapped(lambda path: files.stamp(path).size, staged.values())
         parts = {name: (os.path.basename(staged[name]), size) for name, size in zip(staged, sizes, strict=True)}
         obsolete = [name for name in earlier if name not in parts]
-        self._change = handover.Handover(os.path.basename(self.staging), parts, obsolete)
-        return handover.prepare(self.place, self._change), self.lock_target
+        self._change = replacement.Handover(os.path.basename(self.staging), parts, obsolete)
+        return replacement.prepare(self.place, self._change), self.lock_target
 
     def _make_whole(self) -> str:
         store, whole = self._store, names.probe(self.staging)
-        folders = [*(names.join(whole, folder) for folder in handover.folders_of(self._staged)), whole]
+        folders = [*(names.join(whole, folder) for folder in replacement.folders_of(self._staged)), whole]
         for folder in folders:
             store.make_directory(folder)
         store.inherit_access(list(self._staged.values()), whole, earlier=())
@@ -196,7 +197,7 @@ class _Directory(Publisher):
 
     def complete(self) -> None:
         if self._change is not None:
-            handover.complete(self.place, self._change)
+            replacement.complete(self.place, self._change)
 
     def final_paths(self) -> list[str]:
         return [names.join(self._sink.directory, name) for name in self._staged]

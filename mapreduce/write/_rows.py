@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from .._shuffle.misuse import brief
+from .._encoding.misuse import brief
 
 if TYPE_CHECKING:
-    from .._values.kinds import Columns, Kind
+    from .._types.column_types import Columns, Kind
 
 Row = dict[str, Any]
 Names = str | tuple[str, ...]

@@ -3,10 +3,10 @@
 import os
 from typing import Any, BinaryIO, Protocol, Self
 
-from .._shuffle.misuse import brief
-from .._store import compression as codecs
-from .._store import files
-from .._values.flags import flag
+from .._checks import flag
+from .._compression import compressors
+from .._encoding.misuse import brief
+from .._fs import files
 from ..errors import TaskError, UnwritableError
 
 DEFAULT_NAME = "part-{:05}"
@@ -65,10 +65,10 @@ class Sink:
                 f"name must hold a place for the part's number, as 'part-{{:05}}' does, "
                 f"and have no '/' and no leading '.' or '_'; got {name!r}"
             )
-        if compression is not None and compression not in codecs.EXTENSIONS:
-            raise ValueError(f"compression must be one of {', '.join(codecs.EXTENSIONS)}, not {compression!r}")
-        if compression is not None and codecs.by_name(name) != compression:
-            name += codecs.EXTENSIONS[compression]
+        if compression is not None and compression not in compressors.EXTENSIONS:
+            raise ValueError(f"compression must be one of {', '.join(compressors.EXTENSIONS)}, not {compression!r}")
+        if compression is not None and compressors.by_name(name) != compression:
+            name += compressors.EXTENSIONS[compression]
         self.overwrite, self.name = overwrite, name
 
     def __setattr__(self, name: str, value: object) -> None:

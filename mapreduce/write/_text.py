@@ -8,9 +8,9 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, BinaryIO, Self
 
-from .._shuffle import loops
-from .._shuffle.classes import ClassTable
-from .._store import compression as compressions
+from .._compression import compressors as compressions
+from .._encoding.class_table import ClassTable
+from .._native import loops
 from ..errors import redact
 from ._sink import DEFAULT_NAME, FORMATS, REFUSALS, PartWriter, Sink, unwritable
 

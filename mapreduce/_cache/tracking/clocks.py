@@ -14,9 +14,9 @@ from collections.abc import Collection, Iterable, Mapping
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
-from ..._bundle import origins
-from ..._bundle.bytecode import codes_in, mentions_of
-from ..._bundle.places import filled_cells
+from ..._serialize import module_origins
+from ..._serialize.bytecode import codes_in, mentions_of
+from ..._serialize.object_paths import filled_cells
 from .references import Reference, local_imports, references_in, texts_in
 
 _CLOCK_METHODS = ("now", "utcnow", "today")
@@ -49,7 +49,7 @@ class ClockFinder:
         self._followed: defaultdict[Any, set[tuple[int, str]]] = defaultdict(set)
 
     def add_function(self, function: FunctionType) -> None:
-        if function not in self._functions and not origins.is_library(function.__globals__):
+        if function not in self._functions and not module_origins.is_library(function.__globals__):
             self._functions.add(function)
             closure = {name: cell.cell_contents for name, cell in filled_cells(function)}
             self._note_words(function.__qualname__, function.__defaults__ or ())
@@ -108,7 +108,7 @@ class ClockFinder:
         if type(value) is _NotImported:
             self._names.update(value.name.split("."))
         elif issubclass(type(value), ModuleType):
-            self._names.add(str(origins.globals_of(value).get("__name__")).partition(".")[0])
+            self._names.add(str(module_origins.globals_of(value).get("__name__")).partition(".")[0])
         elif issubclass(type(value), type | FunctionType | BuiltinMethodType):
             self._names.update((value.__name__, str(value.__module__).partition(".")[0]))
 
@@ -149,7 +149,7 @@ def _is_library_function(value: Any) -> bool:
     if type(value) in (classmethod, staticmethod):
         value = value.__func__
     if type(value) is FunctionType:
-        return origins.is_library(value.__globals__)
+        return module_origins.is_library(value.__globals__)
     return type(value) is _NotImported or (value is not _UNKNOWN and callable(value))
 
 

@@ -12,9 +12,9 @@ from contextlib import suppress
 from functools import lru_cache
 from itertools import filterfalse
 
-from ..._bundle.origins import locate
-from ..._os import descriptors, surroundings
-from ..._store import files, names
+from ..._fs import files, names
+from ..._os import descriptors
+from ..._serialize.module_origins import locate
 from ..hashing import content_digest
 from .outlines import WHOLE, Outline
 
@@ -55,9 +55,9 @@ def _digest(value: object) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()[:32]  # a variable may be a secret
 
 
-def visible_variables(environment: Mapping[str, str]) -> dict[str, str]:
+def visible_variables(variables: Mapping[str, str]) -> dict[str, str]:
     """Return the variables without those that we set for workers."""
-    return {name: value for name, value in environment.items() if name not in surroundings.SET_FOR_WORKERS}
+    return {name: value for name, value in variables.items() if name not in environment.SET_FOR_WORKERS}
 
 
 def is_of_session(variable: str) -> bool:

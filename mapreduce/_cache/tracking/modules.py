@@ -11,9 +11,9 @@ from importlib.machinery import SourceFileLoader
 from types import CodeType
 from typing import Any
 
-from ..._bundle import origins
-from ..._bundle.imports import adapting_loaders, around_imports
 from ..._os import clock, user_code
+from ..._serialize import module_origins
+from ..._serialize.import_hooks import adapting_loaders, around_imports
 from . import dependencies
 from .clocks import ClockFinder
 from .dependencies import ABSENT_MODULE, CLOCK, MODULE, PACKAGE, UNKNOWN
@@ -39,8 +39,8 @@ def _top(module: str) -> str:
 
 def installed_package_of(module: str) -> str | None:
     """Return the installed package that a loaded module belongs to, unless it is known to open files through Python."""
-    path = origins.globals_of(sys.modules.get(module)).get("__file__")
-    is_installed = isinstance(path, str) and origins.is_installed(path)
+    path = module_origins.globals_of(sys.modules.get(module)).get("__file__")
+    is_installed = isinstance(path, str) and module_origins.is_installed(path)
     return _top(module) if is_installed and _top(module) not in TRANSPARENT_PACKAGES else None
 
 
@@ -49,7 +49,7 @@ class ModuleTracker:
 
     def __init__(self, log: DependencyLog, on_unobserved: Callable[[str], None], in_caller: bool) -> None:
         self._log, self._on_unobserved = log, on_unobserved
-        self._seen = {*origins.MAIN_NAMES}
+        self._seen = {*module_origins.MAIN_NAMES}
         self._began = clock.start_of_this_process(), time.time()
         self._imported_by_tasks: list[tuple[CodeType, dict[str, Any]]] = []
         self.is_loading_bundle = False
@@ -71,7 +71,7 @@ class ModuleTracker:
         chain = _importing.get()
         if module in _OPAQUE_STANDARD_MODULES:
             package = "dbm"
-        elif not origins.is_installed(path) and not origins.is_users(path):
+        elif not module_origins.is_installed(path) and not module_origins.is_users(path):
             return
         else:
             package = chain[-1] if chain and "." not in module else _top(module)  # as duckdb has _duckdb beside it
@@ -82,7 +82,7 @@ class ModuleTracker:
 
     @contextmanager
     def _running_module(self, name: str, namespace: dict[str, Any]) -> Iterator[None]:
-        is_installed = origins.is_installed(namespace.get("__file__") or "")
+        is_installed = module_origins.is_installed(namespace.get("__file__") or "")
         token = _importing.set((*_importing.get(), _top(name)) if is_installed else _importing.get())
         # pyarrow's compiled code imports pandas when we hand it a list. The user's own import has been noted by then.
         is_for_pyarrow = name == "pandas" and "pyarrow" in self._opaque
@@ -101,7 +101,7 @@ class ModuleTracker:
         def get_code(name: str) -> CodeType | None:
             vars(loader).pop("get_code", None)
             with user_code.suspended():
-                if origins.is_users(loader.path):
+                if module_origins.is_users(loader.path):
                     return self._compile(name, loader, by_definition)
                 return plain_get_code(name)
 
@@ -122,12 +122,12 @@ class ModuleTracker:
             return True
 
         self._seen.add(name)
-        if by_definition and module is not None and origins.globals_of(module).get("__loader__") is loader:
+        if by_definition and module is not None and module_origins.globals_of(module).get("__loader__") is loader:
             note(IMPORT)
             outline.guard(module, lambda member: user_code.is_running() and note(member))
         else:
             note(WHOLE)
-            self._imported_by_tasks.append((code, origins.globals_of(module)))
+            self._imported_by_tasks.append((code, module_origins.globals_of(module)))
         return code
 
     def finish_task(self) -> None:
@@ -139,16 +139,16 @@ class ModuleTracker:
             self._log.add((CLOCK, reading, dependencies.of_clock(reading)))
         for name in sys.modules.keys() - self._seen:
             self._seen.add(name)
-            namespace = origins.globals_of(sys.modules.get(name))
+            namespace = module_origins.globals_of(sys.modules.get(name))
             path = namespace.get("__spec__") and namespace.get("__file__")  # a script's code is in the bundle
-            if isinstance(path, str) and (origins.is_users(path) or origins.is_installed(path)):
+            if isinstance(path, str) and (module_origins.is_users(path) or module_origins.is_installed(path)):
                 with suppress(OSError):
                     self._note_imported(name, os.path.abspath(path))
 
     def _note_imported(self, name: str, path: str) -> None:
         """The file may have changed since its import, and then its fingerprint is not that of the code which ran."""
         status, (process_began, job_began) = os.stat(path), self._began
-        if origins.is_installed(path):
+        if module_origins.is_installed(path):
             is_sure = min(status.st_mtime, status.st_ctime) < process_began  # uv's hard links change the second
             self._log.add((PACKAGE, f"{name} {path}", dependencies.of_path(PACKAGE, path) if is_sure else UNKNOWN))
         else:

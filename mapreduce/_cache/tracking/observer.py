@@ -9,9 +9,9 @@ from itertools import filterfalse
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from ..._bundle.imports import around_imports
-from ..._os import surroundings, user_code
+from ..._os import environment, user_code
 from ..._plan.messages import Outcome
+from ..._serialize.import_hooks import around_imports
 from . import dependencies, patches
 from .dependencies import ARGUMENTS, JOURNAL, LISTING, UNOBSERVED, VARIABLE, VARIABLE_NAMES
 from .log import DependencyLog
@@ -124,7 +124,7 @@ class Observer:
                 self._paths.note_open(resolved, flags)
 
     def hear_variable(self, name: str) -> None:
-        if name not in self._variables_noted and name not in surroundings.SET_FOR_WORKERS:
+        if name not in self._variables_noted and name not in environment.SET_FOR_WORKERS:
             self._variables_noted.add(name)
             self._log.add((VARIABLE, name, dependencies.of_variable(name, self._variables)))
 

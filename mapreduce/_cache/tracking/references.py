@@ -10,7 +10,7 @@ from itertools import pairwise
 from types import CodeType
 from typing import NamedTuple
 
-from ..._bundle.bytecode import codes_in, steps_of
+from ..._serialize.bytecode import codes_in, steps_of
 
 _GLOBAL_LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
 _ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")

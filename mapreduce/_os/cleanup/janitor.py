@@ -11,8 +11,9 @@ import threading
 import time
 from contextlib import suppress
 
-from ..._store import files, logins, masked_urls, names, recovery
-from ..surroundings import Surroundings, keep_from_forks
+from ..._commit import recovery
+from ..._fs import files, logins, masked_urls, names
+from ..environment import Surroundings, keep_from_forks
 from . import marks, scratch
 
 _WAIT = 'while read -r line; do last=$line; done; echo "$last" | "$@"'

@@ -9,7 +9,7 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-from ..surroundings import MARK
+from ..environment import MARK
 
 _OWN_MARK = os.environ.get(MARK)
 MAY_HIDE_ENVIRONMENTS = sys.platform != "linux"

@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 
-from ..._store import files, local, masked_urls, names, output_locks, recovery
+from ..._commit import output_locks, recovery
+from ..._fs import files, local, masked_urls, names
 from ..locks import try_lock
 
 _UNLOCKED_GRACE = 3600  # seconds that a directory may exist without its lock file

@@ -1,0 +1,100 @@
+"""`run` and `submit`."""
+
+import inspect
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Literal, ParamSpec
+
+from .._driver.lifetime import Lifetime
+from .._driver.opening import open_job
+from .._plan.job import Callback
+from . import options
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+    from .._report.status import Status
+    from .._shuffle.aggregates import Aggregate
+    from ..read import Source
+    from ..write import Sink
+    from .cache import Cache
+    from .handle import JobHandle
+    from .pool import Pool
+    from .result import Result
+
+    Inputs = str | os.PathLike[str] | Source | Result | Iterable[str | os.PathLike[str] | Source | Result]
+
+Path = str | os.PathLike[str]
+Arguments = ParamSpec("Arguments")
+
+
+def run(
+    map: Callback | Mapping[str, Callback],
+    reduce: "Callback | Aggregate | Mapping[Any, Aggregate] | None" = None,
+    n_mappers: int | None = None,
+    n_reducers: int | None = None,
+    partitioner: Callable[[Any, int], int] | Literal["range"] | None = None,
+    *,
+    inputs: "Inputs | Mapping[str, Inputs] | None" = None,
+    output: "Path | Sink | None" = None,
+    side_outputs: "Mapping[str, Path | Sink] | None" = None,
+    combine: Callback | None = None,
+    sort_values: Callback | bool = False,
+    setup: Callable[[], Any] | None = None,
+    concurrency: int | None = None,
+    memory: int | str | None = None,
+    shard_size: int | str | None = None,
+    flush_interval: float | None = 30.0,
+    tmp_dir: Path | None = None,
+    max_attempts: int = 4,
+    retry_on: type[BaseException] | tuple[type[BaseException], ...] = (),
+    task_timeout: float | None = None,
+    backup_after: float | None = None,
+    skip_bad_records: int = 0,
+    skip_bad_files: int = 0,
+    resume: Path | None = None,
+    cache: "Path | Cache | None" = None,
+    depends_on: Iterable[Path] | None = None,
+    backend: "str | Pool | Client" = "processes",
+    progress: "Callable[[Status], object] | bool | None" = None,
+    report: Path | None = None,
+    name: str | None = None,
+) -> "Result":
+    """Call `map` on every record of `inputs`, and `reduce` on every key with its values.
+
+    >>> from mapreduce import emit_keys, read, run
+    >>> lines = read.items(["to be or", "not to be"])
+    >>> dict(run(lambda line: emit_keys(line.split(), 1), sum, inputs=lines))
+    {'be': 2, 'not': 1, 'or': 1, 'to': 2}
+
+    The answer is that of a sequential run, whatever the number of workers and whatever dies.
+    Buffers stay within `memory`, and the rest goes through disk. docs/api.md lists every option.
+    """
+    lifetime = Lifetime(options.check(locals()))
+    try:
+        with lifetime.ending_on_error():
+            opened = open_job(lifetime)
+            from .._driver.finishing import finish  # only now, so that workers start meanwhile
+            from .._driver.starting import start
+
+            ready = start(lifetime, opened)
+        return finish(ready, lifetime)
+    finally:
+        lifetime.settle()
+
+
+def _in_background(function: "Callable[Arguments, Result]") -> "Callable[Arguments, JobHandle]":
+    def submit(*args: Arguments.args, **kwargs: Arguments.kwargs) -> "JobHandle":
+        """Like `run`, but returns once the inputs are planned, with a handle on the running job."""
+        from .handle import JobHandle
+
+        given = inspect.signature(function).bind(*args, **kwargs)
+        given.apply_defaults()
+        return JobHandle(Lifetime(options.check(given.arguments)))
+
+    submit.__qualname__ = "submit"
+    submit.__signature__ = inspect.signature(function).replace(return_annotation="JobHandle")  # type: ignore[attr-defined]
+    return submit
+
+
+submit = _in_background(run)

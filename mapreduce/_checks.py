@@ -1,0 +1,41 @@
+"""Check an argument that is a count, a size in bytes, or a flag."""
+
+import operator
+import re
+from typing import Any
+
+_SIZE = r"(?i)\s*(\d+\.?\d*|\.\d+)\s*([kmgt]?)(i?b)?\s*"
+
+
+def size(name: str, value: Any) -> int | None:
+    """Units are powers of 1024, however they are spelled."""
+    if not isinstance(value, str):
+        return count(name, int(value) if isinstance(value, float) and value.is_integer() else value)
+    match = re.fullmatch(_SIZE, value)
+    if match is None:
+        raise ValueError(f"{name} must be a number of bytes, or text such as '64MB'; got {value!r}")
+    return count(name, int(float(match[1]) * 1024 ** " kmgt".index(match[2].lower() or " ")))
+
+
+def count(name: str, value: Any, least: int = 1) -> int | None:
+    if value is None:
+        return None
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an int, not {type(value).__name__}")
+    if value < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}")
+    return int(operator.index(value))
+
+
+def required_count(name: str, value: Any, least: int) -> int:
+    checked = count(name, value, least)
+    if checked is None:
+        raise TypeError(f"{name} must be an int, not None")
+    return checked
+
+
+def flag(name: str, value: object) -> bool:
+    """Return `value` if it is a bool, and raise TypeError if not. Its truth is no guide, since "false" is true."""
+    if not isinstance(value, bool):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return value

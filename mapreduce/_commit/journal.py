@@ -1,0 +1,85 @@
+"""The record of the moves that commit a job's outputs. `commit.py` explains how it is used."""
+
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from .._fs import files, masked_urls, names
+from .._fs.base import Stamp
+from . import replacement
+
+
+class Move(NamedTuple):
+    source: str
+    target: str
+    replaced_version: str | None = None  # None in the journals of 0.2.0
+
+    @property
+    def staging(self) -> str:
+        return os.path.dirname(self.source)
+
+    @property
+    def is_local(self) -> bool:
+        return files.store_of(self.target).is_local
+
+    def make(self) -> None:
+        files.move_atomically(self.source, self.target)
+        files.store_of(self.target).sync_directory(os.path.dirname(self.target))
+
+
+def output_of(target: str) -> str:
+    """Return the file or directory that a move to `target` commits."""
+    return target.removesuffix(f"/{names.PUBLISHING}")
+
+
+def stamp_of(location: str) -> Stamp | None:
+    """Return a file's stamp, or None if there is no such file."""
+    try:
+        return files.stamp(location)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def version_of(target: str) -> str:
+    """Return text that changes when a job writes this output. It is empty while there is no whole output."""
+    output, is_local = output_of(target), files.store_of(target).is_local
+    is_directory = output != target or (is_local and os.path.isdir(output))
+    stamp = stamp_of(names.join(output, names.SUCCESS) if is_directory else output)
+    return "" if stamp is None else f"{stamp.size} {stamp.version}"
+
+
+def decision_of(moves: Sequence[Move]) -> str:
+    """Return the location of the copy of the journal that counts."""
+    return names.join(moves[0].staging, names.JOINT)
+
+
+def write(staging: str, moves: Sequence[Move]) -> None:
+    rows = [(masked_urls.mask(source), masked_urls.mask(target), version) for source, target, version in moves]
+    Move(replacement.write_json(staging, rows), names.join(staging, names.JOINT)).make()
+    files.store_of(staging).sync_directory(os.path.dirname(staging))
+
+
+def read(staging: str) -> list[Move]:
+    """Return the moves in a staging directory's journal, with their URLs still masked. Empty if there is none."""
+    try:
+        text = files.read_whole(names.join(staging, names.JOINT))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    import json
+
+    try:
+        moves = [Move(*row) for row in json.loads(text)]
+        return moves if all(map(_leaves_staging, moves)) else []
+    except (ValueError, TypeError):
+        return []
+
+
+def is_decided(moves: Sequence[Move]) -> bool:
+    """Return whether the moves that `read` gave are due."""
+    return bool(moves) and files.size_of(masked_urls.unmask(decision_of(moves))) is not None
+
+
+def _leaves_staging(move: Move) -> bool:
+    """Return whether a move is such as a job makes: out of a staging directory, to a place beside that."""
+    parent, name = os.path.split(move.staging)
+    return names.is_staging(name) and parent == os.path.dirname(move.target)

@@ -1,0 +1,1 @@
+"""Compression formats, for reading and for writing."""

@@ -1,0 +1,176 @@
+"""Web servers as a store. fsspec's own reads are not used, since they trust a server to honour a range."""
+
+import io
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO
+from urllib.parse import unquote, urlsplit
+
+from .._compression import compressors
+from ..errors import ChangedError
+from .base import Entry, Found, PassingError, Stamp
+from .drivers import driver
+from .http_client import get
+from .index_pages import Link, links_below, path_steps
+from .remote import RemoteStore
+
+
+def _ends_in_slash(url: str) -> bool:
+    return urlsplit(url).path.endswith("/")
+
+
+def _with_login_of(source: str, url: str) -> str:
+    """Return `url` with the login that `source` holds, if both lead to the same server."""
+    given, linked = urlsplit(source), urlsplit(url)
+    default_port = 443 if given.scheme == "https" else 80
+    servers = {(parts.scheme, parts.hostname, parts.port or default_port) for parts in (given, linked)}
+    return linked._replace(netloc=given.netloc).geturl() if len(servers) == 1 else url
+
+
+def _identity(url: str) -> str:
+    """Return one spelling for the ways to write a URL's host and path."""
+    return "/".join([urlsplit(url).netloc.rpartition("@")[2], *path_steps(url)])
+
+
+class HttpStore(RemoteStore):
+    """An entry's `path` is below the URL that the user gave, and its `kept_at` is the URL that was linked to."""
+
+    def __init__(self, expected: Stamp | None = None) -> None:
+        self._expected = expected
+
+    def pinned_to(self, stamp: Stamp) -> "HttpStore":
+        return HttpStore(stamp)
+
+    def spelled_out(self, location: str) -> str:
+        return unquote(location.partition("?")[0])
+
+    def absolute(self, location: str) -> str:
+        return location
+
+    def join(self, directory: str, name: str) -> str:
+        return super().join(directory.partition("?")[0], name)
+
+    def _probe(self, system: Any, url: str) -> tuple[Stamp | None, str | None]:
+        """Ask for the first byte. Return a stamp if the server serves ranges, and the final URL if it sent HTML."""
+        with get(system, url, (0, 1)) as reply:
+            span, stamp = reply.span(), None
+            if span and span[:2] == (0, 1) and len(reply.read()) == 1:
+                stamp = Stamp(span[2], reply.version)
+            return stamp, reply.url if reply.is_html and reply.status != 416 else None
+
+    def look(self, location: str) -> Entry:
+        stamp, page = self._ask(location, self._probe)
+        name = urlsplit(location).path.rpartition("/")[2]
+        if page is not None and (_ends_in_slash(page) or _ends_in_slash(location)):
+            return Entry(location, name, _identity(page), is_directory=True, kept_at=location)
+        return Entry(location, name, location, is_directory=False, stamp=stamp)
+
+    def examine(self, entry: Entry) -> Entry:
+        """Find out whether a link leads to a file or to another index page, which its spelling need not show."""
+        url = entry.kept_at or entry.path
+        entry = entry._replace(needs_examining=False)
+        try:
+            stamp, page = self._ask(url, self._probe)
+        except FileNotFoundError:
+            if _ends_in_slash(url):
+                raise
+            return entry  # a broken link, which is an error only if the job reads it
+        if page is None and _ends_in_slash(url):
+            raise OSError("it is linked to as a directory, but the server sent no index page")
+        if page is None or urlsplit(url).path.lower().endswith((".html", ".htm")):
+            return entry._replace(stamp=stamp)
+        asked, answered = path_steps(url), path_steps(page)
+        is_index = _ends_in_slash(url) or _ends_in_slash(page) or bool(self._links(url))
+        is_alias = is_index and len(asked) == len(answered) and asked[:-1] == answered[:-1]  # `latest`, for `v2/`
+        if asked[-1] not in answered and not is_alias:
+            raise OSError(f"the server redirects it to the unrelated page {page}")
+        if not is_index:
+            return entry._replace(stamp=stamp)
+        return entry._replace(real=_identity(page), is_directory=True, is_link=asked != answered)
+
+    def _links(self, location: str) -> list[Link]:
+        def read_page(system: Any, url: str) -> list[Link]:
+            with get(system, url) as reply:
+                html = reply.decoded().read().decode(reply.response.charset or "utf-8", "surrogateescape")
+            page = reply.url
+            if path_steps(page)[-1:] in (["index.html"], ["index.htm"]) and _ends_in_slash(url):
+                page = page.partition("?")[0].rpartition("/")[0] + "/"
+            return [link._replace(url=_with_login_of(url, link.url)) for link in links_below(page, html)]
+
+        return self._ask(location, read_page)
+
+    def entries(self, directory: Entry, deep: bool) -> list[Entry]:
+        return self._entries_of(directory.path, self._links(directory.kept_at or self.join(directory.path, "")))
+
+    def _entries_of(self, directory: str, links: list[Link]) -> list[Entry]:
+        entries, deeper = [], defaultdict[str, list[Link]](list)
+        for link in links:
+            name, *rest = link.steps
+            if rest:
+                deeper[name].append(link._replace(steps=tuple(rest)))
+                continue
+            query = f"?{link.query}" if link.query else ""
+            path, real = self.join(directory, name) + query, _identity(link.url) + query
+            entries.append(Entry(path, name, real, is_directory=False, kept_at=link.url, needs_examining=True))
+        linked = {entry.name for entry in entries}
+        for name in deeper.keys() - linked:  # folders that have no page of their own
+            path = self.join(directory, name)
+            entries.append(Entry(path, name, path, is_directory=True, children=self._entries_of(path, deeper[name])))
+        return entries
+
+    def plan(self, entry: Entry, named: bool) -> Found | None:
+        if entry.needs_examining:
+            entry = self.examine(entry)
+        return Found(entry.path, entry.kept_at or entry.path, entry.stamp)
+
+    def stamp(self, location: str) -> Stamp:
+        def ask(system: Any, url: str) -> Stamp:
+            stamp, _ = self._probe(system, url)
+            if stamp is None:
+                raise PassingError("the server no longer serves ranges of it")
+            return stamp
+
+        return self._ask(location, ask)
+
+    def _get(self, system: Any, path: str, start: int, end: int) -> bytes:
+        data = bytearray()
+        while (at := start + len(data)) < end:  # a server may send less than was asked, if it says so
+            with get(system, path, (at, end)) as reply:
+                if reply.status == 416:
+                    break
+                span = reply.span()
+                if span is None or not at == span[0] < span[1] <= end:
+                    sent = reply.headers.get("Content-Range", "the whole file")
+                    raise PassingError(f"the server sent {sent} when asked for bytes {at}-{end - 1}")
+                self._check_version(path, Stamp(span[2], reply.version))
+                data += reply.read()
+                if start + len(data) != span[1]:
+                    raise PassingError(f"the server sent {start + len(data) - at} of {span[1] - at} bytes")
+                if span[1] == span[2] and end <= span[2]:
+                    break
+        return bytes(data)
+
+    def _check_version(self, url: str, sent: Stamp) -> None:
+        """Refuse a range of another version of the file. Each request may reach another cache or mirror."""
+        expected = self._expected
+        if expected is not None and (sent.size != expected.size or sent.version not in ("", expected.version)):
+            raise ChangedError(
+                f"{url} changed while the job ran: the server sent a range of another version. "
+                "Run it again when the file is at rest, or download it first"
+            )
+
+    @contextmanager
+    def stream(self, location: str) -> Iterator[BinaryIO]:
+        with driver(location) as (system, url):
+            with get(system, url) as reply:
+                body = reply.decoded()
+                # Some servers declare a .gz file's own compression as its encoding, and others compress it again.
+                if reply.encoding != compressors.by_name(url) or compressors.kind_of(body.peek(4)) == reply.encoding:
+                    yield body
+                    return
+            with get(system, url) as reply:
+                yield io.BufferedReader(reply)
+
+
+HTTP = HttpStore()

@@ -1,0 +1,96 @@
+# cython: language_level=3, binding=False, boundscheck=False, wraparound=False, cdivision=True
+# cython: auto_pickle=False, always_allow_keywords=True
+"""The shuffle's inner loops. `twin` is the same interface in plain Python, and documents it.
+
+The parts are included, not imported, so that the C compiler can inline across them.
+"""
+
+cimport cython
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
+from cpython.dict cimport PyDict_GetItem, PyDict_Next, PyDict_SetItem
+from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_AsDouble
+from cpython.list cimport PyList_GET_ITEM, PyList_GET_SIZE
+from cpython.object cimport Py_TYPE, PyObject
+from cpython.ref cimport Py_DECREF, Py_INCREF, Py_XDECREF
+from cpython.sequence cimport PySequence_Fast_GET_ITEM, PySequence_Fast_GET_SIZE, PySequence_GetItem
+from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE, PyTuple_New, PyTuple_SET_ITEM
+from libc.math cimport fabs, floor, fma, nextafter
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdlib cimport calloc, free, malloc
+from libc.string cimport memchr, memcmp, memcpy, memset
+
+import heapq
+import os
+from sys import intern
+
+from mapreduce._encoding import columns, key_types, limits, misuse, scalars
+from mapreduce._native import join_inputs, routing
+from mapreduce.errors import CallbackError
+
+cdef extern from "Python.h":
+    void* PyThreadState_Get()
+    bint PyIter_Check(object)
+    bint PyGen_CheckExact(object)
+    int PyIter_Send(object, object, PyObject**) except -1
+    bint PyIndex_Check(object)
+    object PyNumber_Index(object)
+    Py_ssize_t reference_count "Py_REFCNT"(object)
+    bint PyUnicode_IS_COMPACT_ASCII(object)
+    Py_ssize_t PyUnicode_GET_LENGTH(object)
+    void* PyUnicode_DATA(object)
+    int PyUnicode_KIND(object)
+    object PyUnicode_FromKindAndData(int, const void*, Py_ssize_t)
+    object PyUnicode_New(Py_ssize_t, Py_UCS4)
+    object PyUnicode_DecodeUTF8(const char*, Py_ssize_t, const char*)
+    object PyUnicode_AsEncodedString(object, const char*, const char*)
+    object PyObject_GenericGetDict(object, void*)
+    int PyObject_GenericSetAttr(object, object, object) except -1
+    Py_buffer* PyMemoryView_GET_BUFFER(object)
+    int PyErr_CheckSignals() except -1
+
+cdef extern from "machine.h":
+    void prefetch(const void*)
+    uint64_t swap_bytes(uint64_t)
+    int leading_zeros(uint64_t)
+    int trailing_zeros(uint64_t)
+    bint add_overflows(int64_t, int64_t, int64_t*)
+    bint multiply_overflows(int64_t, int64_t, int64_t*)
+    uint64_t load64(const void*)
+    uint32_t load32(const void*)
+    void store64(void*, uint64_t)
+    void store32(void*, uint32_t)
+    void copy_exactly(uint8_t*, const uint8_t*, size_t)
+    uint64_t mix(uint64_t, uint64_t)
+    void load_head(const uint8_t*, size_t, uint64_t*)
+    void load_short_text(object, size_t, uint8_t, uint64_t*)
+    bint load_word(object, uint64_t*)
+    bint read_int64(object, int64_t*)
+    uint8_t* map_pages(size_t, bint)
+    void unmap_pages(void*, size_t)
+
+include "tags.pxi"
+include "bytes.pxi"
+include "scalars.pxi"
+include "keys.pxi"
+include "values_out.pxi"
+include "values_in.pxi"
+include "codec.pxi"
+include "blocks.pxi"
+include "columns.pxi"
+include "rows.pxi"
+include "csv.pxi"
+include "emit.pxi"
+include "table.pxi"
+include "sort.pxi"
+include "staging.pxi"
+include "buffer.pxi"
+include "states.pxi"
+include "shortcuts.pxi"
+include "fold.pxi"
+include "spill.pxi"
+include "merge.pxi"
+include "join.pxi"
+include "reduce.pxi"
+include "writers.pxi"
+include "cells.pxi"

@@ -1,0 +1,50 @@
+"""The shuffle's inner loops: compiled, or else their plain Python twin."""
+
+import os
+import warnings
+from typing import TYPE_CHECKING, Any
+
+WHY_NOT_COMPILED = "MAPREDUCE_PURE_PYTHON is set" if os.environ.get("MAPREDUCE_PURE_PYTHON") else None
+
+if TYPE_CHECKING or WHY_NOT_COMPILED:
+    from . import fallback as _chosen
+else:
+    try:
+        # The module is not safe without the GIL, so a free-threaded Python turns that on. Each worker would say so.
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", r"The global interpreter lock \(GIL\) has been enabled", RuntimeWarning)
+            from . import _compiled as _chosen
+    except ImportError as error:
+        from . import fallback as _chosen
+
+        WHY_NOT_COMPILED = f"its compiled module did not load: {error}"
+
+COMPILED = WHY_NOT_COMPILED is None
+
+Buffer = _chosen.Buffer
+CallTarget = _chosen.CallTarget
+Codec = _chosen.Codec
+Merger = _chosen.Merger
+ResultWriter = _chosen.ResultWriter
+Target = _chosen.Target
+TextWriter = _chosen.TextWriter
+target_here = _chosen.target_here
+emit = _chosen.emit
+emit_keys = _chosen.emit_keys
+emit_pairs = _chosen.emit_pairs
+count_line_feeds = _chosen.count_line_feeds
+lines_of = _chosen.lines_of
+lines_of_bytes = _chosen.lines_of_bytes
+partition_of = _chosen.partition_of
+reduce_groups = _chosen.reduce_groups
+set_target = _chosen.set_target
+Folder = _chosen.Folder
+JsonEncoder = _chosen.JsonEncoder
+JsonWriter = _chosen.JsonWriter
+SideMaker = _chosen.SideMaker
+are_plain = _chosen.are_plain
+csv_lines = _chosen.csv_lines
+cells_of = _chosen.cells_of
+dicts_of = _chosen.dicts_of
+emit_many = _chosen.emit_many
+CsvCells: Any = getattr(_chosen, "CsvCells", None)  # whose twin is the csv module

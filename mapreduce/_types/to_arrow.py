@@ -1,0 +1,135 @@
+"""Columns of captured values as Arrow arrays."""
+
+from decimal import Decimal
+from itertools import accumulate, chain
+from typing import Any
+
+import pyarrow
+
+from . import nanos
+from .column_types import MAP_ENTRIES, NULL, Kind, holds_pairs, merged
+from .from_arrow import has_nanoseconds
+
+_SCALARS = {
+    "null": pyarrow.null(),
+    "bool": pyarrow.bool_(),
+    "str": pyarrow.string(),
+    "bytes": pyarrow.binary(),
+    "date": pyarrow.date32(),
+    "UUID": pyarrow.uuid(),
+}
+_TAKEN_AS_DECIMALS = {Decimal, int, type(None)}  # by pyarrow, which refuses NumPy's integers
+_FLOATS = {16: pyarrow.float16(), 32: pyarrow.float32(), 64: pyarrow.float64()}
+
+
+def settled(kind: Kind) -> Kind:
+    """With the shapes that can be chosen only once all values are known."""
+    if kind.name == "list" and kind.detail == MAP_ENTRIES and holds_pairs(kind.parts["item"]):
+        key, value = kind.parts["item"].parts.values() or (Kind("str"), NULL)
+        return Kind("map", detail=MAP_ENTRIES, parts={"key": settled(key), "value": settled(value)})
+    parts = {name: settled(part) for name, part in kind.parts.items()}
+    if kind.name == "dict" and not parts:  # Parquet has no empty struct
+        return Kind("map", parts={"key": Kind("str"), "value": NULL})
+    if kind.name == "tuple" and len({type_of(part) for part in parts.values()} - {pyarrow.null()}) <= 1:
+        item = NULL
+        try:
+            for part in kind.parts.values():
+                item = merged(item, part)
+            # Settling a part again would take exponential time in nested tuples.
+            known = [parts[name] for name, part in kind.parts.items() if part == item]
+            return Kind("list", parts={"item": known[0] if known else settled(item)})
+        except ValueError:  # alike in Arrow, yet not in Python
+            pass
+    return kind._replace(parts=parts)
+
+
+def type_of(kind: Kind) -> Any:
+    """Of a settled kind."""
+    inner, unit = {name: type_of(part) for name, part in kind.parts.items()}, "ns" if kind.detail else "us"
+    match kind.name:
+        case "int" if kind.int_type:
+            return pyarrow.type_for_alias(kind.int_type)
+        case "int" if kind.low >= -(2**63) and kind.high < 2**63:
+            return pyarrow.int64()
+        case "int" if kind.low >= 0 and kind.high < 2**64:
+            return pyarrow.uint64()
+        case "int" | "Decimal":
+            return pyarrow.decimal128(38, kind.detail) if kind.digits <= 38 else pyarrow.decimal256(76, kind.detail)
+        case "float":
+            return _FLOATS[kind.detail]
+        case "datetime" | "aware datetime":
+            return pyarrow.timestamp(unit, None if kind.name == "datetime" else "UTC")
+        case "time" | "timedelta":
+            return pyarrow.time64(unit) if kind.name == "time" else pyarrow.duration(unit)
+        case "list":
+            return pyarrow.list_(inner["item"])
+        case "map":
+            return pyarrow.map_(inner["key"], inner["value"])
+        case "dict" | "tuple":
+            return pyarrow.struct(inner.items())
+    return _SCALARS[kind.name]
+
+
+def to_array(values: list[Any], kind: Kind) -> Any:
+    """`kind` is settled, and covers the values."""
+    arrow_type, parts = type_of(kind), kind.parts
+    if kind.name in ("dict", "tuple"):
+        columns = [to_array(_field(values, name, kind.name == "tuple"), part) for name, part in parts.items()]
+        absent = pyarrow.array([value is None for value in values], pyarrow.bool_())
+        return pyarrow.StructArray.from_arrays(columns, fields=list(arrow_type), mask=absent)
+    if kind.name == "list":
+        item_kind = parts["item"]
+        dtype = f"float{item_kind.detail}" if item_kind.name == "float" else item_kind.int_type
+        if dtype and not any(isinstance(value, list | tuple) for value in values):  # so they are NumPy vectors
+            return pyarrow.array([None if value is None else value.astype(dtype) for value in values], arrow_type)
+        items = to_array([item for value in values if value is not None for item in value], item_kind)
+        return pyarrow.ListArray.from_arrays(_offsets(values), items, arrow_type)
+    if kind.name == "map":
+        return _map_array(values, kind)
+    if "time" in kind.name and kind.detail:
+        values = [None if value is None else nanos.count_of(value) for value in values]
+    elif kind.name == "float":
+        values = values if set(map(type, values)) == {float} else [v if v is None else float(v) for v in values]
+    elif pyarrow.types.is_decimal(arrow_type) and not set(map(type, values)) <= _TAKEN_AS_DECIMALS:
+        values = [value.item() if hasattr(value, "dtype") else value for value in values]
+    elif kind.name == "UUID":
+        return pyarrow.array([value and value.bytes for value in values], pyarrow.binary(16)).cast(arrow_type)
+    return pyarrow.array(values, arrow_type)
+
+
+def _map_array(rows: list[Any], kind: Kind) -> Any:
+    """Build a map array from lists of pairs, or from dicts."""
+    if kind.detail != MAP_ENTRIES:
+        if kind.parts["key"].name == "str":  # as a struct's fields would be: one that is null is one that is missing
+            rows = [row and {key: item for key, item in row.items() if item is not None} for row in rows]
+        rows = [row and row.items() for row in rows]
+    entries = list(chain.from_iterable(filter(None, rows)))
+    keys = to_array([key for key, _ in entries], kind.parts["key"])
+    items = to_array([item for _, item in entries], kind.parts["value"])
+    return pyarrow.MapArray.from_arrays(_offsets(rows), keys, items)
+
+
+def _field(rows: list[Any], name: str, by_position: bool) -> list[Any]:
+    if by_position:
+        return [None if row is None else row[int(name)] for row in rows]
+    return [None if row is None else row.get(name) for row in rows]
+
+
+def _offsets(values: list[Any]) -> Any:
+    starts = accumulate((0 if value is None else len(value) for value in values), initial=0)
+    return pyarrow.array(
+        [None if value is None else start for value, start in zip([*values, ()], starts, strict=True)], pyarrow.int32()
+    )
+
+
+def to_typed_array(values: list[Any], arrow_type: Any) -> Any:
+    """Of values that `schema.fitted` has passed for this type."""
+    return pyarrow.array(_with_counts(values) if has_nanoseconds(arrow_type) else values, arrow_type)
+
+
+def _with_counts(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_with_counts, value))
+    if isinstance(value, dict):
+        return {_with_counts(key): _with_counts(item) for key, item in value.items()}
+    return nanos.count_of(value) if isinstance(value, nanos.FINER) else value

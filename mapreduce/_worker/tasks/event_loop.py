@@ -1,0 +1,56 @@
+"""The event loop of a process's async maps. It outlives tasks, as do the connections that are tied to it."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Coroutine
+from concurrent.futures import Future
+from functools import cache
+from types import FrameType, ModuleType
+from typing import Any
+
+from ..._native.loops import emit, emit_keys, emit_many
+from ..._serialize.bytecode import mentions_of
+from .context import emit_to
+from .record_rng import with_child_streams
+
+
+@cache
+def _loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    loop.set_task_factory(_new_task)
+    threading.Thread(target=loop.run_forever, daemon=True, name="mapreduce-loop").start()
+    return loop
+
+
+def _new_task(loop: asyncio.AbstractEventLoop, coroutine: Any, /, **options: Any) -> "asyncio.Task[Any]":
+    return asyncio.Task(with_child_streams(coroutine), loop=loop, **options)
+
+
+def start(coroutine: Coroutine[Any, Any, Any]) -> Future[Any]:
+    """It runs with the caller's context variables."""
+    return asyncio.run_coroutine_threadsafe(coroutine, _loop())
+
+
+def cancel_emitters() -> list[str]:
+    """Returns the names of the unfinished coroutines that would emit. Others may run on, as a library's do."""
+    names = []
+    for task in asyncio.all_tasks(_loop()):
+        if (frame := getattr(task.get_coro(), "cr_frame", None)) and _refers_to_emit(frame):
+            names.append(frame.f_code.co_qualname)
+            _loop().call_soon_threadsafe(task.cancel)
+    return names
+
+
+def _refers_to_emit(frame: FrameType) -> bool:
+    """Return whether a name in the frame's code refers to one of our emit functions, whatever it is called there."""
+    values = list(frame.f_locals.values())
+    for name, *attributes in mentions_of(frame.f_code, None).chains:
+        value = frame.f_globals.get(name)
+        if isinstance(value, ModuleType) and attributes:
+            value = getattr(value, attributes[0], None)
+        values.append(value)
+    return any(value is emitter for value in values for emitter in (emit, emit_keys, emit_many, emit_to))
+
+
+os.register_at_fork(after_in_child=_loop.cache_clear)

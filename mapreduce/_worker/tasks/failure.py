@@ -1,0 +1,48 @@
+"""Turn an exception in a task into an error that says what failed, and where."""
+
+import traceback
+from typing import Any
+
+from ..._serialize.module_origins import PACKAGE_DIR
+from ...errors import CallbackError, TaskError
+
+_LONGEST_MESSAGE = 2000
+
+
+def summarize(error: BaseException) -> str:
+    try:
+        text = str(error)
+    except Exception:
+        text = "(its message could not be printed)"
+    text = text if len(text) <= _LONGEST_MESSAGE else text[:_LONGEST_MESSAGE] + "..."
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def _name_of(function: Any) -> str:
+    function = getattr(function, "func", function)  # a functools.partial
+    return str(getattr(function, "__name__", type(function).__name__))
+
+
+def _is_ours(frame: traceback.FrameSummary) -> bool:
+    return frame.filename.startswith(PACKAGE_DIR) or frame.filename.endswith((".pxi", ".pyx"))
+
+
+def _users_traceback(error: BaseException) -> str:
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = [frame for frame in report.stack if not _is_ours(frame)]
+    return "".join(report.format()).rstrip() if report.stack else ""
+
+
+def blame(role: str, function: Any, where: str, error: BaseException, hint: str) -> TaskError:
+    """`role` is the argument of `run` whose function was running."""
+    who = f"the {role} function {_name_of(function)}" if callable(function) else role
+    message = f"{who} failed{f' on {where}' if where else ''}: {summarize(error)}{hint}"
+    return TaskError("\n\n".join(filter(None, (message, _users_traceback(error)))))
+
+
+def unwrap(error: BaseException) -> tuple[CallbackError | None, BaseException]:
+    """The callback to blame, if it is not the map or reduce, and the exception that it raised."""
+    callback = None
+    while isinstance(error, CallbackError) and error.__cause__ is not None:
+        callback, error = error, error.__cause__
+    return callback, error

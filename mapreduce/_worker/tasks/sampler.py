@@ -1,0 +1,149 @@
+"""For the report: look at a task's stack a hundred times a second, and say where its time went.
+
+A timer of CPU time samples its work, and a thread its waits. The thread alone would mostly see the task where it lets
+go of the GIL. Neither can look until compiled code has returned, so the call that it returned to shows what that was.
+"""
+
+import dis
+import importlib._bootstrap
+import os
+import signal
+import sys
+import threading
+import time
+from collections import defaultdict
+from contextlib import ExitStack, suppress
+from functools import cache
+from types import CodeType, FrameType
+from typing import Any
+
+from ..._os import activity
+from ..._plan.messages import Spent
+from ..._serialize.module_origins import is_users
+from .timer import every
+
+Place = tuple[str, str, str, int]
+
+_SECONDS = 0.01
+_SECONDS_FOR_WAITS = 0.03  # each look from outside takes the GIL from the task
+_MOST_PLACES = 100
+_EMITS = frozenset(("emit", "emit_keys", "emit_many", "emit_to"))
+_PLAIN = (type(None), bool, int, float, str, bytes)
+_IMPORT_MACHINERY = vars(importlib._bootstrap)
+
+
+@cache
+def _is_users_file(path: str) -> bool:
+    return not path.startswith(("<frozen", "<string>")) and is_users(path)
+
+
+def _label_of(frame: FrameType) -> str | None:
+    """Return a frame's activity, or None for one that works for its caller, as a library's does."""
+    if frame.f_globals is _IMPORT_MACHINERY:
+        return "starting"
+    if activity.is_ours(frame):
+        return activity.activity_of(frame)
+    return activity.USER if _is_users_file(frame.f_code.co_filename) else None
+
+
+@cache
+def _emit_at(code: CodeType, offset: int) -> str | None:
+    """The name of the emit that is being called there, if one is."""
+    before = [
+        (it, (it.positions.lineno, it.positions.col_offset))
+        for it in dis.get_instructions(code)
+        if it.offset <= offset and it.positions
+    ]
+    if not before or "CALL" not in before[-1][0].opname:
+        return None
+    return next((str(it.argval) for it, start in before if start == before[-1][1] and str(it.argval) in _EMITS), None)
+
+
+def _why_pickled(value: Any, depth: int = 0) -> type | None:
+    if type(value) in _PLAIN or depth > 3:
+        return None
+    if type(value) not in (tuple, list, dict):
+        return type(value)
+    items = list(value.values() if type(value) is dict else value)[:20]
+    return next(filter(None, (_why_pickled(item, depth + 1) for item in items)), None if depth else type(value))
+
+
+class Sampler:
+    def __init__(self, stage: str, emits_to_a_sink: bool) -> None:
+        self._stage = stage if stage in ("map", "reduce") else "writing" if stage == "write" else "reading"
+        self._emitting = "writing" if emits_to_a_sink else "encoding"
+        self._thread, self._stop = threading.get_ident(), ExitStack()
+        self._has_timer = threading.current_thread() is threading.main_thread()
+        self._schedule: int | None = None  # kept open, since each system call hands the GIL to and fro
+        self._cpu = self._idle = 0.0
+        self._working, self._waiting = defaultdict[Place, float](float), defaultdict[Place, float](float)
+
+    def __enter__(self) -> None:
+        with suppress(OSError):
+            self._schedule = os.open("/proc/self/schedstat", os.O_RDONLY)
+            self._stop.callback(os.close, self._schedule)
+        self._cpu, self._idle = time.process_time(), self._idle_seconds()
+        self._stop.enter_context(every(_SECONDS_FOR_WAITS if self._has_timer else _SECONDS, self._look_from_outside))
+        if self._has_timer:
+            earlier = signal.signal(signal.SIGPROF, lambda number, frame: self._note_work(frame))
+            self._stop.callback(signal.signal, signal.SIGPROF, earlier or (lambda *late: None))
+            signal.siginterrupt(signal.SIGPROF, False)
+            self._stop.callback(
+                signal.setitimer, signal.ITIMER_PROF, *signal.setitimer(signal.ITIMER_PROF, _SECONDS, _SECONDS)
+            )
+
+    def __exit__(self, *exception: object) -> None:
+        self._stop.close()
+
+    def _idle_seconds(self) -> float:
+        """A clock that runs while the process neither works nor, as far as Linux says, waits for a core."""
+        queued = 0 if self._schedule is None else int(os.pread(self._schedule, 100, 0).split()[1])
+        return time.monotonic() - time.process_time() - queued / 1e9
+
+    def _note_work(self, frame: FrameType | None) -> None:
+        with suppress(Exception):  # which would surface in the user's code
+            before, self._cpu = self._cpu, time.process_time()
+            self._working[self._place(frame)] += self._cpu - before
+
+    def _look_from_outside(self) -> None:
+        before, self._idle = self._idle, self._idle_seconds()
+        if not self._has_timer:
+            self._note_work(sys._current_frames().get(self._thread))
+        if self._idle - before > _SECONDS / 2:  # less is the noise of the clocks
+            label, *line = self._place(sys._current_frames().get(self._thread))
+            self._waiting["waiting" if label in ("map", "reduce") else label, *line] += self._idle - before  # type: ignore[index]
+
+    def _place(self, frame: FrameType | None) -> Place:
+        """An activity, with a function, its file and line; or with the type that is being pickled."""
+        frames: list[FrameType] = []  # the innermost first
+        labels: list[str | None] = []
+        while frame is not None and activity.STARTS_TASK not in labels[-1:]:
+            frames.append(frame)
+            labels.append(_label_of(frame))
+            frame = frame.f_back
+        if "starting" in labels:
+            return "starting", "", "", 0
+        depth, label = next(((depth, label) for depth, label in enumerate(labels) if label), (0, "other"))
+        if label in ("encoding", activity.PICKLES):
+            value = frames[labels.index(activity.PICKLES)].f_locals.get("value") if activity.PICKLES in labels else None
+            return "encoding", getattr(_why_pickled(value), "__qualname__", ""), "", 0
+        if label == activity.CALLS_MAP and depth and not activity.is_ours(frames[depth - 1]):
+            return self._users_place(frames[depth - 1])  # the map is a function of an installed package
+        if label == activity.USER:
+            return self._users_place(frames[depth])
+        if label in (activity.STAGE, activity.CALLS_MAP, activity.STARTS_TASK):
+            return self._stage, "", "", 0
+        return label, "", "", 0
+
+    def _users_place(self, frame: FrameType) -> Place:
+        code = frame.f_code
+        if emit := _emit_at(code, frame.f_lasti):
+            return "writing" if emit == "emit_to" else self._emitting, "", "", 0
+        return self._stage, code.co_qualname, code.co_filename, frame.f_lineno or code.co_firstlineno
+
+    def spent(self) -> tuple[Spent, ...]:
+        ranked = sorted([*self._working.items(), *self._waiting.items()], key=lambda it: -it[1])
+        rest = defaultdict[Place, float](float)
+        for (label, *_), seconds in ranked[_MOST_PLACES:]:
+            rest[label, "", "", 0] += seconds
+        return tuple(Spent(*place, seconds) for place, seconds in (*ranked[:_MOST_PLACES], *rest.items()))

@@ -1,0 +1,26 @@
+"""Call the `setup` of a job or of a Pool."""
+
+from collections.abc import Callable
+from types import CoroutineType
+from typing import Any, NamedTuple
+
+from ..._os import activity, user_code
+from ..._serialize.rng import Streams
+from ...errors import blaming
+
+
+class SetupResult(NamedTuple):
+    state: Any  # what it returned
+    drawn: set[int]  # the seeds of the caller's random generators that it drew from
+
+
+@activity.counts_as("starting")
+def run_setup(setup: Callable[[], object], streams: Streams) -> SetupResult:
+    """Call `setup`, plain or async, with the random generators as the caller had them."""
+    with streams.as_in_the_caller() as drawn, blaming("setup"), user_code.running():
+        state = setup()
+        if type(state) is CoroutineType:
+            from . import event_loop
+
+            state = event_loop.start(state).result()
+        return SetupResult(state, drawn)  # inside the block, so that the search for generators can reach the state

@@ -1,0 +1,47 @@
+"""Attempts of the tasks that come before the maps."""
+
+from contextlib import suppress
+from itertools import groupby
+from operator import attrgetter
+
+from ..._plan.messages import Outcome, Progress
+from ...errors import BadFileError
+from ...read._location import Place
+from .base import Task
+
+ACTIVITY = "reading"  # for the report
+
+
+class SurveyTask(Task):
+    """Finds the types of a shard's columns."""
+
+    _path: str | None = None
+    _done = 0
+
+    def run(self) -> Outcome:
+        types = []
+        for index, pieces in groupby(self.assignment.shard, attrgetter("input")):
+            source, found = self.job.sources[index], []
+            for piece in pieces:
+                self._path, self._done = piece.path, self._done + 1
+                with suppress(*[BadFileError] if self.job.skip_bad_files else ()):  # the map will find it bad too
+                    found.append(source._types_in(piece))
+            types += [(index, source._merged_types(found))] if found else []
+        return Outcome(types=tuple(types))
+
+    def where(self) -> str:
+        return str(Place(self._path))
+
+    def progress(self, exact: bool) -> Progress:
+        return Progress(self.attempt, 0, 0, self._done, self.where())
+
+
+class BordersTask(SurveyTask):
+    def run(self) -> Outcome:
+        effects = []
+        for piece in self.assignment.shard:
+            self._path, self._done = piece.path, self._done + 1
+            effects.append(
+                (piece.input, piece.number, piece.start, tuple(self.job.sources[piece.input]._effect_of(piece)))
+            )
+        return Outcome(effects=tuple(effects))

@@ -1,0 +1,74 @@
+"""`sort_values`: order one key's values, in memory if they are few, and else by a shuffle of their own."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain, islice
+from typing import Any
+
+from ..._encoding.runfile import Run
+from ..._fs import files
+from ..._native import loops
+from ..._shuffle import merging
+from ..._shuffle.ranges import EVERYTHING
+from ...errors import CallbackError, MapReduceError
+from .base import Task
+
+ACTIVITY = "shuffle"  # for the report
+
+# As Python objects, values take some ten times their encoded size.
+_MOST_VALUES, _MOST_BYTES = 20_000, 512 << 10
+
+
+class ValueSorter:
+    def __init__(self, task: Task, merger: loops.Merger, memory: int) -> None:
+        self._task, self._merger, self._memory = task, merger, memory
+        self._key = task.job.sort_values if callable(task.job.sort_values) else None
+        self._most_bytes = min(_MOST_BYTES, memory)
+        self._runs: list[Run] = []
+
+    def arrange(self, values: Iterator[Any], size: int = 0) -> Iterator[Any]:
+        """`size` is for values that have been read from the merger already."""
+        while self._runs:  # the last key's
+            files.remove(self._runs.pop().path)
+        merger, held = self._merger, []
+        limit = merger.bytes_read + self._most_bytes - size
+        try:
+            for value in islice(values, _MOST_VALUES):
+                held.append(value)
+                if merger.bytes_read > limit:
+                    break
+            else:
+                if len(held) < _MOST_VALUES:
+                    return self._sort_in_memory(held)
+            return self._sort_on_disk(chain(held, values))
+        except MapReduceError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise CallbackError("sort_values", merger.key) from error
+
+    def _sort_in_memory(self, values: list[Any]) -> Iterator[Any]:
+        keys: list[Any] = values if self._key is None else [self._key(value) for value in values]
+        if set(map(type, keys)) not in ({int}, {str}):  # only for these is Python's order sure to be ours
+            keys = list(map(self._task.codec.encode_key, keys))
+        if keys is values:
+            return iter(sorted(values))
+        return map(values.__getitem__, sorted(range(len(keys)), key=keys.__getitem__))
+
+    def _sort_on_disk(self, values: Iterator[Any]) -> Iterator[Any]:
+        codec = self._task.codec
+        new_run = partial(self._task.temporary_run, lambda writer, run: self._runs.append(run))
+        buffer = loops.Buffer(codec, self._memory, 1, new_run)
+        for value in values:
+            buffer.add(value if self._key is None else self._key(value), value)
+        buffer.finish()
+        spans = merging.partition_spans(self._runs, 0)
+        spans, _ = merging.narrow(spans, EVERYTHING, self._memory, codec, self._task.temporary_run)
+        return self._stream(loops.Merger(merging.open_segments(spans, self._memory), codec))
+
+    def _stream(self, sorted_values: loops.Merger) -> Iterator[Any]:
+        try:
+            while batch := sorted_values.next_batch():
+                yield from batch
+        except Exception as error:
+            self._merger.broken = error
+            raise

@@ -1,0 +1,1 @@
+"""Read Parquet files."""

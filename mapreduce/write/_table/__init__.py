@@ -1,0 +1,1 @@
+"""Write rows as CSV, JSON Lines, Parquet or Excel."""
