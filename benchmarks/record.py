@@ -8,7 +8,7 @@ import os
 import sys
 import time
 
-from mapreduce._backends.process_pool import Crew
+from mapreduce._backends.process_pool import ProcessPool
 from mapreduce._backends.worker_process import WorkerProcess
 from mapreduce._driver.coordinator import Coordinator
 from mapreduce._plan.messages import Finished
@@ -16,7 +16,7 @@ from mapreduce._plan.messages import Finished
 CORES = os.cpu_count()
 notes = {"spawns": [], "attempts": [], "messages": 0}
 waiting, running, sent, used = [], {}, {}, {}
-plain_add, plain_flush = Crew._add_worker, WorkerProcess.flush
+plain_add, plain_flush = ProcessPool._add_worker, WorkerProcess.flush
 plain_handle, plain_run = Coordinator._handle, Coordinator.run
 
 
@@ -54,7 +54,7 @@ def run(coordinator, *arguments):
     notes["ended"], notes["own"] = time.process_time(), time.thread_time()
 
 
-Crew._add_worker, WorkerProcess.flush, Coordinator._handle, Coordinator.run = add_worker, flush, handle, run
+ProcessPool._add_worker, WorkerProcess.flush, Coordinator._handle, Coordinator.run = add_worker, flush, handle, run
 path, sys.argv = sys.argv[1], sys.argv[2:]
 with open(sys.argv[0]) as source:
     script = sys.modules["__main__"] = type(sys)("__main__")

@@ -12,9 +12,9 @@ from mapreduce._encoding.runfile import Run
 from mapreduce._plan.job import Policy
 from mapreduce._plan.messages import Capacity, Finished, Lost, Outcome, Progress, Started
 from mapreduce._plan.stages import Stage
-from mapreduce._report.progress import Monitor
-from mapreduce._report.status import Tracker
-from mapreduce.read._source import Piece
+from mapreduce._report.progress import ProgressMonitor
+from mapreduce._report.status import StatusTracker
+from mapreduce.read._source import InputSplit
 
 WORKERS, SHARD = 256, 64 << 20
 
@@ -50,9 +50,9 @@ class SimulatedWorkers:
 
 
 def simulate(maps, partitions):
-    shards = [(Piece(0, "input", "input", n * SHARD, (n + 1) * SHARD, SHARD),) for n in range(maps)]
-    began, monitor = time.process_time(), Monitor(progress=False)
-    monitor.begin(Tracker(maps, maps * SHARD, partitions))
+    shards = [(InputSplit(0, "input", "input", n * SHARD, (n + 1) * SHARD, SHARD),) for n in range(maps)]
+    began, monitor = time.process_time(), ProgressMonitor(progress=False, name=None)
+    monitor.begin(StatusTracker(maps, maps * SHARD, partitions))
     with tempfile.TemporaryDirectory() as directory:
         stages = Stage.of_shards("map", shards), Stage("reduce", partitions)
         coordinator = Coordinator(stages, Policy(), {}, directory, [monitor.observe])

@@ -40,7 +40,7 @@ def shuffled(loops, feed, reduce=None, capacity=1 << 20):
 
         aggregates = reduce and Aggregates(reduce)
         target = (
-            loops.Folder(codec, capacity, 1, new_run, None, aggregates)
+            loops.AggregatingBuffer(codec, capacity, 1, new_run, None, aggregates)
             if reduce
             else loops.Buffer(codec, capacity, 1, new_run)
         )

@@ -12,7 +12,7 @@ from support import keep, records
 from mapreduce import InputError, read
 from mapreduce._native import loops
 from mapreduce.read import _text
-from mapreduce.read._csv.source import long_rows, rows
+from mapreduce.read._csv import long_rows, rows
 
 
 @pytest.fixture(params=["chosen", "csv module"])

@@ -13,7 +13,19 @@ from pathlib import Path
 import pytest
 from support import collect, die, first_time, is_alive, keep, note, notes, total, wait_until, words
 
-from mapreduce import InputError, MapReduceError, StorageError, TaskError, WorkerLostError, context, count, emit, read, run, submit
+from mapreduce import (
+    InputError,
+    MapReduceError,
+    StorageError,
+    TaskError,
+    WorkerLostError,
+    context,
+    count,
+    emit,
+    read,
+    run,
+    submit,
+)
 
 
 @pytest.mark.parametrize("moment", ["after a spill", "in reduce", "halfway through a reply"])

@@ -9,7 +9,7 @@ from support import records
 
 from mapreduce import InputError, emit, read
 from mapreduce.read import _text
-from mapreduce.read._csv.source import rows
+from mapreduce.read._csv import rows
 
 
 def append(path, data):

@@ -24,7 +24,8 @@ import mapreduce
 from mapreduce import InputError, MapReduceError, TaskError, context, emit, read
 from mapreduce._plan.shards import plan_shards
 from mapreduce.read import _lines, _text
-from mapreduce.read._csv.source import boundaries, source
+from mapreduce.read._csv import boundaries
+from mapreduce.read._csv import source as csv_source
 from mapreduce.read._source import Planning
 
 
@@ -49,7 +50,7 @@ def any_read_size(request, monkeypatch):
     monkeypatch.setattr(boundaries, "_LOOK_BACK", 12)
     monkeypatch.setattr(boundaries, "_STEP", 7)
     monkeypatch.setattr(boundaries, "_GLANCES", (5, 20))
-    monkeypatch.setattr(source, "_SMALL_FILE", 0 if request.param == 3 else 1 << 20)
+    monkeypatch.setattr(csv_source, "_SMALL_FILE", 0 if request.param == 3 else 1 << 20)
 
 
 @pytest.mark.parametrize(

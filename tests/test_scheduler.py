@@ -9,7 +9,22 @@ from hypothesis import strategies as st
 from mapreduce import StorageError, TaskError, WorkerLostError
 from mapreduce._driver.scheduler import Scheduler
 from mapreduce._plan.job import Policy
-from mapreduce._plan.messages import Accept, Attempt, Capacity, Failed, Finished, Lost, Outcome, Progress, Revoke, Skipped, Start, Started, Stop, Tick
+from mapreduce._plan.messages import (
+    Accept,
+    Attempt,
+    Capacity,
+    Failed,
+    Finished,
+    Lost,
+    Outcome,
+    Progress,
+    Revoke,
+    Skipped,
+    StartAttempt,
+    Started,
+    StopAttempt,
+    Tick,
+)
 from mapreduce._plan.stages import Stage
 
 
@@ -40,14 +55,14 @@ class World:
         commands = self.scheduler.handle(event)
         for command in commands:
             match command:
-                case Start(attempt):
+                case StartAttempt(attempt):
                     assert attempt not in self.running and attempt not in self.ended
                     assert attempt.key not in self.accepted
                     assert len(self.running) < self.slots
                     assert sum(other.key == attempt.key for other in self.running) < 2
                     assert all(self.accepted_before(attempt.stage))
                     self.running[attempt] = self.accepted_before(attempt.stage)
-                case Stop(attempt):
+                case StopAttempt(attempt):
                     del self.running[attempt]
                     self.ended.append(attempt)
                 case Accept(attempt):
@@ -121,7 +136,7 @@ def test_the_clock_starts_when_a_worker_takes_the_attempt():
     assert world.wait(60) == []
     world.send(Started(first, "worker"))
     assert world.wait(4) == []
-    assert [type(command) for command in world.wait(2)] == [Stop, Start]
+    assert [type(command) for command in world.wait(2)] == [StopAttempt, StartAttempt]
 
 
 def test_a_backup_waits_for_an_idle_worker_and_the_loser_is_stopped():
@@ -143,7 +158,7 @@ def test_crashes_on_one_record_use_no_attempts():
 
 
 def test_a_backup_that_knew_of_no_suspect_condemns_no_record():
-    world = World(2, 0, backup_after=10, skip_bad_records=1, has_flights=True)
+    world = World(2, 0, backup_after=10, skip_bad_records=1, is_concurrent=True)
     world.send(Started(Attempt("map", 0, 0), "worker"))
     world.wait(11)
     world.send(Finished(Attempt("map", 1, 0), Outcome()))

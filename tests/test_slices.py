@@ -31,7 +31,7 @@ from mapreduce._compression import compressors, frames
 from mapreduce._compression.zstd import zstd
 from mapreduce._fs import compressed_tar as inflated_module
 from mapreduce.read import _text
-from mapreduce.read._csv.source import boundaries
+from mapreduce.read._csv import boundaries
 
 
 def bgzf(data):

@@ -23,7 +23,7 @@ from support import collect, emit_pair, keep, records
 
 from mapreduce import MapReduceError, StorageError, TaskError, emit, emit_to, read, write
 from mapreduce._plan import write_specs
-from mapreduce.write._table.sinks import xlsx
+from mapreduce.write._table import xlsx
 
 DAY, NOON = datetime.date(2024, 3, 1), datetime.datetime(2024, 3, 1, 12)
 Place = namedtuple("Place", "x y")

@@ -10,7 +10,7 @@ from . import checks
 
 if TYPE_CHECKING:
     from .._cache.job_records import Usage
-    from .._cache.store import Store
+    from .._cache.store import CacheStore
 
 
 class Cache:
@@ -34,10 +34,10 @@ class Cache:
         if not files.store_of(self.directory).is_local:
             raise ValueError("cache must be a directory, since a URL cannot be kept private to its user")
 
-    def _store(self) -> "Store":
-        from .._cache.store import Store
+    def _store(self) -> "CacheStore":
+        from .._cache.store import CacheStore
 
-        store = Store(self.directory, "cache")
+        store = CacheStore(self.directory, "cache")
         with files.writing_to(self.directory, "cache"):
             if not store.exists():
                 raise StorageError(f"there is no cache in {self.directory}")

@@ -209,7 +209,7 @@ def check(given: dict[str, Any]) -> Options:
         checks.seconds("backup_after", given["backup_after"]),
         job.skip_bad_records,
         job.skip_bad_files,
-        job.has_flights,
+        job.is_concurrent,
     )
     _check_backend(given["backend"], policy)
     progress: Callable[..., object] | bool | None = given["progress"]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import TYPE_CHECKING, NamedTuple
 
-from .._backends.local import LocalPool
+from .._backends.local import LocalWorkers
 from .._checks import count
 from .._fs import files, names
 from .._os import machine, stdio
@@ -47,7 +47,7 @@ class Pool:
         if setup is not None:
             checks.arguments("setup", setup, {0: ""})
         size, janitor = count("n", n) or machine.usable_cores(), Janitor()
-        workers = self._workers = LocalPool(size, janitor, lasting=True)
+        workers = self._workers = LocalWorkers(size, janitor, lasting=True)
         directories: list[Scratch] = []
 
         def close() -> None:

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from .._checks import required_count
-from .._encoding.misuse import brief
+from .._encoding.misuse import short_repr
 from .._os.cleanup import exits, janitor
 from .._os.cleanup.scratch import Scratch
 from .._plan.messages import Skipped
@@ -119,7 +119,7 @@ class Result(Readable):
         about += f", from {self.stats.records:,} records in {self.stats.seconds:.1f} s"
         if self._stored is None or not self._finalizer.alive:
             return about if self._stored is None else f"{about}; closed", []
-        return about, [(brief(key), brief(value)) for key, value in self.head()]
+        return about, [(short_repr(key), short_repr(value)) for key, value in self.head()]
 
     def __repr__(self) -> str:
         about, pairs = self._glimpse()

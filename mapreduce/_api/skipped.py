@@ -6,15 +6,15 @@ from itertools import accumulate, starmap
 from typing import Any
 
 from .._plan.messages import BadFile, Outcome, Skipped
-from .._plan.packed_rows import Rows
+from .._plan.packed_rows import PackedRows
 from ..errors import redact
-from ..read._location import Place
+from ..read._location import RecordLocation
 
 _LONGEST_LIST = 10_000
 
 
 class _Packed(Sequence[Skipped]):
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, rows: PackedRows) -> None:
         self._rows = rows
         self._starts = list(accumulate((count for count, _ in rows.chunks), initial=0))
         self._open: tuple[int, list[Any]] = -1, []
@@ -29,7 +29,7 @@ class _Packed(Sequence[Skipped]):
         if isinstance(at := range(len(self))[index], range):
             return [self[one] for one in at]
         if (chunk := bisect_right(self._starts, at) - 1) != self._open[0]:
-            self._open = chunk, list(Rows.of_chunks([self._rows.chunks[chunk]]))
+            self._open = chunk, list(PackedRows.of_chunks([self._rows.chunks[chunk]]))
         return Skipped(*self._open[1][at - self._starts[chunk]])
 
     def __repr__(self) -> str:
@@ -37,8 +37,10 @@ class _Packed(Sequence[Skipped]):
 
 
 def skipped_in(bad_files: Iterable[BadFile], outcomes: Iterable[Outcome]) -> Sequence[Skipped]:
-    files = Rows(Skipped(redact(it.path), None, str(Place(it.path)), it.reason) for it in sorted(bad_files)).packed()
+    files = PackedRows(
+        Skipped(redact(it.path), None, str(RecordLocation(it.path)), it.reason) for it in sorted(bad_files)
+    ).packed()
     records = _Packed(
-        Rows.of_chunks(chunk for rows in (files, *(o.skipped for o in outcomes)) for chunk in rows.chunks)
+        PackedRows.of_chunks(chunk for rows in (files, *(o.skipped for o in outcomes)) for chunk in rows.chunks)
     )
     return records if len(records) > _LONGEST_LIST else list(records)

@@ -72,6 +72,6 @@ class Backend(ABC):
         """When this returns, no attempt is writing any more. It may come without `open`."""
 
 
-def unfitness(reader: int | None, assignment: Assignment) -> int:
+def scheduling_cost(reader: int | None, assignment: Assignment) -> int:
     """Of an idle worker whose last assignment had this reader. One that is taken from a reader costs it its place."""
     return 0 if reader == assignment.reader else 1 if reader is None else 2

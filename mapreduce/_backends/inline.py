@@ -12,10 +12,10 @@ from .._fs.files import nameless_file
 from .._native.routing import RECORD
 from .._plan.messages import Assignment, Attempt, Capacity, Event, Started
 from .._serialize.import_hooks import ImportWatcher
-from .._serialize.rng import Streams
-from .._serialize.unpickling import Loaded
+from .._serialize.rng import TaskRngs
+from .._serialize.unpickling import LoadedBundle
 from .._worker.tasks.prints import Prints
-from .._worker.tasks.runner import Runner, Seat
+from .._worker.tasks.runner import TaskRunner, WorkerSlot
 from ..errors import StorageError
 from .base import Backend, Launch
 
@@ -44,7 +44,7 @@ class _TaskStdout:
         return getattr(self._stream(), name)
 
 
-class Inline(Backend):
+class InlineBackend(Backend):
     in_caller = True
 
     def __init__(self) -> None:
@@ -53,7 +53,7 @@ class Inline(Backend):
         self._events: list[Event] = [Capacity(1)]
         self._waiting: deque[Assignment] = deque()
         self._kept: TextIO | None = None
-        self._runner: Runner | None = None
+        self._runner: TaskRunner | None = None
         self._observer: Observer | None = None
 
     def most_workers(self, n_mappers: int) -> int:
@@ -69,8 +69,10 @@ class Inline(Backend):
             self._observer.begin_job(launch.workspace.declared)
             self._observer.use_environment(os.environ)
         check = partial(ImportWatcher().check, launch.workspace.began)
-        loaded = Loaded(launch.job, bundle.classes, Streams(bundle.loan.chance, bundle.generators), check)
-        self._runner = Runner(loaded, launch.workspace, Seat(0, prints, interruptible=True, read_log=self._observer))
+        loaded = LoadedBundle(launch.job, bundle.classes, TaskRngs(bundle.loan.chance, bundle.generators), check)
+        self._runner = TaskRunner(
+            loaded, launch.workspace, WorkerSlot(0, prints, interruptible=True, read_log=self._observer)
+        )
 
     def start(self, assignment: Assignment) -> None:
         self._waiting.append(assignment)

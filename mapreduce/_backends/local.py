@@ -7,30 +7,30 @@ from .._fs import logins
 from .._os import machine, stdio
 from .._os.cleanup.janitor import Janitor
 from .._os.cleanup.scratch import default_parent
-from .._os.environment import Surroundings
+from .._os.environment import ProcessEnvironment
 from .._plan.messages import Assignment, Attempt, Capacity, Event
-from .._worker.channel import SetupBundle, Ticket
+from .._worker.channel import JobConfig, SetupBundle
 from ..errors import MapReduceError
 from . import log_delivery
 from .base import Backend, Launch
-from .process_pool import Crew
+from .process_pool import ProcessPool
 
 
-class LocalPool:
+class LocalWorkers:
     """Jobs take turns."""
 
     def __init__(self, size: int, janitor: Janitor, lasting: bool) -> None:
         stdio.occupy_closed_streams()
         self.size, self.janitor = size, janitor
-        self.crew = Crew(range(size), janitor.token, lasting)
+        self.crew = ProcessPool(range(size), janitor.token, lasting)
         self.prints_dir = default_parent() if lasting else None  # or its files would hold on to a job's tmp_dir
         self.turn = threading.Lock()
         self.closed = False
         self.setup: SetupBundle | None = None
         self.owner = os.getpid()
 
-    def surroundings(self) -> Surroundings:
-        return Surroundings.of_this_process().with_threads(machine.usable_cores() // self.size)
+    def surroundings(self) -> ProcessEnvironment:
+        return ProcessEnvironment.of_this_process().with_threads(machine.usable_cores() // self.size)
 
     def close(self) -> None:
         """A job that is running fails first."""
@@ -40,10 +40,10 @@ class LocalPool:
                 self.crew.close()
 
 
-class Processes(Backend):
+class ProcessBackend(Backend):
     """With no pool, it makes one for this job alone."""
 
-    def __init__(self, pool: LocalPool | None = None) -> None:
+    def __init__(self, pool: LocalWorkers | None = None) -> None:
         if pool is not None and (pool.closed or pool.owner != os.getpid()):
             raise ValueError("this Pool is closed" if pool.closed else "a Pool serves only the process that made it")
         self._pool = pool
@@ -58,15 +58,15 @@ class Processes(Backend):
 
     def expect(self, workers: int, most: int, janitor: Janitor) -> None:
         if not self.is_lasting:
-            self._pool = self._pool or LocalPool(most, janitor, lasting=False)
+            self._pool = self._pool or LocalWorkers(most, janitor, lasting=False)
             self._pool.crew.fill(self._pool.surroundings(), workers)
 
     def open(self, launch: Launch) -> None:
-        self._pool = self._pool or LocalPool(launch.workers, launch.janitor, lasting=False)
+        self._pool = self._pool or LocalWorkers(launch.workers, launch.janitor, lasting=False)
         self._capacity = Capacity(launch.workers)
         directories = launch.local_dir, self._pool.prints_dir or launch.local_dir
         surroundings = self._pool.surroundings()
-        self._ticket = Ticket(
+        self._ticket = JobConfig(
             launch.bundle.path,
             launch.workspace,
             surroundings,

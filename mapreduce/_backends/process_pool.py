@@ -8,12 +8,12 @@ from functools import partial
 from .._fs import names
 from .._os.cleanup import marks
 from .._os.clock import AwakeClock
-from .._os.environment import Surroundings
+from .._os.environment import ProcessEnvironment
 from .._plan.messages import Assignment, Attempt, Event, Failed, Finished, Logged, Lost, Started
 from .._threads import in_threads
-from .._worker.channel import HadChildren, Ticket
-from .base import unfitness
-from .worker_process import Berth, WorkerProcess
+from .._worker.channel import HadChildren, JobConfig
+from .base import scheduling_cost
+from .worker_process import SpawnOptions, WorkerProcess
 
 SILENCE_SECONDS = 10.0
 _STOPPED_SECONDS = 2.0  # of that silence; when a suspended job goes on, its processes do not all wake at once
@@ -22,11 +22,11 @@ _EXIT_SECONDS = 3.0
 _STARTERS = 4
 
 
-class Crew:
+class ProcessPool:
     def __init__(self, numbers: Sequence[int], token: str, lasting: bool, stderr: int | None = None) -> None:
         """Each worker has one of `numbers`, and a mark that starts with `token`."""
         self._vacant, self._token = set(numbers), token
-        self._berth = Berth(stderr, lasting)
+        self._berth = SpawnOptions(stderr, lasting)
         self._selector = selectors.DefaultSelector()
         self._idle: list[WorkerProcess] = []
         self._busy: dict[Attempt, WorkerProcess] = {}
@@ -34,27 +34,27 @@ class Crew:
         self._clock = AwakeClock()
         self._next_check = 0.0
 
-    def _add_worker(self, surroundings: Surroundings, number: int) -> WorkerProcess:
+    def _add_worker(self, surroundings: ProcessEnvironment, number: int) -> WorkerProcess:
         worker = WorkerProcess(self._berth, surroundings, number, names.unique(self._token))
         self._vacant.remove(worker.number)
         self._idle.insert(0, worker)
         self._selector.register(worker.socket, selectors.EVENT_READ, worker)
         return worker
 
-    def fill(self, surroundings: Surroundings, count: int) -> None:
+    def fill(self, surroundings: ProcessEnvironment, count: int) -> None:
         """A start waits for the new process's exec, so many go side by side."""
         numbers = sorted(self._vacant)[: max(0, count - len(self._idle) - len(self._busy))]
         list(in_threads(partial(self._add_worker, surroundings), numbers, _STARTERS * (len(numbers) > _STARTERS)))
 
-    def start(self, ticket: Ticket, assignment: Assignment) -> None:
+    def start(self, ticket: JobConfig, assignment: Assignment) -> None:
         if self._vacant and not any(worker.reader in (None, assignment.reader) for worker in self._idle):
             self._add_worker(ticket.surroundings, min(self._vacant))
         worker = self._idle[-1]
-        if unfitness(worker.reader, assignment):
-            worker = min(reversed(self._idle), key=lambda it: unfitness(it.reader, assignment))
+        if scheduling_cost(worker.reader, assignment):
+            worker = min(reversed(self._idle), key=lambda it: scheduling_cost(it.reader, assignment))
         self._assign(worker, ticket, assignment)
 
-    def _assign(self, worker: WorkerProcess, ticket: Ticket, assignment: Assignment) -> None:
+    def _assign(self, worker: WorkerProcess, ticket: JobConfig, assignment: Assignment) -> None:
         self._busy[assignment.attempt] = worker
         self._idle.remove(worker)
         worker.reader = assignment.reader

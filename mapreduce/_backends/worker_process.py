@@ -7,8 +7,8 @@ from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple
 
 from .._fs import files, names
-from .._os.environment import Surroundings, keep_from_forks
-from .._os.spawning import CONTEXT, Setting
+from .._os.environment import ProcessEnvironment, keep_from_forks
+from .._os.spawning import CONTEXT, SpawnSettings
 from .._plan.messages import Assignment
 from .._worker import channel
 from ..errors import WorkerLostError
@@ -16,7 +16,7 @@ from ..errors import WorkerLostError
 _NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
 
 
-class Berth(NamedTuple):
+class SpawnOptions(NamedTuple):
     """What is the same for all of a crew's workers."""
 
     stderr: int | None
@@ -24,9 +24,9 @@ class Berth(NamedTuple):
 
 
 class WorkerProcess:
-    def __init__(self, berth: Berth, surroundings: Surroundings, number: int, mark: str) -> None:
+    def __init__(self, berth: SpawnOptions, surroundings: ProcessEnvironment, number: int, mark: str) -> None:
         self.number, self.mark = number, mark
-        self.ticket: channel.Ticket | None = None  # of the job that it is in
+        self.ticket: channel.JobConfig | None = None  # of the job that it is in
         self.assignment: Assignment | None = None
         self.reader: int | None = None  # whose file it has open
         self.started = False  # on this assignment
@@ -40,7 +40,7 @@ class WorkerProcess:
             with theirs, ExitStack() as on_error:
                 on_error.enter_context(self.socket).setblocking(False)
                 keep_from_forks(self.socket)
-                setting = Setting(surroundings.marked(mark), berth.stderr, [theirs.fileno()])
+                setting = SpawnSettings(surroundings.marked(mark), berth.stderr, [theirs.fileno()])
                 arguments = theirs.fileno(), number, mark, berth.lasting
                 self._process = CONTEXT.Process(channel.WORKER_MODULE, arguments, f"mapreduce-worker-{number}", setting)
                 self._process.start()

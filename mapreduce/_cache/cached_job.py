@@ -7,33 +7,33 @@ from collections.abc import Mapping, Sequence
 
 from .._os import stdio
 from .._plan.job import Job
-from .._plan.shards import Basis
-from ..read._source import Piece
+from .._plan.shards import ShardingBasis
+from ..read._source import InputSplit
 from . import job_records
 from .dependency_logs import DAMAGED
 from .digest import name_of_function
 from .input_digests import text_digest
-from .keys import Code, KeyOptions, program_name
-from .store import Store
+from .keys import JobDigests, KeyOptions, program_name
+from .store import CacheStore
 
 _NOT_DONE = "the set of map tasks is new"
 _MOST_NAMED = 3  # changes in one message
 
 
-class Recognition:
+class CachedJob:
     """A job's digests, and what the store remembers of its last run."""
 
     def __init__(
         self,
-        store: Store,
+        store: CacheStore,
         job: Job,
         options: KeyOptions,
-        wholes: Sequence[Piece],
+        wholes: Sequence[InputSplit],
         mappers: int,
         declared_files: Mapping[str, str],
     ) -> None:
         """Where the job leaves `n_reducers` open, `partitions` is what it had before, or else `mappers`."""
-        self.store, self.options, self.code = store, options, Code(job, options)
+        self.store, self.options, self.code = store, options, JobDigests(job, options)
         code = self.code
         map_parts = {
             "`version`": "",  # so that it comes first
@@ -43,7 +43,12 @@ class Recognition:
         parts = {"map": map_parts | code.of_maps.parts, "reduce": dict(code.of_reduces.parts)}
         paths = (whole.path or type(job.sources[whole.input]).__name__ for whole in wholes)
         memo, self._earlier = job_records.recognise(
-            store, *_label_and_identity(job, options.name), parts, code.maps[0], paths, Basis.of(wholes, mappers)
+            store,
+            *_label_and_identity(job, options.name),
+            parts,
+            code.maps[0],
+            paths,
+            ShardingBasis.of(wholes, mappers),
         )
         self.partitions = job.n_reducers or memo.partitions or mappers
         parts["reduce" if job.partitioner == "range" else "map"]["`n_reducers`"] = str(job.reduce and self.partitions)

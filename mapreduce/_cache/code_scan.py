@@ -19,7 +19,7 @@ _TELLING_WORDS = ("hash", "__file__", "logging")  # code that has these depends 
 _UNAUDITED = ("stat", "lstat", "fstat", "access", "readlink", "open", "scandir")  # functions of `os`
 
 
-class CodeSurvey:
+class CodeScan:
     """What has been met in the values that were digested so far."""
 
     def __init__(self, option: str) -> None:

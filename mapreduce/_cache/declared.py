@@ -8,22 +8,22 @@ from contextlib import suppress
 from .._fs import files
 from ..errors import InputError
 from ..read import _listing
-from .input_digests import File, Inputs, text_digest
-from .store import Store
+from .input_digests import File, InputDigests, text_digest
+from .store import CacheStore
 from .tracking.dependencies import is_ours
 
 _JOURNAL_ENDINGS = ("-wal", ".wal")  # in which SQLite and DuckDB hold a database's latest changes
 
 
-class Declared:
+class DeclaredFiles:
     """The state of a job's declared files, at the moment when this is made."""
 
-    def __init__(self, store: Store, patterns: Sequence[str], outputs: Sequence[str]) -> None:
+    def __init__(self, store: CacheStore, patterns: Sequence[str], outputs: Sequence[str]) -> None:
         """What lies in the job's own `outputs` does not count."""
         inside_outputs = tuple(f"{output}/" for output in outputs)
         matches = (file for pattern in patterns for file in _files_of(pattern))
         wanted = [file for file in matches if not f"{file[0]}/".startswith(inside_outputs)]
-        identities = Inputs(store, wanted).identities
+        identities = InputDigests(store, wanted).identities
         self.by_path = {path: identity for (path, _), identity in identities.items()}
         self.digest = text_digest(sorted(self.by_path.items()))
 

@@ -4,17 +4,19 @@ from collections.abc import Callable, Iterable
 
 from .._plan.messages import Outcome
 from .input_digests import text_digest
-from .store import LOG, Store
+from .store import LOG, CacheStore
 from .tracking import dependencies
 from .tracking.dependencies import CLOCK, MODULE, Dependency
 
 DAMAGED = "stored work was damaged or removed"
 
 
-class Logs:
+class DependencyLogs:
     """Stores the logs of a job's workers, and tells whether an earlier log still holds."""
 
-    def __init__(self, store: Store, changes: Callable[[list[tuple[str, ...]]], list[str]], ignores_code: bool) -> None:
+    def __init__(
+        self, store: CacheStore, changes: Callable[[list[tuple[str, ...]]], list[str]], ignores_code: bool
+    ) -> None:
         self._store, self._changes, self._ignores_code = store, changes, ignores_code
         self._records: dict[str, tuple[str, list[tuple[str, ...]]] | None] = {}  # the earlier one's name, and reads
         self._verdicts = {"": ""}

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from .._serialize import module_origins
 from .._serialize.bundling import chunks_of
-from .._serialize.edited_modules import essence_of
+from .._serialize.edited_modules import code_without_positions
 from .._serialize.object_paths import ATOMS
-from .._serialize.pickler import Walk
+from .._serialize.pickler import BundlePickler
 
 Listener = Callable[[Any], object]  # is told of each text, function, class, method and module that is met
 
@@ -29,7 +29,7 @@ class Digest(NamedTuple):
     has_hidden_state: bool  # it reaches what holds more than the walk can see
 
 
-class _SteadyWalk(Walk):
+class _SteadyWalk(BundlePickler):
     """A walk whose output is only ever hashed. It leaves out what differs between two runs of one program."""
 
     def __init__(self, hear: Listener | None, code_by_name: bool, enclosing: tuple[int, ...]) -> None:
@@ -56,7 +56,7 @@ class _SteadyWalk(Walk):
         if kind is TypeVar:  # cloudpickle gives each a random id
             return "TypeVar", value.__name__
         if kind is types.CodeType:  # a notebook's cells get new file names in each kernel
-            return essence_of(value)
+            return code_without_positions(value)
         if kind.__module__ == "torch.storage":  # which pickles with its address
             return _tensor_content(value)
         if issubclass(kind, type) and self.homes.is_users(value):

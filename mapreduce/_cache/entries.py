@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 from .._encoding.runfile import Run
 from .._fs import files, names
-from .._plan.messages import HeavyKey, Outcome, Written
-from .._plan.packed_rows import Rows
+from .._plan.messages import HeavyKey, Outcome, TaskOutput
+from .._plan.packed_rows import PackedRows
 from ..errors import StorageError
-from .store import TASK, Store
+from .store import TASK, CacheStore
 
 
-class Entry(NamedTuple):
+class CacheEntry(NamedTuple):
     identity: str  # random, since the same task need not give the same pairs twice
     outcome: Outcome  # its files go by their names in the store
     needs: dict[str, Any]  # of a job that would reuse it, beyond its key
@@ -24,7 +24,7 @@ class Entry(NamedTuple):
         return [name for name, _ in self.outcome.files()]
 
 
-def save(store: Store, key: str, entry: Entry) -> Entry:
+def save(store: CacheStore, key: str, entry: CacheEntry) -> CacheEntry:
     """Takes one whose files are the job's, and returns it as it is stored."""
     earlier, stored_names = load(store, key), {}
     job_checksums, checksums = dict(entry.outcome.checksums), []
@@ -40,17 +40,17 @@ def save(store: Store, key: str, entry: Entry) -> Entry:
     return entry
 
 
-def load(store: Store, key: str) -> Entry | None:
+def load(store: CacheStore, key: str) -> CacheEntry | None:
     fields = store.get(key + TASK)
-    return Entry(**fields | {"outcome": _from_json(fields["outcome"])}) if fields else None
+    return CacheEntry(**fields | {"outcome": _from_json(fields["outcome"])}) if fields else None
 
 
-def discard(store: Store, key: str) -> None:
+def discard(store: CacheStore, key: str) -> None:
     if entry := load(store, key):
         store.remove([key + TASK, *entry.names()])
 
 
-def fetch(store: Store, entry: Entry) -> Outcome | None:
+def fetch(store: CacheStore, entry: CacheEntry) -> Outcome | None:
     """Link an entry's files into the job's directory. Returns None unless they are whole.
 
     A map's runs are checked later, as they are read.
@@ -75,15 +75,15 @@ def _to_json(outcome: Outcome) -> dict[str, Any]:
     }
 
 
-def _rows(chunks: list[Any]) -> Rows:
-    return Rows.of_chunks((rows, b64decode(text)) for rows, text in chunks)
+def _rows(chunks: list[Any]) -> PackedRows:
+    return PackedRows.of_chunks((rows, b64decode(text)) for rows, text in chunks)
 
 
 def _from_json(fields: dict[str, Any]) -> Outcome:
     outcome = Outcome(**fields)
     return outcome._replace(
         runs=tuple(Run(*run) for run in outcome.runs),
-        written=tuple(Written(*written) for written in outcome.written),
+        written=tuple(TaskOutput(*written) for written in outcome.written),
         counters=_rows(fields["counters"]),
         skipped=_rows(fields["skipped"]),
         heavy_keys=tuple(HeavyKey(*key) for key in outcome.heavy_keys),

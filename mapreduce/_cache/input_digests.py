@@ -9,14 +9,14 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from .._fs import files
-from .._fs.base import Stamp
+from .._fs.base import FileVersion
 from .._fs.local import status_at_rest
 from .._os import descriptors, machine
 from .._threads import in_threads
 from .hashing import content_digest
-from .store import INPUTS, Store
+from .store import INPUTS, CacheStore
 
-File = tuple[str, Stamp]
+File = tuple[str, FileVersion]
 
 NAME = "0" * 64 + INPUTS
 _BUDGET, _MOST_KNOWN = 4 << 30, 200_000
@@ -38,8 +38,8 @@ def _version(file: File) -> str | None:
     return None
 
 
-class Inputs:
-    def __init__(self, store: Store, wanted: Iterable[File]) -> None:
+class InputDigests:
+    def __init__(self, store: CacheStore, wanted: Iterable[File]) -> None:
         self._versions = {file: _version(file) for file in wanted}
         known: dict[str, str] = store.get(NAME) or {}
         fresh = sorted(

@@ -6,65 +6,69 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from .._plan.shards import Basis
+from .._plan.shards import ShardingBasis
 from .input_digests import text_digest
-from .store import JOB, TASK, Store
+from .store import JOB, TASK, CacheStore
 
 _SAMPLED_NAMES, _MOST_JOBS = 64, 200
 
 
-class Memo(NamedTuple):
+class JobRecord(NamedTuple):
     name: str
     label: str  # for people
     identity: str  # what tells it from other jobs, whatever is edited
     parts: dict[str, dict[str, str]]  # the digests of its code, by stage
     maps: str  # the digest of its first map
     inputs: list[str]  # a sample of their names' digests
-    basis: Basis
+    basis: ShardingBasis
     partitions: int | None  # that it had by default
     ran: float
     was_kept: bool = True  # its tasks were stored
 
-    def save(self, store: Store, uses: Iterable[str] | None) -> None:
+    def save(self, store: CacheStore, uses: Iterable[str] | None) -> None:
         store.put(self.name + JOB, self._replace(ran=time.time())._asdict())
         if uses is not None:  # apart, since every job reads every memo
             store.put(f"{self.name}-0{JOB}", sorted(uses))
 
-    def save_details(self, store: Store, details: dict[str, dict[str, str]]) -> None:
+    def save_details(self, store: CacheStore, details: dict[str, dict[str, str]]) -> None:
         """Store the digests of single functions, globals and files, by which the next run names what changed."""
         store.put(f"{self.name}-1{JOB}", details)
 
-    def details(self, store: Store) -> dict[str, dict[str, str]]:
+    def details(self, store: CacheStore) -> dict[str, dict[str, str]]:
         return store.get(f"{self.name}-1{JOB}") or {}
 
     def records(self) -> list[str]:
         return [self.name + JOB, f"{self.name}-0{JOB}", f"{self.name}-1{JOB}"]
 
-    def uses(self, store: Store) -> list[str]:
+    def uses(self, store: CacheStore) -> list[str]:
         return [*self.records(), *(store.get(f"{self.name}-0{JOB}") or ())]
 
 
-def memos(store: Store) -> list[Memo]:
+def memos(store: CacheStore) -> list[JobRecord]:
     """The latest first."""
     records = filter(None, (store.get(name) for name in store.names(JOB) if "-" not in name))
-    return sorted((Memo(**it | {"basis": Basis(*it["basis"])}) for it in records), key=lambda memo: -memo.ran)
+    return sorted(
+        (JobRecord(**it | {"basis": ShardingBasis(*it["basis"])}) for it in records), key=lambda memo: -memo.ran
+    )
 
 
 def recognise(
-    store: Store,
+    store: CacheStore,
     label: str,
     identity: str,
     parts: dict[str, dict[str, str]],
     maps: str,
     paths: Iterable[str],
-    basis: Basis,
-) -> tuple[Memo, Memo | None]:
+    basis: ShardingBasis,
+) -> tuple[JobRecord, JobRecord | None]:
     """Return this job's memo, and that of its last run.
 
     It takes the cuts of an earlier job with the same map and some of the same inputs, so that they can share tasks.
     """
     names = {text_digest(path)[:12] for path in paths}
-    memo = Memo(os.urandom(32).hex(), label, identity, parts, maps, sorted(names)[:_SAMPLED_NAMES], basis, None, 0.0)
+    memo = JobRecord(
+        os.urandom(32).hex(), label, identity, parts, maps, sorted(names)[:_SAMPLED_NAMES], basis, None, 0.0
+    )
     related = [earlier for earlier in memos(store) if names.intersection(earlier.inputs)]
     same_maps = [earlier for earlier in related if earlier.maps == maps and earlier.basis.suits(basis)]
     last_run = next((earlier for earlier in same_maps + related if earlier.identity == identity), None)
@@ -75,7 +79,7 @@ def recognise(
     return memo, last_run
 
 
-def trim(store: Store, limit: int, own: Memo) -> None:
+def trim(store: CacheStore, limit: int, own: JobRecord) -> None:
     """Remove what no job used in its last run, oldest first, and then the jobs that ran longest ago, but for `own`."""
     items, known = store.items(), memos(store)
     excess = sum(item.size for item in items) - limit
@@ -99,7 +103,7 @@ class Usage(NamedTuple):
     bytes: int
 
 
-def usage(store: Store) -> Iterator[Usage]:
+def usage(store: CacheStore) -> Iterator[Usage]:
     sizes = {item.name: item.size for item in store.items()}
     unused = set(sizes)
 
@@ -107,7 +111,7 @@ def usage(store: Store) -> Iterator[Usage]:
         present = sizes.keys() & set(names)
         return sum(name.endswith(TASK) for name in present), sum(map(sizes.__getitem__, present))
 
-    by_job = defaultdict[str, list[Memo]](list)  # an edit leaves the memo of the earlier code, for a way back
+    by_job = defaultdict[str, list[JobRecord]](list)  # an edit leaves the memo of the earlier code, for a way back
     for memo in memos(store):
         by_job[memo.identity].append(memo)
     for versions in by_job.values():

@@ -12,7 +12,7 @@ from .. import __version__
 from .._plan.job import MAIN, Job
 from .._serialize import settings
 from ..read._files import FileSource
-from .code_scan import CodeSurvey
+from .code_scan import CodeScan
 from .digest import digest
 from .input_digests import text_digest
 
@@ -34,7 +34,7 @@ class StageCode(NamedTuple):
     """The code of the maps, or of the reduces."""
 
     parts: dict[str, str]
-    survey: CodeSurvey
+    survey: CodeScan
 
 
 def program_name() -> str:
@@ -43,15 +43,15 @@ def program_name() -> str:
     return " ".join([program, *sys.argv[1:2]]) if program == "mapreduce" else program
 
 
-class Code:
+class JobDigests:
     """The digests of one job."""
 
     def __init__(self, job: Job, options: KeyOptions) -> None:
         self._job, self._options = job, options
-        self._survey = CodeSurvey(options.option)
+        self._survey = CodeScan(options.option)
         self.outputs = {name: self._of(_writing(sink)) for name, sink in job.sinks.items() if name != MAIN}
 
-        self._survey = CodeSurvey(options.option)
+        self._survey = CodeScan(options.option)
         by_map = {id(function): function for function in job.maps}
         maps = {number: self._of_callbacks(function) for number, function in by_map.items()}
         self.maps = [maps[id(function)] for function in job.maps]
@@ -65,7 +65,7 @@ class Code:
         self.for_surveys = self._shared_parts()
         self.of_maps = StageCode(self.for_surveys | map_parts, self._survey)
 
-        self._survey = CodeSurvey(options.option)
+        self._survey = CodeScan(options.option)
         reduce_parts = {
             "reduce": self._of_callbacks(job.reduce, job.sort_values, job.sides),
             "the output": self._of(job.sink and _writing(job.sink)),
@@ -119,7 +119,7 @@ class Code:
 
     def of_detail(self, identity: Any) -> str:
         """Return the digest of what a source says about one piece."""
-        return identity if type(identity) is str else CodeSurvey(self._options.option).digest(identity)
+        return identity if type(identity) is str else CodeScan(self._options.option).digest(identity)
 
 
 def _writing(sink: Any) -> Any:

@@ -32,7 +32,7 @@ class Item(NamedTuple):
     written: float
 
 
-class Store:
+class CacheStore:
     def __init__(self, directory: str, option: str) -> None:
         """`option` is "cache" or "resume". Nothing is made until `open`."""
         self.directory, self.option = directory, option

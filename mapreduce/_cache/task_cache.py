@@ -17,29 +17,29 @@ from .._plan.messages import Accept, Command, Event, Finished, Outcome, Revoke, 
 from .._plan.stages import Plan, Stage, is_sliced
 from .._serialize.bundling import Bundle
 from .._threads import in_threads
-from ..read._location import Place
-from ..read._source import Piece
+from ..read._location import RecordLocation
+from ..read._source import InputSplit
 from . import entries, input_digests
-from .cached_job import Recognition
-from .dependency_logs import DAMAGED, Logs
-from .entries import Entry
-from .input_digests import Inputs, text_digest
+from .cached_job import CachedJob
+from .dependency_logs import DAMAGED, DependencyLogs
+from .entries import CacheEntry
+from .input_digests import InputDigests, text_digest
 from .store import TASK
 from .tracking.dependencies import UNOBSERVED
 
 _LONGEST_GAP = 1000  # among the slices that an unfinished job left
 
 
-class Keeper:
+class TaskCache:
     """Recalls one job's tasks from the store, and stores those that it finishes."""
 
     def __init__(
         self,
-        known: Recognition,
+        known: CachedJob,
         job: Job,
         plan: Plan,
         bundle: Bundle,
-        with_findings: Callable[[Piece, str], Piece],
+        with_findings: Callable[[InputSplit, str], InputSplit],
         changes: Callable[[list[tuple[str, ...]]], list[str]],
         pool_seeds: set[int],
     ) -> None:
@@ -48,12 +48,12 @@ class Keeper:
         self._known, self._store, self._code = known, known.store, known.code
         self._job, self._plan, self._bundle, self._with_findings = job, plan, bundle, with_findings
         self._essence = cache(lambda index, types: job.sources[index]._essence_of(types))
-        self._logs = Logs(self._store, changes, ignores_code=known.options.version is not None)
+        self._logs = DependencyLogs(self._store, changes, ignores_code=known.options.version is not None)
         self._map_clocks = self._logs.of_clocks(self._code.of_maps.survey.clock_readings())
         self._reduce_clocks = self._logs.of_clocks(self._code.of_reduces.survey.clock_readings())
         self._stored_keys: list[str] = []  # of the tasks that this job has finished
-        self._inputs = Inputs(self._store, (file for shard in plan.shards for file in self._files_of(shard)))
-        self._entries: dict[TaskKey, Entry] = {}  # of the tasks that count, where they are in the store
+        self._inputs = InputDigests(self._store, (file for shard in plan.shards for file in self._files_of(shard)))
+        self._entries: dict[TaskKey, CacheEntry] = {}  # of the tasks that count, where they are in the store
         self._keys: dict[TaskKey, str] = {}
         self._of_maps: str | None = None
         self._maps: dict[int, str] = {}  # an identity for each that counts
@@ -80,7 +80,7 @@ class Keeper:
             self._keys[stage.name, origin] = text_digest(stage.name, shared, pieces)
         return text_digest(self._keys[stage.name, origin], task - origin)
 
-    def _piece(self, piece: Piece, stage: str) -> tuple[Any, ...]:
+    def _piece(self, piece: InputSplit, stage: str) -> tuple[Any, ...]:
         job, source = self._job, self._job.sources[piece.input]
         file, name = source._file_of(piece), job.input_names[piece.input]
         read = (
@@ -138,7 +138,7 @@ class Keeper:
         self._known.explain(stage.name, self.reused, Counter(filter(None, misses.values())), has_slices)
         return found
 
-    def _stored(self, stage: Stage) -> Iterator[tuple[int, Entry | None]]:
+    def _stored(self, stage: Stage) -> Iterator[tuple[int, CacheEntry | None]]:
         for origin in stage.planned:
             if not is_sliced(self._shard_of(stage, origin)):
                 yield origin, entries.load(self._store, self._key(stage, origin))
@@ -154,18 +154,20 @@ class Keeper:
                     yield from ((gap, None) for gap in missing[:1])
                     break
 
-    def _objection(self, stage: Stage, task: int, entry: Entry | None) -> str:
+    def _objection(self, stage: Stage, task: int, entry: CacheEntry | None) -> str:
         if entry is None:
             if self._store.get(self._key(stage, task) + TASK) is False:
                 return DAMAGED
             piece = next(iter(self._shard_of(stage, task)), None)
             has_types = piece is not None and bool(self._with_findings(piece, stage.name).types)
-            return self._known.why_unknown(stage.name, piece and piece.path and str(Place(piece.path)), has_types)
+            return self._known.why_unknown(
+                stage.name, piece and piece.path and str(RecordLocation(piece.path)), has_types
+            )
         needs = self._needs(stage, task, entry.outcome)
         changed = (f"{what} changed" for what in needs if needs[what] != entry.needs.get(what))
         return self._logs.objection(entry.logs) or next(changed, "")
 
-    def _note(self, stage: Stage, task: int, entry: Entry) -> None:
+    def _note(self, stage: Stage, task: int, entry: CacheEntry) -> None:
         self._entries[stage.name, task] = entry
         if stage.name == "map":
             self._maps[task], self._of_maps = entry.identity, None
@@ -191,7 +193,9 @@ class Keeper:
 
     def _accept(self, stage: Stage, task: int, outcome: Outcome) -> None:
         logs = [outcome.log, self._reduce_clocks if stage.shards is None else self._map_clocks]
-        entry = Entry(os.urandom(32).hex(), outcome, self._needs(stage, task, outcome), logs, self._places(stage, task))
+        entry = CacheEntry(
+            os.urandom(32).hex(), outcome, self._needs(stage, task, outcome), logs, self._places(stage, task)
+        )
         # What was skipped after its retries may do better tomorrow.
         may_mend = self._store.option == "cache" and self._job.retry_on and len(outcome.skipped)
         is_same = all(map(self._inputs.is_unchanged, self._files_of(self._shard_of(stage, task))))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from .._fs import files, masked_urls, names
-from .._fs.base import Stamp
+from .._fs.base import FileVersion
 from . import replacement
 
 
@@ -32,7 +32,7 @@ def output_of(target: str) -> str:
     return target.removesuffix(f"/{names.PUBLISHING}")
 
 
-def stamp_of(location: str) -> Stamp | None:
+def stamp_of(location: str) -> FileVersion | None:
     """Return a file's stamp, or None if there is no such file."""
     try:
         return files.stamp(location)

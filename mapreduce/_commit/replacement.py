@@ -14,7 +14,7 @@ from .._fs import files, names
 from .._threads import overlapped
 
 
-class Handover(NamedTuple):
+class Replacement(NamedTuple):
     staging: str  # the hidden directory's name
     parts: dict[str, tuple[str, int]]  # by final name, with any folders: the name in there, and the size
     obsolete: list[str]
@@ -29,7 +29,7 @@ def write_json(staging: str, content: Any) -> str:
     return path
 
 
-def prepare(directory: str, handover: Handover) -> str:
+def prepare(directory: str, handover: Replacement) -> str:
     """Write the file that is to become `_PUBLISHING`, and return its location."""
     store, staging = files.store_of(directory), names.join(directory, handover.staging)
     draft = write_json(staging, handover._asdict())
@@ -44,13 +44,13 @@ def folders_of(parts: Iterable[str]) -> list[str]:
     return sorted(found - {""}, reverse=True)
 
 
-def pending(directory: str) -> Handover | None:
+def pending(directory: str) -> Replacement | None:
     """None if there is none, or only an empty `_PUBLISHING`, with which format 1 marked a broken output."""
     with suppress(FileNotFoundError, NotADirectoryError, ValueError, TypeError, AttributeError):
         text = files.read_whole(names.join(directory, names.PUBLISHING))
         import json
 
-        found = Handover(**json.loads(text))
+        found = Replacement(**json.loads(text))
         bare = [found.staging, *(name for name, _ in found.parts.values())]
         steps = (step for name in (*found.parts, *found.obsolete) for step in name.split("/")[:-1])
         is_inside = not any("/" in name for name in bare) and all("=" in step for step in steps)
@@ -59,7 +59,7 @@ def pending(directory: str) -> Handover | None:
     return None
 
 
-def whereabouts(directory: str, handover: Handover) -> dict[str, str]:
+def whereabouts(directory: str, handover: Replacement) -> dict[str, str]:
     """Where each new part is now."""
     waiting = set(files.store_of(directory).names_in(staging := names.join(directory, handover.staging)))
 
@@ -75,7 +75,7 @@ def whereabouts(directory: str, handover: Handover) -> dict[str, str]:
     return dict(zip(handover.parts, overlapped(place_of, handover.parts), strict=True))
 
 
-def complete(directory: str, handover: Handover) -> None:
+def complete(directory: str, handover: Replacement) -> None:
     """Call it under the directory's lock. It can be cut short, and repeated, at any point."""
     store, places = files.store_of(directory), whereabouts(directory, handover)
     store.delete(names.join(directory, names.SUCCESS))

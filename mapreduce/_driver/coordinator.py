@@ -6,11 +6,27 @@ from typing import Protocol
 
 from .._os.clock import AwakeClock
 from .._plan.job import Policy
-from .._plan.messages import READ, Accept, Accepted, Assignment, Attempt, Command, Event, Failed, Outcome, Progress, Reuse, Revoke, Start, Stop, Tick
+from .._plan.messages import (
+    READ,
+    Accept,
+    Accepted,
+    Assignment,
+    Attempt,
+    Command,
+    Event,
+    Failed,
+    Outcome,
+    Progress,
+    Reuse,
+    Revoke,
+    StartAttempt,
+    StopAttempt,
+    Tick,
+)
 from .._plan.stages import Stage
 from .._shuffle import manifest
 from ..read._growth import has_grown
-from ..read._source import Piece
+from ..read._source import InputSplit
 from .scheduler import Scheduler
 
 _POLL_SECONDS = 0.1
@@ -37,7 +53,7 @@ class Coordinator:
         accepted: Accepted,
         runs_dir: str,
         observers: Sequence[Observer],
-        with_findings: Callable[[Piece, str], Piece] = lambda piece, stage: piece,
+        with_findings: Callable[[InputSplit, str], InputSplit] = lambda piece, stage: piece,
         recall: Callable[[Stage], Mapping[int, Outcome]] = lambda stage: {},
     ) -> None:
         """It keeps the outcomes that count in `accepted`. `recall` gives those that earlier jobs have left."""
@@ -101,12 +117,12 @@ class Coordinator:
         for command in self.scheduler.handle(event):
             self._announce(command)
             match command:
-                case Start():
+                case StartAttempt():
                     workers.start(assignment := self._assignment(command))
                     if assignment.shard and (piece := assignment.shard[0]).path:  # for a crash before any heartbeat
                         place = f"{piece.path}, from byte {piece.start}" if piece.start else piece.path
                         self.scheduler.handle(Progress(command.attempt, 0, 0, 0, place))
-                case Stop():
+                case StopAttempt():
                     workers.stop(command.attempt)
                 case Accept(attempt, outcome):
                     self.accepted[attempt.key] = outcome._replace(reads=()) if outcome.reads else outcome
@@ -123,7 +139,7 @@ class Coordinator:
         for observer in self._observers:
             observer(news)
 
-    def _assignment(self, start: Start) -> Assignment:
+    def _assignment(self, start: StartAttempt) -> Assignment:
         attempt = start.attempt
         stage = self._stages[self.scheduler.stage if attempt.stage == READ else attempt.stage]
         if stage.shards is not None:

@@ -5,29 +5,33 @@ from contextlib import suppress
 
 from .._backends.base import Backend
 from .._cache import job_records
-from .._cache.cached_job import Recognition
-from .._cache.declared import Declared
+from .._cache.cached_job import CachedJob
+from .._cache.declared import DeclaredFiles
 from .._cache.keys import KeyOptions
-from .._cache.store import Store
-from .._cache.task_cache import Keeper
+from .._cache.store import CacheStore
+from .._cache.task_cache import TaskCache
 from .._fs import files
 from .._plan.job import Job
 from .._plan.stages import Plan
 from .._serialize.bundling import Bundle
 from ..errors import InputError, StorageError
-from ..read._source import Piece
+from ..read._source import InputSplit
 from .lifetime import Lifetime
 
 
-class Keeping:
+class JobCache:
     """Opens the store for a job, and tidies it when the job ends."""
 
-    keeper: Keeper
+    keeper: TaskCache
 
-    def __init__(self, lifetime: Lifetime, job: Job, wholes: Sequence[Piece], mappers: int, backend: Backend) -> None:
+    def __init__(
+        self, lifetime: Lifetime, job: Job, wholes: Sequence[InputSplit], mappers: int, backend: Backend
+    ) -> None:
         options = lifetime.options
         self._lifetime, self._backend, self._cache = lifetime, backend, options.cache
-        self.store = Store(self._cache.directory, "cache") if self._cache else Store(options.resume or "", "resume")
+        self.store = (
+            CacheStore(self._cache.directory, "cache") if self._cache else CacheStore(options.resume or "", "resume")
+        )
         lifetime.cleanup.callback(self.store.release)
         lifetime.own(self.store.open)
         declared = self._declared_now()
@@ -39,19 +43,21 @@ class Keeping:
             declared=declared.digest if declared else None,
             pool_setup=options.pool_setup and options.pool_setup.digest,
         )
-        self.known = Recognition(self.store, job, key_options, wholes, mappers, declared.by_path if declared else {})
+        self.known = CachedJob(self.store, job, key_options, wholes, mappers, declared.by_path if declared else {})
 
-    def _declared_now(self) -> Declared | None:
+    def _declared_now(self) -> DeclaredFiles | None:
         options = self._lifetime.options
         if options.depends_on is None:
             return None
         outputs = [files.absolute(sink.directory) for sink in options.job.sinks.values()]
-        return Declared(self.store, options.depends_on, [*outputs, *filter(None, [options.report])])
+        return DeclaredFiles(self.store, options.depends_on, [*outputs, *filter(None, [options.report])])
 
-    def begin(self, job: Job, plan: Plan, bundle: Bundle, with_findings: Callable[[Piece, str], Piece]) -> Keeper:
+    def begin(
+        self, job: Job, plan: Plan, bundle: Bundle, with_findings: Callable[[InputSplit, str], InputSplit]
+    ) -> TaskCache:
         pool_setup = self._lifetime.options.pool_setup
         pool_seeds = pool_setup.bundle.loan.chance.seeds() if pool_setup else set()
-        self.keeper = Keeper(self.known, job, plan, bundle, with_findings, self._backend.changes, pool_seeds)
+        self.keeper = TaskCache(self.known, job, plan, bundle, with_findings, self._backend.changes, pool_seeds)
         if self._cache is not None:
             self._lifetime.before_cleanup.callback(self._trim, self._cache.size)
         if self._lifetime.options.depends_on:

@@ -12,19 +12,19 @@ from .._os import stdio
 from .._os.cleanup import exits
 from .._os.cleanup.janitor import Janitor, dispose
 from .._os.cleanup.scratch import Scratch, default_parent
-from .._report.progress import Monitor
+from .._report.progress import ProgressMonitor
 from .._report.status import JobPhase
 from ..errors import MapReduceError, StorageError, printable, redact
 
 if TYPE_CHECKING:
-    from .._fs.pipes import Pump
+    from .._fs.pipes import PipeCopier
     from .._report.history import History
 
 
 class Lifetime:
     def __init__(self, options: Options) -> None:
         self.options = options
-        self.monitor = Monitor(options.progress, options.name)
+        self.monitor = ProgressMonitor(options.progress, options.name)
         self.cancelled = threading.Event()
         self.history: History | None = None
         if options.report is not None:
@@ -38,7 +38,7 @@ class Lifetime:
         self._backend: Backend | None = None
         self._scratch: Scratch | None = None
         self._owned: list[Scratch] = []
-        self.pumps: list[Pump] = []
+        self.pumps: list[PipeCopier] = []
         self.has_published = False
 
     def use(self, backend: Backend) -> None:
@@ -52,9 +52,9 @@ class Lifetime:
 
     def follow(self, pipe: str) -> tuple[str, bool]:
         """Where its copy is, and whether that goes on beside the job."""
-        from .._fs.pipes import Pump
+        from .._fs.pipes import PipeCopier
 
-        pump = Pump(pipe, files.absolute(names.spool(self.scratch().path)))
+        pump = PipeCopier(pipe, files.absolute(names.spool(self.scratch().path)))
         self.pumps += [pump] * pump.is_followed
         return pump.location, pump.is_followed
 

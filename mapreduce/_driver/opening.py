@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, NamedTuple
 from .._api.options import Options
 from .._api.pool import Pool
 from .._backends.base import Backend
-from .._backends.local import Processes
+from .._backends.local import ProcessBackend
 from .._fs import names
 from .._native import loops
 from .._os import stdio
 from .._plan.job import Job
 from .._plan.messages import BadFile
 from .._plan.stages import busiest
-from ..read._source import Piece, Planning
+from ..read._source import InputSplit, Planning
 from .lifetime import Lifetime
 
 if TYPE_CHECKING:
-    from .job_cache import Keeping
+    from .job_cache import JobCache
 
 _WORTH_A_WORKER = 1 << 20
 
@@ -27,9 +27,9 @@ class Opened(NamedTuple):
     job: Job
     backend: Backend
     mappers: int
-    inputs: list[Piece]
+    inputs: list[InputSplit]
     bad_files: list[BadFile]
-    keeping: "Keeping | None"
+    keeping: "JobCache | None"
 
 
 def open_job(lifetime: Lifetime) -> Opened:
@@ -63,30 +63,30 @@ def _say_once_that_it_is_slower() -> None:
 
 def _connect(options: Options) -> Backend:
     if isinstance(options.backend, Pool):
-        return Processes(options.backend._workers)
+        return ProcessBackend(options.backend._workers)
     if options.backend == "processes":
-        return Processes()
+        return ProcessBackend()
     if options.backend == "inline":
-        from .._backends.inline import Inline
+        from .._backends.inline import InlineBackend
 
-        return Inline()
-    from .._backends.dask.backend import Dask
+        return InlineBackend()
+    from .._backends.dask.backend import DaskBackend
 
-    return Dask(options.backend)
+    return DaskBackend(options.backend)
 
 
-def _keeping(lifetime: Lifetime, wholes: list[Piece], mappers: int, backend: Backend) -> "Keeping | None":
+def _keeping(lifetime: Lifetime, wholes: list[InputSplit], mappers: int, backend: Backend) -> "JobCache | None":
     if not lifetime.options.keeps:
         return None
-    from .job_cache import Keeping
+    from .job_cache import JobCache
 
-    return Keeping(lifetime, lifetime.options.job, wholes, mappers, backend)
+    return JobCache(lifetime, lifetime.options.job, wholes, mappers, backend)
 
 
-def _survey(job: Job, planning: Planning, bad_files: list[BadFile]) -> list[Piece]:
+def _survey(job: Job, planning: Planning, bad_files: list[BadFile]) -> list[InputSplit]:
     wholes = []
     for index, source in enumerate(job.sources):
         if job.skip_bad_files:
-            planning = planning._replace(pass_over=lambda *bad, index=index: bad_files.append(BadFile(index, *bad)))
+            planning = planning._replace(skip_file=lambda *bad, index=index: bad_files.append(BadFile(index, *bad)))
         wholes += [whole._replace(number=number) for number, whole in enumerate(source._survey(index, planning))]
     return wholes

@@ -15,16 +15,38 @@ from collections.abc import Iterable, Mapping
 from heapq import heappop, heappush
 
 from .._plan.job import Policy
-from .._plan.messages import READ, Accept, Attempt, BadFile, Capacity, Command, Event, Failed, Finished, Lost, Outcome, Progress, Resize, Reuse, Revoke, Start, Started, Stop, TaskKey, Tick, Unobserved
+from .._plan.messages import (
+    READ,
+    Accept,
+    Attempt,
+    BadFile,
+    Capacity,
+    Command,
+    Event,
+    Failed,
+    Finished,
+    Lost,
+    Outcome,
+    Progress,
+    Resize,
+    Reuse,
+    Revoke,
+    StartAttempt,
+    Started,
+    StopAttempt,
+    TaskKey,
+    Tick,
+    Unobserved,
+)
 from .._plan.stages import MAX_SLICES, Stage
 from ..errors import InputError, MapReduceError, StorageError, TaskError, WorkerLostError
-from .stage_state import Reader, Task, Tasks
+from .stage_state import SliceReader, StageState, TaskState
 
 
 class _Running:
     __slots__ = ("moved", "news", "reader", "since", "suspects")
 
-    def __init__(self, reader: Reader | None, suspects: tuple[int, ...]) -> None:
+    def __init__(self, reader: SliceReader | None, suspects: tuple[int, ...]) -> None:
         self.reader = reader  # that is open in its worker
         self.suspects = suspects  # that it was told of, and so runs alone
         self.since: float | None = None  # None until a worker has taken it up
@@ -35,7 +57,7 @@ class _Running:
 class Scheduler:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
-        self._stages: dict[str, Tasks] = {}
+        self._stages: dict[str, StageState] = {}
         self._sizes: dict[str, int] = {}  # as last told
         self._skips = 0
         self._running: dict[Attempt, _Running] = {}
@@ -48,7 +70,7 @@ class Scheduler:
 
     def extend(self, stage: Stage, reused: Mapping[int, Outcome]) -> None:
         """Add a stage, some of whose tasks an earlier job has done."""
-        self._stages[stage.name], self._sizes[stage.name] = Tasks(stage, reused), stage.tasks
+        self._stages[stage.name], self._sizes[stage.name] = StageState(stage, reused), stage.tasks
         self._skips += sum(len(outcome.skipped) for outcome in reused.values())
         self._commands += [Reuse(stage.name, task, outcome) for task, outcome in reused.items()]
         for file in self.bad_files:
@@ -66,11 +88,11 @@ class Scheduler:
             if stage is not None:
                 self._do_without(stage, file[:2])
 
-    def _do_without(self, stage: Tasks, file: tuple[int, str | None]) -> None:
+    def _do_without(self, stage: StageState, file: tuple[int, str | None]) -> None:
         for number in sorted(stage.with_file.get(file, ())):
             self._start_afresh(stage, number)
 
-    def _start_afresh(self, stage: Tasks, origin: int) -> None:
+    def _start_afresh(self, stage: StageState, origin: int) -> None:
         """Run a task that has a bad file again, as the one task that was planned."""
         reason = "one of its files is bad"
         reader = stage.readers.pop(origin, None)
@@ -93,7 +115,7 @@ class Scheduler:
         stage = self._current()
         return stage.name if stage else "done" if self.error is None else "failed"
 
-    def _current(self) -> Tasks | None:
+    def _current(self) -> StageState | None:
         for stage in self._stages.values():
             if stage.left and self.error is None:
                 return stage
@@ -144,10 +166,10 @@ class Scheduler:
             case Lost():
                 self._lost(event)
 
-    def _task(self, attempt: Attempt) -> Task:
+    def _task(self, attempt: Attempt) -> TaskState:
         return self._stages[attempt.stage].all[attempt.task]
 
-    def _room(self, stage: Tasks) -> int:
+    def _room(self, stage: StageState) -> int:
         return min(self._workers, stage.stage.at_once or self._workers)
 
     def _start_idle_tasks(self) -> None:
@@ -161,7 +183,9 @@ class Scheduler:
                 self._start(stage, number, reader)
             elif reader is not None:
                 self._reads += 1
-                self._begin(Start(Attempt(READ, heappop(reader.wanted), self._reads), reader=reader.number), reader)
+                self._begin(
+                    StartAttempt(Attempt(READ, heappop(reader.wanted), self._reads), reader=reader.number), reader
+                )
 
     def _start_backups(self) -> None:
         if self._policy.backup_after is None:
@@ -187,9 +211,9 @@ class Scheduler:
         old = (a for a, running in self._running.items() if running.since is not None and running.since <= limit)
         return [attempt for attempt in old if attempt.stage not in (READ, "write")]
 
-    def _start(self, stage: Tasks, number: int, reader: Reader | None) -> None:
+    def _start(self, stage: StageState, number: int, reader: SliceReader | None) -> None:
         task = stage.all[number]
-        start = Start(
+        start = StartAttempt(
             Attempt(stage.name, number, task.attempts),
             frozenset(task.fatal_records),
             skips_left=self._policy.skip_bad_records - self._skips,
@@ -201,7 +225,7 @@ class Scheduler:
         task.attempts += 1
         self._begin(start, reader)
 
-    def _begin(self, start: Start, reader: Reader | None) -> None:
+    def _begin(self, start: StartAttempt, reader: SliceReader | None) -> None:
         if reader is not None:
             reader.attempt, reader.is_open = start.attempt, True
         self._running[start.attempt] = _Running(reader, start.suspects)
@@ -220,7 +244,7 @@ class Scheduler:
         return f", last seen at {running.news.place}" if running.news and running.news.place else ""
 
     def _stop(self, attempt: Attempt, reason: str) -> str:
-        self._commands.append(Stop(attempt, reason))
+        self._commands.append(StopAttempt(attempt, reason))
         return self._end(attempt)
 
     def _stop_all(self, reason: str) -> None:
@@ -243,7 +267,7 @@ class Scheduler:
         else:
             self._requeue(attempt)
 
-    def _read(self, event: Finished | Failed | Lost, reader: Reader) -> None:
+    def _read(self, event: Finished | Failed | Lost, reader: SliceReader) -> None:
         stage, number = self._stages[self.stage], event.attempt.task
         self._end(event.attempt, keeps_worker=isinstance(event, Finished))
         path = (stage.stage.shards or {})[reader.number][0].path
@@ -323,12 +347,12 @@ class Scheduler:
         if (writes := self._stages.pop("write", None)) is not None:  # it is planned from the others' outcomes
             self._revoke_all(writes)
 
-    def _revoke_all(self, stage: Tasks) -> None:
+    def _revoke_all(self, stage: StageState) -> None:
         for number, task in stage.all.items():
             if task.done:
                 self._revoke(stage, number)
 
-    def _revoke(self, stage: Tasks, number: int) -> None:
+    def _revoke(self, stage: StageState, number: int) -> None:
         stage.all[number].done = False
         stage.left += 1
         self._skips -= stage.all[number].skips
@@ -351,7 +375,7 @@ class Scheduler:
                 f"{attempt} lost its worker ({event.reason}){seen}, and has now failed {task.failures + 1} times. "
                 f"If memory ran out, lower `memory` or `n_mappers`{skipping}"
             )
-            self._retry(attempt, error, excused=0 if record is None else 1 + self._policy.has_flights)
+            self._retry(attempt, error, excused=0 if record is None else 1 + self._policy.is_concurrent)
 
     def _enforce_timeout(self) -> None:
         limit = self._policy.task_timeout

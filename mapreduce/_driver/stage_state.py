@@ -12,7 +12,7 @@ from ..read._source import Slice
 _LOSSES_BORNE = 3  # each has a reader start its file again; after so many, its worker maps no more
 
 
-class Task:
+class TaskState:
     __slots__ = (
         "attempts",
         "damages",
@@ -32,7 +32,7 @@ class Task:
         self.slice: Slice | None = None
 
 
-class Reader:
+class SliceReader:
     """Of a file that comes in slices. One worker keeps it open, and maps a slice itself when enough are waiting."""
 
     def __init__(self, number: int) -> None:
@@ -43,16 +43,18 @@ class Reader:
         self.failures = self.losses = 0  # of its own attempts since one succeeded; of its worker, in a map
 
 
-class Tasks:
+class StageState:
     def __init__(self, stage: Stage, reused: Mapping[int, Outcome]) -> None:
         self.stage, self.name = stage, stage.name
         self.seconds_taken, self.bytes_done = 0.0, 0  # by the attempts that were accepted
-        self.readers = {number: Reader(number) for number, shard in (stage.shards or {}).items() if is_sliced(shard)}
+        self.readers = {
+            number: SliceReader(number) for number, shard in (stage.shards or {}).items() if is_sliced(shard)
+        }
         numbers = {*stage.planned, *reused}
         for number, outcome in sorted(reused.items(), reverse=True):
             if (origin := stage.origin_of(number)) in self.readers and number + 1 not in numbers:
                 numbers.update(range(origin, number + 1 + outcome.goes_on))
-        self.all = {number: Task() for number in sorted(numbers)}
+        self.all = {number: TaskState() for number in sorted(numbers)}
         for number, outcome in reused.items():
             task = self.all[number]
             task.done, task.skips, task.damages = True, len(outcome.skipped), -1  # damage to it is no try of this job's
@@ -70,7 +72,7 @@ class Tasks:
     def family_of(self, origin: int) -> list[int]:
         return [number for number in self.all if self.stage.origin_of(number) == origin]
 
-    def reader_of(self, number: int) -> Reader | None:
+    def reader_of(self, number: int) -> SliceReader | None:
         return self.readers.get(self.stage.origin_of(number)) if self.readers else None
 
     def recount(self) -> None:
@@ -96,7 +98,7 @@ class Tasks:
         self.all[number].slice = slice
         self._sliced.append(number)
         if not slice.is_last and number + 1 not in self.all:
-            self.all[number + 1] = Task()
+            self.all[number + 1] = TaskState()
             self.left += 1
             self.put_back(number + 1)
 
@@ -112,7 +114,7 @@ class Tasks:
     def has_idle(self) -> bool:
         return bool(self._idle or self._sliced)
 
-    def take(self, workers: int, running: int) -> tuple[int | None, Reader | None] | None:
+    def take(self, workers: int, running: int) -> tuple[int | None, SliceReader | None] | None:
         """A task, or None for a reader's next slice; and the reader whose worker is to do it.
 
         A reader stops when a slice waits for each worker, which bounds the scratch space that they take. One more

@@ -12,20 +12,20 @@ from .._fs import files, names
 from .._plan import survey_stages
 from .._plan.job import Job, Workspace
 from .._plan.messages import Accepted, Shard
-from .._plan.shards import Basis, plan_shards
+from .._plan.shards import ShardingBasis, plan_shards
 from .._plan.stages import Plan, make_plan
-from .._report.status import Tracker
+from .._report.status import StatusTracker
 from .._serialize import bundling
 from .._serialize.bundling import Bundle
 from ..errors import BadFileError
-from ..read._source import Piece
+from ..read._source import InputSplit
 from .coordinator import Coordinator, Observer
 from .lifetime import Lifetime
 from .opening import Opened
 
 if TYPE_CHECKING:
     from ..write._publish import Publisher
-    from .job_cache import Keeping
+    from .job_cache import JobCache
 
 
 class Ready(NamedTuple):
@@ -35,7 +35,7 @@ class Ready(NamedTuple):
     backend: Backend
     coordinator: Coordinator
     publishers: "dict[str, Publisher]"
-    keeping: "Keeping | None"
+    keeping: "JobCache | None"
 
 
 def start(lifetime: Lifetime, opened: Opened) -> Ready:
@@ -83,26 +83,28 @@ def _bundle(job: Job, backend: Backend, lifetime: Lifetime, first_classes: Seque
     return bundle
 
 
-def _own_files(wholes: list[Piece]) -> list[str]:
+def _own_files(wholes: list[InputSplit]) -> list[str]:
     """Those that sources of the user's say they read."""
     named = (
-        whole.detail.location if isinstance(whole.detail, Piece) else whole.path
+        whole.detail.location if isinstance(whole.detail, InputSplit) else whole.path
         for whole in wholes
         if not whole.location
     )
     return [path for path in named if path and os.path.isfile(path)]
 
 
-def _shards(job: Job, wholes: list[Piece], mappers: int, size: int | None, basis: Basis | None) -> list[Shard]:
+def _shards(
+    job: Job, wholes: list[InputSplit], mappers: int, size: int | None, basis: ShardingBasis | None
+) -> list[Shard]:
     cut, length_to_slice = partial(_cut, job), partial(_length_to_slice, job)
-    shards = plan_shards(cut, wholes, mappers, size, length_to_slice, basis, waits=job.has_flights)
+    shards = plan_shards(cut, wholes, mappers, size, length_to_slice, basis, waits=job.is_concurrent)
     if not isinstance(job.input_names[0], str):
         return shards
     # A run then shows which input its values are from.
     return [tuple(own) for shard in shards for _, own in groupby(shard, lambda it: job.input_names[it.input])]
 
 
-def _cut(job: Job, whole: Piece, shares: Sequence[float]) -> list[Piece]:
+def _cut(job: Job, whole: InputSplit, shares: Sequence[float]) -> list[InputSplit]:
     try:
         return job.sources[whole.input]._cut(whole, shares)
     except BadFileError as error:
@@ -111,7 +113,7 @@ def _cut(job: Job, whole: Piece, shares: Sequence[float]) -> list[Piece]:
         return [whole]  # and its task will find it bad
 
 
-def _length_to_slice(job: Job, whole: Piece) -> int | None:
+def _length_to_slice(job: Job, whole: InputSplit) -> int | None:
     with suppress(BadFileError):  # which `_cut` or its task will find too
         return job.sources[whole.input]._length_to_slice(whole)
     return None
@@ -126,12 +128,12 @@ def _publishers(job: Job, inputs: list[str], lifetime: Lifetime) -> "dict[str, P
 
 
 def _coordinator(
-    lifetime: Lifetime, job: Job, plan: Plan, bundle: Bundle, runs_dir: str, keeping: "Keeping | None"
+    lifetime: Lifetime, job: Job, plan: Plan, bundle: Bundle, runs_dir: str, keeping: "JobCache | None"
 ) -> Coordinator:
     size, accepted = sum(piece.weight for shard in plan.shards for piece in shard), Accepted()
     with_findings = survey_stages.Findings(job, lambda name: plan.stage(name).outcomes(accepted)).added_to
     keeper = keeping and keeping.begin(job, plan, bundle, with_findings)
-    lifetime.monitor.begin(Tracker(len(plan.shards), size, plan.stage("reduce").tasks))
+    lifetime.monitor.begin(StatusTracker(len(plan.shards), size, plan.stage("reduce").tasks))
     observers: list[Observer] = [keeper.observe] if keeper else []
     observers.append(lifetime.monitor.observe)
     observers += [lambda news, pump=pump: pump.check() for pump in lifetime.pumps]

@@ -18,7 +18,7 @@ _repr = reprlib.Repr()
 _repr.maxstring = _repr.maxother = 120
 
 
-def brief(value: Any) -> str:
+def short_repr(value: Any) -> str:
     try:
         return redact(_repr.repr(value))
     except ValueError:  # an integer with more digits than Python will print
@@ -46,13 +46,13 @@ def nested_emit() -> RuntimeError:
 
 
 def not_a_pair(item: Any) -> TypeError:
-    return TypeError(f"expected a (key, value) pair, but it gave {brief(item)}")
+    return TypeError(f"expected a (key, value) pair, but it gave {short_repr(item)}")
 
 
 def check_returned(value: Any) -> None:
     """What a generator returns goes nowhere, so it must hold nothing."""
     if value is not None and not (isinstance(value, list | tuple) and not value):
-        raise TypeError(f"it yields, and also returned {brief(value)}, which would be lost; yield that too")
+        raise TypeError(f"it yields, and also returned {short_repr(value)}, which would be lost; yield that too")
 
 
 def stale_values() -> RuntimeError:
@@ -64,7 +64,9 @@ def shared_values() -> RuntimeError:
 
 
 def other_key(key: Any) -> ValueError:
-    return ValueError(f"the iterator of values was called with {brief(key)}, but serves only the key being reduced")
+    return ValueError(
+        f"the iterator of values was called with {short_repr(key)}, but serves only the key being reduced"
+    )
 
 
 def none_value() -> ValueError:
@@ -97,7 +99,7 @@ def explain_values(error: Exception) -> None:
 
 
 def bad_partition(partition: Any, count: int) -> ValueError:
-    return ValueError(f"it returned {brief(partition)}, which is not an int from 0 to {count - 1}")
+    return ValueError(f"it returned {short_repr(partition)}, which is not an int from 0 to {count - 1}")
 
 
 def split_key(first: int, second: int) -> ValueError:

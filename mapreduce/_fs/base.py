@@ -15,14 +15,14 @@ class PassingError(OSError):
     retry_after = 0.0  # the seconds that the store asked us to wait
 
 
-def is_passing(error: BaseException | None) -> bool:
+def is_transient(error: BaseException | None) -> bool:
     """Whether it came of a store's failure that another attempt may not meet."""
     while error is not None and not isinstance(error, PassingError):
         error = error.__context__
     return error is not None
 
 
-class Stamp(NamedTuple):
+class FileVersion(NamedTuple):
     """Enough to tell that a file is no longer the one that was planned on."""
 
     size: int
@@ -32,24 +32,24 @@ class Stamp(NamedTuple):
     inode: int | None = None
 
 
-class Entry(NamedTuple):
+class DirectoryEntry(NamedTuple):
     """A file or directory, as a listing shows it."""
 
     path: str
     name: str
     real: str  # the same for every path that leads to it through links to directories
     is_directory: bool
-    stamp: Stamp | None = None
+    stamp: FileVersion | None = None
     is_link: bool = False
     children: Sequence[Any] = ()  # entries, where the listing that showed it gave them too
     kept_at: str | None = None  # where to read it, if not at `path`: a staged part, or the target of a web page's link
     needs_examining: bool = False  # the listing gave only its name, so `is_directory` and `stamp` are not known yet
 
 
-class Found(NamedTuple):
+class InputFile(NamedTuple):
     path: str
     location: str
-    stamp: Stamp | None  # None for what can be read only once, such as a pipe
+    stamp: FileVersion | None  # None for what can be read only once, such as a pipe
     below: str = ""  # its path from the directory that was given
 
 
@@ -90,11 +90,11 @@ class Store(ABC):
         """With the names as they would be on disk, for putting files in order."""
         return location
 
-    def examine(self, entry: Entry) -> Entry:
+    def examine(self, entry: DirectoryEntry) -> DirectoryEntry:
         """Complete an entry that `needs_examining`."""
         return entry
 
-    def pinned_to(self, stamp: Stamp) -> "Store":
+    def pinned_to(self, stamp: FileVersion) -> "Store":
         """Return a store whose reads fail if a reply shows another version of the file, where replies show one."""
         return self
 
@@ -113,14 +113,14 @@ class Store(ABC):
         """The directory before the first wildcard, and the steps from there on."""
 
     @abstractmethod
-    def look(self, location: str) -> Entry: ...
+    def look(self, location: str) -> DirectoryEntry: ...
 
     @abstractmethod
-    def entries(self, directory: Entry, deep: bool) -> list[Entry]:
+    def entries(self, directory: DirectoryEntry, deep: bool) -> list[DirectoryEntry]:
         """`deep` says that all below it will be wanted too."""
 
     @abstractmethod
-    def plan(self, entry: Entry, named: bool) -> Found | None:
+    def plan(self, entry: DirectoryEntry, named: bool) -> InputFile | None:
         """A file as an input. A pipe or the like is one only if it was named."""
 
     @abstractmethod
@@ -128,7 +128,7 @@ class Store(ABC):
         """Empty if there is no such directory."""
 
     @abstractmethod
-    def stamp(self, location: str) -> Stamp: ...
+    def stamp(self, location: str) -> FileVersion: ...
 
     @abstractmethod
     def read_range(self, location: str, start: int, end: int, size: int | None = None) -> bytes:

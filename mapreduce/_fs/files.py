@@ -12,7 +12,7 @@ from typing import Any
 from .._threads import in_threads
 from ..errors import StorageError
 from . import names
-from .base import Stamp, Store
+from .base import FileVersion, Store
 from .local import LOCAL
 
 _URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*::)*[a-zA-Z][a-zA-Z0-9+.-]+://")
@@ -69,7 +69,7 @@ def absolute(location: str) -> str:
     return store_of(location).absolute(location)
 
 
-def stamp(location: str) -> Stamp:
+def stamp(location: str) -> FileVersion:
     return store_of(location).stamp(location)
 
 

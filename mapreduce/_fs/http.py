@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 from .._compression import compressors
 from ..errors import ChangedError
-from .base import Entry, Found, PassingError, Stamp
+from .base import DirectoryEntry, FileVersion, InputFile, PassingError
 from .drivers import driver
 from .http_client import get
 from .index_pages import Link, links_below, path_steps
@@ -36,10 +36,10 @@ def _identity(url: str) -> str:
 class HttpStore(RemoteStore):
     """An entry's `path` is below the URL that the user gave, and its `kept_at` is the URL that was linked to."""
 
-    def __init__(self, expected: Stamp | None = None) -> None:
+    def __init__(self, expected: FileVersion | None = None) -> None:
         self._expected = expected
 
-    def pinned_to(self, stamp: Stamp) -> "HttpStore":
+    def pinned_to(self, stamp: FileVersion) -> "HttpStore":
         return HttpStore(stamp)
 
     def spelled_out(self, location: str) -> str:
@@ -51,22 +51,22 @@ class HttpStore(RemoteStore):
     def join(self, directory: str, name: str) -> str:
         return super().join(directory.partition("?")[0], name)
 
-    def _probe(self, system: Any, url: str) -> tuple[Stamp | None, str | None]:
+    def _probe(self, system: Any, url: str) -> tuple[FileVersion | None, str | None]:
         """Ask for the first byte. Return a stamp if the server serves ranges, and the final URL if it sent HTML."""
         with get(system, url, (0, 1)) as reply:
             span, stamp = reply.span(), None
             if span and span[:2] == (0, 1) and len(reply.read()) == 1:
-                stamp = Stamp(span[2], reply.version)
+                stamp = FileVersion(span[2], reply.version)
             return stamp, reply.url if reply.is_html and reply.status != 416 else None
 
-    def look(self, location: str) -> Entry:
+    def look(self, location: str) -> DirectoryEntry:
         stamp, page = self._ask(location, self._probe)
         name = urlsplit(location).path.rpartition("/")[2]
         if page is not None and (_ends_in_slash(page) or _ends_in_slash(location)):
-            return Entry(location, name, _identity(page), is_directory=True, kept_at=location)
-        return Entry(location, name, location, is_directory=False, stamp=stamp)
+            return DirectoryEntry(location, name, _identity(page), is_directory=True, kept_at=location)
+        return DirectoryEntry(location, name, location, is_directory=False, stamp=stamp)
 
-    def examine(self, entry: Entry) -> Entry:
+    def examine(self, entry: DirectoryEntry) -> DirectoryEntry:
         """Find out whether a link leads to a file or to another index page, which its spelling need not show."""
         url = entry.kept_at or entry.path
         entry = entry._replace(needs_examining=False)
@@ -100,10 +100,10 @@ class HttpStore(RemoteStore):
 
         return self._ask(location, read_page)
 
-    def entries(self, directory: Entry, deep: bool) -> list[Entry]:
+    def entries(self, directory: DirectoryEntry, deep: bool) -> list[DirectoryEntry]:
         return self._entries_of(directory.path, self._links(directory.kept_at or self.join(directory.path, "")))
 
-    def _entries_of(self, directory: str, links: list[Link]) -> list[Entry]:
+    def _entries_of(self, directory: str, links: list[Link]) -> list[DirectoryEntry]:
         entries, deeper = [], defaultdict[str, list[Link]](list)
         for link in links:
             name, *rest = link.steps
@@ -112,20 +112,22 @@ class HttpStore(RemoteStore):
                 continue
             query = f"?{link.query}" if link.query else ""
             path, real = self.join(directory, name) + query, _identity(link.url) + query
-            entries.append(Entry(path, name, real, is_directory=False, kept_at=link.url, needs_examining=True))
+            entries.append(DirectoryEntry(path, name, real, is_directory=False, kept_at=link.url, needs_examining=True))
         linked = {entry.name for entry in entries}
         for name in deeper.keys() - linked:  # folders that have no page of their own
             path = self.join(directory, name)
-            entries.append(Entry(path, name, path, is_directory=True, children=self._entries_of(path, deeper[name])))
+            entries.append(
+                DirectoryEntry(path, name, path, is_directory=True, children=self._entries_of(path, deeper[name]))
+            )
         return entries
 
-    def plan(self, entry: Entry, named: bool) -> Found | None:
+    def plan(self, entry: DirectoryEntry, named: bool) -> InputFile | None:
         if entry.needs_examining:
             entry = self.examine(entry)
-        return Found(entry.path, entry.kept_at or entry.path, entry.stamp)
+        return InputFile(entry.path, entry.kept_at or entry.path, entry.stamp)
 
-    def stamp(self, location: str) -> Stamp:
-        def ask(system: Any, url: str) -> Stamp:
+    def stamp(self, location: str) -> FileVersion:
+        def ask(system: Any, url: str) -> FileVersion:
             stamp, _ = self._probe(system, url)
             if stamp is None:
                 raise PassingError("the server no longer serves ranges of it")
@@ -143,7 +145,7 @@ class HttpStore(RemoteStore):
                 if span is None or not at == span[0] < span[1] <= end:
                     sent = reply.headers.get("Content-Range", "the whole file")
                     raise PassingError(f"the server sent {sent} when asked for bytes {at}-{end - 1}")
-                self._check_version(path, Stamp(span[2], reply.version))
+                self._check_version(path, FileVersion(span[2], reply.version))
                 data += reply.read()
                 if start + len(data) != span[1]:
                     raise PassingError(f"the server sent {start + len(data) - at} of {span[1] - at} bytes")
@@ -151,7 +153,7 @@ class HttpStore(RemoteStore):
                     break
         return bytes(data)
 
-    def _check_version(self, url: str, sent: Stamp) -> None:
+    def _check_version(self, url: str, sent: FileVersion) -> None:
         """Refuse a range of another version of the file. Each request may reach another cache or mirror."""
         expected = self._expected
         if expected is not None and (sent.size != expected.size or sent.version not in ("", expected.version)):

@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any, BinaryIO
 
 from . import names
-from .base import Entry, Fetch, Found, Stamp, Store, Upload
+from .base import DirectoryEntry, Fetch, FileVersion, InputFile, Store, Upload
 
 _WRITE_BEHIND = 2 << 20
 _END_BYTES = 4096
@@ -75,8 +75,8 @@ def _checksum_of_ends(descriptor: int, size: int) -> int:
     return zlib.crc32(_fetch(descriptor, size - start, start), zlib.crc32(head))
 
 
-def _stamp(status: os.stat_result) -> Stamp:
-    return Stamp(status.st_size, str(status.st_mtime_ns), inode=status.st_ino)
+def _stamp(status: os.stat_result) -> FileVersion:
+    return FileVersion(status.st_size, str(status.st_mtime_ns), inode=status.st_ino)
 
 
 def status_at_rest(path: str) -> os.stat_result:
@@ -131,22 +131,22 @@ class LocalStore(Store):
         at = next((at for at, step in enumerate(steps) if glob.has_magic(step)), len(steps))
         return "/".join(steps[:at]) or ("/" if at else ""), steps[at:]
 
-    def look(self, location: str) -> Entry:
+    def look(self, location: str) -> DirectoryEntry:
         is_directory = stat.S_ISDIR(os.stat(location).st_mode)
         real = os.path.realpath(location) if is_directory else location
-        return Entry(location, os.path.basename(location), real, is_directory)
+        return DirectoryEntry(location, os.path.basename(location), real, is_directory)
 
-    def entries(self, directory: Entry, deep: bool) -> list[Entry]:
+    def entries(self, directory: DirectoryEntry, deep: bool) -> list[DirectoryEntry]:
         entries = []
         with suppress(FileNotFoundError, NotADirectoryError), os.scandir(directory.path or ".") as found:
             for item in found:
                 path, is_link = os.path.join(directory.path, item.name), item.is_symlink() and os.path.isdir(item)
                 real = os.path.realpath(path) if is_link else os.path.join(directory.real, item.name)
                 is_directory = is_link or item.is_dir(follow_symlinks=False)
-                entries.append(Entry(path, item.name, real, is_directory, is_link=is_link))
+                entries.append(DirectoryEntry(path, item.name, real, is_directory, is_link=is_link))
         return entries
 
-    def plan(self, entry: Entry, named: bool) -> Found | None:
+    def plan(self, entry: DirectoryEntry, named: bool) -> InputFile | None:
         location = entry.kept_at or entry.path
         status = os.stat(location)
         if stat.S_ISREG(status.st_mode) and not _only_looks_regular(location):
@@ -154,8 +154,10 @@ class LocalStore(Store):
             with _descriptor(location) as descriptor:
                 # Bytes past its size have just been appended, or else the size is wrong, as on some FUSE mounts.
                 if not os.pread(descriptor, 1, stamp.size) or stamp != (stamp := self.stamp(location)):
-                    return Found(entry.path, location, stamp._replace(ends=_checksum_of_ends(descriptor, stamp.size)))
-        return Found(entry.path, location, None) if named or stat.S_ISREG(status.st_mode) else None
+                    return InputFile(
+                        entry.path, location, stamp._replace(ends=_checksum_of_ends(descriptor, stamp.size))
+                    )
+        return InputFile(entry.path, location, None) if named or stat.S_ISREG(status.st_mode) else None
 
     def checksum_of_ends(self, path: str, size: int) -> int:
         with _descriptor(path) as descriptor:
@@ -167,7 +169,7 @@ class LocalStore(Store):
         except FileNotFoundError:
             return []
 
-    def stamp(self, location: str) -> Stamp:
+    def stamp(self, location: str) -> FileVersion:
         return _stamp(os.stat(location))
 
     def read_range(self, location: str, start: int, end: int, size: int | None = None) -> bytes:

@@ -43,7 +43,7 @@ def copy(path: str, new_name: Callable[[], str]) -> str:
     return files.store_of(path).patiently(once)
 
 
-class Pump:
+class PipeCopier:
     """Copies a local stream. If it `is_followed`, it is doing so on a thread, until `close`."""
 
     def __init__(self, path: str, location: str) -> None:

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 
 from ..errors import StorageError
 from . import objects, s3
-from .base import UNNAMED_FOLDERS, Answer, Entry, Fetch, Found, PassingError, Stamp, Store, Upload
+from .base import UNNAMED_FOLDERS, Answer, DirectoryEntry, Fetch, FileVersion, InputFile, PassingError, Store, Upload
 from .drivers import as_os_errors, driver, is_past_the_end
 
 _READ_AHEAD = 4 << 20
@@ -27,10 +27,10 @@ def _head_and_tail(url: str) -> tuple[str, str]:
     return head, colons + tail
 
 
-def _stamp(info: dict[str, Any]) -> Stamp | None:
+def _stamp(info: dict[str, Any]) -> FileVersion | None:
     marks = (info.get(name) for name in ("ETag", "etag", "mtime", "LastModified", "modify", "created"))
     version = str(next(filter(None, marks), "")).strip('"')  # Azure quotes an ETag in a header, but not in a listing
-    return None if info.get("size") is None else Stamp(int(info["size"]), version)
+    return None if info.get("size") is None else FileVersion(int(info["size"]), version)
 
 
 class _RemoteUpload(Upload):
@@ -103,17 +103,17 @@ class RemoteStore(Store):
         at = next((at for at in range(first, len(steps)) if glob.has_magic(steps[at])), len(steps))
         return f"{scheme}://{'/'.join(steps[:at])}{tail}", steps[at:]
 
-    def look(self, location: str) -> Entry:
+    def look(self, location: str) -> DirectoryEntry:
         head = _head_and_tail(location)[0]
         info = self._ask(location, lambda system, path: system.info(path))
         name, stamp = os.path.basename(head.rstrip("/")), _stamp(info)
-        directory = Entry(re.sub(r"(?<=[^:/])/+$", "/", location), name, location, is_directory=True)
+        directory = DirectoryEntry(re.sub(r"(?<=[^:/])/+$", "/", location), name, location, is_directory=True)
         may_be_one = head.endswith("/") or (stamp and not stamp.size)  # some tools mark one with an empty object
         if info["type"] == "directory" or (may_be_one and self.entries(directory, deep=False)):
             return directory
-        return Entry(location, name, location, is_directory=False, stamp=stamp)
+        return DirectoryEntry(location, name, location, is_directory=False, stamp=stamp)
 
-    def entries(self, directory: Entry, deep: bool) -> list[Entry]:
+    def entries(self, directory: DirectoryEntry, deep: bool) -> list[DirectoryEntry]:
         def below(system: Any, path: str) -> dict[str, Any]:
             inside = path.rstrip("/") + "/" if path else ""
             try:
@@ -129,7 +129,7 @@ class RemoteStore(Store):
             return self.entries(directory, deep=True)  # drivers cannot list such a folder by its own path
         return self._tree(directory.path, infos)
 
-    def _tree(self, directory: str, infos: dict[str, Any]) -> list[Entry]:
+    def _tree(self, directory: str, infos: dict[str, Any]) -> list[DirectoryEntry]:
         """`infos` is by the path below the directory."""
         files, folders = {}, dict[str, dict[str, Any]]()
         for relative, info in infos.items():
@@ -143,27 +143,29 @@ class RemoteStore(Store):
             path = self.join(directory, name or "/")
             children = self._tree(path, inside)
             if children or name not in UNNAMED_FOLDERS:
-                entries.append(Entry(path, name, path + "/", is_directory=True, children=children))
+                entries.append(DirectoryEntry(path, name, path + "/", is_directory=True, children=children))
         for name, stamp in files.items():
             if name not in folders or (stamp and stamp.size):
-                entries.append(Entry(path := self.join(directory, name), name, path, is_directory=False, stamp=stamp))
+                entries.append(
+                    DirectoryEntry(path := self.join(directory, name), name, path, is_directory=False, stamp=stamp)
+                )
         return entries
 
-    def plan(self, entry: Entry, named: bool) -> Found | None:
+    def plan(self, entry: DirectoryEntry, named: bool) -> InputFile | None:
         if entry.kept_at is not None:
-            return Found(entry.path, entry.kept_at, self.stamp(entry.kept_at))
+            return InputFile(entry.path, entry.kept_at, self.stamp(entry.kept_at))
         # Each range of an archive's member would unpack it from its start.
-        return Found(entry.path, entry.path, None if _head_and_tail(entry.path)[1] else entry.stamp)
+        return InputFile(entry.path, entry.path, None if _head_and_tail(entry.path)[1] else entry.stamp)
 
     def names_in(self, directory: str) -> list[str]:
-        entries = self.entries(Entry(directory, "", directory, is_directory=True), deep=False)
+        entries = self.entries(DirectoryEntry(directory, "", directory, is_directory=True), deep=False)
         if not entries:
             with suppress(FileNotFoundError):
                 if (found := self.look(directory).stamp) and found.size:
                     raise NotADirectoryError(errno.ENOTDIR, "Not a directory")
         return [entry.name for entry in entries]
 
-    def stamp(self, location: str) -> Stamp:
+    def stamp(self, location: str) -> FileVersion:
         stamp = _stamp(self._ask(location, lambda system, path: system.info(path)))
         if stamp is None:
             raise OSError("the store no longer gives its size")

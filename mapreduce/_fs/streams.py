@@ -9,7 +9,7 @@ from typing import Any, BinaryIO, cast
 
 from ..errors import ChangedError, FetchError, MapReduceError
 from . import files
-from .base import Fetch, Stamp
+from .base import Fetch, FileVersion
 from .local import LOCAL
 
 
@@ -60,7 +60,7 @@ def fetching(name: object) -> Iterator[None]:
 @contextmanager
 def open_planned(
     location: str,
-    planned: Stamp,
+    planned: FileVersion,
     end: int | None = None,
     guard: Callable[[], AbstractContextManager[None]] = nullcontext,
 ) -> Iterator[BinaryIO]:
@@ -93,14 +93,14 @@ def open_planned(
     check()
 
 
-def _check_unchanged(location: str, planned: Stamp) -> None:
+def _check_unchanged(location: str, planned: FileVersion) -> None:
     now = files.stamp(location)
     if (now.size, now.version) != (planned.size, planned.version) and not _was_appended_to(location, planned, now):
         change = "became shorter" if now.size < planned.size else "changed"
         raise ChangedError(f"{location} {change} while the job ran; run it again when the file is at rest")
 
 
-def _was_appended_to(location: str, planned: Stamp, now: Stamp) -> bool:
+def _was_appended_to(location: str, planned: FileVersion, now: FileVersion) -> bool:
     """A growing log still holds what was planned on, unlike a longer file that was written or renamed over it."""
     if planned.ends is None or now.inode != planned.inode or now.size <= planned.size:
         return False

@@ -6,10 +6,10 @@ from itertools import islice
 from operator import eq
 from typing import Any
 
-from .._encoding.misuse import brief
+from .._encoding.misuse import short_repr
 
 
-class Chunks:
+class SpilledValues:
     """Encoded values: the first `memory` bytes of them here, and the rest on disk."""
 
     def __init__(self, memory: int) -> None:
@@ -62,4 +62,4 @@ def joined(first: Any, second: Any) -> list[Any]:
 
 
 def describe(side: Any) -> str:
-    return f"<{len(side):,} values: {', '.join(map(brief, islice(side, 3)))}{', ...' if len(side) > 3 else ''}>"
+    return f"<{len(side):,} values: {', '.join(map(short_repr, islice(side, 3)))}{', ...' if len(side) > 3 else ''}>"

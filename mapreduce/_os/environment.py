@@ -14,23 +14,23 @@ _PACKAGE_PARENT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspat
 _private: "weakref.WeakSet[Any]" = weakref.WeakSet()
 
 
-class Surroundings(NamedTuple):
+class ProcessEnvironment(NamedTuple):
     path: list[str]
     cwd: str
     env: dict[str, str]
 
     @classmethod
-    def of_this_process(cls) -> "Surroundings":
+    def of_this_process(cls) -> "ProcessEnvironment":
         env = {name: value for name, value in os.environ.items() if name != MARK}
         path = [os.path.abspath(entry) for entry in sys.path if isinstance(entry, str)]
         if _PACKAGE_PARENT not in path:
             path.append(_PACKAGE_PARENT)
         return cls(path, os.getcwd(), env | {"PYTHONHASHSEED": "0"})
 
-    def with_threads(self, count: int) -> "Surroundings":
+    def with_threads(self, count: int) -> "ProcessEnvironment":
         return self._replace(env=dict.fromkeys(_THREAD_LIMITS.split(), str(max(1, count))) | self.env)
 
-    def marked(self, mark: str) -> "Surroundings":
+    def marked(self, mark: str) -> "ProcessEnvironment":
         return self._replace(env=self.env | {MARK: mark})
 
     def command(self, module: str) -> list[str]:

@@ -17,13 +17,13 @@ from multiprocessing.context import BaseContext
 from multiprocessing.process import BaseProcess
 from typing import Any, NamedTuple, NoReturn
 
-from .environment import MARK, Surroundings, keep_from_forks
+from .environment import MARK, ProcessEnvironment, keep_from_forks
 
 
-class Setting(NamedTuple):
+class SpawnSettings(NamedTuple):
     """Where a process starts, and the descriptors that it gets."""
 
-    surroundings: Surroundings
+    surroundings: ProcessEnvironment
     stderr: int | None  # None for the caller's
     descriptors: Sequence[int]
 
@@ -34,7 +34,7 @@ class _Popen:
     method = "mapreduce"
 
     def __init__(self, process: Any) -> None:
-        setting: Setting = process.setting
+        setting: SpawnSettings = process.setting
         self._lifeline, theirs = socket.socketpair()
         keep_from_forks(self._lifeline)
         self.sentinel = self._lifeline.fileno()
@@ -93,7 +93,7 @@ class FreshProcess(BaseProcess):
 
     _start_method = None  # what the child starts in turn follows Python's default
 
-    def __init__(self, module: str, args: Sequence[Any], name: str, setting: Setting | None) -> None:
+    def __init__(self, module: str, args: Sequence[Any], name: str, setting: SpawnSettings | None) -> None:
         # A daemon to its parent, which then never waits for it; not to itself, so that it may have children.
         super().__init__(target=_call_main, args=(module, *args), name=name, daemon=setting is not None)
         self.setting = setting

@@ -63,7 +63,7 @@ class Job(NamedTuple):
         return self.reduce is not None and self.n_reducers > 1 and self.partitioner != "range"
 
     @property
-    def has_flights(self) -> bool:
+    def is_concurrent(self) -> bool:
         """Whether a map has many records in flight at once."""
         return bool(self.concurrency) or any(self.map_is_async)
 
@@ -81,7 +81,7 @@ class Policy(NamedTuple):
     backup_after: float | None = None
     skip_bad_records: int = 0
     skip_bad_files: int = 0
-    has_flights: bool = False  # of many records at once, so that one more crash is needed to find a bad one
+    is_concurrent: bool = False  # of many records at once, so that one more crash is needed to find a bad one
 
 
 class Workspace(NamedTuple):

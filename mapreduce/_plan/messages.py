@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 from .._encoding.runfile import Run
 from .._shuffle.ranges import EVERYTHING, KeyRange
 from ..errors import MapReduceError
-from ..read._source import Piece, Slice
+from ..read._source import InputSplit, Slice
 from .job import MAX_COUNTERS, too_many_counters
-from .packed_rows import Rows
+from .packed_rows import PackedRows
 
-NO_ROWS = Rows()
+NO_ROWS = PackedRows()
 TaskKey = tuple[str, int]  # a stage's name, and a number in it
-Shard = tuple[Piece, ...]
+Shard = tuple[InputSplit, ...]
 READ = "read"  # in place of a stage, for an attempt that makes the slice of the task with its number
 
 
@@ -29,8 +29,8 @@ class Attempt(NamedTuple):
         return f"{self.stage} task {self.task}"
 
 
-class Portion(NamedTuple):
-    """The drafts that one task makes into parts."""
+class WriteSpec(NamedTuple):
+    """The staged rows that one task makes into parts."""
 
     output: str
     columns: str = "[]"  # as JSON
@@ -49,7 +49,7 @@ class Assignment(NamedTuple):
     last_chance: bool = False  # a failure will not be retried
     suspects: tuple[int, ...] = ()  # the oldest record in hand at each crash so far
     is_partial: bool = False  # its shard lacks a bad file
-    portion: Portion | None = None
+    portion: WriteSpec | None = None
     reader: int | None = None  # it should run in the worker that had the last attempt with this number
 
 
@@ -69,20 +69,20 @@ class BadFile(NamedTuple):
     reason: str
 
 
-class Written(NamedTuple):
+class TaskOutput(NamedTuple):
     """A task's share of one output."""
 
     output: str
     parts: tuple[tuple[str, int, str], ...] = ()  # the path, size and folder of each
-    drafts: tuple[Run, ...] = ()
-    columns: str = "[]"  # of the drafts, summed up
+    staged_runs: tuple[Run, ...] = ()
+    columns: str = "[]"  # of the staged rows, summed up
     pairs: int = 0
 
-    def with_files(self, rename: Callable[[str], str]) -> "Written":
+    def with_files(self, rename: Callable[[str], str]) -> "TaskOutput":
         """It also takes one that has been through JSON."""
         return self._replace(
             parts=tuple((rename(path), size, folder) for path, size, folder in self.parts),
-            drafts=tuple(Run(rename(path), *rest) for path, *rest in self.drafts),  # type: ignore[arg-type]
+            staged_runs=tuple(Run(rename(path), *rest) for path, *rest in self.staged_runs),  # type: ignore[arg-type]
         )
 
 
@@ -92,7 +92,7 @@ class HeavyKey(NamedTuple):
     label: str
 
 
-class Spent(NamedTuple):
+class TimeSample(NamedTuple):
     """Time that a task's samples put in one place."""
 
     activity: str
@@ -106,7 +106,7 @@ class Outcome(NamedTuple):
     """All that an attempt made. None of it counts until the coordinator accepts it."""
 
     runs: tuple[Run, ...] = ()  # a map's spills, or else the task's share of a Result
-    written: tuple[Written, ...] = ()
+    written: tuple[TaskOutput, ...] = ()
     types: tuple[tuple[int, str], ...] = ()  # that a survey found, by input
     effects: tuple[tuple[int, int, int, tuple[int, ...]], ...] = ()  # of pieces, by input, number and start
     slice: Slice | None = None  # that a reader made
@@ -115,15 +115,15 @@ class Outcome(NamedTuple):
     is_partial: bool = False  # it left out a bad file, which a later job must try again
     unterminated: tuple[tuple[str, int], ...] = ()  # the location and size of each file that ended in mid-line
     prints: tuple[str, int] | None = None
-    counters: Rows = NO_ROWS  # names and amounts
-    skipped: Rows = NO_ROWS
+    counters: PackedRows = NO_ROWS  # names and amounts
+    skipped: PackedRows = NO_ROWS
     samples: tuple[tuple[bytes, int], ...] = ()  # keys, and the bytes that each stands for
     heavy_keys: tuple[HeavyKey, ...] = ()
     records: int = 0  # read by a map; values read by a reduce
     keys: int = 0  # given to reduce
     size: int = 0  # bytes read
     merge_passes: int = 0
-    spent: tuple[Spent, ...] = ()  # where there is to be a report
+    spent: tuple[TimeSample, ...] = ()  # where there is to be a report
     # Where tasks are kept: a name for all that its worker has imported or read, which is these and an earlier log.
     log: str = ""
     reads: tuple[tuple[str, str, str], ...] = ()
@@ -138,7 +138,7 @@ class Outcome(NamedTuple):
 
     def files(self) -> list[tuple[str, int]]:
         """The path and size of each."""
-        runs = [*self.runs, *(run for written in self.written for run in written.drafts)]
+        runs = [*self.runs, *(run for written in self.written for run in written.staged_runs)]
         parts = [part[:2] for written in self.written for part in written.parts]
         return [*((run.path, run.size) for run in runs), *parts, *filter(None, [self.prints])]
 
@@ -230,7 +230,7 @@ Event = Capacity | Started | Progress | Finished | Failed | Lost | Unobserved | 
 # Commands, from the scheduler.
 
 
-class Start(NamedTuple):
+class StartAttempt(NamedTuple):
     attempt: Attempt
     fatal_records: frozenset[int] = frozenset()
     skips_left: int = 0
@@ -240,7 +240,7 @@ class Start(NamedTuple):
     slice: Slice | None = None
 
 
-class Stop(NamedTuple):
+class StopAttempt(NamedTuple):
     attempt: Attempt
     reason: str
 
@@ -272,4 +272,4 @@ class Resize(NamedTuple):
     tasks: int
 
 
-Command = Start | Stop | Accept | Revoke | Reuse | Resize
+Command = StartAttempt | StopAttempt | Accept | Revoke | Reuse | Resize

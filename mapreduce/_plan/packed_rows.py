@@ -8,7 +8,7 @@ from typing import Any
 CHUNK_ROWS = 2000
 
 
-class Rows:
+class PackedRows:
     def __init__(self, rows: Iterable[tuple[Any, ...]] = ()) -> None:
         self.chunks: list[tuple[int, bytes]] = []  # so many rows, compressed
         self._last: list[tuple[Any, ...]] = []
@@ -17,7 +17,7 @@ class Rows:
             self.append(row)
 
     @classmethod
-    def of_chunks(cls, chunks: Iterable[tuple[int, bytes]]) -> "Rows":
+    def of_chunks(cls, chunks: Iterable[tuple[int, bytes]]) -> "PackedRows":
         rows = cls()
         rows.chunks = list(chunks)
         rows._count = sum(count for count, _ in rows.chunks)
@@ -29,7 +29,7 @@ class Rows:
         if len(self._last) >= CHUNK_ROWS:
             self.packed()
 
-    def packed(self) -> "Rows":
+    def packed(self) -> "PackedRows":
         if self._last:
             self.chunks.append((len(self._last), zlib.compress(marshal.dumps(self._last), 1)))
             self._last = []

@@ -7,11 +7,11 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from .._threads import overlapped
-from ..read._source import LARGEST_SHARD, Piece, Slicing
+from ..read._source import LARGEST_SHARD, InputSplit, Slicing
 from .job import MAX_SHARDS
 from .messages import Shard
 
-Cut = Callable[[Piece, Sequence[float]], list[Piece]]  # near these fractions
+Cut = Callable[[InputSplit, Sequence[float]], list[InputSplit]]  # near these fractions
 
 _SMALL_SHARE, _SMALLEST_SHARD = 128 << 10, 16 << 20
 _HUGE_SHARD, _MANY_SHARDS = 512 << 20, 512
@@ -20,7 +20,7 @@ _GROUPS, _FEW_TASKS, _DRIFT = 128, 1024, 16
 _COST_OF_OPENING = 4096  # as bytes, so that a thousand empty files are work too
 
 
-class Basis(NamedTuple):
+class ShardingBasis(NamedTuple):
     """What a job's input and machine were when it was first run, for cuts that must stay where they are."""
 
     total: int
@@ -28,7 +28,7 @@ class Basis(NamedTuple):
     mappers: int
 
     @classmethod
-    def of(cls, wholes: Sequence[Piece], mappers: int) -> "Basis":
+    def of(cls, wholes: Sequence[InputSplit], mappers: int) -> "ShardingBasis":
         return cls(sum(whole.weight for whole in wholes), len(wholes), mappers)
 
     @property
@@ -44,10 +44,10 @@ class Basis(NamedTuple):
         groups = max(_GROUPS, 4 * self.mappers)
         return self._cost // groups if self.files > 2 * groups else 0
 
-    def suits(self, now: "Basis") -> bool:
+    def suits(self, now: "ShardingBasis") -> bool:
         """Unless it would make far too many tasks of the input as it is now, or too few."""
 
-        def tasks(input: Basis) -> int:
+        def tasks(input: ShardingBasis) -> int:
             groups = input._cost // self.group_size if self.group_size else input.files
             return max(input._cost // self.shard_size, min(input.files, groups))
 
@@ -56,11 +56,11 @@ class Basis(NamedTuple):
 
 def plan_shards(
     cut: Cut,
-    wholes: Sequence[Piece],
+    wholes: Sequence[InputSplit],
     mappers: int,
     shard_size: int | None,
-    length_to_slice: Callable[[Piece], int | None],
-    basis: Basis | None = None,
+    length_to_slice: Callable[[InputSplit], int | None],
+    basis: ShardingBasis | None = None,
     waits: bool = False,
 ) -> list[Shard]:
     """With a `basis`, a file's cuts depend on no other file. A map that `waits` idles as each task drains."""
@@ -69,11 +69,11 @@ def plan_shards(
     if basis is not None:
         total, mappers = basis.total, basis.mappers
 
-    def with_slicing(whole: Piece) -> Piece:
+    def with_slicing(whole: InputSplit) -> InputSplit:
         length = length_to_slice(whole) if _is_worth_slicing(whole, total, mappers, shard_size) else None
         return whole if length is None else whole._replace(slicing=_slicing(whole, length, total, mappers, shard_size))
 
-    def cut_all(shares: Sequence[Sequence[float]]) -> list[list[Piece]]:
+    def cut_all(shares: Sequence[Sequence[float]]) -> list[list[InputSplit]]:
         wanted = [at for at, own in enumerate(shares) if own and not wholes[at].slicing]
         pieces = dict(zip(wanted, overlapped(lambda at: cut(wholes[at], shares[at]), wanted), strict=True))
         return [pieces.get(at, [whole]) for at, whole in enumerate(wholes)]
@@ -94,14 +94,14 @@ def plan_shards(
     return [tuple(own) for shard in shards for _, own in groupby(shard, lambda it: it.slicing and id(it))]
 
 
-def _is_worth_slicing(whole: Piece, total: int, mappers: int, shard_size: int | None) -> bool:
+def _is_worth_slicing(whole: InputSplit, total: int, mappers: int, shard_size: int | None) -> bool:
     """Slices go through scratch space, which pays only for a pipe, or a file that is a large part of the job."""
     if not whole.weight:
         return whole.end > 0
     return 3 * mappers * whole.weight > total and (mappers > 1 if shard_size is None else whole.end > shard_size)
 
 
-def _slicing(whole: Piece, length: int, total: int, mappers: int, shard_size: int | None) -> Slicing:
+def _slicing(whole: InputSplit, length: int, total: int, mappers: int, shard_size: int | None) -> Slicing:
     if shard_size is not None:
         return Slicing(shard_size, shard_size)
     if not whole.weight:
@@ -111,22 +111,22 @@ def _slicing(whole: Piece, length: int, total: int, mappers: int, shard_size: in
     return Slicing(least, _LARGEST_SLICE, 8 * mappers, length)
 
 
-CutAll = Callable[[Sequence[Sequence[float]]], list[list[Piece]]]
+CutAll = Callable[[Sequence[Sequence[float]]], list[list[InputSplit]]]
 
 
-def _shares_of_size(whole: Piece, size: int) -> list[float]:
+def _shares_of_size(whole: InputSplit, size: int) -> list[float]:
     return [point / whole.weight for point in range(size, whole.weight, size)]
 
 
-def _steady(cut_all: CutAll, wholes: Sequence[Piece], basis: Basis, size: int | None) -> list[Shard]:
+def _steady(cut_all: CutAll, wholes: Sequence[InputSplit], basis: ShardingBasis, size: int | None) -> list[Shard]:
     """A group of small files ends after one that its own name and size choose, so a new file shifts no other group."""
 
-    def shares_of(whole: Piece) -> list[float]:
+    def shares_of(whole: InputSplit) -> list[float]:
         count = round((whole.weight + _COST_OF_OPENING) / basis.shard_size)
         return [n / count for n in range(1, count)] if size is None else _shares_of_size(whole, size)
 
     group = min(size or basis.shard_size, basis.group_size)
-    shards: list[list[Piece]] = []
+    shards: list[list[InputSplit]] = []
     is_open = False
     for whole, pieces in zip(wholes, cut_all(list(map(shares_of, wholes))), strict=True):
         cost = whole.weight + _COST_OF_OPENING
@@ -138,17 +138,17 @@ def _steady(cut_all: CutAll, wholes: Sequence[Piece], basis: Basis, size: int | 
     return [tuple(shard) for shard in shards]
 
 
-def _lot(whole: Piece) -> float:
+def _lot(whole: InputSplit) -> float:
     import hashlib
 
     return int.from_bytes(hashlib.sha256(ascii(whole.path or whole.number).encode()).digest()[:4]) / 2**32
 
 
-def _of_size(cut_all: CutAll, wholes: Sequence[Piece], mappers: int, size: int) -> list[Shard]:
+def _of_size(cut_all: CutAll, wholes: Sequence[InputSplit], mappers: int, size: int) -> list[Shard]:
     """An input no larger than `size` stays whole. Small ones share a shard only where no mapper idles for it."""
     total = sum(whole.weight for whole in wholes)
     room = min(size, (total + len(wholes) * _COST_OF_OPENING) // (4 * mappers)) if len(wholes) > 4 * mappers else 0
-    shards: list[list[Piece]] = []
+    shards: list[list[InputSplit]] = []
     left = 0
     shares = [_shares_of_size(whole, size) for whole in wholes]
     for whole, pieces in zip(wholes, cut_all(shares), strict=True):
@@ -165,7 +165,7 @@ def _of_size(cut_all: CutAll, wholes: Sequence[Piece], mappers: int, size: int) 
     return [tuple(shard) for shard in shards]
 
 
-def _even(cut_all: CutAll, wholes: Sequence[Piece], mappers: int, waits: bool) -> list[Shard]:
+def _even(cut_all: CutAll, wholes: Sequence[InputSplit], mappers: int, waits: bool) -> list[Shard]:
     """Lay the inputs end to end, cut that line evenly, and give each piece to the stretch it falls in."""
     costs = [whole.weight + _COST_OF_OPENING for whole in wholes]
     *starts, total = accumulate(costs, initial=0)
@@ -180,7 +180,7 @@ def _even(cut_all: CutAll, wholes: Sequence[Piece], mappers: int, waits: bool) -
             inside = [start + cost * n // parts for n in range(1, parts)] if parts else inside
         return [(point - start) / cost for point in inside]
 
-    placed: list[tuple[tuple[int, int], Piece]] = []
+    placed: list[tuple[tuple[int, int], InputSplit]] = []
     for number, pieces in enumerate(cut_all(list(map(shares_of, starts, costs)))):
         scale = costs[number] / max(1, sum(piece.weight for piece in pieces))
         position = float(starts[number])

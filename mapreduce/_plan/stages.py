@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from .job import Job
-from .messages import Accepted, Outcome, Portion, Shard
+from .messages import Accepted, Outcome, Shard, WriteSpec
 
 MAX_SLICES = 1_000_000
 _SAMPLES_PER_PARTITION = 200
@@ -19,7 +19,7 @@ class Stage(NamedTuple):
     tasks: int  # that are planned
     at_once: int | None = None  # None for as many as there are workers
     shards: Mapping[int, Shard] | None = None  # by task; None where tasks read the runs of the stage before
-    portions: Sequence[Portion] | None = None  # for the stage that writes parts
+    portions: Sequence[WriteSpec] | None = None  # for the stage that writes parts
 
     @classmethod
     def of_shards(cls, name: str, shards: Sequence[Shard], at_once: int | None = None) -> "Stage":

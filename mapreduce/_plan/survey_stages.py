@@ -9,20 +9,20 @@ from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
 
-from ..read._source import Piece
+from ..read._source import InputSplit
 from .job import Job
 from .messages import Outcome, Shard
 
 
 def shards_for(
-    job: Job, wholes: Sequence[Piece], shards: Sequence[Shard], workers: int | None
+    job: Job, wholes: Sequence[InputSplit], shards: Sequence[Shard], workers: int | None
 ) -> dict[str, list[Shard]]:
     """By stage. With no number of `workers`, no task's pieces depend on any other's."""
     unsure = [piece for shard in shards for piece in shard if piece.states]
     workers = workers or len(unsure)
     wanted = {at for at, own in groupby(wholes, attrgetter("input")) if job.sources[at]._needs_survey(list(own))}
 
-    def surveyed(piece: Piece) -> Piece:
+    def surveyed(piece: InputSplit) -> InputSplit:
         return piece if job.sources[piece.input]._surveys_records else piece._replace(slicing=None)
 
     typed = (tuple(surveyed(it) for it in shard if it.input in wanted) for shard in shards if wanted)
@@ -52,7 +52,7 @@ class Findings:
             found[index].append(types)
         return {index: self._job.sources[index]._merged_types(own) for index, own in found.items()}
 
-    def added_to(self, piece: Piece, stage: str) -> Piece:
+    def added_to(self, piece: InputSplit, stage: str) -> InputSplit:
         """With all that the stages before this one have found."""
         if piece.states and stage != "borders":
             piece = piece._replace(states=self._states[piece.input, piece.number, piece.start])

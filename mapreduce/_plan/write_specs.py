@@ -1,4 +1,4 @@
-"""Share out a table's drafts among the tasks that make its parts."""
+"""Share out a table's staged rows among the tasks that make its parts."""
 
 import json
 from collections import defaultdict
@@ -9,7 +9,7 @@ from .._encoding.runfile import BlockIndex, Run
 from ..write._table.sinks import Table
 from ..write._table.staging import settle
 from .job import Job
-from .messages import Portion, Written
+from .messages import TaskOutput, WriteSpec
 
 _LEAST_SHARE, _MOST_SHARE = 4 << 20, 256 << 20
 _PARTS_IN_A_PORTION = 8  # each portion ends on a part that may be short
@@ -19,12 +19,12 @@ Drafts = tuple[Run, ...]  # of one map or partition
 
 
 def of_table(
-    job: Job, name: str, maps: Sequence[Written], partitions: Sequence[Written], workers: int
-) -> list[Portion]:
+    job: Job, name: str, maps: Sequence[TaskOutput], partitions: Sequence[TaskOutput], workers: int
+) -> list[WriteSpec]:
     """`maps` and `partitions` have what each wrote to this output."""
     table, written = cast(Table, job.sinks[name]), [*maps, *partitions]
-    whole = Portion(name, json.dumps(settle(table, (it.columns for it in written), sum(it.pairs for it in written))))
-    alone, merged = ([task.drafts for task in stage] for stage in (maps, partitions))
+    whole = WriteSpec(name, json.dumps(settle(table, (it.columns for it in written), sum(it.pairs for it in written))))
+    alone, merged = ([task.staged_runs for task in stage] for stage in (maps, partitions))
     if not (table._is_one_file and job.is_interleaved):
         alone, merged = alone + merged, []
     return list(
@@ -32,8 +32,10 @@ def of_table(
     ) or [whole._replace(even_if_empty=True)]
 
 
-def _portions(table: Table, whole: Portion, drafts: list[Drafts], merged: Drafts, workers: int) -> Iterator[Portion]:
-    runs = [run for own in drafts for run in own]
+def _portions(
+    table: Table, whole: WriteSpec, staged_runs: list[Drafts], merged: Drafts, workers: int
+) -> Iterator[WriteSpec]:
+    runs = [run for own in staged_runs for run in own]
     if table._is_one_file:
         yield whole._replace(groups=(*((run,) for run in runs), merged), even_if_empty=True)
         return
@@ -42,10 +44,10 @@ def _portions(table: Table, whole: Portion, drafts: list[Drafts], merged: Drafts
     if table._partition_by:
         yield from _by_folder(whole, runs, share, stretch)
     elif table._part_size:
-        for some in _stretches({own: sum(run.index_offset for run in own) for own in drafts}, stretch):
+        for some in _stretches({own: sum(run.index_offset for run in own) for own in staged_runs}, stretch):
             yield whole._replace(groups=tuple((run,) for own in some for run in own))
     else:
-        for own in drafts:
+        for own in staged_runs:
             yield whole._replace(groups=tuple((run,) for run in own), even_if_empty=table._has_empty_parts)
 
 
@@ -62,7 +64,7 @@ def _stretches(sizes: dict[Item, int], least: int) -> list[list[Item]]:
     return found
 
 
-def _by_folder(whole: Portion, runs: list[Run], share: int, stretch: int) -> Iterator[Portion]:
+def _by_folder(whole: WriteSpec, runs: list[Run], share: int, stretch: int) -> Iterator[WriteSpec]:
     """A large folder is shared out by run, and small ones go together. A block counts for its first folder."""
     sizes: dict[bytes, dict[Run, int]] = defaultdict(lambda: defaultdict(int))
     for run in runs:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from .._plan.messages import READ
 from ..errors import redact
 from . import units
-from .history import History, Spell
+from .history import AttemptSpan, History
 from .profile import ACTIVITIES, place_of
 from .status import Status
 
@@ -68,7 +68,7 @@ def _waiting(history: History) -> Iterator[Finding]:
     lines = profile.lines("waiting")
     where = f", most of all in {place_of(lines[0])}" if lines else ""
     cure = "Pass concurrency=32, or make map async, so that many records wait at once"
-    if job.has_flights:
+    if job.is_concurrent:
         cure = f"Raise concurrency above {job.concurrency or 32}, if what it waits for can take more"
     share = in_maps / max(1e-9, profile.seconds())
     yield in_maps / history.mappers, f"Map waited for an estimated {share:.0%} of workers' time{where}. {cure}."
@@ -99,13 +99,13 @@ def _rows(history: History) -> Iterator[Finding]:
         )
 
 
-def _straggler(spells: list[Spell], workers: int) -> tuple[float, Spell]:
+def _straggler(spells: list[AttemptSpan], workers: int) -> tuple[float, AttemptSpan]:
     """The longest attempt, and how much longer it took than an even share of the work would have."""
     longest = max(spells, key=lambda spell: spell.seconds)
     return longest.seconds - sum(spell.seconds for spell in spells) / workers, longest
 
 
-def _stands_out(cost: float, longest: Spell) -> bool:
+def _stands_out(cost: float, longest: AttemptSpan) -> bool:
     return cost > max(_LEAST_SECONDS, longest.seconds / 4)
 
 

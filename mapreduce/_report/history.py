@@ -5,13 +5,29 @@ from dataclasses import dataclass
 
 from .._encoding.limits import MAX_BUFFER_BYTES
 from .._plan.job import Job
-from .._plan.messages import READ, Accept, Accepted, Attempt, Command, Event, Failed, Finished, Lost, Outcome, Revoke, Shard, Started, Stop, TaskKey
+from .._plan.messages import (
+    READ,
+    Accept,
+    Accepted,
+    Attempt,
+    Command,
+    Event,
+    Failed,
+    Finished,
+    Lost,
+    Outcome,
+    Revoke,
+    Shard,
+    Started,
+    StopAttempt,
+    TaskKey,
+)
 from .._plan.stages import Plan, Stage
 from .profile import Profile
 
 
 @dataclass(slots=True)
-class Spell:
+class AttemptSpan:
     """An attempt's time on a worker."""
 
     attempt: Attempt
@@ -30,7 +46,7 @@ class History:
     def __init__(self, name: str | None) -> None:
         self.name = name  # of the job
         self._began = time.monotonic()
-        self.spells: dict[Attempt, Spell] = {}
+        self.spells: dict[Attempt, AttemptSpan] = {}
         self.maps = Stage("map", 0)
         self.accepted: Accepted = {}
         self._winners: dict[TaskKey, Attempt] = {}
@@ -52,7 +68,7 @@ class History:
             self.profile.add(news.outcome.spent)
         match news:
             case Started(attempt, worker):
-                self.spells[attempt] = Spell(attempt, worker, time.monotonic() - self._began)
+                self.spells[attempt] = AttemptSpan(attempt, worker, time.monotonic() - self._began)
             case Finished(attempt) if attempt.stage == READ:
                 self._close(attempt, "accepted", "")
             case Finished(attempt):
@@ -61,7 +77,7 @@ class History:
                 self._close(attempt, "failed", str(error).partition("\n")[0])
             case Lost(attempt, reason):
                 self._close(attempt, "lost", reason)
-            case Stop(attempt, reason):
+            case StopAttempt(attempt, reason):
                 self._close(attempt, "stopped", reason)
             case Accept(attempt) if attempt in self.spells:
                 self._winners[attempt.key] = attempt
@@ -89,5 +105,5 @@ class History:
     def shard_of(self, task: int) -> Shard:
         return (self.maps.shards or {})[self.maps.origin_of(task)]
 
-    def winners(self, phase: str) -> list[Spell]:
+    def winners(self, phase: str) -> list[AttemptSpan]:
         return [s for s in self.spells.values() if s.fate == "accepted" and s.attempt.stage == phase]

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 
 from .._plan.messages import Command, Event, Tick
-from .status import JobPhase, Status, Tracker
+from .status import JobPhase, Status, StatusTracker
 
 _UPDATE_SECONDS = 0.1
 _QUIET_SECONDS = 1.0  # a job that ends sooner needs no bars
@@ -20,19 +20,19 @@ def _is_watched() -> bool:
     return in_notebook() or (hasattr(sys.stderr, "isatty") and sys.stderr.isatty() and os.getenv("TERM") != "dumb")
 
 
-class Monitor:
+class ProgressMonitor:
     """Keeps `status` fresh for other threads, and passes it to the bars or the user's callback."""
 
     def __init__(self, progress: Callable[[Status], object] | bool | None, name: str | None) -> None:
         self._name = name
         self.status = Status()
-        self.tracker = Tracker(0, 0, 0)
+        self.tracker = StatusTracker(0, 0, 0)
         self._callback = progress if callable(progress) else None
         self._bars: Callable[[Status], None] | None = None
         self._bars_after = 0.0 if progress is True else _QUIET_SECONDS if progress is None and _is_watched() else None
         self._next_update = 0.0
 
-    def begin(self, tracker: Tracker) -> None:
+    def begin(self, tracker: StatusTracker) -> None:
         self.tracker = tracker
         self.status = tracker.status()
 

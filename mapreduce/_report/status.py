@@ -3,7 +3,25 @@
 import time
 from typing import Literal, NamedTuple
 
-from .._plan.messages import READ, Accept, Attempt, Command, Event, Failed, Finished, Lost, Outcome, Progress, Resize, Reuse, Revoke, Start, Started, Stop, Tick
+from .._plan.messages import (
+    READ,
+    Accept,
+    Attempt,
+    Command,
+    Event,
+    Failed,
+    Finished,
+    Lost,
+    Outcome,
+    Progress,
+    Resize,
+    Reuse,
+    Revoke,
+    StartAttempt,
+    Started,
+    StopAttempt,
+    Tick,
+)
 
 JobPhase = Literal["map", "reduce", "done", "failed", "cancelled"]
 STALL_SECONDS = 5.0
@@ -38,7 +56,7 @@ class _Tally:
         self.seconds = 0.0
 
 
-class Tracker:
+class StatusTracker:
     def __init__(self, maps: int, size: int, reduces: int) -> None:
         self._tallies: dict[str, _Tally] = {"map": _Tally(maps, size), "reduce": _Tally(reduces, 0)}
         # A status counts the time of these with the nearest.
@@ -59,14 +77,14 @@ class Tracker:
         match news:
             case Tick() | Started():  # half of all news
                 pass
-            case Start(attempt):
+            case StartAttempt(attempt):
                 self.attempts += attempt.stage not in (READ, "borders")
                 self._tallies[attempt.stage].retries += attempt.number > 0
                 self._running[attempt] = Progress(attempt, 0, 0, 0, ""), now
             case Progress(attempt) if attempt in self._running:
                 before, since = self._running[attempt]
                 self._running[attempt] = news, since if before[:4] == news[:4] else now
-            case Finished(attempt) | Failed(attempt) | Lost(attempt) | Stop(attempt):
+            case Finished(attempt) | Failed(attempt) | Lost(attempt) | StopAttempt(attempt):
                 self._running.pop(attempt, None)
             case Accept(attempt, outcome):
                 self._accept(attempt.stage, attempt.task, outcome)

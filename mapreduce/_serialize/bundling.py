@@ -12,12 +12,12 @@ from .._encoding.class_table import ClassTable
 from .._fs import files
 from .._plan.job import Job
 from . import arrays, bundle_format, edited_modules, open_files, settings
-from .bundle_format import Contents, Namespace
+from .bundle_format import BundleTable, Namespace
 from .data import Unsendable
 from .import_hooks import import_counts
-from .pickler import Walk
+from .pickler import BundlePickler
 from .reducers import Nowhere
-from .rng import Loan
+from .rng import CallerRngs
 from .spaces import Space
 from .unpicklable import ADVICE
 
@@ -29,7 +29,7 @@ class Bundle(NamedTuple):
     path: str  # empty for a job that runs in the caller
     classes: ClassTable
     generators: list[Any]
-    loan: Loan
+    loan: CallerRngs
     modules: set[str]  # that workers import, or may
     classes_in_order: Sequence[Any] = ()  # and sentinels, by their numbers in the pickle
 
@@ -65,11 +65,13 @@ class _Output:
 
 def survey(job: Job, first_classes: Collection[type]) -> Bundle:
     """For a job that runs in the caller, which only needs to know its classes and generators."""
-    with Walk(Nowhere(), refusing=False) as walk:
+    with BundlePickler(Nowhere(), refusing=False) as walk:
         with suppress(RecursionError, pickle.PicklingError):
             walk.add(job)
             walk.close_over()
-        return Bundle("", _class_table(walk, first_classes), walk.data.generators, Loan(walk.data.generators), set())
+        return Bundle(
+            "", _class_table(walk, first_classes), walk.data.generators, CallerRngs(walk.data.generators), set()
+        )
 
 
 def pack(
@@ -110,7 +112,7 @@ def _pack(
     pool_classes: Sequence[type] | None,
     flat: bool,
 ) -> Bundle:
-    with output, Walk(output, flat=flat) as walk:
+    with output, BundlePickler(output, flat=flat) as walk:
         _add(walk, roots)
         classes = _class_table(walk, first_classes)
         walk.add((payload, classes.classes, classes.sentinels, walk.data.generators))
@@ -120,7 +122,7 @@ def _pack(
         for space in imported:
             edited_modules.check_unedited(space)
         names = {space.name for space in imported}
-        table = Contents(
+        table = BundleTable(
             pickles=walk.dumps,
             buffers=[_write_buffer(output.opened(), buffer) for buffer in walk.data.buffers],
             spaces=[_namespace(space) for space in walk.spaces.used],
@@ -136,7 +138,7 @@ def _pack(
             argv=list(sys.argv),
             shared_files=open_files.share_with_workers(walk.data.unpicklable) if names else [],
             settings=settings.capture(),
-            chance=(loan := Loan(walk.data.generators)).chance,
+            chance=(loan := CallerRngs(walk.data.generators)).chance,
         )
         file = output.opened()
         file.write(bundle_format.to_bytes(table, file.size))
@@ -144,7 +146,7 @@ def _pack(
         return Bundle(file.location, classes, walk.data.generators, loan, names | walk.reach.imports, numbered)
 
 
-def _add(walk: Walk, roots: dict[str, Any]) -> None:
+def _add(walk: BundlePickler, roots: dict[str, Any]) -> None:
     """Each root is under the name of its argument, for errors."""
     try:
         for role in roots:
@@ -165,7 +167,7 @@ def _add(walk: Walk, roots: dict[str, Any]) -> None:
         raise TypeError(f"{_cannot_send(role)}: {error}. {ADVICE}") from None
 
 
-def _default_connection(walk: Walk) -> str | None:
+def _default_connection(walk: BundlePickler) -> str | None:
     if "duckdb" not in walk.reach.library_names():
         return None
     from .databases import describe_default_connection
@@ -177,7 +179,7 @@ def _cannot_send(role: str) -> str:
     return f"`{_ARGUMENTS.get(role, role)}` cannot be sent to workers"
 
 
-def _class_table(walk: Walk, first: Collection[type]) -> ClassTable:
+def _class_table(walk: BundlePickler, first: Collection[type]) -> ClassTable:
     """In an order that a later job will find again. The maps' go first, so that no edit to reduce moves them."""
     early = set(map(id, first))
     return ClassTable(

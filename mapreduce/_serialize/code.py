@@ -15,7 +15,7 @@ from .homes import Homes
 from .module_origins import is_python_made
 from .numbering import Numbering
 from .reach import Reach
-from .rebuild import Arrival
+from .rebuild import Rebuilder
 from .reducers import CODE, Trials
 from .spaces import Space, Spaces
 
@@ -61,7 +61,7 @@ class Code:
             if issubclass(type(value), types.ModuleType):  # whether it escapes is for the code that loads it to say
                 value = Call(partial(self.module, value, self._reach.meet))
             self.last_bound = f"{space.name}.{name}".removeprefix("__main__.")
-            return rebuild.bind, (call(Arrival.announce, self.last_bound), space, name, value)
+            return rebuild.bind, (call(Rebuilder.announce, self.last_bound), space, name, value)
 
         return Call(reduce)
 
@@ -159,7 +159,7 @@ class Code:
         place = self._homes.of_class(cls)
         library = definitions.library_of_metaclass(cls, self._homes.is_users) if place else None
         outline = definitions.outline_of(cls, self._homes.is_users, can_build=library is None)
-        made = Arrival.define, (number, place, outline, library is None)
+        made = Rebuilder.define, (number, place, outline, library is None)
         return *made, steps(lambda: self._fill_class(cls, library)), None, None, rebuild.nothing
 
     def _is_generated(self, attribute: Any) -> bool:

@@ -12,9 +12,9 @@ from . import arrays, instances, rebuild, rng, unpicklable
 from .calls import Call, call
 from .homes import Homes
 from .numbering import Numbering
-from .object_paths import Place, is_plain
+from .object_paths import ObjectPath, is_plain
 from .reach import Reach
-from .rebuild import Arrival, Own
+from .rebuild import Rebuilder, WorkerObject
 from .reducers import LOCKS, Reducers, Trials, is_holder
 from .spaces import Spaces
 
@@ -48,13 +48,13 @@ class Data:
         self.generators: list[Any] = []
         self.numbering = Numbering()
         self.sentinels: list[Any] = []
-        self.own: list[Own] = []
+        self.own: list[WorkerObject] = []
         self.unpicklable: list[Any] = []  # the caller's object for each of `own`
-        self.twins: list[Place] = []  # of instances that a worker's import may have made too
+        self.twins: list[ObjectPath] = []  # of instances that a worker's import may have made too
         self.put_off: list[Call] = []
         self._traits: dict[type, _Traits] = {}
         self._arrays: dict[int, Any] = {}
-        self._inner: dict[int, Place] = {}  # the attributes of libraries' objects that hold locks
+        self._inner: dict[int, ObjectPath] = {}  # the attributes of libraries' objects that hold locks
         self._guards: set[int] = set()  # those locks
 
     def set_aside(self, buffer: pickle.PickleBuffer) -> bool:
@@ -118,7 +118,7 @@ class Data:
             reduced = getattr, (call(rebuild.library, constant[0]), constant[1])
         else:
             reduced = object, ()
-        return Arrival.sentinel, (number, call(reduced[0], *reduced[1])), *reduced[2:]
+        return Rebuilder.sentinel, (number, call(reduced[0], *reduced[1])), *reduced[2:]
 
     def _by_its_own_way(self, value: Any) -> Any:
         try:
@@ -146,16 +146,23 @@ class Data:
                 and not instances.defines(type(value), "__new__")
                 and instances.builtin_base(type(value)) is object
             ):
-                return Arrival.instance, (self._twin(place), type(value), object), state, None, None, instances.restore
+                return (
+                    Rebuilder.instance,
+                    (self._twin(place), type(value), object),
+                    state,
+                    None,
+                    None,
+                    instances.restore,
+                )
         return reduced
 
-    def _twin(self, place: Place | None) -> int | None:
+    def _twin(self, place: ObjectPath | None) -> int | None:
         if place is None:
             return None
         self.twins.append(place)
         return len(self.twins) - 1
 
-    def _as_it_is(self, value: Any, base: type, place: Place | None) -> tuple[Any, ...]:
+    def _as_it_is(self, value: Any, base: type, place: ObjectPath | None) -> tuple[Any, ...]:
         """Where the worker's import has made one too, that one takes the state: a thread or library may hold it."""
         fields, fixed = instances.fields_of(value), instances.fixed_part(value, base)
         early = {name: field for name, field in fields.items() if is_plain(field)}
@@ -164,7 +171,7 @@ class Data:
         (self.put_off if self._flat else filling).append(
             call(instances.fill, value, late, base, instances.items_of(value, base))
         )
-        made = Arrival.instance, (None if fixed else self._twin(place), type(value), base, *fixed)
+        made = Rebuilder.instance, (None if fixed else self._twin(place), type(value), base, *fixed)
         return *made, tuple(filling), None, None, rebuild.nothing
 
     def _librarys(self, value: Any, traits: _Traits) -> Any:
@@ -183,14 +190,14 @@ class Data:
         if place is None or traits.base is None or instances.defines(type(value), "__getstate__"):
             return self._by_its_own_way(value)
         for name, field in instances.fields_of(value).items():
-            self._inner[id(field)] = Place(place.module, (*place.steps, ("attribute", name)))
+            self._inner[id(field)] = ObjectPath(place.module, (*place.steps, ("attribute", name)))
         return self._as_it_is(value, traits.base, place)
 
     def _guard(self, lock: Any) -> tuple[Any, ...]:
         """The worker's own, on which its threads may be waiting; or else a new one."""
         place = self._inner.get(id(lock)) or self._homes.of_anything(lock)
         arguments = (vars(lock)["_lock"],) if type(lock) is threading.Condition else ()
-        return Arrival.guard, (self._twin(place), LOCKS[type(lock)], *arguments)
+        return Rebuilder.guard, (self._twin(place), LOCKS[type(lock)], *arguments)
 
     def _own(self, value: Any, why: str) -> tuple[Any, ...]:
         """Have the worker use its own, with those public attributes of the caller's that can travel."""
@@ -202,8 +209,8 @@ class Data:
         if place is None:
             return unpicklable.Missing, (f"a {type(value).__name__} of the caller's cannot be sent to workers: {why}",)
         self.unpicklable.append(value)
-        self.own.append(Own(place, unpicklable.describe(value), why, needed))
+        self.own.append(WorkerObject(place, unpicklable.describe(value), why, needed))
         if (home := self._spaces.named(place.module)) and type(value) not in LOCKS:
             self._reach.escape(home)  # it may hold callbacks, out of our sight
         public = {name: part for name, part in unpicklable.settable_parts(value).items() if self.trials.passes(part)}
-        return Arrival.own, (len(self.own) - 1,), public or None, None, None, unpicklable.set_parts
+        return Rebuilder.own, (len(self.own) - 1,), public or None, None, None, unpicklable.set_parts

@@ -10,7 +10,7 @@ from typing import Any
 
 from . import structs
 from .module_origins import globals_of
-from .rebuild import Outline
+from .rebuild import ClassOutline
 
 # What Python makes for each class, or the outline has given it.
 _MADE = frozenset(
@@ -37,9 +37,9 @@ def _members(cls: Any) -> dict[str, Any] | None:
     return dict(cls.__members__) if issubclass(cls, enum.Enum) else None
 
 
-def outline_of(cls: type, is_users: Callable[[type], bool], can_build: bool) -> Outline:
+def outline_of(cls: type, is_users: Callable[[type], bool], can_build: bool) -> ClassOutline:
     members = _members(cls)
-    return Outline(
+    return ClassOutline(
         metaclass=type(cls),
         name=cls.__name__,
         bases=cls.__bases__,

@@ -46,13 +46,13 @@ def _has_other_functions(space: Space, loader: SourceFileLoader) -> bool:
     assert module_code is not None
     in_file = defaultdict(list)
     for code in bytecode.codes_in(module_code):
-        in_file[code.co_qualname].append(essence_of(code))
+        in_file[code.co_qualname].append(code_without_positions(code))
     loaded = (code for code in _codes_of(space) if code.co_filename == loader.path and "<" not in code.co_qualname)
     # A reload leaves the functions that the file no longer has.
     for code in loaded:
-        if code.co_qualname in in_file and essence_of(code) not in in_file[code.co_qualname]:
+        if code.co_qualname in in_file and code_without_positions(code) not in in_file[code.co_qualname]:
             patched = autoreload.compile_separately(loader.get_data(loader.path), code.co_name)
-            if essence_of(code) not in map(essence_of, patched):
+            if code_without_positions(code) not in map(code_without_positions, patched):
                 return True
     return False
 
@@ -64,8 +64,8 @@ def _codes_of(space: Space) -> Iterator[CodeType]:
                 yield function.__code__
 
 
-def essence_of(code: CodeType) -> tuple[Any, ...]:
+def code_without_positions(code: CodeType) -> tuple[Any, ...]:
     """Without its file and lines."""
-    constants = tuple(essence_of(c) if isinstance(c, CodeType) else c for c in code.co_consts)
+    constants = tuple(code_without_positions(c) if isinstance(c, CodeType) else c for c in code.co_consts)
     counts = code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags
     return code.co_code, constants, code.co_names, code.co_varnames, code.co_freevars, code.co_exceptiontable, counts

@@ -9,7 +9,7 @@ from typing import Any
 from .._encoding.class_table import is_at_its_name
 from . import definitions
 from .module_origins import is_python_made
-from .object_paths import CACHED_FUNCTION, Place, Search
+from .object_paths import CACHED_FUNCTION, ObjectPath, Search
 from .reducers import is_holder
 from .spaces import Spaces
 
@@ -32,28 +32,30 @@ class Homes:
         home = self._spaces.named(definition.__module__)
         return home is not None and home.is_library and is_at_its_name(definition)
 
-    def of_class(self, cls: type) -> Place | None:
+    def of_class(self, cls: type) -> ObjectPath | None:
         home = self._spaces.named(cls.__module__)
         if home is None or not (home.is_importable or home.is_library):
             return None
         if is_at_its_name(cls):
-            return self._imported(Place(home.name, tuple(("variable", name) for name in cls.__qualname__.split("."))))
+            return self._imported(
+                ObjectPath(home.name, tuple(("variable", name) for name in cls.__qualname__.split(".")))
+            )
         return self._imported(self._classes.find(cls))
 
-    def of_instance(self, value: Any) -> Place | None:
+    def of_instance(self, value: Any) -> ObjectPath | None:
         """For one that has a name, and is not just an item among many."""
         return self._imported(self._named.find(value))
 
-    def of_anything(self, value: Any) -> Place | None:
+    def of_anything(self, value: Any) -> ObjectPath | None:
         return self._imported(self._everything.find(value))
 
-    def in_a_library(self, value: Any) -> Place | None:
+    def in_a_library(self, value: Any) -> ObjectPath | None:
         return self._libraries.find(value)
 
     def search(self, roots: Iterable[tuple[str, dict[str, Any]]]) -> Search:
         return Search(roots, self._is_open)
 
-    def _imported(self, place: Place | None) -> Place | None:
+    def _imported(self, place: ObjectPath | None) -> ObjectPath | None:
         if place and (home := self._spaces.named(place.module)):
             self._spaces.require(home)
         return place

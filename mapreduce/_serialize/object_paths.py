@@ -27,7 +27,7 @@ _WRAPPED: dict[type, tuple[str, ...]] = {
 Step = tuple[str, Any]
 
 
-class Place(NamedTuple):
+class ObjectPath(NamedTuple):
     module: str
     steps: tuple[Step, ...]
 
@@ -115,7 +115,7 @@ class Search:
             self._seen[id(value)] = entry = value, holder, step, holder[3] + 1 if isinstance(holder, tuple) else 1
             self._waiting.append(entry)
 
-    def find(self, wanted: Any) -> Place | None:
+    def find(self, wanted: Any) -> ObjectPath | None:
         while id(wanted) not in self._seen and self._waiting:
             entry = self._waiting.popleft()
             if entry[3] < self._deepest and self._is_open(entry[0]):
@@ -126,4 +126,4 @@ class Search:
         while isinstance(at, tuple):
             _, at, step, _ = at
             steps.append(step)
-        return None if at is None else Place(at, tuple(reversed(steps)))
+        return None if at is None else ObjectPath(at, tuple(reversed(steps)))

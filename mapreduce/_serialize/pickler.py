@@ -11,13 +11,13 @@ from .code import Code
 from .data import Data
 from .homes import Homes
 from .reach import Reach
-from .rebuild import Arrival
+from .rebuild import Rebuilder
 from .reducers import CODE, Nowhere
 from .spaces import Space, Spaces
 
 
-class Walk(pickle.Pickler):
-    """The pickle is a program for an `Arrival`. A `flat` walk fills instances last, and so goes less deep."""
+class BundlePickler(pickle.Pickler):
+    """The pickle is a program for an `Rebuilder`. A `flat` walk fills instances last, and so goes less deep."""
 
     def __init__(self, file: Any, refusing: bool = True, flat: bool = False) -> None:
         self.spaces = Spaces()
@@ -62,7 +62,7 @@ class Walk(pickle.Pickler):
         if kind is Call:
             return value.reduce()
         if kind is Space:
-            return Arrival.space, (self.spaces.number(value),)
+            return Rebuilder.space, (self.spaces.number(value),)
         if not issubclass(kind, CODE):
             return self.data.reduce(value)
         if kind is types.FunctionType:

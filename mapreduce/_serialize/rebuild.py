@@ -13,11 +13,11 @@ from .._encoding.sentinels import is_sentinel
 from ..errors import TaskError
 from . import structs
 from .module_origins import is_python_made
-from .object_paths import Place
+from .object_paths import ObjectPath
 from .unpicklable import Missing, describe
 
 
-class Outline(NamedTuple):
+class ClassOutline(NamedTuple):
     """What cannot be given to a class once it has been made."""
 
     metaclass: type
@@ -30,16 +30,16 @@ class Outline(NamedTuple):
     struct: structs.StructDefinition | None
 
 
-class Own(NamedTuple):
+class WorkerObject(NamedTuple):
     """Something that cannot be pickled, of which the worker's import of a module should have made one too."""
 
-    place: Place
+    place: ObjectPath
     kind: str
     why: str
     needed: bool
 
 
-class Arrival:
+class Rebuilder:
     """The calls that need to know the bundle."""
 
     def __init__(self, classes: dict[int, Any], reserved: Iterable[Any]) -> None:
@@ -50,11 +50,13 @@ class Arrival:
         self.loading = ""  # the name of the latest global
         self._twins: list[Any] = []
         self._taken = set(map(id, reserved))
-        self._own: list[tuple[Own, Any]] = []
+        self._own: list[tuple[WorkerObject, Any]] = []
         self.holders: dict[int, Any] = {}
-        self.opened_later: list[Own] = []  # that the job's functions will make
+        self.opened_later: list[WorkerObject] = []  # that the job's functions will make
 
-    def find_own(self, wanted: Iterable[Own], remade: Iterable[tuple[str, str]], twins: Iterable[Place]) -> None:
+    def find_own(
+        self, wanted: Iterable[WorkerObject], remade: Iterable[tuple[str, str]], twins: Iterable[ObjectPath]
+    ) -> None:
         """Call this between the imports and the pickle. `remade` is the globals that the job's functions set."""
         self._twins = list(map(_found_at, twins))
         self._own = [(own, self._own_one(own, (own.place.module, own.place.steps[0][1]) in remade)) for own in wanted]
@@ -84,7 +86,7 @@ class Arrival:
     def done(self) -> None:
         self._twins, self._own, self.loading = [], [], ""
 
-    def _own_one(self, own: Own, remade: bool) -> Any:
+    def _own_one(self, own: WorkerObject, remade: bool) -> Any:
         found = "nothing"
         with suppress(LookupError, AttributeError, TypeError, ValueError):
             *holders, value = own.place.follow()
@@ -106,7 +108,7 @@ class Arrival:
     def space(self, number: int) -> types.ModuleType:
         return self.spaces[number]
 
-    def define(self, number: int, place: Place | None, outline: Outline, can_build: bool) -> type:
+    def define(self, number: int, place: ObjectPath | None, outline: ClassOutline, can_build: bool) -> type:
         """The class that importing made, if it has the same outline; or else a new one."""
         if number not in self.classes:
             found = place and _found_at(place)
@@ -119,11 +121,11 @@ class Arrival:
         return cls
 
 
-def _missing(own: Own, instead: str) -> Missing:
+def _missing(own: WorkerObject, instead: str) -> Missing:
     return Missing(f"{own.place}, a {own.kind}, cannot be sent to workers ({own.why}), and {instead}")
 
 
-def check_opened(own: Own) -> bool:
+def check_opened(own: WorkerObject) -> bool:
     """Refuse the job if it has made an object that differs from the caller's. Returns whether it has made one."""
     value = _found_at(own.place)
     if value is not None and (kind := describe(value)) != own.kind:
@@ -131,13 +133,13 @@ def check_opened(own: Own) -> bool:
     return value is not None
 
 
-def _found_at(place: Place) -> Any:
+def _found_at(place: ObjectPath) -> Any:
     with suppress(LookupError, AttributeError, TypeError, ValueError):
         return place.follow()[-1]
     return None
 
 
-def _has_outline(cls: Any, outline: Outline) -> bool:
+def _has_outline(cls: Any, outline: ClassOutline) -> bool:
     return (
         id(type(cls)) == id(outline.metaclass)
         and (cls.__qualname__, cls.__bases__) == (outline.body["__qualname__"], outline.bases)
@@ -146,7 +148,7 @@ def _has_outline(cls: Any, outline: Outline) -> bool:
     )
 
 
-def _build(outline: Outline) -> type:
+def _build(outline: ClassOutline) -> type:
     """No hook of the user's runs: what those did in the caller, such as filling a registry, arrives as data."""
     hooks = {base: vars(base)["__init_subclass__"] for base in outline.hooked if "__init_subclass__" in vars(base)}
     for base in hooks:

@@ -90,30 +90,30 @@ def _digest(data: bytes) -> int:
     return random.Random(data).getrandbits(128)  # it takes the SHA-512 of bytes, and loads faster than hashlib
 
 
-class Start(NamedTuple):
+class RngStart(NamedTuple):
     """A generator at the call."""
 
     state: bytes
     seed: int
 
 
-def _start(generator: Any) -> Start:
+def _start(generator: Any) -> RngStart:
     state = _state(generator)
-    return Start(state, _digest(state))
+    return RngStart(state, _digest(state))
 
 
-class Chance(NamedTuple):
+class RngSeeds(NamedTuple):
     """What workers are told."""
 
-    of_modules: dict[str, Start]
-    reached: list[Start]
+    of_modules: dict[str, RngStart]
+    reached: list[RngStart]
     turn: int  # tells apart jobs that run at once from the same states
 
     def seeds(self) -> set[int]:
         return {start.seed for start in (*self.of_modules.values(), *self.reached)}
 
 
-class Loan:
+class CallerRngs:
     """The caller's generators, from the call until the job is settled."""
 
     def __init__(self, reached: list[Any]) -> None:
@@ -124,7 +124,7 @@ class Loan:
         with _unsettled_lock:
             turn = max((_unsettled[seed] for seed in self._seeds), default=0)
             _unsettled.update(self._seeds)
-        self.chance = Chance(dict(zip(modules, starts, strict=False)), starts[len(modules) :], turn)
+        self.chance = RngSeeds(dict(zip(modules, starts, strict=False)), starts[len(modules) :], turn)
 
     def settle(self, drawn: Collection[int]) -> None:
         """Move on those that the job drew from, so that the next job draws other numbers."""
@@ -140,10 +140,10 @@ class Loan:
         self._seeds = Counter()
 
 
-class Streams:
+class TaskRngs:
     """The generators of the process that runs attempts."""
 
-    def __init__(self, chance: Chance, reached: list[Any], made: Iterable[tuple[Any, Start]] = ()) -> None:
+    def __init__(self, chance: RngSeeds, reached: list[Any], made: Iterable[tuple[Any, RngStart]] = ()) -> None:
         self._chance = chance
         self._callers = list(zip(reached, chance.reached, strict=True))
         self.made = list(made)  # by `setup`, or by a module that a task imported
@@ -162,7 +162,7 @@ class Streams:
             return True
         return any(_state(generator) != begun for generator, _, _, begun in self._borrowed)
 
-    def _all(self) -> list[tuple[Any, Start]]:
+    def _all(self) -> list[tuple[Any, RngStart]]:
         modules = ((_global_one(module), start) for module, start in self._chance.of_modules.items())
         return [*((generator, start) for generator, start in modules if generator is not None), *self._callers]
 
@@ -172,7 +172,7 @@ class Streams:
         borrowed = self._borrowed = []
         self.task_name, self.drawn_by_records = f"{task} {self._chance.turn}", set()
 
-        def borrow(generators: list[tuple[Any, Start]]) -> None:
+        def borrow(generators: list[tuple[Any, RngStart]]) -> None:
             before = [_state(generator) for generator, _ in generators]
             for generator, start in generators:
                 if task is None:
@@ -182,7 +182,7 @@ class Streams:
             borrowed.extend((g, s.seed, was, _state(g)) for (g, s), was in zip(generators, before, strict=True))
 
         imports_running = 0
-        unseeded: list[tuple[Any, Start]] = []  # generators that imports have made
+        unseeded: list[tuple[Any, RngStart]] = []  # generators that imports have made
 
         @contextmanager
         def importing(name: str, namespace: dict[str, Any]) -> Iterator[None]:
@@ -217,7 +217,7 @@ class Streams:
             for generator, _, was, _ in reversed(borrowed):
                 _restore(generator, was)
 
-    def _adopt(self, objects: list[Any]) -> list[tuple[Any, Start]]:
+    def _adopt(self, objects: list[Any]) -> list[tuple[Any, RngStart]]:
         kinds = set(filter(is_generator, set(map(type, objects))))
         known = {id(generator) for generator, _ in self._all() + self.made}
         fresh = [(found, _start(found)) for found in objects if type(found) in kinds and id(found) not in known]

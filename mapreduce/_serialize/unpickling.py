@@ -15,20 +15,20 @@ from typing import Any, BinaryIO, NamedTuple
 from .._encoding import key_types
 from .._encoding.class_table import ClassTable
 from .._os import user_code
-from .._os.environment import Surroundings
+from .._os.environment import ProcessEnvironment
 from . import module_origins, open_files, settings
-from .bundle_format import Contents, Namespace
+from .bundle_format import BundleTable, Namespace
 from .import_hooks import ImportWatcher
-from .rebuild import Arrival, check_opened
-from .rng import Start, Streams
+from .rebuild import Rebuilder, check_opened
+from .rng import RngStart, TaskRngs
 
 
-class Loaded(NamedTuple):
+class LoadedBundle(NamedTuple):
     """A bundle, as objects of this process."""
 
     payload: Any  # a Job, or a Pool's `setup`
     classes: ClassTable
-    streams: Streams
+    streams: TaskRngs
     check: Callable[[], None]  # raises if a task has not run on the caller's code and data
 
 
@@ -39,33 +39,37 @@ class _Script(types.ModuleType):
 
 
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, file: BinaryIO, arrival: Arrival, buffers: list[memoryview]) -> None:
+    def __init__(self, file: BinaryIO, arrival: Rebuilder, buffers: list[memoryview]) -> None:
         super().__init__(file, buffers=buffers)
         self._arrival = arrival
 
     def find_class(self, module: str, name: str) -> Any:
         owner, _, method = name.partition(".")
-        if method and (module, owner) == (Arrival.__module__, Arrival.__name__):
+        if method and (module, owner) == (Rebuilder.__module__, Rebuilder.__name__):
             return getattr(self._arrival, method)
         if module == "posix" and hasattr(os, name):  # after `from os import stat`; a cached job's `os` reports its use
             module = "os"
         return super().find_class(module, name)
 
 
-class Loader:
+class BundleLoader:
     """Loads one bundle, and holds its modules and settings until `release`."""
 
-    def __init__(self, path: str, table: Contents, pool_classes: dict[int, type], reserved: Sequence[Any]) -> None:
+    def __init__(self, path: str, table: BundleTable, pool_classes: dict[int, type], reserved: Sequence[Any]) -> None:
         """`pool_classes` and the `reserved` instances are those that a Pool's `setup` has left in this process."""
         self._path, self.table = path, table
         classes = {number: pool_classes[in_pool] for number, in_pool in table.pool_classes.items()}
-        self.arrival = Arrival(classes, reserved)
+        self.arrival = Rebuilder(classes, reserved)
         self._undo = ExitStack()
         self.modules_imported: set[str] = set()  # by the bundle's imports, also indirectly
 
     def load(
-        self, surroundings: Surroundings, of_caller: bool, began: float, generators: Iterable[tuple[Any, Start]]
-    ) -> Loaded:
+        self,
+        surroundings: ProcessEnvironment,
+        of_caller: bool,
+        began: float,
+        generators: Iterable[tuple[Any, RngStart]],
+    ) -> LoadedBundle:
         """Load the bundle of a job that `began` then. Tasks get random streams from the `generators` too.
 
         `of_caller` says that the surroundings already have whatever importing the job's modules does to them.
@@ -99,7 +103,7 @@ class Loader:
             watcher.check(began)
             unchecked[:] = [own for own in unchecked if not check_opened(own)]
 
-        return Loaded(payload, ClassTable(classes, sentinels), Streams(table.chance, reached, generators), check)
+        return LoadedBundle(payload, ClassTable(classes, sentinels), TaskRngs(table.chance, reached, generators), check)
 
     def release(self) -> None:
         """Take the bundle's scripts out of `sys.modules`, so that their data and open files can be freed."""

@@ -13,7 +13,7 @@ from operator import itemgetter
 from typing import Any
 
 from .._encoding import key_types, tags
-from .._encoding.misuse import brief
+from .._encoding.misuse import short_repr
 from ..errors import CallbackError
 
 ACTIVITY = "reduce"  # for the report
@@ -27,7 +27,7 @@ class Aggregate:
 
     def __init__(self, field: Field = None) -> None:
         if field is not None and type(field) not in (int, str):
-            raise TypeError(f"a field is an index or a name in the value, not {brief(field)}")
+            raise TypeError(f"a field is an index or a name in the value, not {short_repr(field)}")
         self.field = field
 
     def __repr__(self) -> str:
@@ -72,7 +72,7 @@ def _field_of(value: Any, field: Field) -> Any:
             return found
     except (TypeError, LookupError, AttributeError):
         pass
-    raise _Refusal(f"the value {brief(value)} has no field {field!r}")
+    raise _Refusal(f"the value {short_repr(value)} has no field {field!r}")
 
 
 def _plain(item: Any) -> Any:
@@ -84,7 +84,9 @@ def _rank_of(item: Any, codec: Any) -> bytes:
     try:
         return codec.encode_key(item)  # type: ignore[no-any-return]
     except TypeError:
-        raise _Refusal(f"only what is fit for a key can be compared, and {brief(item)} is not; name a field") from None
+        raise _Refusal(
+            f"only what is fit for a key can be compared, and {short_repr(item)} is not; name a field"
+        ) from None
 
 
 def _check_alike(a: bytes, b: bytes) -> None:
@@ -276,7 +278,7 @@ class Aggregates:
         for part in self.parts or (None,):
             if not isinstance(part, Aggregate):
                 raise TypeError(
-                    f"a dict as reduce must hold aggregates, such as {{'n': agg.count()}}; got {brief(part)}"
+                    f"a dict as reduce must hold aggregates, such as {{'n': agg.count()}}; got {short_repr(part)}"
                 )
 
     def start(self, value: Any, codec: Any) -> Any:

@@ -8,7 +8,7 @@ from fractions import Fraction
 from typing import Any
 
 from .._encoding.limits import MAX_KEY_DIGITS
-from .._encoding.misuse import brief
+from .._encoding.misuse import short_repr
 from .._types import nanos
 
 ACTIVITY = "reduce"  # for the report
@@ -21,7 +21,7 @@ def addend(value: Any) -> Any:
     """The plain number or timedelta that it is."""
     if isinstance(value, decimal.Decimal):
         if value.is_finite() and abs(value.adjusted()) >= MAX_KEY_DIGITS:
-            raise ValueError(f"{brief(value)} is too large or too small to add exactly")
+            raise ValueError(f"{short_repr(value)} is too large or too small to add exactly")
         return decimal.Decimal(value)
     for kind in (int, float, Fraction):
         if isinstance(value, kind):
@@ -29,7 +29,7 @@ def addend(value: Any) -> Any:
     if isinstance(value, datetime.timedelta):
         return nanos.join(*nanos.split(value))
     advice = ". Convert it, as read.csv does with `types`" if isinstance(value, str) else ""
-    raise TypeError(f"{brief(value)} is a {type(value).__name__}, not a number{advice}")
+    raise TypeError(f"{short_repr(value)} is a {type(value).__name__}, not a number{advice}")
 
 
 class Total:

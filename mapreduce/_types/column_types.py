@@ -71,7 +71,7 @@ NARROW_NUMBERS = {name: Kind("int", int_type=name) for name in _INT_TYPES} | {
 }
 
 
-class Misfit(ValueError):
+class SchemaConflict(ValueError):
     """Values that no one column can hold."""
 
     def __init__(self, why: str, path: tuple[str, ...] = ()) -> None:
@@ -196,8 +196,8 @@ def columns_from_json(text: str) -> Columns:
 def inside(name: str, make: Any, *arguments: Any) -> Kind:
     try:
         return make(*arguments)  # type: ignore[no-any-return]
-    except Misfit as misfit:
-        raise Misfit(misfit.why, (name, *misfit.path)) from None
+    except SchemaConflict as misfit:
+        raise SchemaConflict(misfit.why, (name, *misfit.path)) from None
 
 
 def _kind_of_alike(kind: type, values: list[Any]) -> Kind:
@@ -270,7 +270,7 @@ def _kind_of_dicts(values: list[dict[Any, Any]]) -> Kind:
         return Kind("dict", parts={name: inside(name, kind_of, [row.get(name) for row in values]) for name in names})
     keys = list(chain.from_iterable(values))
     if any(key is None for key in keys):
-        raise Misfit("holds a dict with the key None")
+        raise SchemaConflict("holds a dict with the key None")
     items = [item for row in values for item in row.values()]
     return Kind("map", parts={"key": inside("key", kind_of, keys), "value": inside("value", kind_of, items)})
 
@@ -286,7 +286,7 @@ def merged(a: Kind, b: Kind) -> Kind:
     if names <= {"dict", "map"} and ("map" in names or len(a.parts.keys() | b.parts.keys()) > MOST_FIELDS):
         a, b = as_map(a), as_map(b)
     elif len(names) > 1 and names not in ({"int", "float"}, {"int", "Decimal"}):
-        raise Misfit(f"holds both {' and '.join(sorted(names))} values")
+        raise SchemaConflict(f"holds both {' and '.join(sorted(names))} values")
     name = b.name if a.name == "int" else a.name
     inner = {
         part: inside(part, merged, a.parts.get(part, NULL), b.parts.get(part, NULL)) for part in {**a.parts, **b.parts}
@@ -321,9 +321,9 @@ def as_map(kind: Kind) -> Kind:
 def _checked(kind: Kind) -> Kind:
     largest = max(-kind.low, kind.high)
     if kind.name == "float" and largest > _EXACT_IN_A_FLOAT:
-        raise Misfit("holds both floats and an int that is too large to be one exactly")
+        raise SchemaConflict("holds both floats and an int that is too large to be one exactly")
     if kind.name in ("int", "Decimal") and (largest >= 10**MOST_DIGITS or kind.digits > MOST_DIGITS):
-        raise Misfit(f"needs more than {MOST_DIGITS} digits")
+        raise SchemaConflict(f"needs more than {MOST_DIGITS} digits")
     if "time" in kind.name and largest >= 2**63 * (1 if kind.detail else 1000):
-        raise Misfit("holds a time that is too far from 1970 for its precision")
+        raise SchemaConflict("holds a time that is too far from 1970 for its precision")
     return kind

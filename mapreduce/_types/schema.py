@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from . import column_types, nanos
-from .column_types import Kind, Misfit, inside
+from .column_types import Kind, SchemaConflict, inside
 
 _SCALARS = bool, int, float, str, bytes, decimal.Decimal, uuid.UUID
 _TIMES = datetime.date, datetime.datetime, datetime.time, datetime.timedelta
@@ -19,7 +19,7 @@ _FLOAT_CODES = {16: "e", 32: "f"}
 _INT64 = range(-(2**63), 2**63)
 
 
-class Declared(NamedTuple):
+class DeclaredType(NamedTuple):
     name: str  # as of a Kind, or "any"
     label: str  # as the user knows it
     parts: Mapping[str, Any] = {}
@@ -30,10 +30,10 @@ class Declared(NamedTuple):
     field: Any = None  # for a column that pyarrow's own type describes
 
 
-ANY = Declared("any", "any value")
+ANY = DeclaredType("any", "any value")
 
 
-def columns_of(schema: Any) -> dict[str, Declared]:
+def columns_of(schema: Any) -> dict[str, DeclaredType]:
     if _is_from_arrow(schema) and hasattr(schema, "names"):
         if len(set(schema.names)) < len(schema.names):
             raise ValueError("the schema names a column twice")
@@ -55,29 +55,29 @@ def _is_from_arrow(given: Any) -> bool:
     return type(given).__module__.startswith("pyarrow")
 
 
-def _of_python(given: Any) -> Declared:
+def _of_python(given: Any) -> DeclaredType:
     origin, inner = typing.get_origin(given) or given, typing.get_args(given)
     if origin in (types.UnionType, typing.Union) and len(rest := set(inner) - {type(None)}) == 1:
         return _of_python(rest.pop())
     if isinstance(given, dict) and given:
-        return Declared("dict", "dict", {name: _of_python(part) for name, part in given.items()})
+        return DeclaredType("dict", "dict", {name: _of_python(part) for name, part in given.items()})
     if origin is list:
-        return Declared("list", "list", {"item": _of_python(inner[0]) if inner else ANY})
+        return DeclaredType("list", "list", {"item": _of_python(inner[0]) if inner else ANY})
     if origin is dict and inner:
-        return Declared("map", "dict", dict(zip(("key", "value"), map(_of_python, inner), strict=True)))
+        return DeclaredType("map", "dict", dict(zip(("key", "value"), map(_of_python, inner), strict=True)))
     if given is dict:
-        return Declared("dict", "dict")
+        return DeclaredType("dict", "dict")
     if given is int:
-        return Declared("int", "int, of 64 bits", within=_INT64)
+        return DeclaredType("int", "int, of 64 bits", within=_INT64)
     if given in _SCALARS or given in _TIMES:
-        return Declared(given.__name__, given.__name__)
+        return DeclaredType(given.__name__, given.__name__)
     raise TypeError(
         f"a schema cannot hold {given!r}; its types are bool, int, float, str, bytes, Decimal, UUID, date, datetime, "
         "time, timedelta, list[...], dict[..., ...] and dicts of these"
     )
 
 
-def _of_field(field: Any) -> Declared:
+def _of_field(field: Any) -> DeclaredType:
     import pyarrow
 
     try:
@@ -89,7 +89,7 @@ def _of_field(field: Any) -> Declared:
     return _of_arrow(field.type)._replace(label=str(field.type), is_nullable=field.nullable, field=field)
 
 
-def _of_arrow(given: Any) -> Declared:
+def _of_arrow(given: Any) -> DeclaredType:
     from pyarrow import types as arrow
 
     label = str(given)
@@ -97,40 +97,40 @@ def _of_arrow(given: Any) -> Declared:
         return _of_arrow(given.value_type)
     if arrow.is_integer(given):
         low = -(2 ** (given.bit_width - 1)) if arrow.is_signed_integer(given) else 0
-        return Declared("int", label, within=range(low, low + 2**given.bit_width))
+        return DeclaredType("int", label, within=range(low, low + 2**given.bit_width))
     if arrow.is_floating(given):
-        return Declared("float", label, detail=given.bit_width)
+        return DeclaredType("float", label, detail=given.bit_width)
     if arrow.is_decimal(given):
-        return Declared(
+        return DeclaredType(
             "Decimal", label, within=range(1 - 10**given.precision, 10**given.precision), detail=given.scale
         )
     if arrow.is_timestamp(given):
-        return Declared("datetime", label, within=_INT64, detail=_UNITS[given.unit], is_zoned=given.tz is not None)
+        return DeclaredType("datetime", label, within=_INT64, detail=_UNITS[given.unit], is_zoned=given.tz is not None)
     if arrow.is_time(given) or arrow.is_duration(given):
-        return Declared(
+        return DeclaredType(
             "time" if arrow.is_time(given) else "timedelta", label, within=_INT64, detail=_UNITS[given.unit]
         )
     if arrow.is_map(given):
-        return Declared("map", label, {"key": _of_field(given.key_field), "value": _of_field(given.item_field)})
+        return DeclaredType("map", label, {"key": _of_field(given.key_field), "value": _of_field(given.item_field)})
     if arrow.is_struct(given):
-        return Declared("dict", label, {field.name: _of_field(field) for field in given})
+        return DeclaredType("dict", label, {field.name: _of_field(field) for field in given})
     if hasattr(given, "value_field"):
         length = range(given.list_size, given.list_size + 1) if arrow.is_fixed_size_list(given) else None
-        return Declared("list", label, {"item": _of_field(given.value_field)}, length)
+        return DeclaredType("list", label, {"item": _of_field(given.value_field)}, length)
     if arrow.is_fixed_size_binary(given):
-        return Declared("bytes", label, within=range(given.byte_width, given.byte_width + 1))
+        return DeclaredType("bytes", label, within=range(given.byte_width, given.byte_width + 1))
     for word, name in {"string": "str", "binary": "bytes", "bool": "bool", "date": "date", "uuid": "UUID"}.items():
         if word in label:
-            return Declared(name, label)
+            return DeclaredType(name, label)
     if arrow.is_null(given):
-        return Declared("null", label)
+        return DeclaredType("null", label)
     raise TypeError(f"a schema cannot hold the type {label}")
 
 
-def fitted(value: Any, declared: Declared) -> Any:
+def fitted(value: Any, declared: DeclaredType) -> Any:
     """A captured value, as one of the declared type that equals it."""
     if value is None and not declared.is_nullable:
-        raise Misfit("has no value, and the schema says that it must")
+        raise SchemaConflict("has no value, and the schema says that it must")
     if value is None or declared.name == "any":
         return value
     if declared.name in ("list", "dict", "map"):
@@ -141,17 +141,19 @@ def fitted(value: Any, declared: Declared) -> Any:
         made = value if _is_fit(value, declared) else None
     if made is None:
         shown = repr(value)
-        raise Misfit(f"is {declared.label} in the schema, which cannot hold {shown[:80]}{'...' if shown[80:] else ''}")
+        raise SchemaConflict(
+            f"is {declared.label} in the schema, which cannot hold {shown[:80]}{'...' if shown[80:] else ''}"
+        )
     return made
 
 
-def fitted_fields(row: dict[Any, Any], fields: Mapping[str, Declared]) -> dict[str, Any]:
+def fitted_fields(row: dict[Any, Any], fields: Mapping[str, DeclaredType]) -> dict[str, Any]:
     if not row.keys() <= fields.keys():
-        raise Misfit("is not in the schema", (str(next(name for name in row if name not in fields)),))
+        raise SchemaConflict("is not in the schema", (str(next(name for name in row if name not in fields)),))
     return {name: inside(name, fitted, row.get(name), declared) for name, declared in fields.items()}
 
 
-def _fitted_container(value: Any, declared: Declared) -> Any:
+def _fitted_container(value: Any, declared: DeclaredType) -> Any:
     parts = declared.parts
     if declared.name == "list":
         if not isinstance(value, list | tuple) or (declared.within is not None and len(value) not in declared.within):
@@ -168,7 +170,7 @@ def _fitted_container(value: Any, declared: Declared) -> Any:
     }
 
 
-def _fitted_number(value: Any, declared: Declared) -> Any:
+def _fitted_number(value: Any, declared: DeclaredType) -> Any:
     if type(value) not in (int, float, decimal.Decimal):
         return None
     made: Any
@@ -194,7 +196,7 @@ def _fitted_number(value: Any, declared: Declared) -> Any:
     return decimal.Decimal(value)
 
 
-def _is_fit(value: Any, declared: Declared) -> bool:
+def _is_fit(value: Any, declared: DeclaredType) -> bool:
     if type(value).__name__.lower().removeprefix("nano") != declared.name.lower():
         return False
     if declared.is_zoned is not None and (value.tzinfo is not None) != declared.is_zoned:
@@ -207,7 +209,7 @@ def _is_fit(value: Any, declared: Declared) -> bool:
     return not rest and units in declared.within
 
 
-def completed(kind: Kind, declared: Declared) -> Kind:
+def completed(kind: Kind, declared: DeclaredType) -> Kind:
     """The kind of some fitted values, with the declared types where they show none."""
     if declared.name == "any" or (kind.name != "null" and not declared.parts):
         return kind

@@ -9,11 +9,11 @@ import pyarrow
 
 from . import hive, to_arrow
 from .column_types import Columns, cells_by_column
-from .schema import ANY, Declared, completed
+from .schema import ANY, DeclaredType, completed
 
 
 class Tabulator:
-    def __init__(self, columns: Columns, declared: dict[str, Declared]) -> None:
+    def __init__(self, columns: Columns, declared: dict[str, DeclaredType]) -> None:
         self._declared = declared
         self._kinds = {
             name: to_arrow.settled(completed(kind, declared.get(name, ANY)))

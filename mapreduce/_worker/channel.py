@@ -4,7 +4,7 @@ import os
 import pickle
 from typing import Any, NamedTuple
 
-from .._os.environment import Surroundings
+from .._os.environment import ProcessEnvironment
 from .._plan.job import Workspace
 
 WORKER_MODULE = f"{__package__}.main"  # has the `main` of a worker. The caller starts it without importing it
@@ -15,15 +15,15 @@ class SetupBundle(NamedTuple):
     """A Pool's `setup`, as the caller had it when the Pool was made."""
 
     path: str
-    surroundings: Surroundings
+    surroundings: ProcessEnvironment
 
 
-class Ticket(NamedTuple):
+class JobConfig(NamedTuple):
     """Starts a job: the assignments that follow are its own. None in its place ends the job."""
 
     bundle: str
     workspace: Workspace
-    surroundings: Surroundings
+    surroundings: ProcessEnvironment
     logins: dict[str, bytes]
     local_dir: str  # the job's scratch space on this machine
     prints_dir: str  # for a file with no name, which a worker keeps for all of its jobs

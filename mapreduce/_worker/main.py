@@ -12,7 +12,7 @@ from .._os import user_code
 from .._os.cleanup import marks
 from .._plan.messages import Assignment, Failed, Progress, Started
 from . import channel
-from .channel import Ticket
+from .channel import JobConfig
 from .log_forwarding import Forwarder
 from .session import Session
 
@@ -54,7 +54,7 @@ class _Worker:
         self._line, self._session = line, session
 
     def serve(self) -> None:
-        ticket: Ticket | None = None
+        ticket: JobConfig | None = None
         for message in self._line.messages():
             if not isinstance(message, Assignment):
                 self._session.leave_job()

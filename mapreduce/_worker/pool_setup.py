@@ -4,12 +4,12 @@ import sys
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-from .._os.environment import Surroundings
+from .._os.environment import ProcessEnvironment
 from .._plan.messages import Attempt
 from .._serialize import settings
-from .._serialize.bundle_format import Contents
+from .._serialize.bundle_format import BundleTable
 from .._serialize.referents import objects_inside
-from .._serialize.unpickling import Loaded, Loader
+from .._serialize.unpickling import BundleLoader, LoadedBundle
 from .tasks.context import Context, running
 from .tasks.setup import run_setup
 
@@ -19,13 +19,13 @@ Value = TypeVar("Value")
 class PoolState:
     """What a Pool's `setup` returned, and what it changed in this process."""
 
-    def __init__(self, loader: Loader, loaded: Loaded, attempt: Attempt, worker: int) -> None:
+    def __init__(self, loader: BundleLoader, loaded: LoadedBundle, attempt: Attempt, worker: int) -> None:
         """Run the `setup` that has just been loaded, ahead of this attempt."""
-        self._settings_before, self._surroundings_before = loader.table.settings, Surroundings.of_this_process()
+        self._settings_before, self._surroundings_before = loader.table.settings, ProcessEnvironment.of_this_process()
         modules_before = set(sys.modules)
         with running(Context(attempt, worker, _no_state_yet)):
             self.result = run_setup(loaded.payload, loaded.streams)
-        self._settings_after, self._surroundings_after = settings.capture(), Surroundings.of_this_process()
+        self._settings_after, self._surroundings_after = settings.capture(), ProcessEnvironment.of_this_process()
         self.modules_imported = sys.modules.keys() - modules_before
         self.generators = loaded.streams.made
         self.classes = loader.arrival.classes
@@ -34,11 +34,13 @@ class PoolState:
         claimed = set(map(id, loader.arrival.claimed))
         self.reserved = [part for part in objects_inside(self.result.state) if id(part) in claimed] if claimed else []
 
-    def applied_to(self, table: Contents, surroundings: Surroundings) -> tuple[Contents, Surroundings]:
+    def applied_to(
+        self, table: BundleTable, surroundings: ProcessEnvironment
+    ) -> tuple[BundleTable, ProcessEnvironment]:
         """Return a job's table and surroundings, with the settings and variables that `setup` chose."""
         before, after = self._surroundings_before, self._surroundings_after
         variables = _choices(before.env, after.env, surroundings.env)
-        merged = Surroundings(
+        merged = ProcessEnvironment(
             path=_choice(before.path, after.path, surroundings.path),
             cwd=_choice(before.cwd, after.cwd, surroundings.cwd),
             env={name: text for name, text in variables.items() if text is not None},

@@ -12,8 +12,8 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from .._serialize import module_origins
-from .._serialize.bundle_format import Contents
-from .._serialize.object_paths import Place
+from .._serialize.bundle_format import BundleTable
+from .._serialize.object_paths import ObjectPath
 from .._serialize.reducers import LOCKS
 
 _LOCK_KINDS = {kind.__qualname__ for kind in LOCKS}
@@ -26,7 +26,7 @@ class Residue:
         self._is_spent = False
         self._modules: dict[str, object] = {}  # the version of each of the user's modules that stays imported
 
-    def note_job(self, table: Contents, has_setup: bool, shared: Collection[Place]) -> None:
+    def note_job(self, table: BundleTable, has_setup: bool, shared: Collection[ObjectPath]) -> None:
         """Note a job that has been loaded. The `shared` objects belong to the Pool's `setup`, and so to all jobs."""
         # A `setup` may have configured any library. A connection or a thread-local is not replaced by the next bundle.
         self._is_spent |= has_setup or any(
@@ -34,13 +34,13 @@ class Residue:
             for own in table.own
         )
 
-    def keep_modules(self, names: Collection[str], table: Contents) -> None:
+    def keep_modules(self, names: Collection[str], table: BundleTable) -> None:
         """Note those of these newly imported modules that are the user's. They stay for later jobs."""
         for name, path in module_origins.users_files().items():
             if name in names:
                 self._modules[name] = _version(name, path, table)
 
-    def would_show_in(self, table: Contents) -> bool:
+    def would_show_in(self, table: BundleTable) -> bool:
         """Return whether the job with this bundle could notice an earlier one."""
         if self._is_spent:
             return True
@@ -64,7 +64,7 @@ def _forget(name: str) -> None:
         delattr(sys.modules[parent], last)
 
 
-def _version(name: str, path: str, table: Contents) -> object:
+def _version(name: str, path: str, table: BundleTable) -> object:
     with suppress(OSError):
         status = os.stat(path)
         return table.import_counts.get(name), status.st_size, status.st_mtime_ns, status.st_ino

@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, Any
 
 from .._encoding.class_table import ClassTable
 from .._fs import files, logins, names
-from .._os.environment import Surroundings
+from .._os.environment import ProcessEnvironment
 from .._plan.messages import Assignment, Attempt, Failed, Finished, Progress, Unobserved
 from .._serialize import bundle_format
-from .._serialize.bundle_format import Contents
-from .._serialize.unpickling import Loaded, Loader
+from .._serialize.bundle_format import BundleTable
+from .._serialize.unpickling import BundleLoader, LoadedBundle
 from ..errors import CallbackError, StorageError, TaskError
-from .channel import Ticket
+from .channel import JobConfig
 from .reuse import Residue
 from .tasks import failure
 from .tasks.prints import Prints
-from .tasks.runner import Runner, Seat
+from .tasks.runner import TaskRunner, WorkerSlot
 
 if TYPE_CHECKING:
     from .._cache.tracking.observer import Observer
@@ -43,10 +43,10 @@ class Session:
         self._base_context = contextvars.copy_context()
         self._job_context = self._base_context
         self._job_resources = ExitStack()
-        self._loader: Loader | None = None
-        self._runner: Runner | None = None
+        self._loader: BundleLoader | None = None
+        self._runner: TaskRunner | None = None
 
-    def can_take(self, ticket: Ticket) -> bool:
+    def can_take(self, ticket: JobConfig) -> bool:
         """Return whether this job would run here as it does in a fresh worker."""
         if self._runner is not None or not self._has_had_a_job:
             return True
@@ -62,7 +62,7 @@ class Session:
         sys.argv[:] = table.argv
         return self._observer is not None and self._observer.can_continue(ticket.workspace.declared)
 
-    def run(self, ticket: Ticket, assignment: Assignment) -> Finished | Failed:
+    def run(self, ticket: JobConfig, assignment: Assignment) -> Finished | Failed:
         """Run an attempt, after loading its job if it is the first."""
         try:
             self._runner = self._runner or self._load_job(ticket, assignment.attempt)
@@ -88,7 +88,7 @@ class Session:
         self.leave_job()
         self._pool_state = None
 
-    def _load_job(self, ticket: Ticket, attempt: Attempt) -> Runner:
+    def _load_job(self, ticket: JobConfig, attempt: Attempt) -> TaskRunner:
         if self._has_had_a_job:
             self._residue.forget_late_imports()
         self._has_had_a_job = True
@@ -103,7 +103,7 @@ class Session:
         pool = self._pool_state
         if pool is not None:
             table, surroundings = pool.applied_to(table, surroundings)
-        loader = Loader(ticket.bundle, table, pool.classes if pool else {}, pool.reserved if pool else ())
+        loader = BundleLoader(ticket.bundle, table, pool.classes if pool else {}, pool.reserved if pool else ())
         self._job_resources.callback(loader.release)
         self._job_context = self._base_context.copy()
         loaded = self._job_context.run(self._load, loader, surroundings, ticket)
@@ -116,12 +116,12 @@ class Session:
             faulthandler.disable()
         else:
             faulthandler.enable(2)  # the one trace that a crash leaves
-        seat = Seat(
+        seat = WorkerSlot(
             self._number, self._prints, marker, pool_setup=pool.result if pool else None, read_log=self._observer
         )
-        return Runner(loaded, ticket.workspace, seat)
+        return TaskRunner(loaded, ticket.workspace, seat)
 
-    def _start_observing(self, ticket: Ticket) -> None:
+    def _start_observing(self, ticket: JobConfig) -> None:
         if not ticket.workspace.durable:
             self._observer = None
             return
@@ -131,7 +131,7 @@ class Session:
         self._observer.begin_job(ticket.workspace.declared)
         self._job_resources.enter_context(self._observer.watching())
 
-    def _load(self, loader: Loader, surroundings: Surroundings, ticket: Ticket) -> Loaded:
+    def _load(self, loader: BundleLoader, surroundings: ProcessEnvironment, ticket: JobConfig) -> LoadedBundle:
         assert self._prints is not None
         self._loader, printed = loader, self._prints.size()
         generators = self._pool_state.generators if self._pool_state else ()
@@ -142,14 +142,14 @@ class Session:
         self._prints.cut(printed)  # the caller has seen what modules print when they are imported
         return loaded
 
-    def _run_pool_setup(self, ticket: Ticket, job_table: Contents, attempt: Attempt) -> "PoolState":
+    def _run_pool_setup(self, ticket: JobConfig, job_table: BundleTable, attempt: Attempt) -> "PoolState":
         from .pool_setup import PoolState
 
         assert ticket.pool_setup is not None
         path, surroundings = ticket.pool_setup
         if self._observer is not None:
             self._observer.use_environment(surroundings.env)
-        loader = Loader(path, bundle_format.read(path), {}, ())
+        loader = BundleLoader(path, bundle_format.read(path), {}, ())
         try:
             state = PoolState(loader, self._load(loader, surroundings, ticket), attempt, self._number)
         finally:

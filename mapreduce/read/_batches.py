@@ -5,9 +5,9 @@ from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from .._fs.base import Stamp
-from ._location import Place
-from ._source import Batch, Batched, Piece, Planning, Reject, Source
+from .._fs.base import FileVersion
+from ._location import RecordLocation
+from ._source import Batch, Batched, InputSplit, Planning, Reject, Source
 
 if TYPE_CHECKING:
     from ._slices import Slicer
@@ -29,34 +29,34 @@ class Wrapper(Batched):
     def fingerprint(self) -> Any:
         return self._source.fingerprint()
 
-    def _survey(self, index: int, planning: Planning) -> list[Piece]:
+    def _survey(self, index: int, planning: Planning) -> list[InputSplit]:
         return self._source._survey(index, planning)
 
-    def _cut(self, whole: Piece, shares: Sequence[float]) -> list[Piece]:
+    def _cut(self, whole: InputSplit, shares: Sequence[float]) -> list[InputSplit]:
         return self._source._cut(whole, shares)
 
-    def _effect_of(self, piece: Piece) -> Sequence[int]:
+    def _effect_of(self, piece: InputSplit) -> Sequence[int]:
         return self._source._effect_of(piece)
 
-    def _length_to_slice(self, whole: Piece) -> int | None:
+    def _length_to_slice(self, whole: InputSplit) -> int | None:
         return self._source._length_to_slice(whole)
 
-    def _slicer(self, whole: Piece, threads: int) -> "Slicer":
+    def _slicer(self, whole: InputSplit, threads: int) -> "Slicer":
         return self._source._slicer(whole, threads)
 
-    def _identify(self, piece: Piece) -> Any:
+    def _identify(self, piece: InputSplit) -> Any:
         return self._source._identify(piece)
 
-    def _file_of(self, piece: Piece) -> tuple[str, Stamp] | None:
+    def _file_of(self, piece: InputSplit) -> tuple[str, FileVersion] | None:
         return self._source._file_of(piece)
 
     def _reading(self) -> Any:
         return type(self), vars(self) | {"_source": self._source._reading()}
 
-    def _needs_survey(self, wholes: Sequence[Piece]) -> bool:
+    def _needs_survey(self, wholes: Sequence[InputSplit]) -> bool:
         return self._source._needs_survey(wholes)
 
-    def _types_in(self, piece: Piece) -> str:
+    def _types_in(self, piece: InputSplit) -> str:
         return self._source._types_in(piece)
 
     def _merged_types(self, found: Sequence[str]) -> str:
@@ -82,10 +82,10 @@ class Batches(Wrapper):
     def _first(self, count: int) -> Source:
         return Batches(self._source._first(count * self._size), self._size)
 
-    def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+    def _read(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
         return (batch for _, batch in self._read_all([piece], reject))
 
-    def _read_all(self, pieces: Iterable[Piece], reject: Reject) -> Iterator[tuple[Piece, Batch]]:
+    def _read_all(self, pieces: Iterable[InputSplit], reject: Reject) -> Iterator[tuple[InputSplit, Batch]]:
         pending: list[Any] = []
         for piece, batch in self._source._read_all(pieces, reject):
             taken = 0
@@ -103,7 +103,7 @@ class Batches(Wrapper):
             yield first, Batch([pending], *place, 1.0, is_mixed=is_mixed)
 
 
-def locate_first(first: Place, index: int) -> Place:
+def locate_first(first: RecordLocation, index: int) -> RecordLocation:
     return first._replace(note=f"{first.note} or later in its batch".strip())
 
 

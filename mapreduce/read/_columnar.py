@@ -13,13 +13,13 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from .._types import column_types
-from .._types.column_types import MOST_COLUMNS, Columns, Misfit
-from .._types.schema import ANY, Declared, columns_of, fitted_fields
+from .._types.column_types import MOST_COLUMNS, Columns, SchemaConflict
+from .._types.schema import ANY, DeclaredType, columns_of, fitted_fields
 from ..errors import InputError, how_to_install
 from ._batches import Wrapper, locate_first, mark_of_first
 from ._converters import converted, kinds_by_name
 from ._head import in_record_batches
-from ._source import Batch, Batched, Piece, Reject, Source
+from ._source import Batch, Batched, InputSplit, Reject, Source
 
 if TYPE_CHECKING:
     from .._types.tables import Tabulator
@@ -36,10 +36,10 @@ def columnar(source: Source, schema: Any) -> Source:
 
 
 class _OfBatches(Wrapper):
-    def _needs_survey(self, wholes: Sequence[Piece]) -> bool:
+    def _needs_survey(self, wholes: Sequence[InputSplit]) -> bool:
         return len(wholes) > 1
 
-    def _types_in(self, piece: Piece) -> str:
+    def _types_in(self, piece: InputSplit) -> str:
         return _as_text(self._source._own_schema(piece))
 
     def _merged_types(self, found: Sequence[str]) -> str:
@@ -49,7 +49,7 @@ class _OfBatches(Wrapper):
 
         return _as_text(unified(list(map(_as_schema, distinct))))
 
-    def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+    def _read(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
         from ._unify import conformed
 
         for batch in self._source._record_batches(piece, reject):
@@ -69,7 +69,7 @@ def _as_schema(text: str) -> Any:
     return pyarrow.ipc.read_schema(pyarrow.py_buffer(b64decode(text)))
 
 
-def _is_settled(declared: Declared) -> bool:
+def _is_settled(declared: DeclaredType) -> bool:
     """Whether its values have no say in its Arrow type."""
     if declared.field is not None or declared.name in ("bool", "int", "float", "str", "bytes", "date", "UUID"):
         return True
@@ -88,7 +88,7 @@ def _parsed(column: str, cell: Any, wanted: str) -> Any:
     return converted([cell], kinds_by_name()[wanted], refuse)[0] if is_text else cell
 
 
-def _narrow_decimals(columns: Columns, declared: dict[str, Declared]) -> dict[str, Declared]:
+def _narrow_decimals(columns: Columns, declared: dict[str, DeclaredType]) -> dict[str, DeclaredType]:
     """Arrow refuses arithmetic whose result could have over 38 digits."""
     import pyarrow
 
@@ -108,7 +108,7 @@ class _OfRows(Wrapper):
         super().__init__(source)
         self._surveys_records = True
 
-    def _needs_survey(self, wholes: Sequence[Piece]) -> bool:
+    def _needs_survey(self, wholes: Sequence[InputSplit]) -> bool:
         return not self._declared or not all(map(_is_settled, self._declared.values()))
 
     def _row(self, record: Any) -> dict[str, Any]:
@@ -121,7 +121,7 @@ class _OfRows(Wrapper):
         }
         return fitted_fields(cells, self._declared)
 
-    def _lists(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+    def _lists(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
         """Each one's record is a list of captured rows."""
         rows: list[dict[str, Any]] = []
         most = 16 if isinstance(self._source, Batched) else 1024  # whose batches are single records
@@ -145,16 +145,16 @@ class _OfRows(Wrapper):
             raise InputError(f"{batch.locate(0).exact()}: the rows have over {MOST_COLUMNS:,} columns. {_ADVICE}")
         try:
             return column_types.merged_columns(found, column_types.columns_of(rows, names))
-        except Misfit as misfit:
+        except SchemaConflict as misfit:
             raise InputError(f"{batch.locate(0).exact()}: {misfit}. {_ADVICE}") from None
 
-    def _types_in(self, piece: Piece) -> str:
+    def _types_in(self, piece: InputSplit) -> str:
         return json.dumps(reduce(self._with_rows, self._lists(piece, lambda *bad: None), Columns()))
 
     def _merged_types(self, found: Sequence[str]) -> str:
         try:
             return json.dumps(reduce(column_types.merged_columns, map(column_types.columns_from_json, found)))
-        except Misfit as misfit:
+        except SchemaConflict as misfit:
             raise InputError(f"the rows of read.columns do not fit one schema: {misfit}. {_ADVICE}") from None
 
     def _columns_of(self, types: str) -> Columns:
@@ -168,7 +168,7 @@ class _OfRows(Wrapper):
     def _essence_of(self, types: str) -> str:
         return _as_text(self._tabulator(self._columns_of(types)).schema)
 
-    def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+    def _read(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
         known = self._columns_of(piece.types)
         is_settled = piece.types or not self._needs_survey([])  # or else the batches are only being counted
         settled = self._tabulator(known) if is_settled else None

@@ -10,7 +10,7 @@ from functools import cache
 from typing import Any
 
 from .._encoding import tags
-from .._encoding.misuse import brief
+from .._encoding.misuse import short_repr
 from .._os import user_code
 
 Converter = Callable[[str], Any]
@@ -118,8 +118,8 @@ def converted(cells: Sequence[str], kind: Converter, refuse: Callable[[int, str]
 def _why(text: str, kind: Converter, expected: str, error: Exception) -> str:
     if not expected:
         name = getattr(kind, "__name__", "its converter")
-        return f"holds {brief(text)}, on which {name} raised {type(error).__name__}: {str(error)[:200]}"
+        return f"holds {short_repr(text)}, on which {name} raised {type(error).__name__}: {str(error)[:200]}"
     advice = "To take it, give `types` a function of your own"
     if is_number(kind) and re.search(_GROUPED, text):
         advice = f"It has a decimal comma or a thousands separator, and only you know which. {advice}"
-    return f"holds {brief(text)}, which is not {expected}. {advice}"
+    return f"holds {short_repr(text)}, which is not {expected}. {advice}"

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, cast
 
 from .._compression import compressors
 from .._fs import files, streams
-from .._fs.base import Found, Stamp
+from .._fs.base import FileVersion, InputFile
 from .._os import machine
 from ..errors import BadFileError, InputError, MapReduceError
 from ._frames import is_frame
-from ._location import Place
-from ._source import Batch, Batched, Piece, Planning, Reject, Source
+from ._location import RecordLocation
+from ._source import Batch, Batched, InputSplit, Planning, Reject, Source
 
 if TYPE_CHECKING:
     from .._fs.archives import Member
@@ -23,14 +23,14 @@ Path = str | os.PathLike[str]
 Paths = Path | Iterable[Path]
 
 _USUAL_COMPRESSION = 4
-_ENDLESS = Stamp(1 << 62, "")
+_ENDLESS = FileVersion(1 << 62, "")
 
 
 class Planned(NamedTuple):
     """The `detail` of a file's pieces."""
 
-    stamp: Stamp  # of what is at the piece's location
-    origin: tuple[str, Stamp]  # of the user's file, or a pipe's copy
+    stamp: FileVersion  # of what is at the piece's location
+    origin: tuple[str, FileVersion]  # of the user's file, or a pipe's copy
     member: "Member | None" = None
     folders: Mapping[str, tuple[str | None, Any, type]] = {}  # columns that its folders give: text, value and type
     is_followed: bool = False  # a pipe that is still being copied
@@ -56,7 +56,7 @@ class FileSource(Batched):
 
     def __repr__(self) -> str:
         more = f" and {len(self._patterns) - 1:,} more" if len(self._patterns) > 1 else ""
-        return f"<{type(self).__name__} source of {Place(self._patterns[0])}{more}>"
+        return f"<{type(self).__name__} source of {RecordLocation(self._patterns[0])}{more}>"
 
     def _only(self, columns: Sequence[str]) -> Source:
         if vars(self).get("_columns", ()) is not None:
@@ -65,17 +65,17 @@ class FileSource(Batched):
         fewer._columns = columns
         return fewer
 
-    def _survey(self, index: int, planning: Planning) -> list[Piece]:
+    def _survey(self, index: int, planning: Planning) -> list[InputSplit]:
         from . import _listing
 
         wholes, below = [], []
-        for found in (found for pattern in self._patterns for found in _listing.find(pattern, planning.pass_over)):
+        for found in (found for pattern in self._patterns for found in _listing.find(pattern, planning.skip_file)):
             try:
                 more = self._wholes_of(index, found, planning)
             except BadFileError as error:
-                if planning.pass_over is None:
+                if planning.skip_file is None:
                     raise error.fatal() from None
-                planning.pass_over(found.path, str(error))
+                planning.skip_file(found.path, str(error))
                 continue
             wholes += more
             below += [f"{found.below}/{it.detail.member.name}" if it.detail.member else found.below for it in more]
@@ -86,14 +86,14 @@ class FileSource(Batched):
         pairs = zip(wholes, columns_of(below), strict=True)
         return [whole._replace(detail=whole.detail._replace(folders=columns)) for whole, columns in pairs]
 
-    def _wholes_of(self, index: int, found: Found, planning: Planning) -> list[Piece]:
+    def _wholes_of(self, index: int, found: InputFile, planning: Planning) -> list[InputSplit]:
         path, location, stamp, _ = found
         may_be_archive = any(end in path.lower() for end in (".zip", ".tar", ".tgz", ".tbz2", ".txz"))
         if stamp is None:
             location, goes_on = _spool(found, planning, self._reads_in_order and not may_be_archive)
             if goes_on:
                 return [
-                    Piece(
+                    InputSplit(
                         index,
                         path,
                         location,
@@ -108,44 +108,44 @@ class FileSource(Batched):
         whole = _whole(index, path, location, Planned(stamp, (location, stamp)))
         return _members(whole, planning, self._reads_in_order) if self._opens_archives and may_be_archive else [whole]
 
-    def _identify(self, piece: Piece) -> Any:
+    def _identify(self, piece: InputSplit) -> Any:
         place = piece.path, files.absolute(piece.path or ""), piece.start, piece.end, piece.slicing
         return ascii((place, piece.detail.folders))
 
-    def _file_of(self, piece: Piece) -> tuple[str, Stamp] | None:
+    def _file_of(self, piece: InputSplit) -> tuple[str, FileVersion] | None:
         return piece.detail.origin  # type: ignore[no-any-return]
 
     def _reading(self) -> Any:
         return type(self), vars(self) | {"_patterns": None}
 
 
-def whole_of(piece: Piece) -> Piece:
+def whole_of(piece: InputSplit) -> InputSplit:
     return piece._replace(start=0, end=piece.detail.size, states=None, slice=None)
 
 
-def may_be_garbled(piece: Piece) -> bool:
+def may_be_garbled(piece: InputSplit) -> bool:
     """Whether damage could show as wrong text, long before the checksum at the file's end."""
     if not isinstance(planned := piece.detail, Planned) or planned.is_followed:
         return False
     return bool(planned.member or piece.slice or compressors.by_name(piece.path or ""))
 
 
-def _whole(index: int, path: str, location: str, planned: Planned) -> Piece:
+def _whole(index: int, path: str, location: str, planned: Planned) -> InputSplit:
     weight = planned.size * (_USUAL_COMPRESSION if compressors.by_name(path) else 1)
-    return Piece(index, path, location, 0, planned.size, weight, planned)
+    return InputSplit(index, path, location, 0, planned.size, weight, planned)
 
 
-def _spool(file: Found, planning: Planning, may_follow: bool) -> tuple[str, bool]:
+def _spool(file: InputFile, planning: Planning, may_follow: bool) -> tuple[str, bool]:
     """Where its copy is, and whether that is still growing."""
     from .._fs import pipes
 
-    with reading(file.path), streams.fetching(Place(file.path)):
+    with reading(file.path), streams.fetching(RecordLocation(file.path)):
         if may_follow and planning.follow and files.store_of(file.location).is_local:
             return planning.follow(file.location)
         return pipes.copy(file.location, planning.new_spool), False
 
 
-def _members(whole: Piece, planning: Planning, reads_in_order: bool) -> list[Piece]:
+def _members(whole: InputSplit, planning: Planning, reads_in_order: bool) -> list[InputSplit]:
     from .._fs import archives
     from .._fs.compressed_tar import Copying
 
@@ -154,7 +154,9 @@ def _members(whole: Piece, planning: Planning, reads_in_order: bool) -> list[Pie
         return [whole]
     name = whole.path.partition("?")[0] if whole.path.startswith(("http://", "https://")) else whole.path
 
-    def piece_of(member: "Member", location: str = whole.location, stamp: Stamp = whole.detail.stamp) -> Piece:
+    def piece_of(
+        member: "Member", location: str = whole.location, stamp: FileVersion = whole.detail.stamp
+    ) -> InputSplit:
         return _whole(whole.input, f"{name}/{member.name}", location, whole.detail._replace(stamp=stamp, member=member))
 
     with open_piece(whole, end=0) as file:
@@ -185,13 +187,13 @@ def reading(path: str | None) -> Iterator[None]:
     except (MapReduceError, MemoryError):
         raise
     except (NotImplementedError, ImportError) as error:
-        raise InputError(f"cannot read {Place(path)}: {files.describe(error)}") from None
+        raise InputError(f"cannot read {RecordLocation(path)}: {files.describe(error)}") from None
     except Exception as error:
-        raise BadFileError(f"cannot read {Place(path)}: {files.describe(error)}") from None
+        raise BadFileError(f"cannot read {RecordLocation(path)}: {files.describe(error)}") from None
 
 
 @contextmanager
-def open_piece(piece: Piece, end: int) -> Iterator[BinaryIO]:
+def open_piece(piece: InputSplit, end: int) -> Iterator[BinaryIO]:
     """The piece's whole file. Nothing is read ahead past `end`."""
     member: Member | None = piece.detail.member
     if piece.detail.is_followed:
@@ -200,7 +202,7 @@ def open_piece(piece: Piece, end: int) -> Iterator[BinaryIO]:
         with reading(piece.path):
             yield cast(BinaryIO, Follower(piece.location))
         return
-    guard = partial(streams.fetching, Place(piece.path))
+    guard = partial(streams.fetching, RecordLocation(piece.path))
     with (
         reading(piece.path),
         streams.open_planned(piece.location, piece.detail.stamp, member.end if member else end, guard) as file,
@@ -216,6 +218,6 @@ def open_piece(piece: Piece, end: int) -> Iterator[BinaryIO]:
 class FileNames(FileSource):
     _opens_archives = False
 
-    def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+    def _read(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
         here = piece.path is not None and files.absolute(piece.path) == piece.location
-        yield Batch([piece.path if here else piece.location], lambda _: Place(piece.path), lambda: [0])
+        yield Batch([piece.path if here else piece.location], lambda _: RecordLocation(piece.path), lambda: [0])

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 from .._fs import files
-from ._source import Piece
+from ._source import InputSplit
 
 FileEnd = tuple[str, int]  # a file's location, and its planned size
 
@@ -21,7 +21,7 @@ def has_grown(location: str, planned_size: int) -> bool:
     return (files.size_of(location) or 0) > planned_size
 
 
-def is_half_written(piece: Piece) -> bool:
+def is_half_written(piece: InputSplit) -> bool:
     """Return whether the unterminated record at the end of the piece's file is known to be half written."""
     planned = piece.detail
     if planned.member or planned.stamp.ends is None:  # only a local file may grow during a job

@@ -5,11 +5,11 @@ from functools import partial
 from typing import Any
 
 from .._checks import required_count
-from .._fs.base import Stamp
+from .._fs.base import FileVersion
 from ..errors import BadFileError, CallbackError, FetchError, MapReduceError
 from ._batches import Wrapper
-from ._location import Place
-from ._source import Batch, Piece, Planning, Reject, Source
+from ._location import RecordLocation
+from ._source import Batch, InputSplit, Planning, Reject, Source
 
 
 class Head(Wrapper):
@@ -20,10 +20,10 @@ class Head(Wrapper):
         super().__init__(source._first(self._count))
         self._gives_pairs = source._gives_pairs
 
-    def _survey(self, index: int, planning: Planning) -> list[Piece]:
+    def _survey(self, index: int, planning: Planning) -> list[InputSplit]:
         return self._first_pieces(self._source._survey(index, planning))
 
-    def _first_pieces(self, wholes: list[Piece]) -> list[Piece]:
+    def _first_pieces(self, wholes: list[InputSplit]) -> list[InputSplit]:
         pieces, left = [], self._count
         for whole in wholes:
             if not left:
@@ -39,22 +39,22 @@ class Head(Wrapper):
                 break
         return pieces
 
-    def _cut(self, whole: Piece, shares: Sequence[float]) -> list[Piece]:
+    def _cut(self, whole: InputSplit, shares: Sequence[float]) -> list[InputSplit]:
         return [whole]
 
-    def _length_to_slice(self, whole: Piece) -> int | None:
+    def _length_to_slice(self, whole: InputSplit) -> int | None:
         return None
 
-    def _types_in(self, piece: Piece) -> str:
+    def _types_in(self, piece: InputSplit) -> str:
         return self._source._types_in(piece.detail[0])
 
-    def _identify(self, piece: Piece) -> Any:
+    def _identify(self, piece: InputSplit) -> Any:
         return self._source._identify(piece.detail[0]), piece.detail[1]
 
-    def _file_of(self, piece: Piece) -> tuple[str, Stamp] | None:
+    def _file_of(self, piece: InputSplit) -> tuple[str, FileVersion] | None:
         return self._source._file_of(piece.detail[0])
 
-    def _hint(self, piece: Piece) -> str:
+    def _hint(self, piece: InputSplit) -> str:
         return self._source._hint(piece.detail[0])
 
     def _with_text_columns(self, columns: Sequence[str]) -> Source:
@@ -63,7 +63,7 @@ class Head(Wrapper):
     def _has_own_schema(self) -> bool:
         return self._source._has_own_schema()
 
-    def _source_batches(self, whole: Piece, reject: Reject) -> Iterator[Batch]:
+    def _source_batches(self, whole: InputSplit, reject: Reject) -> Iterator[Batch]:
         return self._source._read(whole, reject)
 
     def _length(self, batch: Batch) -> int:
@@ -72,9 +72,9 @@ class Head(Wrapper):
     def _shortened(self, batch: Batch, count: int) -> Batch:
         return batch._replace(records=batch.records[:count], marks=partial(_first_marks, batch, count))
 
-    def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+    def _read(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
         whole, left = piece.detail
-        rejected: list[tuple[Place, str, str | None]] = []  # which may lie beyond the last record
+        rejected: list[tuple[RecordLocation, str, str | None]] = []  # which may lie beyond the last record
         for batch in self._source_batches(whole._replace(types=piece.types), lambda *bad: rejected.append(bad)):
             last = batch.locate(left - 1).line if self._length(batch) >= left else None
             for bad in rejected:
@@ -94,18 +94,18 @@ class _HeadOfRecordBatches(Head):
     A file past the last row stays as an empty piece, so that the survey of schemas still sees it.
     """
 
-    def _first_pieces(self, wholes: list[Piece]) -> list[Piece]:
+    def _first_pieces(self, wholes: list[InputSplit]) -> list[InputSplit]:
         pieces = super()._first_pieces(wholes)
         unread = (whole._replace(end=whole.start, weight=0) for whole in wholes[len(pieces) :])
         return pieces + [whole._replace(detail=(whole, 0)) for whole in unread]
 
-    def _own_schema(self, piece: Piece) -> Any:
+    def _own_schema(self, piece: InputSplit) -> Any:
         return self._source._own_schema(piece.detail[0])
 
-    def _record_batches(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+    def _record_batches(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
         return self._read(piece, reject) if piece.detail[1] else iter(())
 
-    def _source_batches(self, whole: Piece, reject: Reject) -> Iterator[Batch]:
+    def _source_batches(self, whole: InputSplit, reject: Reject) -> Iterator[Batch]:
         return self._source._record_batches(whole, reject)
 
     def _length(self, batch: Batch) -> int:

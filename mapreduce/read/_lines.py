@@ -12,13 +12,13 @@ from .._encoding.limits import MAX_RECORD_BYTES
 from .._native import loops
 from ..errors import InputError
 from ._files import Paths, whole_of
-from ._location import Place
+from ._location import RecordLocation
 from ._positions import Marks
-from ._source import Batch, Piece, Reject
+from ._source import Batch, InputSplit, Reject
 from ._text import UNDECODABLE, Block, TextSource, legible, too_long, with_line_feeds
 
 
-def locate_line(origin: Place, numbers: Sequence[int], index: int) -> Place:
+def locate_line(origin: RecordLocation, numbers: Sequence[int], index: int) -> RecordLocation:
     return origin._replace(line=numbers[index])
 
 
@@ -46,7 +46,7 @@ def _decoded_line(lines: list[bytes], index: int) -> str:
 
 
 class Lines(TextSource):
-    def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+    def _read(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
         first, marks = piece.first_line, self._marks(piece)
         for block in self._blocks(piece):
             batch, first = self._batch(block, first, marks, reject)
@@ -61,7 +61,7 @@ class Lines(TextSource):
         locate = partial(locate_line, block.origin, kept)
         return Batch(records, locate, partial(marks.at, kept), block.done, text_of), after
 
-    def _hint(self, piece: Piece) -> str:
+    def _hint(self, piece: InputSplit) -> str:
         found = re.search(r"\.(csv|tsv|jsonl|ndjson|parquet)(\.\w+)?$", compressors.bare_name(piece.path or ""))
         if found is None or type(self) is not Lines:
             return ""
@@ -69,7 +69,7 @@ class Lines(TextSource):
         return f". Each record is a line of text. Use read.{source} to get rows"
 
     def _parse(
-        self, lines: list[str], numbers: Sequence[int], origin: Place, reject: Reject
+        self, lines: list[str], numbers: Sequence[int], origin: RecordLocation, reject: Reject
     ) -> tuple[list[Any], Sequence[int]]:
         return [line.encode("latin-1") for line in lines] if self._as_bytes else lines, numbers
 
@@ -82,10 +82,10 @@ class JsonLines(Lines):
             raise ValueError("read.jsonl needs an encoding")
         super().__init__(paths, encoding, errors)
 
-    def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+    def _read(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
         if piece.is_at_top and self._may_be_array(piece) and self._is_one_array(whole_of(piece)):
             raise InputError(
-                f"{Place(piece.path)} is one JSON array, not JSON Lines. "
+                f"{RecordLocation(piece.path)} is one JSON array, not JSON Lines. "
                 "Use read.files, and have map loop over json.loads(text)"
             )
         is_plain = self._encoding == "utf-8" and self._errors != "ignore"
@@ -96,7 +96,7 @@ class JsonLines(Lines):
                         record.setdefault(name, value)
             yield batch
 
-    def _read_bytes(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+    def _read_bytes(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
         """msgspec parses UTF-8, so only a block that it refuses is made into text."""
         from msgspec.json import decode
 
@@ -113,12 +113,12 @@ class JsonLines(Lines):
                 batch = Batch(records, locate, partial(marks.at, numbers), done, text_of)
             yield batch
 
-    def _may_be_array(self, piece: Piece) -> bool:
+    def _may_be_array(self, piece: InputSplit) -> bool:
         """A slice's own text spares it the opening of the whole file."""
         with closing(self._blocks(piece)) as blocks:  # type: ignore[type-var]
             return not any(block.text.startswith("{") for block in islice(blocks, 1))
 
-    def _is_one_array(self, whole: Piece) -> bool:
+    def _is_one_array(self, whole: InputSplit) -> bool:
         """Lines may be arrays too, so it takes more than a bracket."""
         import json
 
@@ -134,7 +134,7 @@ class JsonLines(Lines):
         return alone and (named_so or (bool(items) and all(isinstance(item, dict) for item in items)))
 
     def _parse(
-        self, lines: list[str], numbers: Sequence[int], origin: Place, reject: Reject
+        self, lines: list[str], numbers: Sequence[int], origin: RecordLocation, reject: Reject
     ) -> tuple[list[Any], Sequence[int]]:
         from msgspec.json import decode
 
@@ -166,7 +166,7 @@ def _loads(line: str, decode: Callable[[str], Any]) -> Any:
 
 
 class Chunks(TextSource):
-    def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+    def _read(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
         first, marks = piece.first_line, self._marks(piece)
         for block in self._blocks(piece):
             text = block.text if self._only_line_feeds else with_line_feeds(block.text)
@@ -184,38 +184,40 @@ class Chunks(TextSource):
 class WholeFiles(TextSource):
     _reads_in_order = False
 
-    def _can_cut(self, whole: Piece) -> bool:
+    def _can_cut(self, whole: InputSplit) -> bool:
         return False
 
-    def _finished_lines(self, text: AnyStr, piece: Piece) -> AnyStr:
+    def _finished_lines(self, text: AnyStr, piece: InputSplit) -> AnyStr:
         """Keep all of the text, since the record is the file and not its lines."""
         return text
 
     def _decompressed(
-        self, file: BinaryIO, piece: Piece, chunks_in_one: int = 1, threads: int = 1
+        self, file: BinaryIO, piece: InputSplit, chunks_in_one: int = 1, threads: int = 1
     ) -> Iterator[bytes] | None:
         """Exact bytes were asked for, and some formats, such as svgz, are compressed by nature."""
-        return None if self._as_bytes and not compressors.by_name(piece.path or "") else super()._decompressed(file, piece)
+        return (
+            None if self._as_bytes and not compressors.by_name(piece.path or "") else super()._decompressed(file, piece)
+        )
 
-    def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+    def _read(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
         if piece.end > MAX_RECORD_BYTES:
-            raise too_long("the file", Place(piece.path))
+            raise too_long("the file", RecordLocation(piece.path))
         texts: list[str] = []
         size = 0
         for block in self._blocks(piece):
             if block.fault:
-                reject(Place(piece.path), block.fault, None)
+                reject(RecordLocation(piece.path), block.fault, None)
                 return
             size += len(block.text)
             if size > MAX_RECORD_BYTES:
-                raise too_long("the file", Place(piece.path))
+                raise too_long("the file", RecordLocation(piece.path))
             texts.append(block.text)
         whole = "".join(texts)
         del texts
         if self._as_bytes:
-            yield _one(whole.encode("latin-1"), Place(piece.path), 0.0)
+            yield _one(whole.encode("latin-1"), RecordLocation(piece.path), 0.0)
         else:
-            yield _one(with_line_feeds(whole), Place(piece.path), 0.0)
+            yield _one(with_line_feeds(whole), RecordLocation(piece.path), 0.0)
 
     def _decode(self, chunks: Iterator[bytes], offset: int) -> Iterator[tuple[str, str]]:
         if self._as_bytes:  # the file's exact bytes, a leading BOM too
@@ -223,5 +225,5 @@ class WholeFiles(TextSource):
         return super()._decode(chunks, offset)
 
 
-def _one(record: Any, place: Place, done: float, marks: Callable[[], Sequence[int]] = lambda: [0]) -> Batch:
+def _one(record: Any, place: RecordLocation, done: float, marks: Callable[[], Sequence[int]] = lambda: [0]) -> Batch:
     return Batch([record], lambda _: place, marks, done)

@@ -9,29 +9,29 @@ from collections.abc import Callable, Iterator
 
 from .._commit import replacement
 from .._fs import files, hidden, names
-from .._fs.base import UNNAMED_FOLDERS, Entry, Found, Store
+from .._fs.base import UNNAMED_FOLDERS, DirectoryEntry, InputFile, Store
 from .._fs.names import STDIN
 from .._threads import overlapped
 from ..errors import InputError, redact
 
-PassOver = Callable[[str, str], object]
+SkipFile = Callable[[str, str], object]
 
 _PATIENCE, _PAUSE = 2.0, 0.05  # seconds, for an output that is being published
 
 
-def find(pattern: str, pass_over: PassOver | None = None) -> list[Found]:
-    """Return the files that a pattern means. `pass_over` takes each broken symbolic link, which else is an error."""
+def find(pattern: str, skip_file: SkipFile | None = None) -> list[InputFile]:
+    """Return the files that a pattern means. `skip_file` takes each broken symbolic link, which else is an error."""
     if pattern == STDIN:
-        return [Found(STDIN, STDIN, None)]
+        return [InputFile(STDIN, STDIN, None)]
     try:
         for pauses_left in range(round(_PATIENCE / _PAUSE), -1, -1):
             listing = _Listing(files.store_of(pattern), can_wait=pauses_left > 0)
             try:
                 found = listing.find(pattern)
                 for path, error in sorted(listing.broken_links, key=lambda it: it[0]):
-                    if pass_over is None:
+                    if skip_file is None:
                         raise error
-                    pass_over(path, redact(f"cannot read {path}: {files.describe(error)}"))
+                    skip_file(path, redact(f"cannot read {path}: {files.describe(error)}"))
                 return found
             except (_Unsettled, FileNotFoundError) as error:
                 if isinstance(error, FileNotFoundError) and not listing.has_changed():
@@ -56,13 +56,13 @@ class _Unsettled(Exception):
 class _Listing:
     def __init__(self, store: Store, can_wait: bool) -> None:
         self._store, self._can_wait = store, can_wait
-        self._children: dict[str, list[Entry]] = {}
-        self._markers: list[Found] = []  # the _SUCCESS of each output that it has looked into
+        self._children: dict[str, list[DirectoryEntry]] = {}
+        self._markers: list[InputFile] = []  # the _SUCCESS of each output that it has looked into
         self._saw_output = False
-        self._examined: dict[str, Entry] = {}
+        self._examined: dict[str, DirectoryEntry] = {}
         self.broken_links: list[tuple[str, OSError]] = []
 
-    def find(self, pattern: str) -> list[Found]:
+    def find(self, pattern: str) -> list[InputFile]:
         store = self._store
         try:
             root, steps = store.look(pattern), list[str]()
@@ -70,7 +70,7 @@ class _Listing:
             directory, steps = store.split(pattern)
             if not steps:
                 raise
-            root = Entry(directory, "", store.canonical(directory), is_directory=True)
+            root = DirectoryEntry(directory, "", store.canonical(directory), is_directory=True)
         if not root.is_directory:
             return self._named(root)
         entries = {entry.real: entry for entry in reversed(list(self._walk(root, steps)))}
@@ -87,14 +87,14 @@ class _Listing:
             raise InputError(f"{pattern} holds no file to read; {hidden.RULE}")
         return found
 
-    def _without_aliases(self, planned: dict[str, Found]) -> list[Found]:
+    def _without_aliases(self, planned: dict[str, InputFile]) -> list[InputFile]:
         """Keep one path for each file that symbolic links lead to: its own if that is listed, or else the first.
 
         `planned` is keyed by `Entry.real`. Only paths that share an inode are resolved, since that is slow.
         """
         inodes = Counter(file.stamp.inode for file in planned.values() if file.stamp)
         kept, targets = [], set()
-        suspects: dict[str, Found] = {}
+        suspects: dict[str, InputFile] = {}
         for real, file in planned.items():
             if file.stamp is None or file.stamp.inode is None or inodes[file.stamp.inode] == 1:
                 kept.append(file)
@@ -107,7 +107,7 @@ class _Listing:
                 targets.add(target)
         return kept
 
-    def _named(self, entry: Entry) -> list[Found]:
+    def _named(self, entry: DirectoryEntry) -> list[InputFile]:
         """A shell's `out/*` also names the markers."""
         if entry.name == names.PUBLISHING:
             raise InputError(f"{os.path.dirname(entry.path)} is being published; name the directory, not its files")
@@ -115,7 +115,7 @@ class _Listing:
             return []
         return [] if entry.name == names.SUCCESS and found.stamp is not None and not found.stamp.size else [found]
 
-    def _plan(self, entry: Entry, named: bool) -> Found | None:
+    def _plan(self, entry: DirectoryEntry, named: bool) -> InputFile | None:
         try:
             return self._store.plan(entry, named)
         except OSError as error:
@@ -132,7 +132,7 @@ class _Listing:
         except FileNotFoundError:
             return True
 
-    def _walk(self, root: Entry, steps: list[str]) -> Iterator[Entry]:
+    def _walk(self, root: DirectoryEntry, steps: list[str]) -> Iterator[DirectoryEntry]:
         """Links wait until last, so that a file which has several paths goes by the plain one."""
         waiting, seen = deque([(root, 0)]), set()
         while waiting:
@@ -145,7 +145,7 @@ class _Listing:
                 for child, next_at in self._matches(entry, steps, at):
                     (waiting.append if child.is_link else waiting.appendleft)((child, next_at))
 
-    def _matches(self, directory: Entry, steps: list[str], at: int) -> Iterator[tuple[Entry, int]]:
+    def _matches(self, directory: DirectoryEntry, steps: list[str], at: int) -> Iterator[tuple[DirectoryEntry, int]]:
         """Past the last step, that is all that the directory shows."""
         step = steps[at] if at < len(steps) else None
         if step in ("", ".", "**"):
@@ -175,10 +175,10 @@ class _Listing:
             return False
         return not hidden.is_hidden(spelled) or (step[0] in "._" and step[0] == spelled[0])
 
-    def _examine(self, entries: list[Entry]) -> list[Entry]:
+    def _examine(self, entries: list[DirectoryEntry]) -> list[DirectoryEntry]:
         """Ask the store, once, about each entry that it listed by name alone."""
 
-        def examine(entry: Entry) -> Entry:
+        def examine(entry: DirectoryEntry) -> DirectoryEntry:
             try:
                 return self._store.examine(entry)
             except OSError as error:
@@ -188,7 +188,7 @@ class _Listing:
         self._examined.update((entry.path, entry) for entry in overlapped(examine, unknown))
         return [self._examined[entry.path] if entry.needs_examining else entry for entry in entries]
 
-    def _list(self, directory: Entry, deep: bool) -> list[Entry]:
+    def _list(self, directory: DirectoryEntry, deep: bool) -> list[DirectoryEntry]:
         if directory.path not in self._children:
             children = directory.children or self._store.entries(directory, deep)
             by_name = {child.name: child for child in children}
@@ -200,7 +200,7 @@ class _Listing:
             self._children[directory.path] = sorted(children, key=lambda child: child.name)
         return self._children[directory.path]
 
-    def _committed(self, directory: Entry, by_name: dict[str, Entry]) -> list[Entry] | None:
+    def _committed(self, directory: DirectoryEntry, by_name: dict[str, DirectoryEntry]) -> list[DirectoryEntry] | None:
         """The parts of an output whose job was killed after its commit."""
         pending = replacement.pending(directory.path)
         if pending is None and names.SUCCESS in by_name:
@@ -211,7 +211,7 @@ class _Listing:
             raise InputError(f"{directory.path} is the output of a job that did not finish; run that job again")
         return self._tree(directory.path, replacement.whereabouts(directory.path, pending))
 
-    def _tree(self, directory: str, places: dict[str, str]) -> list[Entry]:
+    def _tree(self, directory: str, places: dict[str, str]) -> list[DirectoryEntry]:
         """`places` is by the path below the directory."""
         entries, folders = [], dict[str, dict[str, str]]()
         for relative, place in places.items():
@@ -220,8 +220,8 @@ class _Listing:
                 folders.setdefault(name, {})[rest] = place
             else:
                 path = self._store.join(directory, name)
-                entries.append(Entry(path, name, path, False, kept_at=place, needs_examining=True))
+                entries.append(DirectoryEntry(path, name, path, False, kept_at=place, needs_examining=True))
         for name, inside in folders.items():
             path = self._store.join(directory, name)
-            entries.append(Entry(path, name, path, is_directory=True, children=self._tree(path, inside)))
+            entries.append(DirectoryEntry(path, name, path, is_directory=True, children=self._tree(path, inside)))
         return entries

@@ -14,9 +14,9 @@ from .._encoding.limits import MAX_RECORD_BYTES
 from .._fs import files, streams
 from ..errors import ChangedError, LostSliceError
 from ._csv.boundaries import BETWEEN_ROWS, RowScanner
-from ._csv.layout import Layout
-from ._location import Place
-from ._source import Piece, Slice
+from ._csv.layout import CsvLayout
+from ._location import RecordLocation
+from ._source import InputSplit, Slice
 from ._text import count_lines, too_long
 
 Texts = Iterator[tuple[str, str]]  # each with its fault
@@ -25,10 +25,10 @@ Texts = Iterator[tuple[str, str]]  # each with its fault
 class Slicer:
     def __init__(
         self,
-        whole: Piece,
+        whole: InputSplit,
         stretches: Iterator[tuple[Any, str, float]],
         only_line_feeds: bool,
-        layout: Layout | None = None,
+        layout: CsvLayout | None = None,
     ) -> None:
         """`stretches` are of whole lines, as text or as bytes. With a `layout`, records are rows of CSV."""
         self.whole, self._stretches, self._only_line_feeds, self._layout = whole, stretches, only_line_feeds, layout
@@ -62,7 +62,7 @@ class Slicer:
         target, end = self.offset + self.whole.slicing.size_at(self.offset), None
         while self._held and end is None:
             if self.offset - target > MAX_RECORD_BYTES:
-                raise too_long("a row, perhaps with a quote left open,", Place(self.whole.path))
+                raise too_long("a row, perhaps with a quote left open,", RecordLocation(self.whole.path))
             end = self._end_in(self._held, target - self.offset)
             text, self._held = self._held[:end], self._held[end or len(self._held) :]
             self.offset, self._line = self.offset + len(text), self._line + count_lines(text, self._only_line_feeds)

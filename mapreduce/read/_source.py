@@ -7,12 +7,12 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._checks import required_count
-from .._encoding.misuse import brief
+from .._encoding.misuse import short_repr
 from .._fs import names
-from .._fs.base import Stamp
+from .._fs.base import FileVersion
 from .._os import user_code
 from ..errors import CallbackError, InputError, blaming
-from ._location import Place
+from ._location import RecordLocation
 
 if TYPE_CHECKING:
     from ._slices import Slicer
@@ -39,7 +39,7 @@ class Slice(NamedTuple):
     """Some whole records of such a file, which its reader has put in scratch space."""
 
     location: str
-    stamp: Stamp
+    stamp: FileVersion
     offset: int  # in the file's text
     line: int  # the number of its first
     weight: int  # its share of the piece's
@@ -48,7 +48,7 @@ class Slice(NamedTuple):
     layout: Any = None  # what the source found at the file's top
 
 
-class Piece(NamedTuple):
+class InputSplit(NamedTuple):
     """A range of one input. A map task's shard is one piece, or several small ones."""
 
     input: int
@@ -78,7 +78,7 @@ class Batch(NamedTuple):
     """Records that were read together. One call and one position for many keeps reading cheap."""
 
     records: list[Any]
-    locate: Callable[[int], Place]  # of the record at an index
+    locate: Callable[[int], RecordLocation]  # of the record at an index
     marks: Callable[[], Sequence[Any]]  # for each record, what orders it in its file at any sharding
     done: float = 0.0  # the share of the piece that has been read
     source_text: Callable[[int], str] | None = None  # what the record at an index was parsed from
@@ -100,12 +100,12 @@ class Planning(NamedTuple):
     """What a source may use in the caller."""
 
     new_spool: Callable[[], str]  # a name in scratch space
-    pass_over: Callable[[str, str], object] | None = None  # takes a bad file's path, and why
+    skip_file: Callable[[str, str], object] | None = None  # takes a bad file's path, and why
     follow: Callable[[str], tuple[str, bool]] | None = None  # copies a local pipe: where to, and whether it goes on
 
 
 # Takes a record that does not parse, why, and its text. Raises unless it may be skipped.
-Reject = Callable[[Place, str, str | None], None]
+Reject = Callable[[RecordLocation, str, str | None], None]
 
 
 class Source:
@@ -127,11 +127,11 @@ class Source:
 
     def path_of(self, shard: Any) -> str | None:
         """The path that a part's records have, in `context().path` and in errors. Runs in the caller."""
-        return shard.path if isinstance(shard, Piece) else None
+        return shard.path if isinstance(shard, InputSplit) else None
 
     def size_of(self, shard: Any) -> int | None:
         """About how many bytes a part holds. Parts that are known to be small share a task. Runs in the caller."""
-        return shard.weight if isinstance(shard, Piece) else None
+        return shard.weight if isinstance(shard, InputSplit) else None
 
     def __iter__(self) -> Iterator[Any]:
         """All records, read here."""
@@ -141,24 +141,24 @@ class Source:
         """Any picklable value that changes when the data does. `cache` and `resume` refuse a source without one."""
         return None
 
-    def _survey(self, index: int, planning: Planning) -> list[Piece]:
+    def _survey(self, index: int, planning: Planning) -> list[InputSplit]:
         """The input in its natural parts, such as files."""
         return [self._piece_of(index, shard) for shard in self.shards()]
 
-    def _piece_of(self, index: int, shard: Any) -> Piece:
+    def _piece_of(self, index: int, shard: Any) -> InputSplit:
         path, size = self.path_of(shard), self.size_of(shard)
         weight = LARGEST_SHARD if size is None else required_count(f"{type(self).__name__}.size_of()", size, 0)
-        return Piece(index, None if path is None else os.fsdecode(path), "", 0, 0, weight, shard)
+        return InputSplit(index, None if path is None else os.fsdecode(path), "", 0, 0, weight, shard)
 
     def _first(self, count: int) -> "Source":
         """A source that has at least the first so many of its records."""
         return self
 
-    def _needs_survey(self, wholes: Sequence[Piece]) -> bool:
+    def _needs_survey(self, wholes: Sequence[InputSplit]) -> bool:
         """Whether `_read` needs the piece's `types`, which the next two methods find."""
         return False
 
-    def _types_in(self, piece: Piece) -> str:
+    def _types_in(self, piece: InputSplit) -> str:
         raise NotImplementedError
 
     def _merged_types(self, found: Sequence[str]) -> str:
@@ -180,36 +180,36 @@ class Source:
         """Whether each piece knows its Arrow schema without being read. The next two methods are then there."""
         return False
 
-    def _own_schema(self, piece: Piece) -> Any:
+    def _own_schema(self, piece: InputSplit) -> Any:
         raise NotImplementedError
 
-    def _record_batches(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+    def _record_batches(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
         raise NotImplementedError
 
-    def _hint(self, piece: Piece) -> str:
+    def _hint(self, piece: InputSplit) -> str:
         """To add to the error of a map that failed on one of these records."""
         return ""
 
-    def _cut(self, whole: Piece, shares: Sequence[float]) -> list[Piece]:
+    def _cut(self, whole: InputSplit, shares: Sequence[float]) -> list[InputSplit]:
         """Cut a part near these ascending fractions of itself, where it can be cut."""
         return [whole]
 
-    def _effect_of(self, piece: Piece) -> Sequence[int]:
+    def _effect_of(self, piece: InputSplit) -> Sequence[int]:
         """For a piece that has `states`: the state at its end, for each that its start may have. A file starts in 0."""
         raise NotImplementedError
 
-    def _length_to_slice(self, whole: Piece) -> int | None:
+    def _length_to_slice(self, whole: InputSplit) -> int | None:
         """Of its text, or 0 if that is unknown. None unless it cannot be cut, and `_slicer` can go through it."""
         return None
 
-    def _slicer(self, whole: Piece, threads: int) -> "Slicer":
+    def _slicer(self, whole: InputSplit, threads: int) -> "Slicer":
         raise NotImplementedError
 
-    def _identify(self, piece: Piece) -> Any:
+    def _identify(self, piece: InputSplit) -> Any:
         """What must be unchanged for a task's earlier work to be used again."""
         return piece.path, piece.detail
 
-    def _file_of(self, piece: Piece) -> tuple[str, Stamp] | None:
+    def _file_of(self, piece: InputSplit) -> tuple[str, FileVersion] | None:
         """One that must be unchanged too."""
         return None
 
@@ -222,16 +222,16 @@ class Source:
             )
         return self, fingerprint
 
-    def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+    def _read(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
         # One at a time: the generator may yield one object again and again, changed.
-        locate = partial(_place_in_shard, piece.path, "" if piece.path else f" of shard {brief(piece.detail)}")
-        with blaming(f"{type(self).__name__}.records({brief(piece.detail)})"):
+        locate = partial(_place_in_shard, piece.path, "" if piece.path else f" of shard {short_repr(piece.detail)}")
+        with blaming(f"{type(self).__name__}.records({short_repr(piece.detail)})"):
             with user_code.running():
                 records = iter(self.records(piece.detail))
             for number, record in enumerate(user_code.iterate(records, is_user=True), 1):
                 yield Batch([record], partial(locate, number), partial(range, number, number + 1))
 
-    def _read_all(self, pieces: Iterable[Piece], reject: Reject) -> Iterator[tuple[Piece, Batch]]:
+    def _read_all(self, pieces: Iterable[InputSplit], reject: Reject) -> Iterator[tuple[InputSplit, Batch]]:
         """Each batch with the piece that it starts in."""
         return ((piece, batch) for piece in pieces for batch in self._read(piece, reject))
 
@@ -244,7 +244,7 @@ class Batched(Source):
     def shards(self) -> Iterable[Any]:
         return self._pieces(_no_spool)
 
-    def _pieces(self, new_spool: Callable[[], str]) -> list[Piece]:
+    def _pieces(self, new_spool: Callable[[], str]) -> list[InputSplit]:
         wholes = self._survey(0, Planning(new_spool))
         types = self._merged_types(list(map(self._types_in, wholes))) if wholes and self._needs_survey(wholes) else ""
         return [whole._replace(types=types) for whole in wholes]
@@ -272,9 +272,9 @@ def _no_spool() -> str:
     raise InputError("what can be read only once has no shards; give it to a job as one of its `inputs`")
 
 
-def _refuse(place: Place, reason: str, text: str | None) -> None:
+def _refuse(place: RecordLocation, reason: str, text: str | None) -> None:
     raise InputError(f"{place.exact()}: {reason}")
 
 
-def _place_in_shard(path: str | None, shard: str, number: int, index: int) -> Place:
-    return Place(path, note=f"record {number + index}{shard}")
+def _place_in_shard(path: str | None, shard: str, number: int, index: int) -> RecordLocation:
+    return RecordLocation(path, note=f"record {number + index}{shard}")

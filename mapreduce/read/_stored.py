@@ -7,7 +7,7 @@ from itertools import chain, islice, pairwise
 from typing import Any
 
 from .._encoding.class_table import ClassTable
-from .._encoding.misuse import brief
+from .._encoding.misuse import short_repr
 from .._encoding.runfile import BlockIndex, Run, RunWriter
 from .._fs import files
 from .._native import loops
@@ -18,9 +18,9 @@ from ..errors import DamagedRunError, InputError
 from ._batches import in_lists
 from ._frames import is_frame, rows_of
 from ._lines import Lines
-from ._location import Place
+from ._location import RecordLocation
 from ._positions import Marks
-from ._source import Batch, Batched, Piece, Planning, Reject, Source
+from ._source import Batch, Batched, InputSplit, Planning, Reject, Source
 
 _ITEMS_IN_A_SHARD = 1000
 _KEYS_FOR_A_CUT = 32
@@ -42,7 +42,7 @@ def as_source(given: Any) -> Source:
         return Lines(given, "utf-8", "strict")
     except TypeError:
         raise TypeError(
-            f"an input must be a path, a source from `read` or a Result, not {brief(given)}; "
+            f"an input must be a path, a source from `read` or a Result, not {short_repr(given)}; "
             "use read.items() for data in memory"
         ) from None
 
@@ -59,14 +59,14 @@ class _InRuns(Batched):
     def _reading(self) -> Any:
         return type(self), self._classes
 
-    def _identify(self, piece: Piece) -> Any:
+    def _identify(self, piece: InputSplit) -> Any:
         runs, keys = piece.detail
         return ascii(([files.digest(run.path, *BlockIndex(run).span(*keys)) for run in runs], keys))
 
-    def _whole(self, index: int, runs: tuple[Run, ...]) -> Piece:
-        return Piece(index, None, "", 0, 0, sum(run.index_offset for run in runs), (runs, EVERYTHING))
+    def _whole(self, index: int, runs: tuple[Run, ...]) -> InputSplit:
+        return InputSplit(index, None, "", 0, 0, sum(run.index_offset for run in runs), (runs, EVERYTHING))
 
-    def _cut(self, whole: Piece, shares: Sequence[float]) -> list[Piece]:
+    def _cut(self, whole: InputSplit, shares: Sequence[float]) -> list[InputSplit]:
         runs = whole.detail[0]
         wanted = [share * whole.weight for share in reversed(shares)]
         borders: list[tuple[bytes | None, int]] = [(None, 0)]
@@ -84,7 +84,7 @@ class _InRuns(Batched):
             for (low, start), (high, end) in pairwise([*borders, (None, position)])
         ]
 
-    def _pairs(self, piece: Piece) -> Iterator[tuple[list[Any], float]]:
+    def _pairs(self, piece: InputSplit) -> Iterator[tuple[list[Any], float]]:
         runs, keys = piece.detail
         try:
             # Unpickling a value runs the code of its class.
@@ -108,18 +108,18 @@ class EarlierResult(_InRuns):
         cited.modules = self._classes.modules
         return type(self), cited
 
-    def _survey(self, index: int, planning: Planning) -> list[Piece]:
+    def _survey(self, index: int, planning: Planning) -> list[InputSplit]:
         return [self._whole(index, runs) for runs in self._groups]
 
-    def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+    def _read(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
         marks, first = Marks(partial(filing_of, *piece.detail)), 1
         for pairs, done in self._pairs(piece):
             numbers = range(first, first := first + len(pairs))
             yield Batch(pairs, partial(_locate_pair, pairs), partial(marks.at, numbers), done)
 
 
-def _locate_pair(pairs: list[Any], index: int) -> Place:
-    return Place(None, note=f"the pair with key {brief(pairs[index][0])}")
+def _locate_pair(pairs: list[Any], index: int) -> RecordLocation:
+    return RecordLocation(None, note=f"the pair with key {short_repr(pairs[index][0])}")
 
 
 class Items(_InRuns):
@@ -148,7 +148,7 @@ class Items(_InRuns):
     def records(self, shard: Any) -> Iterable[Any]:
         return list(shard)
 
-    def _survey(self, index: int, planning: Planning) -> list[Piece]:
+    def _survey(self, index: int, planning: Planning) -> list[InputSplit]:
         items = iter(self)
         run = RunWriter(files.NewFile(planning.new_spool()), partitions=1)
         writer = loops.ResultWriter(loops.Codec(self._classes), run)
@@ -161,7 +161,7 @@ class Items(_InRuns):
         assert run.run is not None
         return [self._whole(index, (run.run,))]
 
-    def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+    def _read(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
         for pairs, done in self._pairs(piece):
             first = pairs[0][0]
             yield Batch(
@@ -182,5 +182,5 @@ class _First:
         return islice(self._items, self._count)
 
 
-def _locate_item(first: int, index: int) -> Place:
-    return Place(None, note=f"item {first + index}")
+def _locate_item(first: int, index: int) -> RecordLocation:
+    return RecordLocation(None, note=f"item {first + index}")

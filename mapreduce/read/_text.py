@@ -21,10 +21,10 @@ from .._native import loops
 from ..errors import InputError
 from ._files import FileSource, Paths, open_piece, whole_of
 from ._growth import is_half_written
-from ._location import Place
+from ._location import RecordLocation
 from ._not_text import check_is_text
 from ._positions import Marks
-from ._source import Piece
+from ._source import InputSplit
 
 if TYPE_CHECKING:
     from ._slices import Slicer
@@ -41,7 +41,7 @@ Decode = Callable[[Iterator[bytes], int], Iterator[tuple[Any, str]]]  # from chu
 
 class Block(NamedTuple):
     text: str  # with its line ends as they are in the file
-    origin: Place  # of the piece's first line
+    origin: RecordLocation  # of the piece's first line
     done: float
     fault: str  # if not empty, why the text holds UNDECODABLE
 
@@ -90,7 +90,7 @@ def legible(text: str) -> str:
     return text.replace(UNDECODABLE, "\ufffd")
 
 
-def cut_at(whole: Piece, offsets: Sequence[int]) -> list[Piece]:
+def cut_at(whole: InputSplit, offsets: Sequence[int]) -> list[InputSplit]:
     borders = sorted({0, *offsets, whole.end})
     return [whole._replace(start=a, end=b, weight=b - a) for a, b in pairwise(borders)] or [whole]
 
@@ -128,7 +128,7 @@ class TextSource(FileSource):
         self._errors = errors
         self._splittable = _keeps_line_feeds(self._encoding)
 
-    def _can_cut(self, whole: Piece) -> bool:
+    def _can_cut(self, whole: InputSplit) -> bool:
         if not self._splittable or whole.detail.member or whole.detail.is_followed:
             return False
         if compressors.by_name(whole.path or ""):
@@ -139,7 +139,7 @@ class TextSource(FileSource):
             self._check(head := file.read(compressors.HEAD_BYTES))
         return self._only_line_feeds or len(head) < compressors.HEAD_BYTES or b"\n" in head or b"\r" not in head[:-1]
 
-    def _length_to_slice(self, whole: Piece) -> int | None:
+    def _length_to_slice(self, whole: InputSplit) -> int | None:
         if not self._reads_in_order or self._can_cut(whole):
             return None
         if whole.detail.member or whole.detail.is_followed or not self._splittable:
@@ -147,22 +147,22 @@ class TextSource(FileSource):
         with open_piece(whole, end=0) as file:
             return compressors.stated_length(file, whole.end)
 
-    def _slicer(self, whole: Piece, threads: int) -> "Slicer":
+    def _slicer(self, whole: InputSplit, threads: int) -> "Slicer":
         from ._slices import Slicer
 
         return Slicer(whole, self._stretches(whole, threads, as_text=False), self._only_line_feeds)
 
-    def _stretches(self, whole: Piece, threads: int, as_text: bool) -> Iterator[tuple[Any, str, float]]:
+    def _stretches(self, whole: InputSplit, threads: int, as_text: bool) -> Iterator[tuple[Any, str, float]]:
         """Of whole lines, as bytes where a slice can be decoded alone. Each has its fault, and the share done."""
         if as_text or not self._splittable or self._errors == "ignore":
             yield from ((block.text, block.fault, block.done) for block in self._blocks(whole, threads=threads))
             return
         with open_piece(whole, whole.end) as file:
             chunks = _undecoded(self._from_top(file, whole, _CHUNKS_FOR_A_READER, threads), 0)
-            for data, _ in _whole_lines(chunks, Place(whole.path, only_line_feeds=self._only_line_feeds)):
+            for data, _ in _whole_lines(chunks, RecordLocation(whole.path, only_line_feeds=self._only_line_feeds)):
                 yield data, "", file.tell() / max(1, whole.end)
 
-    def _cut(self, whole: Piece, shares: Sequence[float]) -> list[Piece]:
+    def _cut(self, whole: InputSplit, shares: Sequence[float]) -> list[InputSplit]:
         if not self._can_cut(whole):
             return [whole]
         offsets = [round(share * whole.end) for share in shares]
@@ -172,10 +172,10 @@ class TextSource(FileSource):
             offsets = [line_start(content, offset, whole.end) for offset in offsets]
         return cut_at(whole, offsets)
 
-    def _marks(self, piece: Piece) -> Marks:
+    def _marks(self, piece: InputSplit) -> Marks:
         return Marks(partial(self._line_marks, piece), piece.first_line)
 
-    def _line_marks(self, piece: Piece) -> Iterator[int]:
+    def _line_marks(self, piece: InputSplit) -> Iterator[int]:
         """Where a file can be cut, a piece knows the offsets of its lines, but not their numbers."""
         if piece.slice or not self._can_cut(whole_of(piece)):
             yield from count(piece.first_line)
@@ -199,7 +199,7 @@ class TextSource(FileSource):
         yield held
 
     def _decompressed(
-        self, file: BinaryIO, piece: Piece, chunks_in_one: int = 1, threads: int = 1
+        self, file: BinaryIO, piece: InputSplit, chunks_in_one: int = 1, threads: int = 1
     ) -> Iterator[bytes] | None:
         return compressors.decompressed(file, piece.path or "", chunks_in_one * CHUNK, threads)
 
@@ -207,20 +207,20 @@ class TextSource(FileSource):
         if not self._as_bytes:
             check_is_text(head[: compressors.HEAD_BYTES], self._encoding, self._errors)
 
-    def _from_top(self, file: BinaryIO, whole: Piece, chunks_in_one: int, threads: int) -> Iterator[bytes]:
+    def _from_top(self, file: BinaryIO, whole: InputSplit, chunks_in_one: int, threads: int) -> Iterator[bytes]:
         plain = iter(lambda: file.read(chunks_in_one * CHUNK), b"")
         chunks = self._decompressed(file, whole, chunks_in_one, threads) or plain
         self._check(first := next(chunks, b""))
         return chain([first], chunks)
 
-    def _blocks(self, piece: Piece, chunks_in_one: int = 1, threads: int = 1) -> Iterator[Block]:
+    def _blocks(self, piece: InputSplit, chunks_in_one: int = 1, threads: int = 1) -> Iterator[Block]:
         with closing(self._decoded_by(self._decode, piece, chunks_in_one, threads)) as blocks:
             yield from starmap(Block, blocks)
 
-    def _raw_blocks(self, piece: Piece) -> Iterator[tuple[bytes, Place, float, Callable[[], Block]]]:
+    def _raw_blocks(self, piece: InputSplit) -> Iterator[tuple[bytes, RecordLocation, float, Callable[[], Block]]]:
         """For a parser of UTF-8. Each has its origin, the share done, and a way to decode it after all."""
 
-        def decoded(data: bytes, offset: int, origin: Place, done: float) -> Block:
+        def decoded(data: bytes, offset: int, origin: RecordLocation, done: float) -> Block:
             texts = list(self._decode(iter([data]), offset))
             return Block("".join(text for text, _ in texts), origin, done, max((it for _, it in texts), default=""))
 
@@ -230,12 +230,12 @@ class TextSource(FileSource):
             passed += len(data)
 
     def _decoded_by(
-        self, decode: Decode, piece: Piece, chunks_in_one: int, threads: int
-    ) -> Generator[tuple[Any, Place, float, str], None, None]:
+        self, decode: Decode, piece: InputSplit, chunks_in_one: int, threads: int
+    ) -> Generator[tuple[Any, RecordLocation, float, str], None, None]:
         if piece.slice is not None:
             from ._slices import texts_of
 
-            origin = Place(piece.path, piece.first_line, only_line_feeds=self._only_line_feeds)
+            origin = RecordLocation(piece.path, piece.first_line, only_line_feeds=self._only_line_feeds)
             texts = texts_of(piece.slice, chunks_in_one * CHUNK, lambda *it: _whole_lines(decode(*it), origin))
             for text, fault, done in texts:
                 if text := self._finished_lines(text, piece):
@@ -247,13 +247,13 @@ class TextSource(FileSource):
                 chunks = self._from_top(file, piece, chunks_in_one, threads)
             else:
                 chunks = _owned_bytes(file, start, piece.end, chunks_in_one * CHUNK)
-            origin = Place(piece.path, 1, piece.location, start, only_line_feeds=self._only_line_feeds)
+            origin = RecordLocation(piece.path, 1, piece.location, start, only_line_feeds=self._only_line_feeds)
             for text, fault in _whole_lines(decode(chunks, start), origin):
                 done = (file.tell() - piece.start) / max(1, piece.end - piece.start)
                 if text := self._finished_lines(text, piece):
                     yield text, origin, min(1.0, done), fault
 
-    def _finished_lines(self, text: AnyStr, piece: Piece) -> AnyStr:
+    def _finished_lines(self, text: AnyStr, piece: InputSplit) -> AnyStr:
         """Return a block's text without a last line that was half written when the job started.
 
         Only the last block of a file can lack a line end. Its last line is complete unless the file has grown.
@@ -301,7 +301,7 @@ def _owned_bytes(file: BinaryIO, position: int, end: int, size: int) -> Iterator
         yield data
 
 
-def _whole_lines(texts: Iterator[tuple[AnyStr, str]], origin: Place) -> Iterator[tuple[AnyStr, str]]:
+def _whole_lines(texts: Iterator[tuple[AnyStr, str]], origin: RecordLocation) -> Iterator[tuple[AnyStr, str]]:
     pending: list[Any] = []
     size, fault = 0, ""
     for text, new_fault in texts:
@@ -323,5 +323,5 @@ def _whole_lines(texts: Iterator[tuple[AnyStr, str]], origin: Place) -> Iterator
         yield text[:0].join(pending), fault
 
 
-def too_long(what: str, place: Place) -> InputError:
+def too_long(what: str, place: RecordLocation) -> InputError:
     return InputError(f"{place}: {what} is longer than {MAX_RECORD_BYTES >> 20} MB, the limit for one record")

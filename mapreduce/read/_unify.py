@@ -10,7 +10,7 @@ from pyarrow import types
 
 from .._types.from_arrow import types_within
 from ..errors import InputError
-from ._location import Place
+from ._location import RecordLocation
 
 _MOST_DECIMAL128_DIGITS = 38
 _WITHOUT_VIEW = {pyarrow.string_view(): pyarrow.string(), pyarrow.binary_view(): pyarrow.binary()}
@@ -90,7 +90,7 @@ def conformed(batch: Any, schema: Any, path: str | None) -> Any:
                 arrays.append(_without_list_views(column).cast(field.type))
         except pyarrow.ArrowException as error:
             why = f"the column {field.name} does not fit {field.type}, which other files need ({error})"
-            raise InputError(f"{Place(path)}: {why}. Read them as rows") from None
+            raise InputError(f"{RecordLocation(path)}: {why}. Read them as rows") from None
     return pyarrow.RecordBatch.from_arrays(arrays, schema=schema)
 
 

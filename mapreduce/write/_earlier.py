@@ -8,7 +8,7 @@ from itertools import takewhile
 from .._commit import replacement
 from .._compression import compressors
 from .._fs import files, names
-from .._fs.base import Entry
+from .._fs.base import DirectoryEntry
 from ..errors import StorageError
 from ._sink import DEFAULT_NAME, FORMATS, Sink
 
@@ -22,7 +22,7 @@ def parts_in(directory: str, sink: Sink) -> list[str]:
     """Those that this job will replace. Raises if the directory is not this job's to fill."""
     if pending := replacement.pending(directory):
         replacement.complete(directory, pending)
-    folders = dict(_folders(Entry(directory, "", directory, is_directory=True), ""))
+    folders = dict(_folders(DirectoryEntry(directory, "", directory, is_directory=True), ""))
     markers = {name for name in folders[""] & _MARKERS if files.size_of(names.join(directory, name)) == 0}
     parts, series = list[str](), _possible_names(sink.name)
     for folder, present in folders.items():
@@ -51,7 +51,7 @@ def _advice(parts: list[str]) -> str:
     )
 
 
-def _folders(directory: Entry, prefix: str) -> Iterator[tuple[str, set[str]]]:
+def _folders(directory: DirectoryEntry, prefix: str) -> Iterator[tuple[str, set[str]]]:
     """The directory and each Hive folder below it, with the other names in them."""
     present = set()
     for entry in directory.children or files.store_of(directory.path).entries(directory, deep=True):

@@ -133,7 +133,7 @@ class _File(Publisher):
 
 
 class _Directory(Publisher):
-    _change: replacement.Handover | None = None
+    _change: replacement.Replacement | None = None
 
     def _is_new(self) -> bool:
         return self._store.is_local and not os.path.exists(self.place)
@@ -179,7 +179,7 @@ class _Directory(Publisher):
         sizes = overlapped(lambda path: files.stamp(path).size, staged.values())
         parts = {name: (os.path.basename(staged[name]), size) for name, size in zip(staged, sizes, strict=True)}
         obsolete = [name for name in earlier if name not in parts]
-        self._change = replacement.Handover(os.path.basename(self.staging), parts, obsolete)
+        self._change = replacement.Replacement(os.path.basename(self.staging), parts, obsolete)
         return replacement.prepare(self.place, self._change), self.lock_target
 
     def _make_whole(self) -> str:

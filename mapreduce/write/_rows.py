@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from .._encoding.misuse import brief
+from .._encoding.misuse import short_repr
 
 if TYPE_CHECKING:
     from .._types.column_types import Columns, Kind
@@ -88,7 +88,7 @@ def _columns(role: str, given: Any, names: Names) -> Row:
         return dict(zip(names, given, strict=True))
     if len(names) == 1 and not isinstance(given, tuple):
         return {names[0]: given}
-    raise ValueError(f"`{role}` names the columns {list(names)}, but the {role} is {brief(given)}")
+    raise ValueError(f"`{role}` names the columns {list(names)}, but the {role} is {short_repr(given)}")
 
 
 def _fields(given: Any) -> Row | None:

@@ -5,7 +5,7 @@ from typing import Any, BinaryIO, Protocol, Self
 
 from .._checks import flag
 from .._compression import compressors
-from .._encoding.misuse import brief
+from .._encoding.misuse import short_repr
 from .._fs import files
 from ..errors import TaskError, UnwritableError
 
@@ -19,7 +19,9 @@ def unwritable(sink: str, key: Any, why: Exception | str, is_in_hand: bool = Tru
     if isinstance(why, UnicodeEncodeError):
         half = why.object[why.start]
         why = f"{half!a} is half a surrogate pair, which UTF-8 cannot hold. Replace it, or use write.jsonl"
-    return (UnwritableError if is_in_hand else TaskError)(f"{sink} cannot write the pair with key {brief(key)}: {why}")
+    return (UnwritableError if is_in_hand else TaskError)(
+        f"{sink} cannot write the pair with key {short_repr(key)}: {why}"
+    )
 
 
 class PartWriter(Protocol):
@@ -38,7 +40,7 @@ class Sink:
     """
 
     _is_one_file = False  # and `directory` is that file
-    _is_drafted = False  # its rows wait until the job's last task, and are made into parts after that
+    _stages_rows = False  # its rows wait until the job's last task, and are made into parts after that
     _has_empty_parts = True
     _partition_by: tuple[str, ...] = ()
 

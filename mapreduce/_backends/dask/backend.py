@@ -23,7 +23,7 @@ from ..._plan.messages import Assignment, Attempt, Capacity, Event, Failed, Fini
 from ..._serialize import cluster_modules
 from ...errors import InputError, MapReduceError, StorageError, WorkerLostError, how_to_install
 from .. import log_delivery
-from ..base import Backend, Launch, unfitness
+from ..base import Backend, Launch, scheduling_cost
 from ..process_pool import SILENCE_SECONDS
 from .demand import Demand
 
@@ -31,7 +31,7 @@ try:
     import distributed
 
     from . import host
-    from .host import Charter, Stderr
+    from .host import ClusterJob, Stderr
 except ImportError as missing:
     raise ImportError(f"a Dask backend needs distributed ({missing}); {how_to_install('dask')}") from None
 
@@ -90,7 +90,7 @@ class _Member:
         return self.responsive and not self.paused and not self.joined and not self.unfit
 
 
-class Dask(Backend):
+class DaskBackend(Backend):
     def __init__(self, cluster: Any) -> None:
         self._owns_client = isinstance(cluster, str)
         try:
@@ -156,7 +156,7 @@ class Dask(Backend):
         for probe, option in probes.items():
             files.write_whole(probe, b"", option)
         inputs = launch.inputs
-        charter = Charter(
+        charter = ClusterJob(
             token=names.unique("mapreduce-"),
             bundle=files.adopt(launch.bundle.path, workspace.runs_dir, "tmp_dir"),
             workspace=workspace,
@@ -206,7 +206,7 @@ class Dask(Backend):
             ]
             if not seats:
                 return
-            address, reader = min(seats, key=lambda it: (unfitness(it[1], assignment), -len(members[it[0]].idle)))
+            address, reader = min(seats, key=lambda it: (scheduling_cost(it[1], assignment), -len(members[it[0]].idle)))
             members[address].idle.remove(reader)
             members[address].attempts[assignment.attempt] = self._waiting.pop(0).reader
             future = self._submit(address, host.run.__name__, self._token, pickle.dumps(assignment))

@@ -21,19 +21,19 @@ from ..._native import loops
 from ..._os import machine
 from ..._os.cleanup.janitor import Janitor
 from ..._os.cleanup.scratch import Scratch, default_parent
-from ..._os.environment import Surroundings
+from ..._os.environment import ProcessEnvironment
 from ..._plan.job import Workspace
 from ..._plan.messages import Assignment, Failed, Finished, Lost, Progress
 from ..._serialize import cluster_modules
-from ..._worker.channel import Ticket
-from ..base import unfitness
-from ..process_pool import Crew
+from ..._worker.channel import JobConfig
+from ..base import scheduling_cost
+from ..process_pool import ProcessPool
 
 _POLL_SECONDS = 0.1
 _PROGRESS_SECONDS = 1.0
 
 
-class Charter(NamedTuple):
+class ClusterJob(NamedTuple):
     """What a Dask worker needs to take part in a job."""
 
     token: str
@@ -54,13 +54,13 @@ _hosts: dict[tuple[str, str], "_Host"] = {}
 
 
 class _Host:
-    def __init__(self, charter: Charter, worker: Any, numbers: list[int], on_machine: int) -> None:
+    def __init__(self, charter: ClusterJob, worker: Any, numbers: list[int], on_machine: int) -> None:
         self._charter, self._worker = charter, worker
         self._cleanup = ExitStack()
         self._lock = threading.Condition()
         self._running = 0
         self._closed = False
-        self._readers: dict[Crew, int | None] = {}
+        self._readers: dict[ProcessPool, int | None] = {}
         janitor = Janitor()
         self._cleanup.callback(janitor.dismiss)
         scratch = Scratch(default_parent())
@@ -68,8 +68,8 @@ class _Host:
         janitor.watch(scratch)
         modules = names.join(scratch.path, names.SHIPPED_MODULES)
         cluster_modules.unpack(charter.modules, modules)
-        here = Surroundings.of_this_process().with_threads(machine.usable_cores() // on_machine)
-        surroundings = Surroundings(
+        here = ProcessEnvironment.of_this_process().with_threads(machine.usable_cores() // on_machine)
+        surroundings = ProcessEnvironment(
             [modules, *here.path],
             charter.cwd if os.path.isdir(charter.cwd) else here.cwd,
             here.env | {"MAPREDUCE_PURE_PYTHON": "" if charter.compiled else "1"},
@@ -78,12 +78,12 @@ class _Host:
         bundle = charter.bundle
         if not files.store_of(bundle).is_local:
             bundle = files.adopt(bundle, scratch.path, "TMPDIR")
-        self._ticket = Ticket(
+        self._ticket = JobConfig(
             bundle, charter.workspace, surroundings, logins.capture(), scratch.path, scratch.path, is_local=False
         )
         # Each of the Dask worker's threads has a crew of one.
         stderrs = {number: files.nameless_file(scratch.path) for number in reversed(numbers)}
-        self._idle = [(Crew([n], janitor.token, False, stderr), stderr) for n, stderr in stderrs.items()]
+        self._idle = [(ProcessPool([n], janitor.token, False, stderr), stderr) for n, stderr in stderrs.items()]
 
     def _is_wanted(self, key: str, *states: str) -> bool:
         return not self._closed and getattr(self._worker.state.tasks.get(key), "state", None) in states
@@ -94,7 +94,7 @@ class _Host:
             if self._closed:
                 raise RuntimeError("the job has left this worker")
             crew, stderr = seat = min(
-                reversed(self._idle), key=lambda it: unfitness(self._readers.get(it[0]), assignment)
+                reversed(self._idle), key=lambda it: scheduling_cost(self._readers.get(it[0]), assignment)
             )
             self._idle.remove(seat)
             self._readers[crew] = assignment.reader
@@ -110,7 +110,7 @@ class _Host:
                 self._running -= 1
                 self._lock.notify_all()
 
-    def _relay(self, crew: Crew, stderr: int, key: str) -> Finished | Failed | Lost | None:
+    def _relay(self, crew: ProcessPool, stderr: int, key: str) -> Finished | Failed | Lost | None:
         ended, relayed, next_progress = None, 0, 0.0
         while not ended and self._is_wanted(key, "executing", "long-running", "resumed"):
             messages: list[Any] = []
@@ -149,7 +149,7 @@ class _Host:
             _hosts.pop((self._charter.token, self._worker.address), None)
 
 
-def _obstacle(charter: Charter) -> str | None:
+def _obstacle(charter: ClusterJob) -> str | None:
     if charter.compiled and not loops.COMPILED:
         return f"runs mapreduce as plain Python ({loops.WHY_NOT_COMPILED}). Install it there with a C compiler"
     for probe, option in charter.probes.items():
@@ -165,7 +165,7 @@ def _obstacle(charter: Charter) -> str | None:
 
 def join(pickled: bytes, numbers: list[int], on_machine: int, key: str) -> tuple[str, str] | None:
     """Returns the kind and text of what stops this worker from taking part, if anything does."""
-    charter: Charter = pickle.loads(pickled)
+    charter: ClusterJob = pickle.loads(pickled)
     if obstacle := _obstacle(charter):
         return "storage", obstacle
     for location in charter.inputs:

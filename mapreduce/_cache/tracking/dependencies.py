@@ -13,10 +13,10 @@ from functools import lru_cache
 from itertools import filterfalse
 
 from ..._fs import files, names
-from ..._os import descriptors
+from ..._os import descriptors, environment
 from ..._serialize.module_origins import locate
 from ..hashing import content_digest
-from .outlines import WHOLE, Outline
+from .outlines import WHOLE, ModuleOutline
 
 Dependency = tuple[str, str, str]  # its kind, its name, and a fingerprint of what was found
 
@@ -170,8 +170,8 @@ def of_module(path: str, member: str = WHOLE) -> str:
 
 
 @lru_cache(maxsize=256)
-def _outline(source: bytes) -> Outline:
-    return Outline(ast.parse(source))
+def _outline(source: bytes) -> ModuleOutline:
+    return ModuleOutline(ast.parse(source))
 
 
 def changes(dependencies: Iterable[Sequence[str]]) -> list[str]:

@@ -18,7 +18,7 @@ from . import dependencies
 from .clocks import ClockFinder
 from .dependencies import ABSENT_MODULE, CLOCK, MODULE, PACKAGE, UNKNOWN
 from .log import DependencyLog
-from .outlines import IMPORT, WHOLE, Outline
+from .outlines import IMPORT, WHOLE, ModuleOutline
 
 # Compiled packages that open files only through Python, or not at all. docs/cache.md lists the well-known ones.
 TRANSPARENT_PACKAGES = frozenset(
@@ -114,7 +114,7 @@ class ModuleTracker:
         from it. The rest of what the job reaches there is in the bundle, and so in the task's key.
         """
         tree = ast.parse(loader.get_data(loader.path), loader.path)
-        outline, module = Outline(tree), sys.modules.get(name)
+        outline, module = ModuleOutline(tree), sys.modules.get(name)
         code = compile(tree, loader.path, "exec", dont_inherit=True)
 
         def note(member: str) -> bool:

@@ -50,7 +50,7 @@ def _digest(statements: Iterable[ast.stmt]) -> str:
     return hashlib.sha256("".join(map(ast.dump, statements)).encode("utf-8", "surrogatepass")).hexdigest()[:32]
 
 
-class Outline:
+class ModuleOutline:
     def __init__(self, tree: ast.Module) -> None:
         self._statements = [statement for statement in tree.body if not _is_for_a_script(statement)]
 

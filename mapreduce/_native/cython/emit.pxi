@@ -82,7 +82,7 @@ cdef inline int send(key, value) except -1:
         return target_here().accept(key, value)
     if type(current) is Buffer and (<Buffer>current).put_quickly(key, value):
         return 0
-    if type(current) is Folder and (<Folder>current).put_quickly(key, value):
+    if type(current) is AggregatingBuffer and (<AggregatingBuffer>current).put_quickly(key, value):
         return 0
     return current.accept(key, value)
 

@@ -4,7 +4,7 @@
 # states hold. At a spill each key's states become one value, a partial, which that code merges and finishes.
 
 @cython.final
-cdef class Folder(Target):
+cdef class AggregatingBuffer(Target):
     cdef Table table
     cdef Bytes states, staged_bytes
     cdef Step* steps

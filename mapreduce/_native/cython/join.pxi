@@ -113,7 +113,7 @@ cdef class SideMaker:
         put(&self.pending, values.start, length(values))
         if self.pending.size >= min(<size_t>CHUNK_BYTES, self.memory):
             if self.side.earlier is None:
-                self.side.earlier = join_inputs.Chunks(self.memory)
+                self.side.earlier = join_inputs.SpilledValues(self.memory)
             self.side.earlier.add(to_bytes(self.pending.data, self.pending.size), self.side.count)
             self.pending.size = 0
             if self.pending.capacity > 8 * CHUNK_BYTES:

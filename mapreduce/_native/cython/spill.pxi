@@ -22,7 +22,7 @@ cdef class Spiller:
         self.codec, self.partitions, self.new_run = codec, partitions, new_run
         self.partitioner, self.combine = partitioner, combine
 
-    cdef int write(self, Table* table, Folder folder) except -1:
+    cdef int write(self, Table* table, AggregatingBuffer folder) except -1:
         """A folder has the values of its keys itself."""
         cdef size_t count = table.count * (1 if self.partitioner is None else 2)
         cdef Item* items
@@ -63,7 +63,7 @@ cdef class Spiller:
         except (Exception, SystemExit) as error:
             raise CallbackError("partitioner", key) from error
 
-    cdef int write_sorted(self, Table* table, Item* items, Folder folder) except -1:
+    cdef int write_sorted(self, Table* table, Item* items, AggregatingBuffer folder) except -1:
         cdef BlockBuilder blocks = BlockBuilder(self.new_run())
         cdef uint8_t space[16]
         cdef size_t i

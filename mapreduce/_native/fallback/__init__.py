@@ -3,17 +3,29 @@
 Both read each other's files. This one pickles every container, and never folds or counts repeats.
 """
 
-from .buffer import Buffer, Folder, partition_of
+from .buffer import AggregatingBuffer, Buffer, partition_of
 from .codec import Codec
 from .merge import Merger, SideMaker, reduce_groups
 from .rows import JsonEncoder, are_plain, cells_of, count_line_feeds, csv_lines, dicts_of, lines_of, lines_of_bytes
-from .targets import CallTarget, JsonWriter, ResultWriter, Target, TextWriter, emit, emit_keys, emit_many, emit_pairs, set_target, target_here
+from .targets import (
+    CallTarget,
+    JsonWriter,
+    ResultWriter,
+    Target,
+    TextWriter,
+    emit,
+    emit_keys,
+    emit_many,
+    emit_pairs,
+    set_target,
+    target_here,
+)
 
 __all__ = [
+    "AggregatingBuffer",
     "Buffer",
     "CallTarget",
     "Codec",
-    "Folder",
     "JsonEncoder",
     "JsonWriter",
     "Merger",

@@ -111,7 +111,7 @@ class Buffer(Target):
             raise CallbackError("combine", key) from error
 
 
-class Folder(Buffer):
+class AggregatingBuffer(Buffer):
     """A buffer for a reduce that is made of aggregates. What it spills are their partials."""
 
     def __init__(

@@ -133,7 +133,7 @@ class Side:
     """One input's values for a key. They stay encoded, so each pass over them gets fresh copies."""
 
     def __init__(self, codec: Codec, memory: int, values: Iterable[Any]) -> None:
-        self._codec, self._earlier, self._last = codec, join_inputs.Chunks(memory), bytearray()
+        self._codec, self._earlier, self._last = codec, join_inputs.SpilledValues(memory), bytearray()
         self._count = self.size = 0
         for data in map(codec.encode, values):
             self._last += data

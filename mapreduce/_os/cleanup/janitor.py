@@ -13,7 +13,7 @@ from contextlib import suppress
 
 from ..._commit import recovery
 from ..._fs import files, logins, masked_urls, names
-from ..environment import Surroundings, keep_from_forks
+from ..environment import ProcessEnvironment, keep_from_forks
 from . import marks, scratch
 
 _WAIT = 'while read -r line; do last=$line; done; echo "$last" | "$@"'
@@ -48,7 +48,7 @@ class Janitor:
         if self._dismissed:
             return
         if self._process is None:
-            surroundings = Surroundings.of_this_process()
+            surroundings = ProcessEnvironment.of_this_process()
             self._process = subprocess.Popen(
                 ["/bin/sh", "-c", _WAIT, "mapreduce-janitor", *surroundings.command(__name__)],
                 bufsize=0,
@@ -74,7 +74,7 @@ class Janitor:
 def dispose(directory: scratch.Scratch) -> None:
     """A store's driver needs threads, which an exiting Python no longer starts. A fresh one can."""
     if not directory.remove():
-        surroundings = Surroundings.of_this_process()
+        surroundings = ProcessEnvironment.of_this_process()
         orders = _orders("", [directory.local])
         subprocess.run(surroundings.command(__name__), input=orders, env=surroundings.env, capture_output=True)
 

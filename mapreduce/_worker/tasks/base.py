@@ -11,7 +11,7 @@ from ..._fs import files, names
 from ..._native import loops
 from ..._plan.job import Job, Workspace
 from ..._plan.messages import Assignment, BadFile, Outcome, Progress
-from ..._serialize.rng import Streams
+from ..._serialize.rng import TaskRngs
 from ...errors import BadFileError, blaming
 from .context import Context
 from .outputs import Outputs, sorts_rows
@@ -39,13 +39,13 @@ def emit_returned(result: Any) -> None:
         else:
             advice = "To keep one value for each record, call emit(record, value)"
         raise TypeError(
-            f"it returned {misuse.brief(result)}, a {type(result).__name__}. "
+            f"it returned {misuse.short_repr(result)}, a {type(result).__name__}. "
             f"A map must call emit(), yield (key, value) pairs, or return a list of them. {advice}"
         )
 
 
 class Task:
-    streams: Streams  # of random numbers, which the runner provides
+    streams: TaskRngs  # of random numbers, which the runner provides
     record_marker: Any = None  # one shared integer, for whoever sees this process die
     spent: BaseException | None = None  # an error of a record that has had its own retries
 
@@ -107,7 +107,7 @@ class Task:
             with blaming("an on_finish callback"):
                 if isinstance(result := callback(), Iterable):  # what close() or commit() returns is no pair
                     if isinstance(result, Awaitable | AsyncIterable):
-                        raise TypeError(f"it returned {misuse.brief(result)}, but cannot be async")
+                        raise TypeError(f"it returned {misuse.short_repr(result)}, but cannot be async")
                     emit_returned(result)
 
     def new_file(self, kind: str, output: str | None = None, kept: bool = True) -> files.NewFile:

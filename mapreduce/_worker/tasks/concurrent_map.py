@@ -22,10 +22,10 @@ from ..._native.routing import RECORD
 from ..._os import activity, user_code
 from ..._plan.job import Callback
 from ...errors import CallbackError, MapReduceError, TaskError
-from ...read._source import Batch, Piece, Source
+from ...read._source import Batch, InputSplit, Source
 from .base import AsyncResult, Task, emit_returned
 from .context import MANY_FILES, count
-from .pending_pairs import HeldPairs, holder_for
+from .pending_pairs import PendingPairs, holder_for
 from .record_rng import RecordStreams
 from .skipping import Skipper
 
@@ -38,7 +38,7 @@ _jitter = random.Random()  # its own, so that the job's numbers are left alone
 
 
 class Record:
-    def __init__(self, flight: "Flight", piece: Piece, batch: Batch, index: int, number: int) -> None:
+    def __init__(self, flight: "ConcurrentMap", piece: InputSplit, batch: Batch, index: int, number: int) -> None:
         self._flight, self.piece, self.batch, self.index = flight, piece, batch, index
         self.number = number  # in its task
         self.started: Any = None  # the awaitable that map has returned for it, if that call was not on the event loop
@@ -49,10 +49,14 @@ class Record:
 
     def begin(self) -> None:
         task = self._flight.task
-        self.pairs, self.aside, self.counts = HeldPairs(task.codec), HeldPairs(task.codec), list[tuple[str, float]]()
+        self.pairs, self.aside, self.counts = (
+            PendingPairs(task.codec),
+            PendingPairs(task.codec),
+            list[tuple[str, float]](),
+        )
         self.target = holder_for(task.target, task.codec, partial(self._hold, self.pairs))
 
-    def _hold(self, held: HeldPairs, key: Any, value: Any) -> None:
+    def _hold(self, held: PendingPairs, key: Any, value: Any) -> None:
         if self.is_over:
             error = TaskError("a pair was emitted after its record's map had returned; wait for what map starts")
             if (target := self._flight.task.target) is not None:
@@ -75,7 +79,7 @@ class Record:
         return self.piece.input, self.piece.number, self._flight.marks_of(self.batch)[self.index]
 
 
-class Flight:
+class ConcurrentMap:
     def __init__(
         self, task: Task, skipper: Skipper, is_async: bool, note: Callable[[Record | None], object], source: Source
     ) -> None:
@@ -112,7 +116,7 @@ class Flight:
                 self._marks[id(earliest)] = earliest.marks()
             return self._marks[id(batch)]
 
-    def run(self, batches: Iterable[tuple[Piece, Batch, Callback]], before: int, first: int, started: Any) -> None:
+    def run(self, batches: Iterable[tuple[InputSplit, Batch, Callback]], before: int, first: int, started: Any) -> None:
         """Map the batches, from the index `first` of the first one, which follows `before` records of the task.
 
         If map has been called on that first record already, `started` is the awaitable that it returned.

@@ -18,8 +18,8 @@ from ..._shuffle import ranges
 from ...errors import BadFileError, CallbackError, MapReduceError
 from ...read._files import may_be_garbled
 from ...read._growth import collecting_unterminated_ends
-from ...read._location import Place
-from ...read._source import Batch, Piece, Reject, Source
+from ...read._location import RecordLocation
+from ...read._source import Batch, InputSplit, Reject, Source
 from .base import AsyncResult, Task, emit_returned
 from .context import MANY_FILES
 from .skipping import Skipper
@@ -34,9 +34,9 @@ _SECONDS_TO_CHECK = 3  # for which a failure waits, since it is more often the m
 
 
 class MapTask(Task):
-    _position: tuple[Piece, Batch, Iterator[Any]] | None = None
+    _position: tuple[InputSplit, Batch, Iterator[Any]] | None = None
     _marked: tuple[Batch | None, Sequence[Any]] = None, ()
-    _piece: Piece | None = None  # that is being read
+    _piece: InputSplit | None = None  # that is being read
     _records = _done = _pieces_read = 0
     _share = 0.0  # of the piece that is being read, before the batch in hand
 
@@ -65,7 +65,7 @@ class MapTask(Task):
 
         partitioner = job.partitioner if callable(job.partitioner) else None
         if job.aggregates is not None:
-            return loops.Folder(self.codec, self.memory, partitions, new_run, partitioner, job.aggregates)
+            return loops.AggregatingBuffer(self.codec, self.memory, partitions, new_run, partitioner, job.aggregates)
         # reduce=sum is not folded: another shard may hold a float, and adding to it in steps rounds differently.
         exact = job.reduce in (min, max) and job.combine is None and not job.sort_values
         fold: Any = job.reduce if exact else job.combine if job.combine in (sum, min, max) else None
@@ -97,14 +97,16 @@ class MapTask(Task):
             unterminated=tuple(sorted((location, size) for location, size in ends if location in locations)),
         )
 
-    def _in_turn(self, pieces: Iterator[Piece]) -> Iterator[Piece]:
+    def _in_turn(self, pieces: Iterator[InputSplit]) -> Iterator[InputSplit]:
         for piece in pieces:
             self._piece, self._share = piece, 0.0
             self.context._input, self.context._path = self.job.input_names[piece.input], piece.path
             yield piece
             self._done, self._pieces_read, self._share = self._done + piece.weight, self._pieces_read + 1, 0.0
 
-    def _batches(self, index: int, pieces: Iterator[Piece], reject: Reject) -> Iterator[tuple[Piece, Batch, Callback]]:
+    def _batches(
+        self, index: int, pieces: Iterator[InputSplit], reject: Reject
+    ) -> Iterator[tuple[InputSplit, Batch, Callback]]:
         """Each with the function to call on its records."""
         source, function, takes_two = self.job.sources[index], self.job.maps[index], self.job.map_takes_two[index]
         # A map that takes a path gets no batch that has two.
@@ -116,7 +118,7 @@ class MapTask(Task):
             yield piece, batch, call
             self._share = batch.done
 
-    def _map(self, index: int, pieces: Iterator[Piece], skipper: Skipper) -> None:
+    def _map(self, index: int, pieces: Iterator[InputSplit], skipper: Skipper) -> None:
         job, source = self.job, self.job.sources[index]
         reject: Reject = skipper.reject  # which a flight replaces
         batches = self._batches(index, pieces, lambda *bad: reject(*bad))
@@ -135,13 +137,15 @@ class MapTask(Task):
                     break
             else:
                 return
-        from .concurrent_map import Flight
+        from .concurrent_map import ConcurrentMap
 
-        flight = Flight(self, skipper, is_async, self._note_oldest, source)
+        flight = ConcurrentMap(self, skipper, is_async, self._note_oldest, source)
         reject = flight.reject
         flight.run(batches, self._records, first, started)
 
-    def _map_batch(self, piece: Piece, batch: Batch, call: Callback, records: Iterator[Any], skipper: Skipper) -> None:
+    def _map_batch(
+        self, piece: InputSplit, batch: Batch, call: Callback, records: Iterator[Any], skipper: Skipper
+    ) -> None:
         job = self.job
         self._position = piece, batch, records
         self.context._path = MANY_FILES if batch.is_mixed else piece.path
@@ -194,7 +198,7 @@ class MapTask(Task):
         piece = self._piece
         return self._trouble_with(piece, _SECONDS_TO_CHECK) if piece and may_be_garbled(piece) else None
 
-    def _trouble_with(self, piece: Piece, seconds: float = math.inf) -> BadFileError | None:
+    def _trouble_with(self, piece: InputSplit, seconds: float = math.inf) -> BadFileError | None:
         rest, deadline = piece._replace(slice=None), time.monotonic() + seconds  # a checksum is at the file's end
         try:
             for _ in self.job.sources[piece.input]._read(rest, lambda *bad: None) if piece.location else ():
@@ -206,11 +210,11 @@ class MapTask(Task):
             pass
         return None
 
-    def _place(self) -> tuple[Place | None, int, float]:
+    def _place(self) -> tuple[RecordLocation | None, int, float]:
         """The record in hand, its index in its batch, and how much of the piece lies before it."""
         position, piece, share = self._position, self._piece, self._share
         if position is None or not position[1].records:
-            return piece and Place(piece.path), 0, share
+            return piece and RecordLocation(piece.path), 0, share
         _, batch, rest = position
         index = max(0, len(batch.records) - length_hint(rest) - 1)
         return batch.locate(index), index, share + (batch.done - share) * index / len(batch.records)

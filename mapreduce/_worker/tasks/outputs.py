@@ -8,7 +8,7 @@ from ..._encoding.runfile import BLOCK_SIZE, Run, RunWriter
 from ..._fs import files
 from ..._native import loops
 from ..._plan.job import MAIN, Job
-from ..._plan.messages import Outcome, Written
+from ..._plan.messages import Outcome, TaskOutput
 from ..._shuffle import stored_pairs
 from ...errors import CallbackError, MapReduceError, UnwritableError, blaming
 
@@ -23,7 +23,7 @@ _MOST_SORTED = 64 << 20  # a larger buffer would make no fewer parts
 
 class _Share(NamedTuple):
     target: loops.Target
-    complete: Callable[[], Written]
+    complete: Callable[[], TaskOutput]
 
 
 def sorts_rows(job: Job) -> int:
@@ -72,12 +72,12 @@ class Outputs:
         return RunWriter(self._new_file(kind), partitions=1, block_size=size, on_finish=on_finish)
 
     def _open(self, name: str, sink: "Sink") -> loops.Target:
-        share = self._open_draft(name, cast("Table", sink)) if sink._is_drafted else self._open_part(name, sink)
+        share = self._open_draft(name, cast("Table", sink)) if sink._stages_rows else self._open_part(name, sink)
         self._shares[name] = share
         return share.target
 
     def _open_draft(self, name: str, table: "Table") -> _Share:
-        from ...write._table.staging import Drafter
+        from ...write._table.staging import RowStager
 
         runs: list[Run] = []
         merger = self._merger
@@ -85,20 +85,22 @@ class Outputs:
         def new_run() -> RunWriter:
             return self._new_run("draft", lambda writer, run: runs.append(run))
 
-        drafts: loops.Target
+        staged_runs: loops.Target
         if table._partition_by:
-            drafts = loops.Buffer(self._codec, min(_MOST_SORTED, 1 + self._memory // sorts_rows(self._job)), 1, new_run)
-            add = drafts.add
-            drafter = Drafter(table, lambda folder, data: add(folder, (folder, data)), lambda: _key_of(merger))
+            staged_runs = loops.Buffer(
+                self._codec, min(_MOST_SORTED, 1 + self._memory // sorts_rows(self._job)), 1, new_run
+            )
+            add = staged_runs.add
+            drafter = RowStager(table, lambda folder, data: add(folder, (folder, data)), lambda: _key_of(merger))
         else:
-            drafts = loops.ResultWriter(self._codec, new_run(), merger)
-            drafter = Drafter(table, drafts.add, lambda: _key_of(merger))
+            staged_runs = loops.ResultWriter(self._codec, new_run(), merger)
+            drafter = RowStager(table, staged_runs.add, lambda: _key_of(merger))
 
-        def complete() -> Written:
+        def complete() -> TaskOutput:
             columns = drafter.summary()
-            drafts.finish()
+            staged_runs.finish()
             kept = tuple(run for run in runs if run.index_offset or table._has_empty_parts)
-            return Written(name, drafts=kept, columns=columns)
+            return TaskOutput(name, staged_runs=kept, columns=columns)
 
         target = loops.CallTarget(self._codec, drafter.write)
         target.keeps_widths = table._keeps_widths
@@ -123,15 +125,15 @@ class Outputs:
         # Where `write` is a target's own, pairs reach it with no Python call between.
         target = owner if isinstance(owner, loops.Target) else loops.CallTarget(self._codec, write)
 
-        def complete() -> Written:
+        def complete() -> TaskOutput:
             with blaming(f"closing a part of {type(sink).__name__}"):
                 writer.close()
             stream.close()
             if not target.count and not sink._has_empty_parts:
                 file.abandon()
-                return Written(name)
+                return TaskOutput(name)
             file.finish()
-            return Written(name, parts=((file.location, file.size, ""),))
+            return TaskOutput(name, parts=((file.location, file.size, ""),))
 
         return _Share(target, complete)
 

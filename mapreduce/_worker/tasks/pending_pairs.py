@@ -13,7 +13,7 @@ HELD_BYTES, _PAIR_BYTES = 1 << 20, 120
 _UNCHANGING = frozenset((int, float, bool, type(None)))  # and small, so they can wait as they are
 
 
-class HeldPairs:
+class PendingPairs:
     """Pairs that are kept back until map has returned. If one record emits very many, they overflow to a file."""
 
     def __init__(self, codec: loops.Codec) -> None:
@@ -65,7 +65,7 @@ def holder_for(target: loops.Target | None, codec: loops.Codec, hold: Callback) 
 
 def _checking(target: loops.Target | None, hold: Callback) -> Callback:
     """A value that cannot be aggregated must be refused while its record is in hand."""
-    if not isinstance(target, loops.Folder):
+    if not isinstance(target, loops.AggregatingBuffer):
         return hold
 
     def check_and_hold(key: Any, value: Any) -> None:

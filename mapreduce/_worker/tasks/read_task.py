@@ -6,7 +6,7 @@ from ..._os import machine
 from ..._plan.messages import BadFile, Outcome, Progress
 from ..._plan.stages import MAX_SLICES
 from ...errors import BadFileError
-from ...read._location import Place
+from ...read._location import RecordLocation
 from .base import Task
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class ReadTask(Task):
         return (BadFile(piece.input, piece.path or "", str(error)),) if is_bad else ()
 
     def where(self) -> str:
-        return str(Place(self.assignment.shard[0].path))
+        return str(RecordLocation(self.assignment.shard[0].path))
 
     def progress(self, exact: bool) -> Progress:
         return Progress(self.attempt, 0, 0, slicer.offset if (slicer := self.slicer) else 0, self.where())

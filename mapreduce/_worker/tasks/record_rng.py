@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Coroutine, Generator, Iterable, Iterator
 from typing import Any, TypeVar
 
-from ..._serialize.rng import Streams
+from ..._serialize.rng import TaskRngs
 from .rng_states import StateAccess, access_to
 
 Item = TypeVar("Item")
@@ -21,7 +21,7 @@ _LONGEST_WAIT = 2.0  # seconds for which the event loop waits for the task's thr
 class RecordStreams:
     """The generators of a task whose records are in flight."""
 
-    def __init__(self, streams: Streams) -> None:
+    def __init__(self, streams: TaskRngs) -> None:
         self.streams = streams
         self.generators: list[tuple[StateAccess, int]] = []  # each with its seed
         self.lock = threading.RLock()  # held during a step, and while the task's thread runs code of the user's

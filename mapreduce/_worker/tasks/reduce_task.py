@@ -55,7 +55,7 @@ class ReduceTask(Task):
             keys=merger.keys_read,
             size=sum(segment.done for segment in self._segments),
             merge_passes=max(passes for _, passes in narrowed),
-            heavy_keys=tuple(HeavyKey(values, size, misuse.brief(key)) for values, size, _, key in heavy),
+            heavy_keys=tuple(HeavyKey(values, size, misuse.short_repr(key)) for values, size, _, key in heavy),
         )
 
     def _reduce_keys(self, merger: loops.Merger, memory: int, ends: list[int]) -> None:
@@ -80,7 +80,7 @@ class ReduceTask(Task):
         return (self._merger and self._merger.broken) or super().swallowed_error()
 
     def where(self) -> str:
-        return f"key {misuse.brief(self._merger.key)}" if self._merger and self._reducing else ""
+        return f"key {misuse.short_repr(self._merger.key)}" if self._merger and self._reducing else ""
 
     def progress(self, exact: bool) -> Progress:
         merger, segments = self._merger, self._segments

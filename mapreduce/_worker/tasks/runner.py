@@ -6,15 +6,24 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from ..._encoding import misuse
 from ..._fs import files
-from ..._fs.base import is_passing
+from ..._fs.base import is_transient
 from ..._native import loops
 from ..._os import activity, user_code
 from ..._os.overflow import OF_THIS_TASK
 from ..._plan.job import Job, Workspace
 from ..._plan.messages import READ, Assignment, Failed, Finished, Outcome, Progress
-from ..._plan.packed_rows import Rows
-from ..._serialize.unpickling import Loaded
-from ...errors import BadFileError, DamagedRunError, InputError, LostSliceError, MapReduceError, StorageError, TaskError, UnwritableError
+from ..._plan.packed_rows import PackedRows
+from ..._serialize.unpickling import LoadedBundle
+from ...errors import (
+    BadFileError,
+    DamagedRunError,
+    InputError,
+    LostSliceError,
+    MapReduceError,
+    StorageError,
+    TaskError,
+    UnwritableError,
+)
 from . import failure
 from .base import Task
 from .context import Context, running
@@ -40,7 +49,7 @@ class ReadLog(Protocol):
         """Return the outcome with what has been read since the last one."""
 
 
-class Seat(NamedTuple):
+class WorkerSlot(NamedTuple):
     """What a backend provides in the process that runs attempts."""
 
     worker: int
@@ -63,8 +72,8 @@ def _kind_of(stage: str) -> type[Task]:
     return {READ: ReadTask, "map": MapTask, "reduce": ReduceTask}[stage]
 
 
-class Runner:
-    def __init__(self, loaded: Loaded, workspace: Workspace, seat: Seat) -> None:
+class TaskRunner:
+    def __init__(self, loaded: LoadedBundle, workspace: Workspace, seat: WorkerSlot) -> None:
         self.job: Job = loaded.payload
         self._classes, self._streams, self._check_code = loaded.classes, loaded.streams, loaded.check
         self._prepared: SetupResult | None = None
@@ -160,7 +169,7 @@ class Runner:
         if self._seat.read_log is not None:
             outcome = self._seat.read_log.add_to(outcome)
         return outcome._replace(
-            counters=Rows(task.context._counters.items()).packed(),
+            counters=PackedRows(task.context._counters.items()).packed(),
             classes_cited=self._classes.cited,
             checksums=task.checksums(),
             cited=tuple(self._classes.modules),
@@ -186,13 +195,13 @@ class Runner:
                 f"{task.where()}: {error}".removeprefix(": ") if isinstance(task, MapTask) else str(error)
             )
         if isinstance(error, MapReduceError):
-            retry = retry or is_passing(error)
+            retry = retry or is_transient(error)
             kind = type(error) if type(error).__module__ == MapReduceError.__module__ else TaskError
             kind = InputError if isinstance(error, InputError) and kind is not TaskError else kind
             return Failed(task.attempt, kind(f"{error}{self._shown_prints()}"), retry)
         role, where = task.attempt.stage, task.where()
         if callback is not None:
-            role, where = callback.role, f"key {misuse.brief(*callback.key)}" if callback.key else ""
+            role, where = callback.role, f"key {misuse.short_repr(*callback.key)}" if callback.key else ""
         hint = task.hint() if role == "map" else ""
         if role == "map" and not isinstance(error, self.job.retry_on):
             hint = self.job.skips_spent() + hint

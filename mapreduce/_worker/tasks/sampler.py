@@ -18,7 +18,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from ..._os import activity
-from ..._plan.messages import Spent
+from ..._plan.messages import TimeSample
 from ..._serialize.module_origins import is_users
 from .timer import every
 
@@ -141,9 +141,9 @@ class Sampler:
             return "writing" if emit == "emit_to" else self._emitting, "", "", 0
         return self._stage, code.co_qualname, code.co_filename, frame.f_lineno or code.co_firstlineno
 
-    def spent(self) -> tuple[Spent, ...]:
+    def spent(self) -> tuple[TimeSample, ...]:
         ranked = sorted([*self._working.items(), *self._waiting.items()], key=lambda it: -it[1])
         rest = defaultdict[Place, float](float)
         for (label, *_), seconds in ranked[_MOST_PLACES:]:
             rest[label, "", "", 0] += seconds
-        return tuple(Spent(*place, seconds) for place, seconds in (*ranked[:_MOST_PLACES], *rest.items()))
+        return tuple(TimeSample(*place, seconds) for place, seconds in (*ranked[:_MOST_PLACES], *rest.items()))

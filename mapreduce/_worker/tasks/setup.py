@@ -5,7 +5,7 @@ from types import CoroutineType
 from typing import Any, NamedTuple
 
 from ..._os import activity, user_code
-from ..._serialize.rng import Streams
+from ..._serialize.rng import TaskRngs
 from ...errors import blaming
 
 
@@ -15,7 +15,7 @@ class SetupResult(NamedTuple):
 
 
 @activity.counts_as("starting")
-def run_setup(setup: Callable[[], object], streams: Streams) -> SetupResult:
+def run_setup(setup: Callable[[], object], streams: TaskRngs) -> SetupResult:
     """Call `setup`, plain or async, with the random generators as the caller had them."""
     with streams.as_in_the_caller() as drawn, blaming("setup"), user_code.running():
         state = setup()

@@ -9,13 +9,13 @@ from ..._native import loops
 from ..._os import activity, user_code
 from ..._plan.job import Callback
 from ..._plan.messages import Skipped
-from ..._plan.packed_rows import Rows
+from ..._plan.packed_rows import PackedRows
 from ...errors import CallbackError, InputError, MapReduceError, WorkerLostError, redact
-from ...read._location import Place
+from ...read._location import RecordLocation
 from ...read._source import Batch
 from .base import AsyncResult, Task, emit_returned
 from .failure import summarize
-from .pending_pairs import HELD_BYTES, HeldPairs, holder_for
+from .pending_pairs import HELD_BYTES, PendingPairs, holder_for
 
 ACTIVITY = activity.STAGE  # for the report
 
@@ -25,10 +25,10 @@ _LONGEST_RECORD = 100_000  # characters of a skipped record that are kept
 class Skipper:
     def __init__(self, task: Task) -> None:
         self._task = task
-        self.skipped = Rows()
-        self._held = HeldPairs(task.codec)
+        self.skipped = PackedRows()
+        self._held = PendingPairs(task.codec)
         self._holder = holder_for(task.target, task.codec, self._held.add)
-        self._aside = HeldPairs(task.codec)  # of emit_to, each under its output's name
+        self._aside = PendingPairs(task.codec)  # of emit_to, each under its output's name
         self.to_sides = loops.CallTarget(task.codec, lambda output, pair: task.emit_aside(output, *pair))
 
     def _hold_aside(self, output: str, key: Any, value: Any) -> None:
@@ -36,7 +36,7 @@ class Skipper:
             raise misuse.nested_emit()
         self._aside.add(output, (self._task.codec.checked_key(key), value))
 
-    def _skip(self, place: Place, reason: str, text: str | None) -> bool:
+    def _skip(self, place: RecordLocation, reason: str, text: str | None) -> bool:
         if len(self.skipped) >= self._task.assignment.skips_left:
             return False
         with user_code.suspended():
@@ -46,7 +46,7 @@ class Skipper:
         return True
 
     def reject(
-        self, place: Place, reason: str, text: str | None = None, kind: type[MapReduceError] = InputError
+        self, place: RecordLocation, reason: str, text: str | None = None, kind: type[MapReduceError] = InputError
     ) -> None:
         if not self._skip(place, reason, text):
             raise kind(f"{place.exact()}: {reason}{self._task.job.skips_spent()}")

@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from ..._plan.messages import Outcome, Progress
 from ...errors import BadFileError
-from ...read._location import Place
+from ...read._location import RecordLocation
 from .base import Task
 
 ACTIVITY = "reading"  # for the report
@@ -30,7 +30,7 @@ class SurveyTask(Task):
         return Outcome(types=tuple(types))
 
     def where(self) -> str:
-        return str(Place(self._path))
+        return str(RecordLocation(self._path))
 
     def progress(self, exact: bool) -> Progress:
         return Progress(self.attempt, 0, 0, self._done, self.where())

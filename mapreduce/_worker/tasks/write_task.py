@@ -1,11 +1,11 @@
-"""One attempt of a task that makes parts: of a table's drafts, or by copying one that another task wrote."""
+"""One attempt of a task that makes parts: of a table's staged rows, or by copying one that another task wrote."""
 
 from collections.abc import Iterator
 from typing import Any, cast
 
 from ..._fs import files
 from ..._native import loops
-from ..._plan.messages import Outcome, Progress, Written
+from ..._plan.messages import Outcome, Progress, TaskOutput
 from ..._shuffle import merging
 from ..._types.column_types import columns_from_json
 from ...errors import redact
@@ -24,7 +24,7 @@ class WriteTask(Task):
         assert portion is not None
         parts = []
         if portion.copy is not None:
-            return Outcome(written=(Written(portion.output, (self._copy(portion.output, *portion.copy),)),))
+            return Outcome(written=(TaskOutput(portion.output, (self._copy(portion.output, *portion.copy),)),))
 
         def done(file: files.NewFile, folder: str) -> None:
             file.finish()
@@ -35,7 +35,7 @@ class WriteTask(Task):
         assembler = Assembler(table, columns, lambda: self.new_file("part", portion.output, kept=False), done)
         assembler.write(self._drafts(), portion.even_if_empty)
         self.remove_files(".merge")
-        return Outcome(written=(Written(portion.output, tuple(parts)),))
+        return Outcome(written=(TaskOutput(portion.output, tuple(parts)),))
 
     def _copy(self, output: str, path: str, size: int) -> tuple[str, int, str]:
         files.check_part(path, size)

@@ -7,9 +7,9 @@ import pyarrow
 
 from ..._encoding import tags
 from .._converters import compiled_tag
-from .._source import Piece
+from .._source import InputSplit
 from .columns import Columns
-from .rows import Rows
+from .rows import TextRows
 
 ARROW_TYPES: dict[Any, Any] = {
     str: pyarrow.string(),
@@ -20,21 +20,21 @@ ARROW_TYPES: dict[Any, Any] = {
 }
 
 
-def schema_of(piece: Piece, columns: Columns | None) -> Any:
+def schema_of(piece: InputSplit, columns: Columns | None) -> Any:
     if columns is None:
         return pyarrow.schema([])
     kinds = {name: piece.detail.folders[name][2] for name in columns.constants} | dict(columns.types)
     return pyarrow.schema((name, ARROW_TYPES[kinds.get(name, str)]) for name in columns.names)
 
 
-def record_batch(rows: Rows, columns: Columns, schema: Any, bad: dict[int, str]) -> Any:
+def record_batch(rows: TextRows, columns: Columns, schema: Any, bad: dict[int, str]) -> Any:
     """Without the rows that it adds to `bad`."""
     arrays = [_array(name, given, rows, columns, bad) for name, given in zip(columns.names, schema.types, strict=True)]
     batch = pyarrow.RecordBatch.from_arrays(arrays, schema=schema)
     return batch.filter([at not in bad for at in range(len(batch))]) if bad else batch
 
 
-def _array(name: str, arrow_type: Any, rows: Rows, columns: Columns, bad: dict[int, str]) -> Any:
+def _array(name: str, arrow_type: Any, rows: TextRows, columns: Columns, bad: dict[int, str]) -> Any:
     kind = columns.types.get(name)
     if rows.is_compiled and name not in columns.constants and kind is not bool:
         tag = None if kind is None else compiled_tag(kind)

@@ -7,9 +7,9 @@ from typing import Any
 from ..._native import loops
 from ...errors import InputError
 from .._converters import Converter, checked_converter, compiled_tag, converted, is_number
-from .._location import Place
-from .._source import Piece
-from .rows import Rows
+from .._location import RecordLocation
+from .._source import InputSplit
+from .rows import TextRows
 
 Refuse = Callable[[int, str], object]  # takes the index of a row that has a bad cell, and why
 _WHOLE, _THOUSANDS, _DIGITS = re.compile(r"\s*[-+]?\d+"), re.compile(r"\d{3}(\.\d+)?"), re.compile(r"\d+(\.\d+)?")
@@ -38,7 +38,7 @@ def checked_types(types: Any, columns: Sequence[str] | None) -> dict[str, Conver
 
 class Columns:
     def __init__(
-        self, piece: Piece, names: Sequence[str], chosen: Sequence[str] | None, types: Mapping[str, Converter]
+        self, piece: InputSplit, names: Sequence[str], chosen: Sequence[str] | None, types: Mapping[str, Converter]
     ) -> None:
         self._piece, self.types = piece, types
         self.places = {name: at for at, name in enumerate(names)}
@@ -46,7 +46,7 @@ class Columns:
         if missing := [name for name in (*(chosen or ()), *types) if name not in present]:
             advice = ". If that is several columns, set `delimiter`" if len(names) == 1 else ""
             listed = ", ".join(present)[:500]
-            raise InputError(f"{Place(piece.path)} has no column {missing[0]!r}; it has {listed}{advice}")
+            raise InputError(f"{RecordLocation(piece.path)} has no column {missing[0]!r}; it has {listed}{advice}")
         self.names = list(chosen or present)
         self.constants = {name: self._of_folder(name) for name in self.names if name not in self.places}
 
@@ -54,7 +54,7 @@ class Columns:
         text, value, _ = self._piece.detail.folders[name]
 
         def refuse(index: int, why: str) -> None:
-            raise InputError(f"{Place(self._piece.path)}: its folder for the column {name!r} {why}")
+            raise InputError(f"{RecordLocation(self._piece.path)}: its folder for the column {name!r} {why}")
 
         if self.types.get(name) is str:
             return text
@@ -72,10 +72,10 @@ class Columns:
                 )
         return None
 
-    def records(self, rows: Rows, refuse: Refuse) -> list[dict[str, Any]]:
+    def records(self, rows: TextRows, refuse: Refuse) -> list[dict[str, Any]]:
         return loops.dicts_of(self.names, [self.cells(name, rows, refuse) for name in self.names], len(rows.numbers))
 
-    def cells(self, name: str, rows: Rows, refuse: Refuse) -> list[Any]:
+    def cells(self, name: str, rows: TextRows, refuse: Refuse) -> list[Any]:
         if name in self.constants:
             return [self.constants[name]] * len(rows.numbers)
         place, kind = self.places[name], self.types.get(name)

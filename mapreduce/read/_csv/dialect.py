@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..._encoding.limits import MAX_RECORD_BYTES
 from ...errors import InputError
-from .._location import Place
+from .._location import RecordLocation
 
 if TYPE_CHECKING:
     import _csv
@@ -26,7 +26,7 @@ def why_misquoted(further_lines: int) -> str:
     return reason
 
 
-def cannot_skip(place: Place, reason: str) -> InputError:
+def cannot_skip(place: RecordLocation, reason: str) -> InputError:
     return InputError(f"{place.exact()}: {reason}. The row cannot be skipped, since it is not clear where it ends")
 
 

@@ -7,7 +7,7 @@ from itertools import chain, islice, tee
 from typing import NamedTuple
 
 from ...errors import InputError
-from .._location import Place
+from .._location import RecordLocation
 from .dialect import QUOTE_ADVICE, Dialect, private_csv
 
 _DELIMITERS = ",;\t|"
@@ -21,7 +21,7 @@ _COMMENT = re.compile(r"#(#|[^,;\t|]* )")  # a header, such as #id,name, has no 
 TITLE_ADVICE = "If there is a title above the header, set `skip_rows` to the number of lines before the header"
 
 
-class Layout(NamedTuple):
+class CsvLayout(NamedTuple):
     dialect: Dialect
     names: tuple[str, ...] | None
     preamble: int  # lines before the first row of data
@@ -44,7 +44,7 @@ def without_padding(row: list[str], least: int = 0) -> list[str]:
 
 def find_layout(
     lines: Iterator[str], path: str | None, dialect: Dialect, header: bool, skip: int, given: tuple[str, ...] | None
-) -> Layout:
+) -> CsvLayout:
     """`given` are the names for a file with no header."""
     preamble, delimiter = sum(1 for _ in islice(lines, skip)), dialect.delimiter
     for line in lines:
@@ -54,8 +54,8 @@ def find_layout(
             break
         preamble += 1
     else:
-        return Layout(dialect._replace(delimiter=delimiter or ","), None, preamble)
-    place = Place(path, preamble + 1)
+        return CsvLayout(dialect._replace(delimiter=delimiter or ","), None, preamble)
+    place = RecordLocation(path, preamble + 1)
     if _JSON.fullmatch(line) and not delimiter:
         raise InputError(f"{place}: this looks like JSON. Use read.jsonl; if it is CSV after all, set `delimiter`")
     if header and dialect.comment is None and _COMMENT.match(line):
@@ -70,7 +70,7 @@ def find_layout(
     dialect = dialect._replace(delimiter=delimiter, spaced=spaced)
     if not header:
         is_header = given is not None and _holds_names(line, dialect, given)
-        return Layout(dialect, given, preamble + is_header, len(given or ()), has_header=False)
+        return CsvLayout(dialect, given, preamble + is_header, len(given or ()), has_header=False)
     rows = dialect.reader(lines, strict=True)
     try:
         names = without_padding(cells := next((row for row in rows if not is_empty(row)), list[str]()))
@@ -84,7 +84,7 @@ def find_layout(
             f"{place}: the row below this one looks like the header, with words above numbers. {TITLE_ADVICE}; "
             "otherwise set `delimiter`"
         )
-    return Layout(dialect, tuple(names), preamble + rows.line_num, len(cells))
+    return CsvLayout(dialect, tuple(names), preamble + rows.line_num, len(cells))
 
 
 def _within_limits(lines: Iterator[str]) -> Iterator[str]:
@@ -101,7 +101,7 @@ def _holds_names(line: str, dialect: Dialect, names: tuple[str, ...]) -> bool:
     return without_padding([cell.strip() for cell in next(dialect.reader([line]))]) == list(names)
 
 
-def _check_names(names: list[str], below: list[list[str]], place: Place) -> None:
+def _check_names(names: list[str], below: list[list[str]], place: RecordLocation) -> None:
     # The first column may go without a name, as an index does. Others do so under a title of merged cells.
     for index in range(1, min(map(len, below), default=0)):
         if index >= len(names) or (not names[index] and below[0][index].strip()):
@@ -124,7 +124,7 @@ def _starts_with_names(rows: list[list[str]]) -> bool:
     return any(all(map(_NUMBER.fullmatch, column[1:])) for column in zip(*rows, strict=False))
 
 
-def _find_delimiter(sample: list[str], dialect: Dialect, place: Place, header: bool) -> str:
+def _find_delimiter(sample: list[str], dialect: Dialect, place: RecordLocation, header: bool) -> str:
     """The one that cuts the first row into several columns, and the most other rows into as many."""
     text = "".join(sample)
     present = [d for d in _DELIMITERS if d in text and d not in dialect[1:3]]

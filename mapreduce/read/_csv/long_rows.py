@@ -9,7 +9,7 @@ from itertools import chain
 
 from ..._encoding.limits import MAX_RECORD_BYTES
 from ..._os.overflow import Overflow
-from .._location import Place
+from .._location import RecordLocation
 from .._text import Block, count_lines, iter_lines, too_long
 from .boundaries import BETWEEN_ROWS, QUOTED, RowScanner
 from .dialect import Dialect, cannot_skip, private_csv, why_misquoted
@@ -27,7 +27,7 @@ class LineFeed:
         yield from ()
 
 
-def read_long_row(first: Block, blocks: Iterator[Block], dialect: Dialect, place: Place) -> Block | None:
+def read_long_row(first: Block, blocks: Iterator[Block], dialect: Dialect, place: RecordLocation) -> Block | None:
     """Join `first`, which starts with the row, to further blocks up to the one in which the row ends.
 
     Return None if the blocks run out before that.
@@ -50,7 +50,7 @@ def read_long_row(first: Block, blocks: Iterator[Block], dialect: Dialect, place
     return None
 
 
-def _row_ends_in(text: str, opening: str, earlier_lines: int, dialect: Dialect, place: Place) -> bool:
+def _row_ends_in(text: str, opening: str, earlier_lines: int, dialect: Dialect, place: RecordLocation) -> bool:
     """Return whether the row ends in this text, and raise if it is misquoted there.
 
     `opening` puts the csv module in the state in which the row's earlier lines would have left it.

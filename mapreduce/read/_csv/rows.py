@@ -11,17 +11,17 @@ from typing import Any, NamedTuple
 from ..._encoding import tags
 from ..._native import loops
 from ...errors import InputError
-from .._location import Place
+from .._location import RecordLocation
 from .._source import Reject
 from .._text import UNDECODABLE, Block, count_lines, iter_lines, legible
 from .dialect import STILL_OPEN, Dialect, cannot_skip, private_csv, why_misquoted
-from .layout import TITLE_ADVICE, Layout, is_empty, without_padding
+from .layout import TITLE_ADVICE, CsvLayout, is_empty, without_padding
 from .long_rows import LineFeed, read_long_row
 
 _LONG_ROW = 256 << 10  # a shorter row that spans blocks is parsed again with each of them
 
 
-class Rows:
+class TextRows:
     """Some rows of a block, with the numbers of the lines that they start on."""
 
     def __init__(self, cells: Any, numbers: Sequence[int], end: int, block: Block, top: int, dialect: Dialect) -> None:
@@ -77,14 +77,14 @@ class Rows:
 
 
 class Rules(NamedTuple):
-    layout: Layout
+    layout: CsvLayout
     doubts_quotes: bool
     check_padded: Callable[[list[str]], str | None]  # may find fault with a row that is padded further than the header
     reject: Reject
     has_grown: Callable[[], bool]  # if the file has, a last row that is unfinished was still being written
 
 
-def rows_in(blocks: Iterator[Block], first_line: int, skipped: int, rules: Rules) -> Iterator[Rows]:
+def rows_in(blocks: Iterator[Block], first_line: int, skipped: int, rules: Rules) -> Iterator[TextRows]:
     """Yield the rows that follow `skipped` lines. A row that is unfinished at a block's end joins the next block."""
     blocks, line = _after(skipped, blocks), first_line + skipped
     scan, rest, fault = _scanner(rules), "", ""
@@ -108,14 +108,14 @@ def rows_in(blocks: Iterator[Block], first_line: int, skipped: int, rules: Rules
 
 def _rows_of_block(
     block: Block, line: int, scan: Callable[[str], Any] | None, rules: Rules
-) -> Generator[Rows, None, tuple[int, str]]:
+) -> Generator[TextRows, None, tuple[int, str]]:
     """Yield the block's whole rows. Return the number of the line after them, and the text from there on."""
     cells = scan(block.text) if scan and not block.fault else None
     if cells is None or not cells.is_plain:
         del cells  # which holds a copy of the text
         return (yield from _by_csv_module(block, line, rules))
     numbers = range(line, line + cells.rows) if cells.first_lines is None else [line + n for n in cells.first_lines]
-    yield Rows(cells, numbers, line + cells.lines, block, line, rules.layout.dialect)
+    yield TextRows(cells, numbers, line + cells.lines, block, line, rules.layout.dialect)
     return line + cells.lines, cells.rest
 
 
@@ -137,7 +137,7 @@ def _after(count: int, blocks: Iterator[Block]) -> Iterator[Block]:
             yield block
 
 
-def _by_csv_module(block: Block, top: int, rules: Rules) -> Generator[Rows, None, tuple[int, str]]:
+def _by_csv_module(block: Block, top: int, rules: Rules) -> Generator[TextRows, None, tuple[int, str]]:
     """Do the work of `_rows_of_block` for any text. `top` is the number of its first line."""
     feed, dialect = LineFeed(block.text), rules.layout.dialect
     reader = dialect.reader(feed.lines, strict=True)
@@ -156,7 +156,7 @@ def _by_csv_module(block: Block, top: int, rules: Rules) -> Generator[Rows, None
             numbers = [top + start for start in starts]
             if rules.doubts_quotes:
                 _check_for_swallowed_rows(cells, numbers, block.origin)
-        rows = Rows(cells, numbers, end, block, top, dialect)
+        rows = TextRows(cells, numbers, end, block, top, dialect)
         if block.fault or not _are_regular(cells, rules.layout.names):
             _sift(rows, block.fault, rules)
         yield rows
@@ -168,7 +168,7 @@ def _by_csv_module(block: Block, top: int, rules: Rules) -> Generator[Rows, None
         _reject_misquoted(block.origin._replace(line=end), first_line, top + reader.line_num - 1 - end, rules)
 
 
-def _reject_misquoted(place: Place, line: str, further_lines: int, rules: Rules) -> None:
+def _reject_misquoted(place: RecordLocation, line: str, further_lines: int, rules: Rules) -> None:
     """Reject a row with text after a closing quote. Raise unless skipping it is sure to lose no other row."""
     reason, line = why_misquoted(further_lines), line.rstrip("\r\n")
     if further_lines or not rules.layout.dialect.is_whole_row(line + "\n"):
@@ -176,11 +176,11 @@ def _reject_misquoted(place: Place, line: str, further_lines: int, rules: Rules)
     rules.reject(place, reason, legible(line))
 
 
-def sparing_rows(reject: Reject, layout: Layout) -> Reject:
+def sparing_rows(reject: Reject, layout: CsvLayout) -> Reject:
     """Two stray quotes make one bad row of all the rows between them, which must not be skipped with it."""
     counts = {len(layout.names or ()) - 1, layout.width - 1}
 
-    def reject_one(place: Place, why: str, text: str | None) -> None:
+    def reject_one(place: RecordLocation, why: str, text: str | None) -> None:
         lines = like_rows = 0
         for line in iter_lines(text or ""):
             if line.strip("\r\n"):
@@ -197,7 +197,7 @@ def sparing_rows(reject: Reject, layout: Layout) -> Reject:
     return reject_one if layout.names and layout.dialect.quote else reject
 
 
-def _check_for_swallowed_rows(rows: list[list[str]], numbers: Sequence[int], origin: Place) -> None:
+def _check_for_swallowed_rows(rows: list[list[str]], numbers: Sequence[int], origin: RecordLocation) -> None:
     """Tab-separated files often have no quoting, and two stray quotes then look like one long field."""
     for row, number in zip(rows, numbers, strict=True):
         text = "\t".join(row)
@@ -219,7 +219,7 @@ def _are_regular(rows: list[list[str]], names: tuple[str, ...] | None) -> bool:
     return not any(is_empty(row) for row in rows if not row[0].strip())
 
 
-def _why_ragged(width: int, layout: Layout) -> str:
+def _why_ragged(width: int, layout: CsvLayout) -> str:
     expected, delimiter = len(layout.names or ()), layout.dialect.delimiter
     if layout.has_header:
         problem = f"but the header has {expected}. {TITLE_ADVICE}"
@@ -231,7 +231,7 @@ def _why_ragged(width: int, layout: Layout) -> str:
     )
 
 
-def _sift(rows: Rows, fault: str, rules: Rules) -> None:
+def _sift(rows: TextRows, fault: str, rules: Rules) -> None:
     """Keep the good rows, and reject the bad ones."""
     layout = rules.layout
     kept, names, quote = {}, layout.names, layout.dialect.quote

@@ -13,14 +13,14 @@ from ...errors import BadFileError, InputError
 from .._files import Paths, open_piece, reading, whole_of
 from .._growth import is_half_written
 from .._lines import locate_line
-from .._location import Place
-from .._source import Batch, Piece, Reject, Source
+from .._location import RecordLocation
+from .._source import Batch, InputSplit, Reject, Source
 from .._text import UNDECODABLE, Block, TextSource, cut_at, iter_lines, line_start
 from .boundaries import BETWEEN_ROWS, UNREADABLE, RowBorders, offset_of_line
 from .columns import Columns, checked_names, checked_types
 from .dialect import USUAL_QUOTE, Dialect
-from .layout import Layout, find_layout
-from .rows import Rows, Rules, rows_in, sparing_rows
+from .layout import CsvLayout, find_layout
+from .rows import Rules, TextRows, rows_in, sparing_rows
 
 if TYPE_CHECKING:
     from .._slices import Slicer
@@ -77,25 +77,25 @@ class Csv(TextSource):
                 typed._types.setdefault(name, str)
         return typed
 
-    def _layout(self, piece: Piece) -> Layout:
+    def _layout(self, piece: InputSplit) -> CsvLayout:
         if piece.slice is not None:
-            return cast(Layout, piece.slice.layout)
+            return cast(CsvLayout, piece.slice.layout)
         faults: list[str] = []
         with reading(piece.path), closing(self._blocks(whole_of(piece))) as blocks:  # type: ignore[type-var]
             lines = _lines_noting_faults(blocks, faults)
             try:
                 layout = find_layout(lines, piece.path, self._dialect, self._header, self._skip_rows, self._names)
             except InputError as error:
-                raise InputError(f"{Place(piece.path)}: {faults[0]}") if faults else error from None
+                raise InputError(f"{RecordLocation(piece.path)}: {faults[0]}") if faults else error from None
         if faults and any(UNDECODABLE in name for name in layout.names or ()):
-            raise InputError(f"{Place(piece.path, layout.preamble)}: {faults[0]}")
+            raise InputError(f"{RecordLocation(piece.path, layout.preamble)}: {faults[0]}")
         return layout
 
-    def _can_cut(self, whole: Piece) -> bool:
+    def _can_cut(self, whole: InputSplit) -> bool:
         """Borders are found in bytes, where dropped or multi-byte characters would mislead."""
         return super()._can_cut(whole) and self._errors != "ignore" and _has_ascii_marks(self._layout(whole))
 
-    def _cut(self, whole: Piece, shares: Sequence[float]) -> list[Piece]:
+    def _cut(self, whole: InputSplit, shares: Sequence[float]) -> list[InputSplit]:
         """Workers find the borders that take a scan of a large file. A small one may have fewer rows than pieces."""
         if not self._can_cut(whole):
             return [whole]
@@ -117,7 +117,7 @@ class Csv(TextSource):
                 found.append(borders.next_from(piece.end, state, whole.end))
         return cut_at(whole, found)
 
-    def _effect_of(self, piece: Piece) -> Sequence[int]:
+    def _effect_of(self, piece: InputSplit) -> Sequence[int]:
         try:
             layout = self._layout(piece)
             with open_piece(piece, end=0) as file:
@@ -126,7 +126,7 @@ class Csv(TextSource):
         except BadFileError:
             return UNREADABLE  # so its map reads on to the file's end, and meets the fault
 
-    def _between_borders(self, piece: Piece, layout: Layout) -> Piece:
+    def _between_borders(self, piece: InputSplit, layout: CsvLayout) -> InputSplit:
         if piece.states is None:
             return piece
         with open_piece(piece, end=0) as file:
@@ -135,13 +135,13 @@ class Csv(TextSource):
             end = size if start == size else borders.next_from(piece.end, piece.states[1], size)
             return piece._replace(start=start, end=end)
 
-    def _slicer(self, whole: Piece, threads: int) -> "Slicer":
+    def _slicer(self, whole: InputSplit, threads: int) -> "Slicer":
         from .._slices import Slicer
 
         layout = self._layout(whole)
         return Slicer(whole, self._stretches(whole, threads, as_text=not _has_ascii_marks(layout)), False, layout)
 
-    def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+    def _read(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
         layout = self._layout(piece)
         marks = self._marks(piece := self._between_borders(piece, layout))
         columns, reject = self._columns_of(piece, layout), self._for_single_rows(reject, layout)
@@ -153,15 +153,15 @@ class Csv(TextSource):
             locate, text_of = partial(locate_line, rows.origin, numbers), partial(_text_of, rows, numbers)
             yield Batch(records, locate, partial(marks.at, numbers), rows.done, text_of)
 
-    def _for_single_rows(self, reject: Reject, layout: Layout) -> Reject:
+    def _for_single_rows(self, reject: Reject, layout: CsvLayout) -> Reject:
         return reject if self._quote_is_chosen else sparing_rows(reject, layout)
 
-    def _columns_of(self, piece: Piece, layout: Layout) -> Columns | None:
+    def _columns_of(self, piece: InputSplit, layout: CsvLayout) -> Columns | None:
         return None if layout.names is None else Columns(piece, layout.names, self._columns, self._types)
 
     def _rows(
-        self, piece: Piece, layout: Layout, columns: Columns | None, reject: Reject, chunks_in_one: int = 1
-    ) -> Iterator[Rows]:
+        self, piece: InputSplit, layout: CsvLayout, columns: Columns | None, reject: Reject, chunks_in_one: int = 1
+    ) -> Iterator[TextRows]:
         delimiter = layout.dialect.delimiter
         check_padded = columns.split_number if columns and delimiter == "," else lambda row: None
         doubts_quotes = delimiter == "\t" and not self._quote_is_chosen
@@ -174,12 +174,12 @@ class Csv(TextSource):
         is_plain = all(kind in (str, int, float, bool, datetime.date) for kind in self._types.values())
         return is_plain and not self._errors.startswith("surrogate") and (self._header or self._names is not None)
 
-    def _own_schema(self, piece: Piece) -> Any:
+    def _own_schema(self, piece: InputSplit) -> Any:
         from .arrow import schema_of
 
         return schema_of(piece, self._columns_of(piece, self._layout(piece)))
 
-    def _record_batches(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+    def _record_batches(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
         from .arrow import record_batch, schema_of
 
         layout = self._layout(piece)
@@ -202,11 +202,11 @@ def _lines_noting_faults(blocks: Iterator[Block], faults: list[str]) -> Iterator
         yield from iter_lines(block.text)
 
 
-def _has_ascii_marks(layout: Layout) -> bool:
+def _has_ascii_marks(layout: CsvLayout) -> bool:
     return all(mark.isascii() for mark in layout.dialect if isinstance(mark, str))
 
 
-def _borders_at_a_glance(borders: RowBorders, pieces: Sequence[Piece], first_row: int) -> list[int]:
+def _borders_at_a_glance(borders: RowBorders, pieces: Sequence[InputSplit], first_row: int) -> list[int]:
     """For the start of each, or of none. It spares the maps a wait for the last worker to start."""
     if len(pieces) > _FEW_CUTS or not files.store_of(pieces[0].location).is_local:
         return []
@@ -218,19 +218,19 @@ def _borders_at_a_glance(borders: RowBorders, pieces: Sequence[Piece], first_row
     return found
 
 
-def _first_line_of(piece: Piece, file: BinaryIO, layout: Layout) -> int:
+def _first_line_of(piece: InputSplit, file: BinaryIO, layout: CsvLayout) -> int:
     """Its offset, less any lines above the rows."""
     if piece.start:
         return line_start(file, piece.start, piece.end)
     return offset_of_line(file, piece.detail.size, layout.preamble)
 
 
-def _without_bad(rows: Rows, bad: dict[int, str], reject: Reject) -> Sequence[int]:
+def _without_bad(rows: TextRows, bad: dict[int, str], reject: Reject) -> Sequence[int]:
     """Rejects those, and returns the line numbers of the others."""
     for index in sorted(bad):
         rows.reject(rows.numbers[index], bad[index], reject)
     return [number for at, number in enumerate(rows.numbers) if at not in bad] if bad else rows.numbers
 
 
-def _text_of(rows: Rows, numbers: Sequence[int], index: int) -> str:
+def _text_of(rows: TextRows, numbers: Sequence[int], index: int) -> str:
     return rows.text_at(numbers[index])

@@ -15,12 +15,12 @@ from ...errors import BadFileError
 from .._converters import converted, kinds_by_name
 from .._files import open_piece
 from .._folders import is_int_spelling
-from .._source import Piece
+from .._source import InputSplit
 
 _PART_NAME = re.compile(r"/part-\d{5,}\.parquet$")  # as `write.table` names its files
 
 
-def with_typed_folders(wholes: list[Piece]) -> list[Piece]:
+def with_typed_folders(wholes: list[InputSplit]) -> list[InputSplit]:
     """Give each folder column a type that one of the files declares, if all of the column's values have that type."""
     folders = [dict(whole.detail.folders) for whole in wholes]
     for name in wholes[0].detail.folders:
@@ -36,7 +36,7 @@ def with_typed_folders(wholes: list[Piece]) -> list[Piece]:
     ]
 
 
-def _declared_values(name: str, wholes: Sequence[Piece]) -> dict[str | None, Any] | None:
+def _declared_values(name: str, wholes: Sequence[InputSplit]) -> dict[str | None, Any] | None:
     """Return the value of each folder's text, by the first declared type that fits them all."""
     texts = list(dict.fromkeys(whole.detail.folders[name][0] for whole in wholes))
     for whole in _likely_to_declare(wholes):
@@ -46,14 +46,14 @@ def _declared_values(name: str, wholes: Sequence[Piece]) -> dict[str | None, Any
     return None
 
 
-def _likely_to_declare(wholes: Sequence[Piece]) -> Iterator[Piece]:
+def _likely_to_declare(wholes: Sequence[InputSplit]) -> Iterator[InputSplit]:
     """Yield the first and the last file that `write.table` may have written, or else of all files."""
     candidates = [whole for whole in wholes if _PART_NAME.search(whole.path or "")] or wholes
     yield from candidates[:1]
     yield from candidates[1:][-1:]
 
 
-def _declared_type(whole: Piece, name: str) -> str:
+def _declared_type(whole: InputSplit, name: str) -> str:
     """Return the name of the Python type that a file gives to the column, or "" if it gives none."""
     from pyarrow.parquet import ParquetFile
 

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from ..._native import loops
 from ...errors import InputError, how_to_install
 from .._files import FileSource, Paths, open_piece, reading, whole_of
-from .._location import Place
-from .._source import Batch, Piece, Planning, Reject
+from .._location import RecordLocation
+from .._source import Batch, InputSplit, Planning, Reject
 from .._text import cut_at
 
 _BATCH_BYTES, _BATCH_ROWS = 1 << 20, 8192
@@ -34,7 +34,7 @@ class Parquet(FileSource):
         super().__init__(paths)
         self._columns = None if columns is None else _checked_columns(columns)
 
-    def _survey(self, index: int, planning: Planning) -> list[Piece]:
+    def _survey(self, index: int, planning: Planning) -> list[InputSplit]:
         wholes = super()._survey(index, planning)
         if not wholes or not wholes[0].detail.folders:
             return wholes
@@ -43,7 +43,7 @@ class Parquet(FileSource):
         return with_typed_folders(wholes)
 
     @contextmanager
-    def _open(self, piece: Piece, int96: str = "us", as_codes: bool = False) -> Iterator[Any]:
+    def _open(self, piece: InputSplit, int96: str = "us", as_codes: bool = False) -> Iterator[Any]:
         with open_piece(piece, end=0) as file, _refusing_unsupported(piece.path):
             from pyarrow.parquet import ParquetFile
 
@@ -54,7 +54,7 @@ class Parquet(FileSource):
             self._check_columns(piece, parquet)
             yield parquet
 
-    def _check_columns(self, piece: Piece, parquet: Any) -> None:
+    def _check_columns(self, piece: InputSplit, parquet: Any) -> None:
         """Refuse a file that lacks one of the chosen columns, or in which two of them have one name."""
         from ..._types.from_arrow import repeated_name
 
@@ -65,12 +65,12 @@ class Parquet(FileSource):
                 if name not in known:
                     near = [path for path in map(".".join, leaves) if path.startswith(name.partition(".")[0] + ".")]
                     present = ", ".join(near or [*parquet.schema_arrow.names, *piece.detail.folders])
-                    raise InputError(f"{Place(piece.path)} has no column {name!r}; it has {present}")
+                    raise InputError(f"{RecordLocation(piece.path)} has no column {name!r}; it has {present}")
         if (repeated := repeated_name(parquet.schema_arrow)) is not None:
             repeated = repeated_name(self._schema_of(parquet))
         if repeated is not None:
             raise InputError(
-                f"{Place(piece.path)} has two columns named {repeated!r}, and a row can hold only one. "
+                f"{RecordLocation(piece.path)} has two columns named {repeated!r}, and a row can hold only one. "
                 "Leave them out with `columns`, or rename one in the file"
             )
 
@@ -87,7 +87,7 @@ class Parquet(FileSource):
         selectors = {selector for path in leaves if path[0] in roots for selector in _selectors(path)}
         return [name for name in self._columns if name in selectors]
 
-    def _cut(self, whole: Piece, shares: Sequence[float]) -> list[Piece]:
+    def _cut(self, whole: InputSplit, shares: Sequence[float]) -> list[InputSplit]:
         if whole.end <= _SMALL_FILE:  # it may have fewer groups than pieces, and a piece with none is a wasted task
             with self._open(whole) as parquet:
                 starts = _first_rows(parquet)
@@ -96,7 +96,7 @@ class Parquet(FileSource):
         return cut_at(whole, [int(share * whole.end) for share in shares])
 
     def _batches(
-        self, piece: Piece, most_bytes: int, most_rows: int, as_codes: bool = False, only_int96: bool = False
+        self, piece: InputSplit, most_bytes: int, most_rows: int, as_codes: bool = False, only_int96: bool = False
     ) -> Iterator["_Read"]:
         with self._open(piece, as_codes=as_codes) as parquet, ExitStack() as stack:
             int96 = self._int96_columns(parquet)
@@ -119,7 +119,7 @@ class Parquet(FileSource):
                         f"row group {number} has {group.num_rows:,} rows, and {row - starts[number]:,} were read"
                     )
 
-    def _extra_columns(self, piece: Piece, parquet: Any) -> dict[str, tuple[Any, Any]]:
+    def _extra_columns(self, piece: InputSplit, parquet: Any) -> dict[str, tuple[Any, Any]]:
         """Those that the file does not hold as columns: each a range or a constant, and its type."""
         extra: dict[str, tuple[Any, Any]] = {name: (numbers, int) for name, numbers in _range_indexes(parquet).items()}
         for name, (_, value, kind) in piece.detail.folders.items():
@@ -127,7 +127,7 @@ class Parquet(FileSource):
                 extra[name] = value, kind
         return {name: column for name, column in extra.items() if name in (self._columns or [name])}
 
-    def _read(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+    def _read(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
         with reading(piece.path):
             for read in self._batches(piece, _BATCH_BYTES, _BATCH_ROWS, as_codes=True):
                 locate = partial(_locate_row, piece.path, read.rows.start)
@@ -143,7 +143,7 @@ class Parquet(FileSource):
     def _has_own_schema(self) -> bool:
         return True
 
-    def _own_schema(self, piece: Piece) -> Any:
+    def _own_schema(self, piece: InputSplit) -> Any:
         with self._open(piece) as parquet:
             schema = self._schema_of(parquet)
             for name, (cells, kind) in self._extra_columns(piece, parquet).items():
@@ -153,7 +153,7 @@ class Parquet(FileSource):
             schema = schema.set(index, schema.field(index).with_type(arrow_type))
         return schema
 
-    def _nanosecond_types(self, piece: Piece) -> dict[str, Any]:
+    def _nanosecond_types(self, piece: InputSplit) -> dict[str, Any]:
         """Read the piece's INT96 columns, and return the types of those that need nanoseconds."""
         types: dict[str, Any] = {}
         with reading(piece.path):
@@ -163,7 +163,7 @@ class Parquet(FileSource):
                     break
         return types
 
-    def _nanosecond_columns_of_file(self, piece: Piece) -> Collection[str]:
+    def _nanosecond_columns_of_file(self, piece: InputSplit) -> Collection[str]:
         """Return the INT96 columns that need nanoseconds anywhere in the piece's file, so that its shards agree."""
         key = piece.location, piece.detail.stamp, piece.detail.member, repr(self._columns)
         if (names := _last_scanned.get(key)) is None:
@@ -172,7 +172,7 @@ class Parquet(FileSource):
             _last_scanned[key] = names
         return names
 
-    def _record_batches(self, piece: Piece, reject: Reject) -> Iterator[Batch]:
+    def _record_batches(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
         for read in self._batches(piece, 8 * _BATCH_BYTES, 8 * _BATCH_ROWS):
             batch = read.batch.replace_schema_metadata()
             if read.fine is not None:
@@ -215,7 +215,7 @@ def _refusing_unsupported(path: str | None) -> Iterator[None]:
         if isinstance(error, OSError) and not any(words in str(error) for words in _UNSUPPORTED):
             raise
         raise InputError(
-            f"{Place(path)} uses a feature of Parquet that pyarrow cannot read ({error}). "
+            f"{RecordLocation(path)} uses a feature of Parquet that pyarrow cannot read ({error}). "
             "Leave that column out with `columns`, or write the file with other options"
         ) from None
 
@@ -247,7 +247,8 @@ def _in_nanoseconds(batch: Any, fine: Any, names: Collection[str], path: str | N
     for name in names:
         if wraps_around(batch[name], fine[name]):
             raise InputError(
-                f"{Place(path)}: the column {name!r} has times with nanoseconds, and times outside the years 1677 to "
+                f"{RecordLocation(path)}: the column {name!r} has times with nanoseconds, "
+                "and times outside the years 1677 to "
                 "2262. No Arrow type holds both. Read the file as rows, or leave the column out with `columns`"
             )
         batch = batch.set_column(batch.schema.get_field_index(name), fine.schema.field(name), fine[name])
@@ -263,7 +264,7 @@ def _cells_of(batch: Any, in_nanoseconds: dict[str, Any]) -> dict[str, list[Any]
     return columns
 
 
-def _blame_a_cell(batch: Any, locate: Callable[[int], Place]) -> None:
+def _blame_a_cell(batch: Any, locate: Callable[[int], RecordLocation]) -> None:
     for name in batch.schema.names:
         for index in range(len(batch)):
             try:
@@ -306,7 +307,7 @@ def _first_rows(parquet: Any) -> list[int]:
     return list(accumulate(sizes, initial=0))
 
 
-def _groups_of(piece: Piece, starts: list[int]) -> range:
+def _groups_of(piece: InputSplit, starts: list[int]) -> range:
     return range(*(_groups_before(starts, offset, piece.detail.size) for offset in (piece.start, piece.end)))
 
 
@@ -316,8 +317,8 @@ def _groups_before(starts: list[int], offset: int, size: int) -> int:
     return len(middles) if offset == size else bisect_left(middles, 2 * offset * starts[-1])
 
 
-def _locate_row(path: str | None, before: int, index: int) -> Place:
-    return Place(path, note=f"row {before + index + 1}")
+def _locate_row(path: str | None, before: int, index: int) -> RecordLocation:
+    return RecordLocation(path, note=f"row {before + index + 1}")
 
 
 def _checked_columns(columns: object) -> list[str]:

@@ -1,4 +1,4 @@
-"""The second half of writing a table: drafts, in their final order, become parts."""
+"""The second half of writing a table: staged_runs, in their final order, become parts."""
 
 import marshal
 from collections.abc import Callable, Iterable, Iterator
@@ -12,7 +12,7 @@ from ..._os.overflow import Overflow
 from ..._types.column_types import Columns
 from .format import Group, PartFile
 from .sinks import Table
-from .staging import Drafter, settle
+from .staging import RowStager, settle
 
 Drafts = list[tuple[str, bytes]]  # each with its folder
 _FULL = 0.98  # of `part_size`: the rest is not worth one more row group or frame
@@ -95,7 +95,7 @@ class Assembler:
 
 
 def _rebatched(lists: Iterable[Drafts], least_bytes: int, most_rows: int) -> Iterator[Drafts]:
-    """Join lists of drafts that have too few bytes, and split those that have too many rows."""
+    """Join lists of staged rows that have too few bytes, and split those that have too many rows."""
     pending: Drafts = []
     size = 0
     for rows in lists:
@@ -116,7 +116,7 @@ class WholeFile:
 
     def __init__(self, table: Table, file: BinaryIO) -> None:
         self._table, self._file, self._waiting = table, file, Overflow()
-        self._drafter = Drafter(table, self._keep, bytes)
+        self._drafter = RowStager(table, self._keep, bytes)
         self.write = self._drafter.write
         self._held: Drafts = []
         self._size = 0

@@ -25,8 +25,8 @@ class _Lines(Format):
     def begin(self, columns: Columns, is_capped: bool) -> None:
         self._is_capped = is_capped
 
-    def convert(self, drafts: list[Any]) -> tuple[list[bytes], int]:
-        return drafts, sum(map(len, drafts))
+    def convert(self, staged_runs: list[Any]) -> tuple[list[bytes], int]:
+        return staged_runs, sum(map(len, staged_runs))
 
     def open(self, file: BinaryIO, folder: str) -> PartFile:
         return (_CappedPart if self._is_capped else _Part)(file, self.header, self._codec)
@@ -115,8 +115,8 @@ class Delimited(_Lines):
         names = (name.encode("utf-8", self._errors) for name in columns)
         self.header = self._delimiter.join(_quoted(name) if _AMBIGUOUS(name) else name for name in names) + b"\n"
 
-    def convert(self, drafts: list[Any]) -> tuple[list[bytes], int]:
-        lines = loops.csv_lines(drafts, names := self._names, self._delimiter, self._cell)
+    def convert(self, staged_runs: list[Any]) -> tuple[list[bytes], int]:
+        lines = loops.csv_lines(staged_runs, names := self._names, self._delimiter, self._cell)
         if len(names) == 1:
             lines = [_quoted(line) if line[:1] != b'"' and _AMBIGUOUS(line) else line for line in lines]
         # Readers pass over a row of delimiters alone.

@@ -14,7 +14,7 @@ _MOST_BATCH_CELLS = 1 << 19
 
 
 def batch_bytes(columns: int) -> int:
-    """Return how many bytes of drafts to gather before work that has a fixed cost for each column."""
+    """Return how many bytes of staged rows to gather before work that has a fixed cost for each column."""
     return min(_MOST_BATCH_BYTES, columns * _BYTES_FOR_A_COLUMN)
 
 
@@ -44,7 +44,7 @@ class Format(ABC):
     inferred: Any = None  # or a function that says whether a column's type comes from its values
     most_rows: int | None = None
     group_bytes = 1 << 20
-    # `begin` may set these. `convert` gets about this many bytes of drafts at least, and this many rows at most.
+    # `begin` may set these. `convert` gets about this many bytes of staged rows at least, and this many rows at most.
     least_batch_bytes = 0
     most_batch_rows = sys.maxsize
     most_held_batches = sys.maxsize  # before they are compacted
@@ -57,9 +57,9 @@ class Format(ABC):
     def begin(self, columns: Columns, is_capped: bool) -> None:
         """Comes before the methods below."""
 
-    def convert(self, drafts: list[Any]) -> tuple[Group, int]:
+    def convert(self, staged_runs: list[Any]) -> tuple[Group, int]:
         """With about how many bytes that takes."""
-        return drafts, self.group_bytes
+        return staged_runs, self.group_bytes
 
     def joined(self, groups: Sequence[Group]) -> Group:
         return [row for group in groups for row in group]

@@ -6,7 +6,7 @@ from typing import Any, BinaryIO
 from ..._native import loops
 from ..._types import column_types
 from ..._types.column_types import Columns
-from ..._types.schema import Declared
+from ..._types.schema import DeclaredType
 from ...errors import TaskError
 from .._rows import Row, each_cell
 from .format import Format, PartFile, batch_bytes, batch_rows
@@ -19,7 +19,7 @@ class Parquet(Format):
 
     group_bytes = 16 << 20
 
-    def __init__(self, codec: str, schema: dict[str, Declared], partition_by: Sequence[str]) -> None:
+    def __init__(self, codec: str, schema: dict[str, DeclaredType], partition_by: Sequence[str]) -> None:
         self._codec, self._schema, self._partition_by = codec, schema, partition_by
 
     def inferred(self, column: str) -> bool:
@@ -46,8 +46,8 @@ class Parquet(Format):
         self.most_batch_rows = batch_rows(arrays)
         self.most_held_batches = max(2, _MOST_HELD_ARRAYS // arrays)
 
-    def convert(self, drafts: list[Any]) -> tuple[Any, int]:
-        table = self._in_files.table(drafts)
+    def convert(self, staged_runs: list[Any]) -> tuple[Any, int]:
+        table = self._in_files.table(staged_runs)
         return table, table.get_total_buffer_size() + len(table)
 
     def joined(self, groups: Sequence[Any]) -> Any:

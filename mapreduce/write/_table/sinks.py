@@ -15,7 +15,7 @@ from .._text import JsonPart, key_and_value
 
 if TYPE_CHECKING:
     from ..._types.column_types import Columns, Kind
-    from ..._types.schema import Declared
+    from ..._types.schema import DeclaredType
     from .format import Format
 
 _PARQUET_CODECS = ("snappy", "gzip", "zstd", "brotli", "lz4")
@@ -62,7 +62,7 @@ class Table(Sink):
         if self._is_one_file and is_text and self._codec and not compressors.by_name(self.directory):
             self.directory += compressors.EXTENSIONS[self._codec]
         self._shape = Shape(key, value)
-        self._schema: dict[str, Declared] = {}
+        self._schema: dict[str, DeclaredType] = {}
         if schema is not None:
             from ..._types.schema import columns_of
 
@@ -72,7 +72,7 @@ class Table(Sink):
         self._partition_by = (names,) if isinstance(names, str) else names
         self._check_parts()
         self._errors = "strict"
-        self._is_drafted = self._format != "jsonl" or bool(self._is_one_file or self._partition_by or self._part_size)
+        self._stages_rows = self._format != "jsonl" or bool(self._is_one_file or self._partition_by or self._part_size)
 
     def _checked_codec(self, path: str, given: str | None) -> str | None:
         by_name = compressors.by_name(path) if self._is_one_file else None

@@ -1,4 +1,4 @@
-"""The first half of writing a table: a task checks each row as it is emitted, and drafts it.
+"""The first half of writing a table: a task checks each row as it is emitted, and stages it.
 
 A part's header or schema, and which rows it holds, are known only once every task is done. So rows wait in run
 files, and each task sums up the columns that it saw. `_assembly.py` is the second half.
@@ -14,7 +14,7 @@ from typing import Any
 from ..._encoding.class_table import ClassTable
 from ..._native import loops
 from ..._types import column_types, hive
-from ..._types.column_types import MOST_COLUMNS, Columns, Kind, Misfit
+from ..._types.column_types import MOST_COLUMNS, Columns, Kind, SchemaConflict
 from ..._types.widths import SourceWidths, narrowed
 from ...errors import StorageError, TaskError, redact
 from .._cells import table_cell
@@ -30,7 +30,7 @@ _NAMED_BY_VALUE = frozenset((str, int, datetime.date, type(None)))  # unlike Tru
 _ADVICE = "Give each column one type, or write JSON Lines"
 
 
-class Drafter:
+class RowStager:
     def __init__(self, table: Table, keep: Callable[[str, bytes], object], filed_under: Callable[[], bytes]) -> None:
         """`keep` takes a folder and a draft. `filed_under` gives what orders the row in hand among all tasks' rows."""
         self._table, self._format, self._keep, self._filed_under = table, table._new_format(), keep, filed_under
@@ -99,12 +99,12 @@ class Drafter:
             return
         try:
             self._kinds = self._with_rows(self._kinds, self._rows)
-        except Misfit:
+        except SchemaConflict:
             found = self._kinds
             for key, row in zip(self._keys, self._rows, strict=True):
                 try:
                     found = self._with_rows(found, [row])
-                except Misfit as misfit:
+                except SchemaConflict as misfit:
                     why = f"the pairs do not fit one Parquet schema: {misfit}. {_ADVICE}"
                     raise unwritable(self._table._label, key, why, is_in_hand=False) from None
             raise
@@ -173,7 +173,7 @@ def settle(table: Table, summaries: Iterable[str], rows: int) -> Columns:
                 found[name] = column_types.inside(
                     name, column_types.merged, found.get(name, column_types.NULL), Kind.from_json(kind)
                 )
-            except Misfit as misfit:
+            except SchemaConflict as misfit:
                 why = f"the pairs do not fit one Parquet schema: {misfit}. {_ADVICE}"
                 raise TaskError(f"{table._label} cannot write {redact(table.directory)}: {why}") from None
         if len(ranks) > MOST_COLUMNS:
