@@ -5,7 +5,7 @@ import tempfile
 from itertools import count
 
 from mapreduce._fs.files import NewFile
-from mapreduce._plan.messages import Outcome
+from mapreduce._plan.outcomes import BoundariesPayload, Outcome
 from mapreduce._plan.shards import plan_shards
 from mapreduce._plan.survey_stages import Findings
 from mapreduce.read._source import Planning
@@ -15,7 +15,7 @@ def pieces_of(source, size, threads=1):
     wholes = [whole._replace(number=at) for at, whole in enumerate(source._survey(0, Planning(None)))]
     planned = [piece for shard in plan_shards(source._cut, wholes, 2, size, source._length_to_slice) for piece in shard]
     effects = tuple((0, piece.number, piece.start, source._effect_of(piece)) for piece in planned if piece.states)
-    findings = Findings(None, lambda stage: [Outcome(effects=effects)])
+    findings = Findings(None, lambda stage: [Outcome(BoundariesPayload(effects))])
     for piece in planned:
         yield from _slices(source, piece, threads) if piece.slicing else [findings.added_to(piece, "map")]
 

@@ -33,7 +33,7 @@ REFUSED = {
     "rows in DuckDB's memory": (DUCKDB, "DB.execute('insert into t values (2)')"),
     "a changed row in DuckDB's memory": (DUCKDB, "DB.execute('update t set n = 2')"),
     "a setting of DuckDB": (DUCKDB, "DB.execute('set integer_division = true')"),
-    "a function of SQLite": ("sqlite('dev')", "DB.create_function('upper', 1, str.upper)"),
+    "a function of SQLite": ("sqlite('dev')", "DB.create_function('hex', 1, str.upper)"),
     "a registered table": (DUCKDB, "DB.register('u', __import__('pyarrow').table({'n': [1]}))"),
     "rows in an engine's memory": ("engine('sqlite://')", "filled(DB.raw_connection().dbapi_connection)"),
     "a connection that is opened at its first use": ("None", "DB = sqlite('prod')"),

@@ -9,7 +9,8 @@ import sys
 import pytest
 
 from mapreduce import StorageError, emit, read, write
-from mapreduce._driver import finishing, write_stage
+from mapreduce._driver import job_runner
+from mapreduce._driver.write_stage import OutputWriter
 
 
 def finish_line(path, rest=b"00\n"):
@@ -52,14 +53,14 @@ def test_a_line_that_is_finished_after_it_was_read_is_left_out(run, file, when):
 def test_a_line_that_is_finished_while_parts_are_written(
     inline, file, tmp_path, monkeypatch, source, content, rest, shard_size, output
 ):
-    path, make = file(content), write_stage.make
+    path, make = file(content), OutputWriter.plan_writes
 
     def make_and_finish_line(*arguments):
         made = make(*arguments)
         finish_line(path, rest)
         return made
 
-    monkeypatch.setattr(write_stage, "make", make_and_finish_line)
+    monkeypatch.setattr(OutputWriter, "plan_writes", make_and_finish_line)
     result = inline(
         lambda record: emit("n", int(record["n"] if isinstance(record, dict) else record)),
         inputs=source(path),
@@ -92,9 +93,9 @@ def test_a_closed_stdout_costs_neither_the_output_nor_the_result(inline, tmp_pat
         monkeypatch.setattr(sys, "stdout", closed)
         return publish(*arguments)
 
-    closed, publish = io.StringIO(), finishing._publish
+    closed, publish = io.StringIO(), job_runner.JobRunner._publish
     closed.close()
-    monkeypatch.setattr(finishing, "_publish", close_stdout)
+    monkeypatch.setattr(job_runner.JobRunner, "_publish", close_stdout)
     result = inline(noisy, inputs=read.items([1]), output=tmp_path / "out")
     assert list(read.lines(result.paths)) == ["1\t1"]
 
@@ -106,8 +107,9 @@ def test_lost_prints_fail_a_job_only_before_its_commit(inline, tmp_path, scratch
             path.unlink()
         return original(*arguments)
 
-    original, output = getattr(finishing, step), tmp_path / "out"
-    monkeypatch.setattr(finishing, step, lose_prints)
+    holder = job_runner.JobRunner if step == "_publish" else job_runner
+    original, output = getattr(holder, step), tmp_path / "out"
+    monkeypatch.setattr(holder, step, lose_prints)
     if step == "_publish":
         inline(noisy, inputs=read.items([1]), output=output)
         assert "the output is complete, but what the tasks printed could not be shown" in capfd.readouterr().err

@@ -16,15 +16,14 @@ from mapreduce._plan.messages import (
     Failed,
     Finished,
     Lost,
-    Outcome,
     Progress,
     Revoke,
-    Skipped,
     StartAttempt,
     Started,
     StopAttempt,
     Tick,
 )
+from mapreduce._plan.outcomes import MapPayload, Outcome, Skipped
 from mapreduce._plan.stages import Stage
 
 
@@ -102,7 +101,7 @@ def test_any_order_of_events_ends_with_one_attempt_of_each_task(data):
             case "start":
                 world.send(Started(attempt, "worker"))
             case "finish":
-                world.send(Finished(attempt, Outcome(skipped=skipped)))
+                world.send(Finished(attempt, Outcome(MapPayload(skipped=skipped))))
             case "retry":
                 world.send(Failed(attempt, TaskError("again"), retry=True))
             case "damage":

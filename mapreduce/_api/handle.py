@@ -5,10 +5,7 @@ import contextvars
 import os
 import threading
 
-from .._driver.finishing import finish
-from .._driver.lifetime import Lifetime
-from .._driver.opening import open_job
-from .._driver.starting import Ready, start
+from .._driver.job_runner import JobRunner
 from .._os import stdio
 from .._os.cleanup import exits
 from .._report.status import Status
@@ -29,24 +26,23 @@ def _print_uncollected() -> None:
 class JobHandle:
     """What `submit` returns."""
 
-    def __init__(self, lifetime: Lifetime) -> None:
-        self._lifetime, self._monitor, self._cancelled = lifetime, lifetime.monitor, lifetime.cancelled
+    def __init__(self, runner: JobRunner) -> None:
+        self._runner, self._monitor, self._cancelled = runner, runner.monitor, runner.cancelled
         self._over = threading.Event()
         self._outcome: Result | BaseException | None = None
         try:
-            with lifetime.ending_on_error():
-                ready = start(lifetime, open_job(lifetime))
+            runner.start()
         except MapReduceError as error:
             self._conclude(error)
             return
         exits.register(self._cancel_at_exit)
         in_context = contextvars.copy_context().run  # which holds the decimal context, for an inline job
-        threading.Thread(target=in_context, args=(self._run, ready), daemon=True, name="mapreduce-coordinator").start()
+        threading.Thread(target=in_context, args=(self._run,), daemon=True, name="mapreduce-coordinator").start()
 
-    def _run(self, ready: Ready) -> None:
+    def _run(self) -> None:
         outcome: Result | BaseException
         try:
-            outcome = finish(ready, self._lifetime)
+            outcome = self._runner.finish(Result)
         except BaseException as error:
             outcome = error
         exits.unregister(self._cancel_at_exit)
@@ -87,7 +83,7 @@ class JobHandle:
             raise TimeoutError(f"the job is still running after {timeout:g} s")
         _uncollected.pop(self._over, None)
         exits.update_handlers()
-        self._lifetime.settle()  # here, and not on the job's thread, so that a seeded script repeats itself
+        self._runner.advance_rngs()  # here, and not on the job's thread, so that a seeded script repeats itself
         if isinstance(self._outcome, BaseException):
             raise self._outcome
         assert self._outcome is not None

@@ -5,52 +5,26 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 from .. import _checks
+from .._driver.options import CacheOptions, Options
 from .._fs import files
 from .._plan.job import MAIN, MAX_CONCURRENCY, MAX_PARTITIONS, Job, Policy
-from .._report.status import Status
 from . import checks, inputs, outputs
 from .cache import Cache
 from .partition import hash_partition
-from .pool import Pool, PoolSetup
-
-if TYPE_CHECKING:
-    from distributed import Client
+from .pool import Pool
 
 _ADDRESS = r"(tcp|tls|wss?|ucxx?|inproc)://.+|[^/]+:\d+"
 _FOLDS = (sum, min, max)
 
 
-class Options(NamedTuple):
-    job: Job  # its n_reducers is 0 where that is to follow n_mappers
-    policy: Policy
-    n_mappers: int | None
-    memory: int | None
-    shard_size: int | None
-    flush_interval: float | None
-    tmp_dir: str | None
-    resume: str | None
-    cache: Cache | None
-    backend: "str | Pool | Client"
-    progress: Callable[[Status], object] | bool | None
-    report: str | None
-    name: str | None
-    depends_on: list[str] | None
-
-    @property
-    def keeps(self) -> bool:
-        """Whether finished tasks are kept for a later job."""
-        return self.resume is not None or self.cache is not None
-
-    @property
-    def pool_setup(self) -> PoolSetup | None:
-        return _pool_setup(self.backend)
-
-
-def _pool_setup(backend: object) -> PoolSetup | None:
-    return backend._setup if isinstance(backend, Pool) else None
+def _cache_options(cache: Any) -> CacheOptions | None:
+    if cache is None:
+        return None
+    checked = cache if isinstance(cache, Cache) else Cache(cache)
+    return CacheOptions(checked.directory, checked.size, checked.version)
 
 
 def _name(name: object) -> str | None:
@@ -158,7 +132,7 @@ def _job(given: dict[str, Any]) -> Job:
     map_of = [maps[name if names else None] for name in input_names]
     inputs.check_two_argument_maps(map_of, sources)
     sinks = outputs.sinks(output, given["side_outputs"], any(source._escapes_bytes for source in sources))
-    pool_setup = _pool_setup(given["backend"])
+    pool_setup = given["backend"]._share().setup if isinstance(given["backend"], Pool) else None
     return Job(
         maps=tuple(function for function, _ in map_of),
         map_takes_two=tuple(takes == 2 for _, takes in map_of),
@@ -224,8 +198,8 @@ def check(given: dict[str, Any]) -> Options:
         flush_interval=checks.seconds("flush_interval", given["flush_interval"]),
         tmp_dir=checks.location("tmp_dir", given["tmp_dir"]),
         resume=checks.location("resume", given["resume"]),
-        cache=given["cache"] if isinstance(given["cache"], Cache | None) else Cache(given["cache"]),
-        backend=given["backend"],
+        cache=_cache_options(given["cache"]),
+        backend=given["backend"]._share() if isinstance(given["backend"], Pool) else given["backend"],
         progress=progress,
         report=checks.location("report", given["report"]),
         name=_name(given["name"]),

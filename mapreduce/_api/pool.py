@@ -3,10 +3,10 @@
 import weakref
 from collections.abc import Callable
 from types import FunctionType
-from typing import TYPE_CHECKING, NamedTuple
 
 from .._backends.local import LocalWorkers
 from .._checks import count
+from .._driver.options import PoolSetup, SharedPool
 from .._fs import files, names
 from .._os import machine, stdio
 from .._os.cleanup import exits
@@ -14,17 +14,6 @@ from .._os.cleanup.janitor import Janitor
 from .._os.cleanup.scratch import Scratch, default_parent
 from .._worker.channel import SetupBundle
 from . import checks
-
-if TYPE_CHECKING:
-    from .._serialize.bundling import Bundle
-
-
-class PoolSetup(NamedTuple):
-    """A Pool's `setup`, with its bundle and digest from when the Pool was made."""
-
-    function: Callable[[], object]
-    bundle: "Bundle"
-    digest: str
 
 
 class Pool:
@@ -73,6 +62,10 @@ class Pool:
         except BaseException:
             self._close()
             raise
+
+    def _share(self) -> SharedPool:
+        """Return what a job needs of this Pool."""
+        return SharedPool(self, self._workers, self._setup)
 
     def close(self) -> None:
         """End the workers. A job that is still running on them fails."""

@@ -5,31 +5,16 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from importlib.util import find_spec
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._checks import required_count
+from .._driver.results import JobResults
 from .._encoding.misuse import short_repr
 from .._os.cleanup import exits, janitor
-from .._os.cleanup.scratch import Scratch
-from .._plan.messages import Skipped
 from .._shuffle.stored_pairs import StoredPairs, read_pairs
 from ..errors import MapReduceError, how_to_install
 from ..read._source import Source
 from ..read._stored import EarlierResult, Readable
-
-
-class Stats(NamedTuple):
-    shards: int  # map tasks
-    partitions: int  # reduce tasks
-    spills: int  # run files written by maps
-    attempts: int  # of all tasks, whether they counted or not
-    resumed_tasks: int
-    compiled: bool
-    records: int  # given to map
-    shuffled_bytes: int
-    merge_passes: int  # the most that a reducer needed before its last merge
-    seconds: float
-    cached_tasks: int
 
 
 def _free(dispose: Callable[[], None]) -> None:
@@ -43,19 +28,15 @@ class Result(Readable):
     The files go when the result is closed or collected. A job with an `output` has `paths` instead.
     """
 
-    def __init__(
-        self,
-        paths: list[str],
-        pairs: int,
-        counters: dict[str, float],
-        skipped: Sequence[Skipped],
-        stats: Stats,
-        kept: tuple[StoredPairs, Scratch] | None,
-    ) -> None:
-        self.paths, self.counters, self.skipped, self.stats = paths, counters, skipped, stats
-        self._count, self._stored = pairs, None
-        if kept is not None:
-            self._stored, scratch = kept
+    def __init__(self, results: JobResults) -> None:
+        self.paths = results.paths
+        self.counters = results.counters
+        self.skipped = results.skipped
+        self.stats = results.stats
+        self._count = results.pair_count
+        self._stored: StoredPairs | None = None
+        if results.stored is not None:
+            self._stored, scratch = results.stored
             dispose = partial(janitor.dispose, scratch)
             exits.register(dispose)
             self._finalizer = weakref.finalize(self, _free, dispose)

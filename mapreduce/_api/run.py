@@ -5,8 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec
 
-from .._driver.lifetime import Lifetime
-from .._driver.opening import open_job
+from .._driver.job_runner import JobRunner
 from .._plan.job import Callback
 from . import options
 
@@ -70,17 +69,14 @@ def run(
     The answer is that of a sequential run, whatever the number of workers and whatever dies.
     Buffers stay within `memory`, and the rest goes through disk. docs/api.md lists every option.
     """
-    lifetime = Lifetime(options.check(locals()))
+    runner = JobRunner(options.check(locals()))
     try:
-        with lifetime.ending_on_error():
-            opened = open_job(lifetime)
-            from .._driver.finishing import finish  # only now, so that workers start meanwhile
-            from .._driver.starting import start
+        runner.start()
+        from .result import Result  # only now, so that workers start meanwhile
 
-            ready = start(lifetime, opened)
-        return finish(ready, lifetime)
+        return runner.finish(Result)
     finally:
-        lifetime.settle()
+        runner.advance_rngs()
 
 
 def _in_background(function: "Callable[Arguments, Result]") -> "Callable[Arguments, JobHandle]":
@@ -90,7 +86,7 @@ def _in_background(function: "Callable[Arguments, Result]") -> "Callable[Argumen
 
         given = inspect.signature(function).bind(*args, **kwargs)
         given.apply_defaults()
-        return JobHandle(Lifetime(options.check(given.arguments)))
+        return JobHandle(JobRunner(options.check(given.arguments)))
 
     submit.__qualname__ = "submit"
     submit.__signature__ = inspect.signature(function).replace(return_annotation="JobHandle")  # type: ignore[attr-defined]

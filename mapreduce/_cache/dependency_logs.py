@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from .._plan.messages import Outcome
+from .extras import NewReads
 from .input_digests import text_digest
 from .store import LOG, CacheStore
 from .tracking import dependencies
@@ -21,10 +21,10 @@ class DependencyLogs:
         self._records: dict[str, tuple[str, list[tuple[str, ...]]] | None] = {}  # the earlier one's name, and reads
         self._verdicts = {"": ""}
 
-    def note(self, outcome: Outcome) -> None:
+    def note(self, reads: NewReads) -> None:
         """Even of an attempt that is not accepted, since its worker's later ones rely on it."""
-        if outcome.reads:
-            self._put(outcome.log, outcome.earlier_log, list(outcome.reads))
+        if reads.dependencies:
+            self._put(reads.log, reads.earlier_log, list(reads.dependencies))
 
     def of_clocks(self, readings: Iterable[str]) -> str:
         """Store a log of these readings of the clock, as of now. Returns its name."""

@@ -13,7 +13,8 @@ from typing import Any
 
 from .._os import machine
 from .._plan.job import MAIN, Job
-from .._plan.messages import Accept, Command, Event, Finished, Outcome, Revoke, Shard, TaskKey, Unobserved
+from .._plan.messages import Accept, Command, Event, Finished, Revoke, Shard, Unobserved
+from .._plan.outcomes import BoundariesPayload, MapPayload, Outcome, SchemaPayload, TaskKey
 from .._plan.stages import Plan, Stage, is_sliced
 from .._serialize.bundling import Bundle
 from .._threads import in_threads
@@ -23,6 +24,7 @@ from . import entries, input_digests
 from .cached_job import CachedJob
 from .dependency_logs import DAMAGED, DependencyLogs
 from .entries import CacheEntry
+from .extras import NewReads, TaskFacts
 from .input_digests import InputDigests, text_digest
 from .store import TASK
 from .tracking.dependencies import UNOBSERVED
@@ -94,16 +96,16 @@ class TaskCache:
         types = self._with_findings(piece, stage).types
         return *read, self._code.maps[piece.input], named, types and self._essence(piece.input, types)
 
-    def _needs(self, stage: Stage, task: int, outcome: Outcome) -> dict[str, Any]:
+    def _needs(self, stage: Stage, task: int, outcome: Outcome, facts: TaskFacts) -> dict[str, Any]:
         """As this job would meet them, each under the words for its change."""
         classes, chance = self._bundle.classes.classes, self._bundle.loan.chance
-        cited, drawn = outcome.classes_cited, set(outcome.drawn)
+        cited, drawn = outcome.usage.classes_cited, set(outcome.usage.seeds_drawn)
         code = self._code.of_reduces if stage.shards is None else self._code.of_maps
-        outputs = sorted({written.output for written in outcome.written} - {MAIN})
+        outputs = sorted({written.output for written in outcome.files.outputs} - {MAIN})
         return {
             "the random numbers that it drew": sorted(drawn & self._seeds) + [chance.turn] * bool(drawn),
-            "its task's number": outcome.knows_number and [task],
-            "the place of its input": outcome.knows_place and self._places(stage, task),
+            "its task's number": facts.knows_number and [task],
+            "the place of its input": facts.knows_place and self._places(stage, task),
             "a class": [f"{cls.__module__} {cls.__qualname__}" for cls in classes[:cited]],
             "a sentinel": [self._bundle.classes.sentinel_number(sentinel) for sentinel in code.survey.sentinels],
             "a side output": [self._code.outputs.get(name) for name in outputs],
@@ -115,7 +117,7 @@ class TaskCache:
     # Recalling.
 
     def recall(self, stage: Stage) -> dict[int, Outcome]:
-        if stage.portions is not None:
+        if stage.name == "write":
             return {}
         stored = dict(self._stored(stage))
         self._logs.check(log for entry in stored.values() if entry for log in entry.logs)
@@ -150,7 +152,9 @@ class TaskCache:
                     yield from ((gap, None) for gap in missing)
                     yield task, entry
                 missing = [] if entry else [*missing, task]
-                if (entry and not entry.outcome.goes_on) or len(missing) > min(_LONGEST_GAP, 8 * self._plan.room):
+                if (entry and not entry.outcome.has_next_slice) or len(missing) > min(
+                    _LONGEST_GAP, 8 * self._plan.room
+                ):
                     yield from ((gap, None) for gap in missing[:1])
                     break
 
@@ -163,7 +167,7 @@ class TaskCache:
             return self._known.why_unknown(
                 stage.name, piece and piece.path and str(RecordLocation(piece.path)), has_types
             )
-        needs = self._needs(stage, task, entry.outcome)
+        needs = self._needs(stage, task, entry.outcome, entry.facts)
         changed = (f"{what} changed" for what in needs if needs[what] != entry.needs.get(what))
         return self._logs.objection(entry.logs) or next(changed, "")
 
@@ -176,14 +180,17 @@ class TaskCache:
 
     def observe(self, news: Event | Command) -> None:
         if isinstance(news, Finished):
-            self._logs.note(news.outcome)
-            for kind, reason, _ in news.outcome.reads:
+            self._last_finished = news  # if it is accepted, that comes next
+            reads = news.extra(NewReads)
+            assert reads is not None
+            self._logs.note(reads)
+            for kind, reason, _ in reads.dependencies:
                 if kind == UNOBSERVED:
                     self._known.note_unobserved(reason)
         elif isinstance(news, Unobserved):
             self._known.note_unobserved(news.reason)
         elif isinstance(news, Accept) and news.attempt.stage != "write":
-            self._accept(self._plan.stage(news.attempt.stage), news.attempt.task, news.outcome)
+            self._accept(self._plan.stage(news.attempt.stage), news.attempt.task, self._last_finished)
         elif isinstance(news, Revoke):
             if self._entries.pop(news, None) and news.stage == "map":  # one of its runs may be damaged
                 entries.discard(self._store, self._key(self._plan.stage("map"), news.task))
@@ -191,15 +198,22 @@ class TaskCache:
                 del self._maps[news.task]
                 self._of_maps = None
 
-    def _accept(self, stage: Stage, task: int, outcome: Outcome) -> None:
-        logs = [outcome.log, self._reduce_clocks if stage.shards is None else self._map_clocks]
+    def _accept(self, stage: Stage, task: int, finished: Finished) -> None:
+        outcome, reads, facts = finished.outcome, finished.extra(NewReads), finished.extra(TaskFacts)
+        assert reads is not None and facts is not None
         entry = CacheEntry(
-            os.urandom(32).hex(), outcome, self._needs(stage, task, outcome), logs, self._places(stage, task)
+            identity=os.urandom(32).hex(),
+            outcome=outcome,
+            facts=facts,
+            needs=self._needs(stage, task, outcome, facts),
+            logs=[reads.log, self._reduce_clocks if stage.shards is None else self._map_clocks],
+            places=self._places(stage, task),
         )
+        lacks_bad_file = isinstance(outcome.payload, MapPayload) and outcome.payload.lacks_bad_file
         # What was skipped after its retries may do better tomorrow.
         may_mend = self._store.option == "cache" and self._job.retry_on and len(outcome.skipped)
         is_same = all(map(self._inputs.is_unchanged, self._files_of(self._shard_of(stage, task))))
-        if self._known.is_kept and is_same and not outcome.is_partial and not may_mend:
+        if self._known.is_kept and is_same and not lacks_bad_file and not may_mend:
             self._stored_keys.append(key := self._key(stage, task))
             self._note(stage, task, entries.save(self._store, key, entry))
         elif stage.name == "map":
@@ -222,8 +236,14 @@ def _moved(outcome: Outcome, task: int, were: list[list[int]], are: list[list[in
     """With the numbers that its task and inputs have now."""
     places = {tuple(was): now for was, now in zip(were, are, strict=True)}
     indexes = {was[0]: now[0] for was, now in places.items()}
-    return outcome._replace(
-        runs=tuple(run if run.task is None else run._replace(task=task) for run in outcome.runs),
-        types=tuple((indexes[index], types) for index, types in outcome.types),
-        effects=tuple((*places[index, number], start, effect) for index, number, start, effect in outcome.effects),  # type: ignore[misc]
-    )
+    payload = outcome.payload
+    if isinstance(payload, SchemaPayload):
+        payload = payload._replace(types=tuple((indexes[index], types) for index, types in payload.types))
+    elif isinstance(payload, BoundariesPayload):
+        effects = []
+        for index, number, start, effect in payload.effects:
+            new_index, new_number = places[index, number]
+            effects.append((new_index, new_number, start, effect))
+        payload = BoundariesPayload(tuple(effects))
+    runs = tuple(run if run.task is None else run._replace(task=task) for run in outcome.files.runs)
+    return outcome._replace(payload=payload, files=outcome.files._replace(runs=runs))

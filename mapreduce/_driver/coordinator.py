@@ -2,27 +2,27 @@
 
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from .._os.clock import AwakeClock
 from .._plan.job import Policy
 from .._plan.messages import (
     READ,
     Accept,
-    Accepted,
     Assignment,
     Attempt,
     Command,
     Event,
     Failed,
-    Outcome,
     Progress,
     Reuse,
     Revoke,
     StartAttempt,
     StopAttempt,
     Tick,
+    WriteSpec,
 )
+from .._plan.outcomes import Accepted, MapPayload, Outcome
 from .._plan.stages import Stage
 from .._shuffle import manifest
 from ..read._growth import has_grown
@@ -35,6 +35,8 @@ Observer = Callable[[Event | Command], None]
 
 
 class Workers(Protocol):
+    """What the coordinator needs of a backend."""
+
     def start(self, assignment: Assignment) -> None: ...
 
     def stop(self, attempt: Attempt) -> None: ...
@@ -42,10 +44,21 @@ class Workers(Protocol):
     def want(self, workers: int) -> None: ...
 
     def poll(self, timeout: float) -> list[Event]:
-        """Nothing is started until this has given a Capacity."""
+        """Return the events since the last call. Nothing is started until this has given a Capacity."""
+
+
+class StageHooks(NamedTuple):
+    """What the coordinator asks of others when a stage begins."""
+
+    # Adds to a split what the stages before the named one have found, such as its columns' types.
+    with_findings: Callable[[InputSplit, str], InputSplit] = lambda split, stage: split
+    recall: Callable[[Stage], Mapping[int, Outcome]] = lambda stage: {}  # gives the tasks that earlier jobs have done
+    plan_writes: Callable[[], Sequence[WriteSpec]] = list  # gives the tasks of the write stage
 
 
 class Coordinator:
+    """Runs the stages of a plan in order, and records the outcome of each accepted attempt in `accepted`."""
+
     def __init__(
         self,
         stages: Sequence[Stage],
@@ -53,64 +66,71 @@ class Coordinator:
         accepted: Accepted,
         runs_dir: str,
         observers: Sequence[Observer],
-        with_findings: Callable[[InputSplit, str], InputSplit] = lambda piece, stage: piece,
-        recall: Callable[[Stage], Mapping[int, Outcome]] = lambda stage: {},
+        hooks: StageHooks = StageHooks(),  # noqa: B008
     ) -> None:
-        """It keeps the outcomes that count in `accepted`. `recall` gives those that earlier jobs have left."""
-        self._ahead, self._stages = deque(stages), dict[str, Stage]()
-        self._runs_dir, self._observers = runs_dir, observers
-        self.accepted, self._clock = accepted, AwakeClock()
-        self.scheduler = Scheduler(policy)
-        self._with_findings, self._recall = with_findings, recall
+        self._ahead = deque(stages)
+        self._begun: dict[str, Stage] = {}
+        self._runs_dir, self._observers, self._hooks = runs_dir, observers, hooks
+        self._clock = AwakeClock()
         self._manifest: str | None = None
         self._grown: set[str] = set()  # files whose maps have been redone, which is needed only once
+        self.accepted = accepted
+        self.scheduler = Scheduler(policy)
         self.fatal: Failed | None = None  # the attempt whose error is the job's
-
-    def run(self, workers: Workers, cancelled: Callable[[], bool]) -> None:
-        """Returns when the job is done, failed or cancelled."""
-        while not cancelled():
-            events: list[Event] = []
-            if self.scheduler.stage == "done" and self._ahead:
-                if self._ahead[0].name == "reduce" and self.redo_partial_lines():  # spares running the reduces twice
-                    continue
-                stage = self._ahead.popleft()
-                self._stages[stage.name] = stage
-                self.scheduler.extend(stage, self._recall(stage))
-            elif self.scheduler.stage in self._stages:
-                workers.want(max([self.scheduler.demand, *(it.tasks for it in self._ahead if it.shards is None)]))
-                events = workers.poll(_POLL_SECONDS)
-            else:
-                return
-            for event in (*events, Tick(self._clock.now())):
-                if not cancelled():
-                    self._handle(event, workers)
-
-    def redo_partial_lines(self) -> bool:
-        """Schedule again the maps whose last line has turned out to be half written. Return whether there are any.
-
-        Call it between stages. The next `run` does the work.
-        """
-        maps = {task: outcome for (stage, task), outcome in self.accepted.items() if stage == "map"}
-        ends = {(location, size) for outcome in maps.values() for location, size in outcome.unterminated}
-        grown = {location for location, size in ends if location not in self._grown and has_grown(location, size)}
-        if not grown:
-            return False
-        self._grown |= grown
-        self.scheduler.redo_maps(
-            task for task, outcome in maps.items() if any(location in grown for location, _ in outcome.unterminated)
-        )
-        return True
 
     @property
     def is_done(self) -> bool:
         return self.scheduler.stage == "done" and not self._ahead
 
-    def extend(self, stage: Stage) -> None:
-        """Add a stage that could be planned only now."""
-        self._ahead.append(stage)
+    def outcomes(self, stage: str) -> list[Outcome]:
+        """Return the accepted outcomes of a stage, in the order of the job's pairs."""
+        return self._begun[stage].outcomes(self.accepted) if stage in self._begun else []
 
-    def outcomes(self, stage: Stage) -> list[Outcome]:
-        return stage.outcomes(self.accepted)
+    def run(self, workers: Workers, cancelled: Callable[[], bool]) -> None:
+        """Run the job until it is done, has failed or is cancelled."""
+        while not cancelled() and self.scheduler.stage != "failed":
+            events: list[Event] = []
+            if self.scheduler.stage != "done":
+                later_reduces = [stage.tasks for stage in self._ahead if stage.shards is None]
+                workers.want(max([self.scheduler.demand, *later_reduces]))
+                events = workers.poll(_POLL_SECONDS)
+            elif not self._advance():
+                return
+            for event in (*events, Tick(self._clock.now())):
+                if not cancelled():
+                    self._handle(event, workers)
+
+    def _advance(self) -> bool:
+        """Give the scheduler more work, now that it has none. Returns False if the job is done."""
+        # Half-written lines are looked for at the very end, and before the reduces to spare running those twice.
+        if (not self._ahead or self._ahead[0].name == "reduce") and self._redo_half_written_lines():
+            return True
+        if not self._ahead:
+            return False
+        stage = self._ahead.popleft()
+        if stage.name == "write":
+            specs = self._hooks.plan_writes()
+            stage = stage._replace(tasks=len(specs), write_specs=specs)
+        self._begun[stage.name] = stage
+        self.scheduler.extend(stage, self._hooks.recall(stage))
+        return True
+
+    def _redo_half_written_lines(self) -> bool:
+        """Schedule again the maps whose last line has been finished since. Returns whether there are any."""
+        ends = {
+            task: outcome.payload_as(MapPayload).unterminated
+            for (stage, task), outcome in self.accepted.items()
+            if stage == "map"
+        }
+        unchecked = {(path, size) for pairs in ends.values() for path, size in pairs if path not in self._grown}
+        grown = {path for path, size in unchecked if has_grown(path, size)}
+        if not grown:
+            return False
+        self._grown |= grown
+        self.scheduler.redo_maps(task for task, pairs in ends.items() if any(path in grown for path, _ in pairs))
+        if "write" in self._begun:  # it is planned from the others' outcomes
+            self._ahead.append(self._begun.pop("write")._replace(tasks=0))
+        return True
 
     def _handle(self, event: Event, workers: Workers) -> None:
         self._announce(event)
@@ -118,14 +138,11 @@ class Coordinator:
             self._announce(command)
             match command:
                 case StartAttempt():
-                    workers.start(assignment := self._assignment(command))
-                    if assignment.shard and (piece := assignment.shard[0]).path:  # for a crash before any heartbeat
-                        place = f"{piece.path}, from byte {piece.start}" if piece.start else piece.path
-                        self.scheduler.handle(Progress(command.attempt, 0, 0, 0, place))
+                    self._start(command, workers)
                 case StopAttempt():
                     workers.stop(command.attempt)
                 case Accept(attempt, outcome):
-                    self.accepted[attempt.key] = outcome._replace(reads=()) if outcome.reads else outcome
+                    self.accepted[attempt.key] = outcome
                 case Reuse(stage, task, outcome):
                     self.accepted[stage, task] = outcome
                 case Revoke(stage, task):
@@ -139,21 +156,41 @@ class Coordinator:
         for observer in self._observers:
             observer(news)
 
+    def _start(self, command: StartAttempt, workers: Workers) -> None:
+        assignment = self._assignment(command)
+        workers.start(assignment)
+        if assignment.shard and assignment.shard[0].path:  # so that a crash before any heartbeat names the file
+            path, offset = assignment.shard[0].path, assignment.shard[0].start
+            self.scheduler.handle(Progress(command.attempt, 0, 0, 0, f"{path}, from byte {offset}" if offset else path))
+
     def _assignment(self, start: StartAttempt) -> Assignment:
+        """Return all that a worker needs to know of an attempt."""
         attempt = start.attempt
-        stage = self._stages[self.scheduler.stage if attempt.stage == READ else attempt.stage]
-        if stage.shards is not None:
-            planned = stage.shards[stage.origin_of(attempt.task)]
-            pieces = [piece for piece in planned if (piece.input, piece.path) not in self.scheduler.bad_files]
-            if start.slice is not None:
-                pieces = [piece._replace(slice=start.slice, weight=start.slice.weight) for piece in pieces]
-            shard = tuple(self._with_findings(piece, stage.name) for piece in pieces)
-            return Assignment(attempt, shard, "", *start[1:5], len(shard) < len(planned), reader=start.reader)
-        if stage.portions is not None:
-            return Assignment(attempt, portion=stage.portions[attempt.task])
+        stage = self._begun[self.scheduler.stage if attempt.stage == READ else attempt.stage]
+        if stage.name == "write":
+            return Assignment(attempt, write_spec=stage.write_specs[attempt.task])
+        if stage.shards is None:
+            return Assignment(attempt, manifest=self._manifest_of_runs(stage.tasks))
+        planned = stage.shards[stage.origin_of(attempt.task)]
+        splits = [split for split in planned if (split.input, split.path) not in self.scheduler.bad_files]
+        if start.slice is not None:
+            splits = [split._replace(slice=start.slice, weight=start.slice.weight) for split in splits]
+        return Assignment(
+            attempt,
+            shard=tuple(self._hooks.with_findings(split, stage.name) for split in splits),
+            fatal_records=start.fatal_records,
+            skips_left=start.skips_left,
+            last_chance=start.last_chance,
+            suspects=start.suspects,
+            is_partial=len(splits) < len(planned),
+            reader=start.reader,
+        )
+
+    def _manifest_of_runs(self, partitions: int) -> str:
+        """Return the file that lists the accepted maps' runs for the reduces, and write it if it is out of date."""
         if self._manifest is None:
-            maps = self.outcomes(self._stages["map"])
-            runs = [run for outcome in maps for run in outcome.runs]
-            samples = (sample for outcome in maps for sample in outcome.samples)
-            self._manifest = manifest.write(self._runs_dir, runs, samples, stage.tasks)
-        return Assignment(attempt, manifest=self._manifest)
+            maps = self.outcomes("map")
+            runs = [run for outcome in maps for run in outcome.files.runs]
+            samples = (sample for outcome in maps for sample in outcome.payload_as(MapPayload).key_samples)
+            self._manifest = manifest.write(self._runs_dir, runs, samples, partitions)
+        return self._manifest

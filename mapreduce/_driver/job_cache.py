@@ -1,4 +1,4 @@
-"""A job's dealings with `cache` or `resume`, from its start to its end."""
+"""Connect a job to its `cache` or `resume` directory, from the job's start to its end."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -16,66 +16,81 @@ from .._plan.stages import Plan
 from .._serialize.bundling import Bundle
 from ..errors import InputError, StorageError
 from ..read._source import InputSplit
-from .lifetime import Lifetime
+from .options import Options
+from .resources import JobResources
 
 
 class JobCache:
-    """Opens the store for a job, and tidies it when the job ends."""
-
-    keeper: TaskCache
+    """Opens the store for a job, tells the planner what earlier runs decided, and tidies the store afterwards."""
 
     def __init__(
-        self, lifetime: Lifetime, job: Job, wholes: Sequence[InputSplit], mappers: int, backend: Backend
+        self, options: Options, resources: JobResources, inputs: Sequence[InputSplit], mappers: int, backend: Backend
     ) -> None:
-        options = lifetime.options
-        self._lifetime, self._backend, self._cache = lifetime, backend, options.cache
-        self.store = (
-            CacheStore(self._cache.directory, "cache") if self._cache else CacheStore(options.resume or "", "resume")
-        )
-        lifetime.cleanup.callback(self.store.release)
-        lifetime.own(self.store.open)
+        self._options, self._resources, self._backend = options, resources, backend
+        if options.cache is not None:
+            self.store = CacheStore(options.cache.directory, "cache")
+        else:
+            self.store = CacheStore(options.resume or "", "resume")
+        resources.after_removal.callback(self.store.release)
+        resources.add_directory(self.store.open)
         declared = self._declared_now()
+        self.declared_digest = declared.digest if declared else None
+        version = options.cache.version if options.cache else None
         key_options = KeyOptions(
             option=self.store.option,
             in_caller=backend.in_caller,
-            version=None if self._cache is None or self._cache.version is None else repr(self._cache.version),
+            version=None if version is None else repr(version),
             name=options.name,
-            declared=declared.digest if declared else None,
-            pool_setup=options.pool_setup and options.pool_setup.digest,
+            declared=self.declared_digest,
+            pool_setup=options.pool_setup.digest if options.pool_setup else None,
         )
-        self.known = CachedJob(self.store, job, key_options, wholes, mappers, declared.by_path if declared else {})
+        declared_files = declared.by_path if declared else {}
+        self._job = CachedJob(self.store, options.job, key_options, inputs, mappers, declared_files)
+        self.partitions = self._job.partitions
+        self.sharding_basis = self._job.memo.basis
+        self.map_classes = self._job.code.of_maps.survey.classes
+        self.miss_reasons = self._job.explanations  # which grows as stages begin
 
     def _declared_now(self) -> DeclaredFiles | None:
-        options = self._lifetime.options
+        options = self._options
         if options.depends_on is None:
             return None
         outputs = [files.absolute(sink.directory) for sink in options.job.sinks.values()]
-        return DeclaredFiles(self.store, options.depends_on, [*outputs, *filter(None, [options.report])])
+        if options.report is not None:
+            outputs.append(options.report)
+        return DeclaredFiles(self.store, options.depends_on, outputs)
 
     def begin(
         self, job: Job, plan: Plan, bundle: Bundle, with_findings: Callable[[InputSplit, str], InputSplit]
     ) -> TaskCache:
-        pool_setup = self._lifetime.options.pool_setup
-        pool_seeds = pool_setup.bundle.loan.chance.seeds() if pool_setup else set()
-        self.keeper = TaskCache(self.known, job, plan, bundle, with_findings, self._backend.changes, pool_seeds)
-        if self._cache is not None:
-            self._lifetime.before_cleanup.callback(self._trim, self._cache.size)
-        if self._lifetime.options.depends_on:
-            self._lifetime.before_cleanup.callback(self._check_declared)
-        return self.keeper
+        """Return the object that recalls and stores the planned job's tasks."""
+        options = self._options
+        pool_seeds = options.pool_setup.bundle.loan.chance.seeds() if options.pool_setup else set()
+        self._tasks = TaskCache(self._job, job, plan, bundle, with_findings, self._backend.changes, pool_seeds)
+        if options.cache is not None:
+            self._resources.before_removal.callback(self._trim, options.cache.size)
+        if options.depends_on:
+            self._resources.before_removal.callback(self._check_declared)
+        return self._tasks
+
+    @property
+    def reused_tasks(self) -> int:
+        return self._tasks.reused["map"] + self._tasks.reused["reduce"]
+
+    def note_success(self) -> None:
+        """Have resume state removed, since there is nothing left to resume."""
+        if self._options.cache is None:
+            self._resources.after_removal.callback(self.store.demolish)
 
     def _check_declared(self) -> None:
         """Discard the new tasks if a declared file changed under the job, since they may have read either version."""
         with suppress(InputError, StorageError):
-            if (declared := self._declared_now()) and declared.digest == self.known.options.declared:
+            declared = self._declared_now()
+            if declared is not None and declared.digest == self.declared_digest:
                 return
-        self.keeper.discard_new_tasks()
+        self._tasks.discard_new_tasks()
 
     def _trim(self, limit: int) -> None:
         with suppress(StorageError):  # a full disk is a reason to trim
-            self.known.memo.save(self.store, self.keeper.uses())
-        job_records.trim(self.store, limit, self.known.memo)
-
-    def succeed(self) -> None:
-        if self._cache is None:
-            self._lifetime.cleanup.callback(self.store.demolish)
+            self._job.memo.save(self.store, self._tasks.uses())
+        job_records.trim(self.store, limit, self._job.memo)

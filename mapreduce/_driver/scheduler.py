@@ -26,7 +26,6 @@ from .._plan.messages import (
     Failed,
     Finished,
     Lost,
-    Outcome,
     Progress,
     Resize,
     Reuse,
@@ -34,10 +33,10 @@ from .._plan.messages import (
     StartAttempt,
     Started,
     StopAttempt,
-    TaskKey,
     Tick,
     Unobserved,
 )
+from .._plan.outcomes import Outcome, SlicePayload, TaskKey
 from .._plan.stages import MAX_SLICES, Stage
 from ..errors import InputError, MapReduceError, StorageError, TaskError, WorkerLostError
 from .stage_state import SliceReader, StageState, TaskState
@@ -272,9 +271,8 @@ class Scheduler:
         self._end(event.attempt, keeps_worker=isinstance(event, Finished))
         path = (stage.stage.shards or {})[reader.number][0].path
         if isinstance(event, Finished):
-            assert event.outcome.slice is not None
             reader.failures = 0
-            stage.add_slice(number, event.outcome.slice)
+            stage.add_slice(number, event.outcome.payload_as(SlicePayload).slice)
             if number + 1 - reader.number >= MAX_SLICES:
                 self._fail(InputError(f"{path} would make over {MAX_SLICES:,} shards; use a larger shard_size"))
             return

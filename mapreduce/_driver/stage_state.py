@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from functools import cached_property
 from heapq import heappush
 
-from .._plan.messages import Attempt, Outcome
+from .._plan.messages import Attempt
+from .._plan.outcomes import Outcome
 from .._plan.stages import Stage, is_sliced
 from ..read._source import Slice
 
@@ -53,7 +54,7 @@ class StageState:
         numbers = {*stage.planned, *reused}
         for number, outcome in sorted(reused.items(), reverse=True):
             if (origin := stage.origin_of(number)) in self.readers and number + 1 not in numbers:
-                numbers.update(range(origin, number + 1 + outcome.goes_on))
+                numbers.update(range(origin, number + 1 + outcome.has_next_slice))
         self.all = {number: TaskState() for number in sorted(numbers)}
         for number, outcome in reused.items():
             task = self.all[number]

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable
 
 from .._fs import files
-from .._plan.messages import Outcome
+from .._plan.outcomes import Outcome
 from ..errors import StorageError
 
 _STEP = 1 << 20
@@ -18,7 +18,7 @@ def check(outcomes: Iterable[Outcome]) -> None:
 
 
 def _files_of(outcomes: Iterable[Outcome]) -> list[tuple[str, int]]:
-    return [outcome.prints for outcome in outcomes if outcome.prints and sys.stdout]
+    return [outcome.files.prints for outcome in outcomes if outcome.files.prints and sys.stdout]
 
 
 def _check_file(path: str, size: int) -> None:

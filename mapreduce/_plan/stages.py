@@ -8,7 +8,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from .job import Job
-from .messages import Accepted, Outcome, Shard, WriteSpec
+from .messages import Shard, WriteSpec
+from .outcomes import Accepted, Outcome
 
 MAX_SLICES = 1_000_000
 _SAMPLES_PER_PARTITION = 200
@@ -19,7 +20,7 @@ class Stage(NamedTuple):
     tasks: int  # that are planned
     at_once: int | None = None  # None for as many as there are workers
     shards: Mapping[int, Shard] | None = None  # by task; None where tasks read the runs of the stage before
-    portions: Sequence[WriteSpec] | None = None  # for the stage that writes parts
+    write_specs: Sequence[WriteSpec] = ()  # of the write stage, once the stages before it are done
 
     @classmethod
     def of_shards(cls, name: str, shards: Sequence[Shard], at_once: int | None = None) -> "Stage":
@@ -86,6 +87,8 @@ def make_plan(
     stages.append(Stage.of_shards("map", shards, mappers))
     if job.reduce is not None:
         stages.append(Stage("reduce", job.n_reducers))
+    if job.sinks:
+        stages.append(Stage("write", 0))
     at_once = busiest(job, mappers, workers, backups)
     samples = max(4, _SAMPLES_PER_PARTITION * job.n_reducers // max(1, len(shards)))
     return Plan(tuple(stages), workers, at_once, max(1, memory // at_once), samples)

@@ -11,7 +11,8 @@ from operator import attrgetter
 
 from ..read._source import InputSplit
 from .job import Job
-from .messages import Outcome, Shard
+from .messages import Shard
+from .outcomes import BoundariesPayload, Outcome, SchemaPayload
 
 
 def shards_for(
@@ -40,7 +41,9 @@ class Findings:
     @cached_property
     def _states(self) -> dict[tuple[int, int, int], tuple[int, int]]:
         found, state = {}, 0
-        for index, number, start, effect in sorted(it for own in self._outcomes("borders") for it in own.effects):
+        for index, number, start, effect in sorted(
+            it for own in self._outcomes("borders") for it in own.payload_as(BoundariesPayload).effects
+        ):
             before = state if start else 0
             found[index, number, start] = before, (state := effect[before])
         return found
@@ -48,7 +51,9 @@ class Findings:
     @cached_property
     def _types(self) -> dict[int, str]:
         found = defaultdict(list)
-        for index, types in (entry for outcome in self._outcomes("survey") for entry in outcome.types):
+        for index, types in (
+            entry for outcome in self._outcomes("survey") for entry in outcome.payload_as(SchemaPayload).types
+        ):
             found[index].append(types)
         return {index: self._job.sources[index]._merged_types(own) for index, own in found.items()}
 

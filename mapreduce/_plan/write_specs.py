@@ -9,7 +9,8 @@ from .._encoding.runfile import BlockIndex, Run
 from ..write._table.sinks import Table
 from ..write._table.staging import settle
 from .job import Job
-from .messages import TaskOutput, WriteSpec
+from .messages import WriteSpec
+from .outcomes import TaskOutput
 
 _LEAST_SHARE, _MOST_SHARE = 4 << 20, 256 << 20
 _PARTS_IN_A_PORTION = 8  # each portion ends on a part that may be short

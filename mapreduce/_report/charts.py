@@ -3,6 +3,7 @@
 import math
 from html import escape
 
+from .._plan.outcomes import ReducePayload
 from . import units
 from .history import History
 from .profile import ACTIVITIES, Profile
@@ -71,7 +72,8 @@ def partition_sizes(history: History) -> str:
     shapes = [_label(left - 8, top + 8, units.size(largest), "end"), _label(left - 8, top + height, "0", "end")]
     for index, (number, outcome) in enumerate(bars):
         tall, x = max(1, height * outcome.size / largest), left + index * pitch
-        title = f"partition {number}: {units.size(outcome.size)}, {outcome.keys:,} keys, {outcome.records:,} values"
+        keys = outcome.payload_as(ReducePayload).keys
+        title = f"partition {number}: {units.size(outcome.size)}, {keys:,} keys, {outcome.records:,} values"
         shapes.append(_rect("reduce", x, top + height - tall, pitch * 0.85, tall, title))
         if index % math.ceil(len(bars) / 24) == 0:
             shapes.append(_label(x + pitch * 0.425, top + height + 16, str(number)))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from .._plan.messages import READ
+from .._plan.outcomes import ReducePayload
 from ..errors import redact
 from . import units
 from .history import AttemptSpan, History
@@ -63,7 +64,10 @@ def _waiting(history: History) -> Iterator[Finding]:
     profile, job = history.profile, history.job
     assert job is not None
     in_maps = sum(
-        it.seconds for outcome in history.outcomes("map").values() for it in outcome.spent if it.activity == "waiting"
+        it.seconds
+        for span in history.winners("map")
+        for it in history.samples_of(span.attempt)
+        if it.activity == "waiting"
     )
     lines = profile.lines("waiting")
     where = f", most of all in {place_of(lines[0])}" if lines else ""
@@ -126,7 +130,7 @@ def _long_map(history: History) -> Iterator[Finding]:
     if not (spells := history.winners("map")):
         return
     cost, longest = _straggler(spells, history.mappers)
-    spent = history.accepted[longest.attempt.key].spent
+    spent = history.samples_of(longest.attempt)
     cost = min(cost, sum(it.seconds for it in spent if it.activity != "starting"))
     size = sum(piece.weight for shard in (history.maps.shards or {}).values() for piece in shard)
     piece = max(history.shard_of(longest.attempt.task), key=lambda piece: piece.weight)
@@ -158,12 +162,9 @@ def _skew(history: History) -> Iterator[Finding]:
     outcomes = history.outcomes("reduce")
     partition = longest.attempt.task
     outcome, total = outcomes[partition], max(1, sum(o.records for o in outcomes.values()))
-    if (
-        outcome.heavy_keys
-        and outcome.heavy_keys[0].values > outcome.records / 3
-        and outcome.records > total / 2 > _FEW_VALUES
-    ):
-        key = outcome.heavy_keys[0]
+    heavy_keys = outcome.payload_as(ReducePayload).heavy_keys
+    if heavy_keys and heavy_keys[0].values > outcome.records / 3 and outcome.records > total / 2 > _FEW_VALUES:
+        key = heavy_keys[0]
         yield (
             cost,
             (
@@ -188,8 +189,10 @@ def _skew(history: History) -> Iterator[Finding]:
 
 def _heavy_shuffle(history: History, status: Status) -> Iterator[Finding]:
     outcomes = history.outcomes("reduce").values()
-    values, keys, size = (sum(getattr(o, field) for o in outcomes) for field in ("records", "keys", "size"))
-    if any(outcome.merge_passes for outcome in outcomes):
+    payloads = history.reduce_payloads().values()
+    values, size = sum(outcome.records for outcome in outcomes), sum(outcome.size for outcome in outcomes)
+    keys = sum(payload.keys for payload in payloads)
+    if any(payload.merge_passes for payload in payloads):
         yield status.reduces.seconds / 2, "Memory was short: reducers had to merge in several passes. Raise memory."
     # Repeats of one small value already travel as a count, and leave a combiner nothing to save.
     assert history.job is not None

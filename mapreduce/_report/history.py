@@ -8,21 +8,20 @@ from .._plan.job import Job
 from .._plan.messages import (
     READ,
     Accept,
-    Accepted,
     Attempt,
     Command,
     Event,
     Failed,
     Finished,
     Lost,
-    Outcome,
     Revoke,
     Shard,
     Started,
     StopAttempt,
-    TaskKey,
 )
+from .._plan.outcomes import Accepted, Outcome, ReducePayload, TaskKey
 from .._plan.stages import Plan, Stage
+from .._worker.tasks.time_samples import TaskProfile, TimeSample
 from .profile import Profile
 
 
@@ -54,6 +53,7 @@ class History:
         self.job: Job | None = None
         self.cache_misses: list[str] = []
         self.profile = Profile()
+        self._samples: dict[Attempt, tuple[TimeSample, ...]] = {}
 
     def begin(self, job: Job, plan: Plan, accepted: Accepted, cache_misses: list[str]) -> None:
         """Others keep the last two up to date."""
@@ -64,8 +64,9 @@ class History:
         self.partitions = 0 if job.reduce is None else job.n_reducers
 
     def observe(self, news: Event | Command) -> None:
-        if isinstance(news, Finished):
-            self.profile.add(news.outcome.spent)
+        if isinstance(news, Finished) and (task_profile := news.extra(TaskProfile)):
+            self.profile.add(task_profile.samples)
+            self._samples[news.attempt] = task_profile.samples
         match news:
             case Started(attempt, worker):
                 self.spells[attempt] = AttemptSpan(attempt, worker, time.monotonic() - self._began)
@@ -101,6 +102,14 @@ class History:
     def outcomes(self, phase: str) -> dict[int, Outcome]:
         """By map task, or by partition."""
         return {task: self.accepted[kind, task] for kind, task in sorted(self.accepted) if kind == phase}
+
+    def reduce_payloads(self) -> dict[int, ReducePayload]:
+        """Return the payload of each accepted reduce, by partition."""
+        return {partition: outcome.payload_as(ReducePayload) for partition, outcome in self.outcomes("reduce").items()}
+
+    def samples_of(self, attempt: Attempt) -> tuple[TimeSample, ...]:
+        """Return where a finished attempt's time went."""
+        return self._samples.get(attempt, ())
 
     def shard_of(self, task: int) -> Shard:
         return (self.maps.shards or {})[self.maps.origin_of(task)]

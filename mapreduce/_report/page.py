@@ -6,7 +6,8 @@ from contextlib import suppress
 from html import escape
 from itertools import islice
 
-from .._plan.messages import READ, Skipped, total_counters
+from .._plan.messages import READ
+from .._plan.outcomes import Skipped, total_counters
 from ..errors import TaskError, redact
 from . import REPORT_MARK, charts, units
 from .diagnosis import diagnose
@@ -103,13 +104,15 @@ def _sections(history: History) -> Iterator[tuple[str, str, str]]:
         yield "repeats", "Attempts that did not count", _table(("Task", "Worker", "Ran for", "Why"), rows, [2])
     if reduces:
         yield "partitions", "Partition sizes", charts.partition_sizes(history)
-    heavy = sorted(((key, task) for task, outcome in reduces.items() for key in outcome.heavy_keys), reverse=True)
+    heavy = sorted(
+        ((key, task) for task, payload in history.reduce_payloads().items() for key in payload.heavy_keys), reverse=True
+    )
     if heavy:
         rows = [(key.label, f"{key.values:,}", units.size(key.size), str(task)) for key, task in heavy[:_HEAVY_KEYS]]
         yield "keys", "Heaviest keys", _table(("Key", "Values", "Size", "Partition"), rows, [1, 2, 3])
     if history.partitions and maps:
-        runs = [run for outcome in maps.values() for run in outcome.runs]
-        passes = max((outcome.merge_passes for outcome in reduces.values()), default=0)
+        runs = [run for outcome in maps.values() for run in outcome.files.runs]
+        passes = max((payload.merge_passes for payload in history.reduce_payloads().values()), default=0)
         sentence = (
             f"{units.counted(len(maps), 'map task')} wrote {units.counted(len(runs), 'run')}, "
             f"{units.size(sum(run.size for run in runs))} in all, from buffers of up to {units.size(history.memory)}. "

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 
-from .._plan.messages import TimeSample
+from .._worker.tasks.time_samples import TimeSample
 
 ACTIVITIES = "starting", "reading", "map", "encoding", "shuffle", "reduce", "writing", "waiting"
 

@@ -12,7 +12,6 @@ from .._plan.messages import (
     Failed,
     Finished,
     Lost,
-    Outcome,
     Progress,
     Resize,
     Reuse,
@@ -22,6 +21,7 @@ from .._plan.messages import (
     StopAttempt,
     Tick,
 )
+from .._plan.outcomes import Outcome
 
 JobPhase = Literal["map", "reduce", "done", "failed", "cancelled"]
 STALL_SECONDS = 5.0
@@ -97,7 +97,7 @@ class StatusTracker:
                 self._count(phase, self._tallies[phase].done.pop(task), -1)
 
     def _accept(self, phase: str, task: int, outcome: Outcome) -> None:
-        sizes = self._tallies[phase].done[task] = outcome.size, sum(run.index_offset for run in outcome.runs)
+        sizes = self._tallies[phase].done[task] = outcome.size, sum(run.index_offset for run in outcome.files.runs)
         self._count(phase, sizes, 1)
 
     def _count(self, phase: str, sizes: tuple[int, int], sign: int) -> None:

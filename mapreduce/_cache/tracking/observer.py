@@ -10,8 +10,8 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from ..._os import environment, user_code
-from ..._plan.messages import Outcome
 from ..._serialize.import_hooks import around_imports
+from ..extras import NewReads
 from . import dependencies, patches
 from .dependencies import ARGUMENTS, JOURNAL, LISTING, UNOBSERVED, VARIABLE, VARIABLE_NAMES
 from .log import DependencyLog
@@ -88,14 +88,14 @@ class Observer:
         finally:
             self._modules.is_loading_bundle = False
 
-    def add_to(self, outcome: Outcome) -> Outcome:
-        """Return a task's outcome with what has been read since the last one."""
+    def take_new_reads(self) -> NewReads:
+        """Return what has been read since the last call."""
         if self._processes_made != _processes_made():
             self._hear_process()
         self._modules.finish_task()
         self._paths.finish_task()
         earlier, reads = self._log.name, self._log.take()
-        return outcome._replace(log=self._log.name, reads=reads, earlier_log=earlier)
+        return NewReads(self._log.name, earlier, reads)
 
     def _note_unobserved(self, reason: str) -> None:
         if reason not in self._unobserved:

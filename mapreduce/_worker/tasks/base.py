@@ -10,7 +10,8 @@ from ..._encoding.runfile import Run, RunWriter
 from ..._fs import files, names
 from ..._native import loops
 from ..._plan.job import Job, Workspace
-from ..._plan.messages import Assignment, BadFile, Outcome, Progress
+from ..._plan.messages import Assignment, BadFile, Progress
+from ..._plan.outcomes import Outcome
 from ..._serialize.rng import TaskRngs
 from ...errors import BadFileError, blaming
 from .context import Context
@@ -125,6 +126,10 @@ class Task:
         )
         self._files.append(file)
         return file
+
+    def has_next_slice(self) -> bool:
+        """Return whether the task's input is a slice, and not the last of its file."""
+        return any(split.slice is not None and not split.slice.is_last for split in self.assignment.shard)
 
     def checksums(self) -> tuple[tuple[str, int], ...]:
         return tuple(

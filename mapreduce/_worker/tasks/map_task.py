@@ -13,7 +13,8 @@ from ..._encoding.runfile import Run, RunWriter
 from ..._native import loops
 from ..._os import activity, user_code
 from ..._plan.job import Callback
-from ..._plan.messages import BadFile, Outcome, Progress
+from ..._plan.messages import BadFile, Progress
+from ..._plan.outcomes import MapPayload, Outcome
 from ..._shuffle import ranges
 from ...errors import BadFileError, CallbackError, MapReduceError
 from ...read._files import may_be_garbled
@@ -41,17 +42,18 @@ class MapTask(Task):
     _share = 0.0  # of the piece that is being read, before the batch in hand
 
     def run(self) -> Outcome:
+        self._samples: ranges.WeightedKeys = []
         self.open_outputs(None, has_results=self.job.reduce is None)
         if self.job.reduce is None:
             return self._with_reading(self.close_outputs)
         self._runs: list[Run] = []
-        self._samples: ranges.WeightedKeys = []
         buffer = self.target = self._new_buffer()
 
         @activity.counts_as("shuffle")
         def complete_runs() -> Outcome:
             buffer.finish()
-            return self.close_outputs()._replace(runs=tuple(self._runs), samples=tuple(self._samples))
+            outcome = self.close_outputs()
+            return outcome._replace(files=outcome.files._replace(runs=tuple(self._runs)))
 
         with every(self.workspace.flush_interval, buffer.expire):
             return self._with_reading(complete_runs)
@@ -89,13 +91,15 @@ class MapTask(Task):
         locations = {piece.location for piece in self.assignment.shard}  # map itself may have read other files
         self._piece = None
         self.call_finishers()
-        return complete()._replace(
-            records=self._records,
-            size=self._done,
+        outcome = complete()
+        payload = MapPayload(
             skipped=skipper.skipped.packed(),
-            is_partial=self.assignment.is_partial,
+            key_samples=tuple(self._samples),
+            has_next_slice=self.has_next_slice(),
+            lacks_bad_file=self.assignment.is_partial,
             unterminated=tuple(sorted((location, size) for location, size in ends if location in locations)),
         )
+        return outcome._replace(payload=payload, records=self._records, size=self._done)
 
     def _in_turn(self, pieces: Iterator[InputSplit]) -> Iterator[InputSplit]:
         for piece in pieces:

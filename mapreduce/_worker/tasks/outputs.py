@@ -8,7 +8,7 @@ from ..._encoding.runfile import BLOCK_SIZE, Run, RunWriter
 from ..._fs import files
 from ..._native import loops
 from ..._plan.job import MAIN, Job
-from ..._plan.messages import Outcome, TaskOutput
+from ..._plan.outcomes import Outcome, TaskFiles, TaskOutput
 from ..._shuffle import stored_pairs
 from ...errors import CallbackError, MapReduceError, UnwritableError, blaming
 
@@ -61,11 +61,11 @@ class Outputs:
     def complete(self) -> Outcome:
         written = tuple(share.complete()._replace(pairs=share.target.count) for share in self._shares.values())
         if self._result is None:
-            return Outcome(written=written, pairs=sum(it.pairs for it in written if it.output == MAIN))
+            return Outcome(files=TaskFiles(outputs=written), pairs=sum(it.pairs for it in written if it.output == MAIN))
         target, run = self._result
         target.finish()
         assert run.run is not None
-        return Outcome(runs=(run.run,), written=written, pairs=target.count)
+        return Outcome(files=TaskFiles((run.run,), written), pairs=target.count)
 
     def _new_run(self, kind: str, on_finish: Callable[[RunWriter, Run], object] | None = None) -> RunWriter:
         size = BLOCK_SIZE if self._merger is None else stored_pairs.block_size(self._job.n_reducers)

@@ -3,7 +3,8 @@
 from typing import TYPE_CHECKING
 
 from ..._os import machine
-from ..._plan.messages import BadFile, Outcome, Progress
+from ..._plan.messages import BadFile, Progress
+from ..._plan.outcomes import Outcome, SlicePayload
 from ..._plan.stages import MAX_SLICES
 from ...errors import BadFileError
 from ...read._location import RecordLocation
@@ -29,7 +30,7 @@ class ReadTask(Task):
             slicer.skip()
         made = slicer.write(self.new_file("slice", kept=False))
         self.slicer = None if made.is_last else slicer
-        return Outcome(slice=made)
+        return Outcome(SlicePayload(made))
 
     def bad_files(self, error: BaseException) -> tuple[BadFile, ...]:
         (piece,) = self.assignment.shard

@@ -8,7 +8,8 @@ from ..._encoding import misuse
 from ..._encoding.runfile import Segment
 from ..._fs import files
 from ..._native import loops
-from ..._plan.messages import HeavyKey, Outcome, Progress
+from ..._plan.messages import Progress
+from ..._plan.outcomes import HeavyKey, Outcome, ReducePayload
 from ..._shuffle import manifest, merging, ranges
 from .base import Task
 from .value_sorting import ValueSorter
@@ -50,13 +51,13 @@ class ReduceTask(Task):
         outcome = self.close_outputs()
         self.remove_files(".merge")
         heavy = sorted(merger.heavy, reverse=True)
-        return outcome._replace(
-            records=merger.values_read,
+        payload = ReducePayload(
             keys=merger.keys_read,
-            size=sum(segment.done for segment in self._segments),
-            merge_passes=max(passes for _, passes in narrowed),
             heavy_keys=tuple(HeavyKey(values, size, misuse.short_repr(key)) for values, size, _, key in heavy),
+            merge_passes=max(passes for _, passes in narrowed),
         )
+        size = sum(segment.done for segment in self._segments)
+        return outcome._replace(payload=payload, records=merger.values_read, size=size)
 
     def _reduce_keys(self, merger: loops.Merger, memory: int, ends: list[int]) -> None:
         """Call reduce on each key. In a join, `ends` has the number of segments up to the end of each input."""

@@ -11,7 +11,8 @@ from ..._native import loops
 from ..._os import activity, user_code
 from ..._os.overflow import OF_THIS_TASK
 from ..._plan.job import Job, Workspace
-from ..._plan.messages import READ, Assignment, Failed, Finished, Outcome, Progress
+from ..._plan.messages import READ, Assignment, Failed, Finished, Progress
+from ..._plan.outcomes import BundleUsage, Outcome
 from ..._plan.packed_rows import PackedRows
 from ..._serialize.unpickling import LoadedBundle
 from ...errors import (
@@ -45,8 +46,8 @@ _SHOWN_PRINTS = 16 << 10
 class ReadLog(Protocol):
     """A record of what the user's code has read, for a job whose tasks are cached."""
 
-    def add_to(self, outcome: Outcome) -> Outcome:
-        """Return the outcome with what has been read since the last one."""
+    def take_new_reads(self) -> object:
+        """Return what has been read since the last call, as an extra for the cache."""
 
 
 class WorkerSlot(NamedTuple):
@@ -125,16 +126,16 @@ class TaskRunner:
                 raise swallowed
             if isinstance(task, ReadTask):
                 self._slicer = task.slicer
-            outcome = outcome._replace(spent=sampler.spent()) if sampler else outcome
+            extras: list[object] = [sampler.profile()] if sampler else []
             for setup in filter(None, (self._prepared, self._seat.pool_setup)):
                 drawn |= setup.drawn
-            return Finished(
-                attempt,
-                self._completed(
-                    task,
-                    outcome._replace(drawn=tuple(drawn), knows_number=knows_number, knows_place=context._told_place),
-                ),
-            )
+            outcome = self._completed(task, outcome, drawn)
+            if self._seat.read_log is not None:
+                from ..._cache.extras import TaskFacts
+
+                extras.append(self._seat.read_log.take_new_reads())
+                extras.append(TaskFacts(knows_number, context._told_place, task.checksums()))
+            return Finished(attempt, outcome, tuple(extras))
         except BaseException as error:
             if isinstance(error, KeyboardInterrupt) and self._seat.interruptible:
                 raise
@@ -154,27 +155,19 @@ class TaskRunner:
 
         return Sampler(stage, self.job.sink is not None and (stage == "reduce" or self.job.reduce is None))
 
-    def _completed(self, task: Task, outcome: Outcome) -> Outcome:
+    def _completed(self, task: Task, outcome: Outcome, seeds_drawn: set[int]) -> Outcome:
         if size := self._prints.size():
             copy = task.new_file("stdout")
             for offset in range(0, size, 1 << 20):
                 copy.write(os.pread(self._prints.descriptor, 1 << 20, offset))
             copy.finish()
-            outcome = outcome._replace(prints=(copy.location, copy.size))
+            outcome = outcome._replace(files=outcome.files._replace(prints=(copy.location, copy.size)))
         for piece in task.assignment.shard:
             if piece.slice is not None:
-                outcome = outcome._replace(goes_on=not piece.slice.is_last)
                 files.remove(piece.slice.location)
         self._check_code()
-        if self._seat.read_log is not None:
-            outcome = self._seat.read_log.add_to(outcome)
-        return outcome._replace(
-            counters=PackedRows(task.context._counters.items()).packed(),
-            classes_cited=self._classes.cited,
-            checksums=task.checksums(),
-            cited=tuple(self._classes.modules),
-            compiled=loops.COMPILED,
-        )
+        usage = BundleUsage(tuple(seeds_drawn), self._classes.cited, tuple(self._classes.modules), loops.COMPILED)
+        return outcome._replace(counters=PackedRows(task.context._counters.items()).packed(), usage=usage)
 
     def _failed(self, task: Task, raised: BaseException) -> Failed:
         callback, error = failure.unwrap(raised)

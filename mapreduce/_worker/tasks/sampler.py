@@ -18,8 +18,8 @@ from types import CodeType, FrameType
 from typing import Any
 
 from ..._os import activity
-from ..._plan.messages import TimeSample
 from ..._serialize.module_origins import is_users
+from .time_samples import TaskProfile, TimeSample
 from .timer import every
 
 Place = tuple[str, str, str, int]
@@ -141,9 +141,10 @@ class Sampler:
             return "writing" if emit == "emit_to" else self._emitting, "", "", 0
         return self._stage, code.co_qualname, code.co_filename, frame.f_lineno or code.co_firstlineno
 
-    def spent(self) -> tuple[TimeSample, ...]:
+    def profile(self) -> TaskProfile:
         ranked = sorted([*self._working.items(), *self._waiting.items()], key=lambda it: -it[1])
         rest = defaultdict[Place, float](float)
         for (label, *_), seconds in ranked[_MOST_PLACES:]:
             rest[label, "", "", 0] += seconds
-        return tuple(TimeSample(*place, seconds) for place, seconds in (*ranked[:_MOST_PLACES], *rest.items()))
+        places = [*ranked[:_MOST_PLACES], *rest.items()]
+        return TaskProfile(tuple(TimeSample(*place, seconds) for place, seconds in places))

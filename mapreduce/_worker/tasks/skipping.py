@@ -8,7 +8,7 @@ from ..._encoding import misuse
 from ..._native import loops
 from ..._os import activity, user_code
 from ..._plan.job import Callback
-from ..._plan.messages import Skipped
+from ..._plan.outcomes import Skipped
 from ..._plan.packed_rows import PackedRows
 from ...errors import CallbackError, InputError, MapReduceError, WorkerLostError, redact
 from ...read._location import RecordLocation

@@ -4,7 +4,8 @@ from contextlib import suppress
 from itertools import groupby
 from operator import attrgetter
 
-from ..._plan.messages import Outcome, Progress
+from ..._plan.messages import Progress
+from ..._plan.outcomes import BoundariesPayload, Outcome, SchemaPayload
 from ...errors import BadFileError
 from ...read._location import RecordLocation
 from .base import Task
@@ -27,7 +28,7 @@ class SurveyTask(Task):
                 with suppress(*[BadFileError] if self.job.skip_bad_files else ()):  # the map will find it bad too
                     found.append(source._types_in(piece))
             types += [(index, source._merged_types(found))] if found else []
-        return Outcome(types=tuple(types))
+        return Outcome(SchemaPayload(tuple(types), self.has_next_slice()))
 
     def where(self) -> str:
         return str(RecordLocation(self._path))
@@ -44,4 +45,4 @@ class BordersTask(SurveyTask):
             effects.append(
                 (piece.input, piece.number, piece.start, tuple(self.job.sources[piece.input]._effect_of(piece)))
             )
-        return Outcome(effects=tuple(effects))
+        return Outcome(BoundariesPayload(tuple(effects)))

@@ -5,7 +5,8 @@ from typing import Any, cast
 
 from ..._fs import files
 from ..._native import loops
-from ..._plan.messages import Outcome, Progress, TaskOutput
+from ..._plan.messages import Progress
+from ..._plan.outcomes import Outcome, WritePayload
 from ..._shuffle import merging
 from ..._types.column_types import columns_from_json
 from ...errors import redact
@@ -20,11 +21,11 @@ class WriteTask(Task):
     _rows = 0
 
     def run(self) -> Outcome:
-        portion = self.assignment.portion
+        portion = self.assignment.write_spec
         assert portion is not None
         parts = []
         if portion.copy is not None:
-            return Outcome(written=(TaskOutput(portion.output, (self._copy(portion.output, *portion.copy),)),))
+            return Outcome(WritePayload((self._copy(portion.output, *portion.copy),)))
 
         def done(file: files.NewFile, folder: str) -> None:
             file.finish()
@@ -35,7 +36,7 @@ class WriteTask(Task):
         assembler = Assembler(table, columns, lambda: self.new_file("part", portion.output, kept=False), done)
         assembler.write(self._drafts(), portion.even_if_empty)
         self.remove_files(".merge")
-        return Outcome(written=(TaskOutput(portion.output, tuple(parts)),))
+        return Outcome(WritePayload(tuple(parts)))
 
     def _copy(self, output: str, path: str, size: int) -> tuple[str, int, str]:
         files.check_part(path, size)
@@ -45,7 +46,7 @@ class WriteTask(Task):
         return part.location, part.size, ""
 
     def _drafts(self) -> Iterator[list[Any]]:
-        portion, memory = self.assignment.portion, self.workspace.memory
+        portion, memory = self.assignment.write_spec, self.workspace.memory
         assert portion is not None
         for runs in portion.groups:
             spans = merging.range_spans(runs, portion.keys)
@@ -56,7 +57,7 @@ class WriteTask(Task):
                 yield batch
 
     def where(self) -> str:
-        portion = self.assignment.portion
+        portion = self.assignment.write_spec
         return redact(self.job.sinks[portion.output].directory) if portion else ""
 
     def progress(self, exact: bool) -> Progress:

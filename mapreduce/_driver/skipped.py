@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, starmap
 from typing import Any
 
-from .._plan.messages import BadFile, Outcome, Skipped
+from .._plan.messages import BadFile
+from .._plan.outcomes import Outcome, Skipped
 from .._plan.packed_rows import PackedRows
 from ..errors import redact
 from ..read._location import RecordLocation
@@ -36,7 +37,7 @@ class _Packed(Sequence[Skipped]):
         return f"<{len(self):,} skipped records>"
 
 
-def skipped_in(bad_files: Iterable[BadFile], outcomes: Iterable[Outcome]) -> Sequence[Skipped]:
+def collect(bad_files: Iterable[BadFile], outcomes: Iterable[Outcome]) -> Sequence[Skipped]:
     files = PackedRows(
         Skipped(redact(it.path), None, str(RecordLocation(it.path)), it.reason) for it in sorted(bad_files)
     ).packed()
