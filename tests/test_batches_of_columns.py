@@ -72,7 +72,9 @@ def everything(source, rows_of=list):
     """Its records and bad records, each with its place, or else its error."""
     found, bad = [], []
     try:
-        for (piece,) in plan_shards(source._cut, source.shards(), 1, 1 << 20, source._length_to_slice):
+        for (piece,) in plan_shards(
+            source._split_capability.split, source.shards(), 1, 1 << 20, source._slice_capability.text_length
+        ):
             for batch in source._read(piece, lambda place, why, text: bad.append((place.line, why, text))):
                 found += rows_of(batch)
     except InputError as error:

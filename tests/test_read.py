@@ -35,7 +35,7 @@ def _refuse(place, reason, text):
 
 def sweep(source):
     """The records at every shard size, which must agree. It reads without running a job, to be quick."""
-    wholes = source._survey(0, Planning(None))
+    wholes = source._list_input_files(0, Planning(None))
     found = []
     for size in range(1, sum(whole.weight for whole in wholes) + 2):
         pieces = pieces_of(source, size)
@@ -239,7 +239,13 @@ def test_shard_sizes(tmp_path):
         with open(tmp_path / "sparse", "wb") as sparse:
             sparse.truncate(megabytes << 20)
         source = read.lines(tmp_path / "sparse")
-        shards = plan_shards(source._cut, source._survey(0, Planning(None)), mappers, None, source._length_to_slice)
+        shards = plan_shards(
+            source._split_capability.split,
+            source._list_input_files(0, Planning(None)),
+            mappers,
+            None,
+            source._slice_capability.text_length,
+        )
         return [sum(piece.weight for piece in shard) / 2**20 for shard in shards]
 
     assert sizes(200, 2) == [50] * 4

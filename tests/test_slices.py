@@ -255,9 +255,9 @@ def test_many_files_are_read_whole(inline, file):
 
 def test_scratch_holds_a_window_and_the_file_is_opened_once(backend, file, trace, tmp_path):
     class Noted(type(read.lines("x"))):
-        def _slicer(self, whole, threads):
+        def _open_slicer(self, whole, threads):
             note(trace)
-            return super()._slicer(whole, threads)
+            return super()._open_slicer(whole, threads)
 
     def mapper(line):
         if line.endswith("00"):

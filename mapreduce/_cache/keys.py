@@ -85,7 +85,7 @@ class JobDigests:
         return digest(roles, code_by_name=True).text
 
     def _of_source(self, source: Any, plain: dict[str, str]) -> str:
-        reading = source._reading()
+        reading = source._source_identity()
         if not isinstance(source, FileSource) or not set(map(type, reading[1].values())) <= {str, bool, type(None)}:
             return self._of(reading)
         return plain.get(text := ascii(reading)) or plain.setdefault(text, self._of(reading))

@@ -47,7 +47,7 @@ class TaskCache:
         self._seeds = bundle.loan.chance.seeds() | pool_seeds
         self._known, self._store, self._code = known, known.store, known.code
         self._job, self._plan, self._bundle, self._with_findings = job, plan, bundle, with_findings
-        self._essence = cache(lambda index, types: job.sources[index]._essence_of(types))
+        self._essence = cache(self._schema_identity)
         self._logs = DependencyLogs(self._store, changes, ignores_code=known.options.version is not None)
         self._map_clocks = self._logs.of_clocks(self._code.of_maps.survey.clock_readings())
         self._reduce_clocks = self._logs.of_clocks(self._code.of_reduces.survey.clock_readings())
@@ -62,7 +62,11 @@ class TaskCache:
     # Keys, and what else an entry needs.
 
     def _files_of(self, shard: Shard) -> list[input_digests.File]:
-        return list(filter(None, (self._job.sources[piece.input]._file_of(piece) for piece in shard)))
+        return list(filter(None, (self._job.sources[piece.input]._input_file_version(piece) for piece in shard)))
+
+    def _schema_identity(self, index: int, types: str) -> str:
+        inference = self._job.sources[index]._schema_capability
+        return types if inference is None else inference.identity(types)
 
     def _shard_of(self, stage: Stage, task: int) -> Shard:
         return () if stage.shards is None else stage.shards[stage.origin_of(task)]
@@ -82,10 +86,10 @@ class TaskCache:
 
     def _piece(self, piece: InputSplit, stage: str) -> tuple[Any, ...]:
         job, source = self._job, self._job.sources[piece.input]
-        file, name = source._file_of(piece), job.input_names[piece.input]
+        file, name = source._input_file_version(piece), job.input_names[piece.input]
         read = (
             self._code.readings[piece.input],
-            self._code.of_detail(source._identify(piece)),
+            self._code.of_detail(source._split_identity(piece)),
             file and self._inputs.identities[file],
         )
         if stage != "map":

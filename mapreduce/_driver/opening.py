@@ -88,5 +88,7 @@ def _survey(job: Job, planning: Planning, bad_files: list[BadFile]) -> list[Inpu
     for index, source in enumerate(job.sources):
         if job.skip_bad_files:
             planning = planning._replace(skip_file=lambda *bad, index=index: bad_files.append(BadFile(index, *bad)))
-        wholes += [whole._replace(number=number) for number, whole in enumerate(source._survey(index, planning))]
+        wholes += [
+            whole._replace(number=number) for number, whole in enumerate(source._list_input_files(index, planning))
+        ]
     return wholes

@@ -105,8 +105,9 @@ def _shards(
 
 
 def _cut(job: Job, whole: InputSplit, shares: Sequence[float]) -> list[InputSplit]:
+    splitting = job.sources[whole.input]._split_capability
     try:
-        return job.sources[whole.input]._cut(whole, shares)
+        return [whole] if splitting is None else splitting.split(whole, shares)
     except BadFileError as error:
         if not job.skip_bad_files:
             raise error.fatal() from None
@@ -114,8 +115,9 @@ def _cut(job: Job, whole: InputSplit, shares: Sequence[float]) -> list[InputSpli
 
 
 def _length_to_slice(job: Job, whole: InputSplit) -> int | None:
+    slicing = job.sources[whole.input]._slice_capability
     with suppress(BadFileError):  # which `_cut` or its task will find too
-        return job.sources[whole.input]._length_to_slice(whole)
+        return None if slicing is None else slicing.text_length(whole)
     return None
 
 

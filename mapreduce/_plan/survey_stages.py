@@ -20,10 +20,14 @@ def shards_for(
     """By stage. With no number of `workers`, no task's pieces depend on any other's."""
     unsure = [piece for shard in shards for piece in shard if piece.states]
     workers = workers or len(unsure)
-    wanted = {at for at, own in groupby(wholes, attrgetter("input")) if job.sources[at]._needs_survey(list(own))}
+    wanted = {}
+    for index, files in groupby(wholes, attrgetter("input")):
+        inference = job.sources[index]._schema_capability
+        if inference is not None and inference.is_needed(list(files)):
+            wanted[index] = inference
 
     def surveyed(piece: InputSplit) -> InputSplit:
-        return piece if job.sources[piece.input]._surveys_records else piece._replace(slicing=None)
+        return piece if wanted[piece.input].reads_records else piece._replace(slicing=None)
 
     typed = (tuple(surveyed(it) for it in shard if it.input in wanted) for shard in shards if wanted)
     return {
@@ -50,7 +54,12 @@ class Findings:
         found = defaultdict(list)
         for index, types in (entry for outcome in self._outcomes("survey") for entry in outcome.types):
             found[index].append(types)
-        return {index: self._job.sources[index]._merged_types(own) for index, own in found.items()}
+        merged = {}
+        for index, schemas in found.items():
+            inference = self._job.sources[index]._schema_capability
+            assert inference is not None
+            merged[index] = inference.merge(schemas)
+        return merged
 
     def added_to(self, piece: InputSplit, stage: str) -> InputSplit:
         """With all that the stages before this one have found."""

@@ -89,7 +89,7 @@ def _rows(history: History) -> Iterator[Finding]:
     """Where map does little more than hand cells on to aggregates."""
     profile, job = history.profile, history.job
     assert job is not None
-    is_table = all(source._has_own_schema() for source in job.sources)
+    is_table = all(source._arrow_capability is not None for source in job.sources)
     is_long = sum(outcome.records for outcome in history.outcomes("map").values()) > _MANY_ROWS
     if is_table and is_long and job.aggregates is not None and profile.share("reading", "encoding") > 0.5:
         yield (

@@ -3,14 +3,21 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .._fs.base import FileVersion
 from ._location import RecordLocation
-from ._source import Batch, Batched, InputSplit, Planning, Reject, Source
-
-if TYPE_CHECKING:
-    from ._slices import Slicer
+from ._source import (
+    Batch,
+    Batched,
+    InputSplit,
+    Planning,
+    Reject,
+    SchemaCapability,
+    SliceCapability,
+    Source,
+    SplitCapability,
+)
 
 
 def in_lists(records: Iterable[Any], size: int) -> Iterator[list[Any]]:
@@ -23,47 +30,34 @@ class Wrapper(Batched):
 
     def __init__(self, source: Source) -> None:
         self._source, self._escapes_bytes = source, source._escapes_bytes
-        self._surveys_records = source._surveys_records
         self._has_paths, self._runs_user_code = source._has_paths, source._runs_user_code
 
     def fingerprint(self) -> Any:
         return self._source.fingerprint()
 
-    def _survey(self, index: int, planning: Planning) -> list[InputSplit]:
-        return self._source._survey(index, planning)
+    def _list_input_files(self, index: int, planning: Planning) -> list[InputSplit]:
+        return self._source._list_input_files(index, planning)
 
-    def _cut(self, whole: InputSplit, shares: Sequence[float]) -> list[InputSplit]:
-        return self._source._cut(whole, shares)
+    @property
+    def _split_capability(self) -> SplitCapability | None:
+        return self._source._split_capability
 
-    def _effect_of(self, piece: InputSplit) -> Sequence[int]:
-        return self._source._effect_of(piece)
+    @property
+    def _slice_capability(self) -> SliceCapability | None:
+        return self._source._slice_capability
 
-    def _length_to_slice(self, whole: InputSplit) -> int | None:
-        return self._source._length_to_slice(whole)
+    @property
+    def _schema_capability(self) -> SchemaCapability | None:
+        return self._source._schema_capability
 
-    def _slicer(self, whole: InputSplit, threads: int) -> "Slicer":
-        return self._source._slicer(whole, threads)
+    def _split_identity(self, piece: InputSplit) -> Any:
+        return self._source._split_identity(piece)
 
-    def _identify(self, piece: InputSplit) -> Any:
-        return self._source._identify(piece)
+    def _input_file_version(self, piece: InputSplit) -> tuple[str, FileVersion] | None:
+        return self._source._input_file_version(piece)
 
-    def _file_of(self, piece: InputSplit) -> tuple[str, FileVersion] | None:
-        return self._source._file_of(piece)
-
-    def _reading(self) -> Any:
-        return type(self), vars(self) | {"_source": self._source._reading()}
-
-    def _needs_survey(self, wholes: Sequence[InputSplit]) -> bool:
-        return self._source._needs_survey(wholes)
-
-    def _types_in(self, piece: InputSplit) -> str:
-        return self._source._types_in(piece)
-
-    def _merged_types(self, found: Sequence[str]) -> str:
-        return self._source._merged_types(found)
-
-    def _essence_of(self, types: str) -> str:
-        return self._source._essence_of(types)
+    def _source_identity(self) -> Any:
+        return type(self), vars(self) | {"_source": self._source._source_identity()}
 
 
 class Batches(Wrapper):
@@ -79,8 +73,8 @@ class Batches(Wrapper):
     def records(self, shard: Any) -> Iterable[Any]:
         return in_lists(self._source.records(shard), self._size)
 
-    def _first(self, count: int) -> Source:
-        return Batches(self._source._first(count * self._size), self._size)
+    def _limited_to(self, count: int) -> Source:
+        return Batches(self._source._limited_to(count * self._size), self._size)
 
     def _read(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
         return (batch for _, batch in self._read_all([piece], reject))

@@ -19,7 +19,7 @@ from ..errors import InputError, how_to_install
 from ._batches import Wrapper, locate_first, mark_of_first
 from ._converters import converted, kinds_by_name
 from ._head import in_record_batches
-from ._source import Batch, Batched, InputSplit, Reject, Source
+from ._source import ArrowCapability, Batch, Batched, InputSplit, Reject, SchemaCapability, Source
 
 if TYPE_CHECKING:
     from .._types.tables import Tabulator
@@ -30,17 +30,33 @@ _ADVICE = "Read it as rows, or give read.columns a `schema`"
 def columnar(source: Source, schema: Any) -> Source:
     if find_spec("pyarrow") is None:
         raise ImportError(f"read.columns needs pyarrow; {how_to_install('parquet')}")
-    if schema is None and source._has_own_schema():
+    if schema is None and source._arrow_capability is not None:
         return _OfBatches(in_record_batches(source))
     return _OfRows(source, schema)
 
 
 class _OfBatches(Wrapper):
+    @property
+    def _schema_capability(self) -> SchemaCapability:
+        return SchemaCapability(
+            is_needed=self._needs_survey,
+            infer=self._types_in,
+            merge=self._merged_types,
+            identity=str,
+            reads_records=False,
+        )
+
+    @property
+    def _arrow(self) -> ArrowCapability:
+        arrow = self._source._arrow_capability
+        assert arrow is not None
+        return arrow
+
     def _needs_survey(self, wholes: Sequence[InputSplit]) -> bool:
         return len(wholes) > 1
 
     def _types_in(self, piece: InputSplit) -> str:
-        return _as_text(self._source._own_schema(piece))
+        return _as_text(self._arrow.schema(piece))
 
     def _merged_types(self, found: Sequence[str]) -> str:
         if len(distinct := list(dict.fromkeys(found))) == 1:
@@ -52,7 +68,7 @@ class _OfBatches(Wrapper):
     def _read(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
         from ._unify import conformed
 
-        for batch in self._source._record_batches(piece, reject):
+        for batch in self._arrow.read(piece, reject):
             if piece.types:
                 batch = batch._replace(records=[conformed(batch.records[0], _as_schema(piece.types), piece.path)])
             yield batch._replace(locate=partial(locate_first, batch.locate(0)))
@@ -104,9 +120,18 @@ class _OfRows(Wrapper):
         self._declared = {} if schema is None else columns_of(schema)
         if self._declared:
             texts = [name for name, declared in self._declared.items() if declared.name == "str"]
-            source = source._only(list(self._declared))._with_text_columns(texts)
+            source = source._narrowed_to(list(self._declared))._with_text_columns(texts)
         super().__init__(source)
-        self._surveys_records = True
+
+    @property
+    def _schema_capability(self) -> SchemaCapability:
+        return SchemaCapability(
+            is_needed=self._needs_survey,
+            infer=self._types_in,
+            merge=self._merged_types,
+            identity=self._essence_of,
+            reads_records=True,
+        )
 
     def _needs_survey(self, wholes: Sequence[InputSplit]) -> bool:
         return not self._declared or not all(map(_is_settled, self._declared.values()))

@@ -58,14 +58,14 @@ class FileSource(Batched):
         more = f" and {len(self._patterns) - 1:,} more" if len(self._patterns) > 1 else ""
         return f"<{type(self).__name__} source of {RecordLocation(self._patterns[0])}{more}>"
 
-    def _only(self, columns: Sequence[str]) -> Source:
+    def _narrowed_to(self, columns: Sequence[str]) -> Source:
         if vars(self).get("_columns", ()) is not None:
             return self
         fewer = copy.copy(self)
         fewer._columns = columns
         return fewer
 
-    def _survey(self, index: int, planning: Planning) -> list[InputSplit]:
+    def _list_input_files(self, index: int, planning: Planning) -> list[InputSplit]:
         from . import _listing
 
         wholes, below = [], []
@@ -108,14 +108,14 @@ class FileSource(Batched):
         whole = _whole(index, path, location, Planned(stamp, (location, stamp)))
         return _members(whole, planning, self._reads_in_order) if self._opens_archives and may_be_archive else [whole]
 
-    def _identify(self, piece: InputSplit) -> Any:
+    def _split_identity(self, piece: InputSplit) -> Any:
         place = piece.path, files.absolute(piece.path or ""), piece.start, piece.end, piece.slicing
         return ascii((place, piece.detail.folders))
 
-    def _file_of(self, piece: InputSplit) -> tuple[str, FileVersion] | None:
+    def _input_file_version(self, piece: InputSplit) -> tuple[str, FileVersion] | None:
         return piece.detail.origin  # type: ignore[no-any-return]
 
-    def _reading(self) -> Any:
+    def _source_identity(self) -> Any:
         return type(self), vars(self) | {"_patterns": None}
 
 

@@ -9,7 +9,17 @@ from .._fs.base import FileVersion
 from ..errors import BadFileError, CallbackError, FetchError, MapReduceError
 from ._batches import Wrapper
 from ._location import RecordLocation
-from ._source import Batch, InputSplit, Planning, Reject, Source
+from ._source import (
+    ArrowCapability,
+    Batch,
+    InputSplit,
+    Planning,
+    Reject,
+    SchemaCapability,
+    SliceCapability,
+    Source,
+    SplitCapability,
+)
 
 
 class Head(Wrapper):
@@ -17,11 +27,11 @@ class Head(Wrapper):
 
     def __init__(self, source: Source, count: int) -> None:
         self._count = required_count("the number of records", count, 0)
-        super().__init__(source._first(self._count))
+        super().__init__(source._limited_to(self._count))
         self._gives_pairs = source._gives_pairs
 
-    def _survey(self, index: int, planning: Planning) -> list[InputSplit]:
-        return self._first_pieces(self._source._survey(index, planning))
+    def _list_input_files(self, index: int, planning: Planning) -> list[InputSplit]:
+        return self._first_pieces(self._source._list_input_files(index, planning))
 
     def _first_pieces(self, wholes: list[InputSplit]) -> list[InputSplit]:
         pieces, left = [], self._count
@@ -39,29 +49,48 @@ class Head(Wrapper):
                 break
         return pieces
 
-    def _cut(self, whole: InputSplit, shares: Sequence[float]) -> list[InputSplit]:
-        return [whole]
-
-    def _length_to_slice(self, whole: InputSplit) -> int | None:
+    @property
+    def _split_capability(self) -> SplitCapability | None:
         return None
 
-    def _types_in(self, piece: InputSplit) -> str:
-        return self._source._types_in(piece.detail[0])
+    @property
+    def _slice_capability(self) -> SliceCapability | None:
+        return None
 
-    def _identify(self, piece: InputSplit) -> Any:
-        return self._source._identify(piece.detail[0]), piece.detail[1]
+    @property
+    def _schema_capability(self) -> SchemaCapability | None:
+        inner = self._source._schema_capability
+        if inner is None:
+            return None
+        return SchemaCapability(
+            is_needed=inner.is_needed,
+            infer=lambda piece: inner.infer(piece.detail[0]),
+            merge=inner.merge,
+            identity=inner.identity,
+            reads_records=inner.reads_records,
+        )
 
-    def _file_of(self, piece: InputSplit) -> tuple[str, FileVersion] | None:
-        return self._source._file_of(piece.detail[0])
+    def _split_identity(self, piece: InputSplit) -> Any:
+        return self._source._split_identity(piece.detail[0]), piece.detail[1]
 
-    def _hint(self, piece: InputSplit) -> str:
-        return self._source._hint(piece.detail[0])
+    def _input_file_version(self, piece: InputSplit) -> tuple[str, FileVersion] | None:
+        return self._source._input_file_version(piece.detail[0])
+
+    def _map_error_hint(self, piece: InputSplit) -> str:
+        return self._source._map_error_hint(piece.detail[0])
 
     def _with_text_columns(self, columns: Sequence[str]) -> Source:
         return Head(self._source._with_text_columns(columns), self._count)
 
-    def _has_own_schema(self) -> bool:
-        return self._source._has_own_schema()
+    @property
+    def _arrow_capability(self) -> ArrowCapability | None:
+        inner = self._source._arrow_capability
+        if inner is None:
+            return None
+        return ArrowCapability(lambda piece: inner.schema(piece.detail[0]), self._read_arrow)
+
+    def _read_arrow(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
+        return in_record_batches(self)._read(piece, reject) if piece.detail[1] else iter(())
 
     def _source_batches(self, whole: InputSplit, reject: Reject) -> Iterator[Batch]:
         return self._source._read(whole, reject)
@@ -99,14 +128,10 @@ class _HeadOfRecordBatches(Head):
         unread = (whole._replace(end=whole.start, weight=0) for whole in wholes[len(pieces) :])
         return pieces + [whole._replace(detail=(whole, 0)) for whole in unread]
 
-    def _own_schema(self, piece: InputSplit) -> Any:
-        return self._source._own_schema(piece.detail[0])
-
-    def _record_batches(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
-        return self._read(piece, reject) if piece.detail[1] else iter(())
-
     def _source_batches(self, whole: InputSplit, reject: Reject) -> Iterator[Batch]:
-        return self._source._record_batches(whole, reject)
+        arrow = self._source._arrow_capability
+        assert arrow is not None
+        return arrow.read(whole, reject)
 
     def _length(self, batch: Batch) -> int:
         return len(batch.records[0])

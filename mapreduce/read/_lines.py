@@ -61,7 +61,7 @@ class Lines(TextSource):
         locate = partial(locate_line, block.origin, kept)
         return Batch(records, locate, partial(marks.at, kept), block.done, text_of), after
 
-    def _hint(self, piece: InputSplit) -> str:
+    def _map_error_hint(self, piece: InputSplit) -> str:
         found = re.search(r"\.(csv|tsv|jsonl|ndjson|parquet)(\.\w+)?$", compressors.bare_name(piece.path or ""))
         if found is None or type(self) is not Lines:
             return ""

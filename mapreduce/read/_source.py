@@ -108,6 +108,84 @@ class Planning(NamedTuple):
 Reject = Callable[[RecordLocation, str, str | None], None]
 
 
+def _has_no_states(split: InputSplit) -> Sequence[int]:
+    raise NotImplementedError("only a split that has `states` has state transitions")
+
+
+class SplitCapability:
+    """Divides an input file into splits that several workers can read at once.
+
+    `split(file, fractions)` divides the file near these ascending fractions of itself. It may return fewer splits than
+    were asked for, or just `[file]`.
+
+    `state_transitions(split)` is for splits that have `states`, whose ends may lie inside records. It returns the
+    scanner's state at the split's end for each state that its start may have. A file starts in state 0.
+    """
+
+    def __init__(
+        self,
+        split: Callable[[InputSplit, Sequence[float]], list[InputSplit]],
+        state_transitions: Callable[[InputSplit], Sequence[int]] = _has_no_states,
+    ) -> None:
+        self.split = split
+        self.state_transitions = state_transitions
+
+
+class SliceCapability:
+    """Streams a file that cannot be split, such as a gzip file or a pipe, to several workers in slices.
+
+    `text_length(file)` returns the length of the file's text, or 0 if that is unknown. It returns None for a file that
+    is not to be sliced, because it can be split or is a single record.
+
+    `open_slicer(file, threads)` starts to read the file from its top, with so many threads for decompression.
+    """
+
+    def __init__(
+        self, text_length: Callable[[InputSplit], int | None], open_slicer: Callable[[InputSplit, int], "Slicer"]
+    ) -> None:
+        self.text_length = text_length
+        self.open_slicer = open_slicer
+
+
+class SchemaCapability:
+    """Infers one schema for a whole input before the maps start. Each split then carries it, as text, in `types`.
+
+    - `is_needed(files)` returns whether these files need a schema to be read.
+    - `infer(split)` returns the schema of one split, and `merge(schemas)` combines several.
+    - `identity(schema)` returns as much of a schema as makes a difference to the records, for cache keys.
+    - `reads_records` says whether `infer` reads all of a split, rather than a header or footer.
+    """
+
+    def __init__(
+        self,
+        *,
+        is_needed: Callable[[Sequence[InputSplit]], bool],
+        infer: Callable[[InputSplit], str],
+        merge: Callable[[Sequence[str]], str],
+        identity: Callable[[str], str],
+        reads_records: bool,
+    ) -> None:
+        self.is_needed = is_needed
+        self.infer = infer
+        self.merge = merge
+        self.identity = identity
+        self.reads_records = reads_records
+
+
+class ArrowCapability:
+    """Reads columns straight into Arrow, without making a dict for each row.
+
+    `schema(split)` returns the split's `pyarrow.Schema` without reading its rows. `read(split, reject)` yields batches
+    whose one record is a `pyarrow.RecordBatch`.
+    """
+
+    def __init__(
+        self, schema: Callable[[InputSplit], Any], read: Callable[[InputSplit, Reject], Iterator[Batch]]
+    ) -> None:
+        self.schema = schema
+        self.read = read
+
+
 class Source:
     """Subclass this, and write `shards` and `records`. The instance is pickled to the workers."""
 
@@ -115,7 +193,6 @@ class Source:
     _has_paths = True  # its records may have a path
     _runs_user_code = True  # reading it does
     _escapes_bytes = False  # its text may hold lone surrogates that stand for undecodable bytes
-    _surveys_records = False  # its survey reads all of a piece
 
     def shards(self) -> Iterable[Any]:
         """Small picklable descriptions of the input's parts, in input order. Runs in the caller."""
@@ -141,7 +218,7 @@ class Source:
         """Any picklable value that changes when the data does. `cache` and `resume` refuse a source without one."""
         return None
 
-    def _survey(self, index: int, planning: Planning) -> list[InputSplit]:
+    def _list_input_files(self, index: int, planning: Planning) -> list[InputSplit]:
         """The input in its natural parts, such as files."""
         return [self._piece_of(index, shard) for shard in self.shards()]
 
@@ -150,25 +227,11 @@ class Source:
         weight = LARGEST_SHARD if size is None else required_count(f"{type(self).__name__}.size_of()", size, 0)
         return InputSplit(index, None if path is None else os.fsdecode(path), "", 0, 0, weight, shard)
 
-    def _first(self, count: int) -> "Source":
+    def _limited_to(self, count: int) -> "Source":
         """A source that has at least the first so many of its records."""
         return self
 
-    def _needs_survey(self, wholes: Sequence[InputSplit]) -> bool:
-        """Whether `_read` needs the piece's `types`, which the next two methods find."""
-        return False
-
-    def _types_in(self, piece: InputSplit) -> str:
-        raise NotImplementedError
-
-    def _merged_types(self, found: Sequence[str]) -> str:
-        raise NotImplementedError
-
-    def _essence_of(self, types: str) -> str:
-        """As much of them as makes a difference to its records."""
-        return types
-
-    def _only(self, columns: Sequence[str]) -> "Source":
+    def _narrowed_to(self, columns: Sequence[str]) -> "Source":
         """A source that has at least these of its columns."""
         return self
 
@@ -176,44 +239,35 @@ class Source:
         """Return a source in which these columns are declared as text, so that a missing value in them is None."""
         return self
 
-    def _has_own_schema(self) -> bool:
-        """Whether each piece knows its Arrow schema without being read. The next two methods are then there."""
-        return False
-
-    def _own_schema(self, piece: InputSplit) -> Any:
-        raise NotImplementedError
-
-    def _record_batches(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
-        raise NotImplementedError
-
-    def _hint(self, piece: InputSplit) -> str:
+    def _map_error_hint(self, piece: InputSplit) -> str:
         """To add to the error of a map that failed on one of these records."""
         return ""
 
-    def _cut(self, whole: InputSplit, shares: Sequence[float]) -> list[InputSplit]:
-        """Cut a part near these ascending fractions of itself, where it can be cut."""
-        return [whole]
-
-    def _effect_of(self, piece: InputSplit) -> Sequence[int]:
-        """For a piece that has `states`: the state at its end, for each that its start may have. A file starts in 0."""
-        raise NotImplementedError
-
-    def _length_to_slice(self, whole: InputSplit) -> int | None:
-        """Of its text, or 0 if that is unknown. None unless it cannot be cut, and `_slicer` can go through it."""
+    @property
+    def _split_capability(self) -> SplitCapability | None:
         return None
 
-    def _slicer(self, whole: InputSplit, threads: int) -> "Slicer":
-        raise NotImplementedError
+    @property
+    def _slice_capability(self) -> SliceCapability | None:
+        return None
 
-    def _identify(self, piece: InputSplit) -> Any:
+    @property
+    def _schema_capability(self) -> SchemaCapability | None:
+        return None
+
+    @property
+    def _arrow_capability(self) -> ArrowCapability | None:
+        return None
+
+    def _split_identity(self, piece: InputSplit) -> Any:
         """What must be unchanged for a task's earlier work to be used again."""
         return piece.path, piece.detail
 
-    def _file_of(self, piece: InputSplit) -> tuple[str, FileVersion] | None:
+    def _input_file_version(self, piece: InputSplit) -> tuple[str, FileVersion] | None:
         """One that must be unchanged too."""
         return None
 
-    def _reading(self) -> Any:
+    def _source_identity(self) -> Any:
         """What must be unchanged for that of any of its tasks. It should not change when a piece is added."""
         if (fingerprint := self.fingerprint()) is None:
             raise InputError(
@@ -245,8 +299,11 @@ class Batched(Source):
         return self._pieces(_no_spool)
 
     def _pieces(self, new_spool: Callable[[], str]) -> list[InputSplit]:
-        wholes = self._survey(0, Planning(new_spool))
-        types = self._merged_types(list(map(self._types_in, wholes))) if wholes and self._needs_survey(wholes) else ""
+        wholes = self._list_input_files(0, Planning(new_spool))
+        inference = self._schema_capability
+        if not wholes or inference is None or not inference.is_needed(wholes):
+            return wholes
+        types = inference.merge(list(map(inference.infer, wholes)))
         return [whole._replace(types=types) for whole in wholes]
 
     def records(self, shard: Any) -> Iterable[Any]:

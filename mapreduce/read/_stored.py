@@ -20,7 +20,7 @@ from ._frames import is_frame, rows_of
 from ._lines import Lines
 from ._location import RecordLocation
 from ._positions import Marks
-from ._source import Batch, Batched, InputSplit, Planning, Reject, Source
+from ._source import Batch, Batched, InputSplit, Planning, Reject, Source, SplitCapability
 
 _ITEMS_IN_A_SHARD = 1000
 _KEYS_FOR_A_CUT = 32
@@ -56,15 +56,19 @@ class _InRuns(Batched):
     def __getstate__(self) -> dict[str, Any]:
         return {"_classes": self._classes}
 
-    def _reading(self) -> Any:
+    def _source_identity(self) -> Any:
         return type(self), self._classes
 
-    def _identify(self, piece: InputSplit) -> Any:
+    def _split_identity(self, piece: InputSplit) -> Any:
         runs, keys = piece.detail
         return ascii(([files.digest(run.path, *BlockIndex(run).span(*keys)) for run in runs], keys))
 
     def _whole(self, index: int, runs: tuple[Run, ...]) -> InputSplit:
         return InputSplit(index, None, "", 0, 0, sum(run.index_offset for run in runs), (runs, EVERYTHING))
+
+    @property
+    def _split_capability(self) -> SplitCapability:
+        return SplitCapability(self._cut)
 
     def _cut(self, whole: InputSplit, shares: Sequence[float]) -> list[InputSplit]:
         runs = whole.detail[0]
@@ -102,13 +106,13 @@ class EarlierResult(_InRuns):
         self._groups, self._classes = stored.groups(), stored.classes
         self._owner = owner  # its files last as long as it does
 
-    def _reading(self) -> Any:
+    def _source_identity(self) -> Any:
         """The earlier job's other classes are no part of its pairs."""
         cited = ClassTable(self._classes.classes[: self._classes.cited], self._classes.sentinels)
         cited.modules = self._classes.modules
         return type(self), cited
 
-    def _survey(self, index: int, planning: Planning) -> list[InputSplit]:
+    def _list_input_files(self, index: int, planning: Planning) -> list[InputSplit]:
         return [self._whole(index, runs) for runs in self._groups]
 
     def _read(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
@@ -142,13 +146,13 @@ class Items(_InRuns):
         self._spent = isinstance(self._iterable, Iterator)
         return rows_of(self._iterable) if is_frame(self._iterable) else iter(self._iterable)
 
-    def _first(self, count: int) -> Source:
+    def _limited_to(self, count: int) -> Source:
         return Items(_First(self, count))
 
     def records(self, shard: Any) -> Iterable[Any]:
         return list(shard)
 
-    def _survey(self, index: int, planning: Planning) -> list[InputSplit]:
+    def _list_input_files(self, index: int, planning: Planning) -> list[InputSplit]:
         items = iter(self)
         run = RunWriter(files.NewFile(planning.new_spool()), partitions=1)
         writer = loops.ResultWriter(loops.Codec(self._classes), run)

@@ -24,7 +24,7 @@ from ._growth import is_half_written
 from ._location import RecordLocation
 from ._not_text import check_is_text
 from ._positions import Marks
-from ._source import InputSplit
+from ._source import InputSplit, SliceCapability, SplitCapability
 
 if TYPE_CHECKING:
     from ._slices import Slicer
@@ -128,6 +128,14 @@ class TextSource(FileSource):
         self._errors = errors
         self._splittable = _keeps_line_feeds(self._encoding)
 
+    @property
+    def _split_capability(self) -> SplitCapability:
+        return SplitCapability(self._cut)
+
+    @property
+    def _slice_capability(self) -> SliceCapability:
+        return SliceCapability(self._length_to_slice, self._open_slicer)
+
     def _can_cut(self, whole: InputSplit) -> bool:
         if not self._splittable or whole.detail.member or whole.detail.is_followed:
             return False
@@ -147,7 +155,7 @@ class TextSource(FileSource):
         with open_piece(whole, end=0) as file:
             return compressors.stated_length(file, whole.end)
 
-    def _slicer(self, whole: InputSplit, threads: int) -> "Slicer":
+    def _open_slicer(self, whole: InputSplit, threads: int) -> "Slicer":
         from ._slices import Slicer
 
         return Slicer(whole, self._stretches(whole, threads, as_text=False), self._only_line_feeds)

@@ -181,7 +181,7 @@ class MapTask(Task):
         )
 
     def hint(self) -> str:
-        return self.job.sources[self._position[0].input]._hint(self._position[0]) if self._position else ""
+        return self.job.sources[self._position[0].input]._map_error_hint(self._position[0]) if self._position else ""
 
     def bad_files(self, error: BaseException) -> tuple[BadFile, ...]:
         """A damaged file can give records that map fails on, before the damage shows. Finding all saves attempts."""

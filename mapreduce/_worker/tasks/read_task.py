@@ -24,7 +24,9 @@ class ReadTask(Task):
         (piece,), index, slicer = self.assignment.shard, self.attempt.task % MAX_SLICES, self.slicer
         if slicer is None or slicer.count > index or slicer.whole._replace(types="") != piece._replace(types=""):
             threads = min(machine.usable_cores(), max(2, self.workspace.memory // _MEMORY_FOR_A_THREAD))
-            slicer = self.slicer = self.job.sources[piece.input]._slicer(piece, threads)
+            slicing = self.job.sources[piece.input]._slice_capability
+            assert slicing is not None
+            slicer = self.slicer = slicing.open_slicer(piece, threads)
         while slicer.count < index:
             slicer.skip()
         made = slicer.write(self.new_file("slice", kept=False))

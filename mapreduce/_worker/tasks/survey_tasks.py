@@ -21,12 +21,13 @@ class SurveyTask(Task):
     def run(self) -> Outcome:
         types = []
         for index, pieces in groupby(self.assignment.shard, attrgetter("input")):
-            source, found = self.job.sources[index], []
+            inference, found = self.job.sources[index]._schema_capability, []
+            assert inference is not None
             for piece in pieces:
                 self._path, self._done = piece.path, self._done + 1
                 with suppress(*[BadFileError] if self.job.skip_bad_files else ()):  # the map will find it bad too
-                    found.append(source._types_in(piece))
-            types += [(index, source._merged_types(found))] if found else []
+                    found.append(inference.infer(piece))
+            types += [(index, inference.merge(found))] if found else []
         return Outcome(types=tuple(types))
 
     def where(self) -> str:
@@ -41,7 +42,7 @@ class BordersTask(SurveyTask):
         effects = []
         for piece in self.assignment.shard:
             self._path, self._done = piece.path, self._done + 1
-            effects.append(
-                (piece.input, piece.number, piece.start, tuple(self.job.sources[piece.input]._effect_of(piece)))
-            )
+            splitting = self.job.sources[piece.input]._split_capability
+            assert splitting is not None
+            effects.append((piece.input, piece.number, piece.start, tuple(splitting.state_transitions(piece))))
         return Outcome(effects=tuple(effects))

@@ -14,7 +14,7 @@ from .._files import Paths, open_piece, reading, whole_of
 from .._growth import is_half_written
 from .._lines import locate_line
 from .._location import RecordLocation
-from .._source import Batch, InputSplit, Reject, Source
+from .._source import ArrowCapability, Batch, InputSplit, Reject, Source, SplitCapability
 from .._text import UNDECODABLE, Block, TextSource, cut_at, iter_lines, line_start
 from .boundaries import BETWEEN_ROWS, UNREADABLE, RowBorders, offset_of_line
 from .columns import Columns, checked_names, checked_types
@@ -91,6 +91,10 @@ class Csv(TextSource):
             raise InputError(f"{RecordLocation(piece.path, layout.preamble)}: {faults[0]}")
         return layout
 
+    @property
+    def _split_capability(self) -> SplitCapability:
+        return SplitCapability(self._cut, self._effect_of)
+
     def _can_cut(self, whole: InputSplit) -> bool:
         """Borders are found in bytes, where dropped or multi-byte characters would mislead."""
         return super()._can_cut(whole) and self._errors != "ignore" and _has_ascii_marks(self._layout(whole))
@@ -135,7 +139,7 @@ class Csv(TextSource):
             end = size if start == size else borders.next_from(piece.end, piece.states[1], size)
             return piece._replace(start=start, end=end)
 
-    def _slicer(self, whole: InputSplit, threads: int) -> "Slicer":
+    def _open_slicer(self, whole: InputSplit, threads: int) -> "Slicer":
         from .._slices import Slicer
 
         layout = self._layout(whole)
@@ -168,11 +172,14 @@ class Csv(TextSource):
         rules = Rules(layout, doubts_quotes, check_padded, reject, has_grown=partial(is_half_written, piece))
         return rows_in(self._blocks(piece, chunks_in_one), piece.first_line, layout.preamble * piece.is_at_top, rules)
 
-    def _has_own_schema(self) -> bool:
+    @property
+    def _arrow_capability(self) -> ArrowCapability | None:
         import datetime
 
         is_plain = all(kind in (str, int, float, bool, datetime.date) for kind in self._types.values())
-        return is_plain and not self._errors.startswith("surrogate") and (self._header or self._names is not None)
+        if is_plain and not self._errors.startswith("surrogate") and (self._header or self._names is not None):
+            return ArrowCapability(self._own_schema, self._record_batches)
+        return None
 
     def _own_schema(self, piece: InputSplit) -> Any:
         from .arrow import schema_of

@@ -12,7 +12,7 @@ from ..._native import loops
 from ...errors import InputError, how_to_install
 from .._files import FileSource, Paths, open_piece, reading, whole_of
 from .._location import RecordLocation
-from .._source import Batch, InputSplit, Planning, Reject
+from .._source import ArrowCapability, Batch, InputSplit, Planning, Reject, SplitCapability
 from .._text import cut_at
 
 _BATCH_BYTES, _BATCH_ROWS = 1 << 20, 8192
@@ -34,8 +34,8 @@ class Parquet(FileSource):
         super().__init__(paths)
         self._columns = None if columns is None else _checked_columns(columns)
 
-    def _survey(self, index: int, planning: Planning) -> list[InputSplit]:
-        wholes = super()._survey(index, planning)
+    def _list_input_files(self, index: int, planning: Planning) -> list[InputSplit]:
+        wholes = super()._list_input_files(index, planning)
         if not wholes or not wholes[0].detail.folders:
             return wholes
         from .folders import with_typed_folders
@@ -86,6 +86,10 @@ class Parquet(FileSource):
             return sorted(roots)
         selectors = {selector for path in leaves if path[0] in roots for selector in _selectors(path)}
         return [name for name in self._columns if name in selectors]
+
+    @property
+    def _split_capability(self) -> SplitCapability:
+        return SplitCapability(self._cut)
 
     def _cut(self, whole: InputSplit, shares: Sequence[float]) -> list[InputSplit]:
         if whole.end <= _SMALL_FILE:  # it may have fewer groups than pieces, and a piece with none is a wasted task
@@ -140,8 +144,9 @@ class Parquet(FileSource):
                 rows = loops.dicts_of(list(columns), list(columns.values()), len(read.rows))
                 yield Batch(rows, locate, partial(list, read.rows), read.done)
 
-    def _has_own_schema(self) -> bool:
-        return True
+    @property
+    def _arrow_capability(self) -> ArrowCapability:
+        return ArrowCapability(self._own_schema, self._record_batches)
 
     def _own_schema(self, piece: InputSplit) -> Any:
         with self._open(piece) as parquet:
