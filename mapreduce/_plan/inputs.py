@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
 from functools import partial
 from itertools import groupby
 from typing import NamedTuple
@@ -46,7 +45,7 @@ def list_inputs(
 
     for index, source in enumerate(job.sources):
         planning = Planning(new_spool, partial(skip_file, index) if job.skip_bad_files else None, follow_pipe)
-        for number, file in enumerate(source._survey(index, planning)):
+        for number, file in enumerate(source._list_input_files(index, planning)):
             inputs.files.append(file._replace(number=number))
     return inputs
 
@@ -55,8 +54,8 @@ def make_shards(
     job: Job, files: list[InputSplit], mappers: int, shard_size: int | None, basis: ShardingBasis | None
 ) -> list[Shard]:
     """Return the input of each map task. In a join no shard mixes two inputs, so a run shows whose values it has."""
-    cut, length_to_slice = partial(_cut, job), partial(_length_to_slice, job)
-    shards = plan_shards(cut, files, mappers, shard_size, length_to_slice, basis=basis, waits=job.is_concurrent)
+    split_file, length_to_slice = partial(_split_file, job), partial(_length_to_slice, job)
+    shards = plan_shards(split_file, files, mappers, shard_size, length_to_slice, basis=basis, waits=job.is_concurrent)
     if not isinstance(job.input_names[0], str):
         return shards
     return [
@@ -64,9 +63,12 @@ def make_shards(
     ]
 
 
-def _cut(job: Job, file: InputSplit, shares: Sequence[float]) -> list[InputSplit]:
+def _split_file(job: Job, file: InputSplit, fractions: Sequence[float]) -> list[InputSplit]:
+    splitting = job.sources[file.input]._split_capability
+    if splitting is None:
+        return [file]
     try:
-        return job.sources[file.input]._cut(file, shares)
+        return splitting.split(file, fractions)
     except BadFileError as error:
         if not job.skip_bad_files:
             raise error.fatal() from None
@@ -74,6 +76,10 @@ def _cut(job: Job, file: InputSplit, shares: Sequence[float]) -> list[InputSplit
 
 
 def _length_to_slice(job: Job, file: InputSplit) -> int | None:
-    with suppress(BadFileError):  # which `_cut` or its task will find too
-        return job.sources[file.input]._length_to_slice(file)
-    return None
+    slicing = job.sources[file.input]._slice_capability
+    if slicing is None:
+        return None
+    try:
+        return slicing.text_length(file)
+    except BadFileError:  # which `_split_file` or the file's task will find too
+        return None
