@@ -1,4 +1,4 @@
-"""What the rest of the package needs from a backend."""
+"""The interface that every backend implements."""
 
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, NamedTuple
@@ -13,65 +13,95 @@ if TYPE_CHECKING:
 
 
 class Launch(NamedTuple):
-    """A planned job, ready to be sent to workers."""
+    """Holds a planned job, ready to be sent to workers."""
 
     job: Job
     bundle: "Bundle"
     workspace: Workspace
     workers: int  # the most that will be busy at once
-    inputs: list[str]  # the locations of files
+    inputs: list[str]  # the locations of the input files
     local_dir: str  # scratch space on this machine
     janitor: Janitor
 
 
 class Backend(ABC):
-    """One job's use of some workers."""
+    """Runs the attempts of one job on some workers, and reports what happens to them as events.
 
-    in_caller = False  # so nothing travels
-    is_lasting = False  # its workers have had other jobs, or may have
-    janitor: Janitor | None = None  # if it has one that serves its jobs too
+    The driver asks for the backend's size while it plans the job, and then calls `open`. The coordinator calls `want`,
+    `poll`, `start` and `stop` in a loop. `close` comes last. A backend never retries an attempt that has started:
+    that is the scheduler's decision.
+    """
+
+    in_caller = False  # whether attempts run in the caller's process, so that the job need not be pickled
+    is_lasting = False  # whether its workers outlive a job, and so may have run others before this one
+    janitor: Janitor | None = None  # the janitor of such workers, which also cleans up after their jobs
 
     def size(self) -> int:
-        """The default number of mappers."""
+        """Return the default number of mappers."""
         return machine.usable_cores()
 
     def most_workers(self, n_mappers: int) -> int:
+        """Return the most workers that a job with this many mappers can have."""
         return max(n_mappers, self.size())
 
     def default_memory(self) -> int:
-        """A quarter leaves room for user code, and for the page cache that holds the runs."""
+        """Return the default memory budget of all workers together, in bytes.
+
+        A quarter of the machine's memory leaves room for user code, and for the page cache that holds the runs.
+        """
         return machine.usable_memory() // 4
 
     def changes(self, reads: list[tuple[str, ...]]) -> list[str]:
-        """For each, a phrase if workers would not find it as it was."""
+        """Check the dependencies of cached tasks, as workers would see them now.
+
+        The result has a phrase that names each dependency that has changed, and an empty string for each other one.
+        """
         from .._cache.tracking import dependencies
 
         return dependencies.changes(reads)
 
     def expect(self, workers: int, most: int, janitor: Janitor) -> None:  # noqa: B027
-        """A job that is still being planned will need so many, of its `most`."""
+        """Take a hint that a job which is still being planned will need `workers` workers, and at most `most`."""
 
     def want(self, workers: int) -> None:  # noqa: B027
-        """So many could be kept busy now, or by the reduces."""
+        """Take a hint that the job could keep this many workers busy, now or in its reduce stage."""
 
     @abstractmethod
-    def open(self, launch: Launch) -> None: ...
+    def open(self, launch: Launch) -> None:
+        """Get ready to run the attempts of this job."""
 
     @abstractmethod
-    def start(self, assignment: Assignment) -> None: ...
+    def start(self, assignment: Assignment) -> None:
+        """Give an attempt to an idle worker, without waiting for it to run."""
 
     @abstractmethod
-    def stop(self, attempt: Attempt) -> None: ...
+    def stop(self, attempt: Attempt) -> None:
+        """Abandon an attempt, if it is still waiting or running."""
 
     @abstractmethod
     def poll(self, timeout: float) -> list[Event]:
-        """Nothing is started until this has given a Capacity."""
+        """Return the events since the last call, waiting up to `timeout` seconds for one.
+
+        The coordinator starts no attempt until this has returned a `Capacity`.
+        """
 
     @abstractmethod
     def close(self, failed: bool) -> None:
-        """When this returns, no attempt is writing any more. It may come without `open`."""
+        """End the job's use of the workers, and return once no attempt is writing any more.
+
+        This may be called even if `open` was not.
+        """
 
 
 def scheduling_cost(reader: int | None, assignment: Assignment) -> int:
-    """Of an idle worker whose last assignment had this reader. One that is taken from a reader costs it its place."""
-    return 0 if reader == assignment.reader else 1 if reader is None else 2
+    """Return the cost of giving an assignment to an idle worker whose last assignment had `reader`.
+
+    A reader is an open stream on a file that can be read only from its start. The worker that already has the
+    assignment's reader is the cheapest. One that has another reader costs the most, since that reader would lose its
+    position in its file.
+    """
+    if reader == assignment.reader:
+        return 0
+    if reader is None:
+        return 1
+    return 2

@@ -6,7 +6,7 @@ import threading
 from collections import deque
 from contextlib import nullcontext, suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from .._fs.files import nameless_file
 from .._native.routing import RECORD
@@ -22,37 +22,41 @@ from .base import Backend, Launch
 if TYPE_CHECKING:
     from .._cache.tracking.observer import Observer
 
-_one_at_a_time = threading.RLock()  # emit() has one target in a process
+# `emit` has one target in a process, so inline jobs on different threads take turns.
+_task_lock = threading.RLock()
 
 
 class _TaskStdout:
-    """Stands in for sys.stdout. It keeps the task's prints, and lets other threads' and a debugger's pass."""
+    """Replaces `sys.stdout` to capture a task's prints. Those of other threads and of a debugger pass through."""
 
-    def __init__(self, real: TextIO, kept: TextIO) -> None:
-        self._real, self._kept = real, kept
-        self._thread: int | None = threading.get_ident()
+    def __init__(self, real: TextIO, captured: TextIO) -> None:
+        self._real = real
+        self._captured = captured
+        self._task_thread: int | None = threading.get_ident()  # None once capturing has stopped
 
     def _stream(self) -> TextIO:
-        return self._kept if threading.get_ident() == self._thread else self._real
+        return self._captured if threading.get_ident() == self._task_thread else self._real
 
     def write(self, text: str) -> int:
-        if self._thread and sys._getframe(1).f_globals.get("__name__", "").endswith(("pdb", "debugger")):
-            self._thread = None  # someone is stepping through the task, and wants its prints as they come
+        if self._task_thread and sys._getframe(1).f_globals.get("__name__", "").endswith(("pdb", "debugger")):
+            self._task_thread = None  # someone is stepping through the task, and wants its prints as they come
         return self._stream().write(text)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         return getattr(self._stream(), name)
 
 
 class InlineBackend(Backend):
+    """Implements `backend="inline"`. `start` only queues an attempt, and `poll` runs it."""
+
     in_caller = True
 
     def __init__(self) -> None:
-        if RECORD.get() is not None:  # a process has one running task
+        if RECORD.get() is not None:  # a process can have only one running task
             raise ValueError("backend='inline' cannot be used inside a map that has several records in flight")
         self._events: list[Event] = [Capacity(1)]
         self._waiting: deque[Assignment] = deque()
-        self._kept: TextIO | None = None
+        self._captured_stdout: TextIO | None = None
         self._runner: TaskRunner | None = None
         self._observer: Observer | None = None
 
@@ -60,19 +64,20 @@ class InlineBackend(Backend):
         return 1
 
     def open(self, launch: Launch) -> None:
-        prints, bundle = Prints(nameless_file(launch.local_dir), closefd=True), launch.bundle
-        self._kept = prints.stream
-        if launch.workspace.durable:
+        bundle, workspace = launch.bundle, launch.workspace
+        prints = Prints(nameless_file(launch.local_dir), closefd=True)
+        self._captured_stdout = prints.stream
+        if workspace.durable:
             from .._cache.tracking.observer import Observer
 
             self._observer = Observer(in_caller=True)
-            self._observer.begin_job(launch.workspace.declared)
+            self._observer.begin_job(workspace.declared)
             self._observer.use_environment(os.environ)
-        check = partial(ImportWatcher().check, launch.workspace.began)
-        loaded = LoadedBundle(launch.job, bundle.classes, TaskRngs(bundle.loan.chance, bundle.generators), check)
-        self._runner = TaskRunner(
-            loaded, launch.workspace, WorkerSlot(0, prints, interruptible=True, read_log=self._observer)
-        )
+        check_imports = partial(ImportWatcher().check, workspace.began)
+        rngs = TaskRngs(bundle.loan.chance, bundle.generators)
+        loaded = LoadedBundle(launch.job, bundle.classes, rngs, check_imports)
+        slot = WorkerSlot(0, prints, interruptible=True, read_log=self._observer)
+        self._runner = TaskRunner(loaded, workspace, slot)
 
     def start(self, assignment: Assignment) -> None:
         self._waiting.append(assignment)
@@ -85,16 +90,17 @@ class InlineBackend(Backend):
         events, self._events = self._events, []
         if events or not self._waiting:
             return events
-        assert self._kept is not None and self._runner is not None
-        with _one_at_a_time, self._observer.watching() if self._observer else nullcontext():
-            real, sys.stdout = sys.stdout, _TaskStdout(sys.stdout, self._kept)
+        assert self._captured_stdout is not None and self._runner is not None
+        with _task_lock, self._observer.watching() if self._observer else nullcontext():
+            real_stdout = sys.stdout
+            sys.stdout = _TaskStdout(real_stdout, self._captured_stdout)
             try:
                 return [self._runner.run(self._waiting.popleft())]
             finally:
-                sys.stdout = real
+                sys.stdout = real_stdout
 
     def close(self, failed: bool) -> None:
-        if self._kept is not None:
+        if self._captured_stdout is not None:
             with suppress(StorageError):
-                self._kept.close()
-        self._runner = None  # and with it what `setup` made
+                self._captured_stdout.close()
+        self._runner = None  # this frees the state that `setup` made

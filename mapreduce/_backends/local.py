@@ -1,4 +1,4 @@
-"""Workers on this machine: a pool that may outlive jobs, and one job's turn on it."""
+"""Run attempts in worker processes on this machine, which belong either to one job or to a user's `Pool`."""
 
 import os
 import threading
@@ -11,104 +11,118 @@ from .._os.environment import ProcessEnvironment
 from .._plan.messages import Assignment, Attempt, Capacity, Event
 from .._worker.channel import JobConfig, SetupBundle
 from ..errors import MapReduceError
-from . import log_delivery
 from .base import Backend, Launch
+from .log_delivery import deliver_logs
 from .process_pool import ProcessPool
 
 
 class LocalWorkers:
-    """Jobs take turns."""
+    """Holds a process pool on this machine, and the lock by which jobs take turns on it.
 
-    def __init__(self, size: int, janitor: Janitor, lasting: bool) -> None:
+    A user's `Pool` keeps a persistent one for all of its jobs. Any other job makes one for itself.
+    """
+
+    def __init__(self, size: int, janitor: Janitor, *, persistent: bool) -> None:
         stdio.occupy_closed_streams()
-        self.size, self.janitor = size, janitor
-        self.crew = ProcessPool(range(size), janitor.token, lasting)
-        self.prints_dir = default_parent() if lasting else None  # or its files would hold on to a job's tmp_dir
-        self.turn = threading.Lock()
+        self.size = size
+        self.janitor = janitor
+        self.processes = ProcessPool(range(size), janitor.token, persistent=persistent)
+        # A worker keeps one file open for all of its prints. In a job's `tmp_dir`, that would outlast the job.
+        self.prints_dir = default_parent() if persistent else None
+        self.job_lock = threading.Lock()  # held by the job that is using the workers
         self.closed = False
         self.setup: SetupBundle | None = None
-        self.owner = os.getpid()
+        self.owner_pid = os.getpid()
 
-    def surroundings(self) -> ProcessEnvironment:
+    def worker_environment(self) -> ProcessEnvironment:
+        """Return the caller's current environment, with libraries' threads limited to a worker's share of the cores."""
         return ProcessEnvironment.of_this_process().with_threads(machine.usable_cores() // self.size)
 
     def close(self) -> None:
-        """A job that is running fails first."""
-        if not self.closed and self.owner == os.getpid():
+        """End the workers, after a job that is running on them has failed. This does nothing in a forked child."""
+        if not self.closed and self.owner_pid == os.getpid():
             self.closed = True
-            with self.turn:
-                self.crew.close()
+            with self.job_lock:
+                self.processes.close()
 
 
 class ProcessBackend(Backend):
-    """With no pool, it makes one for this job alone."""
+    """Runs one job on the workers of a user's `Pool` or, if given none, on workers that it starts for that job."""
 
-    def __init__(self, pool: LocalWorkers | None = None) -> None:
-        if pool is not None and (pool.closed or pool.owner != os.getpid()):
-            raise ValueError("this Pool is closed" if pool.closed else "a Pool serves only the process that made it")
-        self._pool = pool
-        self._has_turn, self._most_wanted = False, 0
-        self.is_lasting, self.janitor = pool is not None, pool.janitor if pool else None
+    def __init__(self, workers: LocalWorkers | None = None) -> None:
+        if workers is not None:
+            if workers.closed:
+                raise ValueError("this Pool is closed")
+            if workers.owner_pid != os.getpid():
+                raise ValueError("a Pool serves only the process that made it")
+            self.is_lasting = True
+            self.janitor = workers.janitor
+        self._workers = workers
+        self._holds_job_lock = False
+        self._most_wanted = 0
 
     def size(self) -> int:
-        return self._pool.size if self._pool else super().size()
+        return self._workers.size if self._workers else super().size()
 
     def most_workers(self, n_mappers: int) -> int:
-        return self._pool.size if self._pool else super().most_workers(n_mappers)
+        return self._workers.size if self._workers else super().most_workers(n_mappers)
 
     def expect(self, workers: int, most: int, janitor: Janitor) -> None:
-        if not self.is_lasting:
-            self._pool = self._pool or LocalWorkers(most, janitor, lasting=False)
-            self._pool.crew.fill(self._pool.surroundings(), workers)
+        if self.is_lasting:
+            return
+        if self._workers is None:
+            self._workers = LocalWorkers(most, janitor, persistent=False)
+        self._workers.processes.grow_to(workers, self._workers.worker_environment())
 
     def open(self, launch: Launch) -> None:
-        self._pool = self._pool or LocalWorkers(launch.workers, launch.janitor, lasting=False)
+        if self._workers is None:
+            self._workers = LocalWorkers(launch.workers, launch.janitor, persistent=False)
         self._capacity = Capacity(launch.workers)
-        directories = launch.local_dir, self._pool.prints_dir or launch.local_dir
-        surroundings = self._pool.surroundings()
-        self._ticket = JobConfig(
+        self._config = JobConfig(
             launch.bundle.path,
             launch.workspace,
-            surroundings,
+            self._workers.worker_environment(),
             logins.capture(),
-            *directories,
-            pool_setup=self._pool.setup,
+            local_dir=launch.local_dir,
+            prints_dir=self._workers.prints_dir or launch.local_dir,
+            pool_setup=self._workers.setup,
         )
 
     def want(self, workers: int) -> None:
-        if self._pool is not None and not self.is_lasting and workers > self._most_wanted:
+        if self._workers is not None and not self.is_lasting and workers > self._most_wanted:
             self._most_wanted = workers
-            self._pool.crew.fill(self._ticket.surroundings, workers)
+            self._workers.processes.grow_to(workers, self._config.surroundings)
 
     def start(self, assignment: Assignment) -> None:
-        assert self._pool is not None
-        self._pool.crew.start(self._ticket, assignment)
+        assert self._workers is not None
+        self._workers.processes.start(self._config, assignment)
 
     def stop(self, attempt: Attempt) -> None:
-        assert self._pool is not None
-        self._pool.crew.stop(attempt)
+        assert self._workers is not None
+        self._workers.processes.stop(attempt)
 
     def poll(self, timeout: float) -> list[Event]:
-        assert self._pool is not None
-        if self._pool.closed:
+        """Return the workers' events. The first is the `Capacity`, which comes once it is this job's turn."""
+        assert self._workers is not None
+        if self._workers.closed:
             raise MapReduceError("the Pool was closed before the job had ended")
-        if self._has_turn:
-            return log_delivery.delivered(self._pool.crew.poll(timeout))
-        self._has_turn = self._pool.turn.acquire(timeout=timeout)
-        if not self._has_turn or self._pool.closed:
+        if self._holds_job_lock:
+            return deliver_logs(self._workers.processes.poll(timeout))
+        self._holds_job_lock = self._workers.job_lock.acquire(timeout=timeout)
+        if not self._holds_job_lock or self._workers.closed:
             return []
-        log_delivery.delivered(self._pool.crew.poll(0))  # which finds the workers that were lost between jobs
+        deliver_logs(self._workers.processes.poll(0))  # this removes the workers that were lost between jobs
         return [self._capacity]
 
     def close(self, failed: bool) -> None:
-        if self._pool is None:
+        if self._workers is None:
             return
-        if self._has_turn:
-            self._has_turn = False
+        if self._holds_job_lock:
+            self._holds_job_lock = False
             try:
                 if self.is_lasting:
-                    self._pool.crew.end_job(failed)
+                    self._workers.processes.end_job(failed=failed)
             finally:
-                self._pool.turn.release()
+                self._workers.job_lock.release()
         if not self.is_lasting:
-            self._pool.close()
+            self._workers.close()

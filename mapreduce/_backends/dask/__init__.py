@@ -1,1 +1,1 @@
-"""Attempts on a Dask cluster: `backend` is the caller's side, and `host` a Dask worker's."""
+"""The Dask backend. `host` runs inside each Dask worker, and the other modules run in the caller."""

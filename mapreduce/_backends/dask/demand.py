@@ -1,24 +1,30 @@
 """Tell an adaptive cluster that a job could use more workers.
 
-It grows with the tasks that wait at its scheduler, and ours wait in the caller. So tasks that no worker
-can take wait there in their place. Dask guesses half a second for each, and adds a thread for every five seconds.
+Such a cluster grows with the tasks that wait at its scheduler, but our attempts wait in the caller. So we submit
+placeholder tasks that need a resource which no worker has. Dask guesses that each takes half a second, and adds a
+thread for every five seconds of waiting work.
 """
 
-from typing import Any
+from distributed import Client, Future
 
 from ..._fs import names
 
-_TASKS_FOR_A_THREAD, _MOST_TASKS = 10, 5000
+_TASKS_PER_THREAD = 10
+_MAX_TASKS = 5000
 
 
 class Demand:
-    def __init__(self, client: Any) -> None:
+    """Holds the placeholder tasks that wait at the Dask scheduler."""
+
+    def __init__(self, client: Client) -> None:
         self._client = client
-        self._futures: list[Any] = []
+        self._futures: list[Future] = []
 
     def set(self, threads: int) -> None:
-        wanted = min(_MOST_TASKS, threads * _TASKS_FOR_A_THREAD)
+        """Submit or release placeholders, so that they ask for this many threads."""
+        wanted = min(_MAX_TASKS, threads * _TASKS_PER_THREAD)
         while len(self._futures) > wanted:
             self._futures.pop().release()
-        if keys := [names.unique("mapreduce_demand-") for _ in range(wanted - len(self._futures))]:
+        keys = [names.unique("mapreduce_demand-") for _ in range(wanted - len(self._futures))]
+        if keys:
             self._futures += self._client.map(abs, range(len(keys)), key=keys, resources={"mapreduce demand": 1})

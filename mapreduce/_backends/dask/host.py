@@ -1,8 +1,10 @@
-"""What runs inside a Dask worker: it hosts worker processes of ours, and relays their events.
+"""The code that runs inside a Dask worker: it hosts worker processes of ours, and relays their events to the caller.
 
-A Dask task is a thread that cannot be cancelled, and has Dask's hash seed. So the thread only
-watches a child process, and kills it when Dask no longer wants the task. Children stay for the
-job's later attempts, and go when the caller lets go of the task that made the host.
+A Dask task runs on a thread, which cannot be cancelled and has Dask's hash seed. So the thread only watches a child
+process, and kills it when Dask no longer wants the task. Children stay for the job's later attempts. They end when the
+caller calls `leave`, or releases the `join` task that made the host.
+
+The caller calls `join`, `run`, `changes` and `leave`, through `connection.ClusterConnection`.
 """
 
 import asyncio
@@ -11,9 +13,9 @@ import pickle
 import threading
 import time
 from contextlib import ExitStack
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from distributed import get_worker
+from distributed import Worker, get_worker
 
 from ..._cache.tracking import dependencies
 from ..._fs import files, logins, names
@@ -23,172 +25,210 @@ from ..._os.cleanup.janitor import Janitor
 from ..._os.cleanup.scratch import Scratch, default_parent
 from ..._os.environment import ProcessEnvironment
 from ..._plan.job import Workspace
-from ..._plan.messages import Assignment, Failed, Finished, Lost, Progress
+from ..._plan.messages import Assignment, Event, Failed, Finished, Logged, Lost, Progress
 from ..._serialize import cluster_modules
 from ..._worker.channel import JobConfig
 from ..base import scheduling_cost
 from ..process_pool import ProcessPool
 
 _POLL_SECONDS = 0.1
-_PROGRESS_SECONDS = 1.0
+_PROGRESS_SECONDS = 1.0  # the least time between two relayed `Progress` events of an attempt
 
 
 class ClusterJob(NamedTuple):
-    """What a Dask worker needs to take part in a job."""
+    """Holds what a Dask worker needs to take part in a job."""
 
-    token: str
-    bundle: str
+    token: str  # identifies the job, and names the Dask topic for its events
+    bundle: str  # its location in shared storage
     workspace: Workspace
-    modules: dict[str, bytes]
+    modules: dict[str, bytes]  # the files of the user's modules
     cwd: str
-    compiled: bool
+    compiled: bool  # whether the caller has the compiled loops
     probes: dict[str, str]  # files that the caller wrote, each with the option that chose its directory
-    inputs: list[str]
+    inputs: list[str]  # some of the input files, which the worker must be able to see
 
 
 class Stderr(NamedTuple):
+    """Holds text that a worker process wrote to stderr, for the caller to write to its own."""
+
     text: str
 
 
-_hosts: dict[tuple[str, str], "_Host"] = {}
+Message = Event | Logged | Stderr
+LastEvent = Finished | Failed | Lost
+# Why a Dask worker cannot take part: a kind, such as "storage" or "input", and a phrase for the error. It is a plain
+# tuple, since a worker that has no mapreduce returns one too.
+Refusal = tuple[str, str]
+
+_hosts: dict[tuple[str, str], "_Host"] = {}  # by the job's token and the Dask worker's address
 
 
-class _Host:
-    def __init__(self, charter: ClusterJob, worker: Any, numbers: list[int], on_machine: int) -> None:
-        self._charter, self._worker = charter, worker
-        self._cleanup = ExitStack()
-        self._lock = threading.Condition()
-        self._running = 0
-        self._closed = False
-        self._readers: dict[ProcessPool, int | None] = {}
-        janitor = Janitor()
-        self._cleanup.callback(janitor.dismiss)
-        scratch = Scratch(default_parent())
-        self._cleanup.callback(scratch.remove)
-        janitor.watch(scratch)
-        modules = names.join(scratch.path, names.SHIPPED_MODULES)
-        cluster_modules.unpack(charter.modules, modules)
-        here = ProcessEnvironment.of_this_process().with_threads(machine.usable_cores() // on_machine)
-        surroundings = ProcessEnvironment(
-            [modules, *here.path],
-            charter.cwd if os.path.isdir(charter.cwd) else here.cwd,
-            here.env | {"MAPREDUCE_PURE_PYTHON": "" if charter.compiled else "1"},
-        )
-        # This machine's workers map one copy.
-        bundle = charter.bundle
-        if not files.store_of(bundle).is_local:
-            bundle = files.adopt(bundle, scratch.path, "TMPDIR")
-        self._ticket = JobConfig(
-            bundle, charter.workspace, surroundings, logins.capture(), scratch.path, scratch.path, is_local=False
-        )
-        # Each of the Dask worker's threads has a crew of one.
-        stderrs = {number: files.nameless_file(scratch.path) for number in reversed(numbers)}
-        self._idle = [(ProcessPool([n], janitor.token, False, stderr), stderr) for n, stderr in stderrs.items()]
+def join(pickled_job: bytes, numbers: list[int], machine_threads: int, key: str) -> Refusal | None:
+    """Make this Dask worker a host of the job, or return the reason why it cannot be one.
 
-    def _is_wanted(self, key: str, *states: str) -> bool:
-        return not self._closed and getattr(self._worker.state.tasks.get(key), "state", None) in states
-
-    def run(self, assignment: Assignment, key: str) -> Finished | Failed | Lost | None:
-        with self._lock:
-            self._lock.wait_for(lambda: self._idle or self._closed)  # a stopped attempt may still be ending
-            if self._closed:
-                raise RuntimeError("the job has left this worker")
-            crew, stderr = seat = min(
-                reversed(self._idle), key=lambda it: scheduling_cost(self._readers.get(it[0]), assignment)
-            )
-            self._idle.remove(seat)
-            self._readers[crew] = assignment.reader
-            self._running += 1
-        try:
-            crew.start(self._ticket, assignment)
-            return self._relay(crew, stderr, key)
-        finally:
-            crew.stop(assignment.attempt)
-            crew.kill_orphans()
-            with self._lock:
-                self._idle.append((crew, stderr))
-                self._running -= 1
-                self._lock.notify_all()
-
-    def _relay(self, crew: ProcessPool, stderr: int, key: str) -> Finished | Failed | Lost | None:
-        ended, relayed, next_progress = None, 0, 0.0
-        while not ended and self._is_wanted(key, "executing", "long-running", "resumed"):
-            messages: list[Any] = []
-            for message in crew.poll(_POLL_SECONDS):
-                ended = message if isinstance(message, Finished | Failed | Lost) else ended
-                if isinstance(message, Progress):
-                    if time.monotonic() < next_progress:
-                        continue
-                    next_progress = time.monotonic() + _PROGRESS_SECONDS
-                messages.append(message)
-            if text := os.pread(stderr, max(0, os.fstat(stderr).st_size - relayed), relayed):
-                relayed += len(text)
-                messages.insert(0, Stderr(text.decode(errors="replace")))
-            if messages:
-                self._worker.log_event(self._charter.token, {"messages": pickle.dumps(messages)})
-        os.ftruncate(stderr, 0)
-        return ended
-
-    def close_when_released(self, key: str) -> None:
-        while self._is_wanted(key, "executing", "memory") and self._worker.status.name not in (
-            "closing",
-            "closed",
-        ):
-            time.sleep(_POLL_SECONDS)
-        self.close()
-
-    def close(self) -> None:
-        with self._lock:
-            self._closed = True
-            self._lock.wait_for(lambda: not self._running)
-            while self._idle:
-                crew, stderr = self._idle.pop()
-                crew.close()
-                os.close(stderr)
-            self._cleanup.close()
-            _hosts.pop((self._charter.token, self._worker.address), None)
+    Its worker processes get `numbers`. `machine_threads` counts the threads of all Dask workers on this machine, and
+    `key` is that of the Dask task which runs this call.
+    """
+    job: ClusterJob = pickle.loads(pickled_job)
+    refusal = _find_refusal(job)
+    if refusal is not None:
+        return refusal
+    worker = get_worker()
+    host = _Host(job, worker, numbers, machine_threads)
+    _hosts[job.token, worker.address] = host
+    threading.Thread(target=host.close_when_released, args=(key,), daemon=True, name="mapreduce-host").start()
+    return None
 
 
-def _obstacle(charter: ClusterJob) -> str | None:
-    if charter.compiled and not loops.COMPILED:
-        return f"runs mapreduce as plain Python ({loops.WHY_NOT_COMPILED}). Install it there with a C compiler"
-    for probe, option in charter.probes.items():
-        place = os.path.dirname(os.path.dirname(probe))
-        advice = f"Set `{option}` to a directory that all machines share, or to a bucket that they can all reach"
+def run(token: str, pickled_assignment: bytes, key: str) -> bytes:
+    """Run one attempt. Returns its last event, pickled, since Dask may drop the copy that goes through the topic."""
+    host = _hosts[token, get_worker().address]
+    return pickle.dumps(host.run(pickle.loads(pickled_assignment), key))
+
+
+def changes(reads: list[tuple[str, ...]]) -> list[str]:
+    """Check the dependencies of cached tasks on this machine, as `Backend.changes` describes."""
+    return dependencies.changes(reads)
+
+
+async def leave(token: str, address: str) -> None:
+    """Close the job's host in the Dask worker at this address, if it has one."""
+    host = _hosts.get((token, address))
+    if host is not None:
+        await asyncio.to_thread(host.close)
+
+
+def _find_refusal(job: ClusterJob) -> Refusal | None:
+    """Return why this machine cannot run the job: it lacks the compiled loops, a shared directory or an input."""
+    if job.compiled and not loops.COMPILED:
+        advice = "Install it there with a C compiler"
+        return "storage", f"runs mapreduce as plain Python ({loops.WHY_NOT_COMPILED}). {advice}"
+    for probe, option in job.probes.items():
         try:
             files.stamp(probe)
             files.write_whole(names.probe(os.path.dirname(probe)), b"", option)
         except Exception as error:
-            return f"does not share {place} with the caller ({files.describe(error)}). {advice}"
-    return None
-
-
-def join(pickled: bytes, numbers: list[int], on_machine: int, key: str) -> tuple[str, str] | None:
-    """Returns the kind and text of what stops this worker from taking part, if anything does."""
-    charter: ClusterJob = pickle.loads(pickled)
-    if obstacle := _obstacle(charter):
-        return "storage", obstacle
-    for location in charter.inputs:
+            directory = os.path.dirname(os.path.dirname(probe))
+            advice = f"Set `{option}` to a directory that all machines share, or to a bucket that they can all reach"
+            return "storage", f"does not share {directory} with the caller ({files.describe(error)}). {advice}"
+    for location in job.inputs:
         try:
             files.stamp(location)
         except Exception as error:
             advice = "Inputs must be at the same path on all machines, or in a bucket that they can all reach"
             return "input", f"cannot see the input {location} ({files.describe(error)}). {advice}"
-    worker = get_worker()
-    host = _hosts[charter.token, worker.address] = _Host(charter, worker, numbers, on_machine)
-    threading.Thread(target=host.close_when_released, args=(key,), daemon=True, name="mapreduce-host").start()
     return None
 
 
-def run(token: str, pickled: bytes, key: str) -> bytes:
-    """Returns the last event too, since Dask may drop one that is logged."""
-    return pickle.dumps(_hosts[token, get_worker().address].run(pickle.loads(pickled), key))
+def _make_job_config(job: ClusterJob, local_dir: str, machine_threads: int) -> JobConfig:
+    """Put the user's modules and the bundle on this machine, and return the config for its worker processes."""
+    modules_dir = names.join(local_dir, names.SHIPPED_MODULES)
+    cluster_modules.unpack(job.modules, modules_dir)
+    here = ProcessEnvironment.of_this_process().with_threads(machine.usable_cores() // machine_threads)
+    cwd = job.cwd if os.path.isdir(job.cwd) else here.cwd
+    variables = here.env | {"MAPREDUCE_PURE_PYTHON": "" if job.compiled else "1"}
+    environment = ProcessEnvironment([modules_dir, *here.path], cwd, variables)
+    bundle = job.bundle
+    if not files.store_of(bundle).is_local:  # download it once, for all worker processes to memory-map
+        bundle = files.adopt(bundle, local_dir, "TMPDIR")
+    return JobConfig(
+        bundle, job.workspace, environment, logins.capture(), local_dir=local_dir, prints_dir=local_dir, is_local=False
+    )
 
 
-def changes(reads: list[tuple[str, ...]]) -> list[str]:
-    return dependencies.changes(reads)
+class _Slot:
+    """Holds a pool of one worker process, which one of the Dask worker's threads uses at a time."""
+
+    def __init__(self, number: int, token: str, local_dir: str) -> None:
+        self.stderr = files.nameless_file(local_dir)
+        self.pool = ProcessPool([number], token, persistent=False, stderr=self.stderr)
+        self.reader: int | None = None  # of its last assignment
+
+    def close(self) -> None:
+        self.pool.close()
+        os.close(self.stderr)
 
 
-async def leave(token: str, address: str) -> None:
-    if host := _hosts.get((token, address)):
-        await asyncio.to_thread(host.close)
+class _Host:
+    """Owns one job's worker processes and scratch directory in one Dask worker."""
+
+    def __init__(self, job: ClusterJob, worker: Worker, numbers: list[int], machine_threads: int) -> None:
+        self._token = job.token
+        self._worker = worker
+        self._condition = threading.Condition()  # guards the slots, and wakes the threads that wait for one
+        self._busy_count = 0
+        self._closed = False
+        self._cleanup = ExitStack()
+        janitor = Janitor()
+        self._cleanup.callback(janitor.dismiss)
+        scratch = Scratch(default_parent())
+        self._cleanup.callback(scratch.remove)
+        janitor.watch(scratch)
+        self._config = _make_job_config(job, scratch.path, machine_threads)
+        self._idle = [_Slot(number, janitor.token, scratch.path) for number in reversed(numbers)]
+
+    def run(self, assignment: Assignment, key: str) -> LastEvent | None:
+        """Run an attempt for the Dask task `key`. Returns its last event, or None if the task is given up first."""
+        with self._condition:
+            self._condition.wait_for(lambda: self._idle or self._closed)  # a stopped attempt may still be ending
+            if self._closed:
+                raise RuntimeError("the job has left this worker")
+            slot = min(reversed(self._idle), key=lambda idle: scheduling_cost(idle.reader, assignment))
+            self._idle.remove(slot)
+            slot.reader = assignment.reader
+            self._busy_count += 1
+        try:
+            slot.pool.start(self._config, assignment)
+            return self._relay(slot, key)
+        finally:
+            slot.pool.stop(assignment.attempt)
+            slot.pool.kill_orphans()
+            with self._condition:
+                self._idle.append(slot)
+                self._busy_count -= 1
+                self._condition.notify_all()
+
+    def close_when_released(self, key: str) -> None:
+        """Wait until the caller has released the `join` task `key`, or the Dask worker is closing, and then close."""
+        while self._is_wanted(key, "executing", "memory") and self._worker.status.name not in ("closing", "closed"):
+            time.sleep(_POLL_SECONDS)
+        self.close()
+
+    def close(self) -> None:
+        """Stop the running attempts, end the worker processes, and remove the scratch directory."""
+        with self._condition:
+            self._closed = True
+            self._condition.wait_for(lambda: not self._busy_count)
+            while self._idle:
+                self._idle.pop().close()
+            self._cleanup.close()
+            _hosts.pop((self._token, self._worker.address), None)
+
+    def _is_wanted(self, key: str, *states: str) -> bool:
+        """Return whether the host is open and the Dask task `key` is in one of these states."""
+        return not self._closed and getattr(self._worker.state.tasks.get(key), "state", None) in states
+
+    def _relay(self, slot: _Slot, key: str) -> LastEvent | None:
+        """Publish a worker process's events and stderr to the job's topic, until its attempt ends or is given up."""
+        last_event: LastEvent | None = None
+        stderr_offset = 0
+        next_progress = 0.0
+        while last_event is None and self._is_wanted(key, "executing", "long-running", "resumed"):
+            messages: list[Message] = []
+            for message in slot.pool.poll(_POLL_SECONDS):
+                if isinstance(message, LastEvent):
+                    last_event = message
+                elif isinstance(message, Progress):
+                    if time.monotonic() < next_progress:
+                        continue
+                    next_progress = time.monotonic() + _PROGRESS_SECONDS
+                messages.append(message)
+            unread_bytes = max(0, os.fstat(slot.stderr).st_size - stderr_offset)
+            new_stderr = os.pread(slot.stderr, unread_bytes, stderr_offset)
+            if new_stderr:
+                stderr_offset += len(new_stderr)
+                messages.insert(0, Stderr(new_stderr.decode(errors="replace")))
+            if messages:
+                self._worker.log_event(self._token, {"messages": pickle.dumps(messages)})
+        os.ftruncate(slot.stderr, 0)
+        return last_event
