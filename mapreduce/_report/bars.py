@@ -1,4 +1,4 @@
-"""Progress bars, for a terminal or a notebook."""
+"""Draw progress bars in a terminal or a notebook."""
 
 import io
 from collections.abc import Callable
@@ -12,74 +12,90 @@ from . import units
 from .status import PhaseStatus, Status
 
 _STALLS_SHOWN = 3
+_TEXT_COLUMNS = 68  # of a line, for all but its bar
+_NOTEBOOK_COLUMNS = 100
 
 
-def _cells(name: str, phase: PhaseStatus, active: bool, width: int) -> list[Text]:
-    finished = phase.tasks_done == phase.tasks
-    share = 1.0 if finished else phase.bytes_done / phase.bytes if phase.bytes else 0.0
-    filled = int(share * width)
-    bar = Text.assemble(("━" * filled, "green" if finished else "cyan"), ("╌" * (width - filled), "bright_black"))
-    timing = ""
-    if finished:
-        timing = f"in {units.duration(phase.seconds)}"
-    elif active and phase.rate:
-        timing = f"{units.duration(max(1.0, round((phase.bytes - phase.bytes_done) / phase.rate)))} left"
-    cells = [
-        f"{int(share * 100)}%",
-        f"{units.size(phase.bytes_done)}/{units.size(phase.bytes)}",
-        f"{units.size(phase.rate)}/s" if phase.rate else "",
-        timing,
-    ]
-    retries = Text(units.counted(phase.retries, "retry", "retries") if phase.retries else "", "yellow")
-    return [Text(name, "bold"), bar, *map(Text, cells), retries]
+def open_bars(job_name: str | None, *, in_notebook: bool) -> Callable[[Status], None]:
+    """Start a display, and return a function that draws a status on it. The last status must be of an ended job."""
+    if in_notebook:
+        return _open_in_notebook(job_name)
+    return _open_in_terminal(job_name)
 
 
-def _plain(text: str) -> str:
-    return "".join(character if character.isprintable() else "?" for character in text)
-
-
-def render(status: Status, columns: int, name: str | None = None) -> Group:
-    table = Table.grid(padding=(0, 1))
-    for justify in ("left", "left", "right", "right", "right", "left", "left"):
-        table.add_column(justify=justify, no_wrap=True)
-    width = max(8, min(40, columns - 68))
-    table.add_row(*_cells("map", status.maps, status.phase == "map", width))
-    if status.reduces.tasks:
-        table.add_row(*_cells("reduce", status.reduces, status.phase == "reduce", width))
-    stalls = [_plain(line) for line in status.stalled[:_STALLS_SHOWN]]
-    if len(status.stalled) > _STALLS_SHOWN:
-        stalls.append(f"and {len(status.stalled) - _STALLS_SHOWN} more")
-    title = [] if name is None else [Text(_plain(name), "bold")]
-    return Group(*title, table, *(Text(line, "yellow") for line in stalls))
-
-
-def bars(notebook: bool, name: str | None) -> Callable[[Status], None]:
-    """Call what this returns with each status. The last must be of a job that has ended."""
-    return _in_notebook(name) if notebook else _in_terminal(name)
-
-
-def _in_terminal(name: str | None) -> Callable[[Status], None]:
+def _open_in_terminal(job_name: str | None) -> Callable[[Status], None]:
     console = Console(stderr=True, force_jupyter=False)
     live = Live(console=console, auto_refresh=False, redirect_stdout=False)
     live.start()
     console.show_cursor()  # a kill would leave it hidden
 
-    def show(status: Status) -> None:
-        live.update(render(status, console.width, name), refresh=True)
+    def draw(status: Status) -> None:
+        live.update(_render(status, console.width, job_name), refresh=True)
         if status.phase not in ("map", "reduce"):
             live.stop()
 
-    return show
+    return draw
 
 
-def _in_notebook(name: str | None) -> Callable[[Status], None]:
+def _open_in_notebook(job_name: str | None) -> Callable[[Status], None]:
     from IPython.display import display
 
     handle = display({"text/plain": ""}, raw=True, display_id=True)
 
-    def show(status: Status) -> None:
+    def draw(status: Status) -> None:
         text = io.StringIO()
-        Console(file=text, width=100, force_terminal=True, force_jupyter=False).print(render(status, 100, name))
+        console = Console(file=text, width=_NOTEBOOK_COLUMNS, force_terminal=True, force_jupyter=False)
+        console.print(_render(status, _NOTEBOOK_COLUMNS, job_name))
         handle.update({"text/plain": text.getvalue()}, raw=True)
 
-    return show
+    return draw
+
+
+def _render(status: Status, columns: int, job_name: str | None) -> Group:
+    """Return the whole display: the job's name, a line for each phase, and the tasks that have stalled."""
+    table = Table.grid(padding=(0, 1))
+    for justify in ("left", "left", "right", "right", "right", "left", "left"):
+        table.add_column(justify=justify, no_wrap=True)
+    bar_width = max(8, min(40, columns - _TEXT_COLUMNS))
+    table.add_row(*_phase_cells("map", status.maps, bar_width, is_current=status.phase == "map"))
+    if status.reduces.tasks:
+        table.add_row(*_phase_cells("reduce", status.reduces, bar_width, is_current=status.phase == "reduce"))
+    stalls = [_printable(line) for line in status.stalled[:_STALLS_SHOWN]]
+    if len(status.stalled) > _STALLS_SHOWN:
+        stalls.append(f"and {len(status.stalled) - _STALLS_SHOWN} more")
+    lines: list[Text | Table] = []
+    if job_name is not None:
+        lines.append(Text(_printable(job_name), "bold"))
+    lines.append(table)
+    lines += [Text(line, "yellow") for line in stalls]
+    return Group(*lines)
+
+
+def _phase_cells(name: str, phase: PhaseStatus, bar_width: int, *, is_current: bool) -> list[Text]:
+    """Return the cells of a phase's line: its name, bar, percentage, bytes, rate, time and retries."""
+    if phase.tasks_done == phase.tasks:
+        share = 1.0
+        color = "green"
+        timing = f"in {units.duration(phase.seconds)}"
+    else:
+        share = phase.bytes_done / phase.bytes if phase.bytes else 0.0
+        color = "cyan"
+        timing = ""
+        if is_current and phase.rate:
+            seconds_left = max(1.0, round((phase.bytes - phase.bytes_done) / phase.rate))
+            timing = f"{units.duration(seconds_left)} left"
+    filled = int(share * bar_width)
+    return [
+        Text(name, "bold"),
+        Text.assemble(("━" * filled, color), ("╌" * (bar_width - filled), "bright_black")),
+        Text(f"{int(share * 100)}%"),
+        Text(f"{units.size(phase.bytes_done)}/{units.size(phase.bytes)}"),
+        Text(f"{units.size(phase.rate)}/s" if phase.rate else ""),
+        Text(timing),
+        Text(units.counted(phase.retries, "retry", "retries") if phase.retries else "", "yellow"),
+    ]
+
+
+def _printable(text: str) -> str:
+    """Replace unprintable characters with "?", so that a job's data cannot control the terminal."""
+    return "".join(character if character.isprintable() else "?" for character in text)

@@ -1,22 +1,22 @@
-"""The HTML report: one page with no script and nothing to fetch. All that comes from a job is escaped."""
+"""Render the HTML report: one page with no script and nothing to fetch. All text that comes from a job is escaped."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from html import escape
 from itertools import islice
 
-from .._plan.messages import READ
 from .._plan.outcomes import Skipped, total_counters
 from ..errors import TaskError, redact
 from . import REPORT_MARK, charts, units
 from .diagnosis import diagnose
 from .history import History
-from .status import Status
+from .status import UNCOUNTED_STAGES, Status
 
-_MOST_ROWS, _HEAVY_KEYS, _SLOWEST_LINES = 200, 10, 10
+_MAX_ROWS = 200
+_HEAVY_KEYS_SHOWN = 10
+_SLOWEST_LINES_SHOWN = 10
 _HEADLINES = {"done": "finished", "failed": "failed", "cancelled": "was cancelled"}
-_LEGEND = {
+_LEGEND = {  # by CSS class
     "read": "reading ahead",
     "survey": "finding rows or types",
     "map": "map",
@@ -28,9 +28,16 @@ _LEGEND = {
 
 
 def render(history: History, status: Status, error: BaseException | None) -> bytes:
+    """Return the report of a job that has ended, as UTF-8. `error` is what it failed with, if anything."""
     history.close()
-    job = "The job" if history.name is None else f"The job “{escape(history.name)}”"
+    job = "The job"
+    if history.job_name is not None:
+        job += f" “{escape(history.job_name)}”"
     headline = f"{job} {_HEADLINES[status.phase]}"
+    error_block = ""
+    if status.phase == "failed":
+        error_text = redact(f"{type(error).__name__}: {error}")
+        error_block = f'<pre id="error">{escape(error_text)}</pre>'
     with open(os.path.join(os.path.dirname(__file__), "page.css"), encoding="utf-8") as file:
         style = file.read()
     parts = [
@@ -40,95 +47,143 @@ def render(history: History, status: Status, error: BaseException | None) -> byt
         f"<title>mapreduce: {headline}</title>",
         f"<style>{style}</style>",
         f'<h1>{headline}</h1><p id="diagnosis">{escape(diagnose(history, status))}</p>',
-        f'<pre id="error">{escape(redact(f"{type(error).__name__}: {error}"))}</pre>'
-        if status.phase == "failed"
-        else "",
+        error_block,
         _figures(history, status),
-        *(f'<section id="{name}"><h2>{title}</h2>{body}</section>' for name, title, body in _sections(history)),
+        *_sections(history),
         "</html>\n",
     ]
     return "\n".join(parts).encode("utf-8", "backslashreplace")
 
 
 def _figures(history: History, status: Status) -> str:
+    """Return the list of headline numbers."""
+    attempts = sum(attempt.stage not in UNCOUNTED_STAGES for attempt in history.spans)
     figures = {
         "Time": units.duration(status.seconds),
         "Input, estimated": units.size(status.maps.bytes),
-        "Map calls": f"{sum(outcome.records for outcome in history.outcomes('map').values()):,}",
+        "Map calls": f"{history.records_mapped():,}",
         "Shards": f"{status.maps.tasks:,}",
         "Partitions": f"{history.partitions:,}",
-        "Attempts": f"{sum(attempt.stage not in (READ, 'borders') for attempt in history.spells):,}",
+        "Attempts": f"{attempts:,}",
         "Retries": f"{status.maps.retries + status.reduces.retries:,}",
     }
-    return f"<dl>{''.join(f'<div><dt>{name}</dt><dd>{value}</dd></div>' for name, value in figures.items())}</dl>"
+    items = "".join(f"<div><dt>{name}</dt><dd>{value}</dd></div>" for name, value in figures.items())
+    return f"<dl>{items}</dl>"
 
 
-def _table(headings: Sequence[str], rows: Sequence[Sequence[str]], numeric: Sequence[int] = (), total: int = 0) -> str:
-    def row(tag: str, cells: Sequence[str]) -> str:
-        kinds = (' class="number"' if index in numeric else "" for index in range(len(cells)))
-        return f"<tr>{''.join(f'<{tag}{k}>{escape(c)}</{tag}>' for k, c in zip(kinds, cells, strict=True))}</tr>"
+def _sections(history: History) -> list[str]:
+    """Return the sections in page order. One whose function returns no HTML has nothing to show, and is left out."""
+    sections = [
+        ("time", "Where the time went", _activity_shares(history)),
+        ("lines", "Your slowest lines, estimated", _slowest_lines(history)),
+        ("timeline", "Attempts, by worker", _timeline(history)),
+        ("repeats", "Attempts that did not count", _wasted_attempts(history)),
+        ("partitions", "Partition sizes", _partition_sizes(history)),
+        ("keys", "Heaviest keys", _heavy_keys(history)),
+        ("spills", "Spills", _spills(history)),
+        ("counters", "Counters", _counters(history)),
+        ("skipped", "Skipped records", _skipped_records(history)),
+    ]
+    return [f'<section id="{name}"><h2>{title}</h2>{body}</section>' for name, title, body in sections if body]
 
-    left_out = (total or len(rows)) - _MOST_ROWS
-    more = f'<p class="note">and {left_out:,} more</p>' if left_out > 0 else ""
-    return f"<table>{row('th', headings)}{''.join(row('td', cells) for cells in rows[:_MOST_ROWS])}</table>{more}"
+
+def _activity_shares(history: History) -> str:
+    if not history.profile.seconds():
+        return ""
+    note = '<p class="note">Estimates, from samples of the stacks of all workers.</p>'
+    return charts.activity_shares(history.profile) + note
 
 
-def _sections(history: History) -> Iterator[tuple[str, str, str]]:
-    maps, reduces = history.outcomes("map"), history.outcomes("reduce")
-    if total_seconds := (profile := history.profile).seconds():
-        note = '<p class="note">Estimates, from samples of the stacks of all workers.</p>'
-        yield "time", "Where the time went", charts.shares(profile) + note
-        if lines := profile.lines()[:_SLOWEST_LINES]:
-            cells = [
-                (
-                    it.name,
-                    f"{it.file}:{it.line}",
-                    it.activity,
-                    units.duration(it.seconds),
-                    f"{it.seconds / total_seconds:.0%}",
-                )
-                for it in lines
-            ]
-            yield (
-                "lines",
-                "Your slowest lines, estimated",
-                _table(("Function", "Line", "Mostly", "Time", "Share"), cells, [3, 4]),
-            )
-    if history.spells:
-        legend = " &ensp; ".join(f'<span class="{kind}">■</span> {label}' for kind, label in _LEGEND.items())
-        yield "timeline", "Attempts, by worker", f'{charts.timeline(history)}<p class="note">{legend}</p>'
-    if wasted := [spell for spell in history.spells.values() if spell.fate != "accepted"]:
-        rows: list[Sequence[str]] = [
-            (str(s.attempt), s.worker, units.duration(s.seconds), f"{s.fate}: {s.why}") for s in wasted
-        ]
-        yield "repeats", "Attempts that did not count", _table(("Task", "Worker", "Ran for", "Why"), rows, [2])
-    if reduces:
-        yield "partitions", "Partition sizes", charts.partition_sizes(history)
-    heavy = sorted(
-        ((key, task) for task, payload in history.reduce_payloads().items() for key in payload.heavy_keys), reverse=True
+def _slowest_lines(history: History) -> str:
+    total_seconds = history.profile.seconds()
+    if not total_seconds:
+        return ""
+    rows = []
+    for line in history.profile.user_lines()[:_SLOWEST_LINES_SHOWN]:
+        share = f"{line.seconds / total_seconds:.0%}"
+        rows.append((line.name, f"{line.file}:{line.line}", line.activity, units.duration(line.seconds), share))
+    return _table(("Function", "Line", "Mostly", "Time", "Share"), rows, numeric_columns=[3, 4])
+
+
+def _timeline(history: History) -> str:
+    if not history.spans:
+        return ""
+    legend = " &ensp; ".join(f'<span class="{css_class}">■</span> {label}' for css_class, label in _LEGEND.items())
+    return f'{charts.timeline(history)}<p class="note">{legend}</p>'
+
+
+def _wasted_attempts(history: History) -> str:
+    rows = [
+        (str(span.attempt), span.worker, units.duration(span.seconds), f"{span.result}: {span.reason}")
+        for span in history.wasted_spans()
+    ]
+    return _table(("Task", "Worker", "Ran for", "Why"), rows, numeric_columns=[2])
+
+
+def _partition_sizes(history: History) -> str:
+    if not history.outcomes("reduce"):
+        return ""
+    return charts.partition_sizes(history)
+
+
+def _heavy_keys(history: History) -> str:
+    keys = [(key, partition) for partition, payload in history.reduce_payloads().items() for key in payload.heavy_keys]
+    heaviest = sorted(keys, reverse=True)[:_HEAVY_KEYS_SHOWN]
+    rows = [(key.label, f"{key.values:,}", units.size(key.size), str(partition)) for key, partition in heaviest]
+    return _table(("Key", "Values", "Size", "Partition"), rows, numeric_columns=[1, 2, 3])
+
+
+def _spills(history: History) -> str:
+    maps = history.outcomes("map")
+    if not history.partitions or not maps:
+        return ""
+    runs = [run for outcome in maps.values() for run in outcome.files.runs]
+    run_bytes = sum(run.size for run in runs)
+    passes = max((payload.merge_passes for payload in history.reduce_payloads().values()), default=0)
+    return (
+        f"<p>{units.counted(len(maps), 'map task')} wrote {units.counted(len(runs), 'run')}, "
+        f"{units.size(run_bytes)} in all, from buffers of up to {units.size(history.buffer_bytes)}. "
+        f"Reducers needed {units.counted(passes, 'extra merge pass', 'extra merge passes')}.</p>"
     )
-    if heavy:
-        rows = [(key.label, f"{key.values:,}", units.size(key.size), str(task)) for key, task in heavy[:_HEAVY_KEYS]]
-        yield "keys", "Heaviest keys", _table(("Key", "Values", "Size", "Partition"), rows, [1, 2, 3])
-    if history.partitions and maps:
-        runs = [run for outcome in maps.values() for run in outcome.files.runs]
-        passes = max((payload.merge_passes for payload in history.reduce_payloads().values()), default=0)
-        sentence = (
-            f"{units.counted(len(maps), 'map task')} wrote {units.counted(len(runs), 'run')}, "
-            f"{units.size(sum(run.size for run in runs))} in all, from buffers of up to {units.size(history.memory)}. "
-            f"Reducers needed {units.counted(passes, 'extra merge pass', 'extra merge passes')}."
-        )
-        yield "spills", "Spills", f"<p>{sentence}</p>"
-    counters = {}
-    with suppress(TaskError):  # too many, which is the job's error
-        counters = total_counters([*maps.values(), *reduces.values()])
-    if counters:
-        yield (
-            "counters",
-            "Counters",
-            _table(("Name", "Count"), [(k, f"{n:,}") for k, n in sorted(counters.items())], [1]),
-        )
-    if total := sum(len(outcome.skipped) for outcome in maps.values()):
-        skipped = (Skipped(*row) for outcome in maps.values() for row in outcome.skipped)
-        rows = [(record.place, record.reason) for record in islice(skipped, _MOST_ROWS)]
-        yield "skipped", "Skipped records", _table(("Where", "Why"), rows, total=total)
+
+
+def _counters(history: History) -> str:
+    try:
+        counters = total_counters([*history.outcomes("map").values(), *history.outcomes("reduce").values()])
+    except TaskError:  # there are too many, which is already the job's error
+        return ""
+    rows = [(name, f"{amount:,}") for name, amount in sorted(counters.items())]
+    return _table(("Name", "Count"), rows, numeric_columns=[1])
+
+
+def _skipped_records(history: History) -> str:
+    maps = history.outcomes("map").values()
+    records = (Skipped(*row) for outcome in maps for row in outcome.skipped)
+    rows = [(record.place, record.reason) for record in islice(records, _MAX_ROWS)]
+    return _table(("Where", "Why"), rows, total_rows=sum(len(outcome.skipped) for outcome in maps))
+
+
+def _table(
+    headings: Sequence[str], rows: Sequence[Sequence[str]], *, numeric_columns: Sequence[int] = (), total_rows: int = 0
+) -> str:
+    """Return a table of the first rows and a note of how many more there are, or no HTML if there are no rows.
+
+    Pass `total_rows` if `rows` has already been cut short.
+    """
+    if not rows:
+        return ""
+    html = "<table>" + _row("th", headings, numeric_columns)
+    html += "".join(_row("td", cells, numeric_columns) for cells in rows[:_MAX_ROWS])
+    html += "</table>"
+    left_out = (total_rows or len(rows)) - _MAX_ROWS
+    if left_out > 0:
+        html += f'<p class="note">and {left_out:,} more</p>'
+    return html
+
+
+def _row(tag: str, cells: Sequence[str], numeric_columns: Sequence[int]) -> str:
+    html = ""
+    for column, cell in enumerate(cells):
+        attributes = ' class="number"' if column in numeric_columns else ""
+        html += f"<{tag}{attributes}>{escape(cell)}</{tag}>"
+    return f"<tr>{html}</tr>"

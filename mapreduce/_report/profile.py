@@ -1,4 +1,4 @@
-"""Where workers' time went, by the samples of all finished attempts."""
+"""Add up where workers' time went, from the stack samples of all finished attempts."""
 
 import os
 from collections.abc import Iterable
@@ -9,35 +9,56 @@ ACTIVITIES = "starting", "reading", "map", "encoding", "shuffle", "reduce", "wri
 
 
 class Profile:
-    def __init__(self) -> None:
-        self._seconds: dict[tuple[str, str, str, int], float] = {}
+    """Holds the estimated seconds for each activity and line. A method that is given no `activities` covers all."""
 
-    def add(self, spent: Iterable[TimeSample]) -> None:
-        for it in spent:
-            self._seconds[it[:4]] = self._seconds.get(it[:4], 0.0) + it.seconds
+    def __init__(self) -> None:
+        self._seconds: dict[tuple[str, str, str, int], float] = {}  # by a sample's activity, name, file and line
+
+    def add(self, samples: Iterable[TimeSample]) -> None:
+        """Add the samples of one attempt."""
+        for sample in samples:
+            place = sample.activity, sample.name, sample.file, sample.line
+            self._seconds[place] = self._seconds.get(place, 0.0) + sample.seconds
 
     def seconds(self, *activities: str) -> float:
-        return sum(seconds for place, seconds in self._seconds.items() if place[0] in (activities or ACTIVITIES))
+        """Return the time that all workers together spent on these activities."""
+        wanted = activities or ACTIVITIES
+        return sum(seconds for (activity, _, _, _), seconds in self._seconds.items() if activity in wanted)
 
     def share(self, *activities: str) -> float:
+        """Return the fraction of workers' time that went to these activities."""
         return self.seconds(*activities) / max(1e-9, self.seconds())
 
-    def lines(self, *activities: str) -> list[TimeSample]:
-        """Of the user's code, the slowest first. A line's time goes by the activity that has most of it."""
-        own = sorted(
-            (TimeSample(*place, seconds) for place, seconds in self._seconds.items()), key=lambda it: -it.seconds
-        )
-        found: dict[tuple[str, str, int], TimeSample] = {}
-        for it in own:
-            if it.file and it.activity in (activities or ACTIVITIES):
-                first = found.get(it[1:4], it._replace(seconds=0.0))
-                found[it[1:4]] = first._replace(seconds=first.seconds + it.seconds)
-        return sorted(found.values(), key=lambda it: -it.seconds)
+    def user_lines(self, *activities: str) -> list[TimeSample]:
+        """Return the total for each line of the user's code, the slowest first.
 
-    def pickling(self) -> dict[str, float]:
-        """Seconds, by the type that was pickled."""
-        return {place[1]: seconds for place, seconds in self._seconds.items() if place[0] == "encoding" and place[1]}
+        Each total is labelled with the activity that took most of that line's time.
+        """
+        wanted = activities or ACTIVITIES
+        samples = [TimeSample(*place, seconds) for place, seconds in self._seconds.items()]
+        totals: dict[tuple[str, str, int], TimeSample] = {}
+        for sample in _slowest_first(samples):
+            if sample.file and sample.activity in wanted:
+                line = sample.name, sample.file, sample.line
+                if line in totals:
+                    totals[line] = totals[line]._replace(seconds=totals[line].seconds + sample.seconds)
+                else:
+                    totals[line] = sample
+        return _slowest_first(totals.values())
+
+    def pickling_seconds(self) -> dict[str, float]:
+        """Return the time spent pickling emitted values, by the name of the type that needed it."""
+        return {
+            name: seconds
+            for (activity, name, _, _), seconds in self._seconds.items()
+            if activity == "encoding" and name
+        }
 
 
-def place_of(line: TimeSample) -> str:
+def describe_line(line: TimeSample) -> str:
+    """Return a phrase such as "parse (job.py, line 12)"."""
     return f"{line.name} ({os.path.basename(line.file)}, line {line.line})"
+
+
+def _slowest_first(samples: Iterable[TimeSample]) -> list[TimeSample]:
+    return sorted(samples, key=lambda sample: -sample.seconds)

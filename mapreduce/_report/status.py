@@ -1,4 +1,4 @@
-"""Follow a job's events, and sum them up."""
+"""Sum up a job's events as a `Status`."""
 
 import time
 from typing import Literal, NamedTuple
@@ -25,9 +25,13 @@ from .._plan.outcomes import Outcome
 
 JobPhase = Literal["map", "reduce", "done", "failed", "cancelled"]
 STALL_SECONDS = 5.0
+# The attempts of these stages only prepare the input, and are left out of a job's count of attempts.
+UNCOUNTED_STAGES = (READ, "borders")
 
 
 class PhaseStatus(NamedTuple):
+    """The progress of a job's maps, or of its reduces."""
+
     tasks_done: int = 0
     tasks_running: int = 0
     tasks: int = 0
@@ -35,11 +39,11 @@ class PhaseStatus(NamedTuple):
     bytes: int = 0
     retries: int = 0
     seconds: float = 0.0  # spent in this phase
-    rate: float = 0.0  # bytes a second
+    rate: float = 0.0  # bytes per second
 
 
 class Status(NamedTuple):
-    """A job at one moment. `stalled` names the tasks that have been on one record or key for 5 seconds."""
+    """A job's state at one moment. `stalled` names the tasks that have been on one record or key for 5 seconds."""
 
     phase: JobPhase = "map"
     maps: PhaseStatus = PhaseStatus()
@@ -48,85 +52,124 @@ class Status(NamedTuple):
     stalled: tuple[str, ...] = ()
 
 
-class _Tally:
-    def __init__(self, tasks: int, size: int) -> None:
-        self.tasks, self.size = tasks, size
-        self.done: dict[int, tuple[int, int]] = {}  # bytes read, and bytes of runs written
-        self.bytes_done = self.bytes_reused = self.retries = 0
+class _StageTotals:
+    """Holds the running totals of one stage."""
+
+    def __init__(self, tasks: int = 0, size: int = 0) -> None:
+        self.tasks = tasks
+        self.size = size  # the bytes that all of its tasks will read
+        self.done: dict[int, tuple[int, int]] = {}  # by task: the bytes that it read, and that it wrote as runs
+        self.bytes_done = 0
+        self.bytes_reused = 0  # by tasks that an earlier job did; these do not count towards the rate
+        self.retries = 0
         self.seconds = 0.0
 
 
 class StatusTracker:
-    def __init__(self, maps: int, size: int, reduces: int) -> None:
-        self._tallies: dict[str, _Tally] = {"map": _Tally(maps, size), "reduce": _Tally(reduces, 0)}
-        # A status counts the time of these with the nearest.
-        self._tallies |= {name: _Tally(0, 0) for name in (READ, "borders", "survey", "write")}
-        self._running: dict[Attempt, tuple[Progress, float]] = {}  # the latest news, and when it last moved
-        self._began = self._last = time.monotonic()
+    """Follows a job's events and commands, and gives its `Status` at any moment."""
+
+    def __init__(self, map_tasks: int, input_bytes: int, reduce_tasks: int) -> None:
+        self._totals = {"map": _StageTotals(map_tasks, input_bytes), "reduce": _StageTotals(reduce_tasks)}
+        # A status does not show these stages, and counts their time as part of the nearest phase.
+        for stage in (READ, "borders", "survey", "write"):
+            self._totals[stage] = _StageTotals()
+        self._running: dict[Attempt, tuple[Progress, float]] = {}  # its latest progress, and when that last advanced
+        self._began = time.monotonic()
+        self._last_observed = self._began
         self.attempts = 0
 
     @property
     def phase(self) -> Literal["map", "reduce"]:
-        maps, reduces = self._tallies["map"], self._tallies["reduce"]
-        return "map" if len(maps.done) < maps.tasks or not reduces.tasks else "reduce"
+        """The phase of a job that has not ended."""
+        maps, reduces = self._totals["map"], self._totals["reduce"]
+        if len(maps.done) < maps.tasks or not reduces.tasks:
+            return "map"
+        return "reduce"
 
-    def observe(self, news: Event | Command) -> None:
+    def observe(self, message: Event | Command) -> None:
+        """Update the totals from one event or command."""
         now = time.monotonic()
-        self._tallies[self.phase].seconds += now - self._last
-        self._last = now
-        match news:
-            case Tick() | Started():  # half of all news
+        self._totals[self.phase].seconds += now - self._last_observed
+        self._last_observed = now
+        match message:
+            case Tick() | Started():  # these come first for speed, since they are half of all messages
                 pass
             case StartAttempt(attempt):
-                self.attempts += attempt.stage not in (READ, "borders")
-                self._tallies[attempt.stage].retries += attempt.number > 0
-                self._running[attempt] = Progress(attempt, 0, 0, 0, ""), now
+                if attempt.stage not in UNCOUNTED_STAGES:
+                    self.attempts += 1
+                if attempt.number > 0:
+                    self._totals[attempt.stage].retries += 1
+                self._running[attempt] = Progress(attempt, done=0, total=0, records=0, place=""), now
             case Progress(attempt) if attempt in self._running:
-                before, since = self._running[attempt]
-                self._running[attempt] = news, since if before[:4] == news[:4] else now
+                before, advanced_at = self._running[attempt]
+                if before.done != message.done or before.total != message.total or before.records != message.records:
+                    advanced_at = now
+                self._running[attempt] = message, advanced_at
             case Finished(attempt) | Failed(attempt) | Lost(attempt) | StopAttempt(attempt):
                 self._running.pop(attempt, None)
             case Accept(attempt, outcome):
                 self._accept(attempt.stage, attempt.task, outcome)
-            case Reuse(phase, task, outcome):
-                self._accept(phase, task, outcome)
-                self._tallies[phase].bytes_reused += outcome.size
-            case Resize(phase, tasks):
-                self._tallies[phase].tasks = tasks
-            case Revoke(phase, task):
-                self._count(phase, self._tallies[phase].done.pop(task), -1)
-
-    def _accept(self, phase: str, task: int, outcome: Outcome) -> None:
-        sizes = self._tallies[phase].done[task] = outcome.size, sum(run.index_offset for run in outcome.files.runs)
-        self._count(phase, sizes, 1)
-
-    def _count(self, phase: str, sizes: tuple[int, int], sign: int) -> None:
-        tally = self._tallies[phase]
-        tally.bytes_done += sign * sizes[0]
-        if phase == "map":  # the size of a pipe is not known ahead
-            tally.size = max(tally.size, tally.bytes_done)
-        if phase == "map" and self._tallies["reduce"].tasks:
-            self._tallies["reduce"].size += sign * sizes[1]
+            case Reuse(stage, task, outcome):
+                self._accept(stage, task, outcome)
+                self._totals[stage].bytes_reused += outcome.size
+            case Resize(stage, tasks):
+                self._totals[stage].tasks = tasks
+            case Revoke(stage, task):
+                bytes_read, run_bytes = self._totals[stage].done.pop(task)
+                self._add_bytes(stage, -bytes_read, -run_bytes)
 
     def status(self, phase: JobPhase | None = None) -> Status:
-        """`phase` is how the job ended, once it has."""
+        """Return the job's status now. Once the job has ended, pass how it ended as `phase`."""
         now = time.monotonic()
         if phase is not None:
             self._running.clear()
         stalled = tuple(
-            f"{attempt} has been at {news.place or 'its start'} for {now - since:.0f} s"
-            for attempt, (news, since) in self._running.items()
-            if now - since >= STALL_SECONDS
+            f"{attempt} has been at {progress.place or 'its start'} for {now - advanced_at:.0f} s"
+            for attempt, (progress, advanced_at) in self._running.items()
+            if now - advanced_at >= STALL_SECONDS
         )
-        return Status(phase or self.phase, self._sum("map"), self._sum("reduce"), now - self._began, stalled)
+        return Status(
+            phase=phase or self.phase,
+            maps=self._phase_status("map"),
+            reduces=self._phase_status("reduce"),
+            seconds=now - self._began,
+            stalled=stalled,
+        )
 
-    def _sum(self, phase: str) -> PhaseStatus:
-        tally, partly = self._tallies[phase], dict[int, int]()
-        for attempt, (news, _) in self._running.items():
-            if attempt.stage == phase:
-                partly[attempt.task] = max(news.done, partly.get(attempt.task, 0))
-        whole = len(tally.done) == tally.tasks
-        done = tally.size if whole else min(tally.size, tally.bytes_done + sum(partly.values()))
-        rate = max(0, done - tally.bytes_reused) / tally.seconds if tally.seconds else 0.0
-        counts = len(tally.done), len(partly), tally.tasks
-        return PhaseStatus(*counts, done, tally.size, tally.retries, tally.seconds, rate)
+    def _accept(self, stage: str, task: int, outcome: Outcome) -> None:
+        run_bytes = sum(run.index_offset for run in outcome.files.runs)
+        self._totals[stage].done[task] = outcome.size, run_bytes
+        self._add_bytes(stage, outcome.size, run_bytes)
+
+    def _add_bytes(self, stage: str, bytes_read: int, run_bytes: int) -> None:
+        """Count the bytes of an accepted task. For a revoked task, both numbers are negative."""
+        totals = self._totals[stage]
+        totals.bytes_done += bytes_read
+        if stage == "map":
+            totals.size = max(totals.size, totals.bytes_done)  # the size of a pipe is not known in advance
+            if self._totals["reduce"].tasks:  # the maps' runs are the reduces' input
+                self._totals["reduce"].size += run_bytes
+
+    def _phase_status(self, stage: str) -> PhaseStatus:
+        totals = self._totals[stage]
+        running_bytes: dict[int, int] = {}  # by task, from its furthest attempt
+        for attempt, (progress, _) in self._running.items():
+            if attempt.stage == stage:
+                running_bytes[attempt.task] = max(progress.done, running_bytes.get(attempt.task, 0))
+        if len(totals.done) == totals.tasks:
+            bytes_done = totals.size
+        else:
+            bytes_done = min(totals.size, totals.bytes_done + sum(running_bytes.values()))
+        rate = 0.0
+        if totals.seconds:
+            rate = max(0, bytes_done - totals.bytes_reused) / totals.seconds
+        return PhaseStatus(
+            tasks_done=len(totals.done),
+            tasks_running=len(running_bytes),
+            tasks=totals.tasks,
+            bytes_done=bytes_done,
+            bytes=totals.size,
+            retries=totals.retries,
+            seconds=totals.seconds,
+            rate=rate,
+        )
