@@ -1,75 +1,90 @@
-"""Check one argument of a common kind, and say what is wrong with it."""
+"""Check one argument that is a duration, a path or a function. `name` is what an error message calls it."""
 
 import inspect
 import math
 import os
 import sys
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
 from .._fs import files
 
+_MAX_SECONDS = 1e9
 
-def seconds(name: str, value: Any) -> float | None:
+
+def check_seconds(name: str, value: object) -> float | None:
+    """Return a positive number of seconds as a float. None and infinity both give None, which means no limit."""
     if value is None:
         return None
     if isinstance(value, bool) or not isinstance(value, int | float):
         raise TypeError(f"{name} must be a number of seconds, not {type(value).__name__}")
-    if not value > 0:
+    if not value > 0:  # this refuses NaN too
         raise ValueError(f"{name} must be more than 0 seconds, not {value}")
-    return None if math.isinf(value) else min(float(value), 1e9)
+    if math.isinf(value):
+        return None
+    return min(float(value), _MAX_SECONDS)
 
 
-def location(name: str, value: Any) -> str | None:
-    if value is not None and not isinstance(value, str | os.PathLike):
+def check_location(name: str, value: object) -> str | None:
+    """Return a path or URL in its absolute form, or None if none was given."""
+    if value is None:
+        return None
+    if not isinstance(value, str | os.PathLike):
         raise TypeError(f"{name} must be a path, not {type(value).__name__}")
-    return None if value is None else files.absolute(files.normalize(value))
+    return files.absolute(files.normalize(value))
 
 
-def _signature(function: Any, follow_wrapped: bool) -> inspect.Signature:
-    if sys.version_info < (3, 14):
-        return inspect.signature(function, follow_wrapped=follow_wrapped)
-    else:  # annotations are evaluated only now, and may name what is imported under TYPE_CHECKING
-        from annotationlib import Format
+def check_function(name: str, function: object, forms: dict[int, str]) -> int:
+    """Return how many arguments to call a user's function with: the fewest of the allowed numbers that it accepts.
 
-        return inspect.signature(function, follow_wrapped=follow_wrapped, annotation_format=Format.STRING)
-
-
-def is_async(function: Any) -> bool:
-    """Also of an object that is called."""
-    forms = function, type(function).__call__
-    return any(inspect.iscoroutinefunction(form) or inspect.isasyncgenfunction(form) for form in forms)
-
-
-def same_order(reduce: Any, inputs: tuple[str, ...]) -> None:
-    """A join's reduce gets its inputs by position, whatever its parameters are called."""
-    with suppress(ValueError):  # a builtin that does not say
-        for parameter, name in zip(list(_signature(reduce, True).parameters)[1:], inputs, strict=False):
-            if parameter != name and parameter in inputs:
-                raise TypeError(
-                    f"reduce's `{parameter}` would get the input {name!r}; the order is {', '.join(inputs)}"
-                )
-
-
-def arguments(name: str, function: Any, forms: dict[int, str]) -> int:
-    """How many arguments to call `function` with: the fewest of the allowed numbers that it accepts."""
+    `forms` gives the allowed numbers in rising order, each with the parameters that an error message shows for it, as
+    in `{1: "record", 2: "path, record"}`.
+    """
     if not callable(function):
         raise TypeError(f"{name} must be a function, not {type(function).__name__}")
     if is_async(function) and name not in ("map", "setup"):
         raise TypeError(f"{name} must be a plain function, not an async one")
-    # A decorator's own parameters come first; only where it takes anything does what it wraps decide.
-    for follow in (False, True):
+    try:
+        # A decorator's own parameters decide, unless it takes `*args`. Then those of the function that it wraps do.
+        signature = _signature(function, follow_wrapped=False)
+        if any(parameter.kind is parameter.VAR_POSITIONAL for parameter in signature.parameters.values()):
+            signature = _signature(function, follow_wrapped=True)
+    except (TypeError, ValueError):  # a builtin that has no signature
+        return min(forms)
+    for count in forms:
         try:
-            signature = _signature(function, follow)
-        except (TypeError, ValueError):  # a builtin that does not say
-            return min(forms)
-        if not any(p.kind is p.VAR_POSITIONAL for p in signature.parameters.values()):
-            break
-    for number in forms:
-        try:
-            signature.bind(*range(number))
-            return number
+            signature.bind(*range(count))
         except TypeError:
             continue
-    wanted = " or ".join(f"{name}({form})" for form in forms.values())
-    raise TypeError(f"expected {wanted}, but {getattr(function, '__name__', 'it')} takes {signature}")
+        return count
+    expected = " or ".join(f"{name}({form})" for form in forms.values())
+    raise TypeError(f"expected {expected}, but {getattr(function, '__name__', 'it')} takes {signature}")
+
+
+def check_join_order(reduce: Callable[..., object], input_names: tuple[str, ...]) -> None:
+    """Raise TypeError if a join's reduce has a parameter that is named after one input but would get another.
+
+    Such a reduce gets its inputs by position, whatever its parameters are called.
+    """
+    with suppress(ValueError):  # a builtin that has no signature
+        parameters_after_key = list(_signature(reduce, follow_wrapped=True).parameters)[1:]
+        for parameter, name in zip(parameters_after_key, input_names, strict=False):
+            if parameter != name and parameter in input_names:
+                raise TypeError(
+                    f"reduce's `{parameter}` would get the input {name!r}; the order is {', '.join(input_names)}"
+                )
+
+
+def is_async(function: Callable[..., object]) -> bool:
+    """Return whether a function, or a callable object's `__call__`, is defined with `async def`."""
+    candidates = function, type(function).__call__
+    return any(inspect.iscoroutinefunction(each) or inspect.isasyncgenfunction(each) for each in candidates)
+
+
+def _signature(function: Callable[..., object], *, follow_wrapped: bool) -> inspect.Signature:
+    if sys.version_info < (3, 14):
+        return inspect.signature(function, follow_wrapped=follow_wrapped)
+    else:  # annotations would be evaluated now, and may name what is imported only under TYPE_CHECKING
+        from annotationlib import Format
+
+        return inspect.signature(function, follow_wrapped=follow_wrapped, annotation_format=Format.STRING)

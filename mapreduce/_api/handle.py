@@ -1,4 +1,4 @@
-"""A job that runs on a thread of its own."""
+"""The public `JobHandle` class, which runs a job on a background thread."""
 
 import atexit
 import contextvars
@@ -12,32 +12,35 @@ from .._report.status import Status
 from ..errors import MapReduceError
 from .result import Result
 
-_CANCEL_SECONDS = 10.0
-_uncollected: dict[threading.Event, str] = {}
-os.register_at_fork(after_in_child=_uncollected.clear)
+_CANCEL_SECONDS = 10.0  # how long `cancel` waits for the job to end
+
+# The error of each failed job whose `result` has not been called. The key is the job's event and not its handle, so
+# that the handle can be garbage-collected.
+_uncollected_errors: dict[threading.Event, str] = {}
+os.register_at_fork(after_in_child=_uncollected_errors.clear)
 
 
 @atexit.register
-def _print_uncollected() -> None:
-    for message in _uncollected.values():
+def _print_uncollected_errors() -> None:
+    for message in _uncollected_errors.values():
         stdio.say(f"a job failed, and its result() was never asked for:\n{message}")
 
 
 class JobHandle:
-    """What `submit` returns."""
+    """A job that `submit` has started. Use it to follow the job, wait for its result, or cancel it."""
 
     def __init__(self, runner: JobRunner) -> None:
-        self._runner, self._monitor, self._cancelled = runner, runner.monitor, runner.cancelled
-        self._over = threading.Event()
+        self._runner = runner
+        self._ended = threading.Event()
         self._outcome: Result | BaseException | None = None
         try:
             runner.start()
         except MapReduceError as error:
-            self._conclude(error)
+            self._set_outcome(error)
             return
         exits.register(self._cancel_at_exit)
-        in_context = contextvars.copy_context().run  # which holds the decimal context, for an inline job
-        threading.Thread(target=in_context, args=(self._run,), daemon=True, name="mapreduce-coordinator").start()
+        context = contextvars.copy_context()  # an inline job needs the caller's decimal context
+        threading.Thread(target=context.run, args=(self._run,), daemon=True, name="mapreduce-coordinator").start()
 
     def _run(self) -> None:
         outcome: Result | BaseException
@@ -46,44 +49,48 @@ class JobHandle:
         except BaseException as error:
             outcome = error
         exits.unregister(self._cancel_at_exit)
-        self._conclude(outcome)
+        self._set_outcome(outcome)
 
-    def _conclude(self, outcome: Result | BaseException) -> None:
+    def _set_outcome(self, outcome: Result | BaseException) -> None:
         self._outcome = outcome
-        if isinstance(outcome, BaseException) and not self._cancelled.is_set():
-            _uncollected[self._over] = f"{type(outcome).__name__}: {outcome}"
-        self._over.set()
+        if isinstance(outcome, BaseException) and not self._runner.cancelled.is_set():
+            _uncollected_errors[self._ended] = f"{type(outcome).__name__}: {outcome}"
+        self._ended.set()
 
     def _cancel_at_exit(self) -> None:
         if self.cancel():
             stdio.say("a job was cancelled, since its program ended before it did")
 
     def done(self) -> bool:
-        """Whether the job is over and cleaned up after: done, failed or cancelled."""
+        """Return whether the job has succeeded, failed or been cancelled, and has also been cleaned up."""
         exits.update_handlers()
-        return self._over.is_set()
+        return self._ended.is_set()
 
     def status(self) -> Status:
-        """The job's phase and progress."""
-        status = self._monitor.status
-        if status.phase not in ("map", "reduce") and not self._over.wait(0):
+        """Return the job's phase and progress."""
+        status = self._runner.monitor.status
+        if status.phase not in ("map", "reduce") and not self._ended.wait(0):
+            # A final phase promises that `done` is true, so until then the job stays in its last working phase.
             return status._replace(phase="reduce" if status.reduces.tasks else "map")
         return status
 
     def cancel(self) -> bool:
-        """Stop the job, and wait for its workers and files to go. False if it had ended already."""
+        """Stop the job, and wait until its workers and files are gone. Returns False if it had already ended."""
         if self.done():
             return False
-        self._cancelled.set()
-        return not self._over.wait(_CANCEL_SECONDS) or self.status().phase == "cancelled"
+        self._runner.cancelled.set()
+        if not self._ended.wait(_CANCEL_SECONDS):
+            return True  # it is still stopping
+        return self.status().phase == "cancelled"
 
     def result(self, timeout: float | None = None) -> Result:
-        """Wait for the job, and return its Result or raise its error. After a TimeoutError it goes on."""
-        if not self._over.wait(timeout):
+        """Wait for the job, and return its Result or raise its error. After a TimeoutError the job goes on."""
+        if not self._ended.wait(timeout):
             raise TimeoutError(f"the job is still running after {timeout:g} s")
-        _uncollected.pop(self._over, None)
+        _uncollected_errors.pop(self._ended, None)
         exits.update_handlers()
-        self._runner.advance_rngs()  # here, and not on the job's thread, so that a seeded script repeats itself
+        # On the job's thread this would happen at an unpredictable moment, and a seeded script would not repeat itself.
+        self._runner.advance_rngs()
         if isinstance(self._outcome, BaseException):
             raise self._outcome
         assert self._outcome is not None

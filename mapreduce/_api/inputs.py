@@ -1,4 +1,4 @@
-"""Check the arguments that name what a job reads, and the map of each."""
+"""Check the `inputs` and `map` arguments of `run`, which say what a job reads and which function maps each input."""
 
 import io
 import os
@@ -12,9 +12,11 @@ from ..read._source import Source
 from ..read._stored import Readable, as_source
 from . import checks
 
+CheckedMap = tuple[Callback, int]  # a map function, and how many arguments it takes
 
-def names_of(inputs: Any) -> tuple[str, ...]:
-    """Empty unless they are named."""
+
+def check_input_names(inputs: object) -> tuple[str, ...]:
+    """Return the names of the inputs if they are given as a dict, and otherwise an empty tuple."""
     if not isinstance(inputs, Mapping):
         return ()
     if not inputs or not all(isinstance(name, str) for name in inputs):
@@ -24,17 +26,41 @@ def names_of(inputs: Any) -> tuple[str, ...]:
     return tuple(inputs)
 
 
-def maps_of(given: Any, names: tuple[str, ...]) -> dict[Any, tuple[Callback, int]]:
-    """By the name of its input, or None: each function, and how many arguments it takes."""
-    if isinstance(given, Mapping) and (not names or set(given) != set(names)):
-        raise ValueError(
-            f"a dict as `map` needs a dict as `inputs` with the same names; got {list(given)} and {list(names)}"
-        )
-    functions = given if isinstance(given, Mapping) else dict.fromkeys(names or [None], given)
-    return {name: (it, checks.arguments("map", it, {1: "record", 2: "path, record"})) for name, it in functions.items()}
+def check_maps(map_argument: Any, input_names: tuple[str, ...]) -> dict[str | int | None, CheckedMap]:
+    """Return the map function of each input, by the input's name. Unnamed inputs share one, under the key None."""
+    if isinstance(map_argument, Mapping):
+        if not input_names or set(map_argument) != set(input_names):
+            raise ValueError(
+                "a dict as `map` needs a dict as `inputs` with the same names; "
+                f"got {list(map_argument)} and {list(input_names)}"
+            )
+        functions = map_argument
+    else:
+        functions = dict.fromkeys(input_names or [None], map_argument)
+    forms = {1: "record", 2: "path, record"}
+    return {name: (function, checks.check_function("map", function, forms)) for name, function in functions.items()}
 
 
-def check_two_argument_maps(maps: Sequence[tuple[Callback, int]], sources: Sequence[Source]) -> None:
+def check_sources(inputs: object) -> tuple[tuple[str | int, ...], tuple[Source, ...]]:
+    """Return a label for each source, and the sources. A label is the name of the source's input, or else its index.
+
+    With no `inputs`, the sources are the files named on the command line.
+    """
+    if inputs is None:
+        if "ipykernel" in sys.modules or len(sys.argv) < 2:  # in a notebook, the arguments are the kernel's
+            raise ValueError("no inputs: pass `inputs`, or name files on the command line")
+        inputs = sys.argv[1:]
+    if not isinstance(inputs, Mapping):
+        sources = _as_sources(inputs)
+        return tuple(range(len(sources))), sources
+    for name, given in inputs.items():
+        if isinstance(given, list | tuple) and not given:
+            raise ValueError(f"the input {name!r} is an empty list; for no records, give read.items([])")
+    named = [(name, source) for name, given in inputs.items() for source in _as_sources(given)]
+    return tuple(name for name, _ in named), tuple(source for _, source in named)
+
+
+def check_two_argument_maps(maps: Sequence[CheckedMap], sources: Sequence[Source]) -> None:
     """Refuse a two-argument map whose first argument would always be None. `maps` has an entry for each source.
 
     A map that also reads files does take a path, which is None for the records that have none.
@@ -48,30 +74,18 @@ def check_two_argument_maps(maps: Sequence[tuple[Callback, int]], sources: Seque
             )
 
 
-def sources_of(inputs: Any) -> tuple[tuple[str | int, ...], tuple[Source, ...]]:
-    """Each source's name or index, and the sources."""
-    if inputs is None:
-        inputs = [] if "ipykernel" in sys.modules else sys.argv[1:]  # a kernel's arguments are its own
-        if not inputs:
-            raise ValueError("no inputs: pass `inputs`, or name files on the command line")
-    if isinstance(inputs, Mapping):
-        if empty := [name for name, given in inputs.items() if isinstance(given, list | tuple) and not given]:
-            raise ValueError(f"the input {empty[0]!r} is an empty list; for no records, give read.items([])")
-        named = [(name, source) for name, given in inputs.items() for source in _listed(given)]
-        return tuple(name for name, _ in named), tuple(source for _, source in named)
-    sources = _listed(inputs)
-    return tuple(range(len(sources))), sources
-
-
-def _listed(inputs: Any) -> tuple[Source, ...]:
+def _as_sources(inputs: Any) -> tuple[Source, ...]:
+    """Return the sources for one input, or for an iterable of inputs. A set is sorted, to give it a fixed order."""
     if isinstance(inputs, set | frozenset):
         inputs = sorted(inputs)
     if isinstance(inputs, Mapping | io.IOBase):
         raise TypeError(f"an input cannot be a {type(inputs).__name__}; give a path, or use read.items()")
     if isinstance(inputs, type):
         raise TypeError(f"an input must be an instance, such as {inputs.__name__}(), and not its class")
-    single = isinstance(inputs, str | bytes | os.PathLike | Readable | Source) or is_frame(inputs)
-    sources = tuple(map(as_source, inputs if isinstance(inputs, Iterable) and not single else [inputs]))
+    is_single = isinstance(inputs, str | bytes | os.PathLike | Readable | Source) or is_frame(inputs)
+    if is_single or not isinstance(inputs, Iterable):
+        inputs = [inputs]
+    sources = tuple(map(as_source, inputs))
     if not sources:
         raise ValueError("no inputs: `inputs` is empty")
     return sources

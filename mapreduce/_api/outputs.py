@@ -1,9 +1,9 @@
-"""Check the arguments that name what a job writes."""
+"""Check the `output`, `side_outputs` and `report` arguments of `run`, which say what a job writes."""
 
 import os
 from collections.abc import Iterable, Mapping
 from itertools import permutations
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from .._checks import flag
 from .._fs import files
@@ -15,46 +15,61 @@ if TYPE_CHECKING:
     from ..write import Sink
 
 
-def sinks(output: Any, side_outputs: Any, escapes_bytes: bool) -> "dict[str, Sink]":
-    given = {} if side_outputs is None else side_outputs
-    if not isinstance(given, Mapping) or not all(isinstance(name, str) and name for name in given):
+def check_sinks(output: object, side_outputs: object, *, escapes_bytes: bool) -> "dict[str, Sink]":
+    """Return the sink of each output by its name, which for the main output is `MAIN`.
+
+    `escapes_bytes` says whether some source lets undecodable bytes through, which the sinks then write back.
+    """
+    if side_outputs is None:
+        side_outputs = {}
+    if not isinstance(side_outputs, Mapping) or not all(isinstance(name, str) and name for name in side_outputs):
         raise TypeError("side_outputs must be a dict of names and sinks, such as {'rejects': 'rejects.csv'}")
-    found = {} if output is None else {MAIN: _sink("output", output)}
-    found |= {name: _sink(f"the side output {name!r}", sink) for name, sink in given.items()}
-    for outer, inner in permutations(found.values(), 2):
+    sinks = {}
+    if output is not None:
+        sinks[MAIN] = _as_sink("output", output)
+    for name, side_output in side_outputs.items():
+        sinks[name] = _as_sink(f"the side output {name!r}", side_output)
+    for outer, inner in permutations(sinks.values(), 2):
         if _is_within(inner.directory, outer.directory):
-            raise ValueError(
-                redact(
-                    f"one output, {inner.directory}, is at or inside another, {outer.directory}; put them side by side"
-                )
-            )
-    return {name: sink._after(escapes_bytes) for name, sink in found.items()}
+            problem = f"one output, {inner.directory}, is at or inside another, {outer.directory}"
+            raise ValueError(redact(f"{problem}; put them side by side"))
+    return {name: sink._after(escapes_bytes) for name, sink in sinks.items()}
 
 
-def _sink(what: str, given: Any) -> "Sink":
-    from ..write import Sink, table, tsv
-    from ..write._table.sinks import format_of_file
-
-    if isinstance(given, str | os.PathLike):
-        return tsv(given) if format_of_file(os.fspath(given)) is None else table(given)
-    if not isinstance(given, Sink):
-        raise TypeError(f"{what} must be a path or a sink from `write`, not {type(given).__name__}")
-    if not hasattr(given, "directory"):
-        raise TypeError(f"{type(given).__name__}.__init__ must call super().__init__(dir)")
-    flag("overwrite", given.overwrite)  # a subclass may compute it, and so never assign it
-    return given
-
-
-def _is_within(inner: str, outer: str) -> bool:
-    a, b = (os.path.realpath(it) if files.store_of(it).is_local else files.absolute(it) for it in (inner, outer))
-    return f"{a}/".startswith(f"{b}/")
-
-
-def check_report(path: str, outputs: "Iterable[Sink]") -> None:
-    if any(_is_within(path, sink.directory) for sink in outputs):
+def check_report(path: str, sinks: "Iterable[Sink]") -> None:
+    """Raise ValueError if the report cannot go to this path, or would replace a file that is not a report."""
+    if any(_is_within(path, sink.directory) for sink in sinks):
         raise ValueError("the report cannot go inside the output, where it would be read as data")
     if files.store_of(path).is_local and (os.path.isdir(path) or not os.path.isdir(os.path.dirname(path))):
         raise ValueError(f"report must name a file in a directory that exists; got {path}")
     with files.writing_to(os.path.dirname(path), "report"):
         if files.size_of(path) and REPORT_MARK.encode() not in files.read_range(path, 0, 200):
             raise ValueError(f"{redact(path)} exists and is not a report, so the report will not replace it")
+
+
+def _as_sink(description: str, output: object) -> "Sink":
+    """Return the sink for one output. A path gives a table if it has a table format's suffix, and otherwise TSV."""
+    from ..write import Sink, table, tsv
+    from ..write._table.sinks import format_of_file
+
+    if isinstance(output, str | os.PathLike):
+        if format_of_file(os.fspath(output)) is None:
+            return tsv(output)
+        return table(output)
+    if not isinstance(output, Sink):
+        raise TypeError(f"{description} must be a path or a sink from `write`, not {type(output).__name__}")
+    if not hasattr(output, "directory"):
+        raise TypeError(f"{type(output).__name__}.__init__ must call super().__init__(dir)")
+    flag("overwrite", output.overwrite)  # a subclass may compute it, and so avoid the check on assignment
+    return output
+
+
+def _is_within(inner: str, outer: str) -> bool:
+    """Return whether one location is the same as another or inside it, once symbolic links are followed."""
+    return f"{_resolve(inner)}/".startswith(f"{_resolve(outer)}/")
+
+
+def _resolve(location: str) -> str:
+    if files.store_of(location).is_local:
+        return os.path.realpath(location)
+    return files.absolute(location)

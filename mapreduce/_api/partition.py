@@ -9,7 +9,9 @@ _codec = loops.Codec(ClassTable())
 
 
 def hash_partition(key: Any, n: int) -> int:
-    """The partition of `key` among `n`: the same in every process, and for all keys that are equal.
+    """Return the number of the partition that `key` belongs to, out of `n` partitions.
+
+    It is the same in every process, and for all keys that are equal.
 
     >>> hash_partition(1, 8) == hash_partition(1.0, 8)
     True

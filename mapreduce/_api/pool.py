@@ -1,4 +1,4 @@
-"""Workers that are kept between jobs."""
+"""The public `Pool` class, which keeps worker processes between jobs."""
 
 import weakref
 from collections.abc import Callable
@@ -28,17 +28,20 @@ class Pool:
     {'sum': 90}
 
     `setup` runs once in each worker, before its first task. What it returns is `context().state` in every job that
-    has no `setup` of its own. Each job sees the caller's globals as they are at that call, and nothing of an earlier
-    job. Jobs that are submitted together take turns.
+    has no `setup` of its own. Each job sees the caller's globals as they are when that job is started, and nothing
+    that an earlier job left. Jobs that are submitted together take turns.
     """
 
     def __init__(self, n: int | None = None, setup: Callable[[], object] | None = None) -> None:
         if setup is not None:
-            checks.arguments("setup", setup, {0: ""})
-        size, janitor = count("n", n) or machine.usable_cores(), Janitor()
-        workers = self._workers = LocalWorkers(size, janitor, lasting=True)
+            checks.check_function("setup", setup, {0: ""})
+        size = count("n", n) or machine.usable_cores()
+        janitor = Janitor()
+        workers = LocalWorkers(size, janitor, persistent=True)
+        self._workers = workers
         directories: list[Scratch] = []
 
+        # This must not refer to `self`, or the Pool could never be garbage-collected.
         def close() -> None:
             with exits.uninterrupted():
                 workers.close()
@@ -49,16 +52,16 @@ class Pool:
 
         exits.register(close)
         self._close = weakref.finalize(self, close)
-        self._close.atexit = False  # `exits` does it, after the jobs that use it
+        self._close.atexit = False  # at exit, `exits` closes the Pool, after the jobs that use it
         self._setup: PoolSetup | None = None
         try:
             janitor.watch()
-            workers.crew.fill(workers.surroundings(), workers.size)
+            workers.processes.grow_to(size, workers.worker_environment())
             if setup is not None:
                 directories.append(Scratch(default_parent()))
                 janitor.watch(*directories)
-                self._setup = _pack(setup, directories[0])
-                workers.setup = SetupBundle(self._setup.bundle.path, workers.surroundings())
+                self._setup = _pack_setup(setup, directories[0])
+                workers.setup = SetupBundle(self._setup.bundle.path, workers.worker_environment())
         except BaseException:
             self._close()
             raise
@@ -81,17 +84,21 @@ class Pool:
         raise TypeError("a Pool serves only the process that made it")
 
     def __repr__(self) -> str:
-        return f"<Pool of {self._workers.size}{', closed' if self._workers.closed else ''}>"
+        state = ", closed" if self._workers.closed else ""
+        return f"<Pool of {self._workers.size}{state}>"
 
 
-def _pack(setup: Callable[[], object], directory: Scratch) -> PoolSetup:
+def _pack_setup(setup: Callable[[], object], directory: Scratch) -> PoolSetup:
+    """Write the bundle of a Pool's `setup`. Warns if it assigns a global, which no job would see."""
     from .._cache.digest import digest
     from .._serialize import bundling, bytecode
 
-    if isinstance(setup, FunctionType) and (assigned := bytecode.mentions_of(setup.__code__, None).assigned):
-        stdio.say(
-            f"the Pool's setup assigns the global {min(assigned)}, but each job gets the caller's globals. "
-            "Return the value, and read it from context().state"
-        )
+    if isinstance(setup, FunctionType):
+        assigned = bytecode.mentions_of(setup.__code__, None).assigned
+        if assigned:
+            stdio.say(
+                f"the Pool's setup assigns the global {min(assigned)}, but each job gets the caller's globals. "
+                "Return the value, and read it from context().state"
+            )
     bundle = bundling.pack_setup(setup, lambda: files.NewFile(names.bundle(directory.local)))
     return PoolSetup(setup, bundle, digest(setup).text)

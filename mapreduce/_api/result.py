@@ -1,4 +1,4 @@
-"""What a finished job leaves."""
+"""The public `Result` class, which gives access to what a finished job has produced."""
 
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -17,7 +17,8 @@ from ..read._source import Source
 from ..read._stored import EarlierResult, Readable
 
 
-def _free(dispose: Callable[[], None]) -> None:
+def _dispose_now(dispose: Callable[[], None]) -> None:
+    """Remove a Result's files, and cancel their removal at exit."""
     dispose()
     exits.unregister(dispose)
 
@@ -25,7 +26,8 @@ def _free(dispose: Callable[[], None]) -> None:
 class Result(Readable):
     """A job's `(key, value)` pairs, streamed from disk as often as they are iterated.
 
-    The files go when the result is closed or collected. A job with an `output` has `paths` instead.
+    The files that hold them are removed when the result is closed or garbage-collected. A job with an `output` writes
+    its pairs there instead, and `paths` lists those files.
     """
 
     def __init__(self, results: JobResults) -> None:
@@ -33,16 +35,17 @@ class Result(Readable):
         self.counters = results.counters
         self.skipped = results.skipped
         self.stats = results.stats
-        self._count = results.pair_count
+        self._pair_count = results.pair_count
         self._stored: StoredPairs | None = None
         if results.stored is not None:
             self._stored, scratch = results.stored
             dispose = partial(janitor.dispose, scratch)
             exits.register(dispose)
-            self._finalizer = weakref.finalize(self, _free, dispose)
-            self._finalizer.atexit = False  # `exits` does it, after the jobs that may be reading it
+            self._finalizer = weakref.finalize(self, _dispose_now, dispose)
+            self._finalizer.atexit = False  # at exit, `exits` removes the files, after the jobs that may read them
 
-    def _pairs(self) -> StoredPairs:
+    def _require_pairs(self) -> StoredPairs:
+        """Return the stored pairs. Raises if they went to an `output`, or the result has been closed."""
         if self._stored is None:
             where = f"files such as {self.paths[0]}" if self.paths else "its output"
             raise MapReduceError(f"this job wrote its pairs to {where}; read those (see `.paths`)")
@@ -51,24 +54,25 @@ class Result(Readable):
         return self._stored
 
     def __iter__(self) -> Iterator[tuple[Any, Any]]:
-        return self._stream(self._pairs())
+        return self._stream(self._require_pairs())
 
     def _stream(self, stored: StoredPairs) -> Iterator[tuple[Any, Any]]:
+        """Yield the pairs. The generator refers to the result, and so keeps its files from being removed."""
         for runs in stored.groups():
             for pairs, _ in read_pairs(runs, stored.classes):
                 yield from pairs
-                self._pairs()
+                self._require_pairs()  # it may have been closed meanwhile
 
     def __len__(self) -> int:
-        """The number of pairs, also of those that went to an `output`."""
-        return self._count
+        """Return the number of pairs, even if they went to an `output`."""
+        return self._pair_count
 
     def head(self, n: int = 5) -> list[tuple[Any, Any]]:
-        """The first `n` pairs."""
+        """Return the first `n` pairs."""
         return list(islice(self, required_count("n", n, 0)))
 
     def to_arrow(self, key: Any = ..., value: str | Sequence[str] = "value") -> Any:
-        """A pyarrow Table, in memory, of the rows that `write.table` would write with these names."""
+        """Return an in-memory pyarrow Table of the rows that `write.table` would write with these column names."""
         if find_spec("pyarrow") is None:
             raise ImportError(f"Result.to_arrow needs pyarrow; {how_to_install('parquet')}")
         from ..write._table.in_memory import table_of
@@ -76,7 +80,8 @@ class Result(Readable):
         return table_of(self, key, value)
 
     def _as_source(self) -> Source:
-        return EarlierResult(self._pairs(), self)
+        """Return the source through which a later job reads this result."""
+        return EarlierResult(self._require_pairs(), self)
 
     def close(self) -> None:
         """Remove the files that hold the pairs. Files in an `output` stay."""
@@ -92,25 +97,38 @@ class Result(Readable):
     def __reduce__(self) -> Any:
         raise TypeError("a Result cannot be sent to workers; pass it in `inputs`, or use dict(result)")
 
-    def _glimpse(self) -> tuple[str, list[tuple[str, str]]]:
-        """A line about it, and its first pairs as short texts."""
-        about = f"{len(self):,} {'pair' if len(self) == 1 else 'pairs'}"
+    def _summary(self) -> str:
+        """Return a line that describes the result, for both reprs."""
+        from .._report import units
+
+        summary = units.counted(len(self), "pair")
         if self._stored is None:
-            about += f" in {len(self.paths):,} {'file' if len(self.paths) == 1 else 'files'}"
-        about += f", from {self.stats.records:,} records in {self.stats.seconds:.1f} s"
+            summary += f" in {units.counted(len(self.paths), 'file')}"
+        summary += f", from {self.stats.records:,} records in {self.stats.seconds:.1f} s"
+        if self._stored is not None and not self._finalizer.alive:
+            summary += "; closed"
+        return summary
+
+    def _preview(self) -> list[tuple[str, str]]:
+        """Return short reprs of the first keys and values, or none if the pairs cannot be read."""
         if self._stored is None or not self._finalizer.alive:
-            return about if self._stored is None else f"{about}; closed", []
-        return about, [(short_repr(key), short_repr(value)) for key, value in self.head()]
+            return []
+        return [(short_repr(key), short_repr(value)) for key, value in self.head()]
 
     def __repr__(self) -> str:
-        about, pairs = self._glimpse()
-        lines = [f"({key}, {value})" for key, value in pairs] + (["..."] if 0 < len(pairs) < len(self) else [])
-        return "\n  ".join([f"<Result: {about}", *lines]) + ">"
+        lines = [f"<Result: {self._summary()}"]
+        pairs = self._preview()
+        lines += [f"({key}, {value})" for key, value in pairs]
+        if 0 < len(pairs) < len(self):
+            lines.append("...")
+        return "\n  ".join(lines) + ">"
 
     def _repr_html_(self) -> str:
         from html import escape
 
-        about, pairs = self._glimpse()
+        summary = f"<p>{self._summary()}</p>"
+        pairs = self._preview()
+        if not pairs:
+            return summary
         rows = "".join(f"<tr><td>{escape(key)}</td><td>{escape(value)}</td></tr>" for key, value in pairs)
-        table = f"<table><thead><tr><th>key</th><th>value</th></tr></thead><tbody>{rows}</tbody></table>"
-        return f"{table if pairs else ''}<p>{about}</p>"
+        return f"<table><thead><tr><th>key</th><th>value</th></tr></thead><tbody>{rows}</tbody></table>{summary}"

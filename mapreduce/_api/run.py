@@ -1,4 +1,4 @@
-"""`run` and `submit`."""
+"""The two ways to run a job: `run`, which waits for it, and `submit`, which runs it in the background."""
 
 import inspect
 import os
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, ParamSpec
 
 from .._driver.job_runner import JobRunner
 from .._plan.job import Callback
-from . import options
+from .options import check_options
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -66,13 +66,13 @@ def run(
     >>> dict(run(lambda line: emit_keys(line.split(), 1), sum, inputs=lines))
     {'be': 2, 'not': 1, 'or': 1, 'to': 2}
 
-    The answer is that of a sequential run, whatever the number of workers and whatever dies.
-    Buffers stay within `memory`, and the rest goes through disk. docs/api.md lists every option.
+    The result is the same as that of a sequential run, however many workers there are, and even if some of them die.
+    Buffers stay within `memory`, and what does not fit goes through disk. docs/api.md lists every option.
     """
-    runner = JobRunner(options.check(locals()))
+    runner = JobRunner(check_options(locals()))  # this must come first, while the locals are just the arguments
     try:
         runner.start()
-        from .result import Result  # only now, so that workers start meanwhile
+        from .result import Result  # imported late, so that the workers start while it loads
 
         return runner.finish(Result)
     finally:
@@ -80,13 +80,15 @@ def run(
 
 
 def _in_background(function: "Callable[Arguments, Result]") -> "Callable[Arguments, JobHandle]":
+    """Make `submit` from `run`, so that their parameters and defaults are written only once."""
+
     def submit(*args: Arguments.args, **kwargs: Arguments.kwargs) -> "JobHandle":
-        """Like `run`, but returns once the inputs are planned, with a handle on the running job."""
+        """Start a job as `run` does, but return a `JobHandle` on the running job as soon as its inputs are planned."""
         from .handle import JobHandle
 
         given = inspect.signature(function).bind(*args, **kwargs)
         given.apply_defaults()
-        return JobHandle(JobRunner(options.check(given.arguments)))
+        return JobHandle(JobRunner(check_options(given.arguments)))
 
     submit.__qualname__ = "submit"
     submit.__signature__ = inspect.signature(function).replace(return_annotation="JobHandle")  # type: ignore[attr-defined]
