@@ -5,7 +5,7 @@ import tempfile
 from itertools import count
 
 from mapreduce._fs.files import NewFile
-from mapreduce._plan.messages import Outcome
+from mapreduce._plan.outcomes import BoundariesPayload, Outcome
 from mapreduce._plan.shards import plan_shards
 from mapreduce._plan.survey_stages import Findings
 from mapreduce.read._source import Planning
