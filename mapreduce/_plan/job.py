@@ -67,7 +67,7 @@ class Job(NamedTuple):
         """Whether a map has many records in flight at once."""
         return bool(self.concurrency) or any(self.map_is_async)
 
-    def skips_spent(self) -> str:
+    def skip_limit_note(self) -> str:
         """To add to the error of a record that could not be skipped."""
         allowed = self.skip_bad_records
         return f" (one bad record more than skip_bad_records={allowed} allows)" if allowed else ""

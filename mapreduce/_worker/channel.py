@@ -1,4 +1,4 @@
-"""Messages between a crew and its workers: a length, then a pickle."""
+"""The messages between a process pool and its workers. Each is sent as a length, then a pickle."""
 
 import os
 import pickle
@@ -19,7 +19,7 @@ class SetupBundle(NamedTuple):
 
 
 class JobConfig(NamedTuple):
-    """Starts a job: the assignments that follow are its own. None in its place ends the job."""
+    """Starts a job in a worker. The assignments that follow belong to it, and None in its place ends the job."""
 
     bundle: str
     workspace: Workspace
@@ -32,24 +32,29 @@ class JobConfig(NamedTuple):
 
 
 class HadChildren:
-    """From a worker that has started processes of its own."""
+    """Tells the pool that a worker has started processes of its own."""
 
 
-def pack(message: Any) -> bytes:
+def pack(message: object) -> bytes:
+    """Return a message as it is sent."""
     data = pickle.dumps(message, 5)
     return len(data).to_bytes(8) + data
 
 
 def unpack(inbox: bytearray) -> list[Any]:
-    """Take out the whole messages. A part of one stays, and is never acted on."""
+    """Remove and return the complete messages. A part of one stays, and is never acted on."""
     messages = []
-    while len(inbox) >= 8 and len(inbox) >= (end := 8 + int.from_bytes(inbox[:8])):
+    while len(inbox) >= 8:
+        end = 8 + int.from_bytes(inbox[:8])
+        if len(inbox) < end:
+            break
         messages.append(pickle.loads(inbox[8:end]))
         del inbox[:end]
     return messages
 
 
 def write_all(descriptor: int, data: bytes) -> None:
+    """Write all of the data, however little each call takes."""
     rest = memoryview(data)
     while rest:
         rest = rest[os.write(descriptor, rest) :]

@@ -9,6 +9,8 @@ _SIMPLE = (str, int, float, bool, type(None))
 
 
 class Forwarder(logging.Handler):
+    """A handler that sends each record as plain fields."""
+
     def __init__(self, send: Callable[[Logged], None]) -> None:
         super().__init__()
         self._send = send
@@ -24,5 +26,6 @@ class Forwarder(logging.Handler):
         logger: logging.Logger | None = logging.getLogger(record.name)
         shown = False
         while logger is not None and logger is not logging.root:
-            shown, logger = shown or bool(logger.handlers), logger.parent
+            shown = shown or bool(logger.handlers)
+            logger = logger.parent
         self._send(Logged(fields, shown))

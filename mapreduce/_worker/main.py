@@ -1,4 +1,4 @@
-"""The main program of a worker process: run what its crew sends, job after job, until it hangs up."""
+"""The main program of a worker process: run what the pool sends, job after job, until it hangs up."""
 
 import gc
 import logging
@@ -20,7 +20,7 @@ HEARTBEAT_SECONDS = 0.25
 _EXIT_SECONDS = 3.0
 
 
-class _Line:
+class _Connection:
     """The worker's end of its socket."""
 
     def __init__(self, descriptor: int) -> None:
@@ -28,7 +28,7 @@ class _Line:
         self._lock = threading.RLock()
         os.set_inheritable(descriptor, False)
 
-    def send(self, message: Any) -> None:
+    def send(self, message: object) -> None:
         try:
             with self._lock:
                 channel.write_all(self._descriptor, channel.pack(message))
@@ -50,45 +50,50 @@ class _Line:
 
 
 class _Worker:
-    def __init__(self, line: _Line, session: Session) -> None:
-        self._line, self._session = line, session
+    """Takes messages from the pool, and answers each assignment with events."""
+
+    def __init__(self, connection: _Connection, session: Session) -> None:
+        self._connection, self._session = connection, session
 
     def serve(self) -> None:
-        ticket: JobConfig | None = None
-        for message in self._line.messages():
+        """Run attempts until the pool hangs up, one fails, or a job needs a fresh process."""
+        config: JobConfig | None = None
+        for message in self._connection.messages():
             if not isinstance(message, Assignment):
                 self._session.leave_job()
-                ticket = message
+                config = message
                 continue
-            assert ticket is not None
-            if not self._session.can_take(ticket):  # the crew gives an attempt that has not started to a new worker
+            assert config is not None
+            if not self._session.can_take(config):  # the pool gives an attempt that has not started to a new worker
                 _exit_within(_EXIT_SECONDS)
                 break
-            self._line.send(Started(message.attempt, f"pid {os.getpid()}"))  # task_timeout also covers loading
-            event = self._session.run(ticket, message)
+            self._connection.send(Started(message.attempt, f"pid {os.getpid()}"))  # task_timeout also covers loading
+            event = self._session.run(config, message)
             if isinstance(event, Failed):  # it may have left globals half changed, so a retry gets a fresh worker
                 self._retire()
-                self._line.send(event)
-                self._line.disown()
+                self._connection.send(event)
+                self._connection.disown()
                 return
             if marks.has_had_children():
-                self._line.send(channel.HadChildren())
-            self._line.send(event)
+                self._connection.send(channel.HadChildren())
+            self._connection.send(event)
         self._retire()
 
     def _retire(self) -> None:
         self._session.close()
         marks.kill_own_children()
 
-    def beat(self, over: threading.Event) -> None:
+    def send_heartbeats(self, stopping: threading.Event) -> None:
+        """Report progress at intervals. The exact place is worked out only while a task makes none."""
         last: Progress | None = None
-        while not over.wait(HEARTBEAT_SECONDS):
+        while not stopping.wait(HEARTBEAT_SECONDS):
             progress = self._session.progress(exact=False)
-            stalled, last = progress == last, progress
+            stalled = progress == last
+            last = progress
             if stalled:
                 progress = self._session.progress(exact=True)
             if progress is not None:
-                self._line.send(progress)
+                self._connection.send(progress)
 
 
 def _exit_within(seconds: float) -> None:
@@ -99,17 +104,22 @@ def _exit_within(seconds: float) -> None:
 
 
 def main(descriptor: int, number: int, mark: str, lasting: bool) -> None:
+    """Serve the pool at the other end of a socket. `mark` identifies this worker's own child processes."""
     gc.freeze()  # our own modules, which collections and the exit then need not walk
     gc.enable()
     gc.set_threshold(20_000)  # or each batch of records would set off a collection
-    line = _Line(descriptor)
-    logging.root.addHandler(forwarder := Forwarder(line.send))
-    os.register_at_fork(after_in_child=line.disown)
+    connection = _Connection(descriptor)
+    forwarder = Forwarder(connection.send)
+    logging.root.addHandler(forwarder)
+    os.register_at_fork(after_in_child=connection.disown)
     os.register_at_fork(after_in_child=lambda: logging.root.removeHandler(forwarder))
     with user_code.suspended():
-        worker, over = _Worker(line, Session(number, mark, lasting, line.send)), threading.Event()
-        heart = threading.Thread(target=worker.beat, args=(over,), daemon=True, name="mapreduce-heartbeat")
-        heart.start()
+        worker = _Worker(connection, Session(number, mark, lasting, connection.send))
+        stopping = threading.Event()
+        heartbeat = threading.Thread(
+            target=worker.send_heartbeats, args=(stopping,), daemon=True, name="mapreduce-heartbeat"
+        )
+        heartbeat.start()
         worker.serve()
-    over.set()
-    heart.join()
+    stopping.set()
+    heartbeat.join()

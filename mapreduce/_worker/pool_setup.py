@@ -10,7 +10,7 @@ from .._serialize import settings
 from .._serialize.bundle_format import BundleTable
 from .._serialize.referents import objects_inside
 from .._serialize.unpickling import BundleLoader, LoadedBundle
-from .tasks.context import Context, running
+from .tasks.context import AttemptState, Context, running
 from .tasks.setup import run_setup
 
 Value = TypeVar("Value")
@@ -21,15 +21,17 @@ class PoolState:
 
     def __init__(self, loader: BundleLoader, loaded: LoadedBundle, attempt: Attempt, worker: int) -> None:
         """Run the `setup` that has just been loaded, ahead of this attempt."""
-        self._settings_before, self._surroundings_before = loader.table.settings, ProcessEnvironment.of_this_process()
+        self._settings_before = loader.table.settings
+        self._surroundings_before = ProcessEnvironment.of_this_process()
         modules_before = set(sys.modules)
-        with running(Context(attempt, worker, _no_state_yet)):
+        with running(Context(attempt, worker, _no_state_yet, AttemptState())):
             self.result = run_setup(loaded.payload, loaded.streams)
-        self._settings_after, self._surroundings_after = settings.capture(), ProcessEnvironment.of_this_process()
+        self._settings_after = settings.capture()
+        self._surroundings_after = ProcessEnvironment.of_this_process()
         self.modules_imported = sys.modules.keys() - modules_before
         self.generators = loaded.streams.made
         self.classes = loader.arrival.classes
-        self.own_places = [own.place for own in loader.table.own]
+        self.own_places = [entry.place for entry in loader.table.own]
         # A module's instance that is part of the state must not be set back to the caller's by the next job.
         claimed = set(map(id, loader.arrival.claimed))
         self.reserved = [part for part in objects_inside(self.result.state) if id(part) in claimed] if claimed else []

@@ -1,4 +1,4 @@
-"""The jobs of one worker process: load each in turn, run its attempts, and let go of it."""
+"""Load each of a worker's jobs in turn, run its attempts, and let go of it."""
 
 import contextvars
 import faulthandler
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 class Session:
-    """Everything in a worker that outlasts an attempt."""
+    """Holds everything in a worker that outlasts an attempt."""
 
     def __init__(self, number: int, mark: str, lasting: bool, send: Callable[[Unobserved], None]) -> None:
         """A `lasting` worker belongs to a Pool."""
@@ -46,26 +46,26 @@ class Session:
         self._loader: BundleLoader | None = None
         self._runner: TaskRunner | None = None
 
-    def can_take(self, ticket: JobConfig) -> bool:
+    def can_take(self, config: JobConfig) -> bool:
         """Return whether this job would run here as it does in a fresh worker."""
         if self._runner is not None or not self._has_had_a_job:
             return True
         try:
-            table = bundle_format.read(ticket.bundle)
+            table = bundle_format.read(config.bundle)
         except OSError:
             return False  # a fresh worker will report it
         if self._residue.would_show_in(table):
             return False
-        if not ticket.workspace.durable:
+        if not config.workspace.durable:
             return True
-        ticket.surroundings.enter()
+        config.surroundings.enter()
         sys.argv[:] = table.argv
-        return self._observer is not None and self._observer.can_continue(ticket.workspace.declared)
+        return self._observer is not None and self._observer.can_continue(config.workspace.declared)
 
-    def run(self, ticket: JobConfig, assignment: Assignment) -> Finished | Failed:
+    def run(self, config: JobConfig, assignment: Assignment) -> Finished | Failed:
         """Run an attempt, after loading its job if it is the first."""
         try:
-            self._runner = self._runner or self._load_job(ticket, assignment.attempt)
+            self._runner = self._runner or self._load_job(config, assignment.attempt)
         except (TaskError, StorageError) as error:
             return Failed(assignment.attempt, error)
         except CallbackError as error:
@@ -75,6 +75,7 @@ class Session:
         return self._job_context.run(self._runner.run, assignment)
 
     def progress(self, exact: bool) -> Progress | None:
+        """Return how far the running attempt is, if there is one."""
         runner = self._runner
         return runner.progress(exact) if runner else None
 
@@ -85,73 +86,75 @@ class Session:
         self._job_resources.close()
 
     def close(self) -> None:
+        """Let go of the job and of the Pool's state, before the worker exits."""
         self.leave_job()
         self._pool_state = None
 
-    def _load_job(self, ticket: JobConfig, attempt: Attempt) -> TaskRunner:
+    def _load_job(self, config: JobConfig, attempt: Attempt) -> TaskRunner:
         if self._has_had_a_job:
             self._residue.forget_late_imports()
         self._has_had_a_job = True
-        self._prints = self._prints or _capture_stdout(ticket.prints_dir)
-        logins.apply(ticket.logins)
-        self._start_observing(ticket)
-        table, surroundings = bundle_format.read(ticket.bundle), ticket.surroundings
-        if ticket.pool_setup is not None and self._pool_state is None:
-            self._pool_state = self._base_context.run(self._run_pool_setup, ticket, table, attempt)
+        self._prints = self._prints or _capture_stdout(config.prints_dir)
+        logins.apply(config.logins)
+        self._start_observing(config)
+        table, surroundings = bundle_format.read(config.bundle), config.surroundings
+        if config.pool_setup is not None and self._pool_state is None:
+            self._pool_state = self._base_context.run(self._run_pool_setup, config, table, attempt)
         if self._observer is not None:
             self._observer.use_environment(surroundings.env)
         pool = self._pool_state
         if pool is not None:
             table, surroundings = pool.applied_to(table, surroundings)
-        loader = BundleLoader(ticket.bundle, table, pool.classes if pool else {}, pool.reserved if pool else ())
+        loader = BundleLoader(config.bundle, table, pool.classes if pool else {}, pool.reserved if pool else ())
         self._job_resources.callback(loader.release)
         self._job_context = self._base_context.copy()
-        loaded = self._job_context.run(self._load, loader, surroundings, ticket)
+        loaded = self._job_context.run(self._load, loader, surroundings, config)
         if self._lasting:
             self._residue.keep_modules(loader.modules_imported, table)
             self._residue.note_job(table, loaded.payload.setup is not None, pool.own_places if pool else ())
         marker = None
         if loaded.payload.skip_bad_records:
-            marker = _new_marker(names.marker(ticket.local_dir, self._mark))
+            marker = _new_marker(names.marker(config.local_dir, self._mark))
             faulthandler.disable()
         else:
             faulthandler.enable(2)  # the one trace that a crash leaves
-        seat = WorkerSlot(
+        slot = WorkerSlot(
             self._number, self._prints, marker, pool_setup=pool.result if pool else None, read_log=self._observer
         )
-        return TaskRunner(loaded, ticket.workspace, seat)
+        return TaskRunner(loaded, config.workspace, slot)
 
-    def _start_observing(self, ticket: JobConfig) -> None:
-        if not ticket.workspace.durable:
+    def _start_observing(self, config: JobConfig) -> None:
+        if not config.workspace.durable:
             self._observer = None
             return
         from .._cache.tracking.observer import Observer
 
         self._observer = self._observer or Observer(lambda reason: self._send(Unobserved(reason)))
-        self._observer.begin_job(ticket.workspace.declared)
+        self._observer.begin_job(config.workspace.declared)
         self._job_resources.enter_context(self._observer.watching())
 
-    def _load(self, loader: BundleLoader, surroundings: ProcessEnvironment, ticket: JobConfig) -> LoadedBundle:
+    def _load(self, loader: BundleLoader, surroundings: ProcessEnvironment, config: JobConfig) -> LoadedBundle:
         assert self._prints is not None
-        self._loader, printed = loader, self._prints.size()
+        self._loader = loader
+        printed = self._prints.size()
         generators = self._pool_state.generators if self._pool_state else ()
         with self._observer.loading_bundle() if self._observer else nullcontext():
-            loaded = loader.load(surroundings, ticket.is_local, ticket.workspace.began, generators)
+            loaded = loader.load(surroundings, config.is_local, config.workspace.began, generators)
         self._holders |= loader.arrival.holders
-        self._prints.size()
+        self._prints.size()  # which flushes
         self._prints.cut(printed)  # the caller has seen what modules print when they are imported
         return loaded
 
-    def _run_pool_setup(self, ticket: JobConfig, job_table: BundleTable, attempt: Attempt) -> "PoolState":
+    def _run_pool_setup(self, config: JobConfig, job_table: BundleTable, attempt: Attempt) -> "PoolState":
         from .pool_setup import PoolState
 
-        assert ticket.pool_setup is not None
-        path, surroundings = ticket.pool_setup
+        assert config.pool_setup is not None
+        path, surroundings = config.pool_setup
         if self._observer is not None:
             self._observer.use_environment(surroundings.env)
         loader = BundleLoader(path, bundle_format.read(path), {}, ())
         try:
-            state = PoolState(loader, self._load(loader, surroundings, ticket), attempt, self._number)
+            state = PoolState(loader, self._load(loader, surroundings, config), attempt, self._number)
         finally:
             loader.release()
         self._residue.keep_modules(loader.modules_imported | state.modules_imported, job_table)
@@ -175,8 +178,9 @@ def _setup_failure(attempt: Attempt, raised: CallbackError) -> Failed:
 
 
 def _capture_stdout(directory: str) -> Prints:
-    """Workers make their own files, which the caller would have to make one by one."""
-    os.dup2(descriptor := files.nameless_file(directory), 1)
+    """Redirect stdout to a file with no name. Each worker makes its own, so the caller need not make them in turn."""
+    descriptor = files.nameless_file(directory)
+    os.dup2(descriptor, 1)
     os.close(descriptor)
     prints = Prints(1, closefd=False)
     sys.stdout = sys.__stdout__ = prints.stream  # type: ignore[misc,assignment]
@@ -184,6 +188,7 @@ def _capture_stdout(directory: str) -> Prints:
 
 
 def _new_marker(path: str) -> memoryview:
+    """Return one integer that is mapped to a file, where the caller can read it after this process has crashed."""
     import mmap
 
     files.write_whole(path, bytes(8))

@@ -1,1 +1,1 @@
-"""Run one attempt of a map or reduce task, in whatever process the backend chose."""
+"""Run one attempt of a task, in whatever process the backend chose. `runner` is the way in."""

@@ -1,9 +1,9 @@
-"""What map and reduce attempts share: their files, and where their results go."""
+"""The base class of all tasks, and the rule for what a map may return."""
 
 import os
 from collections.abc import AsyncIterable, Awaitable, Callable, ItemsView, Iterable, Iterator
 from types import GeneratorType
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..._encoding import misuse
 from ..._encoding.runfile import Run, RunWriter
@@ -14,15 +14,15 @@ from ..._plan.messages import Assignment, BadFile, Progress
 from ..._plan.outcomes import Outcome
 from ..._serialize.rng import TaskRngs
 from ...errors import BadFileError, blaming
-from .context import Context
-from .outputs import Outputs, sorts_rows
+from .context import AttemptState, Context
+from .outputs import TaskOutputs, count_partitioned_outputs
 from .prints import Prints
 
-_PAIRS = GeneratorType, list, Iterator, ItemsView
+_CONTAINERS_OF_PAIRS = GeneratorType, list, Iterator, ItemsView
 
 
 class AsyncResult(BaseException):
-    """A map that looked plain, as one behind a decorator does, has returned something for the event loop to run."""
+    """Signals that a map which looked plain, as one behind a decorator does, has returned an awaitable."""
 
     def __init__(self, result: Any) -> None:
         self.result = result
@@ -30,7 +30,7 @@ class AsyncResult(BaseException):
 
 def emit_returned(result: Any) -> None:
     """Emit the pairs that a map returned. Raise AsyncResult if they have yet to be awaited."""
-    if isinstance(result, _PAIRS):
+    if isinstance(result, _CONTAINERS_OF_PAIRS):
         loops.emit_pairs(result)
     elif isinstance(result, Awaitable | AsyncIterable):
         raise AsyncResult(result)
@@ -45,117 +45,136 @@ def emit_returned(result: Any) -> None:
         )
 
 
-class Task:
-    streams: TaskRngs  # of random numbers, which the runner provides
-    record_marker: Any = None  # one shared integer, for whoever sees this process die
-    spent: BaseException | None = None  # an error of a record that has had its own retries
+class TaskEnvironment(NamedTuple):
+    """What all of a job's attempts in one worker share."""
 
-    def __init__(
-        self,
-        job: Job,
-        workspace: Workspace,
-        codec: loops.Codec,
-        assignment: Assignment,
-        context: Context,
-        prints: Prints,
-    ) -> None:
-        self.prints = prints
-        self.job, self.workspace, self.codec = job, workspace, codec
-        self.assignment, self.attempt, self.context = assignment, assignment.attempt, context
-        self.target: loops.Target | None = None
-        self.memory = workspace.memory // 2 if sorts_rows(job) else workspace.memory  # the rest is the outputs'
+    job: Job
+    workspace: Workspace
+    codec: loops.Codec
+    rngs: TaskRngs
+    prints: Prints
+    record_marker: memoryview | None  # one shared integer, which tells the caller which record crashed this process
+
+
+class Task:
+    """One attempt of a task. It owns the attempt's files and outputs, and a subclass does the work."""
+
+    def __init__(self, environment: TaskEnvironment, assignment: Assignment, context: Context, state: AttemptState):
+        self.job, self.workspace, self.codec, self.rngs, self.prints, self.record_marker = environment
+        self.assignment = assignment
+        self.attempt = assignment.attempt
+        self.context = context
+        self.state = state
+        self.target: loops.Target | None = None  # where emitted pairs go
+        self.exhausted_error: BaseException | None = None  # of a record that has already had its own retries
+        self.memory = self.workspace.memory
+        if count_partitioned_outputs(self.job):
+            self.memory //= 2  # the other half is for sorting those outputs' rows
         self._files: list[files.NewFile] = []
+        self._outputs: TaskOutputs | None = None
 
     def run(self) -> Outcome:
+        """Do the task's work."""
         raise NotImplementedError
 
     def progress(self, exact: bool) -> Progress:
-        """Called from another thread. `exact` allows a slow look at where the task is."""
+        """Return how far the task is. Another thread calls this, and `exact` allows it to be slow."""
         raise NotImplementedError
 
     def where(self) -> str:
-        """The record or key in hand, for an error."""
+        """Describe the current record or key, for an error."""
         raise NotImplementedError
 
-    def function(self, role: str) -> Any:
-        """The user's, for an argument of `run`."""
+    def user_function(self, role: str) -> object:
+        """Return the function that the user gave for an argument of `run`, such as "reduce"."""
         return getattr(self.job, role, None)
 
-    def hint(self) -> str:
-        """A likely cause of a failure of the user's function."""
+    def map_error_hint(self) -> str:
+        """Return a likely cause of the map's failure, to add to its error."""
         return ""
 
     def swallowed_error(self) -> BaseException | None:
-        """A failure of the shuffle that passed through user code, which may have caught it."""
+        """Return a failure of the shuffle that passed through user code, which may have caught it."""
         return self.target.broken if self.target else None
 
-    def release(self) -> None:
-        """Without cycles, its buffers and the worker's state are freed as soon as nothing uses them."""
-        self.context._emit_aside = self.context._get_position = None
-        self.target = None
-        vars(self).pop("_outputs", None)
-
     def bad_files(self, error: BaseException) -> tuple[BadFile, ...]:
-        """Under `skip_bad_files`, those that may be why the attempt failed."""
+        """Return the files that may be why the attempt failed, if the job has `skip_bad_files`."""
         return ()
 
-    def damage(self) -> BadFileError | None:
-        """To the file in hand, which would be the true cause of a failure."""
+    def find_damage(self) -> BadFileError | None:
+        """Return the error of the current file if it is damaged, which would be the true cause of a failure."""
         return None
 
-    def call_finishers(self) -> None:
-        for callback in self.context._finishers:
-            with blaming("an on_finish callback"):
-                if isinstance(result := callback(), Iterable):  # what close() or commit() returns is no pair
-                    if isinstance(result, Awaitable | AsyncIterable):
-                        raise TypeError(f"it returned {misuse.short_repr(result)}, but cannot be async")
-                    emit_returned(result)
+    def release(self) -> None:
+        """Break reference cycles, so that buffers and the worker's state are freed as soon as nothing uses them."""
+        self.state.emit_to = None
+        self.state.get_position = None
+        self.target = None
+        self._outputs = None
 
-    def new_file(self, kind: str, output: str | None = None, kept: bool = True) -> files.NewFile:
-        """A part is made for an `output`, and waits beside its place unless it is to be kept."""
-        is_part, durable = output is not None, self.workspace.durable
-        if output is None or (durable and kept):
+    def call_finish_callbacks(self) -> None:
+        """Call what user code has passed to `context().on_finish`."""
+        for callback in self.state.finish_callbacks:
+            with blaming("an on_finish callback"):
+                result = callback()
+                if not isinstance(result, Iterable):  # what close() or commit() returns is no pair
+                    continue
+                if isinstance(result, Awaitable | AsyncIterable):
+                    raise TypeError(f"it returned {misuse.short_repr(result)}, but cannot be async")
+                emit_returned(result)
+
+    def new_file(self, kind: str, output: str | None = None, cacheable: bool = True) -> files.NewFile:
+        """Start a file of this attempt.
+
+        A part of an `output` is staged beside its final place, unless it is going into the cache.
+        """
+        is_part = output is not None
+        is_cached = self.workspace.durable and cacheable
+        if output is None or is_cached:
             directory, option = self.workspace.runs_dir, self.workspace.option
         else:
             directory, option = self.workspace.staging[output], "side_outputs" if output else "output"
-        file = files.NewFile(
-            names.attempt_file(directory, *self.attempt, kind),
-            option,
-            is_part or (durable and kept),
-            durable and kept and kind != "run",
-        )
+        needs_sync = is_part or is_cached
+        needs_checksum = is_cached and kind != "run"  # a run has one for each block
+        file = files.NewFile(names.attempt_file(directory, *self.attempt, kind), option, needs_sync, needs_checksum)
         self._files.append(file)
         return file
+
+    def temporary_run(self, on_finish: Callable[[RunWriter, Run], object] | None = None) -> RunWriter:
+        """Start a run that only this attempt reads."""
+        return RunWriter(self.new_file("merge", cacheable=False), partitions=1, on_finish=on_finish)
+
+    def remove_files(self, suffix: str = "") -> None:
+        """Remove the attempt's files whose names end with `suffix`."""
+        for file in self._files:
+            if file.location.endswith(suffix):
+                file.abandon()
+
+    def checksums(self) -> tuple[tuple[str, int], ...]:
+        """Return the base name and checksum of each file that has one."""
+        return tuple(
+            (os.path.basename(file.location), file.checksum) for file in self._files if file.checksum is not None
+        )
 
     def has_next_slice(self) -> bool:
         """Return whether the task's input is a slice, and not the last of its file."""
         return any(split.slice is not None and not split.slice.is_last for split in self.assignment.shard)
 
-    def checksums(self) -> tuple[tuple[str, int], ...]:
-        return tuple(
-            (os.path.basename(file.location), file.checksum) for file in self._files if file.checksum is not None
-        )
-
-    def temporary_run(self, on_finish: Callable[[RunWriter, Run], object] | None = None) -> RunWriter:
-        return RunWriter(self.new_file("merge", kept=False), partitions=1, on_finish=on_finish)
-
-    def remove_files(self, suffix: str = "") -> None:
-        for file in self._files:
-            if file.location.endswith(suffix):
-                file.abandon()
-
     def open_outputs(self, merger: loops.Merger | None, has_results: bool = True) -> None:
-        """With `has_results`, `target` becomes the task's share of the job's results."""
-        self._outputs = Outputs(self.job, self.codec, merger, self.new_file, self.workspace.memory - self.memory)
-        self.context._emit_aside = self.emit_aside
+        """Make `emit_to` work. With `has_results`, also point `target` at the task's share of the job's results."""
+        self._outputs = TaskOutputs(self.job, self.codec, merger, self.new_file, self.workspace.memory - self.memory)
+        self.state.emit_to = self.emit_to
         if has_results:
             self.target = self._outputs.open_main()
 
-    def emit_aside(self, output: str, key: Any, value: Any) -> None:
-        if self.target is None or self.target.busy:
+    def emit_to(self, output: str, key: Any, value: Any) -> None:
+        """Write a pair to a side output."""
+        if self._outputs is None or self.target is None or self.target.busy:
             raise misuse.nested_emit()
-        self._outputs.side(output).add(key, value)
+        self._outputs.side_output(output).add(key, value)
 
     def close_outputs(self) -> Outcome:
-        self.context._emit_aside = None
+        """Finish the outputs' files, and return an outcome that names them."""
+        assert self._outputs is not None
+        self.state.emit_to = None
         return self._outputs.complete()

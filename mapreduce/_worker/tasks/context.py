@@ -1,5 +1,6 @@
-"""What user code can ask of, and tell, the task that runs it."""
+"""What user code can ask of, and tell, the task that runs it: `context`, `count` and `emit_to`."""
 
+import _thread
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,65 +13,69 @@ from ..._plan.job import MAX_COUNTERS, too_many_counters
 from ..._plan.messages import Attempt
 from ...errors import TaskError
 
-MANY_FILES: Any = object()
+MANY_FILES: Any = object()  # the path of a batch whose records come from several files
+
+_record_counters_lock = _thread.allocate_lock()  # one record of a concurrent map may count from several threads
+
+
+class AttemptState:
+    """The engine's side of a `Context`: what the task tells user code, and what user code has done."""
+
+    def __init__(self) -> None:
+        self.input: int | str | None = None
+        self.path: str | None = None
+        self.partition: int | None = None
+        self.get_position: Callable[[], object] | None = None
+        self.emit_to: Callable[[str, Any, Any], None] | None = None
+        self.counters: dict[str, float] = {}
+        self.current_counters = self.counters  # that `count` adds to; a record's own while its effects are held back
+        self.finish_callbacks: list[Callable[[], object]] = []
+        # A task that has learned its number, or its input's, cannot be reused from the cache under another.
+        self.revealed_task_number = False
+        self.revealed_input_number = False
 
 
 class Context:
-    """`input`, `path` and `position` are None in a reduce, and `partition` in a map. The numbers count from 0."""
+    """Describes the running task.
+
+    `input`, `path` and `position` are None in a reduce, and `partition` in a map. The numbers count from 0.
+    """
 
     # Its __dict__ holds only what user code has put there.
-    __slots__ = (
-        "__dict__",
-        "__weakref__",
-        "_counters",
-        "_emit_aside",
-        "_finishers",
-        "_get_position",
-        "_get_state",
-        "_input",
-        "_partition",
-        "_path",
-        "_task",
-        "_told_place",
-        "_told_task",
-        "_undo",
-        "attempt",
-        "worker",
-    )
+    __slots__ = ("__dict__", "__weakref__", "_attempt_state", "_get_setup_state", "_task", "attempt", "worker")
 
-    def __init__(self, attempt: Attempt, worker: int, get_state: Callable[[], Any]) -> None:
-        self._input: int | str | None = None
-        self._told_place = False
-        self._path: str | None = None
-        self._get_position: Callable[[], Any] | None = None
-        self._emit_aside: Callable[[str, Any, Any], None] | None = None
-        self._partition: int | None = None
-        self._task, self.attempt, self.worker = attempt.task, attempt.number, worker
-        self._told_task = False
-        self._get_state = get_state
-        self._counters: dict[str, float] = {}
-        self._undo: dict[str, float | None] | None = None  # counters as they were before the record in hand
-        self._finishers: list[Callable[[], object]] = []
+    def __init__(self, attempt: Attempt, worker: int, get_setup_state: Callable[[], Any], state: AttemptState) -> None:
+        self._attempt_state = state
+        self._get_setup_state = get_setup_state
+        self._task = attempt.task
+        self.attempt = attempt.number
+        self.worker = worker
 
     @property
     def task(self) -> int:
-        self._told_task = True
+        """The task's number."""
+        self._attempt_state.revealed_task_number = True
         return self._task
 
     @property
     def input(self) -> int | str | None:
-        self._told_place |= type(self._input) is int
-        return self._input
+        """The index or name, in `inputs`, of the current record's input."""
+        state = self._attempt_state
+        if type(state.input) is int:
+            state.revealed_input_number = True
+        return state.input
 
     @property
     def partition(self) -> int | None:
-        self._told_task = True
-        return self._partition
+        """The number of the partition that is being reduced."""
+        self._attempt_state.revealed_task_number = True
+        return self._attempt_state.partition
 
     @property
     def path(self) -> str | None:
-        """The file of the record in hand."""
-        path: str | None = self._path if (record := RECORD.get()) is None else record.path
+        """The file of the current record."""
+        record = RECORD.get()
+        path: str | None = self._attempt_state.path if record is None else record.path
         if path is MANY_FILES:
             raise TaskError(
                 "context().path has no one answer, since this batch holds records of several files. "
@@ -80,41 +85,43 @@ class Context:
 
     @property
     def position(self) -> Any:
-        """Where the record in hand is: fit for a key, ascending in input order, and the same at any sharding."""
-        self._told_place = True
+        """Where the current record is: fit for a key, ascending in input order, and the same at any sharding."""
+        state = self._attempt_state
+        state.revealed_input_number = True
         if (record := RECORD.get()) is not None:
             return record.position()
-        return self._get_position and self._get_position()
+        return None if state.get_position is None else state.get_position()
 
     @property
     def state(self) -> Any:
         """What `setup()` returned in this worker."""
-        return self._get_state()
+        return self._get_setup_state()
 
     def on_finish(self, callback: Callable[[], object]) -> None:
         """Call `callback()` after this task's last record or key. It gives pairs as map does, and may count."""
-        self._finishers.append(callback)
+        self._attempt_state.finish_callbacks.append(callback)
 
 
 _current: Context | None = None
+_NO_TASK = "context() and count() work only inside a job's functions, in their own process"
 
 
 def context() -> Context:
-    """The running task."""
+    """Return the description of the running task."""
     if _current is None:
-        raise RuntimeError("context() and count() work only inside a job's functions, in their own process")
+        raise RuntimeError(_NO_TASK)
     return _current
 
 
 def emit_to(output: str, key: Any, value: Any) -> None:
     """Write a pair to one of the job's `side_outputs`, from map or reduce. Only accepted attempts count."""
-    loops.target_here()
+    loops.target_here()  # which raises on a thread that may not emit
     if (record := RECORD.get()) is not None:
-        record.emit_aside(output, key, value)
-    elif _current is None or _current._emit_aside is None:
+        record.effects.add_side_pair(output, key, value)
+    elif _current is None or _current._attempt_state.emit_to is None:
         raise misuse.no_task()
     else:
-        _current._emit_aside(output, key, value)
+        _current._attempt_state.emit_to(output, key, value)
 
 
 def count(name: str, n: float = 1) -> None:
@@ -124,28 +131,38 @@ def count(name: str, n: float = 1) -> None:
             raise TypeError(f"a counter's name must be a str, not {type(name).__name__}")
         name = str.__str__(name)
     if type(n) is not int and type(n) is not float:
-        n = n.item() if hasattr(n, "item") else n + 0 if isinstance(n, int | float) else _not_a_number(n)
+        n = _plain_number(n)
     if (record := RECORD.get()) is not None:
-        record.counts.append((name, n))
-        return
-    task = context()
-    before = task._counters.get(name)
-    if before is None and len(task._counters) >= MAX_COUNTERS:
+        with _record_counters_lock:
+            add_to_counter(record.effects.counters, name, n)
+    elif _current is None:
+        raise RuntimeError(_NO_TASK)
+    else:
+        add_to_counter(_current._attempt_state.current_counters, name, n)
+
+
+def add_to_counter(counters: dict[str, float], name: str, amount: float) -> None:
+    """Add to one of the counters. Raise if it would be one too many."""
+    before = counters.get(name)
+    if before is None and len(counters) >= MAX_COUNTERS:
         raise too_many_counters()
-    if task._undo is not None and name not in task._undo:
-        task._undo[name] = before
-    task._counters[name] = (before or 0) + n
+    counters[name] = (before or 0) + amount
 
 
-def _not_a_number(n: object) -> float:
-    raise TypeError(f"count() adds an int or a float, not {type(n).__name__}")
+def _plain_number(number: Any) -> Any:
+    if hasattr(number, "item"):  # a NumPy scalar
+        return number.item()
+    if isinstance(number, int | float):
+        return number + 0  # which drops a subclass
+    raise TypeError(f"count() adds an int or a float, not {type(number).__name__}")
 
 
 @contextmanager
 def running(task: Context) -> Iterator[None]:
-    """An inline job may run inside another job's map, so what was current comes back."""
+    """Make a context the current one. The outer one comes back, since an inline job may run inside another's map."""
     global _current
-    outer, outer_target, _current = _current, loops.set_target(None), task
+    outer, outer_target = _current, loops.set_target(None)
+    _current = task
     try:
         yield
     finally:
@@ -154,7 +171,7 @@ def running(task: Context) -> Iterator[None]:
 
 
 def _leave_task() -> None:
-    """In a fork, pairs and counts would go to a copy that nobody reads."""
+    """Make a fork refuse pairs and counts, which would go to a copy that nobody reads."""
     global _current
     _current = None
     loops.set_target(None)

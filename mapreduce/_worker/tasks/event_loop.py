@@ -17,6 +17,7 @@ from .record_rng import with_child_streams
 
 @cache
 def _loop() -> asyncio.AbstractEventLoop:
+    """Return the loop, which runs on a thread of its own from the first call on."""
     loop = asyncio.new_event_loop()
     loop.set_task_factory(_new_task)
     threading.Thread(target=loop.run_forever, daemon=True, name="mapreduce-loop").start()
@@ -28,15 +29,16 @@ def _new_task(loop: asyncio.AbstractEventLoop, coroutine: Any, /, **options: Any
 
 
 def start(coroutine: Coroutine[Any, Any, Any]) -> Future[Any]:
-    """It runs with the caller's context variables."""
+    """Start a coroutine on the loop, with the calling thread's context variables."""
     return asyncio.run_coroutine_threadsafe(coroutine, _loop())
 
 
 def cancel_emitters() -> list[str]:
-    """Returns the names of the unfinished coroutines that would emit. Others may run on, as a library's do."""
+    """Cancel the unfinished coroutines that would emit, and return their names. Others run on, as a library's do."""
     names = []
     for task in asyncio.all_tasks(_loop()):
-        if (frame := getattr(task.get_coro(), "cr_frame", None)) and _refers_to_emit(frame):
+        frame = getattr(task.get_coro(), "cr_frame", None)
+        if frame is not None and _refers_to_emit(frame):
             names.append(frame.f_code.co_qualname)
             _loop().call_soon_threadsafe(task.cancel)
     return names

@@ -1,4 +1,4 @@
-"""One attempt of a map task."""
+"""One attempt of a map task: read a shard's records, call the map on each, and spill or write its pairs."""
 
 import math
 import time
@@ -27,25 +27,33 @@ from .skipping import Skipper
 from .timer import every
 
 if TYPE_CHECKING:
-    from .concurrent_map import Record
+    from .concurrent_map import ConcurrentRecord
 
 ACTIVITY = activity.STAGE  # for the report
 
-_SECONDS_TO_CHECK = 3  # for which a failure waits, since it is more often the map's own
+_SECONDS_TO_CHECK = 3  # the longest search for damage after a failure, which is more often the map's own
 
 
 class MapTask(Task):
-    _position: tuple[InputSplit, Batch, Iterator[Any]] | None = None
-    _marked: tuple[Batch | None, Sequence[Any]] = None, ()
-    _piece: InputSplit | None = None  # that is being read
-    _records = _done = _pieces_read = 0
-    _share = 0.0  # of the piece that is being read, before the batch in hand
+    """Maps one shard.
+
+    No counter is updated for each record. The current record is worked out when somebody asks, from how much is left
+    in the iterator over its batch.
+    """
+
+    _cursor: tuple[InputSplit, Batch, Iterator[Any]] | None = None  # the current batch, and what is left of it
+    _positions: tuple[Batch | None, Sequence[Any]] = None, ()  # the last batch whose records' positions were needed
+    _split: InputSplit | None = None  # that is being read
+    _fraction_done = 0.0  # of that split, before the current batch
+    _records_done = 0  # before the current batch
+    _bytes_done = 0  # before the current split
+    _splits_done = 0
 
     def run(self) -> Outcome:
-        self._samples: ranges.WeightedKeys = []
+        self._key_samples: ranges.WeightedKeys = []
         self.open_outputs(None, has_results=self.job.reduce is None)
         if self.job.reduce is None:
-            return self._with_reading(self.close_outputs)
+            return self._map_shard(self.close_outputs)
         self._runs: list[Run] = []
         buffer = self.target = self._new_buffer()
 
@@ -56,9 +64,10 @@ class MapTask(Task):
             return outcome._replace(files=outcome.files._replace(runs=tuple(self._runs)))
 
         with every(self.workspace.flush_interval, buffer.expire):
-            return self._with_reading(complete_runs)
+            return self._map_shard(complete_runs)
 
     def _new_buffer(self) -> loops.Buffer:
+        """Return the shuffle's buffer, which sorts pairs and spills them as runs."""
         job = self.job
         partitions = 1 if job.partitioner == "range" else job.n_reducers
 
@@ -68,144 +77,212 @@ class MapTask(Task):
         partitioner = job.partitioner if callable(job.partitioner) else None
         if job.aggregates is not None:
             return loops.AggregatingBuffer(self.codec, self.memory, partitions, new_run, partitioner, job.aggregates)
+        fold: Any = None  # a built-in that the buffer applies as pairs arrive
         # reduce=sum is not folded: another shard may hold a float, and adding to it in steps rounds differently.
-        exact = job.reduce in (min, max) and job.combine is None and not job.sort_values
-        fold: Any = job.reduce if exact else job.combine if job.combine in (sum, min, max) else None
+        if job.reduce in (min, max) and job.combine is None and not job.sort_values:
+            fold = job.reduce
+        elif job.combine in (sum, min, max):
+            fold = job.combine
         return loops.Buffer(self.codec, self.memory, partitions, new_run, partitioner, job.combine, fold)
 
     def _note_spill(self, writer: RunWriter, run: Run) -> None:
-        name = self.context._input
-        self._runs.append(run._replace(side=self.job.sides.index(name)) if name in self.job.sides else run)
+        if self.state.input in self.job.sides:
+            run = run._replace(side=self.job.sides.index(self.state.input))
+        self._runs.append(run)
         if self.job.partitioner == "range":
             seed = 31 * self.attempt.task + len(self._runs)
-            self._samples += ranges.sample(writer.weighted_keys(), self.workspace.samples_per_run, seed)
+            self._key_samples += ranges.sample(writer.weighted_keys(), self.workspace.samples_per_run, seed)
 
-    def _with_reading(self, complete: Callable[[], Outcome]) -> Outcome:
+    def _map_shard(self, complete_files: Callable[[], Outcome]) -> Outcome:
         assert self.target is not None
         skipper = Skipper(self)
         loops.set_target(self.target)
-        self.context._get_position = self._exact_position
+        self.state.get_position = self._exact_position
         with collecting_unterminated_ends() as ends:
-            for index, pieces in groupby(self.assignment.shard, attrgetter("input")):
-                self._map(index, self._in_turn(pieces), skipper)
-        locations = {piece.location for piece in self.assignment.shard}  # map itself may have read other files
-        self._piece = None
-        self.call_finishers()
-        outcome = complete()
+            for index, splits in groupby(self.assignment.shard, attrgetter("input")):
+                self._map_input(index, self._track_splits(splits), skipper)
+        locations = {split.location for split in self.assignment.shard}  # map itself may have read other files
+        self._split = None
+        self.call_finish_callbacks()
+        outcome = complete_files()
         payload = MapPayload(
             skipped=skipper.skipped.packed(),
-            key_samples=tuple(self._samples),
+            key_samples=tuple(self._key_samples),
             has_next_slice=self.has_next_slice(),
             lacks_bad_file=self.assignment.is_partial,
             unterminated=tuple(sorted((location, size) for location, size in ends if location in locations)),
         )
-        return outcome._replace(payload=payload, records=self._records, size=self._done)
+        return outcome._replace(payload=payload, records=self._records_done, size=self._bytes_done)
 
-    def _in_turn(self, pieces: Iterator[InputSplit]) -> Iterator[InputSplit]:
-        for piece in pieces:
-            self._piece, self._share = piece, 0.0
-            self.context._input, self.context._path = self.job.input_names[piece.input], piece.path
-            yield piece
-            self._done, self._pieces_read, self._share = self._done + piece.weight, self._pieces_read + 1, 0.0
+    def _track_splits(self, splits: Iterator[InputSplit]) -> Iterator[InputSplit]:
+        """Yield the splits, and note which one is being read."""
+        for split in splits:
+            self._split, self._fraction_done = split, 0.0
+            self.state.input = self.job.input_names[split.input]
+            self.state.path = split.path
+            yield split
+            self._bytes_done, self._fraction_done = self._bytes_done + split.weight, 0.0
+            self._splits_done += 1
 
-    def _batches(
-        self, index: int, pieces: Iterator[InputSplit], reject: Reject
+    def _read_batches(
+        self, index: int, splits: Iterator[InputSplit], reject: Reject
     ) -> Iterator[tuple[InputSplit, Batch, Callback]]:
-        """Each with the function to call on its records."""
+        """Yield each batch of one input, with its split and the function to call on its records."""
         source, function, takes_two = self.job.sources[index], self.job.maps[index], self.job.map_takes_two[index]
-        # A map that takes a path gets no batch that has two.
-        read = partial(Source._read_all, source) if takes_two else source._read_all
-        for piece, batch in user_code.iterate(read(pieces, reject), is_user=False):
-            call = function
-            if takes_two:
-                call = (lambda pair: function(*pair)) if source._gives_pairs else partial(function, piece.path)
-            yield piece, batch, call
-            self._share = batch.done
 
-    def _map(self, index: int, pieces: Iterator[InputSplit], skipper: Skipper) -> None:
-        job, source = self.job, self.job.sources[index]
-        reject: Reject = skipper.reject  # which a flight replaces
-        batches = self._batches(index, pieces, lambda *bad: reject(*bad))
-        is_async, first = job.map_is_async[index], 0
-        started = None
+        def call_with_pair(pair: Any) -> Any:
+            return function(*pair)
+
+        # A map that takes a path must get no batch that spans files, which the base class's method never makes.
+        read = partial(Source._read_all, source) if takes_two else source._read_all
+        for split, batch in user_code.iterate(read(splits, reject), is_user=False):
+            if not takes_two:
+                yield split, batch, function
+            elif source._gives_pairs:
+                yield split, batch, call_with_pair
+            else:
+                yield split, batch, partial(function, split.path)
+            self._fraction_done = batch.done
+
+    def _map_input(self, index: int, splits: Iterator[InputSplit], skipper: Skipper) -> None:
+        """Map the splits of one input: in a plain loop if possible, and else concurrently."""
+        job = self.job
+        reject: Reject = skipper.reject  # which a concurrent map replaces with its own
+        batches = self._read_batches(index, splits, lambda *bad: reject(*bad))
+        is_async = job.map_is_async[index]
+        first_index, awaitable = 0, None
         if not (job.concurrency or is_async):
-            for piece, batch, call in batches:
+            for split, batch, call in batches:
                 records = iter(batch.records)
                 try:
-                    self._map_batch(piece, batch, call, records, skipper)
+                    self._map_batch(split, batch, call, records, skipper)
                 except AsyncResult as signal:  # the event loop takes over, from this record on
-                    is_async, started = True, signal.result
-                    first = len(batch.records) - length_hint(records) - 1
-                    self._position, self.context._path = None, piece.path
-                    batches = chain([(piece, batch, call)], batches)
+                    is_async, awaitable = True, signal.result
+                    first_index = len(batch.records) - length_hint(records) - 1
+                    self._cursor = None
+                    self.state.path = split.path
+                    batches = chain([(split, batch, call)], batches)
                     break
             else:
                 return
         from .concurrent_map import ConcurrentMap
 
-        flight = ConcurrentMap(self, skipper, is_async, self._note_oldest, source)
-        reject = flight.reject
-        flight.run(batches, self._records, first, started)
+        concurrent = ConcurrentMap(self, skipper, job.sources[index], is_async=is_async, on_oldest=self._note_oldest)
+        reject = concurrent.reject
+        concurrent.run(batches, self._records_done, first_index, awaitable)
 
     def _map_batch(
-        self, piece: InputSplit, batch: Batch, call: Callback, records: Iterator[Any], skipper: Skipper
+        self, split: InputSplit, batch: Batch, call: Callback, records: Iterator[Any], skipper: Skipper
     ) -> None:
         job = self.job
-        self._position = piece, batch, records
-        self.context._path = MANY_FILES if batch.is_mixed else piece.path
+        self._cursor = split, batch, records
+        self.state.path = MANY_FILES if batch.is_mixed else split.path
         if job.skip_bad_records:
-            skipper.feed(call, batch, records, self._records)
-        elif job.sources[piece.input]._gives_pairs and job.map_takes_two[piece.input]:
-            _apply_to_pairs(job.maps[piece.input], records)
+            skipper.map_batch(call, batch, records, self._records_done)
+        elif job.sources[split.input]._gives_pairs and job.map_takes_two[split.input]:
+            _map_pairs(job.maps[split.input], records)
         else:
-            _apply(call, records)
-        self._position, self.context._path = None, self._piece and self._piece.path
-        self._records += len(batch.records)
+            _map_records(call, records)
+        self._cursor = None
+        self.state.path = self._split.path if self._split else None
+        self._records_done += len(batch.records)
 
-    def _note_oldest(self, record: "Record | None") -> None:
-        """None says that the last one noted is done with."""
+    def _note_oldest(self, record: "ConcurrentRecord | None") -> None:
+        """Make a concurrent map's oldest record the current one. None says that the last one is done with."""
         if record is not None:
-            self._position = record.piece, record.batch, iter(range(record.index + 1, len(record.batch.records)))
-        elif self._position is not None:
-            _, batch, rest = self._position
-            self._position, self._records = None, self._records + (0 if length_hint(rest) else len(batch.records))
+            self._cursor = record.split, record.batch, iter(range(record.index + 1, len(record.batch.records)))
+        elif self._cursor is not None:
+            _, batch, rest = self._cursor
+            self._cursor = None
+            if not length_hint(rest):
+                self._records_done += len(batch.records)
+
+    # Where the task is.
 
     def _exact_position(self) -> tuple[Any, ...] | None:
-        if self._position is None:
+        """Return the value of `context().position`."""
+        if self._cursor is None:
             return None
-        piece, batch, rest = self._position
-        if self._marked[0] is not batch:
+        split, batch, rest = self._cursor
+        if self._positions[0] is not batch:
             with user_code.suspended():
-                self._marked = batch, batch.marks()
-        return piece.input, piece.number, self._marked[1][-1 - length_hint(rest)]
+                self._positions = batch, batch.marks()
+        return split.input, split.number, self._positions[1][-1 - length_hint(rest)]
 
-    def function(self, role: str) -> Any:
-        return (
-            self.job.maps[self._position[0].input if self._position else 0] if role == "map" else super().function(role)
-        )
+    def _locate(self) -> tuple[RecordLocation | None, int, float]:
+        """Return where the current record is, its index in its batch, and the fraction of its split before it."""
+        cursor, split, fraction = self._cursor, self._split, self._fraction_done
+        if cursor is None or not cursor[1].records:
+            return RecordLocation(split.path) if split else None, 0, fraction
+        _, batch, rest = cursor
+        index = max(0, len(batch.records) - length_hint(rest) - 1)
+        return batch.locate(index), index, fraction + (batch.done - fraction) * index / len(batch.records)
 
-    def hint(self) -> str:
-        return self.job.sources[self._position[0].input]._map_error_hint(self._position[0]) if self._position else ""
+    def where(self) -> str:
+        location, _, _ = self._locate()
+        if not location:
+            return ""
+        text = str(location.exact())
+        if text and not location.path and isinstance(self.state.input, str):
+            return f"{text} of the input {self.state.input!r}"
+        return text
+
+    def progress(self, exact: bool) -> Progress:
+        split = self._split
+        location, index, fraction = self._locate()
+        done = self._bytes_done
+        if split is not None:
+            done += int(fraction * split.weight)
+        total = sum(split.weight for split in self.assignment.shard)
+        place = ""
+        if location is not None:
+            place = str(location.exact() if exact else location)
+        return Progress(self.attempt, min(done, total), total, self._records_done + index, place)
+
+    # Why the task failed.
+
+    def user_function(self, role: str) -> object:
+        if role != "map":
+            return super().user_function(role)
+        return self.job.maps[self._cursor[0].input if self._cursor else 0]
+
+    def map_error_hint(self) -> str:
+        if self._cursor is None:
+            return ""
+        split = self._cursor[0]
+        return self.job.sources[split.input]._map_error_hint(split)
 
     def bad_files(self, error: BaseException) -> tuple[BadFile, ...]:
-        """A damaged file can give records that map fails on, before the damage shows. Finding all saves attempts."""
-        found = []
-        for piece in self.assignment.shard[self._pieces_read :] if self.job.skip_bad_files and self._piece else ():
-            trouble = error if isinstance(error, BadFileError) and piece is self._piece else self._trouble_with(piece)
-            if trouble is not None and piece.path is not None:
-                found.append(BadFile(piece.input, piece.path, str(trouble)))
-            elif not found:
+        """Return the current file if it is bad, along with any later bad ones, which saves an attempt for each.
+
+        The file is read to its end, since it can give records that the map fails on before its damage shows.
+        """
+        if not self.job.skip_bad_files or self._split is None:
+            return ()
+        bad_files = []
+        for split in self.assignment.shard[self._splits_done :]:
+            is_known = isinstance(error, BadFileError) and split is self._split
+            file_error = error if is_known else self._read_error(split)
+            if file_error is not None and split.path is not None:
+                bad_files.append(BadFile(split.input, split.path, str(file_error)))
+            elif not bad_files:
                 break
-        return tuple(found)
+        return tuple(bad_files)
 
-    def damage(self) -> BadFileError | None:
-        piece = self._piece
-        return self._trouble_with(piece, _SECONDS_TO_CHECK) if piece and may_be_garbled(piece) else None
+    def find_damage(self) -> BadFileError | None:
+        split = self._split
+        if split is None or not may_be_garbled(split):
+            return None
+        return self._read_error(split, _SECONDS_TO_CHECK)
 
-    def _trouble_with(self, piece: InputSplit, seconds: float = math.inf) -> BadFileError | None:
-        rest, deadline = piece._replace(slice=None), time.monotonic() + seconds  # a checksum is at the file's end
+    def _read_error(self, split: InputSplit, seconds: float = math.inf) -> BadFileError | None:
+        """Read a split without mapping it, for at most so many seconds. Return its error if its file is bad."""
+        if not split.location:
+            return None
+        unsliced = split._replace(slice=None)  # a checksum is at the file's end
+        deadline = time.monotonic() + seconds
         try:
-            for _ in self.job.sources[piece.input]._read(rest, lambda *bad: None) if piece.location else ():
+            for _ in self.job.sources[split.input]._read(unsliced, lambda *bad: None):
                 if time.monotonic() > deadline:
                     break
         except BadFileError as error:
@@ -214,32 +291,10 @@ class MapTask(Task):
             pass
         return None
 
-    def _place(self) -> tuple[RecordLocation | None, int, float]:
-        """The record in hand, its index in its batch, and how much of the piece lies before it."""
-        position, piece, share = self._position, self._piece, self._share
-        if position is None or not position[1].records:
-            return piece and RecordLocation(piece.path), 0, share
-        _, batch, rest = position
-        index = max(0, len(batch.records) - length_hint(rest) - 1)
-        return batch.locate(index), index, share + (batch.done - share) * index / len(batch.records)
-
-    def where(self) -> str:
-        place = self._place()[0]
-        text, name = str(place.exact()) if place else "", self.context._input
-        return f"{text} of the input {name!r}" if text and place and not place.path and isinstance(name, str) else text
-
-    def progress(self, exact: bool) -> Progress:
-        piece = self._piece
-        place, index, share = self._place()
-        done = self._done + int(share * piece.weight if piece else 0)
-        total = sum(piece.weight for piece in self.assignment.shard)
-        text = "" if place is None else str(place.exact() if exact else place)
-        return Progress(self.attempt, min(done, total), total, self._records + index, text)
-
 
 @activity.counts_as(activity.CALLS_MAP)
-def _apply(call: Callback, records: Any) -> None:
-    """The loop is in Python, since Python calls its own functions faster than C can."""
+def _map_records(call: Callback, records: Iterator[Any]) -> None:
+    """Call the map on each record. The loop is in Python, since Python calls its own functions faster than C can."""
     emit_pairs = loops.emit_pairs
     for record in records:
         result = call(record)
@@ -251,7 +306,8 @@ def _apply(call: Callback, records: Any) -> None:
 
 
 @activity.counts_as(activity.CALLS_MAP)
-def _apply_to_pairs(function: Callback, pairs: Any) -> None:
+def _map_pairs(function: Callback, pairs: Iterator[Any]) -> None:
+    """Call a map that takes a key and a value on each pair."""
     for key, value in pairs:
         if (result := function(key, value)) is not None:
             emit_returned(result)

@@ -1,4 +1,4 @@
-"""A task's share of the job's Result and outputs."""
+"""Write a task's share of the job's Result, its output and its side outputs."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, cast
@@ -18,20 +18,24 @@ if TYPE_CHECKING:
 
 ACTIVITY = "writing"  # for the report
 
-_MOST_SORTED = 64 << 20  # a larger buffer would make no fewer parts
+_LARGEST_SORT_BUFFER = 64 << 20  # a larger one would make no fewer parts
 
 
-class _Share(NamedTuple):
+class _OpenOutput(NamedTuple):
+    """Where one output's pairs go, and how to finish its files."""
+
     target: loops.Target
     complete: Callable[[], TaskOutput]
 
 
-def sorts_rows(job: Job) -> int:
-    """How many outputs need a buffer, to bring each folder's rows together."""
+def count_partitioned_outputs(job: Job) -> int:
+    """Return how many outputs have `partition_by`. Each needs a buffer, to bring a folder's rows together."""
     return sum(bool(sink._partition_by) for sink in job.sinks.values())
 
 
-class Outputs:
+class TaskOutputs:
+    """The outputs that one attempt has open. Each is a finished part, or staged rows for the write stage."""
+
     def __init__(
         self,
         job: Job,
@@ -40,43 +44,56 @@ class Outputs:
         new_file: Callable[..., files.NewFile],
         memory: int,
     ) -> None:
-        self._job, self._codec, self._merger, self._new_file, self._memory = job, codec, merger, new_file, memory
-        self._shares: dict[str, _Share] = {}
+        """In a reduce, `merger` knows the current key, by which the partitions' pairs are later put in order."""
+        self._job = job
+        self._codec = codec
+        self._merger = merger
+        self._new_file = new_file
+        self._memory = memory
+        self._open_outputs: dict[str, _OpenOutput] = {}
         self._result: tuple[loops.Target, RunWriter] | None = None
 
     def open_main(self) -> loops.Target:
+        """Return the target for the job's `output`, or for its Result if it has none."""
         if self._job.sink is not None:
             return self._open(MAIN, self._job.sink)
         run = self._new_run("result")
         self._result = loops.ResultWriter(self._codec, run, self._merger), run
         return self._result[0]
 
-    def side(self, name: str) -> loops.Target:
-        """It is opened at its first pair, so that most tasks leave no empty part."""
+    def side_output(self, name: str) -> loops.Target:
+        """Return the target for a side output. It is opened at its first pair, so most tasks leave no empty part."""
         if not isinstance(name, str) or name not in self._job.side_outputs:
             known = ", ".join(map(repr, self._job.side_outputs)) or "none"
             raise UnwritableError(f"emit_to() names {name!r}, which is not one of the job's `side_outputs` ({known})")
-        return self._shares[name].target if name in self._shares else self._open(name, self._job.side_outputs[name])
+        if name in self._open_outputs:
+            return self._open_outputs[name].target
+        return self._open(name, self._job.side_outputs[name])
 
     def complete(self) -> Outcome:
-        written = tuple(share.complete()._replace(pairs=share.target.count) for share in self._shares.values())
+        """Finish all files, and return an outcome that names them."""
+        written = tuple(output.complete()._replace(pairs=output.target.count) for output in self._open_outputs.values())
         if self._result is None:
-            return Outcome(files=TaskFiles(outputs=written), pairs=sum(it.pairs for it in written if it.output == MAIN))
-        target, run = self._result
+            pairs = sum(output.pairs for output in written if output.output == MAIN)
+            return Outcome(files=TaskFiles(outputs=written), pairs=pairs)
+        target, writer = self._result
         target.finish()
-        assert run.run is not None
-        return Outcome(files=TaskFiles((run.run,), written), pairs=target.count)
+        assert writer.run is not None
+        return Outcome(files=TaskFiles((writer.run,), written), pairs=target.count)
 
     def _new_run(self, kind: str, on_finish: Callable[[RunWriter, Run], object] | None = None) -> RunWriter:
         size = BLOCK_SIZE if self._merger is None else stored_pairs.block_size(self._job.n_reducers)
         return RunWriter(self._new_file(kind), partitions=1, block_size=size, on_finish=on_finish)
 
     def _open(self, name: str, sink: "Sink") -> loops.Target:
-        share = self._open_draft(name, cast("Table", sink)) if sink._stages_rows else self._open_part(name, sink)
-        self._shares[name] = share
-        return share.target
+        if sink._stages_rows:
+            output = self._open_staged_rows(name, cast("Table", sink))
+        else:
+            output = self._open_part(name, sink)
+        self._open_outputs[name] = output
+        return output.target
 
-    def _open_draft(self, name: str, table: "Table") -> _Share:
+    def _open_staged_rows(self, name: str, table: "Table") -> _OpenOutput:
         from ...write._table.staging import RowStager
 
         runs: list[Run] = []
@@ -85,28 +102,30 @@ class Outputs:
         def new_run() -> RunWriter:
             return self._new_run("draft", lambda writer, run: runs.append(run))
 
-        staged_runs: loops.Target
+        def current_key() -> bytes:
+            return b"" if merger is None else merger.encoded_key
+
+        rows: loops.Target
         if table._partition_by:
-            staged_runs = loops.Buffer(
-                self._codec, min(_MOST_SORTED, 1 + self._memory // sorts_rows(self._job)), 1, new_run
-            )
-            add = staged_runs.add
-            drafter = RowStager(table, lambda folder, data: add(folder, (folder, data)), lambda: _key_of(merger))
+            memory = min(_LARGEST_SORT_BUFFER, 1 + self._memory // count_partitioned_outputs(self._job))
+            rows = loops.Buffer(self._codec, memory, 1, new_run)
+            add = rows.add
+            stager = RowStager(table, lambda folder, data: add(folder, (folder, data)), current_key)
         else:
-            staged_runs = loops.ResultWriter(self._codec, new_run(), merger)
-            drafter = RowStager(table, staged_runs.add, lambda: _key_of(merger))
+            rows = loops.ResultWriter(self._codec, new_run(), merger)
+            stager = RowStager(table, rows.add, current_key)
 
         def complete() -> TaskOutput:
-            columns = drafter.summary()
-            staged_runs.finish()
-            kept = tuple(run for run in runs if run.index_offset or table._has_empty_parts)
-            return TaskOutput(name, staged_runs=kept, columns=columns)
+            columns = stager.summary()
+            rows.finish()
+            needed = tuple(run for run in runs if run.index_offset or table._has_empty_parts)
+            return TaskOutput(name, staged_runs=needed, columns=columns)
 
-        target = loops.CallTarget(self._codec, drafter.write)
+        target = loops.CallTarget(self._codec, stager.write)
         target.keeps_widths = table._keeps_widths
-        return _Share(target, complete)
+        return _OpenOutput(target, complete)
 
-    def _open_part(self, name: str, sink: "Sink") -> _Share:
+    def _open_part(self, name: str, sink: "Sink") -> _OpenOutput:
         file = self._new_file("part", name)
         compression = compressors.by_name(sink.name)
         stream = compressors.compressing(file, compression) if compression else cast(BinaryIO, file)
@@ -122,7 +141,7 @@ class Outputs:
             except (Exception, SystemExit) as error:
                 raise CallbackError(f"the sink {type(sink).__name__}", key) from error
 
-        # Where `write` is a target's own, pairs reach it with no Python call between.
+        # Where `write` is a target's own method, pairs reach it with no Python call between.
         target = owner if isinstance(owner, loops.Target) else loops.CallTarget(self._codec, write)
 
         def complete() -> TaskOutput:
@@ -135,8 +154,4 @@ class Outputs:
             file.finish()
             return TaskOutput(name, parts=((file.location, file.size, ""),))
 
-        return _Share(target, complete)
-
-
-def _key_of(merger: loops.Merger | None) -> bytes:
-    return b"" if merger is None else merger.encoded_key
+        return _OpenOutput(target, complete)

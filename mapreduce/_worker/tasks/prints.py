@@ -1,4 +1,4 @@
-"""Where a task's stdout goes: a file with no name, until the attempt is accepted or dropped."""
+"""Capture a task's stdout in a file with no name, until the attempt is accepted or dropped."""
 
 import io
 import os
@@ -8,8 +8,8 @@ from ..._fs import files
 from ...errors import StorageError
 
 
-class _Raw(io.FileIO):
-    """A full disk is our failure, and not that of the code which printed."""
+class _PrintFile(io.FileIO):
+    """A file that reports a full disk as our failure, and not that of the code which printed."""
 
     broken: StorageError | None = None
 
@@ -23,14 +23,16 @@ class _Raw(io.FileIO):
 
 
 class Prints:
+    """The file that holds what the current attempt has printed."""
+
     def __init__(self, descriptor: int, closefd: bool) -> None:
-        """The descriptor was opened to append."""
+        """The descriptor must have been opened to append."""
         self.descriptor = descriptor
-        self._raw = _Raw(descriptor, "a", closefd)
+        self._raw = _PrintFile(descriptor, "a", closefd)
         self.stream: TextIO = io.TextIOWrapper(io.BufferedWriter(self._raw), "utf-8", "surrogateescape")
 
     def size(self) -> int:
-        """Of all that has been printed, also by C code and by child processes."""
+        """Flush, and return the size of all that has been printed, also by C code and by child processes."""
         if self._raw.closed:
             return os.fstat(self.descriptor).st_size
         self.stream.flush()
@@ -39,5 +41,6 @@ class Prints:
         return os.lseek(self.descriptor, 0, os.SEEK_END)
 
     def cut(self, size: int) -> None:
+        """Discard all but the first `size` bytes."""
         self._raw.broken = None
         os.ftruncate(self.descriptor, size)

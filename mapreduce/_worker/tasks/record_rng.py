@@ -18,8 +18,8 @@ Item = TypeVar("Item")
 _LONGEST_WAIT = 2.0  # seconds for which the event loop waits for the task's thread to let go of the generators
 
 
-class RecordStreams:
-    """The generators of a task whose records are in flight."""
+class RecordRngs:
+    """The random generators of a task that maps many records at once."""
 
     def __init__(self, streams: TaskRngs) -> None:
         self.streams = streams
@@ -52,7 +52,8 @@ class RecordStreams:
 
     def close(self) -> None:
         """Leave the generators alone from now on. A library's background tasks may go on running."""
-        self.is_active, self.streams.on_new_generators = False, None
+        self.is_active = False
+        self.streams.on_new_generators = None
         if self.lock.acquire(timeout=_LONGEST_WAIT):  # so that a step which is under way can put the states back
             self.lock.release()
 
@@ -60,7 +61,7 @@ class RecordStreams:
 class _WithOwnStreams(Coroutine[Any, Any, Any]):
     """A coroutine whose steps run with its own states in the generators."""
 
-    def __init__(self, task: RecordStreams, name: str, coroutine: Coroutine[Any, Any, Any]) -> None:
+    def __init__(self, task: RecordRngs, name: str, coroutine: Coroutine[Any, Any, Any]) -> None:
         self._task, self._name, self._coroutine = task, name, coroutine
         self._states: list[Any] = []
         self._outer_states: list[Any] = []  # to be put back when the step ends
@@ -90,7 +91,8 @@ class _WithOwnStreams(Coroutine[Any, Any, Any]):
         Each function's are counted apart, since a library may start tasks of its own only now and then.
         """
         function = getattr(coroutine, "__qualname__", "")
-        number = self._children[function] = self._children.get(function, 0) + 1
+        number = self._children.get(function, 0) + 1
+        self._children[function] = number
         # A digest keeps names short where each task starts the next.
         digest = random.Random(f"{self._name} {function} {number}").getrandbits(128)
         return _WithOwnStreams(self._task, f"{digest:x}", coroutine)
@@ -130,11 +132,13 @@ class _WithOwnStreams(Coroutine[Any, Any, Any]):
                 self._task.streams.drawn_by_records.add(seed)
 
 
-class _Step(threading.local):
-    coroutine: _WithOwnStreams | None = None  # that this thread is running
+class _CurrentStep(threading.local):
+    """Tells which coroutine this thread is running."""
+
+    coroutine: _WithOwnStreams | None = None
 
 
-_step = _Step()
+_step = _CurrentStep()
 
 
 def with_child_streams(coroutine: Any) -> Any:

@@ -1,4 +1,4 @@
-"""One attempt of a reduce task."""
+"""One attempt of a reduce task: merge a partition's share of every run, and call the reduce on each key."""
 
 from functools import lru_cache
 from itertools import accumulate
@@ -16,79 +16,95 @@ from .value_sorting import ValueSorter
 
 ACTIVITY = "shuffle"  # for the report
 
-_MOST_OF_A_SIDE = 16 << 20  # in memory; the page cache serves the rest as fast
+_JOIN_INPUT_MEMORY = 16 << 20  # for one input's values of one key; the page cache serves the rest as fast
 _read_manifest = lru_cache(maxsize=1)(manifest.read)
 
 
 class ReduceTask(Task):
+    """Reduces one partition."""
+
     _merger: loops.Merger | None = None
     _segments: tuple[Segment, ...] = ()
-    _reducing = False
+    _is_reducing = False
 
     def run(self) -> Outcome:
         job, partition = self.job, self.attempt.task
-        self.context._partition = partition
-        memory = self.memory // (2 if job.sort_values else 1)
-        runs, points = _read_manifest(self.assignment.manifest)
+        self.state.partition = partition
+        memory = self.memory
+        if job.sort_values:
+            memory //= 2  # the other half is for sorting
+        if job.sides:
+            memory //= 2  # the other half is for the current key's values
+
+        runs, split_points = _read_manifest(self.assignment.manifest)
         if job.partitioner == "range":
-            keys = ranges.key_range(points, partition)
-            spans = merging.range_spans(runs, keys)
+            keys = ranges.key_range(split_points, partition)
+            all_spans = merging.range_spans(runs, keys)
         else:
             keys = ranges.EVERYTHING
-            spans = merging.partition_spans(runs, partition)
-        memory //= 2 if job.sides else 1  # the rest is for the key in hand
-        sides = [[span for span in spans if span.run.side == side] for side in range(len(job.sides) or 1)]
-        narrowed = [merging.narrow(own, keys, memory // len(sides), self.codec, self.temporary_run) for own in sides]
-        spans = [span for own, _ in narrowed for span in own]
-        self._segments = tuple(merging.open_segments(spans, memory))
+            all_spans = merging.partition_spans(runs, partition)
+
+        # Where there are too many runs to merge at once, some are merged first. A join keeps its inputs apart.
+        inputs = len(job.sides) or 1
+        spans_by_input, merge_passes = [], 0
+        for number in range(inputs):
+            spans = [span for span in all_spans if span.run.side == number]
+            spans, passes = merging.narrow(spans, keys, memory // inputs, self.codec, self.temporary_run)
+            spans_by_input.append(spans)
+            merge_passes = max(merge_passes, passes)
+        self._segments = tuple(merging.open_segments([span for spans in spans_by_input for span in spans], memory))
         merger = self._merger = loops.Merger(self._segments, self.codec, *keys)
+
         self.open_outputs(merger)
         loops.set_target(self.target)
-        self._reducing = True
-        self._reduce_keys(merger, memory, list(accumulate(len(own) for own, _ in narrowed)))
-        self._reducing = False
-        self.call_finishers()
+        self._is_reducing = True
+        self._reduce_keys(merger, memory, input_ends=list(accumulate(map(len, spans_by_input))))
+        self._is_reducing = False
+        self.call_finish_callbacks()
         outcome = self.close_outputs()
         self.remove_files(".merge")
+
         heavy = sorted(merger.heavy, reverse=True)
-        payload = ReducePayload(
-            keys=merger.keys_read,
-            heavy_keys=tuple(HeavyKey(values, size, misuse.short_repr(key)) for values, size, _, key in heavy),
-            merge_passes=max(passes for _, passes in narrowed),
-        )
+        heavy_keys = tuple(HeavyKey(values, size, misuse.short_repr(key)) for values, size, _, key in heavy)
+        payload = ReducePayload(merger.keys_read, heavy_keys, merge_passes)
         size = sum(segment.done for segment in self._segments)
         return outcome._replace(payload=payload, records=merger.values_read, size=size)
 
-    def _reduce_keys(self, merger: loops.Merger, memory: int, ends: list[int]) -> None:
-        """Call reduce on each key. In a join, `ends` has the number of segments up to the end of each input."""
+    def _reduce_keys(self, merger: loops.Merger, memory: int, input_ends: list[int]) -> None:
+        """Call the reduce on each key. In a join, `input_ends` counts the segments up to the end of each input."""
         job = self.job
         assert job.reduce is not None
         reduce = job.reduce if callable(job.reduce) else job.reduce.reducer(self.codec, loops.emit)
         sorter = ValueSorter(self, merger, memory) if job.sort_values else None
         if not job.sides:
             partition = self.attempt.task if job.reduce_takes_three else None
-            loops.reduce_groups(merger, reduce, partition, sorter.arrange if sorter else None)
+            loops.reduce_groups(merger, reduce, partition, sorter.sort if sorter else None)
             return
-        maker = loops.SideMaker(self.codec, 1 + min(_MOST_OF_A_SIDE, memory // (2 * len(job.sides))))
+        builder = loops.SideMaker(self.codec, 1 + min(_JOIN_INPUT_MEMORY, memory // (2 * len(job.sides))))
 
-        def reduce_sorted(key: Any, *sides: Any) -> Any:
+        def reduce_sorted(key: Any, *inputs: Any) -> Any:
             assert sorter is not None
-            return reduce(key, *[maker.of(sorter.arrange(iter(side), side.size)) for side in sides])
+            return reduce(key, *[builder.of(sorter.sort(iter(values), values.size)) for values in inputs])
 
-        loops.reduce_groups(merger, reduce_sorted if sorter else reduce, None, None, maker, ends)
+        loops.reduce_groups(merger, reduce_sorted if sorter else reduce, None, None, builder, input_ends)
 
     def swallowed_error(self) -> BaseException | None:
-        return (self._merger and self._merger.broken) or super().swallowed_error()
+        if self._merger is not None and self._merger.broken:
+            return self._merger.broken
+        return super().swallowed_error()
 
     def where(self) -> str:
-        return f"key {misuse.short_repr(self._merger.key)}" if self._merger and self._reducing else ""
+        if self._merger is None or not self._is_reducing:
+            return ""
+        return f"key {misuse.short_repr(self._merger.key)}"
 
     def progress(self, exact: bool) -> Progress:
         merger, segments = self._merger, self._segments
-        done, total = sum(segment.done for segment in segments), sum(segment.size for segment in segments)
+        done = sum(segment.done for segment in segments)
+        total = sum(segment.size for segment in segments)
         return Progress(self.attempt, done, total, merger.values_read if merger else 0, self.where())
 
     def maps_with_missing_runs(self) -> set[int]:
-        """Looking at them all saves a round of redoing for each."""
+        """Return every map task that has lost a run. Finding them all saves a round of redoing for each."""
         runs = _read_manifest(self.assignment.manifest).runs
         return {run.task for run in runs if run.task is not None and files.size_of(run.path) != run.size}

@@ -18,6 +18,8 @@ _TWISTER_SIZE = 4 * _WORDS + 4  # the words, and the position in them
 
 
 class StateAccess(Protocol):
+    """Reads and writes the state of one generator."""
+
     def get_state(self) -> Any:
         """Return the state, in a form that can be compared with `==`."""
 
@@ -29,6 +31,7 @@ class StateAccess(Protocol):
 
 
 def access_to(generator: Any) -> StateAccess:
+    """Return the fastest way to reach the state of a generator of Python, NumPy or PyTorch."""
     if isinstance(generator, random.Random):
         return _PythonTwister(generator) if _PythonTwister.fits(generator) else _PythonGenerator(generator)
     if torch_rng.is_torch_generator(generator):
@@ -55,6 +58,8 @@ class _PythonGenerator:
 
 
 class _PythonTwister(_PythonGenerator):
+    """Copies the memory of a `random.Random`."""
+
     @staticmethod
     def fits(generator: random.Random) -> bool:
         """Return whether the object's header is followed by a Twister and by nothing else but padding."""
@@ -118,7 +123,7 @@ def _with_lists(state: dict[str, Any]) -> dict[str, Any]:
 
 
 class _NumpyTwister:
-    """A state is the Twister's memory, and a RandomState's spare normal deviate or None.
+    """Copies the memory of NumPy's MT19937. A state is that memory, and a RandomState's spare normal deviate or None.
 
     Only NumPy's own methods reach the spare. They are needed only after a draw, or while there is one.
     """
@@ -144,5 +149,6 @@ class _NumpyTwister:
 
     def reseed(self, seed: int) -> Any:
         words = hashlib.shake_128(b"%x" % seed).digest(4 * _WORDS)
-        self.set_state(state := (words + _WORDS.to_bytes(4, sys.byteorder), None))
+        state = words + _WORDS.to_bytes(4, sys.byteorder), None
+        self.set_state(state)
         return state

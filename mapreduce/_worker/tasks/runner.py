@@ -1,4 +1,4 @@
-"""Run the attempts of one job, one after another, and report each as an event."""
+"""Run the attempts of one job in a worker, one after another, and report each as an event."""
 
 import os
 from contextlib import nullcontext, suppress
@@ -17,6 +17,7 @@ from ..._plan.packed_rows import PackedRows
 from ..._serialize.unpickling import LoadedBundle
 from ...errors import (
     BadFileError,
+    CallbackError,
     DamagedRunError,
     InputError,
     LostSliceError,
@@ -26,8 +27,8 @@ from ...errors import (
     UnwritableError,
 )
 from . import failure
-from .base import Task
-from .context import Context, running
+from .base import Task, TaskEnvironment
+from .context import AttemptState, Context, running
 from .map_task import MapTask
 from .prints import Prints
 from .read_task import ReadTask
@@ -40,7 +41,8 @@ if TYPE_CHECKING:
 
 ACTIVITY = activity.STAGE  # for the report
 
-_SHOWN_PRINTS = 16 << 10
+_SHOWN_PRINTS = 16 << 10  # bytes of a failed task's stdout that its error shows
+_COPY_STEP = 1 << 20
 
 
 class ReadLog(Protocol):
@@ -61,11 +63,11 @@ class WorkerSlot(NamedTuple):
     read_log: ReadLog | None = None
 
 
-def _kind_of(stage: str) -> type[Task]:
+def _task_class(stage: str) -> type[Task]:
     if stage in ("borders", "survey"):
-        from .survey_tasks import BordersTask, SurveyTask
+        from .survey_tasks import BoundariesTask, SchemaTask
 
-        return SurveyTask if stage == "survey" else BordersTask
+        return SchemaTask if stage == "survey" else BoundariesTask
     if stage == "write":
         from .write_task import WriteTask
 
@@ -74,73 +76,66 @@ def _kind_of(stage: str) -> type[Task]:
 
 
 class TaskRunner:
-    def __init__(self, loaded: LoadedBundle, workspace: Workspace, seat: WorkerSlot) -> None:
+    """Runs a loaded job's attempts. It calls `setup` before the first, and turns exceptions into `Failed` events."""
+
+    def __init__(self, loaded: LoadedBundle, workspace: Workspace, slot: WorkerSlot) -> None:
         self.job: Job = loaded.payload
-        self._classes, self._streams, self._check_code = loaded.classes, loaded.streams, loaded.check
-        self._prepared: SetupResult | None = None
-        self._workspace, self._seat, self._prints = workspace, seat, seat.prints
-        self._codec = loops.Codec(self._classes)
+        self._classes = loaded.classes
+        self._rngs = loaded.streams
+        self._check_code = loaded.check
+        self._workspace = workspace
+        self._slot = slot
+        self._prints = slot.prints
+        codec = loops.Codec(self._classes)
+        self._environment = TaskEnvironment(self.job, workspace, codec, self._rngs, slot.prints, slot.record_marker)
+        self._setup_result: SetupResult | None = None
         self._task: Task | None = None
         self._slicer: Slicer | None = None
 
+    def run(self, assignment: Assignment) -> Finished | Failed:
+        """Run one attempt."""
+        with user_code.suspended():
+            return self._run(assignment)
+
     def progress(self, exact: bool) -> Progress | None:
+        """Return how far the running attempt is, if there is one. Another thread calls this."""
         task = self._task
         with user_code.suspended():
             return task.progress(exact) if task else None
 
-    def _get_state(self) -> Any:
-        result = self._prepared if self.job.setup else self._seat.pool_setup
-        if result is None:
-            which = "which has not returned yet" if self.job.setup else "and this job has no `setup`"
-            raise RuntimeError(f"context().state is what `setup` returns, {which}")
-        return result.state
-
-    def _prepare(self) -> None:
-        if self._prepared is None and self.job.setup is not None:
-            self._prepared = run_setup(self.job.setup, self._streams)
-
-    def run(self, assignment: Assignment) -> Finished | Failed:
-        with user_code.suspended():
-            return self._run(assignment)
-
     @activity.counts_as(activity.STARTS_TASK)
     def _run(self, assignment: Assignment) -> Finished | Failed:
         attempt = assignment.attempt
-        context = Context(attempt, self._seat.worker, self._get_state)
-        task = _kind_of(attempt.stage)(self.job, self._workspace, self._codec, assignment, context, self._prints)
-        task.record_marker, task.streams, self._task = self._seat.record_marker, self._streams, task
-        if isinstance(task, ReadTask):
-            task.slicer, self._slicer = self._slicer, None
+        task = self._task = self._new_task(assignment)
         runs_dir = self._workspace.runs_dir
         outer_scratch = OF_THIS_TASK.set(runs_dir if files.store_of(runs_dir).is_local else "")
         try:
-            sampler = self._sampler(attempt.stage)
-            with sampler or nullcontext(), running(context):
+            sampler = self._new_sampler(attempt.stage)
+            with sampler or nullcontext(), running(task.context):
                 if attempt.stage in ("survey", "map", "reduce"):  # the others run none of the user's code
-                    self._prepare()
-                with self._streams.of_task(str(attempt)) as drawn:
+                    self._run_setup_once()
+                with self._rngs.of_task(str(attempt)) as seeds_drawn:
                     with user_code.Region(is_user=attempt.stage in ("map", "reduce")):
                         outcome = task.run()
-                    knows_number = context._told_task or (self._workspace.durable and self._streams.has_drawn())
+                    has_drawn = self._workspace.durable and self._rngs.has_drawn()
             if swallowed := task.swallowed_error():
                 raise swallowed
             if isinstance(task, ReadTask):
                 self._slicer = task.slicer
             extras: list[object] = [sampler.profile()] if sampler else []
-            for setup in filter(None, (self._prepared, self._seat.pool_setup)):
-                drawn |= setup.drawn
-            outcome = self._completed(task, outcome, drawn)
-            if self._seat.read_log is not None:
+            outcome = self._completed(task, outcome, seeds_drawn)
+            if self._slot.read_log is not None:
                 from ..._cache.extras import TaskFacts
 
-                extras.append(self._seat.read_log.take_new_reads())
-                extras.append(TaskFacts(knows_number, context._told_place, task.checksums()))
+                knows_number = task.state.revealed_task_number or has_drawn  # its random streams come from its number
+                extras.append(self._slot.read_log.take_new_reads())
+                extras.append(TaskFacts(knows_number, task.state.revealed_input_number, task.checksums()))
             return Finished(attempt, outcome, tuple(extras))
         except BaseException as error:
-            if isinstance(error, KeyboardInterrupt) and self._seat.interruptible:
+            if isinstance(error, KeyboardInterrupt) and self._slot.interruptible:
                 raise
             task.remove_files()
-            self._prepared = None  # whose state the attempt may have left half changed
+            self._setup_result = None  # whose state the attempt may have left half changed
             return self._failed(task, task.swallowed_error() or error)
         finally:
             self._task = None
@@ -148,30 +143,55 @@ class TaskRunner:
             self._prints.cut(0)
             OF_THIS_TASK.reset(outer_scratch)
 
-    def _sampler(self, stage: str) -> "Sampler | None":
+    def _new_task(self, assignment: Assignment) -> Task:
+        state = AttemptState()
+        context = Context(assignment.attempt, self._slot.worker, self._get_setup_state, state)
+        task = _task_class(assignment.attempt.stage)(self._environment, assignment, context, state)
+        if isinstance(task, ReadTask):
+            task.slicer, self._slicer = self._slicer, None
+        return task
+
+    def _new_sampler(self, stage: str) -> "Sampler | None":
         if not self._workspace.is_sampled:
             return None
         from .sampler import Sampler
 
-        return Sampler(stage, self.job.sink is not None and (stage == "reduce" or self.job.reduce is None))
+        is_last_stage = stage == "reduce" or self.job.reduce is None
+        return Sampler(stage, emits_to_a_sink=self.job.sink is not None and is_last_stage)
+
+    def _run_setup_once(self) -> None:
+        if self._setup_result is None and self.job.setup is not None:
+            self._setup_result = run_setup(self.job.setup, self._rngs)
+
+    def _get_setup_state(self) -> Any:
+        result = self._setup_result if self.job.setup else self._slot.pool_setup
+        if result is None:
+            which = "which has not returned yet" if self.job.setup else "and this job has no `setup`"
+            raise RuntimeError(f"context().state is what `setup` returns, {which}")
+        return result.state
 
     def _completed(self, task: Task, outcome: Outcome, seeds_drawn: set[int]) -> Outcome:
+        """Add to a task's outcome what all kinds of task report, and remove its slices."""
         if size := self._prints.size():
             copy = task.new_file("stdout")
-            for offset in range(0, size, 1 << 20):
-                copy.write(os.pread(self._prints.descriptor, 1 << 20, offset))
+            for offset in range(0, size, _COPY_STEP):
+                copy.write(os.pread(self._prints.descriptor, _COPY_STEP, offset))
             copy.finish()
             outcome = outcome._replace(files=outcome.files._replace(prints=(copy.location, copy.size)))
-        for piece in task.assignment.shard:
-            if piece.slice is not None:
-                files.remove(piece.slice.location)
+        for split in task.assignment.shard:
+            if split.slice is not None:
+                files.remove(split.slice.location)
         self._check_code()
+        for setup in (self._setup_result, self._slot.pool_setup):
+            if setup is not None:
+                seeds_drawn |= setup.drawn
         usage = BundleUsage(tuple(seeds_drawn), self._classes.cited, tuple(self._classes.modules), loops.COMPILED)
-        return outcome._replace(counters=PackedRows(task.context._counters.items()).packed(), usage=usage)
+        return outcome._replace(counters=PackedRows(task.state.counters.items()).packed(), usage=usage)
 
     def _failed(self, task: Task, raised: BaseException) -> Failed:
+        """Return the event for a failed attempt, which tells the scheduler whether and what to retry."""
         callback, error = failure.unwrap(raised)
-        retry = isinstance(error, self.job.retry_on) and error is not task.spent
+        retry = isinstance(error, self.job.retry_on) and error is not task.exhausted_error
         if isinstance(error, DamagedRunError) and isinstance(task, ReduceTask):
             damaged = set() if error.task is None else {error.task} | task.maps_with_missing_runs()
             return Failed(task.attempt, error, retry=True, damaged_tasks=tuple(sorted(damaged)))
@@ -180,36 +200,47 @@ class TaskRunner:
         if bad_files := task.bad_files(error):
             return Failed(task.attempt, InputError(bad_files[0].reason), bad_files=bad_files)
         if not (retry or self.job.skip_bad_files or isinstance(error, BadFileError | StorageError)):
-            error = task.damage() or error
+            error = task.find_damage() or error
         if isinstance(error, BadFileError):
             error = error.fatal()
         if isinstance(error, UnwritableError):
-            error = TaskError(
-                f"{task.where()}: {error}".removeprefix(": ") if isinstance(task, MapTask) else str(error)
-            )
+            where = task.where() if isinstance(task, MapTask) else ""
+            error = TaskError(f"{where}: {error}" if where else str(error))
         if isinstance(error, MapReduceError):
-            retry = retry or is_transient(error)
-            kind = type(error) if type(error).__module__ == MapReduceError.__module__ else TaskError
-            kind = InputError if isinstance(error, InputError) and kind is not TaskError else kind
-            return Failed(task.attempt, kind(f"{error}{self._shown_prints()}"), retry)
-        role, where = task.attempt.stage, task.where()
-        if callback is not None:
+            public_error = _public_class(error)(f"{error}{self._shown_prints()}")
+            return Failed(task.attempt, public_error, retry or is_transient(error))
+        return self._failed_in_user_code(task, callback, error, retry)
+
+    def _failed_in_user_code(
+        self, task: Task, callback: CallbackError | None, error: BaseException, retry: bool
+    ) -> Failed:
+        if callback is None:
+            role, where = task.attempt.stage, task.where()
+        else:
             role, where = callback.role, f"key {misuse.short_repr(*callback.key)}" if callback.key else ""
-        hint = task.hint() if role == "map" else ""
+        hint = task.map_error_hint() if role == "map" else ""
         if role == "map" and not isinstance(error, self.job.retry_on):
-            hint = self.job.skips_spent() + hint
+            hint = self.job.skip_limit_note() + hint
         if isinstance(error, self.job.retry_on) and (task.assignment.last_chance or not retry):
             hint = f" (in the last of max_attempts={self.job.max_attempts} tries){hint}"
-        blamed = failure.blame(role, task.function(role), where, error, hint)
+        blamed = failure.blame(role, task.user_function(role), where, error, hint)
         cause = b""
         with suppress(Exception):
             cause = self._classes.dumps(error)
         return Failed(task.attempt, TaskError(f"{blamed}{self._shown_prints()}"), retry, cause=cause)
 
     def _shown_prints(self) -> str:
+        """Return the end of the task's stdout, to add to its error."""
         with suppress(OSError, MapReduceError):
-            self._prints.size()
+            self._prints.size()  # which flushes
         size = os.fstat(self._prints.descriptor).st_size
         text = os.pread(self._prints.descriptor, _SHOWN_PRINTS, max(0, size - _SHOWN_PRINTS)).decode(errors="replace")
         heading = "The end of what the task printed" if size > _SHOWN_PRINTS else "The task printed"
         return f"\n\n{heading}:\n{text.rstrip()}" if text else ""
+
+
+def _public_class(error: MapReduceError) -> type[MapReduceError]:
+    """Return the class as which the caller gets an error: never a user's subclass, or an internal one of InputError."""
+    if type(error).__module__ != MapReduceError.__module__:
+        return TaskError
+    return InputError if isinstance(error, InputError) else type(error)

@@ -1,4 +1,4 @@
-"""For the report: look at a task's stack a hundred times a second, and say where its time went.
+"""Profile a task for the report, by looking at its stack a hundred times a second.
 
 A timer of CPU time samples its work, and a thread its waits. The thread alone would mostly see the task where it lets
 go of the GIL. Neither can look until compiled code has returned, so the call that it returned to shows what that was.
@@ -15,14 +15,13 @@ from collections import defaultdict
 from contextlib import ExitStack, suppress
 from functools import cache
 from types import CodeType, FrameType
-from typing import Any
 
 from ..._os import activity
 from ..._serialize.module_origins import is_users
 from .time_samples import TaskProfile, TimeSample
 from .timer import every
 
-Place = tuple[str, str, str, int]
+Place = tuple[str, str, str, int]  # the fields of a TimeSample, but for its seconds
 
 _SECONDS = 0.01
 _SECONDS_FOR_WAITS = 0.03  # each look from outside takes the GIL from the task
@@ -48,35 +47,50 @@ def _label_of(frame: FrameType) -> str | None:
 
 @cache
 def _emit_at(code: CodeType, offset: int) -> str | None:
-    """The name of the emit that is being called there, if one is."""
-    before = [
-        (it, (it.positions.lineno, it.positions.col_offset))
-        for it in dis.get_instructions(code)
-        if it.offset <= offset and it.positions
+    """Return the name of the emit function that is being called at this instruction, if one is."""
+    instructions = [
+        (instruction, (instruction.positions.lineno, instruction.positions.col_offset))
+        for instruction in dis.get_instructions(code)
+        if instruction.offset <= offset and instruction.positions
     ]
-    if not before or "CALL" not in before[-1][0].opname:
+    if not instructions or "CALL" not in instructions[-1][0].opname:
         return None
-    return next((str(it.argval) for it, start in before if start == before[-1][1] and str(it.argval) in _EMITS), None)
+    call_start = instructions[-1][1]
+    for instruction, start in instructions:
+        if start == call_start and str(instruction.argval) in _EMITS:
+            return str(instruction.argval)
+    return None
 
 
-def _why_pickled(value: Any, depth: int = 0) -> type | None:
+def _why_pickled(value: object, depth: int = 0) -> type | None:
+    """Return the type, of a value or of a part of it, that made the codec fall back on pickle."""
     if type(value) in _PLAIN or depth > 3:
         return None
-    if type(value) not in (tuple, list, dict):
+    if type(value) is dict:
+        items = list(value.values())
+    elif type(value) is tuple or type(value) is list:
+        items = list(value)
+    else:
         return type(value)
-    items = list(value.values() if type(value) is dict else value)[:20]
-    return next(filter(None, (_why_pickled(item, depth + 1) for item in items)), None if depth else type(value))
+    for item in items[:20]:
+        if culprit := _why_pickled(item, depth + 1):
+            return culprit
+    return None if depth else type(value)
 
 
 class Sampler:
+    """A context manager that profiles the thread which made it."""
+
     def __init__(self, stage: str, emits_to_a_sink: bool) -> None:
-        self._stage = stage if stage in ("map", "reduce") else "writing" if stage == "write" else "reading"
+        self._stage = {"map": "map", "reduce": "reduce", "write": "writing"}.get(stage, "reading")
         self._emitting = "writing" if emits_to_a_sink else "encoding"
-        self._thread, self._stop = threading.get_ident(), ExitStack()
+        self._thread = threading.get_ident()
+        self._stop = ExitStack()
         self._has_timer = threading.current_thread() is threading.main_thread()
-        self._schedule: int | None = None  # kept open, since each system call hands the GIL to and fro
-        self._cpu = self._idle = 0.0
-        self._working, self._waiting = defaultdict[Place, float](float), defaultdict[Place, float](float)
+        self._schedule: int | None = None  # Linux's statistics; kept open, since each system call gives up the GIL
+        self._cpu = self._idle = 0.0  # the two clocks, when they were last read
+        self._working = defaultdict[Place, float](float)
+        self._waiting = defaultdict[Place, float](float)
 
     def __enter__(self) -> None:
         with suppress(OSError):
@@ -96,7 +110,7 @@ class Sampler:
         self._stop.close()
 
     def _idle_seconds(self) -> float:
-        """A clock that runs while the process neither works nor, as far as Linux says, waits for a core."""
+        """Read a clock that runs while the process neither works nor, as far as Linux says, waits for a core."""
         queued = 0 if self._schedule is None else int(os.pread(self._schedule, 100, 0).split()[1])
         return time.monotonic() - time.process_time() - queued / 1e9
 
@@ -110,11 +124,13 @@ class Sampler:
         if not self._has_timer:
             self._note_work(sys._current_frames().get(self._thread))
         if self._idle - before > _SECONDS / 2:  # less is the noise of the clocks
-            label, *line = self._place(sys._current_frames().get(self._thread))
-            self._waiting["waiting" if label in ("map", "reduce") else label, *line] += self._idle - before  # type: ignore[index]
+            label, name, file, line = self._place(sys._current_frames().get(self._thread))
+            if label in ("map", "reduce"):
+                label = "waiting"
+            self._waiting[label, name, file, line] += self._idle - before
 
     def _place(self, frame: FrameType | None) -> Place:
-        """An activity, with a function, its file and line; or with the type that is being pickled."""
+        """Return what a stack is doing: an activity, with the user's line or with the type that is being pickled."""
         frames: list[FrameType] = []  # the innermost first
         labels: list[str | None] = []
         while frame is not None and activity.STARTS_TASK not in labels[-1:]:
@@ -125,7 +141,9 @@ class Sampler:
             return "starting", "", "", 0
         depth, label = next(((depth, label) for depth, label in enumerate(labels) if label), (0, "other"))
         if label in ("encoding", activity.PICKLES):
-            value = frames[labels.index(activity.PICKLES)].f_locals.get("value") if activity.PICKLES in labels else None
+            value = None
+            if activity.PICKLES in labels:
+                value = frames[labels.index(activity.PICKLES)].f_locals.get("value")
             return "encoding", getattr(_why_pickled(value), "__qualname__", ""), "", 0
         if label == activity.CALLS_MAP and depth and not activity.is_ours(frames[depth - 1]):
             return self._users_place(frames[depth - 1])  # the map is a function of an installed package
@@ -142,7 +160,8 @@ class Sampler:
         return self._stage, code.co_qualname, code.co_filename, frame.f_lineno or code.co_firstlineno
 
     def profile(self) -> TaskProfile:
-        ranked = sorted([*self._working.items(), *self._waiting.items()], key=lambda it: -it[1])
+        """Return the time spent in each place. The least busy places are added up by activity."""
+        ranked = sorted([*self._working.items(), *self._waiting.items()], key=lambda item: -item[1])
         rest = defaultdict[Place, float](float)
         for (label, *_), seconds in ranked[_MOST_PLACES:]:
             rest[label, "", "", 0] += seconds

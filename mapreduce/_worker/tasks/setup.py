@@ -10,6 +10,8 @@ from ...errors import blaming
 
 
 class SetupResult(NamedTuple):
+    """What came of calling `setup`."""
+
     state: Any  # what it returned
     drawn: set[int]  # the seeds of the caller's random generators that it drew from
 

@@ -1,4 +1,4 @@
-"""`skip_bad_records`: pass over a record, and undo what it did."""
+"""Implement `skip_bad_records`: skip a record that cannot be read or mapped, and undo what it did."""
 
 import errno
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from ...read._location import RecordLocation
 from ...read._source import Batch
 from .base import AsyncResult, Task, emit_returned
 from .failure import summarize
-from .pending_pairs import HELD_BYTES, PendingPairs, holder_for
+from .record_effects import HELD_BYTES, RecordEffects
 
 ACTIVITY = activity.STAGE  # for the report
 
@@ -23,103 +23,111 @@ _LONGEST_RECORD = 100_000  # characters of a skipped record that are kept
 
 
 class Skipper:
+    """Decides whether a map task may skip a bad record, and lists those that it has skipped."""
+
     def __init__(self, task: Task) -> None:
         self._task = task
+        self._effects = RecordEffects(task, can_close=False)
         self.skipped = PackedRows()
-        self._held = PendingPairs(task.codec)
-        self._holder = holder_for(task.target, task.codec, self._held.add)
-        self._aside = PendingPairs(task.codec)  # of emit_to, each under its output's name
-        self.to_sides = loops.CallTarget(task.codec, lambda output, pair: task.emit_aside(output, *pair))
-
-    def _hold_aside(self, output: str, key: Any, value: Any) -> None:
-        if self._holder.busy or (self._task.target is not None and self._task.target.busy):
-            raise misuse.nested_emit()
-        self._aside.add(output, (self._task.codec.checked_key(key), value))
-
-    def _skip(self, place: RecordLocation, reason: str, text: str | None) -> bool:
-        if len(self.skipped) >= self._task.assignment.skips_left:
-            return False
-        with user_code.suspended():
-            place = place.exact()
-        path, line = place.path and redact(place.path), None if place.start else place.line
-        self.skipped.append(Skipped(path, line, str(place), redact(reason), text and text[:_LONGEST_RECORD]))
-        return True
 
     def reject(
         self, place: RecordLocation, reason: str, text: str | None = None, kind: type[MapReduceError] = InputError
     ) -> None:
-        if not self._skip(place, reason, text):
-            raise kind(f"{place.exact()}: {reason}{self._task.job.skips_spent()}")
+        """Skip a record that its source could not read. Raise `kind` if no more may be skipped."""
+        if not self._try_to_skip(place, reason, text):
+            raise kind(f"{place.exact()}: {reason}{self._task.job.skip_limit_note()}")
 
     def reject_fatal(self, batch: Batch, index: int) -> None:
+        """Skip a record that crashed earlier attempts. Raise if no more may be skipped."""
         self.reject(batch.locate(index), "it crashed its worker twice", batch.text_of(index), WorkerLostError)
 
-    def passes_over(self, batch: Batch, index: int, error: BaseException) -> bool:
-        """Skips the record that map failed on, if that is allowed."""
+    def skip_failed(self, batch: Batch, index: int, error: BaseException) -> bool:
+        """Skip a record that the map failed on. Return False if that is not allowed, or the record is not to blame."""
         is_disk_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
         if is_disk_full or isinstance(error, MapReduceError | CallbackError):
             return False
         with user_code.suspended():
-            return self._skip(batch.locate(index), summarize(error), batch.text_of(index))
+            return self._try_to_skip(batch.locate(index), summarize(error), batch.text_of(index))
+
+    def _try_to_skip(self, place: RecordLocation, reason: str, text: str | None) -> bool:
+        if len(self.skipped) >= self._task.assignment.skips_left:
+            return False
+        with user_code.suspended():
+            place = place.exact()
+        path = place.path and redact(place.path)
+        line = None if place.start else place.line
+        self.skipped.append(Skipped(path, line, str(place), redact(reason), text and text[:_LONGEST_RECORD]))
+        return True
 
     @activity.counts_as(activity.CALLS_MAP)
-    def feed(self, call: Callback, batch: Batch, records: Iterator[Any], before: int) -> None:
-        task, held, aside = self._task, self._held, self._aside
-        marker, context, size_printed = task.record_marker or [0], task.context, task.prints.size
-        attributes, finishers, undo = vars(context), context._finishers, dict[str, float | None]()
-        context._undo, context._emit_aside = undo, self._hold_aside
-        fatal, kept, pending = task.assignment.fatal_records, held.kept, held.pending
-        most = HELD_BYTES if task.job.reduce else 0  # a sink's error must come while its record is in hand
-        loops.set_target(self._holder)
-        handover: AsyncResult | None = None
-        for number, record in enumerate(records, before):
-            if number in fatal:
-                self.reject_fatal(batch, number - before)
+    def map_batch(self, call: Callback, batch: Batch, records: Iterator[Any], first_number: int) -> None:
+        """Map a batch's records one by one, and skip those that fail. `first_number` counts from the task's start."""
+        task, effects = self._task, self._effects
+        # This loop runs for every record, so what it needs is looked up once.
+        pairs, side_pairs, counters = effects.pairs, effects.side_pairs, effects.counters
+        accepted_pairs, current_pairs = pairs.accepted, pairs.current
+        marker = task.record_marker or [0]
+        size_printed = task.prints.size
+        attributes, callbacks = vars(task.context), task.state.finish_callbacks
+        fatal_records = task.assignment.fatal_records
+        most_held = HELD_BYTES if task.job.reduce else 0  # a sink's error must come while its record is current
+        async_result: AsyncResult | None = None
+
+        self._start_holding()
+        for number, record in enumerate(records, first_number):
+            if number in fatal_records:
+                self.reject_fatal(batch, number - first_number)
                 continue
-            printed, callbacks, had = size_printed(), len(finishers), attributes.copy() if attributes else ()
-            undo.clear()
+            printed_before = size_printed()
+            callbacks_before = len(callbacks)
+            attributes_before = attributes.copy() if attributes else ()
             marker[0] = number + 1
             try:
                 if (result := call(record)) is not None:
                     emit_returned(result)
             except AsyncResult as signal:
-                handover = signal
-                aside.release(self.to_sides)
+                async_result = signal
                 break
             except (Exception, SystemExit) as error:
-                retried = isinstance(error, task.job.retry_on) and not task.assignment.last_chance
-                if retried or not self.passes_over(batch, number - before, error):
+                will_retry = isinstance(error, task.job.retry_on) and not task.assignment.last_chance
+                if will_retry or not self.skip_failed(batch, number - first_number, error):
                     raise
-                held.drop_pending()
-                aside.drop_pending()
-                size_printed()
-                task.prints.cut(printed)
+                effects.discard()
+                size_printed()  # which flushes
+                task.prints.cut(printed_before)
                 # With a callback goes any attribute that says it has been registered.
-                del finishers[callbacks:]
+                del callbacks[callbacks_before:]
                 attributes.clear()
-                attributes.update(had)
-                _restore(context._counters, undo)
+                attributes.update(attributes_before)
             finally:
                 marker[0] = 0
-            if aside.size:
-                aside.release(self.to_sides)
-            if held.size > most:
-                held.release(task.target)
+            if side_pairs.size or counters:
+                effects.release_side_pairs_and_counts()
+            if pairs.size > most_held:
+                pairs.release(task.target)
             else:
-                kept += pending
-                pending.clear()
-        context._undo, context._emit_aside = None, task.emit_aside
-        held.release(task.target)
+                accepted_pairs += current_pairs
+                current_pairs.clear()
+        self._stop_holding()
+        if async_result is not None:
+            raise async_result
+
+    def _start_holding(self) -> None:
+        state = self._task.state
+        state.current_counters = self._effects.counters
+        state.emit_to = self._hold_side_pair
+        loops.set_target(self._effects.target)
+
+    def _stop_holding(self) -> None:
+        task = self._task
+        task.state.current_counters = task.state.counters
+        task.state.emit_to = task.emit_to
+        self._effects.release()
         loops.set_target(task.target)
-        if self._holder.broken:
-            raise self._holder.broken
-        if handover is not None:
-            raise handover
+        if self._effects.target.broken:
+            raise self._effects.target.broken
 
-
-def _restore(counters: dict[str, float], undo: dict[str, float | None]) -> None:
-    for name, amount in undo.items():
-        if amount is None:
-            del counters[name]
-        else:
-            counters[name] = amount
+    def _hold_side_pair(self, output: str, key: Any, value: Any) -> None:
+        if self._effects.target.busy or (self._task.target is not None and self._task.target.busy):
+            raise misuse.nested_emit()
+        self._effects.add_side_pair(output, key, value)

@@ -1,4 +1,4 @@
-"""`sort_values`: order one key's values, in memory if they are few, and else by a shuffle of their own."""
+"""Implement `sort_values`: order one key's values, in memory if they are few, and else by a shuffle of their own."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -20,14 +20,16 @@ _MOST_VALUES, _MOST_BYTES = 20_000, 512 << 10
 
 
 class ValueSorter:
+    """Sorts the values of each key of a reduce task in turn."""
+
     def __init__(self, task: Task, merger: loops.Merger, memory: int) -> None:
         self._task, self._merger, self._memory = task, merger, memory
         self._key = task.job.sort_values if callable(task.job.sort_values) else None
         self._most_bytes = min(_MOST_BYTES, memory)
         self._runs: list[Run] = []
 
-    def arrange(self, values: Iterator[Any], size: int = 0) -> Iterator[Any]:
-        """`size` is for values that have been read from the merger already."""
+    def sort(self, values: Iterator[Any], size: int = 0) -> Iterator[Any]:
+        """Return the values in order. `size` is the bytes of those that have been read from the merger already."""
         while self._runs:  # the last key's
             files.remove(self._runs.pop().path)
         merger, held = self._merger, []

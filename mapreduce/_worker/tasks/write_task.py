@@ -1,12 +1,12 @@
-"""One attempt of a task that makes parts: of a table's staged rows, or by copying one that another task wrote."""
+"""One attempt of a write task, which makes parts of a table's staged rows, or copies a finished part."""
 
 from collections.abc import Iterator
 from typing import Any, cast
 
 from ..._fs import files
 from ..._native import loops
-from ..._plan.messages import Progress
-from ..._plan.outcomes import Outcome, WritePayload
+from ..._plan.messages import Progress, WriteSpec
+from ..._plan.outcomes import Outcome, Part, WritePayload
 from ..._shuffle import merging
 from ..._types.column_types import columns_from_json
 from ...errors import redact
@@ -18,47 +18,51 @@ ACTIVITY = "writing"  # for the report
 
 
 class WriteTask(Task):
+    """Carries out one `WriteSpec`."""
+
     _rows = 0
 
     def run(self) -> Outcome:
-        portion = self.assignment.write_spec
-        assert portion is not None
+        spec = self.assignment.write_spec
+        assert spec is not None
+        if spec.copy is not None:
+            return Outcome(WritePayload((self._copy_part(spec.output, *spec.copy),)))
         parts = []
-        if portion.copy is not None:
-            return Outcome(WritePayload((self._copy(portion.output, *portion.copy),)))
 
-        def done(file: files.NewFile, folder: str) -> None:
+        def new_part() -> files.NewFile:
+            return self.new_file("part", spec.output, cacheable=False)
+
+        def finish_part(file: files.NewFile, folder: str) -> None:
             file.finish()
             parts.append((file.location, file.size, folder))
 
-        table = cast(Table, self.job.sinks[portion.output])
-        columns = columns_from_json(portion.columns)
-        assembler = Assembler(table, columns, lambda: self.new_file("part", portion.output, kept=False), done)
-        assembler.write(self._drafts(), portion.even_if_empty)
+        table = cast(Table, self.job.sinks[spec.output])
+        assembler = Assembler(table, columns_from_json(spec.columns), new_part, finish_part)
+        assembler.write(self._staged_rows(spec), spec.even_if_empty)
         self.remove_files(".merge")
         return Outcome(WritePayload(tuple(parts)))
 
-    def _copy(self, output: str, path: str, size: int) -> tuple[str, int, str]:
+    def _copy_part(self, output: str, path: str, size: int) -> Part:
         files.check_part(path, size)
-        part = self.new_file("part", output, kept=False)
+        part = self.new_file("part", output, cacheable=False)
         files.copy_into(part, path)
         part.finish()
         return part.location, part.size, ""
 
-    def _drafts(self) -> Iterator[list[Any]]:
-        portion, memory = self.assignment.write_spec, self.workspace.memory
-        assert portion is not None
-        for runs in portion.groups:
-            spans = merging.range_spans(runs, portion.keys)
-            spans, _ = merging.narrow(spans, portion.keys, memory, self.codec, self.temporary_run)
-            merger = loops.Merger(merging.open_segments(spans, memory), self.codec, *portion.keys)
+    def _staged_rows(self, spec: WriteSpec) -> Iterator[list[Any]]:
+        """Yield the task's rows in batches, in their final order."""
+        memory = self.workspace.memory
+        for runs in spec.groups:
+            spans = merging.range_spans(runs, spec.keys)
+            spans, _ = merging.narrow(spans, spec.keys, memory, self.codec, self.temporary_run)
+            merger = loops.Merger(merging.open_segments(spans, memory), self.codec, *spec.keys)
             while batch := merger.next_batch():
                 self._rows += len(batch)
                 yield batch
 
     def where(self) -> str:
-        portion = self.assignment.write_spec
-        return redact(self.job.sinks[portion.output].directory) if portion else ""
+        spec = self.assignment.write_spec
+        return redact(self.job.sinks[spec.output].directory) if spec else ""
 
     def progress(self, exact: bool) -> Progress:
-        return Progress(self.attempt, 0, 0, self._rows, self.where())
+        return Progress(self.attempt, done=0, total=0, records=self._rows, place=self.where())
