@@ -28,90 +28,97 @@ class CachedJob:
         store: CacheStore,
         job: Job,
         options: KeyOptions,
-        wholes: Sequence[InputSplit],
+        files: Sequence[InputSplit],
         mappers: int,
         declared_files: Mapping[str, str],
     ) -> None:
         """Where the job leaves `n_reducers` open, `partitions` is what it had before, or else `mappers`."""
-        self.store, self.options, self.code = store, options, JobDigests(job, options)
-        code = self.code
+        self.store = store
+        self.options = options
+        self.digests = digests = JobDigests(job, options)
         map_parts = {
             "`version`": "",  # so that it comes first
-            "map, or code or data that it reaches,": text_digest(sorted(set(code.maps))),
-            "how the input is read": text_digest(sorted(set(code.readings))),
+            "map, or code or data that it reaches,": text_digest(sorted(set(digests.maps))),
+            "how the input is read": text_digest(sorted(set(digests.readings))),
         }
-        parts = {"map": map_parts | code.of_maps.parts, "reduce": dict(code.of_reduces.parts)}
-        paths = (whole.path or type(job.sources[whole.input]).__name__ for whole in wholes)
-        memo, self._earlier = job_records.recognise(
+        parts = {"map": map_parts | digests.of_maps.parts, "reduce": dict(digests.of_reduces.parts)}
+        label, identity = _label_and_identity(job, options.name)
+        record, self._earlier = job_records.find_or_make(
             store,
-            *_label_and_identity(job, options.name),
-            parts,
-            code.maps[0],
-            paths,
-            ShardingBasis.of(wholes, mappers),
+            label=label,
+            identity=identity,
+            parts=parts,
+            maps=digests.maps[0],
+            paths=(file.path or type(job.sources[file.input]).__name__ for file in files),
+            basis=ShardingBasis.of(files, mappers),
         )
-        self.partitions = job.n_reducers or memo.partitions or mappers
-        parts["reduce" if job.partitioner == "range" else "map"]["`n_reducers`"] = str(job.reduce and self.partitions)
-        self.memo = memo if job.n_reducers else memo._replace(partitions=self.partitions)
+        self.partitions = job.n_reducers or record.partitions or mappers
+        partitioning_stage = "reduce" if job.partitioner == "range" else "map"
+        parts[partitioning_stage]["`n_reducers`"] = str(None if job.reduce is None else self.partitions)
+        self.record = record if job.n_reducers else record._replace(partitions=self.partitions)
         self._changed_names = self._compare_names(declared_files)
         self._maps_are_redone = False
         self.explanations: list[str] = []
-        self.is_kept = True  # or else its reads cannot be seen, and none of its tasks is stored
-        self.memo.save(store, None)
+        self.stores_tasks = True  # or else its reads cannot be seen, and none of its tasks is stored
+        self.record.save(store, None)
         if options.in_caller:
             self._check_inline_job()
 
     def _compare_names(self, declared_files: Mapping[str, str]) -> dict[str, list[str]]:
-        """Store a digest of each function, global and declared file. Returns those that changed, by stage."""
-        earlier, surveys = self._earlier, {"map": self.code.of_maps.survey, "reduce": self.code.of_reduces.survey}
-        if earlier is not None and (earlier.name, earlier.parts) == (self.memo.name, self.memo.parts):
+        """Store a digest of each function, global and declared file. Return those that changed, by stage."""
+        earlier = self._earlier
+        scans = {"map": self.digests.of_maps.scan, "reduce": self.digests.of_reduces.scan}
+        if earlier is not None and (earlier.name, earlier.parts) == (self.record.name, self.record.parts):
             return {}
         before = earlier.details(self.store) if earlier else {}
-        now = {stage: survey.named_digests() for stage, survey in surveys.items() if self.options.version is None}
-        self.memo.save_details(self.store, now | {"files": dict(declared_files)})
+        now = {stage: scan.named_digests() for stage, scan in scans.items() if self.options.version is None}
+        self.record.save_details(self.store, now | {"files": dict(declared_files)})
         old_files = before.get("files", {})
         paths = sorted({path for path, _ in old_files.items() ^ declared_files.items()}) if old_files else []
         paths = [path for path in paths if path in declared_files or not os.path.exists(path)]  # not just undeclared
-        changed = {stage: [f"the file {path}" for path in paths] for stage in surveys}
+        changed = {stage: [f"the file {path}" for path in paths] for stage in scans}
         for stage, digests in now.items():
             old = before.get(stage, {})
             changed[stage] += [words for words, digest in digests.items() if old.get(words, digest) != digest]
         return changed
 
     def _check_inline_job(self) -> None:
-        for survey in (self.code.of_maps.survey, self.code.of_reduces.survey):
-            if survey.has_hidden_state:  # which has read its files already, and would not read them again
-                self._stop_keeping("it runs inline, and reaches an open connection or a filled functools.cache")
-            elif unobservable := survey.unobservable_in_caller():
+        """Stop storing the tasks of an inline job whose reads may have happened before it began."""
+        for scan in (self.digests.of_maps.scan, self.digests.of_reduces.scan):
+            if scan.has_hidden_state:  # which has read its files already, and would not read them again
+                self._stop_storing("it runs inline, and reaches an open connection or a filled functools.cache")
+            elif unobservable := scan.unobservable_in_caller():
                 self.note_unobserved(f"uses {unobservable}")
 
     def note_unobserved(self, reason: str) -> None:
         """Note that the job reads what cannot be seen. Unless it has declared that, its tasks are not kept."""
         if self.options.declared is None:
-            self._stop_keeping(
+            self._stop_storing(
                 f"it {reason}, which may read files unseen. Pass depends_on=[...] with those files, "
                 "or depends_on=[] if there are none (for a command, --depends-on)"
             )
 
-    def _stop_keeping(self, why: str) -> None:
-        if self.is_kept:
-            self.is_kept, self.memo = False, self.memo._replace(was_kept=False)
-            self.memo.save(self.store, None)
+    def _stop_storing(self, why: str) -> None:
+        if self.stores_tasks:
+            self.stores_tasks = False
+            self.record = self.record._replace(was_kept=False)
+            self.record.save(self.store, None)
             what = "is not cached" if self.store.option == "cache" else "cannot be resumed"
-            stdio.say(f"the job {self.memo.label!r} {what}, since {why}")
+            stdio.say(f"the job {self.record.label!r} {what}, since {why}")
             self.explanations.append(f"since {why}")
 
-    def why_unknown(self, stage: str, path: str | None, has_types: bool) -> str:
+    def why_not_stored(self, stage: str, path: str | None, has_types: bool) -> str:
         """Return why nothing is stored for a task."""
         before = self._earlier.parts.get(stage, {}) if self._earlier else {}
-        for words, digest in self.memo.parts.get(stage, {}).items():
+        for words, digest in self.record.parts.get(stage, {}).items():
             if before and before.get(words) != digest:
                 names = self._changed_names.get(stage) or [words]
                 more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
                 return f"{', '.join(names[:_MOST_NAMED])}{more} changed"
         if stage == "reduce":
             return _NOT_DONE
-        return f"{path or 'their input'} is new, changed or unfinished{', or has other columns' if has_types else ''}"
+        or_columns = ", or has other columns" if has_types else ""
+        return f"{path or 'their input'} is new, changed or unfinished{or_columns}"
 
     def explain(self, stage: str, reused: Counter[str], reasons: Counter[str], has_slices: bool) -> None:
         """Say in a line why tasks are redone, unless the job is new. Reduces need none where their maps had one.
@@ -122,12 +129,13 @@ class CachedJob:
             self._maps_are_redone = bool(reasons)
         if not reasons or stage not in ("map", "reduce") or (stage == "reduce" and self._maps_are_redone):
             return
-        if self.is_kept and ((self._earlier and self._earlier.was_kept) or reused or DAMAGED in reasons):
-            (reason, count), redone = reasons.most_common(1)[0], reasons.total()
+        if self.stores_tasks and ((self._earlier and self._earlier.was_kept) or reused or DAMAGED in reasons):
+            reason, count = reasons.most_common(1)[0]
+            redone = reasons.total()
             more = "" if count == redone else ", among other reasons"
             to_run = f"{redone:,} or more" if has_slices else f"{redone:,}"
             counts = f"{reused[stage]:,} reused from {self.store.directory}, and {to_run} to run"
-            stdio.say(f"{stage} tasks: {counts}, since {reason}{more} (the job {self.memo.label!r})")
+            stdio.say(f"{stage} tasks: {counts}, since {reason}{more} (the job {self.record.label!r})")
             self.explanations.append(f"in {redone:,} of {redone + reused[stage]:,} {stage} tasks, since {reason}{more}")
 
 

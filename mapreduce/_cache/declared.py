@@ -30,7 +30,7 @@ class DeclaredFiles:
 
 def _files_of(pattern: str) -> Iterator[File]:
     if not files.store_of(pattern).is_local:
-        yield from ((found.location, found.stamp) for found in _listing.find(pattern) if found.stamp)
+        yield from ((file.location, file.stamp) for file in _listing.find(pattern) if file.stamp)
         return
     if not os.path.lexists(pattern) and not glob.has_magic(pattern):
         raise InputError(

@@ -68,6 +68,7 @@ def load(store: CacheStore, key: str) -> CacheEntry | None:
 
 
 def discard(store: CacheStore, key: str) -> None:
+    """Remove an entry and its files."""
     if entry := load(store, key):
         store.remove([key + TASK, *entry.names()])
 
@@ -77,7 +78,8 @@ def fetch(store: CacheStore, entry: CacheEntry) -> Outcome | None:
 
     A map's runs are checked later, as they are read.
     """
-    checksums, paths = dict(entry.facts.checksums), dict[str, str]()
+    checksums = dict(entry.facts.checksums)
+    paths: dict[str, str] = {}
     with suppress(OSError, StorageError):
         for name, size in entry.outcome.files.sizes():
             path = paths[name] = names.join(store.workplace, names.unique("reused-") + os.path.splitext(name)[1])

@@ -1,6 +1,7 @@
-"""What an input file is known by: its content, so that one which is only written again is still the same.
+"""Identify input files by their content, so that one which is only written again is still the same.
 
-Its digest is kept under its size, times and inode. Past a budget for each job, those alone must do.
+A file's digest is remembered under its size, times and inode. For URLs, and beyond 4 GB of new files in one job, those
+alone identify it, so any change to them makes its tasks run again.
 """
 
 import hashlib
@@ -16,18 +17,20 @@ from .._threads import in_threads
 from .hashing import content_digest
 from .store import INPUTS, CacheStore
 
-File = tuple[str, FileVersion]
+File = tuple[str, FileVersion]  # a location, and its version when the job was planned
 
-NAME = "0" * 64 + INPUTS
-_BUDGET, _MOST_KNOWN = 4 << 30, 200_000
+NAME = "0" * 64 + INPUTS  # of the store's one record of digests
+_BUDGET = 4 << 30  # bytes that one job reads to make digests
+_MOST_KNOWN = 200_000  # digests in the record
 
 
 def text_digest(*parts: object) -> str:
+    """Return a digest of plain values, by their `ascii()`."""
     return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
 
-def _version(file: File) -> str | None:
-    """None if it is no longer as planned, or its store cannot say."""
+def _fingerprint(file: File) -> str | None:
+    """Return a digest of a file's metadata, or None if it is no longer as planned or its store cannot say."""
     location, planned = file
     if not files.store_of(location).is_local:
         return text_digest(location, planned)[:32] if planned.version else None
@@ -39,37 +42,53 @@ def _version(file: File) -> str | None:
 
 
 class InputDigests:
+    """Gives each file an identity in `identities`. One that cannot be identified gets a random one."""
+
     def __init__(self, store: CacheStore, wanted: Iterable[File]) -> None:
-        self._versions = {file: _version(file) for file in wanted}
+        self._fingerprints = {file: _fingerprint(file) for file in wanted}
         known: dict[str, str] = store.get(NAME) or {}
-        fresh = sorted(
-            (file for file, version in self._versions.items() if version not in known), key=lambda it: it[1].size
-        )
-        budget, affordable = _BUDGET, []
-        for file in fresh:
-            budget -= file[1].size
-            is_local = files.store_of(file[0]).is_local
-            affordable += [file] * (budget >= 0 and is_local == (self._versions[file] is not None))
-        self._open_files = descriptors.open_files() if affordable else {}
-        contents = dict(zip(affordable, in_threads(self._content, affordable, machine.usable_cores()), strict=True))
+        new_files = [file for file, fingerprint in self._fingerprints.items() if fingerprint not in known]
+        to_read = self._within_budget(new_files)
+        self._open_files = descriptors.open_files() if to_read else {}
+        contents = dict(zip(to_read, in_threads(self._content, to_read, machine.usable_cores()), strict=True))
         self.identities = {
-            file: known.get(version or "") or contents.get(file) or version or os.urandom(16).hex()
-            for file, version in self._versions.items()
+            file: known.get(fingerprint or "") or contents.get(file) or fingerprint or os.urandom(16).hex()
+            for file, fingerprint in self._fingerprints.items()
         }
-        if fresh:
-            now = {version: self.identities[file] for file, version in self._versions.items() if version}
-            others = [item for item in known.items() if item[0] not in now]
-            store.put(NAME, dict(others[max(0, len(others) + len(now) - _MOST_KNOWN) :]) | now)
+        if new_files:
+            self._remember(store, known)
+
+    def is_unchanged(self, file: File) -> bool:
+        """Return whether a file is still as it was when it was identified."""
+        return _fingerprint(file) == self._fingerprints[file]
+
+    def _within_budget(self, new_files: list[File]) -> list[File]:
+        """Return the files to read, smallest first: local ones that are as planned, and URLs that have no version."""
+        budget = _BUDGET
+        chosen = []
+        for file in sorted(new_files, key=lambda file: file[1].size):
+            location, version = file
+            budget -= version.size
+            has_fingerprint = self._fingerprints[file] is not None
+            if budget >= 0 and files.store_of(location).is_local == has_fingerprint:
+                chosen.append(file)
+        return chosen
 
     def _content(self, file: File) -> str | None:
+        location, version = file
         with suppress(OSError):  # its task will say what is wrong
-            location, size = file[0], file[1].size
             if files.store_of(location).is_local:
-                content = content_digest(location, size, self._open_files)[:32]
+                content = content_digest(location, version.size, self._open_files)[:32]
             else:
-                content = files.digest(location, 0, size)[:32]
+                content = files.digest(location, 0, version.size)[:32]
             return content if self.is_unchanged(file) else None
         return None
 
-    def is_unchanged(self, file: File) -> bool:
-        return _version(file) == self._versions[file]
+    def _remember(self, store: CacheStore, known: dict[str, str]) -> None:
+        """Store this job's digests, after as many of the latest others as there is room for."""
+        current = {
+            fingerprint: self.identities[file] for file, fingerprint in self._fingerprints.items() if fingerprint
+        }
+        others = [item for item in known.items() if item[0] not in current]
+        excess = max(0, len(others) + len(current) - _MOST_KNOWN)
+        store.put(NAME, dict(others[excess:]) | current)

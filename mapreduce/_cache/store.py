@@ -26,23 +26,27 @@ _OF_FORMAT_1 = re.compile(r"(map|reduce)-\d+-\d+-[0-9a-f]{16}\.\w+|(manifest|bun
 _FORMAT_FILE, _KEPT = "format", "kept"
 
 
-class Item(NamedTuple):
+class StoredFile(NamedTuple):
+    """A record, or a file of a task, in the store."""
+
     name: str
     size: int
     written: float
 
 
 class CacheStore:
+    """Reads, writes and removes the files of a store."""
+
     def __init__(self, directory: str, option: str) -> None:
         """`option` is "cache" or "resume". Nothing is made until `open`."""
         self.directory, self.option = directory, option
         self._root = names.join(directory, names.RESUME_DIR if option == "resume" else names.CACHE_DIR)
         self._kept = names.join(self._root, _KEPT)
         self._lock: int | None = None
-        self.workplace = ""  # of this job
+        self.workplace = ""  # the directory for this job's own files
 
     def exists(self) -> bool:
-        """Raises for one that we must not use."""
+        """Return whether the store exists. Raise if it is another user's, or from a newer version."""
         try:
             status = os.lstat(self._root)
         except FileNotFoundError:
@@ -64,7 +68,7 @@ class CacheStore:
         return None
 
     def open(self) -> Scratch:
-        """Returns a new directory for the job's own files."""
+        """Make the store if need be, emptying one of an older format. Return a new directory for the job's files."""
         with files.writing_to(self.directory, self.option):
             os.makedirs(self._root, 0o700, exist_ok=True)
             self.exists()
@@ -74,7 +78,8 @@ class CacheStore:
                     raise StorageError(f"another job is using the resume directory {self.directory}")
                 self._remove_format_1()
             os.makedirs(self._kept, exist_ok=True)
-            if (earlier_format := self._format()) != FORMAT:
+            earlier_format = self._format()
+            if earlier_format != FORMAT:
                 if earlier_format is not None:  # its tasks were kept on guesses about what they had read
                     self._say_starting_over()
                     self.clear()
@@ -91,55 +96,64 @@ class CacheStore:
         if os.path.exists(journal):
             self._say_starting_over()
             files.remove_many(
-                [names.join(directory, it) for it in LOCAL.names_in(directory) if _OF_FORMAT_1.fullmatch(it)]
+                [names.join(directory, name) for name in LOCAL.names_in(directory) if _OF_FORMAT_1.fullmatch(name)]
             )
             with suppress(OSError):
                 os.rmdir(directory)
             files.remove_many([journal + ".new", journal])
 
     def path_of(self, name: str) -> str:
+        """Return the path of a file in the store."""
         return names.join(self._kept, name)
 
     def get(self, name: str) -> Any:
-        """None for a record that is missing, and False for one that is damaged."""
+        """Return a record's JSON value: None if it is missing, and False if it is damaged."""
         try:
             line = files.read_whole(self.path_of(name))
         except FileNotFoundError:
             return None
         except OSError:
             return False
-        return line == _sealed(name, line[9:-1]) and json.loads(line[9:])
+        text = line[9:-1]
+        if line != _with_checksum(name, text):
+            return False
+        return json.loads(text)
 
-    def put(self, name: str, record: Any) -> None:
+    def put(self, name: str, record: object) -> None:
+        """Write a record as JSON, in place of any with that name."""
         is_synced = self.option == "resume"  # to a cache, a record that a power cut takes is only a miss
-        with files.creating(draft := names.probe(self.workplace), self.option, is_synced) as file:
-            file.write(_sealed(name, json.dumps(record).encode()))
+        staged = names.probe(self.workplace)
+        with files.creating(staged, self.option, is_synced) as file:
+            file.write(_with_checksum(name, json.dumps(record).encode()))
         with files.writing_to(self.directory, self.option):
-            LOCAL.move(draft, self.path_of(name))
+            LOCAL.move(staged, self.path_of(name))
             if is_synced:
                 LOCAL.sync_directory(self._kept)
 
-    def remove(self, doomed: Iterable[str]) -> None:
-        files.remove_many([self.path_of(name) for name in doomed if _OURS.fullmatch(name)])
+    def remove(self, to_remove: Iterable[str]) -> None:
+        """Remove files from the store. A name that cannot be one of ours is ignored."""
+        files.remove_many([self.path_of(name) for name in to_remove if _OURS.fullmatch(name)])
 
     def names(self, kind: str = "") -> list[str]:
+        """Return the names of the store's files, or of its records of one kind."""
         return [name for name in LOCAL.names_in(self._kept) if name.endswith(kind) and _OURS.fullmatch(name)]
 
-    def items(self) -> list[Item]:
-        found = []
+    def stored_files(self) -> list[StoredFile]:
+        """Return the name, size and time of each file."""
+        stored = []
         for name in self.names():
             with suppress(OSError):
                 status = os.lstat(self.path_of(name))
-                found.append(Item(name, status.st_size, status.st_mtime))
-        return found
+                stored.append(StoredFile(name, status.st_size, status.st_mtime))
+        return stored
 
     def clear(self) -> None:
-        """Jobs that are running go on."""
+        """Remove all stored work. Jobs that are running go on, since they have links to what they use."""
         self.remove(self.names())
         sweep(self._root, reachable=self._root)
 
     def demolish(self) -> None:
-        """For the job that has the lock, once its own directory has gone."""
+        """Remove the store itself. Only the job that has the lock may call this, once its own directory has gone."""
         self.clear()
         files.remove_many([names.join(self._root, name) for name in (_FORMAT_FILE, names.LOCK)])
         with suppress(OSError):
@@ -147,11 +161,15 @@ class CacheStore:
             os.rmdir(self._root)
 
     def release(self) -> None:
+        """Give up the lock of a resume directory."""
         if self._lock is not None:
             os.close(self._lock)
             self._lock = None
 
 
-def _sealed(name: str, text: bytes) -> bytes:
-    """Add a checksum. It covers the name and the format, and so catches a record of another place or version."""
+def _with_checksum(name: str, text: bytes) -> bytes:
+    """Return a record's line, which starts with a checksum.
+
+    It covers the name and the format, and so catches a record of another place or version.
+    """
     return b"%08x %s\n" % (zlib.crc32(text, zlib.crc32(name.encode(), FORMAT)), text)

@@ -1,4 +1,4 @@
-"""One job's use of the store: recall the tasks that are still right, and keep those that it finishes.
+"""One job's use of the store: recall the tasks that are still right, and store those that it finishes.
 
 A task's key is a digest of what is known ahead: its code, and its input or the maps that it reads. What showed
 only as it ran, such as the files that it read, is in its entry, and is checked before that is used.
@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import count
-from typing import Any
 
 from .._os import machine
 from .._plan.job import MAIN, Job
@@ -30,6 +29,7 @@ from .store import TASK
 from .tracking.dependencies import UNOBSERVED
 
 _LONGEST_GAP = 1000  # among the slices that an unfinished job left
+_FEW_FILES, _FEW_BYTES = 32, 1 << 20  # for which threads would cost more than they save
 
 
 class TaskCache:
@@ -37,170 +37,202 @@ class TaskCache:
 
     def __init__(
         self,
-        known: CachedJob,
+        cached_job: CachedJob,
         job: Job,
         plan: Plan,
         bundle: Bundle,
+        *,
         with_findings: Callable[[InputSplit, str], InputSplit],
         changes: Callable[[list[tuple[str, ...]]], list[str]],
         pool_seeds: set[int],
     ) -> None:
         """`pool_seeds` stand for the random generators as the Pool's `setup` got them."""
+        self._cached_job = cached_job
+        self._store = cached_job.store
+        self._digests = cached_job.digests
+        self._job = job
+        self._plan = plan
+        self._bundle = bundle
+        self._with_findings = with_findings
         self._seeds = bundle.loan.chance.seeds() | pool_seeds
-        self._known, self._store, self._code = known, known.store, known.code
-        self._job, self._plan, self._bundle, self._with_findings = job, plan, bundle, with_findings
-        self._essence = cache(self._schema_identity)
-        self._logs = DependencyLogs(self._store, changes, ignores_code=known.options.version is not None)
-        self._map_clocks = self._logs.of_clocks(self._code.of_maps.survey.clock_readings())
-        self._reduce_clocks = self._logs.of_clocks(self._code.of_reduces.survey.clock_readings())
-        self._stored_keys: list[str] = []  # of the tasks that this job has finished
+        self._schema_identity = cache(self._make_schema_identity)
+        self._logs = DependencyLogs(self._store, changes, ignores_code=cached_job.options.version is not None)
+        self._map_clocks = self._logs.add_clock_readings(self._digests.of_maps.scan.clock_readings())
+        self._reduce_clocks = self._logs.add_clock_readings(self._digests.of_reduces.scan.clock_readings())
         self._inputs = InputDigests(self._store, (file for shard in plan.shards for file in self._files_of(shard)))
-        self._entries: dict[TaskKey, CacheEntry] = {}  # of the tasks that count, where they are in the store
-        self._keys: dict[TaskKey, str] = {}
-        self._of_maps: str | None = None
-        self._maps: dict[int, str] = {}  # an identity for each that counts
+        self._new_keys: list[str] = []  # of the tasks that this job has stored
+        self._entries: dict[TaskKey, CacheEntry] = {}  # of the accepted tasks that are in the store
+        self._shard_keys: dict[TaskKey, str] = {}  # of planned tasks, and so shared by the slices of a file
+        self._map_identities: dict[int, str] = {}  # of the accepted maps
+        self._maps_digest: str | None = None  # of those identities
         self.reused = Counter[str]()  # by stage
 
     # Keys, and what else an entry needs.
 
-    def _files_of(self, shard: Shard) -> list[input_digests.File]:
-        return list(filter(None, (self._job.sources[piece.input]._input_file_version(piece) for piece in shard)))
+    def _key(self, stage: Stage, task: int) -> str:
+        """Return the name under which a task is stored."""
+        job = self._job
+        if stage.shards is None:
+            if self._maps_digest is None:
+                self._maps_digest = text_digest([identity for _, identity in sorted(self._map_identities.items())])
+            return text_digest(self._digests.of_reduces.parts, self._maps_digest, task, job.n_reducers)
+        origin = stage.origin_of(task)
+        if (stage.name, origin) not in self._shard_keys:
+            splits = [self._split_key(split, stage.name) for split in stage.shards[origin]]
+            partitions = job.n_reducers if job.reduce is not None and job.partitioner != "range" else None
+            shared = (self._digests.of_maps.parts, partitions) if stage.name == "map" else self._digests.of_scans
+            self._shard_keys[stage.name, origin] = text_digest(stage.name, shared, splits)
+        return text_digest(self._shard_keys[stage.name, origin], task - origin)
 
-    def _schema_identity(self, index: int, types: str) -> str:
+    def _split_key(self, split: InputSplit, stage: str) -> tuple[object, ...]:
+        """Return one split's part of a key: how and what it reads, and for a map also the function and schema."""
+        job = self._job
+        source = job.sources[split.input]
+        file = source._input_file_version(split)
+        reading = (
+            self._digests.readings[split.input],
+            self._digests.of_split(source._split_identity(split)),
+            self._inputs.identities[file] if file else None,
+        )
+        if stage != "map":
+            return reading
+        name = job.input_names[split.input]
+        name_and_side = None  # an input's mere index is no part of the key
+        if isinstance(name, str):
+            name_and_side = name, job.sides.index(name) if job.sides else 0
+        types = self._with_findings(split, stage).types
+        schema = self._schema_identity(split.input, types) if types else ""
+        return *reading, self._digests.maps[split.input], name_and_side, schema
+
+    def _make_schema_identity(self, index: int, types: str) -> str:
         inference = self._job.sources[index]._schema_capability
         return types if inference is None else inference.identity(types)
 
-    def _shard_of(self, stage: Stage, task: int) -> Shard:
-        return () if stage.shards is None else stage.shards[stage.origin_of(task)]
-
-    def _key(self, stage: Stage, task: int) -> str:
-        job = self._job
-        if stage.shards is None:
-            self._of_maps = self._of_maps or text_digest([it for _, it in sorted(self._maps.items())])
-            return text_digest(self._code.of_reduces.parts, self._of_maps, task, job.n_reducers)
-        origin = stage.origin_of(task)
-        if (stage.name, origin) not in self._keys:
-            pieces = [self._piece(piece, stage.name) for piece in stage.shards[origin]]
-            partitions = job.n_reducers if job.reduce is not None and job.partitioner != "range" else None
-            shared = (self._code.of_maps.parts, partitions) if stage.name == "map" else self._code.for_surveys
-            self._keys[stage.name, origin] = text_digest(stage.name, shared, pieces)
-        return text_digest(self._keys[stage.name, origin], task - origin)
-
-    def _piece(self, piece: InputSplit, stage: str) -> tuple[Any, ...]:
-        job, source = self._job, self._job.sources[piece.input]
-        file, name = source._input_file_version(piece), job.input_names[piece.input]
-        read = (
-            self._code.readings[piece.input],
-            self._code.of_detail(source._split_identity(piece)),
-            file and self._inputs.identities[file],
-        )
-        if stage != "map":
-            return read
-        named = isinstance(name, str) and (name, job.sides.index(name) if job.sides else 0)
-        types = self._with_findings(piece, stage).types
-        return *read, self._code.maps[piece.input], named, types and self._essence(piece.input, types)
-
-    def _needs(self, stage: Stage, task: int, outcome: Outcome, facts: TaskFacts) -> dict[str, Any]:
-        """As this job would meet them, each under the words for its change."""
-        classes, chance = self._bundle.classes.classes, self._bundle.loan.chance
-        cited, drawn = outcome.usage.classes_cited, set(outcome.usage.seeds_drawn)
-        code = self._code.of_reduces if stage.shards is None else self._code.of_maps
-        outputs = sorted({written.output for written in outcome.files.outputs} - {MAIN})
+    def _needs(self, stage: Stage, task: int, outcome: Outcome, facts: TaskFacts) -> dict[str, object]:
+        """Return this job's values of what a task turned out to depend on, each under the words for a message."""
+        classes = self._bundle.classes
+        digests = self._digests.of_reduces if stage.shards is None else self._digests.of_maps
+        random_numbers = []
+        if outcome.usage.seeds_drawn:
+            random_numbers = [
+                *sorted(self._seeds.intersection(outcome.usage.seeds_drawn)),
+                self._bundle.loan.chance.turn,
+            ]
+        side_outputs = sorted({written.output for written in outcome.files.outputs} - {MAIN})
         return {
-            "the random numbers that it drew": sorted(drawn & self._seeds) + [chance.turn] * bool(drawn),
-            "its task's number": facts.knows_number and [task],
-            "the place of its input": facts.knows_place and self._places(stage, task),
-            "a class": [f"{cls.__module__} {cls.__qualname__}" for cls in classes[:cited]],
-            "a sentinel": [self._bundle.classes.sentinel_number(sentinel) for sentinel in code.survey.sentinels],
-            "a side output": [self._code.outputs.get(name) for name in outputs],
+            "the random numbers that it drew": random_numbers,
+            "its task's number": task if facts.knows_number else None,
+            "the place of its input": self._places(stage, task) if facts.knows_place else None,
+            "a class": [
+                f"{cls.__module__} {cls.__qualname__}" for cls in classes.classes[: outcome.usage.classes_cited]
+            ],
+            "a sentinel": [classes.sentinel_number(sentinel) for sentinel in digests.scan.sentinels],
+            "a side output": [self._digests.outputs.get(name) for name in side_outputs],
         }
 
     def _places(self, stage: Stage, task: int) -> list[list[int]]:
-        return [[piece.input, piece.number] for piece in self._shard_of(stage, task)]
+        return [[split.input, split.number] for split in _shard_of(stage, task)]
+
+    def _files_of(self, shard: Shard) -> list[input_digests.File]:
+        return list(filter(None, (self._job.sources[split.input]._input_file_version(split) for split in shard)))
 
     # Recalling.
 
     def recall(self, stage: Stage) -> dict[int, Outcome]:
+        """Return the outcomes of the stage's tasks that need not run, and tell the user why the others must."""
         if stage.name == "write":
             return {}
-        stored = dict(self._stored(stage))
+        stored = dict(self._load_entries(stage))
         self._logs.check(log for entry in stored.values() if entry for log in entry.logs)
-        misses = {task: self._objection(stage, task, entry) for task, entry in stored.items()}
+        misses = {task: self._miss_reason(stage, task, entry) for task, entry in stored.items()}
         hits = {task: entry for task, entry in stored.items() if entry and not misses[task]}
-        skipping = {task: len(entry.outcome.skipped) for task, entry in hits.items()}
-        if sum(skipping.values()) > self._job.skip_bad_records:
-            misses |= {task: "`skip_bad_records` changed" for task, skips in skipping.items() if skips}
-            hits = {task: entry for task, entry in hits.items() if not skipping[task]}
-        found: dict[int, Outcome] = {}
-        fetched = in_threads(lambda entry: entries.fetch(self._store, entry), hits.values(), machine.usable_cores())
-        for (task, entry), outcome in zip(hits.items(), fetched, strict=True):
+        skips = {task: len(entry.outcome.skipped) for task, entry in hits.items()}
+        if sum(skips.values()) > self._job.skip_bad_records:
+            misses |= {task: "`skip_bad_records` changed" for task in hits if skips[task]}
+            hits = {task: entry for task, entry in hits.items() if not skips[task]}
+        outcomes: dict[int, Outcome] = {}
+        for (task, entry), outcome in zip(hits.items(), self._fetch(list(hits.values())), strict=True):
             if outcome is None:
                 misses[task] = DAMAGED
                 continue
-            self._note(stage, task, entry)
+            self._entries[stage.name, task] = entry
+            self._note_identity(stage, task, entry)
             self.reused[stage.name] += 1
-            found[task] = _moved(outcome, task, entry.places, self._places(stage, task))
-        has_slices = any(is_sliced(self._shard_of(stage, task)) for task, miss in misses.items() if miss)
-        self._known.explain(stage.name, self.reused, Counter(filter(None, misses.values())), has_slices)
-        return found
+            outcomes[task] = _renumbered(outcome, task, entry.places, self._places(stage, task))
+        has_slices = any(is_sliced(_shard_of(stage, task)) for task, miss in misses.items() if miss)
+        self._cached_job.explain(stage.name, self.reused, Counter(filter(None, misses.values())), has_slices)
+        return outcomes
 
-    def _stored(self, stage: Stage) -> Iterator[tuple[int, CacheEntry | None]]:
+    def _load_entries(self, stage: Stage) -> Iterator[tuple[int, CacheEntry | None]]:
         for origin in stage.planned:
-            if not is_sliced(self._shard_of(stage, origin)):
+            if is_sliced(_shard_of(stage, origin)):
+                yield from self._load_slice_entries(stage, origin)
+            else:
                 yield origin, entries.load(self._store, self._key(stage, origin))
+
+    def _load_slice_entries(self, stage: Stage, origin: int) -> Iterator[tuple[int, CacheEntry | None]]:
+        """Yield the entries of a file's slices, of which nobody knows the number, up to the last or a long gap."""
+        longest_gap = min(_LONGEST_GAP, 8 * self._plan.room)
+        gap: list[int] = []
+        for task in count(origin):
+            entry = entries.load(self._store, self._key(stage, task))
+            if entry is None:
+                gap.append(task)
+                if len(gap) > longest_gap:
+                    yield gap[0], None
+                    return
                 continue
-            missing: list[int] = []
-            for task in count(origin):
-                entry = entries.load(self._store, self._key(stage, task))
-                if entry is not None:
-                    yield from ((gap, None) for gap in missing)
-                    yield task, entry
-                missing = [] if entry else [*missing, task]
-                if (entry and not entry.outcome.has_next_slice) or len(missing) > min(
-                    _LONGEST_GAP, 8 * self._plan.room
-                ):
-                    yield from ((gap, None) for gap in missing[:1])
-                    break
+            for missing in gap:
+                yield missing, None
+            gap.clear()
+            yield task, entry
+            if not entry.outcome.has_next_slice:
+                return
 
-    def _objection(self, stage: Stage, task: int, entry: CacheEntry | None) -> str:
-        if entry is None:
-            if self._store.get(self._key(stage, task) + TASK) is False:
-                return DAMAGED
-            piece = next(iter(self._shard_of(stage, task)), None)
-            has_types = piece is not None and bool(self._with_findings(piece, stage.name).types)
-            return self._known.why_unknown(
-                stage.name, piece and piece.path and str(RecordLocation(piece.path)), has_types
-            )
-        needs = self._needs(stage, task, entry.outcome, entry.facts)
-        changed = (f"{what} changed" for what in needs if needs[what] != entry.needs.get(what))
-        return self._logs.objection(entry.logs) or next(changed, "")
+    def _fetch(self, hits: list[CacheEntry]) -> Iterator[Outcome | None]:
+        sizes = [size for entry in hits for _, size in entry.outcome.files.sizes()]
+        is_little = len(sizes) <= _FEW_FILES and sum(sizes) <= _FEW_BYTES
+        threads = 0 if is_little else machine.usable_cores()
+        yield from in_threads(lambda entry: entries.fetch(self._store, entry), hits, threads)
 
-    def _note(self, stage: Stage, task: int, entry: CacheEntry) -> None:
-        self._entries[stage.name, task] = entry
+    def _miss_reason(self, stage: Stage, task: int, entry: CacheEntry | None) -> str:
+        """Return why a task must run, or an empty string if its entry is still right."""
+        if entry is not None:
+            needs = self._needs(stage, task, entry.outcome, entry.facts)
+            changed = (f"{what} changed" for what in needs if needs[what] != entry.needs.get(what))
+            return self._logs.miss_reason(entry.logs) or next(changed, "")
+        if self._store.get(self._key(stage, task) + TASK) is False:
+            return DAMAGED
+        path, has_types = None, False
+        if shard := _shard_of(stage, task):
+            path = str(RecordLocation(shard[0].path)) if shard[0].path else None
+            has_types = bool(self._with_findings(shard[0], stage.name).types)
+        return self._cached_job.why_not_stored(stage.name, path, has_types)
+
+    def _note_identity(self, stage: Stage, task: int, entry: CacheEntry) -> None:
+        """Note which result of a map was accepted, since the reduces' keys are made from those."""
         if stage.name == "map":
-            self._maps[task], self._of_maps = entry.identity, None
+            self._map_identities[task] = entry.identity
+            self._maps_digest = None
 
-    # Keeping.
+    # Storing.
 
-    def observe(self, news: Event | Command) -> None:
-        if isinstance(news, Finished):
-            self._last_finished = news  # if it is accepted, that comes next
-            reads = news.extra(NewReads)
+    def observe(self, message: Event | Command) -> None:
+        """Follow the job, to store each task that is accepted and discard each that is revoked."""
+        if isinstance(message, Finished):
+            self._last_finished = message  # if it is accepted, that comes next
+            reads = message.extra(NewReads)
             assert reads is not None
-            self._logs.note(reads)
+            self._logs.add(reads)
             for kind, reason, _ in reads.dependencies:
                 if kind == UNOBSERVED:
-                    self._known.note_unobserved(reason)
-        elif isinstance(news, Unobserved):
-            self._known.note_unobserved(news.reason)
-        elif isinstance(news, Accept) and news.attempt.stage != "write":
-            self._accept(self._plan.stage(news.attempt.stage), news.attempt.task, self._last_finished)
-        elif isinstance(news, Revoke):
-            if self._entries.pop(news, None) and news.stage == "map":  # one of its runs may be damaged
-                entries.discard(self._store, self._key(self._plan.stage("map"), news.task))
-            if news.stage == "map":
-                del self._maps[news.task]
-                self._of_maps = None
+                    self._cached_job.note_unobserved(reason)
+        elif isinstance(message, Unobserved):
+            self._cached_job.note_unobserved(message.reason)
+        elif isinstance(message, Accept) and message.attempt.stage != "write":
+            self._accept(self._plan.stage(message.attempt.stage), message.attempt.task, self._last_finished)
+        elif isinstance(message, Revoke):
+            self._revoke(message.stage, message.task)
 
     def _accept(self, stage: Stage, task: int, finished: Finished) -> None:
         outcome, reads, facts = finished.outcome, finished.extra(NewReads), finished.extra(TaskFacts)
@@ -213,22 +245,36 @@ class TaskCache:
             logs=[reads.log, self._reduce_clocks if stage.shards is None else self._map_clocks],
             places=self._places(stage, task),
         )
-        lacks_bad_file = isinstance(outcome.payload, MapPayload) and outcome.payload.lacks_bad_file
-        # What was skipped after its retries may do better tomorrow.
-        may_mend = self._store.option == "cache" and self._job.retry_on and len(outcome.skipped)
-        is_same = all(map(self._inputs.is_unchanged, self._files_of(self._shard_of(stage, task))))
-        if self._known.is_kept and is_same and not lacks_bad_file and not may_mend:
-            self._stored_keys.append(key := self._key(stage, task))
-            self._note(stage, task, entries.save(self._store, key, entry))
-        elif stage.name == "map":
-            self._maps[task], self._of_maps = entry.identity, None
+        if self._may_store(stage, task, outcome):
+            key = self._key(stage, task)
+            self._new_keys.append(key)
+            self._entries[stage.name, task] = entries.save(self._store, key, entry)
+        self._note_identity(stage, task, entry)
+
+    def _may_store(self, stage: Stage, task: int, outcome: Outcome) -> bool:
+        if not self._cached_job.stores_tasks:
+            return False
+        if isinstance(outcome.payload, MapPayload) and outcome.payload.lacks_bad_file:
+            return False
+        if self._store.option == "cache" and self._job.retry_on and len(outcome.skipped):
+            return False  # what was skipped after its retries may do better tomorrow
+        return all(map(self._inputs.is_unchanged, self._files_of(_shard_of(stage, task))))
+
+    def _revoke(self, stage: str, task: int) -> None:
+        entry = self._entries.pop((stage, task), None)
+        if stage == "map":
+            if entry is not None:  # one of its runs may be damaged
+                entries.discard(self._store, self._key(self._plan.stage("map"), task))
+            del self._map_identities[task]
+            self._maps_digest = None
 
     def discard_new_tasks(self) -> None:
         """Remove what this job has stored."""
-        for key in self._stored_keys:
+        for key in self._new_keys:
             entries.discard(self._store, key)
 
     def uses(self) -> Iterator[str]:
+        """Yield the names of the files in the store that a rerun of this job would need."""
         yield input_digests.NAME
         for (stage, task), entry in self._entries.items():
             yield self._key(self._plan.stage(stage), task) + TASK
@@ -236,18 +282,22 @@ class TaskCache:
         yield from self._logs.files_of(log for entry in self._entries.values() for log in entry.logs)
 
 
-def _moved(outcome: Outcome, task: int, were: list[list[int]], are: list[list[int]]) -> Outcome:
-    """With the numbers that its task and inputs have now."""
-    places = {tuple(was): now for was, now in zip(were, are, strict=True)}
-    indexes = {was[0]: now[0] for was, now in places.items()}
+def _shard_of(stage: Stage, task: int) -> Shard:
+    return () if stage.shards is None else stage.shards[stage.origin_of(task)]
+
+
+def _renumbered(outcome: Outcome, task: int, old_places: list[list[int]], new_places: list[list[int]]) -> Outcome:
+    """Return a stored outcome with the numbers that its task, inputs and files have in this job."""
+    places = {tuple(old): new for old, new in zip(old_places, new_places, strict=True)}
+    indexes = {old[0]: new[0] for old, new in places.items()}
     payload = outcome.payload
     if isinstance(payload, SchemaPayload):
         payload = payload._replace(types=tuple((indexes[index], types) for index, types in payload.types))
     elif isinstance(payload, BoundariesPayload):
-        effects = []
-        for index, number, start, effect in payload.effects:
+        scans = []
+        for index, number, start, transitions in payload.transitions:
             new_index, new_number = places[index, number]
-            effects.append((new_index, new_number, start, effect))
-        payload = BoundariesPayload(tuple(effects))
+            scans.append((new_index, new_number, start, transitions))
+        payload = BoundariesPayload(tuple(scans))
     runs = tuple(run if run.task is None else run._replace(task=task) for run in outcome.files.runs)
     return outcome._replace(payload=payload, files=outcome.files._replace(runs=runs))

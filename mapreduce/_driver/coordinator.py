@@ -150,11 +150,11 @@ class Coordinator:
         if isinstance(event, Failed) and self.scheduler.error is event.error:
             self.fatal = event
 
-    def _announce(self, news: Event | Command) -> None:
-        if isinstance(news, Failed | Revoke):  # the manifest is out of date, or may be what was damaged
+    def _announce(self, message: Event | Command) -> None:
+        if isinstance(message, Failed | Revoke):  # the manifest is out of date, or may be what was damaged
             self._manifest = None
         for observer in self._observers:
-            observer(news)
+            observer(message)
 
     def _start(self, command: StartAttempt, workers: Workers) -> None:
         assignment = self._assignment(command)

@@ -47,8 +47,8 @@ class JobCache:
         declared_files = declared.by_path if declared else {}
         self._job = CachedJob(self.store, options.job, key_options, inputs, mappers, declared_files)
         self.partitions = self._job.partitions
-        self.sharding_basis = self._job.memo.basis
-        self.map_classes = self._job.code.of_maps.survey.classes
+        self.sharding_basis = self._job.record.basis
+        self.map_classes = self._job.digests.of_maps.scan.classes
         self.miss_reasons = self._job.explanations  # which grows as stages begin
 
     def _declared_now(self) -> DeclaredFiles | None:
@@ -66,7 +66,15 @@ class JobCache:
         """Return the object that recalls and stores the planned job's tasks."""
         options = self._options
         pool_seeds = options.pool_setup.bundle.loan.chance.seeds() if options.pool_setup else set()
-        self._tasks = TaskCache(self._job, job, plan, bundle, with_findings, self._backend.changes, pool_seeds)
+        self._tasks = TaskCache(
+            self._job,
+            job,
+            plan,
+            bundle,
+            with_findings=with_findings,
+            changes=self._backend.changes,
+            pool_seeds=pool_seeds,
+        )
         if options.cache is not None:
             self._resources.before_removal.callback(self._trim, options.cache.size)
         if options.depends_on:
@@ -75,6 +83,7 @@ class JobCache:
 
     @property
     def reused_tasks(self) -> int:
+        """How many map and reduce tasks came from the store."""
         return self._tasks.reused["map"] + self._tasks.reused["reduce"]
 
     def note_success(self) -> None:
@@ -92,5 +101,5 @@ class JobCache:
 
     def _trim(self, limit: int) -> None:
         with suppress(StorageError):  # a full disk is a reason to trim
-            self._job.memo.save(self.store, self._tasks.uses())
-        job_records.trim(self.store, limit, self._job.memo)
+            self._job.record.save(self.store, self._tasks.uses())
+        job_records.trim(self.store, limit, self._job.record)

@@ -20,7 +20,7 @@ from .._os.cleanup import exits
 from .._plan import inputs as input_planning
 from .._plan.job import MAIN, Workspace
 from .._plan.outcomes import Outcome, total_counters
-from .._plan.stages import Plan, busiest, make_plan
+from .._plan.stages import Plan, make_plan, most_busy_workers
 from .._report.progress import ProgressMonitor
 from .._report.status import JobPhase, StatusTracker
 from ..errors import MapReduceError, StorageError, printable, redact
@@ -148,7 +148,7 @@ class JobRunner:
     def _start_workers_early(self, inputs: input_planning.Inputs, mappers: int) -> None:
         """Start the workers that the job is sure to need, so that they load while the rest is planned."""
         job, options = self._job, self._options
-        most = busiest(job, options.n_mappers, self._backend.most_workers(mappers), options.has_backups)
+        most = most_busy_workers(job, options.n_mappers, self._backend.most_workers(mappers), options.has_backups)
         if sum(file.weight for file in inputs.files) > mappers * _BYTES_WORTH_A_WORKER:
             self._backend.expect(min(mappers, most), most, self._resources.janitor)
         elif job.reduce is not None:

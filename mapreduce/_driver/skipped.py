@@ -1,4 +1,4 @@
-"""A job's skipped records, of which there may be more than would fit in memory as objects."""
+"""Collect a job's skipped records, of which there may be more than would fit in memory as objects."""
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,11 +14,13 @@ from ..read._location import RecordLocation
 _LONGEST_LIST = 10_000
 
 
-class _Packed(Sequence[Skipped]):
+class _SkippedRecords(Sequence[Skipped]):
+    """A sequence that unpacks one chunk of its records at a time."""
+
     def __init__(self, rows: PackedRows) -> None:
         self._rows = rows
         self._starts = list(accumulate((count for count, _ in rows.chunks), initial=0))
-        self._open: tuple[int, list[Any]] = -1, []
+        self._unpacked: tuple[int, list[Any]] = -1, []
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -27,21 +29,25 @@ class _Packed(Sequence[Skipped]):
         return starmap(Skipped, self._rows)
 
     def __getitem__(self, index: Any) -> Any:
-        if isinstance(at := range(len(self))[index], range):
-            return [self[one] for one in at]
-        if (chunk := bisect_right(self._starts, at) - 1) != self._open[0]:
-            self._open = chunk, list(PackedRows.of_chunks([self._rows.chunks[chunk]]))
-        return Skipped(*self._open[1][at - self._starts[chunk]])
+        position = range(len(self))[index]
+        if isinstance(position, range):
+            return [self[one] for one in position]
+        chunk = bisect_right(self._starts, position) - 1
+        if chunk != self._unpacked[0]:
+            self._unpacked = chunk, list(PackedRows.of_chunks([self._rows.chunks[chunk]]))
+        return Skipped(*self._unpacked[1][position - self._starts[chunk]])
 
     def __repr__(self) -> str:
         return f"<{len(self):,} skipped records>"
 
 
 def collect(bad_files: Iterable[BadFile], outcomes: Iterable[Outcome]) -> Sequence[Skipped]:
+    """Return the value of `Result.skipped`: the bad files, and then each task's records. A short one is a list."""
     files = PackedRows(
-        Skipped(redact(it.path), None, str(RecordLocation(it.path)), it.reason) for it in sorted(bad_files)
-    ).packed()
-    records = _Packed(
-        PackedRows.of_chunks(chunk for rows in (files, *(o.skipped for o in outcomes)) for chunk in rows.chunks)
+        Skipped(redact(file.path), None, str(RecordLocation(file.path)), file.reason) for file in sorted(bad_files)
     )
+    chunks = list(files.packed().chunks)
+    for outcome in outcomes:
+        chunks += outcome.skipped.chunks
+    records = _SkippedRecords(PackedRows.of_chunks(chunks))
     return records if len(records) > _LONGEST_LIST else list(records)

@@ -27,6 +27,7 @@ def _check_file(path: str, size: int) -> None:
 
 
 def replay(outcomes: Iterable[Outcome]) -> None:
+    """Copy what the tasks printed to the caller's stdout, in order."""
     for path, size in _files_of(outcomes):
         _check_file(path, size)
         decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")

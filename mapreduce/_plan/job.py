@@ -20,11 +20,12 @@ Callback = Callable[..., Any]  # whose number of arguments has been checked
 
 
 def too_many_counters() -> TaskError:
+    """Return the error for a counter beyond MAX_COUNTERS."""
     return TaskError(f"a job may have at most {MAX_COUNTERS:,} counters; to count more things, emit them as keys")
 
 
 class Job(NamedTuple):
-    """What decides the answer. Every worker gets a copy."""
+    """The functions, sources and sinks that decide a job's answer. Every worker gets a copy."""
 
     maps: tuple[Callback, ...]  # for each source, as are the next three
     map_takes_two: tuple[bool, ...]
@@ -51,10 +52,14 @@ class Job(NamedTuple):
 
     @property
     def sinks(self) -> "dict[str, Sink]":
-        return ({} if self.sink is None else {MAIN: self.sink}) | self.side_outputs
+        """All outputs by name, with the main one first."""
+        if self.sink is None:
+            return dict(self.side_outputs)
+        return {MAIN: self.sink, **self.side_outputs}
 
     @property
     def aggregates(self) -> "Aggregates | None":
+        """The reduce, if it is made of `agg` values."""
         return None if callable(self.reduce) else self.reduce
 
     @property
@@ -64,11 +69,11 @@ class Job(NamedTuple):
 
     @property
     def is_concurrent(self) -> bool:
-        """Whether a map has many records in flight at once."""
+        """Whether a map runs on many records at once."""
         return bool(self.concurrency) or any(self.map_is_async)
 
     def skip_limit_note(self) -> str:
-        """To add to the error of a record that could not be skipped."""
+        """Return the words to add to the error of a record that could not be skipped."""
         allowed = self.skip_bad_records
         return f" (one bad record more than skip_bad_records={allowed} allows)" if allowed else ""
 
@@ -81,7 +86,7 @@ class Policy(NamedTuple):
     backup_after: float | None = None
     skip_bad_records: int = 0
     skip_bad_files: int = 0
-    is_concurrent: bool = False  # of many records at once, so that one more crash is needed to find a bad one
+    is_concurrent: bool = False  # it maps many records at once, so one more crash is needed to find a bad one
 
 
 class Workspace(NamedTuple):

@@ -14,6 +14,8 @@ READ = "read"  # in place of a stage, for an attempt that makes the slice of the
 
 
 class Attempt(NamedTuple):
+    """One try at a task. Both numbers count from 0."""
+
     stage: str
     task: int
     number: int
@@ -38,19 +40,23 @@ class WriteSpec(NamedTuple):
 
 
 class Assignment(NamedTuple):
+    """All that a worker needs to know of an attempt."""
+
     attempt: Attempt
     shard: Shard = ()
-    manifest: str = ""
+    manifest: str = ""  # for a reduce: the file that lists the maps' runs
     fatal_records: frozenset[int] = frozenset()  # by their position in the shard
     skips_left: int = 0
     last_chance: bool = False  # a failure will not be retried
-    suspects: tuple[int, ...] = ()  # the oldest record in hand at each crash so far
+    suspects: tuple[int, ...] = ()  # the oldest running record at each crash so far
     is_partial: bool = False  # its shard lacks a bad file
     write_spec: WriteSpec | None = None
     reader: int | None = None  # it should run in the worker that had the last attempt with this number
 
 
 class BadFile(NamedTuple):
+    """A file that `skip_bad_files` leaves out."""
+
     input: int
     path: str
     reason: str
@@ -66,11 +72,15 @@ class Capacity(NamedTuple):
 
 
 class Started(NamedTuple):
+    """A worker has taken up an attempt."""
+
     attempt: Attempt
     worker: str
 
 
 class Progress(NamedTuple):
+    """A heartbeat: the bytes that an attempt has done of its total, its records so far, and where it is."""
+
     attempt: Attempt
     done: int
     total: int
@@ -91,6 +101,8 @@ class Finished(NamedTuple):
 
 
 class Failed(NamedTuple):
+    """An attempt has raised an error."""
+
     attempt: Attempt
     error: MapReduceError
     retry: bool = False
@@ -122,6 +134,8 @@ class Unobserved(NamedTuple):
 
 
 class Tick(NamedTuple):
+    """Time has passed. The scheduler has no other clock."""
+
     now: float
 
 
@@ -132,6 +146,8 @@ Event = Capacity | Started | Progress | Finished | Failed | Lost | Unobserved | 
 
 
 class StartAttempt(NamedTuple):
+    """Run an attempt. The fields are those of `Assignment` that the scheduler decides."""
+
     attempt: Attempt
     fatal_records: frozenset[int] = frozenset()
     skips_left: int = 0
@@ -142,11 +158,15 @@ class StartAttempt(NamedTuple):
 
 
 class StopAttempt(NamedTuple):
+    """End an attempt, whose result is not wanted."""
+
     attempt: Attempt
     reason: str
 
 
 class Accept(NamedTuple):
+    """An attempt's outcome counts as its task's."""
+
     attempt: Attempt
     outcome: Outcome
 

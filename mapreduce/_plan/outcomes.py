@@ -94,7 +94,7 @@ class BoundariesPayload(NamedTuple):
     """The result of scanning splits for row boundaries."""
 
     # For each split: its input, its file's number, its start, and its state at its end for each state at its start.
-    effects: tuple[tuple[int, int, int, tuple[int, ...]], ...] = ()
+    transitions: tuple[tuple[int, int, int, tuple[int, ...]], ...] = ()
 
 
 class SchemaPayload(NamedTuple):

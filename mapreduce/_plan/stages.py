@@ -1,4 +1,4 @@
-"""A plan: stages that run one after another, each of tasks that can run at once.
+"""Make a plan: stages that run one after another, each of tasks that can run at once.
 
 Some tasks appear while their stage runs. The slices of a file take the numbers that follow its own, for which room is
 left.
@@ -16,6 +16,8 @@ _SAMPLES_PER_PARTITION = 200
 
 
 class Stage(NamedTuple):
+    """Tasks of one kind: "borders", "survey", "map", "reduce" or "write"."""
+
     name: str
     tasks: int  # that are planned
     at_once: int | None = None  # None for as many as there are workers
@@ -24,15 +26,19 @@ class Stage(NamedTuple):
 
     @classmethod
     def of_shards(cls, name: str, shards: Sequence[Shard], at_once: int | None = None) -> "Stage":
-        numbered, number = {}, 0
+        """Return a stage with a task for each shard. A sliced one's number is a multiple of MAX_SLICES."""
+        numbered = {}
+        number = 0
         for shard in shards:
             step = MAX_SLICES if is_sliced(shard) else 1
-            numbered[number := number + -number % step] = shard
+            number += -number % step
+            numbered[number] = shard
             number += step
         return cls(name, len(shards), at_once, numbered)
 
     @property
     def planned(self) -> Sequence[int]:
+        """The numbers of the tasks that are known before the stage runs."""
         return range(self.tasks) if self.shards is None else list(self.shards)
 
     def origin_of(self, task: int) -> int:
@@ -46,14 +52,18 @@ class Stage(NamedTuple):
         return sorted(task for name, task in accepted if name == self.name)
 
     def outcomes(self, accepted: Accepted) -> list[Outcome]:
+        """Return the outcomes of this stage's accepted tasks, in the order of the job's pairs."""
         return [accepted[self.name, task] for task in self.accepted_tasks(accepted)]
 
 
 def is_sliced(shard: Shard) -> bool:
+    """Return whether a shard is one file that a reader hands out in slices."""
     return bool(shard) and shard[0].slicing is not None
 
 
 class Plan(NamedTuple):
+    """A job's stages, and how its workers share the memory."""
+
     stages: tuple[Stage, ...]
     room: int  # the workers that there are, or could be
     workers: int  # the most that will be busy at once
@@ -61,16 +71,19 @@ class Plan(NamedTuple):
     samples_per_run: int  # for range partitioning
 
     def stage(self, name: str) -> Stage:
-        """One that the plan lacks has no tasks."""
+        """Return a stage by name. One that the plan lacks has no tasks."""
         return next((stage for stage in self.stages if stage.name == name), Stage(name, 0))
 
     @property
     def shards(self) -> list[Shard]:
+        """The inputs of the planned map tasks."""
         return list((self.stage("map").shards or {}).values())
 
 
-def busiest(job: Job, mappers: int | None, workers: int, backups: bool) -> int:
-    return min(workers, max(mappers or workers, job.n_reducers + backups))
+def most_busy_workers(job: Job, mappers: int | None, workers: int, backups: bool) -> int:
+    """Return the most workers that the job will keep busy at once."""
+    reducers = job.n_reducers + 1 if backups else job.n_reducers
+    return min(workers, max(mappers or workers, reducers))
 
 
 def make_plan(
@@ -82,13 +95,13 @@ def make_plan(
     memory: int,
     backups: bool,
 ) -> Plan:
-    """`mappers` is the limit that the user set, and `workers` the most that the backend has."""
-    stages = [Stage.of_shards(name, own, mappers) for name, own in surveys.items() if own]
+    """Return a job's plan. `mappers` is the limit that the user set, and `workers` the most that the backend has."""
+    stages = [Stage.of_shards(name, scan_shards, mappers) for name, scan_shards in surveys.items() if scan_shards]
     stages.append(Stage.of_shards("map", shards, mappers))
     if job.reduce is not None:
         stages.append(Stage("reduce", job.n_reducers))
     if job.sinks:
         stages.append(Stage("write", 0))
-    at_once = busiest(job, mappers, workers, backups)
+    at_once = most_busy_workers(job, mappers, workers, backups)
     samples = max(4, _SAMPLES_PER_PARTITION * job.n_reducers // max(1, len(shards)))
     return Plan(tuple(stages), workers, at_once, max(1, memory // at_once), samples)

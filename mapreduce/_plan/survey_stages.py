@@ -1,6 +1,7 @@
-"""The stages before the maps, in which workers find out what the caller would be slow to.
+"""Plan the stages that scan the input before the maps, and pass on what they find.
 
-"borders" is for files that were cut inside records, and "survey" for columns that need the same types in every shard.
+Workers do these scans, since the caller would be slow at them. The stage "borders" finds row boundaries, in files whose
+split points may lie inside a record. The stage "survey" infers schemas, where every shard needs the same column types.
 """
 
 from collections import defaultdict
@@ -16,60 +17,74 @@ from .outcomes import BoundariesPayload, Outcome, SchemaPayload
 
 
 def shards_for(
-    job: Job, wholes: Sequence[InputSplit], shards: Sequence[Shard], workers: int | None
+    job: Job, files: Sequence[InputSplit], shards: Sequence[Shard], workers: int | None
 ) -> dict[str, list[Shard]]:
-    """By stage. With no number of `workers`, no task's pieces depend on any other's."""
-    unsure = [piece for shard in shards for piece in shard if piece.states]
-    workers = workers or len(unsure)
-    wanted = {}
-    for index, files in groupby(wholes, attrgetter("input")):
+    """Return the shards of each scanning stage. With no number of `workers`, no task's splits depend on another's."""
+    return {"borders": _boundary_shards(shards, workers), "survey": _schema_shards(job, files, shards)}
+
+
+def _boundary_shards(shards: Sequence[Shard], workers: int | None) -> list[Shard]:
+    uncertain = [split for shard in shards for split in shard if split.states]
+    tasks = min(workers or len(uncertain), len(uncertain))
+    return [tuple(uncertain[first::tasks]) for first in range(tasks)]
+
+
+def _schema_shards(job: Job, files: Sequence[InputSplit], shards: Sequence[Shard]) -> list[Shard]:
+    reads_records = {}  # for each input that needs a schema
+    for index, input_files in groupby(files, attrgetter("input")):
         inference = job.sources[index]._schema_capability
-        if inference is not None and inference.is_needed(list(files)):
-            wanted[index] = inference
-
-    def surveyed(piece: InputSplit) -> InputSplit:
-        return piece if wanted[piece.input].reads_records else piece._replace(slicing=None)
-
-    typed = (tuple(surveyed(it) for it in shard if it.input in wanted) for shard in shards if wanted)
-    return {
-        "borders": [tuple(unsure[first::workers]) for first in range(min(workers, len(unsure)))],
-        "survey": list(filter(None, typed)),
-    }
+        if inference is not None and inference.is_needed(list(input_files)):
+            reads_records[index] = inference.reads_records
+    if not reads_records:
+        return []
+    schema_shards = []
+    for shard in shards:
+        splits = [split for split in shard if split.input in reads_records]
+        if splits:
+            schema_shards.append(
+                tuple(split if reads_records[split.input] else split._replace(slicing=None) for split in splits)
+            )
+    return schema_shards
 
 
 class Findings:
-    def __init__(self, job: Job, outcomes: Callable[[str], list[Outcome]]) -> None:
-        """`outcomes` gives those of a stage."""
-        self._job, self._outcomes = job, outcomes
+    """What the scanning stages have found."""
+
+    def __init__(self, job: Job, outcomes_of_stage: Callable[[str], list[Outcome]]) -> None:
+        self._job = job
+        self._outcomes_of_stage = outcomes_of_stage
+
+    def added_to(self, split: InputSplit, stage: str) -> InputSplit:
+        """Return a split with all that the stages before this one have found out about it."""
+        if split.states and stage != "borders":
+            split = split._replace(states=self._states[split.input, split.number, split.start])
+        if stage == "map" and split.input in self._types:
+            split = split._replace(types=self._types[split.input])
+        return split
 
     @cached_property
     def _states(self) -> dict[tuple[int, int, int], tuple[int, int]]:
-        found, state = {}, 0
-        for index, number, start, effect in sorted(
-            it for own in self._outcomes("borders") for it in own.payload_as(BoundariesPayload).effects
-        ):
-            before = state if start else 0
-            found[index, number, start] = before, (state := effect[before])
-        return found
+        """The parser's state at the start and end of each split, found by following each file from its start."""
+        outcomes = self._outcomes_of_stage("borders")
+        scans = [scan for outcome in outcomes for scan in outcome.payload_as(BoundariesPayload).transitions]
+        states = {}
+        end_state = 0
+        for index, number, start, transitions in sorted(scans):
+            start_state = end_state if start else 0
+            end_state = transitions[start_state]
+            states[index, number, start] = start_state, end_state
+        return states
 
     @cached_property
     def _types(self) -> dict[int, str]:
-        found = defaultdict(list)
-        for index, types in (
-            entry for outcome in self._outcomes("survey") for entry in outcome.payload_as(SchemaPayload).types
-        ):
-            found[index].append(types)
+        """The merged schema of each input that needs one."""
+        schemas_by_input = defaultdict(list)
+        for outcome in self._outcomes_of_stage("survey"):
+            for index, schema in outcome.payload_as(SchemaPayload).types:
+                schemas_by_input[index].append(schema)
         merged = {}
-        for index, schemas in found.items():
+        for index, schemas in schemas_by_input.items():
             inference = self._job.sources[index]._schema_capability
             assert inference is not None
             merged[index] = inference.merge(schemas)
         return merged
-
-    def added_to(self, piece: InputSplit, stage: str) -> InputSplit:
-        """With all that the stages before this one have found."""
-        if piece.states and stage != "borders":
-            piece = piece._replace(states=self._states[piece.input, piece.number, piece.start])
-        return (
-            piece._replace(types=self._types[piece.input]) if stage == "map" and piece.input in self._types else piece
-        )
