@@ -1,6 +1,11 @@
-"""The constants of the encoding. `native/tags.pxi` has the same numbers, and tests compare the two."""
+"""The numbers that identify the types of encoded keys and values, and the kinds of aggregates and columns.
 
-# Keys. Encoded keys compare as bytes in the order that reducers see, so these ascend in that order.
+Key and value tags are written to disk, so changing one changes the format of run files. `setup.py` turns every
+upper-case integer here into a C constant for the Cython code. So this module must import nothing from the package,
+and the compiled module must be rebuilt after a change.
+"""
+
+# The tags of keys. Reducers see keys in the order of their encoded bytes, so these also order the types of key.
 KEY_END = 0x00  # ends a tuple or a nested string
 KEY_PLACEMENT = 0x00  # as a first byte: a record of where a custom partitioner sent the key that follows
 KEY_NONE = 0x01
@@ -23,10 +28,10 @@ KEY_DATACLASS = 0x29
 KEY_TIME = 0x2A
 KEY_TIMEDELTA = 0x2B
 KEY_PATH = 0x2C
-KEY_FRACTION = 0xFF  # after a float's floor; above every tag, so that (1, "z") sorts before (1.5,)
+KEY_FRACTION = 0xFF  # follows a float's floor; it is above every tag, so that (1, "z") sorts before (1.5,)
 
-# Values. A byte below INT is an integer by itself.
-INT = 0x80  # plus the length less one
+# The tags of values. A byte below INT is not a tag, but an integer from 0 to 127.
+INT = 0x80  # plus the integer's length in bytes, minus one
 NONE = 0x88
 FALSE = 0x89
 TRUE = 0x8A
@@ -40,21 +45,40 @@ LIST = 0x95
 DICT = 0x96
 NAMED_TUPLE = 0x97
 INSTANCE = 0x98
-DECIMAL = 0x99  # these six and NUMPY have a length, and then a layout that `scalars.py` gives
+DECIMAL = 0x99  # DECIMAL to UUID, and NUMPY, are followed by a length and a layout that `scalars.py` describes
 DATE = 0x9A
 DATETIME = 0x9B
 TIME = 0x9C
 TIMEDELTA = 0x9D
 UUID = 0x9E
-REPEAT = 0x9F  # a count, then the small value that came that many times in a row
+REPEAT = 0x9F  # followed by a count, and then by a small value that was emitted that many times in a row
 NUMPY = 0xA0
 
 LARGE_VALUE = 64 << 10  # a longer value gets a block of its own, read only when asked for
 MAX_VALUE_DEPTH = 24  # deeper values are pickled
 
-# What an aggregate does.
-COUNT, SUM, MIN, MAX, FIRST, LAST, TOP = range(7)
+# The kinds of aggregate. Code compares these with < and >, so their order matters: those up to MAX can fold numbers.
+COUNT = 0
+SUM = 1
+MIN = 2
+MAX = 3
+FIRST = 4
+LAST = 5
+TOP = 6
 
-# What a column holds.
-OBJECTS, CONSTANT, TUPLES, DICTS, CODES, SIGNED, UNSIGNED, REALS, BITS, BOOLS = range(10)
-TEXTS, BINARIES, DAYS, MOMENTS, DECIMALS = range(10, 15)
+# The kinds of column. Their order matters too: those from SIGNED on hold scalars in a buffer.
+OBJECTS = 0  # a list of Python objects
+CONSTANT = 1  # one value for every row
+TUPLES = 2  # a child column for each item
+DICTS = 3  # a child column for each name
+CODES = 4  # Arrow's dictionary encoding: indexes into a child column
+SIGNED = 5  # signed integers
+UNSIGNED = 6  # unsigned integers
+REALS = 7  # floats of 32 or 64 bits
+BITS = 8  # Arrow's booleans, one bit each
+BOOLS = 9  # NumPy's booleans, one byte each
+TEXTS = 10  # UTF-8 strings
+BINARIES = 11  # byte strings
+DAYS = 12  # dates, as days since 1970
+MOMENTS = 13  # timestamps, as seconds, milliseconds or microseconds since 1970
+DECIMALS = 14  # 128-bit integers with a shared exponent

@@ -69,7 +69,10 @@ cdef extern from "machine.h":
     uint8_t* map_pages(size_t, bint)
     void unmap_pages(void*, size_t)
 
-include "tags.pxi"
+cdef size_t MAX_RECORD_BYTES = limits.MAX_RECORD_BYTES
+cdef int MAX_KEY_DEPTH = limits.MAX_KEY_DEPTH
+
+include "tags.pxi"  # setup.py generates this from _encoding/tags.py
 include "bytes.pxi"
 include "scalars.pxi"
 include "keys.pxi"
