@@ -1,8 +1,24 @@
 # cython: language_level=3, binding=False, boundscheck=False, wraparound=False, cdivision=True
 # cython: auto_pickle=False, always_allow_keywords=True
-"""The shuffle's inner loops. `twin` is the same interface in plain Python, and documents it.
+"""The shuffle's inner loops, compiled. `_native/fallback` has the same interface in plain Python.
 
-The parts are included, not imported, so that the C compiler can inline across them.
+A pair travels through the files in this order:
+
+1. `emit.pxi` passes it to the current target, which for a map is `buffer.pxi` or `aggregating_buffer.pxi`.
+2. `keys.pxi` and `value_encoder.pxi` turn it into bytes, and `hash_table.pxi` groups it by key.
+3. When the table is full, `spill.pxi` sorts it (`sort.pxi`) and writes it as a run (`blocks.pxi`).
+4. `merge.pxi` merges the runs, and `reduce.pxi` calls reduce with values from `value_decoder.pxi`.
+5. What reduce emits goes to a target of `output_targets.pxi` or `row_formats.pxi`.
+
+`csv_scanner.pxi`, `columns.pxi` and `map_records.pxi` speed up the reading of input.
+
+The files are included, not imported, so that the C compiler can inline across them. They share one namespace, and
+these conventions:
+
+- `put_*` appends to a growing `Bytes`, and `write_*` writes at a pointer for which the caller has reserved room.
+- `take_*` consumes from the front of a `Span`, and raises if the bytes are malformed.
+- A function that is declared `int ... except -1` and has no result returns 0. The -1 signals an exception.
+- A local named `owner` is there to keep alive the object that a `Span` points into.
 """
 
 cimport cython
@@ -64,7 +80,7 @@ cdef extern from "machine.h":
     uint64_t mix(uint64_t, uint64_t)
     void load_head(const uint8_t*, size_t, uint64_t*)
     void load_short_text(object, size_t, uint8_t, uint64_t*)
-    bint load_word(object, uint64_t*)
+    bint load_text_words(object, uint64_t*)
     bint read_int64(object, int64_t*)
     uint8_t* map_pages(size_t, bint)
     void unmap_pages(void*, size_t)

@@ -1,6 +1,11 @@
-# Pack records into a run's blocks. A record is a key, its form and some values, each with its size.
+# Packs records into the blocks of a run file.
+#
+# A record is a key, its form and some of its values, each after its size as a varint. A key with many values takes
+# several records. A value that is longer than LARGE_VALUE gets a block of its own, so that it is read only if reduce
+# asks for it. A record with no values announces such a block.
 
 cdef inline uint8_t* write_sized(uint8_t* to, Span data) noexcept:
+    """Write a size as a varint and then the data, and return the address after them."""
     to = write_varint(to, length(data))
     copy_exactly(to, data.start, length(data))
     return to + length(data)
@@ -8,6 +13,8 @@ cdef inline uint8_t* write_sized(uint8_t* to, Span data) noexcept:
 
 @cython.final
 cdef class BlockBuilder:
+    """Collects sorted records, and passes each full block to a `RunWriter`. A block has only one partition."""
+
     cdef object run
     cdef Bytes block
     cdef size_t limit, widest_key
@@ -21,6 +28,7 @@ cdef class BlockBuilder:
         release(&self.block)
 
     cdef inline int add(self, uint32_t partition, Span key, Span form, Span values) except -1:
+        """Add a key with one or more encoded values."""
         if partition != self.partition:
             self.write_block()
             self.partition = partition
@@ -31,11 +39,16 @@ cdef class BlockBuilder:
 
     cdef inline int add_record(self, Span key, Span form, Span values) except -1:
         cdef uint8_t* to = reserve(&self.block, length(key) + length(form) + length(values) + 15)
-        self.block.size = write_sized(write_sized(write_sized(to, key), form), values) - self.block.data
-        return self.write_block() if self.block.size >= self.limit else 0
+        to = write_sized(to, key)
+        to = write_sized(to, form)
+        to = write_sized(to, values)
+        self.block.size = to - self.block.data
+        if self.block.size >= self.limit:
+            return self.write_block()
+        return 0
 
     cdef int add_in_parts(self, Span key, Span form, Span values) except -1:
-        """A record with no values says that the next block is its one large value."""
+        """Add values that are too long for one record, as several records and large-value blocks."""
         cdef Span part = span_of(values.start, 0)
         while values.start < values.end:
             skip_value(&values, 0)
@@ -48,9 +61,12 @@ cdef class BlockBuilder:
                 self.write_block()
                 self.run.write_large_value(to_bytes(part.start, length(part)))
                 part.start = part.end
-        return self.add_record(key, form, part) if length(part) else 0
+        if length(part):
+            return self.add_record(key, form, part)
+        return 0
 
     cdef int write_block(self) except -1:
+        """Write the pending records, if there are any. The run writer answers with the next block's size."""
         cdef Span block = span_of(self.block.data, self.block.size), first_key
         if self.block.size:
             take_sized(&block, &first_key)

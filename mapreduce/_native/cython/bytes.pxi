@@ -1,22 +1,29 @@
-# Growing byte arrays to write to, and bounded spans to read from.
+# The two types that all other files build on: `Bytes`, a growing array to write to, and `Span`, a range to read from.
+#
+# Small arrays come from malloc. Large ones are mapped pages, which go back to the system as soon as they are released.
+# Sizes and counts are written as varints: seven bits in each byte, lowest first, with the top bit set if more follow.
+# For example, 300 is AC 02.
 
 cdef enum:
-    SLACK = 32  # past the end of every array, so that short writes and reads can move whole words
-    MAPPED_FROM = 0x40000
-    HUGE_PAGES_FROM = 0x2000000
+    SLACK = 32  # spare bytes past the end of every array, so that short writes and reads can move whole words
+    MAPPED_FROM = 0x40000  # 256 KB: an array of this capacity or more is mapped
+    HUGE_PAGES_FROM = 0x2000000  # 32 MB: an array that is expected to reach this size asks for huge pages
 
+# A growing array of bytes. All zeros is a valid empty array, and its owner must call `release`.
 cdef struct Bytes:
     uint8_t* data
     size_t size
     size_t capacity
     size_t expected  # a large array takes this much address space at once, and never has to move
 
+# A range of bytes that something else owns. Reading moves `start` forward.
 cdef struct Span:
     const uint8_t* start
     const uint8_t* end
 
 
 cdef void release(Bytes* array) noexcept:
+    """Free the array's memory, and leave it empty and ready for reuse."""
     if array.capacity >= MAPPED_FROM:
         unmap_pages(array.data, array.capacity)
     else:
@@ -26,6 +33,7 @@ cdef void release(Bytes* array) noexcept:
 
 
 cdef int grow(Bytes* array, size_t needed) except -1:
+    """Move the array to an allocation of at least `needed` bytes."""
     cdef size_t size = array.size, capacity = max(needed, 2 * array.capacity, <size_t>256)
     cdef uint8_t* data
     if capacity >= MAPPED_FROM:
@@ -38,12 +46,14 @@ cdef int grow(Bytes* array, size_t needed) except -1:
     if size:
         memcpy(data, array.data, size)
     release(array)
-    array.data, array.size, array.capacity = data, size, capacity
+    array.data = data
+    array.size = size
+    array.capacity = capacity
     return 0
 
 
 cdef inline uint8_t* reserve(Bytes* array, size_t more) except NULL:
-    """Where `more` bytes can go. The caller adds them to `size`."""
+    """Make room for `more` bytes, and return where they go. The caller adds them to `size`."""
     if array.size + more + SLACK > array.capacity:
         grow(array, array.size + more + SLACK)
     return array.data + array.size
@@ -62,6 +72,7 @@ cdef inline int put_byte(Bytes* array, uint8_t byte) except -1:
 
 
 cdef inline uint8_t* write_varint(uint8_t* to, uint64_t number) noexcept:
+    """Write a varint, and return the address after it."""
     while number > 0x7F:
         to[0] = <uint8_t>number | 0x80
         to += 1
@@ -71,6 +82,7 @@ cdef inline uint8_t* write_varint(uint8_t* to, uint64_t number) noexcept:
 
 
 cdef inline int put_counted(Bytes* array, uint8_t tag, uint64_t count) except -1:
+    """Append a tag, and then a count as a varint."""
     cdef uint8_t* to = reserve(array, 11)
     to[0] = tag
     array.size = write_varint(to + 1, count) - array.data
@@ -83,7 +95,8 @@ cdef inline bytes to_bytes(const uint8_t* data, size_t size):
 
 cdef inline Span span_of(const uint8_t* start, size_t size) noexcept:
     cdef Span span
-    span.start, span.end = start, start + size
+    span.start = start
+    span.end = start + size
     return span
 
 
@@ -96,7 +109,7 @@ cdef inline size_t length(Span span) noexcept:
 
 
 class Malformed(ValueError):
-    """Bytes that passed their checksum, and that no encoder could have written."""
+    """Raised for bytes that passed their checksum, but that no encoder could have written."""
 
 
 cdef int malformed() except -1:
@@ -104,6 +117,7 @@ cdef int malformed() except -1:
 
 
 cdef inline const uint8_t* take(Span* span, size_t size) except NULL:
+    """Consume `size` bytes, and return their address. Raise `Malformed` if the span is too short."""
     if size > length(span[0]) or span.start == NULL:
         malformed()
     span.start += size
@@ -124,27 +138,34 @@ cdef inline int64_t take_varint(Span* span) except -1:
     return malformed()
 
 
-cdef inline int take_sized(Span* span, Span* found) except -1:
+cdef inline int take_sized(Span* span, Span* result) except -1:
+    """Consume a varint size and that many bytes, and point `result` at those bytes."""
     cdef size_t size = take_varint(span)
-    found[0] = span_of(take(span, size), size)
+    result[0] = span_of(take(span, size), size)
     return 0
 
 
 cdef inline int compare(Span a, Span b) noexcept:
+    """Return a negative number, zero or a positive number as `a` sorts before, with or after `b`."""
     cdef size_t shared = min(length(a), length(b))
     cdef int order = memcmp(a.start, b.start, shared) if shared else 0
-    return order if order else (length(a) > length(b)) - (length(a) < length(b))
+    if order:
+        return order
+    return (length(a) > length(b)) - (length(a) < length(b))
 
 
 cdef inline uint64_t short_word(Span text) noexcept:
-    """Up to seven bytes, and zeros after them. Nothing outside them is read."""
+    """Return up to seven bytes as one word, padded with zeros. Nothing outside the span is read."""
     cdef size_t size = length(text)
     if size >= 4:
         return load32(text.start) | <uint64_t>load32(text.end - 4) << 8 * (size - 4)
-    return text.start[0] | text.start[size // 2] << 8 * (size // 2) | text.start[size - 1] << 8 * (size - 1) if size else 0
+    if size == 0:
+        return 0
+    return text.start[0] | text.start[size // 2] << 8 * (size // 2) | text.start[size - 1] << 8 * (size - 1)
 
 
 cdef inline bint has_zero(uint64_t word) noexcept:
+    """Return whether any of the word's eight bytes is zero."""
     return (word - 0x0101010101010101ULL) & ~word & 0x8080808080808080ULL != 0
 
 
@@ -154,23 +175,27 @@ cdef inline bint is_ascii(Span text) noexcept:
     while text.end - at > 8:
         seen |= load64(at)
         at += 8
-    seen |= load64(text.end - 8) if length(text) >= 8 else short_word(text)
+    if length(text) >= 8:
+        seen |= load64(text.end - 8)
+    else:
+        seen |= short_word(text)
     return not seen & 0x8080808080808080ULL
 
 
 cdef inline object to_str(Span text):
+    """Decode UTF-8, in which lone surrogates are allowed."""
     if length(text) < 2 or not is_ascii(text):  # Python keeps the shortest strings ready-made
         return PyUnicode_DecodeUTF8(<const char*>text.start, length(text), "surrogatepass")
-    made = PyUnicode_New(length(text), 127)
-    copy_exactly(<uint8_t*>PyUnicode_DATA(made), text.start, length(text))
-    return made
+    string = PyUnicode_New(length(text), 127)
+    copy_exactly(<uint8_t*>PyUnicode_DATA(string), text.start, length(text))
+    return string
 
 
-cdef inline object utf8_of(text, Span* found):
-    """Points `found` at a str's UTF-8, and returns the object that owns those bytes."""
+cdef inline object utf8_of(text, Span* result):
+    """Point `result` at a str's UTF-8, and return the object that owns those bytes."""
     if PyUnicode_IS_COMPACT_ASCII(text):
-        found[0] = span_of(<const uint8_t*>PyUnicode_DATA(text), PyUnicode_GET_LENGTH(text))
+        result[0] = span_of(<const uint8_t*>PyUnicode_DATA(text), PyUnicode_GET_LENGTH(text))
         return text
     encoded = PyUnicode_AsEncodedString(text, "utf-8", "surrogatepass")
-    found[0] = span_of_bytes(<bytes>encoded)
+    result[0] = span_of_bytes(<bytes>encoded)
     return encoded

@@ -1,16 +1,23 @@
-# `emit`, and the base of all that it can send pairs to.
+# The `emit` functions, and `Target`, the base class of everything that they can send pairs to.
+#
+# A task installs its target with `set_target`, and pairs from that thread go straight to it. On another thread, `emit`
+# works only within a record of a concurrent map, whose target is found through a context variable.
 
 cdef class Target:
-    cdef public object broken
+    """Receives emitted pairs. A subclass implements `put`, and may override `put_rows`, `drain` and `close`."""
+
+    cdef public object broken  # an error that lost pairs, kept so that the task fails even if user code catches it
     cdef public bint keeps_widths  # its pairs go straight to a Parquet output
     cdef readonly bint busy  # Python code is running inside `put`, which must not start again
-    cdef readonly uint64_t count
+    cdef readonly uint64_t count  # of pairs; the buffers' fast paths do not update it
     cdef Codec codec
 
     cdef int put(self, key, value) except -1:
+        """Take one pair."""
         raise NotImplementedError
 
     cdef int put_rows(self, Column keys, Column values, Py_ssize_t count) except -1:
+        """Take one pair for each row of two columns."""
         cdef Py_ssize_t row
         for row in range(count):
             self.put(keys.item(row), values.item(row))
@@ -22,20 +29,25 @@ cdef class Target:
         return 0
 
     cdef int close(self) except -1:
+        """Write out what is pending, for the last time."""
         return self.drain()
 
     @cython.final
     cdef int guarded_drain(self, bint last) except -1:
+        """Call `drain`, or `close` if this is the last time. Keep any error in `broken`."""
         if self.broken is not None:
             raise self.broken
         try:
-            return self.close() if last else self.drain()
+            if last:
+                return self.close()
+            return self.drain()
         except BaseException as error:
             self.broken = error
             raise
 
     @cython.final
     cdef inline int accept(self, key, value) except -1:
+        """Call `put` and count the pair. Raise if `put` is already running."""
         if self.busy:
             raise misuse.nested_emit()
         self.busy = True
@@ -51,40 +63,47 @@ cdef class Target:
 
     def finish(self):
         self.busy = True
-        self.guarded_drain(True)
+        self.guarded_drain(last=True)
 
 
-cdef Target current = None
+cdef Target current_target = None
 cdef void* current_thread = NULL
 
 
 def set_target(Target target):
-    global current, current_thread
-    previous, current = current, target
-    current_thread = NULL if target is None else PyThreadState_Get()
+    """Send this thread's `emit` calls to `target`, and return the previous target."""
+    global current_target, current_thread
+    previous = current_target
+    current_target = target
+    if target is None:
+        current_thread = NULL
+    else:
+        current_thread = PyThreadState_Get()
     return previous
 
 
 cpdef Target target_here():
+    """Return the target for this thread's pairs. Raise if the thread may not emit."""
     if PyThreadState_Get() == current_thread:
-        return current
+        return current_target
     record = routing.RECORD.get()
     if record is not None:
         return <Target?>record.target
-    if current is None:
+    if current_target is None:
         raise misuse.no_task()
-    current.broken = misuse.other_thread()
-    raise current.broken
+    current_target.broken = misuse.other_thread()
+    raise current_target.broken
 
 
 cdef inline int send(key, value) except -1:
+    """Pass a pair to this thread's target, by the fast path of a buffer where there is one."""
     if PyThreadState_Get() != current_thread:
         return target_here().accept(key, value)
-    if type(current) is Buffer and (<Buffer>current).put_quickly(key, value):
+    if type(current_target) is Buffer and (<Buffer>current_target).try_fast_put(key, value):
         return 0
-    if type(current) is AggregatingBuffer and (<AggregatingBuffer>current).put_quickly(key, value):
+    if type(current_target) is AggregatingBuffer and (<AggregatingBuffer>current_target).try_fast_put(key, value):
         return 0
-    return current.accept(key, value)
+    return current_target.accept(key, value)
 
 
 def emit(key, value):
@@ -106,6 +125,7 @@ def emit_many(keys, values):
 
 
 cdef send_columns(keys, values):
+    """Pass the rows of two columns to this thread's target, a slice at a time."""
     cdef Target target = target_here()
     if target.busy:
         raise misuse.nested_emit()
@@ -120,6 +140,7 @@ cdef send_columns(keys, values):
 
 
 cdef inline int send_pair(pair) except -1:
+    """Send a tuple or list of a key and a value. Raise for anything else."""
     if isinstance(pair, tuple) and PyTuple_GET_SIZE(pair) == 2:
         return send(<object>PyTuple_GET_ITEM(pair, 0), <object>PyTuple_GET_ITEM(pair, 1))
     if isinstance(pair, list) and PyList_GET_SIZE(pair) == 2:
@@ -128,17 +149,18 @@ cdef inline int send_pair(pair) except -1:
 
 
 cpdef emit_pairs(pairs):
-    cdef PyObject* given
-    cdef int more
+    """Emit each pair of an iterable. What a generator returns is checked, since it would be lost."""
+    cdef PyObject* yielded
+    cdef int has_yielded
     if not PyGen_CheckExact(pairs):
         for pair in pairs:
             send_pair(pair)
         return
     while True:  # a `for` would drop what the generator returns
-        more = PyIter_Send(pairs, None, &given)
-        pair = <object>given
+        has_yielded = PyIter_Send(pairs, None, &yielded)
+        pair = <object>yielded
         Py_DECREF(pair)
-        if not more:
+        if not has_yielded:
             break
         send_pair(pair)
     if pair is not None:

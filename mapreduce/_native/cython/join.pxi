@@ -1,4 +1,10 @@
-# Hand reduce each key's values input by input. They stay encoded, so each pass over them gets fresh copies.
+# Gives the reduce of a join one sequence of values for each input: `reduce(key, orders, customers)`.
+#
+# No map task reads two inputs, and the merger's segments are ordered by input. Since ties go to the earlier segment, a
+# key's values arrive input by input, and need no tag to say where they came from.
+#
+# The values stay encoded, so each pass over them gets fresh copies. They are collected in chunks, which go to disk once
+# they exceed a memory limit.
 
 cdef enum:
     CHUNK_BYTES = 0x8000
@@ -6,6 +12,8 @@ cdef enum:
 
 @cython.final
 cdef class Side:
+    """Holds one input's values for one key, and behaves like a read-only list of them."""
+
     cdef Codec codec
     cdef object earlier  # the chunks before `last`, if there are any
     cdef bytes last
@@ -16,15 +24,22 @@ cdef class Side:
         return self.count
 
     def __iter__(self):
-        return self.reader(None if self.earlier is None else self.earlier.near(0)[0])
+        if self.earlier is None:
+            return self.reader(None)
+        return self.reader(self.earlier.near(0)[0])
 
     def _near(self, index):
-        chunks, before = (None, 0) if self.earlier is None else self.earlier.near(index)
+        """Return an iterator from the start of the chunk that has value `index`, and the number of values before it."""
+        if self.earlier is None:
+            return self.reader(None), 0
+        chunks, before = self.earlier.near(index)
         return self.reader(chunks), before
 
     cdef inline SideReader reader(self, earlier):
         cdef SideReader reader = SideReader.__new__(SideReader)
-        reader.codec, reader.earlier, reader.last = self.codec, earlier, self.last
+        reader.codec = self.codec
+        reader.earlier = earlier
+        reader.last = self.last
         return reader
 
     def __eq__(self, other):
@@ -53,10 +68,12 @@ cdef class Side:
 @cython.no_gc
 @cython.freelist(8)
 cdef class SideReader:
+    """Iterates over one join input's values, and decodes them a chunk at a time."""
+
     cdef Codec codec
     cdef object earlier
     cdef bytes last, chunk
-    cdef Stream stream
+    cdef ValueStream stream
     cdef bint reading
 
     def __iter__(self):
@@ -68,9 +85,13 @@ cdef class SideReader:
         self.reading = True
         try:
             while not has_more(&self.stream):
-                chunk = None if self.earlier is None else next(self.earlier, None)
+                if self.earlier is None:
+                    chunk = None
+                else:
+                    chunk = next(self.earlier, None)
                 if chunk is None:
-                    chunk, self.last = self.last, None
+                    chunk = self.last
+                    self.last = None
                 if chunk is None:
                     break
                 self.chunk = chunk
@@ -84,24 +105,30 @@ cdef class SideReader:
 
 @cython.final
 cdef class SideMaker:
+    """Builds the sequences of a join's values, one at a time. Each keeps about `memory` bytes off the disk."""
+
     cdef Codec codec
     cdef size_t memory
     cdef Bytes pending
     cdef Side side
 
     def __init__(self, Codec codec not None, size_t memory):
-        self.codec, self.memory = codec, memory
+        self.codec = codec
+        self.memory = memory
 
     def __dealloc__(self):
         release(&self.pending)
 
     cdef inline int begin(self) except -1:
+        """Start a new, empty sequence."""
         self.side = Side.__new__(Side)
-        self.side.codec, self.pending.size = self.codec, 0
+        self.side.codec = self.codec
+        self.pending.size = 0
         return 0
 
     cdef int add(self, Span values) except -1:
-        cdef Stream stream = stream_of(values)
+        """Append encoded values to the current sequence, and count them."""
+        cdef ValueStream stream = stream_of(values)
         while length(stream.span):
             if stream.span.start[0] == REPEAT:
                 start_repeat(&stream)
@@ -121,11 +148,14 @@ cdef class SideMaker:
         return 0
 
     cdef inline Side end(self):
+        """Finish the current sequence, and return it."""
         cdef Side side = self.side
-        side.last, self.side = to_bytes(self.pending.data, self.pending.size), None
+        side.last = to_bytes(self.pending.data, self.pending.size)
+        self.side = None
         return side
 
     def of(self, values):
+        """Return a sequence that holds these Python values."""
         self.begin()
         for value in values:
             encoded = self.codec.encode(value)
@@ -133,8 +163,11 @@ cdef class SideMaker:
         return self.end()
 
 
-cdef tuple sides_of(Merger merger, SideMaker maker, list ends):
-    """The key, and its values from the segments up to each end. Ties go by segment, so they come in that order."""
+cdef tuple join_arguments(Merger merger, SideMaker maker, list ends):
+    """Return the arguments for a join's reduce: the current key, and then its values from each input.
+
+    `ends` has, for each input, the number of the segment after its last one.
+    """
     cdef list arguments = [merger.key]
     cdef uint32_t end
     for end in ends:

@@ -1,18 +1,39 @@
-# Keys as bytes that are equal when the keys are equal, and sort as the keys do.
+# Encodes keys as bytes that are equal when the keys are equal, and that sort as the keys do. Grouping, sorting and
+# merging can then compare bytes, and never call Python.
+#
+# A key starts with a tag. An integer's tag also gives its sign and length, and its big-endian digits follow. A float is
+# its floor, encoded as an integer, and then KEY_FRACTION and its bits if it is not whole. A tuple is its items and then
+# KEY_END. Text inside a tuple ends with KEY_END too, so a zero byte in it is escaped as 00 FF.
+#
+#   1, 1.0 and True   0D 01
+#   300               0E 01 2C
+#   "ab"              20 61 62
+#   ("ab", 1)         22 20 61 62 00 0D 01 00
+#
+# These bytes do not always give the original key back: 1.0 would return as 1. Such a key also has a *form*, which is a
+# copy of its first occurrence, encoded as a value.
+#
+# The end of this file has the hash functions, which choose a key's slot in a table and its partition.
 
 cdef enum:
-    NEEDS_FORM = 1  # a copy as a value, since `take_key` would not give it back
-    HAS_NUMPY = 2
+    # The flags that `put_key` returns.
+    NEEDS_FORM = 1  # `take_key` would not give the key back, so a copy must be stored as a value
+    HAS_NUMPY = 2  # the key may contain NumPy scalars, which that copy must not
 
 cdef uint64_t SIGN_BIT = 1ULL << 63
 
 
 cdef inline int key_of_int(int64_t number, uint64_t* head) noexcept:
-    """Returns the size. The key comes as two words, with zeros after it."""
+    """Encode an integer key into the two words of `head`, padded with zeros, and return its size in bytes."""
     cdef uint64_t magnitude = (~number | 1) if number < 0 else number
-    cdef int size = 8 - leading_zeros(magnitude) // 8 if magnitude else 0
-    cdef uint64_t digits = swap_bytes(<uint64_t>number << (64 - 8 * size)) if size else 0
-    head[0], head[1] = digits << 8 | <uint8_t>(KEY_ZERO - size if number < 0 else KEY_ZERO + size), digits >> 56
+    cdef int size = 0
+    cdef uint64_t digits = 0
+    if magnitude:
+        size = 8 - leading_zeros(magnitude) // 8
+        digits = swap_bytes(<uint64_t>number << (64 - 8 * size))
+    cdef uint8_t tag = KEY_ZERO - size if number < 0 else KEY_ZERO + size
+    head[0] = digits << 8 | tag
+    head[1] = digits >> 56
     return 1 + size
 
 
@@ -25,6 +46,7 @@ cdef inline int put_key_int(Bytes* out, int64_t number) except -1:
 
 
 cdef inline int put_key_text(Bytes* out, uint8_t tag, Span text, bint nested) except -1:
+    """Append a str or bytes key. `nested` means that it is inside a tuple, and so needs an end and escapes."""
     cdef size_t size = length(text)
     cdef uint64_t word
     cdef uint8_t* to
@@ -35,17 +57,20 @@ cdef inline int put_key_text(Bytes* out, uint8_t tag, Span text, bint nested) ex
         return put_long_key_text(out, tag, text, nested)
     to = reserve(out, 9)
     to[0] = tag
-    store64(to + 1, word)  # whose zeros end it
+    store64(to + 1, word)  # the word's zero padding supplies the KEY_END of a nested text
     out.size += 1 + size + nested
     return 0
 
 
 cdef int put_long_key_text(Bytes* out, uint8_t tag, Span text, bint nested) except -1:
+    """Append a text that is longer than seven bytes, or that has zeros to escape."""
     cdef const uint8_t* zero
     if length(text) > MAX_RECORD_BYTES:
         raise key_types.too_large("key")
     put_byte(out, tag)
-    while nested:
+    if not nested:
+        return put(out, text.start, length(text))
+    while True:
         zero = <const uint8_t*>memchr(text.start, 0, length(text))
         if zero == NULL:
             break
@@ -53,11 +78,14 @@ cdef int put_long_key_text(Bytes* out, uint8_t tag, Span text, bint nested) exce
         put_byte(out, 0xFF)
         text.start = zero + 1
     put(out, text.start, length(text))
-    return put_byte(out, KEY_END) if nested else 0
+    return put_byte(out, KEY_END)
 
 
 cdef int put_key(Bytes* out, key, table, int depth) except -1:
-    """Returns NEEDS_FORM and HAS_NUMPY, as they apply."""
+    """Append any key, and return those of the flags NEEDS_FORM and HAS_NUMPY that apply.
+
+    `table` is the job's `ClassTable`, and `depth` counts the containers around this key.
+    """
     cdef int64_t number
     cdef Span text
     if depth > MAX_KEY_DEPTH:
@@ -75,11 +103,12 @@ cdef int put_key(Bytes* out, key, table, int depth) except -1:
         return put_byte(out, KEY_NONE)
     if type(key) is bool:
         put_key_int(out, key is True)
-        return True
+        return NEEDS_FORM
     if type(key) is float and fabs(PyFloat_AS_DOUBLE(key)) < 9e18:
         return put_key_real(out, PyFloat_AS_DOUBLE(key))
     cdef int tag = scalar_tag(key)
-    if tag >> 8 == c"l" and Py_TYPE(key).tp_basicsize == sizeof(PyObject) + 8:  # NumPy's C interface puts it there
+    # NumPy's C interface puts the number of an int64 right after the object's header.
+    if tag >> 8 == c"l" and Py_TYPE(key).tp_basicsize == sizeof(PyObject) + 8:
         return put_key_int(out, load64(<PyObject*>key + 1)) | HAS_NUMPY
     if <uint8_t>tag == NUMPY:
         return put_key(out, numpy_item(key, tag), table, depth) | HAS_NUMPY
@@ -89,17 +118,26 @@ cdef int put_key(Bytes* out, key, table, int depth) except -1:
 
 
 cdef inline int put_key_real(Bytes* out, double real) except -1:
+    """Append a float whose floor fits in 64 bits. Return NEEDS_FORM if it is whole, as it then reads as an int."""
     put_key_int(out, <int64_t>floor(real))
     if real == floor(real):
         return NEEDS_FORM
     put_byte(out, KEY_FRACTION)
-    store64(reserve(out, 8), swap_bytes(~load64(&real) if real < 0 else load64(&real) ^ SIGN_BIT))
+    cdef uint64_t bits = load64(&real)
+    if real < 0:  # flip the bits so that they sort as the numbers do
+        bits = ~bits
+    else:
+        bits ^= SIGN_BIT
+    store64(reserve(out, 8), swap_bytes(bits))
     out.size += 8
     return 0
 
 
 cdef int put_scalar_key(Bytes* out, key, int tag) except -1:
-    """The common cases of `key_types.take_apart`. Returns whether this was one."""
+    """Append a common Decimal, UUID, date or time as `key_types.take_apart` would have it, and return True.
+
+    Return False, with nothing written, for a case that is left to that function.
+    """
     cdef int64_t number
     cdef PyObject* zone
     if tag == DECIMAL:
@@ -110,17 +148,17 @@ cdef int put_scalar_key(Bytes* out, key, int tag) except -1:
         put_key_text(out, KEY_BYTES, span_of_bytes(owner), True)
     elif tag == DATE:
         put_byte(out, KEY_DATE)
-        put_key_int(out, ordinal_in(date_bytes(key)))
+        put_key_int(out, read_ordinal(date_bytes(key)))
     elif tag == DATETIME:
         zone = PyDateTime_DATE_GET_TZINFO(key)
         if zone != <PyObject*>None and zone != PyDateTime_TimeZone_UTC:
             return False
         put_byte(out, KEY_NAIVE_DATETIME if zone == <PyObject*>None else KEY_AWARE_DATETIME)
-        put_key_int(out, (ordinal_in(datetime_bytes(key)) - 1) * DAY + microseconds_in(datetime_bytes(key) + 4))
+        put_key_int(out, (read_ordinal(datetime_bytes(key)) - 1) * DAY + read_time_of_day(datetime_bytes(key) + 4))
     elif tag == TIME and PyDateTime_TIME_GET_TZINFO(key) == <PyObject*>None:
         put_byte(out, KEY_TIME)
         put_byte(out, KEY_ZERO)
-        put_key_int(out, 1000 * microseconds_in(time_bytes(key)))
+        put_key_int(out, 1000 * read_time_of_day(time_bytes(key)))
     elif tag == TIMEDELTA and -100000 < PyDateTime_DELTA_GET_DAYS(key) < 100000:
         number = PyDateTime_DELTA_GET_DAYS(key) * DAY + PyDateTime_DELTA_GET_SECONDS(key) * <int64_t>1000000
         put_byte(out, KEY_TIMEDELTA)
@@ -131,25 +169,35 @@ cdef int put_scalar_key(Bytes* out, key, int tag) except -1:
     return True
 
 
-cdef int put_key_decimal(Bytes* out, DecimalObject* inside) except -1:
-    """With so few digits, the nearest float is not a whole number unless the Decimal is."""
-    if inside == NULL or inside.digits > 15 or not -19 <= inside.exponent <= 0:
+cdef int put_key_decimal(Bytes* out, DecimalObject* internals) except -1:
+    """Append a Decimal of up to 15 digits and return True, or return False for any other.
+
+    It is written as the nearest float that is not above it. If the two differ, the Decimal's exponent and digits
+    follow. With so few digits, the nearest float is not a whole number unless the Decimal is.
+    """
+    if internals == NULL or internals.digits > 15 or not -19 <= internals.exponent <= 0:
         return False
-    cdef uint64_t word = inside.words[0]
-    cdef uint8_t flip = 255 if inside.flags & NEGATIVE else 0
-    cdef double digits = -<double>word if flip else <double>word, scale = TENS[-inside.exponent]
-    cdef double nearest = digits / scale, excess = fma(nearest, scale, -digits)
-    put_key_real(out, nextafter(nearest, -1e300) if excess > 0 else nearest)
+    cdef uint64_t word = internals.words[0]
+    cdef uint8_t flip = 255 if internals.flags & NEGATIVE else 0
+    cdef double digits = -<double>word if flip else <double>word
+    cdef double scale = POWERS_OF_TEN[-internals.exponent]
+    cdef double nearest = digits / scale
+    cdef double excess = fma(nearest, scale, -digits)  # positive if the division rounded up
+    if excess > 0:
+        nearest = nextafter(nearest, -1e300)
+    put_key_real(out, nearest)
     if excess == 0:
         return True
     put_byte(out, KEY_FRACTION)
     cdef uint8_t* to = reserve(out, 24)
-    cdef int at, count = inside.digits
+    cdef int at, count = internals.digits
     while word % 10 == 0:
-        word, count = word // 10, count - 1
-    store64(to, swap_bytes(<uint64_t>(inside.exponent + inside.digits - 1) ^ SIGN_BIT))
+        word //= 10
+        count -= 1
+    store64(to, swap_bytes(<uint64_t>(internals.exponent + internals.digits - 1) ^ SIGN_BIT))
     for at in range(count):
-        to[7 + count - at], word = 1 + word % 10, word // 10
+        to[7 + count - at] = 1 + word % 10
+        word //= 10
     to[8 + count] = 0
     for at in range(9 + count):
         to[at] ^= flip
@@ -158,27 +206,29 @@ cdef int put_key_decimal(Bytes* out, DecimalObject* inside) except -1:
 
 
 cdef int put_key_items(Bytes* out, uint8_t tag, tuple items, table, int depth) except -1:
+    """Append a tag, each item as a nested key, and KEY_END. Return the flags of all the items together."""
     cdef size_t start = out.size
-    cdef int needs_form = False
+    cdef int flags = 0
     put_byte(out, tag)
     for item in items:
         if type(item) is str and PyUnicode_IS_COMPACT_ASCII(item) and depth < MAX_KEY_DEPTH:
             put_key_text(out, KEY_STR, span_of(<uint8_t*>PyUnicode_DATA(item), PyUnicode_GET_LENGTH(item)), True)
         else:
-            needs_form |= put_key(out, item, table, depth + 1)
+            flags |= put_key(out, item, table, depth + 1)
         if out.size - start > MAX_RECORD_BYTES:
             raise key_types.too_large("key")
     put_byte(out, KEY_END)
-    return needs_form
+    return flags
 
 
 cdef int put_rare_key(Bytes* out, key, table, int depth) except -1:
+    """Append a key that has no fast path, with the help of `key_types`, and return its flags."""
     cdef bytes encoded
     if type(key) is int or type(key) is float:
         encoded = key_types.encode_number(key)
         put(out, PyBytes_AS_STRING(encoded), len(encoded))
-        return True
-    if not scalar_tag(key) and learn_once(type(key)):
+        return NEEDS_FORM
+    if not scalar_tag(key) and register_scalar_once(type(key)):
         return put_key(out, key, table, depth)
     tag, simpler = key_types.take_apart(key, table, lambda item: key_bytes(item, table, depth + 1))
     if tag == key_types.PLAIN:
@@ -188,10 +238,11 @@ cdef int put_rare_key(Bytes* out, key, table, int depth) except -1:
         put(out, PyBytes_AS_STRING(encoded), len(encoded))
     else:
         put_key_items(out, tag, simpler, table, depth)
-    return NEEDS_FORM | HAS_NUMPY  # or it may have
+    return NEEDS_FORM | HAS_NUMPY  # it is not known whether the key has NumPy scalars, so assume that it does
 
 
 cdef bytes key_bytes(key, table, int depth):
+    """Return the encoding of a key as a bytes object."""
     cdef Bytes out = Bytes(NULL, 0, 0, 0)
     try:
         put_key(&out, key, table, depth)
@@ -201,12 +252,15 @@ cdef bytes key_bytes(key, table, int depth):
 
 
 cdef object take_key(Span* span, int depth):
+    """Decode a key that needs no form: a str, bytes, a number, None, or a tuple of those."""
     cdef uint8_t tag = take(span, 1)[0]
     cdef list items
     if tag == KEY_STR or tag == KEY_BYTES:
         if depth:
             return take_nested_text(span, tag)
-        return to_str(span[0]) if tag == KEY_STR else to_bytes(span.start, length(span[0]))
+        if tag == KEY_STR:
+            return to_str(span[0])
+        return to_bytes(span.start, length(span[0]))
     if KEY_ZERO - 8 <= tag <= KEY_ZERO + 8:
         return take_key_number(span, tag)
     if tag == KEY_NONE:
@@ -221,6 +275,7 @@ cdef object take_key(Span* span, int depth):
 
 
 cdef object take_nested_text(Span* span, uint8_t tag):
+    """Decode a str or bytes inside a tuple, which ends at the first zero that is not followed by 0xFF."""
     cdef Span text = span[0]
     cdef bint escaped = False
     while True:
@@ -234,10 +289,13 @@ cdef object take_nested_text(Span* span, uint8_t tag):
     if escaped:
         unescaped = to_bytes(text.start, length(text)).replace(b"\0\xff", b"\0")
         text = span_of_bytes(unescaped)
-    return to_str(text) if tag == KEY_STR else to_bytes(text.start, length(text))
+    if tag == KEY_STR:
+        return to_str(text)
+    return to_bytes(text.start, length(text))
 
 
 cdef object take_key_number(Span* span, uint8_t tag):
+    """Decode the int or float that follows `tag`."""
     cdef bint negative = tag < KEY_ZERO
     cdef int i, size = KEY_ZERO - tag if negative else tag - KEY_ZERO
     cdef const uint8_t* digits = take(span, size)
@@ -253,16 +311,24 @@ cdef object take_key_number(Span* span, uint8_t tag):
 
 
 cdef inline uint64_t hash_words(uint64_t state, uint64_t low, uint64_t high, uint64_t seed) noexcept:
-    """The seed enters both factors, or a key could make one of them zero, and so erase all before it."""
+    """Mix 16 bytes of a key into the hash state.
+
+    The seed enters both factors. Otherwise a crafted key could make one of them zero, and so erase all that came before
+    it.
+    """
     return mix(low ^ 0xFFC1B7FEC0D5A9F7ULL ^ seed, high ^ state)
 
 
 cdef inline uint64_t hash_head(const uint64_t* head, uint64_t seed) noexcept:
+    """Return the hash state of a key of up to 16 bytes, which is given as two words padded with zeros."""
     return hash_words(0x9E3779B97F4A7C15ULL ^ swap_bytes(seed), head[0], head[1], seed)
 
 
 cdef inline uint64_t hash_bytes(const uint8_t* key, size_t size, uint64_t seed) noexcept:
-    """Equals `hash_head` for a key of up to 16 bytes. Reads into the slack after the key."""
+    """Return the hash state of a key of any size.
+
+    It equals `hash_head` for a key of up to 16 bytes. It reads into the slack after the key.
+    """
     cdef uint64_t words[2]
     cdef size_t done = 16
     load_head(key, size, words)
@@ -275,13 +341,16 @@ cdef inline uint64_t hash_bytes(const uint8_t* key, size_t size, uint64_t seed) 
 
 
 cdef inline uint32_t finish_hash(uint64_t state, size_t size) noexcept:
+    """Return the 32-bit hash for a key's hash state and size."""
     return mix(state ^ 0xD6E8FEB86659FD93ULL, size ^ 0xA3B195354A39B70DULL) >> 32
 
 
 cdef inline uint32_t partition_for(const uint8_t* key, size_t size, uint64_t partitions) noexcept:
+    """Return the partition of an encoded key. The seed is fixed, so that all workers agree."""
     return finish_hash(hash_bytes(key, size, 0), size) * partitions >> 32
 
 
 def partition_of(bytes key not None, uint32_t partitions):
+    """Return the partition that an encoded key goes to by default."""
     padded = key + bytes(16)
     return partition_for(<const uint8_t*>PyBytes_AS_STRING(padded), len(key), partitions)

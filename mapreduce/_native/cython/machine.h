@@ -1,4 +1,4 @@
-/* The few things that the loops need from the processor and the kernel. */
+/* C helpers that Cython cannot express: compiler built-ins, unaligned loads, CPython's object layouts and mmap. */
 #include <Python.h>
 #include <stdint.h>
 #include <string.h>
@@ -24,7 +24,7 @@ static inline uint32_t load32(const void *from) { uint32_t word; memcpy(&word, f
 static inline void store64(void *to, uint64_t word) { memcpy(to, &word, 8); }
 static inline void store32(void *to, uint32_t word) { memcpy(to, &word, 4); }
 
-/* memcpy, without a call for the few bytes that most keys and values have. */
+/* Copy like memcpy, but without a call for up to 16 bytes, which covers most keys and values. */
 static inline void copy_exactly(uint8_t *to, const uint8_t *from, size_t size) {
     if (size > 16) {
         memcpy(to, from, size);
@@ -35,16 +35,19 @@ static inline void copy_exactly(uint8_t *to, const uint8_t *from, size_t size) {
         store32(to, load32(from));
         store32(to + size - 4, load32(from + size - 4));
     } else if (size) {
-        to[0] = from[0], to[size / 2] = from[size / 2], to[size - 1] = from[size - 1];
+        to[0] = from[0];
+        to[size / 2] = from[size / 2];
+        to[size - 1] = from[size - 1];
     }
 }
 
+/* Scramble two words into one for hashing: multiply them, and xor the halves of the 128-bit product. */
 static inline uint64_t mix(uint64_t a, uint64_t b) {
     __uint128_t product = (__uint128_t)a * b;
     return (uint64_t)(product >> 64) ^ (uint64_t)product;
 }
 
-/* The first 16 bytes at `from`, with zeros past `size`. All 16 must be readable. */
+/* Load the first 16 bytes at `from` into `head`, with zeros past `size`. All 16 must be readable. */
 static inline void load_head(const uint8_t *from, size_t size, uint64_t *head) {
     __uint128_t bytes;
     memcpy(&bytes, from, 16);
@@ -52,8 +55,8 @@ static inline void load_head(const uint8_t *from, size_t size, uint64_t *head) {
     memcpy(head, &bytes, 16);
 }
 
-/* A tag and up to 15 characters, without a branch on the length. The load ends where the text
-   ends, so what it takes in beside the text is the str object's own header. */
+/* Load a tag and an ASCII str of up to 15 characters into `head`, without a branch on the length.
+   The 16-byte load ends where the text ends, so the extra bytes that it reads are the str object's own header. */
 static inline void load_short_text(PyObject *text, size_t size, uint8_t tag, uint64_t *head) {
     __uint128_t bytes;
     memcpy(&bytes, (const uint8_t *)((PyASCIIObject *)text + 1) + size - 16, 16);
@@ -62,8 +65,9 @@ static inline void load_short_text(PyObject *text, size_t size, uint8_t tag, uin
     head[1] = (uint64_t)(bytes >> 64);
 }
 
-/* Up to 31 characters of a compact str of one byte each, and their number, also without a branch on the length. */
-static inline int load_word(PyObject *text, uint64_t *words) {
+/* Load a compact str of up to 31 one-byte characters into four words, without a branch on the length.
+   The text ends at the last byte, and the first byte is its length. Return 0 for any other str. */
+static inline int load_text_words(PyObject *text, uint64_t *words) {
     static const uint64_t window[8] = {0, 0, 0, 0, ~0ULL, ~0ULL, ~0ULL, ~0ULL};
     size_t size = PyUnicode_GET_LENGTH(text);
     if (!PyUnicode_IS_COMPACT(text) || PyUnicode_KIND(text) != 1 || size > 31) return 0;
@@ -75,7 +79,7 @@ static inline int load_word(PyObject *text, uint64_t *words) {
     return 1;
 }
 
-/* Whether an exact int fits 64 bits, and if so its value. */
+/* Return whether an int (not a subclass) fits in 64 bits, and if so store it in `value`. */
 static inline int read_int64(PyObject *number, int64_t *value) {
     int overflow;
 #if PY_VERSION_HEX >= 0x030C0000
@@ -93,7 +97,8 @@ static inline int read_int64(PyObject *number, int64_t *value) {
     return !overflow;
 }
 
-/* Pages count as memory only once touched, and unlike malloc's they all go back when freed. */
+/* Map anonymous pages, or return NULL. They count as memory only once they are touched, and unlike
+   malloc's they all go back to the system when they are freed. */
 static inline uint8_t *map_pages(size_t size, int huge) {
     void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON | MAP_NORESERVE, -1, 0);
     if (pages == MAP_FAILED) return NULL;

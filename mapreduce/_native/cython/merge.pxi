@@ -1,8 +1,16 @@
-# Merge sorted segments with a loser tree. Ties go to the earlier segment, which keeps input order.
+# Merges sorted segments of runs into one stream of records, and groups those by key.
+#
+# Each segment has a cursor on its current record. The cursors are the leaves of a *loser tree*, a tournament in which
+# each inner node remembers the loser of its match, and node 0 holds the overall winner: the smallest key. When that
+# record has been used, its cursor advances and replays only the matches on its way to the root. With 8 segments, that
+# is 3 comparisons for each record.
+#
+# A tie goes to the earlier segment, which keeps each key's values in input order.
 
 cdef enum:
     BATCH_BYTES = 0x10000
 
+# The current record of one segment. `rest` is the part of its block that follows that record.
 cdef struct Cursor:
     uint64_t high, low  # the key's first 16 bytes, as numbers
     Span key, form, values, rest
@@ -16,6 +24,7 @@ cdef inline Span span_of_view(view) except *:
 
 
 cdef inline bint wins(Cursor* cursors, uint32_t a, uint32_t b) noexcept:
+    """Return whether the record of cursor `a` comes before that of cursor `b`. A cursor that has ended loses."""
     cdef Cursor* left = cursors + a
     cdef Cursor* right = cursors + b
     cdef int order
@@ -29,30 +38,43 @@ cdef inline bint wins(Cursor* cursors, uint32_t a, uint32_t b) noexcept:
         order = <int>length(left.key) - <int>length(right.key)
     else:
         order = compare(left.key, right.key)
-    return order < 0 if order else a < b
+    if order:
+        return order < 0
+    return a < b
 
 
 @cython.final
 cdef class Merger:
+    """Reads the records of several segments in key order, from the encoded key `low` up to but excluding `high`.
+
+    `next_group` moves to the next key, and `has_value` to that key's next value. `next_batch` and `copy_to` read all
+    records without grouping them.
+    """
+
     cdef Codec codec
-    cdef list segments, blocks
+    cdef list segments, blocks  # `blocks` keeps alive the memory that each cursor points into
     cdef bytes low, high
     cdef Cursor* cursors
     cdef uint32_t* losers  # losers[0] is the winner
     cdef uint32_t count
-    cdef bint winner_used, in_group, reading
+    cdef bint winner_used  # the winner's cursor must advance before the next record is read
+    cdef bint in_group  # there is a current key, which the `group_` fields describe
+    cdef bint reading  # a thread is reading a value
     cdef Bytes group_key, group_form
     cdef uint64_t group_high, group_low
-    cdef Stream stream
+    cdef ValueStream stream  # the unread values of the open record
     cdef object large_value
-    cdef public object broken
-    cdef readonly object key
-    cdef readonly list heavy
+    cdef public object broken  # an error in reading, kept so that user code cannot catch it and go on
+    cdef readonly object key  # the key that is being reduced
+    cdef readonly list heavy  # a heap of the keys with the most values: (count, bytes, encoded key, key)
     cdef readonly int64_t keys_read, values_read, bytes_read
 
     def __init__(self, segments, Codec codec not None, bytes low=None, bytes high=None):
         cdef uint32_t i
-        self.codec, self.low, self.high, self.heavy = codec, low, high, []
+        self.codec = codec
+        self.low = low
+        self.high = high
+        self.heavy = []
         self.segments = list(segments)
         self.count = len(self.segments)
         self.blocks = [None] * self.count
@@ -68,7 +90,7 @@ cdef class Merger:
                     break
                 self.advance(i)
         if self.count:
-            self.losers[0] = self.play(1)
+            self.losers[0] = self.build_tree(1)
 
     def __dealloc__(self):
         free(self.cursors)
@@ -80,46 +102,50 @@ cdef class Merger:
     def encoded_key(self):
         return to_bytes(self.group_key.data, self.group_key.size)
 
-    cdef uint32_t play(self, uint32_t node) noexcept:
+    cdef uint32_t build_tree(self, uint32_t node) noexcept:
+        """Play all the matches below a node, record their losers, and return the winner."""
         if node >= self.count:
             return node - self.count
-        cdef uint32_t left = self.play(2 * node), right = self.play(2 * node + 1)
+        cdef uint32_t left = self.build_tree(2 * node), right = self.build_tree(2 * node + 1)
         cdef bint left_wins = wins(self.cursors, left, right)
         self.losers[node] = right if left_wins else left
         return left if left_wins else right
 
     cdef int advance(self, uint32_t number) except -1:
+        """Move a cursor to its segment's next record, and read another block if need be."""
         cdef Cursor* cursor = self.cursors + number
         cdef uint64_t head[2]
         while cursor.rest.start == cursor.rest.end:
             PyErr_CheckSignals()
             block = self.segments[number].next_block()
             if block is None:
-                return self.retire(number)
+                return self.end_cursor(number)
             cursor.rest = span_of_view(block)
             self.blocks[number] = block
         take_sized(&cursor.rest, &cursor.key)
         take_sized(&cursor.rest, &cursor.form)
         take_sized(&cursor.rest, &cursor.values)
         if self.high is not None and compare(cursor.key, span_of_bytes(self.high)) >= 0:
-            return self.retire(number)
+            return self.end_cursor(number)
         if cursor.rest.end - cursor.key.start >= HEAD:
             load_head(cursor.key.start, length(cursor.key), head)
         else:
             head[0] = head[1] = 0
             memcpy(head, cursor.key.start, length(cursor.key))
-        cursor.high, cursor.low = swap_bytes(head[0]), swap_bytes(head[1])
+        cursor.high = swap_bytes(head[0])
+        cursor.low = swap_bytes(head[1])
         prefetch(cursor.rest.start + 128)
         return 0
 
-    cdef int retire(self, uint32_t number) except -1:
+    cdef int end_cursor(self, uint32_t number) except -1:
+        """Mark a cursor as ended, and release its block."""
         self.cursors[number].ended = True
         self.cursors[number].high = self.cursors[number].low = ~0ULL
         self.blocks[number] = None
         return 0
 
     cdef inline Cursor* winner(self) except NULL:
-        """The next record that has not been used."""
+        """Return the cursor of the next unused record. It has ended if no records are left."""
         cdef uint32_t node, other, best = self.losers[0]
         cdef bint swap
         if self.winner_used:
@@ -133,7 +159,7 @@ cdef class Merger:
             while node:
                 other = self.losers[node]
                 swap = wins(self.cursors, other, best)
-                self.losers[node] = best if swap else other
+                self.losers[node] = best if swap else other  # a form that can compile without a branch
                 best = other if swap else best
                 node //= 2
             self.losers[0] = best
@@ -149,14 +175,15 @@ cdef class Merger:
         )
 
     cdef int next_group(self) except -1:
-        """Move to the next key, past any values of this one that were not read."""
+        """Move to the next key, past any unread values of this one. Return whether there is such a key."""
         cdef Cursor* cursor = self.winner()
         while self.in_group and self.continues_group(cursor):
             self.winner_used = True
             cursor = self.winner()
         self.in_group = not cursor.ended
         if self.in_group:
-            self.group_high, self.group_low = cursor.high, cursor.low
+            self.group_high = cursor.high
+            self.group_low = cursor.low
             self.group_key.size = self.group_form.size = 0
             put(&self.group_key, cursor.key.start, length(cursor.key))
             if length(cursor.form):
@@ -164,6 +191,7 @@ cdef class Merger:
         return self.in_group
 
     cdef inline int open_record(self, Cursor* cursor) except -1:
+        """Point `stream` at the values of the winning record, and mark that record as used."""
         self.winner_used = True
         if length(cursor.values):
             self.stream.span = cursor.values
@@ -178,7 +206,7 @@ cdef class Merger:
         return 0
 
     cdef inline int has_value(self) except -1:
-        """Whether the current key has another value, which `stream` then holds."""
+        """Return whether the current key has another value, which `stream` then holds."""
         cdef Cursor* cursor
         if has_more(&self.stream):
             return True
@@ -188,13 +216,15 @@ cdef class Merger:
         self.open_record(cursor)
         return True
 
-    cdef inline object group_object(self, size_t skip):
+    cdef inline object decode_group_key(self, size_t skipped_bytes):
+        """Return the current key as a Python object. `skipped_bytes` is 1 for a placement record, and else 0."""
         return self.codec.key_from(
-            span_of(self.group_key.data + skip, self.group_key.size - skip),
+            span_of(self.group_key.data + skipped_bytes, self.group_key.size - skipped_bytes),
             span_of(self.group_form.data, self.group_form.size),
         )
 
     def next_batch(self):
+        """Return about 64 KB of the next values, whatever their keys are. The list is empty at the end."""
         cdef list batch = []
         cdef int64_t start = self.bytes_read
         cdef Cursor* cursor
@@ -209,6 +239,7 @@ cdef class Merger:
         return batch
 
     def copy_to(self, run):
+        """Write all remaining records to a `RunWriter`, as one partition, and finish it."""
         cdef BlockBuilder blocks = BlockBuilder(run)
         cdef Cursor* cursor = self.winner()
         while not cursor.ended:

@@ -1,15 +1,19 @@
-# Where the pairs of a reduce, or of a job without one, go.
+# The targets for a job's output, which is what reduce emits, or what map emits in a job with no reduce. They pass each
+# pair to a function, store it for a `Result`, or write it as a line of text. JSON is in `row_formats.pxi`.
 
 cdef enum:
-    TEXT_BUFFER = 0x30000
+    TEXT_BUFFER = 0x30000  # text is written to its file once this many bytes are pending
 
 
 @cython.final
 cdef class CallTarget(Target):
+    """Checks each key, and calls `write(key, value)`."""
+
     cdef object write
 
     def __init__(self, Codec codec not None, write):
-        self.codec, self.write = codec, write
+        self.codec = codec
+        self.write = write
 
     cdef int put(self, key, value) except -1:
         self.write(self.codec.checked_key(key), value)
@@ -18,12 +22,19 @@ cdef class CallTarget(Target):
 
 @cython.final
 cdef class ResultWriter(Target):
+    """Writes each pair as one value of a run file, from which a `Result` reads it.
+
+    The record's key is the merger's current key or, with no merger, the pair's position as six big-endian bytes.
+    """
+
     cdef BlockBuilder blocks
     cdef Merger merger
     cdef Bytes pair
 
     def __init__(self, Codec codec not None, run, Merger merger=None):
-        self.codec, self.blocks, self.merger = codec, BlockBuilder(run), merger
+        self.codec = codec
+        self.blocks = BlockBuilder(run)
+        self.merger = merger
 
     def __dealloc__(self):
         release(&self.pair)
@@ -33,20 +44,21 @@ cdef class ResultWriter(Target):
         put_counted(&self.pair, TUPLE, 2)
         self.codec.put_value(&self.pair, self.codec.checked_key(key))
         self.codec.put_value(&self.pair, value)
-        return self.guarded_drain(False)
+        return self.guarded_drain(last=False)
 
     cdef int drain(self) except -1:
         cdef uint64_t position = swap_bytes(self.count << 16)
-        cdef Span under = span_of(<uint8_t*>&position, 6)
+        cdef Span sort_key = span_of(<uint8_t*>&position, 6)
         if self.merger is not None:
-            under = span_of(self.merger.group_key.data, self.merger.group_key.size)
-        return self.blocks.add(0, under, span_of(NULL, 0), span_of(self.pair.data, self.pair.size))
+            sort_key = span_of(self.merger.group_key.data, self.merger.group_key.size)
+        return self.blocks.add(0, sort_key, span_of(NULL, 0), span_of(self.pair.data, self.pair.size))
 
     cdef int close(self) except -1:
         return self.blocks.finish()
 
 
-cdef inline int put_decimal(Bytes* out, int64_t number) except -1:
+cdef inline int put_int_text(Bytes* out, int64_t number) except -1:
+    """Append an integer as decimal text."""
     cdef uint8_t digits[20]
     cdef int at = 20
     cdef uint64_t rest = -<uint64_t>number if number < 0 else number
@@ -60,14 +72,16 @@ cdef inline int put_decimal(Bytes* out, int64_t number) except -1:
 
 
 cdef inline bint may_need_escapes(Span text) noexcept:
-    cdef uint8_t found = 0
+    """Return whether the text has a backslash or a byte below 14, which includes tabs and line ends."""
+    cdef uint8_t needs_escapes = 0
     cdef size_t i
     for i in range(length(text)):
-        found |= (text.start[i] < 14) | (text.start[i] == c"\\")
-    return found
+        needs_escapes |= (text.start[i] < 14) | (text.start[i] == c"\\")
+    return needs_escapes
 
 
-cdef int write_out(Bytes* out, file) except -1:
+cdef int flush_to(Bytes* out, file) except -1:
+    """Write the pending bytes to a file, and empty the array."""
     if out.size:
         file.write(to_bytes(out.data, out.size))
         out.size = 0
@@ -76,12 +90,20 @@ cdef int write_out(Bytes* out, file) except -1:
 
 @cython.final
 cdef class TextWriter(Target):
+    """Writes `key<TAB>value` lines, or the values alone.
+
+    Integers and ordinary strings are written here. `render(cell, key)` returns the bytes for any other cell.
+    """
+
     cdef object file, render
     cdef bint with_keys
     cdef Bytes out
 
     def __init__(self, Codec codec not None, file, bint with_keys, render):
-        self.codec, self.file, self.with_keys, self.render = codec, file, with_keys, render
+        self.codec = codec
+        self.file = file
+        self.with_keys = with_keys
+        self.render = render
 
     def __dealloc__(self):
         release(&self.out)
@@ -96,20 +118,23 @@ cdef class TextWriter(Target):
         except BaseException:
             self.out.size = start
             raise
-        return self.guarded_drain(False) if self.out.size >= TEXT_BUFFER else 0
+        if self.out.size >= TEXT_BUFFER:
+            return self.guarded_drain(last=False)
+        return 0
 
     cdef inline int put_cell(self, cell, key, uint8_t end) except -1:
+        """Append a key or a value as text, and then the byte `end`."""
         cdef int64_t number
         cdef Span text
+        cdef bint may_have_surrogates
         if type(cell) is int and read_int64(cell, &number):
-            put_decimal(&self.out, number)
+            put_int_text(&self.out, number)
             return put_byte(&self.out, end)
         if type(cell) is str:
             owner = utf8_of(cell, &text)
             # 0xED starts the lone surrogates, which stand for undecodable bytes.
-            if not (owner is not cell and memchr(text.start, 0xED, length(text))) and not (
-                self.with_keys and may_need_escapes(text)
-            ):
+            may_have_surrogates = owner is not cell and memchr(text.start, 0xED, length(text)) != NULL
+            if not may_have_surrogates and not (self.with_keys and may_need_escapes(text)):
                 put(&self.out, text.start, length(text))
                 return put_byte(&self.out, end)
         cdef bytes rendered = self.render(cell, key)
@@ -117,4 +142,4 @@ cdef class TextWriter(Target):
         return put_byte(&self.out, end)
 
     cdef int drain(self) except -1:
-        return write_out(&self.out, self.file)
+        return flush_to(&self.out, self.file)

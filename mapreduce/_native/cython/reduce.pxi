@@ -1,15 +1,20 @@
-# Hand each key and its values to reduce.
+# The reduce loop: it calls the user's reduce for each key of a merger, and emits what that returns.
+#
+# Values are decoded only as reduce asks for them, so a key may have more of them than fit in memory. For the same
+# reason, a key's iterator is valid only until its reduce has finished.
 
 cdef enum:
-    HEAVY_KEYS = 10
+    HEAVY_KEYS = 10  # how many of the keys with the most values are recorded
 
-cdef object NO_KEY = object()
+cdef object NO_KEY = object()  # stands for a missing argument, and for the end of a key's values
 
 
 @cython.final
 @cython.no_gc
 @cython.freelist(4)
 cdef class ReduceValues:
+    """Iterates once over the values of one key. Calling it returns the next value, or None at the end."""
+
     cdef Merger merger  # None once the key has been reduced
     cdef object source  # takes the merger's place when values are sorted
 
@@ -17,13 +22,13 @@ cdef class ReduceValues:
         return self
 
     def __next__(self):
-        cdef Stream* stream
+        cdef ValueStream* stream
         if self.merger is None:
             raise misuse.stale_values()
         if self.source is not None:
             return next(self.source)
         stream = &self.merger.stream
-        if stream.repeats and stream.repeated.start[0] < INT:
+        if stream.repeats and stream.repeated.start[0] < INT:  # a repeated small integer needs no decoding
             stream.repeats -= 1
             self.merger.values_read += 1
             return <long>stream.repeated.start[0]
@@ -52,7 +57,7 @@ cdef class ReduceValues:
 
 
 cdef inline object read_value(Merger merger):
-    """The key's next value, or NO_KEY. A failure is kept, so that user code cannot catch it and go on."""
+    """Return the key's next value, or NO_KEY. A failure is kept, so that user code cannot catch it and go on."""
     if merger.reading:  # reading a block lets other threads run
         raise misuse.shared_values()
     merger.reading = True
@@ -70,19 +75,24 @@ cdef inline object read_value(Merger merger):
 
 cdef inline ReduceValues values_of(Merger merger, source):
     cdef ReduceValues values = ReduceValues.__new__(ReduceValues)
-    values.merger, values.source = merger, source
+    values.merger = merger
+    values.source = source
     return values
 
 
-cdef object add_up(Merger merger, ReduceValues values):
-    """`sum(values)`, with the leading integers added as machine words."""
-    cdef Stream* stream = &merger.stream
+cdef object sum_values(Merger merger, ReduceValues values):
+    """Return `sum(values)`. The leading integers are added as machine words, and a repeat is multiplied."""
+    cdef ValueStream* stream = &merger.stream
     cdef Span rest
     cdef int64_t number, times, total = 0, next_total
     while merger.has_value():
         if not stream.repeats and stream.span.start[0] == REPEAT:
             start_repeat(stream)
-        rest, times = stream.repeated if stream.repeats else stream.span, max(1, stream.repeats)
+        if stream.repeats:
+            rest = stream.repeated
+        else:
+            rest = stream.span
+        times = max(1, stream.repeats)
         if (
             not take_int(&rest, &number)
             or multiply_overflows(number, times, &number)
@@ -91,49 +101,69 @@ cdef object add_up(Merger merger, ReduceValues values):
             return builtin_sum(values, total)
         if not stream.repeats:
             stream.span = rest
-        total, stream.repeats = next_total, 0
+        total = next_total
+        stream.repeats = 0
         merger.values_read += times
     return total
 
 
 cdef int check_placements(Merger merger) except -1:
+    """Raise if a key's placement records show that the partitioner sent it to two partitions.
+
+    These records sort before all real keys, so the merger's counts can simply be reset to leave them out.
+    """
     first = read_value(merger)
-    while (other := read_value(merger)) is not NO_KEY:
+    while True:
+        other = read_value(merger)
+        if other is NO_KEY:
+            break
         if other != first:
             raise CallbackError("partitioner", merger.group_object(1)) from misuse.split_key(first, other)
     merger.values_read = merger.bytes_read = 0
     return 0
 
 
-cdef int64_t note_heavy_key(Merger merger, int64_t count, int64_t size) except -1:
-    """Returns the count that a key must exceed from now on."""
+cdef int64_t record_heavy_key(Merger merger, int64_t count, int64_t size) except -1:
+    """Add the current key to the heap of heavy keys. Return the count that a key must exceed from now on."""
     heapq.heappush(merger.heavy, (count, size, merger.encoded_key, merger.key))
     if len(merger.heavy) > HEAVY_KEYS:
         heapq.heappop(merger.heavy)
-    return merger.heavy[0][0] if len(merger.heavy) == HEAVY_KEYS else 0
+    if len(merger.heavy) == HEAVY_KEYS:
+        return merger.heavy[0][0]
+    return 0
 
 
 def reduce_groups(Merger merger not None, reduce, partition=None, arrange=None, SideMaker maker=None, list ends=None):
-    cdef bint builtin = is_builtin_fold(reduce)
-    cdef int64_t count, size, heavy_from = 0
+    """Call `reduce` for each key of the merger, and emit what it returns or yields.
+
+    `partition`, if given, is passed to reduce as a third argument. `arrange` turns a key's values into a sorted
+    iterator. `maker` and `ends` are given for a join; see `join_arguments`.
+    """
+    cdef bint is_builtin = is_builtin_fold(reduce)
+    cdef int64_t values_before, bytes_before, heavy_threshold = 0
     cdef ReduceValues values, unsorted
     while merger.next_group():
-        if merger.group_key.size and merger.group_key.data[0] == KEY_PLACEMENT:
+        if merger.group_key.bytes_before and merger.group_key.data[0] == KEY_PLACEMENT:
             check_placements(merger)
             continue
         key = merger.key = merger.group_object(0)
         merger.keys_read += 1
-        count, size = merger.values_read, merger.bytes_read
+        values_before = merger.values_read
+        bytes_before = merger.bytes_read
         values = unsorted = values_of(merger, None)
         try:
             if arrange is not None:
                 values = values_of(merger, arrange(unsorted))
             if maker is not None:
-                result = reduce(*sides_of(merger, maker, ends))
-            elif builtin:
-                result = add_up(merger, values) if reduce is builtin_sum and arrange is None else reduce(values)
+                result = reduce(*join_arguments(merger, maker, ends))
+            elif reduce is builtin_sum and arrange is None:
+                result = sum_values(merger, values)
+            elif is_builtin:
+                result = reduce(values)
+            elif partition is None:
+                result = reduce(key, values)
             else:
-                result = reduce(key, values) if partition is None else reduce(key, values, partition)
+                result = reduce(key, values, partition)
             if result is values:
                 raise misuse.values_escaped()
             if PyIter_Check(result):
@@ -149,5 +179,7 @@ def reduce_groups(Merger merger not None, reduce, partition=None, arrange=None, 
             raise merger.broken
         if merger.reading:
             raise misuse.stale_values()
-        if merger.values_read - count > heavy_from:
-            heavy_from = note_heavy_key(merger, merger.values_read - count, merger.bytes_read - size)
+        if merger.values_read - values_before > heavy_threshold:
+            heavy_threshold = record_heavy_key(
+                merger, merger.values_read - values_before, merger.bytes_read - bytes_before
+            )

@@ -1,24 +1,25 @@
-/* The insides of Decimals and times, and integers of 128 bits. */
+/* Direct access to the fields of Decimal, date and time objects, and arithmetic on 128-bit integers. */
 #include <Python.h>
 #include <datetime.h>
 #include <stdint.h>
 
-typedef __int128 wide __attribute__((aligned(8)));
-#define WORD_BASE 10000000000000000000ULL
-#define wide_add_overflows(a, b, sum) __builtin_add_overflow(a, b, sum)
-#define wide_multiply_overflows(a, b, product) __builtin_mul_overflow(a, b, product)
+typedef __int128 int128 __attribute__((aligned(8)));
+#define WORD_BASE 10000000000000000000ULL /* a Decimal stores 19 digits in each word */
+#define add128_overflows(a, b, sum) __builtin_add_overflow(a, b, sum)
+#define multiply128_overflows(a, b, product) __builtin_mul_overflow(a, b, product)
 
-/* The decimal module has no C interface. `learn` tests this layout on a known number before it is used. */
+/* The layout of a Decimal. The decimal module has no C interface, so `register_scalar_type` checks this
+   layout against a known number before it is used. `used` counts the words that hold digits. */
 typedef struct {
     PyObject_HEAD
     Py_hash_t hash;
     uint8_t flags;
     int64_t exponent, digits, used, room;
     uint64_t *words;
-    uint64_t own_words[4];
+    uint64_t inline_words[4];
 } DecimalObject;
 
-static inline int load_times(void) {
+static inline int import_datetime_api(void) {
     if (PyDateTimeAPI == NULL) PyDateTime_IMPORT;
     return PyDateTimeAPI == NULL ? -1 : 0;
 }

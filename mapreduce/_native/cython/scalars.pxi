@@ -1,17 +1,21 @@
-# Decimals, times, UUIDs and NumPy's scalars. No module is imported until one of its values is met.
+# Fast access to Decimals, dates, times, UUIDs and NumPy's scalars, and their encoding as values.
+#
+# Importing those modules would slow start-up, so none is imported until one of its values is met. The first value of a
+# type takes a slow path, which calls `register_scalar_type`. From then on `scalar_tag` knows the type, and values are
+# read and built straight from their C fields. `_encoding/scalars.py` describes the encoded layouts.
 
 cdef extern from "scalars.h":
-    ctypedef long long wide
+    ctypedef long long int128
     const uint64_t WORD_BASE
-    bint wide_add_overflows(wide, wide, wide*)
-    bint wide_multiply_overflows(wide, wide, wide*)
+    bint add128_overflows(int128, int128, int128*)
+    bint multiply128_overflows(int128, int128, int128*)
     ctypedef struct DecimalObject:
         Py_hash_t hash
         uint8_t flags
         int64_t exponent, digits, used, room
         uint64_t* words
-        uint64_t own_words[4]
-    int load_times() except -1
+        uint64_t inline_words[4]
+    int import_datetime_api() except -1
     const uint8_t* date_bytes(object)
     const uint8_t* datetime_bytes(object)
     const uint8_t* time_bytes(object)
@@ -29,120 +33,156 @@ cdef extern from "scalars.h":
     object new_time(int, int, int, int, object, int)
 
 cdef enum:
-    NEGATIVE = 1
-    NOT_FINITE = 14
-    EPOCH_ORDINAL = 719163
-    LAST_ORDINAL = 3652059
+    NEGATIVE = 1  # in a Decimal's flags
+    NOT_FINITE = 14  # the flags for infinity and the two kinds of NaN
+    EPOCH_ORDINAL = 719163  # date(1970, 1, 1).toordinal()
+    LAST_ORDINAL = 3652059  # date.max.toordinal()
 
 cdef int64_t DAY = 86400000000  # in microseconds
-cdef uint64_t TENS[20]
-TENS[:] = [10**int(power) for power in range(20)]
+cdef uint64_t POWERS_OF_TEN[20]
+POWERS_OF_TEN[:] = [10**int(power) for power in range(20)]
 
-cdef dict scalar_tags = {}
+cdef dict scalar_tags = {}  # the tag of each registered type
 cdef void* last_scalar_type = NULL
 cdef int last_scalar_tag = 0
-cdef void* decimal_type = NULL  # once its layout has passed the test
-cdef object fresh_decimal = None, uuid_type = None, uuid_unknown = None
+cdef void* decimal_type = NULL  # set once Decimal's layout has passed the check
+cdef object fresh_decimal = None  # returns a new Decimal zero, whose fields may be overwritten
+cdef object uuid_type = None
+cdef object uuid_unknown = None  # SafeUUID.unknown
 
 
 cdef inline int scalar_tag(value) except -1:
+    """Return the tag of the value's type, or 0 if that type is not registered. No Python code runs.
+
+    For a NumPy scalar, the low byte is NUMPY and the next byte is the dtype's character.
+    """
     if <void*>Py_TYPE(value) == last_scalar_type:
         return last_scalar_tag
     return look_up_tag(type(value))
 
 
 cdef int look_up_tag(cls) except -1:
+    """Return the tag of a registered type, or 0, and remember a hit for the next call of `scalar_tag`."""
     global last_scalar_type, last_scalar_tag
-    # Another metaclass could run code as it is hashed.
-    cdef PyObject* found = PyDict_GetItem(scalar_tags, cls) if type(cls) is type else NULL
-    if found == NULL:
+    if type(cls) is not type:  # another metaclass could run code as the class is hashed
         return 0
-    last_scalar_type, last_scalar_tag = <void*>cls, <object>found
+    cdef PyObject* entry = PyDict_GetItem(scalar_tags, cls)
+    if entry == NULL:
+        return 0
+    last_scalar_type = <void*>cls
+    last_scalar_tag = <object>entry
     return last_scalar_tag
 
 
-cdef int learn(cls) except -1:
-    """Returns its tag, or 0. It runs Python code."""
+cdef int register_scalar_type(cls) except -1:
+    """Enable the fast paths for a type, and return its tag, or 0 if it has none. This runs Python code."""
     global decimal_type, fresh_decimal, uuid_type, uuid_unknown
     cdef int tag = scalars.tag_of(cls)
-    cdef DecimalObject* inside
+    cdef DecimalObject* internals
     if tag == DECIMAL:
         probe = cls("-12345678901234567890.123").copy_abs().copy_negate()
-        inside = <DecimalObject*><void*>probe
+        internals = <DecimalObject*><void*>probe
         if not (
             cls.__basicsize__ == sizeof(DecimalObject)
-            and inside.words == inside.own_words
-            and (inside.hash, inside.flags & 15, inside.exponent, inside.digits, inside.used) == (-1, NEGATIVE, -3, 23, 2)
-            and (inside.words[0], inside.words[1]) == (5678901234567890123, 1234)
+            and internals.words == internals.inline_words
+            and (internals.hash, internals.flags & 15) == (-1, NEGATIVE)
+            and (internals.exponent, internals.digits, internals.used) == (-3, 23, 2)
+            and (internals.words[0], internals.words[1]) == (5678901234567890123, 1234)
         ):
             return 0
-        decimal_type, fresh_decimal = <void*>cls, cls(0).copy_abs
+        fresh_decimal = cls(0).copy_abs
+        decimal_type = <void*>cls
     elif DATE <= tag <= TIMEDELTA:
-        load_times()
+        import_datetime_api()
     elif tag == UUID:
-        uuid_type, uuid_unknown = cls, cls(int=0).is_safe
+        uuid_unknown = cls(int=0).is_safe
+        uuid_type = cls
     if tag:
         scalar_tags[cls] = tag
     return tag
 
 
-cdef set tried = set()
+cdef set tried_types = set()
 
 
-cdef int learn_once(cls) except -1:
-    if cls.__module__ not in ("decimal", "datetime", "uuid", "numpy") or cls in tried:
+cdef int register_scalar_once(cls) except -1:
+    """Register a type that may be a supported scalar. Return its tag the first time, and otherwise 0."""
+    if cls.__module__ not in ("decimal", "datetime", "uuid", "numpy") or cls in tried_types:
         return 0
-    tried.add(cls)
-    return learn(cls)
+    tried_types.add(cls)
+    return register_scalar_type(cls)
 
 
 cdef inline DecimalObject* small_decimal(value) noexcept:
-    """NULL unless it is a finite Decimal of up to 38 digits."""
-    cdef DecimalObject* inside = <DecimalObject*><void*>value
-    if <void*>Py_TYPE(value) != decimal_type or inside.flags & NOT_FINITE or inside.used > 2:
+    """Return the fields of a finite Decimal with up to 38 digits and a moderate exponent, or else NULL."""
+    cdef DecimalObject* internals = <DecimalObject*><void*>value
+    if <void*>Py_TYPE(value) != decimal_type or internals.flags & NOT_FINITE or internals.used > 2:
         return NULL
-    return inside if -9999 < inside.exponent < 9900 else NULL
+    if -9999 < internals.exponent < 9900:
+        return internals
+    return NULL
 
 
-cdef inline int digits_in(uint64_t word) noexcept:
+cdef inline int count_digits(uint64_t word) noexcept:
+    """Return the number of decimal digits. 1233 / 4096 approximates log10(2), and the table corrects it."""
     cdef int count = (64 - leading_zeros(word | 1)) * 1233 >> 12
-    return count + ((word | 1) >= TENS[count])
+    return count + ((word | 1) >= POWERS_OF_TEN[count])
 
 
 cdef object new_decimal(bint negative, int exponent, uint64_t low, uint64_t high):
+    """Return the Decimal whose digits are `high * WORD_BASE + low`, with this sign and exponent."""
     if decimal_type == NULL:
         from decimal import Decimal
-        if not learn(Decimal):
+        if not register_scalar_type(Decimal):
             return Decimal(f"{'-' if negative else ''}{int(high) * int(WORD_BASE) + int(low)}e{exponent}")
-    made = fresh_decimal()
-    cdef DecimalObject* inside = <DecimalObject*><void*>made
-    inside.flags |= negative
-    inside.exponent, inside.used, inside.digits = exponent, 2 if high else 1, 19 + digits_in(high) if high else digits_in(low)
-    inside.words[0], inside.words[1] = low, high
-    return made
+    number = fresh_decimal()
+    cdef DecimalObject* internals = <DecimalObject*><void*>number
+    internals.flags |= negative
+    internals.exponent = exponent
+    if high:
+        internals.used = 2
+        internals.digits = 19 + count_digits(high)
+    else:
+        internals.used = 1
+        internals.digits = count_digits(low)
+    internals.words[0] = low
+    internals.words[1] = high
+    return number
 
 
-cdef inline wide wide_limit() noexcept:
-    return <wide>WORD_BASE * WORD_BASE
+cdef inline int128 decimal_limit() noexcept:
+    """Return 10**38, the smallest number that does not fit in two words of a Decimal."""
+    return <int128>WORD_BASE * WORD_BASE
 
 
-cdef inline object decimal_of(wide digits, int exponent):
-    if not -wide_limit() < digits < wide_limit():
+cdef inline object decimal_of(int128 digits, int exponent):
+    """Return `digits * 10**exponent` as a Decimal."""
+    if not -decimal_limit() < digits < decimal_limit():
         raise OverflowError("a decimal has more than 38 digits")
-    cdef wide size = -digits if digits < 0 else digits
-    if size < <wide>WORD_BASE:
-        return new_decimal(digits < 0, exponent, <uint64_t>size, 0)
-    return new_decimal(digits < 0, exponent, <uint64_t>(size % <wide>WORD_BASE), <uint64_t>(size // <wide>WORD_BASE))
+    cdef int128 magnitude = -digits if digits < 0 else digits
+    if magnitude < <int128>WORD_BASE:
+        return new_decimal(digits < 0, exponent, <uint64_t>magnitude, 0)
+    cdef uint64_t low = <uint64_t>(magnitude % <int128>WORD_BASE)
+    cdef uint64_t high = <uint64_t>(magnitude // <int128>WORD_BASE)
+    return new_decimal(digits < 0, exponent, low, high)
 
 
 cdef inline int ordinal_of(int year, int month, int day) noexcept:
-    """Years begin in March here, which puts the leap day last."""
-    year -= month < 3
-    month += 9 if month < 3 else -3
+    """Return `date(year, month, day).toordinal()`. Years begin in March here, which puts the leap day last."""
+    if month < 3:
+        year -= 1
+        month += 9
+    else:
+        month -= 3
     return 365 * year + year // 4 - year // 100 + year // 400 + (153 * month + 2) // 5 + day - 306
 
 
 cdef inline int split_ordinal(int64_t ordinal, int* parts) except -1:
+    """Store a date's year, month and day in `parts`, and load the datetime API for the caller.
+
+    This is the inverse of `ordinal_of`. There are 146,097 days in 400 years, 1,461 in four years, and 153 in five
+    months counted from March.
+    """
     if not 1 <= ordinal <= LAST_ORDINAL:
         raise OverflowError("date value out of range")
     cdef int quarters = 4 * (ordinal + 305) + 3
@@ -150,78 +190,98 @@ cdef inline int split_ordinal(int64_t ordinal, int* parts) except -1:
     cdef int of_year = of_century % 1461 // 4
     cdef int month = (5 * of_year + 2) // 153
     parts[0] = 100 * (quarters // 146097) + of_century // 1461 + (month > 9)
-    parts[1], parts[2] = month + (-9 if month > 9 else 3), of_year - (153 * month + 2) // 5 + 1
-    return load_times()
+    parts[1] = month - 9 if month > 9 else month + 3
+    parts[2] = of_year - (153 * month + 2) // 5 + 1
+    return import_datetime_api()
 
 
 cdef inline object date_of(int64_t days):
-    """Since 1970, as in Arrow."""
+    """Return the date that is this many days after 1970-01-01, which is how Arrow stores dates."""
     cdef int parts[3]
     split_ordinal(days + EPOCH_ORDINAL, parts)
     return PyDate_FromDate(parts[0], parts[1], parts[2])
 
 
 cdef object datetime_of(int64_t microseconds, zone):
+    """Return the datetime that is this many microseconds after the start of 1970, labelled with `zone`."""
     cdef int parts[3]
     cdef int64_t days = microseconds // DAY - (microseconds % DAY < 0)
     split_ordinal(days + EPOCH_ORDINAL, parts)
     cdef int64_t rest = microseconds - days * DAY
     cdef int seconds = rest // 1000000
-    return new_datetime(parts[0], parts[1], parts[2], seconds // 3600, seconds // 60 % 60, seconds % 60, rest % 1000000, zone, 0)
+    return new_datetime(
+        parts[0], parts[1], parts[2], seconds // 3600, seconds // 60 % 60, seconds % 60, rest % 1000000, zone, 0
+    )
 
 
-cdef inline int ordinal_in(const uint8_t* date) noexcept:
+cdef inline int read_ordinal(const uint8_t* date) noexcept:
+    """Return the ordinal of a date that is packed as CPython packs it: year (2 bytes), month, day."""
     return ordinal_of(date[0] << 8 | date[1], date[2], date[3])
 
 
-cdef inline int fraction_in(const uint8_t* clock) noexcept:
+cdef inline int read_microsecond(const uint8_t* clock) noexcept:
+    """Return the microsecond field of a packed time: hour, minute, second, microsecond (3 bytes)."""
     return clock[3] << 16 | clock[4] << 8 | clock[5]
 
 
-cdef inline int64_t microseconds_in(const uint8_t* clock) noexcept:
-    return (clock[0] * 3600 + clock[1] * 60 + clock[2]) * <int64_t>1000000 + fraction_in(clock)
+cdef inline int64_t read_time_of_day(const uint8_t* clock) noexcept:
+    """Return a packed time as microseconds since midnight."""
+    return (clock[0] * 3600 + clock[1] * 60 + clock[2]) * <int64_t>1000000 + read_microsecond(clock)
 
 
 cdef inline object numpy_item(value, int tag):
+    """Return the Python float, bool, str or int that a NumPy scalar holds."""
     cdef uint8_t code = tag >> 8
     if code == c"d" or code == c"f" or code == c"e":
         return PyFloat_AsDouble(value)
     if code == c"?":
         return True if value else False
-    return value.item() if code == c"U" else PyNumber_Index(value)
+    if code == c"U":
+        return value.item()
+    return PyNumber_Index(value)
 
 
-cdef object last_zone = None, last_reference = None, last_zone_read = None
+# The time zones that were last encoded and last decoded, each with its reference. Most data has only one zone.
+cdef object last_zone = None, last_reference = None
+cdef object last_zone_read = None
 cdef bytes last_reference_read = b""
 
 
 cdef int put_scalar(Bytes* out, value, int tag) except -1:
-    """Returns whether it was written."""
+    """Append a registered scalar as a value, and return True. Return False if it must be pickled instead.
+
+    The payload is a part of fixed size, built in `to`, and then a suffix: a zone's reference, a UUID or a text.
+    """
     global last_zone, last_reference
     cdef uint8_t to[24]
     cdef size_t size = 0
-    cdef Span more = span_of(to, 0)
-    cdef DecimalObject* inside
+    cdef Span suffix = span_of(to, 0)
+    cdef DecimalObject* internals
     cdef int64_t number
     cdef double real
     zone = None
     if tag == DECIMAL:
-        inside = small_decimal(value)
-        if inside == NULL:
+        internals = small_decimal(value)
+        if internals == NULL:
             return False
-        to[0], size = inside.flags & NEGATIVE, 5 + 8 * inside.used
-        store32(to + 1, inside.exponent)
-        store64(to + 5, inside.words[0])
-        store64(to + 13, inside.words[inside.used - 1])
+        to[0] = internals.flags & NEGATIVE
+        size = 5 + 8 * internals.used
+        store32(to + 1, internals.exponent)
+        store64(to + 5, internals.words[0])
+        store64(to + 13, internals.words[internals.used - 1])
     elif tag == DATE:
         memcpy(to, date_bytes(value), 4)
         size = 4
     elif tag == DATETIME:
         memcpy(to, datetime_bytes(value), 10)
-        to[10], size, zone = PyDateTime_DATE_GET_FOLD(value), 11, <object>PyDateTime_DATE_GET_TZINFO(value)
+        to[10] = PyDateTime_DATE_GET_FOLD(value)
+        size = 11
+        zone = <object>PyDateTime_DATE_GET_TZINFO(value)
     elif tag == TIME:
         memcpy(to, time_bytes(value), 6)
-        to[6], size, zone = PyDateTime_TIME_GET_FOLD(value), 7, <object>PyDateTime_TIME_GET_TZINFO(value)
+        to[6] = PyDateTime_TIME_GET_FOLD(value)
+        size = 7
+        zone = <object>PyDateTime_TIME_GET_TZINFO(value)
     elif tag == TIMEDELTA:
         store32(to, PyDateTime_DELTA_GET_DAYS(value))
         store32(to + 4, PyDateTime_DELTA_GET_SECONDS(value))
@@ -231,12 +291,17 @@ cdef int put_scalar(Bytes* out, value, int tag) except -1:
         if value.is_safe is not uuid_unknown:
             return False
         owner = value.int.to_bytes(16, "big")
-        more = span_of_bytes(owner)
+        suffix = span_of_bytes(owner)
     else:
-        to[0], size = tag >> 8, 9
-        item = str.__str__(value) if to[0] == c"U" else numpy_item(value, tag)
+        to[0] = tag >> 8
+        size = 9
+        if to[0] == c"U":
+            item = str.__str__(value)
+        else:
+            item = numpy_item(value, tag)
         if type(item) is str:
-            owner, size = utf8_of(item, &more), 1
+            owner = utf8_of(item, &suffix)
+            size = 1
         elif type(item) is float:
             real = PyFloat_AS_DOUBLE(item)
             memcpy(to + 1, &real, 8)
@@ -246,44 +311,51 @@ cdef int put_scalar(Bytes* out, value, int tag) except -1:
             return False
     if zone is not None:
         if zone is not last_zone:
-            last_reference, last_zone = scalars.zone_reference(zone), zone
+            last_reference = scalars.zone_reference(zone)
+            last_zone = zone
         owner = last_reference
         if owner is None:
             return False
-        more = span_of_bytes(owner)
-    put_counted(out, <uint8_t>tag, size + length(more))
+        suffix = span_of_bytes(owner)
+    put_counted(out, <uint8_t>tag, size + length(suffix))
     put(out, to, size)
-    put(out, more.start, length(more))
+    put(out, suffix.start, length(suffix))
     return True
 
 
 cdef inline object take_zone(Span reference):
+    """Return the time zone that an encoded reference names, or None if the reference is empty."""
     global last_zone_read, last_reference_read
     if not length(reference):
         return None
     if compare(reference, span_of_bytes(last_reference_read)):
         text = to_bytes(reference.start, length(reference))
-        last_zone_read, last_reference_read = scalars.zone_of(text), text
+        last_zone_read = scalars.zone_of(text)
+        last_reference_read = text
     return last_zone_read
 
 
 cdef object take_scalar(Span data, uint8_t tag):
+    """Decode the payload that `put_scalar` wrote."""
     cdef const uint8_t* at
     cdef uint64_t high
     cdef double real
     if tag == DECIMAL:
         at = take(&data, 13)
-        high = load64(take(&data, 8)) if length(data) else 0
+        if length(data):
+            high = load64(take(&data, 8))
+        else:
+            high = 0
         if at[0] > 1 or max(high, load64(at + 5)) >= WORD_BASE:
             malformed()
         return new_decimal(at[0], <int>load32(at + 1), load64(at + 5), high)
     if tag == UUID:
         if uuid_type is None:
-            learn(__import__("uuid").UUID)
-        made = new_object(uuid_type)
-        PyObject_GenericSetAttr(made, "int", int.from_bytes(to_bytes(take(&data, 16), 16), "big"))
-        PyObject_GenericSetAttr(made, "is_safe", uuid_unknown)
-        return made
+            register_scalar_type(__import__("uuid").UUID)
+        identifier = new_object(uuid_type)
+        PyObject_GenericSetAttr(identifier, "int", int.from_bytes(to_bytes(take(&data, 16), 16), "big"))
+        PyObject_GenericSetAttr(identifier, "is_safe", uuid_unknown)
+        return identifier
     if tag == NUMPY:
         tag = take(&data, 1)[0]
         if tag == c"U":
@@ -293,16 +365,18 @@ cdef object take_scalar(Span data, uint8_t tag):
         if tag == c"d" or tag == c"f" or tag == c"e":
             return scalars.numpy_type(tag)(real)
         return scalars.numpy_type(tag)(<int64_t>load64(at))
-    load_times()
+    import_datetime_api()
     if tag == DATE:
         at = take(&data, 4)
         return PyDate_FromDate(at[0] << 8 | at[1], at[2], at[3])
     if tag == TIME:
         at = take(&data, 7)
-        return new_time(at[0], at[1], at[2], fraction_in(at), take_zone(data), at[6])
+        return new_time(at[0], at[1], at[2], read_microsecond(at), take_zone(data), at[6])
     if tag == DATETIME:
         at = take(&data, 11)
-        return new_datetime(at[0] << 8 | at[1], at[2], at[3], at[4], at[5], at[6], fraction_in(at + 4), take_zone(data), at[10])
+        return new_datetime(
+            at[0] << 8 | at[1], at[2], at[3], at[4], at[5], at[6], read_microsecond(at + 4), take_zone(data), at[10]
+        )
     at = take(&data, 12)
     if load32(at + 4) >= 86400 or load32(at + 8) >= 1000000:
         malformed()

@@ -1,17 +1,27 @@
-# Sort a table's entries by partition, then key: a radix sort on eight bytes of key at a time.
+# Sorts the entries of a hash table by partition, and then by key.
+#
+# Entries are far apart in memory, so the sort moves small items instead. Each item holds an entry's number and a
+# *prefix*: eight bytes of its key, starting at an offset called the *depth*. A counting sort first groups the items by
+# partition. Each partition is then radix-sorted on the highest bits in which its prefixes differ, bucket by bucket, and
+# small buckets are finished by insertion sort.
+#
+# When all prefixes in a bucket are equal, the next eight bytes are loaded. For example, the encodings of "customer-17"
+# and "customer-42" tie on their first eight bytes, and are told apart at depth 8.
 
 cdef enum:
-    SMALL_SORT = 24
-    WIDE_RADIX_FROM = 4096
+    SMALL_SORT = 24  # up to this many items are sorted by insertion
+    WIDE_RADIX_FROM = 4096  # from this many items on, a pass uses 11 bits
 
-cdef struct Item:
+# Stands for one entry during the sort.
+cdef struct SortItem:
     uint64_t prefix  # eight bytes of the key, from the depth being sorted on, as a number
     uint32_t entry
     uint32_t partition
 
 
-cdef inline uint64_t prefix_at(Table* table, Entry* entry, size_t depth) noexcept:
-    cdef size_t size = entry.facts & SIZE_MASK
+cdef inline uint64_t prefix_at(HashTable* table, Entry* entry, size_t depth) noexcept:
+    """Return the key's eight bytes from `depth` on as a big-endian number, with zeros past the key's end."""
+    cdef size_t size = entry.packed & SIZE_MASK
     cdef uint64_t words[2]
     if depth <= 8:
         return swap_bytes(load64(<uint8_t*>entry.head + depth))
@@ -23,29 +33,35 @@ cdef inline uint64_t prefix_at(Table* table, Entry* entry, size_t depth) noexcep
     return swap_bytes(words[0])
 
 
-cdef inline bint sorts_before(Table* table, Item* a, Item* b) noexcept:
+cdef inline bint sorts_before(HashTable* table, SortItem* a, SortItem* b) noexcept:
     if a.prefix != b.prefix:
         return a.prefix < b.prefix
     return compare(key_of(table, entry_at(table, a.entry)), key_of(table, entry_at(table, b.entry))) < 0
 
 
-cdef void insertion_sort(Table* table, Item* items, size_t count) noexcept:
+cdef void insertion_sort(HashTable* table, SortItem* items, size_t count) noexcept:
+    """Sort items by prefix, and compare their whole keys where prefixes tie."""
     cdef size_t i, j
-    cdef Item moving
+    cdef SortItem moving
     for i in range(1, count):
-        moving, j = items[i], i
+        moving = items[i]
+        j = i
         while j and sorts_before(table, &moving, items + j - 1):
             items[j] = items[j - 1]
             j -= 1
         items[j] = moving
 
 
-cdef void sort_few(Table* table, Item* items, size_t count, size_t depth) noexcept:
-    """By prefix first. Only ties need their entries, which are far apart in memory."""
+cdef void sort_small(HashTable* table, SortItem* items, size_t count, size_t depth) noexcept:
+    """Sort a few items by prefix, and then sort each group of ties.
+
+    Only ties need their entries, which are far apart in memory.
+    """
     cdef size_t i, j, start = 0
-    cdef Item moving
+    cdef SortItem moving
     for i in range(1, count):
-        moving, j = items[i], i
+        moving = items[i]
+        j = i
         while j and moving.prefix < items[j - 1].prefix:
             items[j] = items[j - 1]
             j -= 1
@@ -57,13 +73,13 @@ cdef void sort_few(Table* table, Item* items, size_t count, size_t depth) noexce
     for i in range(1, count + 1):
         if i == count or items[i].prefix != items[start].prefix:
             if i - start > 1:
-                go_deeper(table, items + start, i - start, depth + 8)
+                reload_prefixes(table, items + start, i - start, depth + 8)
                 insertion_sort(table, items + start, i - start)
             start = i
 
 
-cdef size_t go_deeper(Table* table, Item* items, size_t count, size_t depth) noexcept:
-    """Load the prefixes at `depth`. Keys that have ended go first, sorted; returns how many."""
+cdef size_t reload_prefixes(HashTable* table, SortItem* items, size_t count, size_t depth) noexcept:
+    """Load the prefixes at `depth`. Move the keys that have ended to the front, sorted, and return their number."""
     cdef size_t i, ended = 0
     cdef Entry* entry
     for i in range(count):
@@ -71,14 +87,18 @@ cdef size_t go_deeper(Table* table, Item* items, size_t count, size_t depth) noe
             prefetch(entry_at(table, items[i + 8].entry))
         entry = entry_at(table, items[i].entry)
         items[i].prefix = prefix_at(table, entry, depth)
-        if entry.facts & SIZE_MASK <= depth:
+        if entry.packed & SIZE_MASK <= depth:
             items[i], items[ended] = items[ended], items[i]
             ended += 1
     insertion_sort(table, items, ended)  # they differ only in trailing zeros, so there are few
     return ended
 
 
-cdef void sort_keys(Table* table, Item* items, Item* spare, size_t count, size_t depth) noexcept:
+cdef void sort_keys(HashTable* table, SortItem* items, SortItem* spare, size_t count, size_t depth) noexcept:
+    """Radix-sort items whose keys agree before `depth`, and whose prefixes are loaded.
+
+    `spare` is scratch space for as many items.
+    """
     cdef uint32_t ends[2048]
     cdef uint64_t differing
     cdef size_t i, start, size, largest_start, largest_size
@@ -90,52 +110,72 @@ cdef void sort_keys(Table* table, Item* items, Item* spare, size_t count, size_t
             differing |= items[i].prefix ^ items[0].prefix
         if not differing:
             depth += 8
-            size = go_deeper(table, items, count, depth)
-            items, count = items + size, count - size
+            size = reload_prefixes(table, items, count, depth)
+            items += size
+            count -= size
             continue
-        bits = 11 if count >= WIDE_RADIX_FROM else 8 if count >= 128 else 6
-        shift, mask = max(0, 64 - leading_zeros(differing) - bits), (1 << bits) - 1
+        if count >= WIDE_RADIX_FROM:
+            bits = 11
+        elif count >= 128:
+            bits = 8
+        else:
+            bits = 6
+        shift = max(0, 64 - leading_zeros(differing) - bits)
+        mask = (1 << bits) - 1
         memset(ends, 0, 4 << bits)
         for i in range(count):
             ends[items[i].prefix >> shift & mask] += 1
         start = 0
         for bucket in range(mask + 1):
-            ends[bucket], start = start, start + ends[bucket]
+            size = ends[bucket]
+            ends[bucket] = start  # it moves to the bucket's end as the bucket is filled
+            start += size
         for i in range(count):
             bucket = items[i].prefix >> shift & mask
             spare[ends[bucket]] = items[i]
             ends[bucket] += 1
-        memcpy(items, spare, count * sizeof(Item))
+        memcpy(items, spare, count * sizeof(SortItem))
         # Looping on the largest bucket keeps the recursion logarithmic whatever the keys are.
         start = largest_start = largest_size = 0
         for bucket in range(mask + 1):
             size = ends[bucket] - start
             if size > largest_size:
-                start, size, largest_start, largest_size = largest_start, largest_size, start, size
+                # Put this bucket aside, and sort the one that was the largest until now.
+                start, largest_start = largest_start, start
+                size, largest_size = largest_size, size
             if size > SMALL_SORT:
                 sort_keys(table, items + start, spare, size, depth)
             elif size > 1:
-                sort_few(table, items + start, size, depth)
+                sort_small(table, items + start, size, depth)
             start = ends[bucket]
-        items, count = items + largest_start, largest_size
-    sort_few(table, items, count, depth)
+        items += largest_start
+        count = largest_size
+    sort_small(table, items, count, depth)
 
 
-cdef size_t load_prefixes(Table* table, Item* items) noexcept:
-    """From past the bytes that all keys share, as identifiers often do. Returns that depth."""
+cdef size_t load_prefixes(HashTable* table, SortItem* items) noexcept:
+    """Fill in each item's entry and first prefix, and return the depth of those prefixes.
+
+    The depth skips up to eight leading bytes that all keys share, as identifiers often do.
+    """
     cdef uint64_t differing = 0
     cdef size_t i, depth
     for i in range(table.count):
         differing |= entry_at(table, i).head[0] ^ entry_at(table, 0).head[0]
-    depth = leading_zeros(swap_bytes(differing)) // 8 if differing else 8
+    if differing:
+        depth = leading_zeros(swap_bytes(differing)) // 8
+    else:
+        depth = 8
     for i in range(table.count):
-        items[i].entry, items[i].prefix = i, prefix_at(table, entry_at(table, i), depth)
+        items[i].entry = i
+        items[i].prefix = prefix_at(table, entry_at(table, i), depth)
     return depth
 
 
-cdef Item* sort_items(Table* table, Item* items, Item* spare, uint32_t partitions) except NULL:
-    """Returns whichever of the two arrays holds the result."""
-    cdef size_t i, start = 0, depth = load_prefixes(table, items)
+cdef SortItem* sort_items(HashTable* table, SortItem* items, SortItem* spare, uint32_t partitions) except NULL:
+    """Sort the table's items, whose partitions are set. Return whichever of the two arrays holds the result."""
+    cdef size_t i, size, start = 0
+    cdef size_t depth = load_prefixes(table, items)
     if partitions == 1:
         sort_keys(table, items, spare, table.count, depth)
         return items
@@ -145,7 +185,9 @@ cdef Item* sort_items(Table* table, Item* items, Item* spare, uint32_t partition
     for i in range(table.count):
         ends[items[i].partition] += 1
     for i in range(partitions):
-        ends[i], start = start, start + ends[i]
+        size = ends[i]
+        ends[i] = start  # it moves to the partition's end as the partition is filled
+        start += size
     for i in range(table.count):
         spare[ends[items[i].partition]] = items[i]
         ends[items[i].partition] += 1

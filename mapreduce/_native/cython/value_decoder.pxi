@@ -1,16 +1,20 @@
-# Bytes to values. Every read is checked against the end of its span.
+# Decodes the values that `value_encoder.pxi` writes. Every read is checked against the end of its span.
+#
+# The values of a record lie one after another. Among them, REPEAT, a count and a small value stand for that many copies
+# of the value: 9F 03 01 is 1, 1, 1. A `ValueStream` expands these as it is read.
 
 cdef enum:
-    NAME_CACHE = 256
+    NAME_CACHE_SLOTS = 256
 
-# The values of one record, with the state of a repeat that is being served.
-cdef struct Stream:
+# A read position in the values of one record.
+cdef struct ValueStream:
     Span span
-    int64_t repeats
+    int64_t repeats  # how many copies of `repeated` come before the rest of `span`
     Span repeated
 
 
 cdef inline int64_t read_int(const uint8_t* digits, int size) noexcept:
+    """Return the signed little-endian integer of `size` bytes."""
     cdef uint64_t bits = 0
     cdef int i
     for i in range(size):
@@ -19,7 +23,7 @@ cdef inline int64_t read_int(const uint8_t* digits, int size) noexcept:
 
 
 cdef inline int take_int(Span* span, int64_t* number) except -1:
-    """Returns whether the next value was an int of 64 bits. If not, takes nothing."""
+    """If the next value is an int, consume it into `number` and return True. Otherwise consume nothing."""
     cdef uint8_t tag = take(span, 1)[0]
     if tag < INT:
         number[0] = tag
@@ -32,13 +36,17 @@ cdef inline int take_int(Span* span, int64_t* number) except -1:
 
 
 cdef int skip_value(Span* span, int depth) except -1:
+    """Move past one value without decoding it. A REPEAT with its count and value counts as one."""
     cdef uint8_t tag = take(span, 1)[0]
     cdef int64_t count
     cdef Span skipped
     if tag < INT or NONE <= tag <= TRUE:
         return 0
-    if tag < NONE or tag == FLOAT:
-        take(span, 8 if tag == FLOAT else tag - INT + 1)
+    if tag < NONE:
+        take(span, tag - INT + 1)
+        return 0
+    if tag == FLOAT:
+        take(span, 8)
         return 0
     if ASCII <= tag <= PICKLE or DECIMAL <= tag <= UUID or tag == NUMPY:
         return take_sized(span, &skipped)
@@ -47,20 +55,25 @@ cdef int skip_value(Span* span, int depth) except -1:
     if tag == NAMED_TUPLE or tag == INSTANCE:
         take_sized(span, &skipped)
     count = take_varint(span)
-    for _ in range(1 if tag == REPEAT else count):
+    if tag == REPEAT:
+        count = 1
+    for _ in range(count):
         skip_value(span, depth + 1)
         if tag == DICT or tag == INSTANCE:
             skip_value(span, depth + 1)
     return 0
 
 
-cdef inline Stream stream_of(Span values) noexcept:
-    cdef Stream stream
-    stream.span, stream.repeats, stream.repeated = values, 0, values
+cdef inline ValueStream stream_of(Span values) noexcept:
+    cdef ValueStream stream
+    stream.span = values
+    stream.repeats = 0
+    stream.repeated = values
     return stream
 
 
-cdef inline int start_repeat(Stream* stream) except -1:
+cdef inline int start_repeat(ValueStream* stream) except -1:
+    """Consume the REPEAT that is next in the stream, and set `repeats` and `repeated` from it."""
     stream.span.start += 1
     stream.repeats = take_varint(&stream.span)
     stream.repeated.start = stream.span.start
@@ -72,11 +85,12 @@ cdef inline int start_repeat(Stream* stream) except -1:
     return 0
 
 
-cdef inline bint has_more(Stream* stream) noexcept:
+cdef inline bint has_more(ValueStream* stream) noexcept:
     return stream.repeats or stream.span.start < stream.span.end
 
 
 cdef inline Py_ssize_t take_count(Span* span) except -1:
+    """Consume the length of a container. Raise if the rest of the span cannot hold that many items."""
     cdef size_t count = take_varint(span)
     if count > length(span[0]):  # before anything is allocated for it
         malformed()
@@ -84,19 +98,22 @@ cdef inline Py_ssize_t take_count(Span* span) except -1:
 
 
 cdef class Decoder(Encoder):
-    cdef dict classes
-    cdef list names
+    """Decodes values. It extends `Encoder` only so that `Codec` can inherit from both."""
+
+    cdef dict classes  # by their encoded references
+    cdef list names  # the cache of `take_name`
     cdef bytes last_reference
     cdef object last_class
 
     def __init__(self, table):
         Encoder.__init__(self, table)
         self.classes = {}
-        self.names = [""] * NAME_CACHE
+        self.names = [""] * NAME_CACHE_SLOTS
         self.last_reference = None
 
     @cython.final
-    cdef inline object next_value(self, Stream* stream):
+    cdef inline object next_value(self, ValueStream* stream):
+        """Decode the next value of a stream, which must have one."""
         cdef Span repeated
         if not stream.repeats:
             if stream.span.start[0] != REPEAT:
@@ -121,12 +138,16 @@ cdef class Decoder(Encoder):
         if tag == FLOAT:
             memcpy(&real, take(span, 8), 8)
             return real
+        if tag == NONE:
+            return None
         if tag <= TRUE:
-            return None if tag == NONE else tag == TRUE
+            return tag == TRUE
         if tag == BYTES or tag == PICKLE:
             take_sized(span, &data)
             raw = to_bytes(data.start, length(data))
-            return raw if tag == BYTES else self.table.loads(raw)
+            if tag == BYTES:
+                return raw
+            return self.table.loads(raw)
         if DECIMAL <= tag <= UUID or tag == NUMPY:
             take_sized(span, &data)
             return take_scalar(data, tag)
@@ -136,6 +157,7 @@ cdef class Decoder(Encoder):
 
     @cython.final
     cdef object take_container(self, Span* span, uint8_t tag, int depth):
+        """Decode the tuple, list, dict, named tuple or instance that follows `tag`."""
         cdef dict entries
         if tag == TUPLE:
             return self.take_tuple(span, depth)
@@ -171,7 +193,10 @@ cdef class Decoder(Encoder):
 
     @cython.final
     cdef object take_name(self, Span* span, int depth):
-        """A dict's key. The same few come again and again, and a kept str has its hash already."""
+        """Decode a dict's key.
+
+        Short ASCII keys are cached, because the same few recur and a cached str already has its hash.
+        """
         cdef Span text
         cdef size_t size, slot
         if length(span[0]) < 3 or span.start[0] != ASCII or not 0 < span.start[1] <= 32:
@@ -179,7 +204,7 @@ cdef class Decoder(Encoder):
         span.start += 1
         take_sized(span, &text)
         size = length(text)
-        slot = (size * 61 + text.start[0] * 31 + text.start[size // 2] * 7 + text.start[size - 1]) % NAME_CACHE
+        slot = (size * 61 + text.start[0] * 31 + text.start[size // 2] * 7 + text.start[size - 1]) % NAME_CACHE_SLOTS
         name = self.names[slot]
         if <size_t>PyUnicode_GET_LENGTH(name) != size or memcmp(PyUnicode_DATA(name), text.start, size):
             name = self.names[slot] = intern(to_str(text))
@@ -187,13 +212,15 @@ cdef class Decoder(Encoder):
 
     @cython.final
     cdef object take_class(self, Span* span):
+        """Consume a reference to a class, and return the class."""
         cdef Span text
         take_sized(span, &text)
         if self.last_reference is None or compare(text, span_of_bytes(self.last_reference)):
             reference = to_bytes(text.start, length(text))
             if reference not in self.classes:
                 self.classes[reference] = self.table.resolve(reference)
-            self.last_reference, self.last_class = reference, self.classes[reference]
+            self.last_reference = reference
+            self.last_class = self.classes[reference]
         return self.last_class
 
 
