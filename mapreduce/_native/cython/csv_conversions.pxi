@@ -1,7 +1,7 @@
 # Parses the text of a CSV cell as a number or a date.
 #
-# Each function accepts only the common spellings, such as -12.50 or 2024-02-29, and returns False for any other. That
-# does not make the cell invalid: its column is then converted by Python code.
+# The common spellings, such as -12.50 or 2024-02-29, are parsed here, and `read_real` passes others to `float`. A
+# result of False does not make the cell invalid: it means that Python code must convert its column.
 
 cdef double FLOAT_POWERS_OF_TEN[23]
 FLOAT_POWERS_OF_TEN[:] = [float(10**int(power)) for power in range(23)]

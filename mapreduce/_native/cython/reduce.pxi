@@ -118,7 +118,7 @@ cdef int check_placements(Merger merger) except -1:
         if other is NO_KEY:
             break
         if other != first:
-            raise CallbackError("partitioner", merger.group_object(1)) from misuse.split_key(first, other)
+            raise CallbackError("partitioner", merger.decode_group_key(1)) from misuse.split_key(first, other)
     merger.values_read = merger.bytes_read = 0
     return 0
 
@@ -143,10 +143,10 @@ def reduce_groups(Merger merger not None, reduce, partition=None, arrange=None, 
     cdef int64_t values_before, bytes_before, heavy_threshold = 0
     cdef ReduceValues values, unsorted
     while merger.next_group():
-        if merger.group_key.bytes_before and merger.group_key.data[0] == KEY_PLACEMENT:
+        if merger.group_key.size and merger.group_key.data[0] == KEY_PLACEMENT:
             check_placements(merger)
             continue
-        key = merger.key = merger.group_object(0)
+        key = merger.key = merger.decode_group_key(0)
         merger.keys_read += 1
         values_before = merger.values_read
         bytes_before = merger.bytes_read
