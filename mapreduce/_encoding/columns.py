@@ -1,4 +1,7 @@
-"""The columns that `emit_many` takes: as lists, and as buffers that compiled code can read in place."""
+"""Prepare the columns that `emit_many` takes, as lists or as buffers that compiled code can read in place.
+
+NumPy, pandas, Polars and pyarrow are not imported until the user's code has imported them.
+"""
 
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,44 +13,51 @@ from . import tags
 ACTIVITY = "encoding"  # for the report
 
 _STRETCH = 1 << 16  # rows at a time, so that a column which must become objects takes little memory
-_MICROSECONDS = {"s": 10**6, "ms": 1000, "us": 1}
+_MICROSECONDS_PER_UNIT = {"s": 10**6, "ms": 1000, "us": 1}
 
 
 class Constant:
-    """The same value in every row."""
+    """A column that has the same value in every row."""
 
     def __init__(self, value: Any) -> None:
         self.value = value
 
 
-class Layout(NamedTuple):
-    kind: int
+class ColumnLayout(NamedTuple):
+    """Describes a column's memory to the compiled loops, which unpack these fields in order."""
+
+    kind: int  # one of the column constants in `tags`
     rows: int = 0
-    detail: Any = None
-    parts: Sequence["Layout"] = ()
-    data: Any = None  # the cells, or their offsets in `text`
-    width: int = 0
-    start: int = 0
-    validity: Any = None
-    text: Any = None
+    detail: Any = None  # the objects, the constant, a dict's keys, a decimal's exponent, or a time's unit and zone
+    parts: Sequence["ColumnLayout"] = ()  # the columns of a tuple or dict, or the dictionary that codes refer to
+    data: object = None  # a buffer of the cells, or of their offsets in `text`
+    width: int = 0  # the bytes in one item of `data`
+    start: int = 0  # the position of the first row in the buffers
+    validity: object = None  # Arrow's bitmap of the rows that are not null
+    text: object = None  # a buffer of the bytes of all strings
 
 
-def _is(given: Any, module: str, *names: str) -> bool:
+def _is_instance(given: object, module: str, *names: str) -> bool:
+    """Return whether a value is an instance of one of a module's named classes, without importing the module."""
     return module in sys.modules and isinstance(given, tuple(getattr(sys.modules[module], name) for name in names))
 
 
-def _normal(given: Any, lengths: set[int]) -> Any:
-    """A tuple or dict of columns, a Constant, or something that has a length and slices."""
-    if _is(given, "pyarrow", "RecordBatch", "Table"):
+def _normalize(given: Any, lengths: set[int]) -> Any:
+    """Return a column as a tuple or dict of columns, a `Constant`, or something that has a length and slices.
+
+    Add the length of each real column in it to `lengths`.
+    """
+    if _is_instance(given, "pyarrow", "RecordBatch", "Table"):
         from .._types.from_arrow import repeated_name
 
-        if (name := repeated_name(given.schema)) is not None:
+        name = repeated_name(given.schema)
+        if name is not None:
             raise ValueError(f"emit_many was given a table with two columns named {name!r}; rename one")
         given = dict(zip(given.schema.names, given.columns, strict=True))
     if isinstance(given, tuple):
-        return tuple(_normal(part, lengths) for part in given)
+        return tuple(_normalize(part, lengths) for part in given)
     if isinstance(given, Mapping):
-        return {name: _normal(part, lengths) for name, part in given.items()}
+        return {name: _normalize(part, lengths) for name, part in given.items()}
     if isinstance(given, Constant):
         return given
     if isinstance(given, Iterator | set | frozenset) or hasattr(given, "columns"):
@@ -58,44 +68,47 @@ def _normal(given: Any, lengths: set[int]) -> Any:
         raise TypeError("emit_many takes columns, and not an expression that has yet to be evaluated")
     if isinstance(given, str | bytes) or not hasattr(given, "__len__") or getattr(given, "ndim", 1) == 0:
         return Constant(given)
-    if _is(given, "pandas", "Series", "Index"):
+    if _is_instance(given, "pandas", "Series", "Index"):
         from .._types.plain import cells_of_series
 
-        given = (
-            given.to_numpy()
-            if _is(given.dtype, "numpy", "dtype") and given.dtype.kind in "iufb"
-            else cells_of_series(given)
-        )
-    elif _is(given, "polars", "Series"):
+        if _is_instance(given.dtype, "numpy", "dtype") and given.dtype.kind in "iufb":
+            given = given.to_numpy()
+        else:
+            given = cells_of_series(given)
+    elif _is_instance(given, "polars", "Series"):
         given = given.to_arrow() if "pyarrow" in sys.modules else given.to_list()
     lengths.add(len(given))
-    return (
-        given
-        if hasattr(given, "tolist") or hasattr(given, "to_pylist") or isinstance(given, list | range)
-        else list(given)
-    )
+    if hasattr(given, "tolist") or hasattr(given, "to_pylist") or isinstance(given, list | range):
+        return given
+    return list(given)
 
 
-def _sliced(column: Any, start: int, end: int) -> Any:
+def _slice_rows(column: Any, start: int, end: int) -> Any:
+    """Return a range of rows of a normalized column, with the chunks of an Arrow array combined into one."""
     if isinstance(column, tuple):
-        return tuple(_sliced(part, start, end) for part in column)
+        return tuple(_slice_rows(part, start, end) for part in column)
     if isinstance(column, dict):
-        return {name: _sliced(part, start, end) for name, part in column.items()}
+        return {name: _slice_rows(part, start, end) for name, part in column.items()}
     if isinstance(column, Constant):
         return column
-    column = column[start:end] if len(column) > end - start else column
+    if len(column) > end - start:
+        column = column[start:end]
     if not hasattr(column, "chunks"):
         return column
     chunks = [chunk for chunk in column.chunks if len(chunk)]
-    return chunks[0] if len(chunks) == 1 else column.combine_chunks()
+    if len(chunks) == 1:
+        return chunks[0]
+    return column.combine_chunks()
 
 
 def _dictionary_changes(column: Any) -> Iterator[int]:
     """Yield the rows at which a chunk with its own dictionary ends. Arrow cannot always combine such chunks."""
-    if isinstance(column, tuple | dict):
-        for part in column.values() if isinstance(column, dict) else column:
+    if isinstance(column, dict):
+        column = tuple(column.values())
+    if isinstance(column, tuple):
+        for part in column:
             yield from _dictionary_changes(part)
-    elif _is(column, "pyarrow", "ChunkedArray"):
+    elif _is_instance(column, "pyarrow", "ChunkedArray"):
         from .._types.from_arrow import has_dictionary
 
         if has_dictionary(column.type):
@@ -103,93 +116,136 @@ def _dictionary_changes(column: Any) -> Iterator[int]:
 
 
 def stretches(keys: Any, values: Any, with_widths: bool = False) -> Iterator[tuple[Any, Any, int]]:
-    """Yield some rows of both columns at a time, and how many.
+    """Check the arguments of `emit_many`, and yield them in chunks, as `(keys, values, number of rows)`.
 
-    `with_widths` is for pairs that go straight to a Parquet output: see `_values/widths.py`.
+    Pass `with_widths` for pairs that go straight to a Parquet output. `_types/widths.py` explains it.
     """
-    both = _normal((keys, values), lengths := set[int]())
-    if len(lengths) != 1:
-        found = f"their lengths are {' and '.join(map(str, sorted(lengths)))}" if lengths else "it was given none"
-        raise ValueError(f"emit_many needs columns of one length, and {found}")
+    lengths: set[int] = set()
+    both = _normalize((keys, values), lengths)
+    if not lengths:
+        raise ValueError("emit_many needs columns of one length, and it was given none")
+    if len(lengths) > 1:
+        listed = " and ".join(map(str, sorted(lengths)))
+        raise ValueError(f"emit_many needs columns of one length, and their lengths are {listed}")
     if with_widths:
         from .._types.widths import widths_of
 
-        if (widths := widths_of(keys, values)) is not None:
+        widths = widths_of(keys, values)
+        if widths is not None:
             both = both[0], (Constant(widths), both[1])
     count = lengths.pop()
-    for start, end in pairwise(sorted({*range(0, count, _STRETCH), *_dictionary_changes(both), count})):
-        some_keys, some_values = _sliced(both, start, end)
+    boundaries = sorted({*range(0, count, _STRETCH), *_dictionary_changes(both), count})
+    for start, end in pairwise(boundaries):
+        some_keys, some_values = _slice_rows(both, start, end)
         yield some_keys, some_values, end - start
 
 
 def as_list(column: Any, rows: int = 0) -> list[Any]:
-    """As `tolist`, but a time in nanoseconds stays a time. `rows` is for a Constant."""
+    """Return a column's cells as Python values, as `tolist` does, except that a time in nanoseconds stays a time.
+
+    `rows` gives the length of a column that has none of its own, such as a `Constant`.
+    """
     if isinstance(column, Constant):
         return [column.value] * rows
-    if isinstance(column, tuple | dict):
-        parts = [as_list(part, rows) for part in (column.values() if isinstance(column, dict) else column)]
-        cells = list(zip(*parts, strict=True)) if parts else [()] * rows
-        return [dict(zip(column, row, strict=True)) for row in cells] if isinstance(column, dict) else cells
+    if isinstance(column, dict):
+        return [dict(zip(column, row, strict=True)) for row in as_list(tuple(column.values()), rows)]
+    if isinstance(column, tuple):
+        if not column:
+            return [()] * rows
+        return list(zip(*[as_list(part, rows) for part in column], strict=True))
     if hasattr(column, "to_pylist"):
         from .._types.from_arrow import values_of
 
         return values_of(column)
-    if _is(column, "numpy", "ndarray") and column.dtype.kind in "Mm" and column.ndim == 1:
+    if _is_instance(column, "numpy", "ndarray") and column.dtype.kind in "Mm" and column.ndim == 1:
         from .._types.plain import simpler
 
         return list(map(simpler, column))
-    return column.tolist() if hasattr(column, "tolist") else list(column)
+    if hasattr(column, "tolist"):
+        return column.tolist()  # type: ignore[no-any-return]
+    return list(column)
 
 
-def layout_of(column: Any) -> Layout:
+def layout_of(column: Any) -> ColumnLayout:
+    """Describe a column from `stretches`. One that cannot be read in place is converted to Python objects."""
     if isinstance(column, Constant):
-        return Layout(tags.CONSTANT, detail=column.value)
+        return ColumnLayout(tags.CONSTANT, detail=column.value)
     if isinstance(column, tuple):
-        return Layout(tags.TUPLES, parts=list(map(layout_of, column)))
+        return ColumnLayout(tags.TUPLES, parts=list(map(layout_of, column)))
     if isinstance(column, dict):
-        return Layout(tags.DICTS, detail=tuple(column), parts=list(map(layout_of, column.values())))
-    found = None
-    if _is(column, "pyarrow", "Array"):
-        found = _of_arrow(column)
+        return ColumnLayout(tags.DICTS, detail=tuple(column), parts=list(map(layout_of, column.values())))
+    layout = None
+    if _is_instance(column, "pyarrow", "Array"):
+        layout = _layout_of_arrow(column)
     elif type(column) is getattr(sys.modules.get("numpy"), "ndarray", None):
-        found = _of_numpy(column)
-    return found or Layout(tags.OBJECTS, len(column), as_list(column))
+        layout = _layout_of_numpy(column)
+    return layout or ColumnLayout(tags.OBJECTS, len(column), as_list(column))
 
 
-def _of_numpy(array: Any) -> Layout | None:
+def _layout_of_numpy(array: Any) -> ColumnLayout | None:
+    """Describe a vector of native numbers or booleans. Return None for any other array."""
     dtype = array.dtype
     kind = {"i": tags.SIGNED, "u": tags.UNSIGNED, "f": tags.REALS, "b": tags.BOOLS}.get(dtype.kind)
-    if kind is None or array.ndim != 1 or not dtype.isnative or dtype.char in "eg":
+    if kind is None or array.ndim != 1 or not dtype.isnative or dtype.char in "eg":  # half and long floats
         return None
-    return Layout(kind, len(array), data=sys.modules["numpy"].ascontiguousarray(array), width=dtype.itemsize)
+    return ColumnLayout(kind, len(array), data=sys.modules["numpy"].ascontiguousarray(array), width=dtype.itemsize)
 
 
-def _of_arrow(array: Any) -> Layout | None:
+def _layout_of_arrow(array: Any) -> ColumnLayout | None:
+    """Describe an Arrow array, or return None if the compiled loops cannot read its type in place."""
     import pyarrow
     from pyarrow import types
 
-    given, detail = array.type, None
-    if types.is_dictionary(given) and types.is_signed_integer(given.index_type):
+    arrow_type = array.type
+    if types.is_dictionary(arrow_type) and types.is_signed_integer(arrow_type.index_type):
         array.validate(full=True)
-        codes = _of_arrow(array.indices)
-        return codes and codes._replace(kind=tags.CODES, parts=[layout_of(array.dictionary)])
-    if given in (pyarrow.string(), pyarrow.large_string(), pyarrow.binary(), pyarrow.large_binary()):
-        array.validate(full=True)  # its offsets, and its UTF-8
-        validity, offsets, text = array.buffers()
-        kind, width = tags.TEXTS if "string" in str(given) else tags.BINARIES, 8 if "large" in str(given) else 4
-        return offsets and Layout(kind, len(array), None, (), offsets, width, array.offset, validity, text or b"")
-    if types.is_integer(given):
-        kind = tags.SIGNED if types.is_signed_integer(given) else tags.UNSIGNED
-    elif types.is_float64(given) or types.is_float32(given):
+        codes = _layout_of_arrow(array.indices)
+        if codes is None:
+            return None
+        return codes._replace(kind=tags.CODES, parts=[layout_of(array.dictionary)])
+    if arrow_type in (pyarrow.string(), pyarrow.large_string(), pyarrow.binary(), pyarrow.large_binary()):
+        return _layout_of_strings(array)
+
+    detail: object = None
+    if types.is_signed_integer(arrow_type):
+        kind = tags.SIGNED
+    elif types.is_unsigned_integer(arrow_type):
+        kind = tags.UNSIGNED
+    elif types.is_float64(arrow_type) or types.is_float32(arrow_type):
         kind = tags.REALS
-    elif types.is_boolean(given) or types.is_date32(given):
-        kind = tags.BITS if types.is_boolean(given) else tags.DAYS
-    elif types.is_decimal128(given):
-        kind, detail = tags.DECIMALS, -given.scale
-    elif types.is_timestamp(given) and given.unit in _MICROSECONDS and given.tz in (None, "UTC"):
-        zone = given.tz and pyarrow.lib.string_to_tzinfo(given.tz)
-        kind, detail = tags.MOMENTS, (_MICROSECONDS[given.unit], zone)
+    elif types.is_boolean(arrow_type):
+        kind = tags.BITS
+    elif types.is_date32(arrow_type):
+        kind = tags.DAYS
+    elif types.is_decimal128(arrow_type):
+        kind = tags.DECIMALS
+        detail = -arrow_type.scale
+    elif (
+        types.is_timestamp(arrow_type) and arrow_type.unit in _MICROSECONDS_PER_UNIT and arrow_type.tz in (None, "UTC")
+    ):
+        kind = tags.MOMENTS
+        zone = pyarrow.lib.string_to_tzinfo(arrow_type.tz) if arrow_type.tz else None
+        detail = (_MICROSECONDS_PER_UNIT[arrow_type.unit], zone)
     else:
         return None
     validity, data = array.buffers()
-    return Layout(kind, len(array), detail, (), data, given.bit_width // 8, array.offset, validity)
+    width = arrow_type.bit_width // 8
+    return ColumnLayout(kind, len(array), detail, data=data, width=width, start=array.offset, validity=validity)
+
+
+def _layout_of_strings(array: Any) -> ColumnLayout | None:
+    """Describe an Arrow array of text or bytes. Return None if it has no offsets."""
+    array.validate(full=True)  # The compiled loops rely on this check of its offsets and its UTF-8.
+    validity, offsets, text = array.buffers()
+    if not offsets:
+        return None
+    type_name = str(array.type)
+    return ColumnLayout(
+        kind=tags.TEXTS if "string" in type_name else tags.BINARIES,
+        rows=len(array),
+        data=offsets,
+        width=8 if "large" in type_name else 4,
+        start=array.offset,
+        validity=validity,
+        text=text or b"",
+    )

@@ -1,4 +1,4 @@
-"""Pickles of values, in which the classes of a table go by number."""
+"""Pickle the values that have no tag of their own, with a `ClassTable`'s classes and sentinels as numbers."""
 
 import io
 import pickle
@@ -13,7 +13,9 @@ from .sentinels import ModuleSentinels, module_sentinel
 ACTIVITY = "encoding"  # for the report
 
 
-class Table(Protocol):
+class ClassNumbering(Protocol):
+    """The part of `ClassTable` that pickling needs."""
+
     classes: list[type]
     modules: set[str]
     module_sentinels: ModuleSentinels
@@ -26,41 +28,53 @@ class Table(Protocol):
 
 
 def numbered_class(number: int) -> type:
-    """Only a name in pickles: `_Unpickler` swaps it for a look-up in its table."""
+    """Stand for a numbered class in a pickle. `_ValueUnpickler` replaces it with a look-up in its table."""
     raise pickle.UnpicklingError(f"class {number} can be loaded only with its job's table")
 
 
 def numbered_sentinel(number: int) -> object:
-    """Only a name in pickles, like `numbered_class`."""
+    """Stand for a numbered sentinel in a pickle, as `numbered_class` does for a class."""
     raise pickle.UnpicklingError(f"sentinel {number} can be loaded only with its job's table")
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    table: Table
+class _ValuePickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Pickles listed classes and sentinels as numbers, and records the modules that a pickle names."""
+
+    table: ClassNumbering
 
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, type | types.FunctionType):
             if obj is numbered_class or obj is numbered_sentinel:
                 return NotImplemented
-            if isinstance(obj, type) and (number := self.table.number_of(obj)) is not None:
-                return numbered_class, (number,)
-            if (reduced := super().reducer_override(obj)) is NotImplemented:
+            if isinstance(obj, type):
+                number = self.table.number_of(obj)
+                if number is not None:
+                    return numbered_class, (number,)
+            reduced = super().reducer_override(obj)
+            if reduced is NotImplemented:  # It will be pickled by name.
                 self.table.modules.add(obj.__module__)
             return reduced
         if isinstance(obj, types.ModuleType):
             self.table.modules.add(obj.__name__)
-        elif (number := self.table.sentinel_number(obj)) is not None:
+            return NotImplemented
+        number = self.table.sentinel_number(obj)
+        if number is not None:
             return numbered_sentinel, (number,)
-        elif type(obj) is object and (name := self.table.module_sentinels.name_of(obj)):
-            self.table.modules.add(name[0])
-            return module_sentinel, name
+        if type(obj) is object:
+            module_and_name = self.table.module_sentinels.name_of(obj)
+            if module_and_name:
+                self.table.modules.add(module_and_name[0])
+                return module_sentinel, module_and_name
         return NotImplemented
 
 
-class _Unpickler(pickle.Unpickler):
-    table: Table
+class _ValueUnpickler(pickle.Unpickler):
+    """Looks up numbered classes and sentinels in a table."""
 
-    def using(self, table: Table) -> "_Unpickler":
+    table: ClassNumbering
+
+    def using(self, table: ClassNumbering) -> "_ValueUnpickler":
+        """Set the table, and return this unpickler."""
         self.table = table
         return self
 
@@ -73,9 +87,10 @@ class _Unpickler(pickle.Unpickler):
 
 
 @activity.counts_as(activity.PICKLES)
-def dumps(value: Any, table: Table) -> bytes:
+def dumps(value: Any, table: ClassNumbering) -> bytes:
+    """Pickle a value. Raise TypeError if it cannot be pickled."""
     file = io.BytesIO()
-    pickler = _Pickler(file, protocol=5)
+    pickler = _ValuePickler(file, protocol=5)
     pickler.table = table
     try:
         pickler.dump(value)
@@ -86,6 +101,8 @@ def dumps(value: Any, table: Table) -> bytes:
     return file.getvalue()
 
 
-def loads(data: bytes, table: Table) -> Any:
-    # In no variable: a loaded traceback can hold this frame, and the collector cannot see into an unpickler.
-    return _Unpickler(io.BytesIO(data)).using(table).load()
+def loads(data: bytes, table: ClassNumbering) -> Any:
+    """Unpickle the output of `dumps`."""
+    # Keep the unpickler out of any variable. A loaded traceback can hold this frame, and the garbage collector cannot
+    # see into an unpickler to break that cycle.
+    return _ValueUnpickler(io.BytesIO(data)).using(table).load()

@@ -1,4 +1,7 @@
-"""The library's scalars that have tags of their own. Numbers are little-endian, but for a date's and a time's.
+"""The scalars of the standard library and NumPy that have value tags of their own, and so need no pickle.
+
+Only the compiled loops write them, and `decode` reads them for the fallback. These are their payloads, with sizes in
+bytes. Numbers are little-endian, except in dates and times.
 
 DECIMAL    sign (1), exponent (4), and the digits in one or two words of 19 (8 each)
 DATE       year (2), month, day
@@ -12,9 +15,12 @@ NUMPY      the dtype's character, and an int64, a double or UTF-8
 import struct
 import sys
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import tags
+
+if TYPE_CHECKING:
+    from datetime import timedelta, tzinfo
 
 ACTIVITY = "encoding"  # for the report
 
@@ -23,37 +29,48 @@ _TAGS = {
     "datetime": {"date": tags.DATE, "datetime": tags.DATETIME, "time": tags.TIME, "timedelta": tags.TIMEDELTA},
     "uuid": {"UUID": tags.UUID},
 }
-_NUMPY_REALS, _NUMPY_OTHERS = "efd", "?bBhHiIlLqQU"
+# The characters of the NumPy dtypes that are supported.
+_NUMPY_FLOATS = "efd"
+_NUMPY_CODES = _NUMPY_FLOATS + "?bBhHiIlLqQU"
 
 
 def tag_of(cls: type) -> int:
-    """0 if it has none. For NumPy's, the next byte is the dtype's character."""
+    """Return a class's value tag, or 0 if it has none. For a NumPy class, bits 8 to 15 hold the dtype's character."""
     module = sys.modules.get(cls.__module__) if isinstance(cls.__module__, str) else None
     if module is None or cls.__module__ not in (*_TAGS, "numpy") or getattr(module, cls.__name__, None) is not cls:
         return 0
     if cls.__module__ != "numpy":
         return _TAGS[cls.__module__].get(cls.__name__, 0)
-    is_known = issubclass(cls, module.generic) and (code := module.dtype(cls).char) in _NUMPY_REALS + _NUMPY_OTHERS
-    return tags.NUMPY | ord(code) << 8 if is_known else 0
+    if not issubclass(cls, module.generic):
+        return 0
+    code = module.dtype(cls).char
+    if code not in _NUMPY_CODES:
+        return 0
+    return tags.NUMPY | ord(code) << 8
 
 
 def zone_reference(zone: Any) -> bytes | None:
-    """None for a zone that must be pickled."""
+    """Return the bytes that stand for a time zone, or None if the zone must be pickled.
+
+    A fixed zone is its offset in microseconds and any name. A `ZoneInfo` is a slash and its key.
+    """
     import datetime
 
     if type(zone) is datetime.timezone:
         return _fixed_reference(*zone.__getinitargs__())  # type: ignore[attr-defined]
-    is_named = type(zone) is getattr(sys.modules.get("zoneinfo"), "ZoneInfo", None) and zone.key is not None
-    return b"/" + zone.key.encode() if is_named else None
+    if type(zone) is getattr(sys.modules.get("zoneinfo"), "ZoneInfo", None) and zone.key is not None:
+        return b"/" + zone.key.encode()  # type: ignore[no-any-return]
+    return None
 
 
 @lru_cache(maxsize=256)
-def _fixed_reference(offset: Any, *name: str) -> bytes:
+def _fixed_reference(offset: "timedelta", *name: str) -> bytes:
     return " ".join([str(offset // offset.resolution), *name]).encode("utf-8", "surrogatepass")
 
 
 @lru_cache(maxsize=1024)
-def zone_of(reference: bytes) -> Any:
+def zone_of(reference: bytes) -> "tzinfo":
+    """Return the time zone that a result of `zone_reference` stands for."""
     import datetime
 
     text = reference.decode("utf-8", "surrogatepass")
@@ -67,14 +84,16 @@ def zone_of(reference: bytes) -> Any:
 
 @lru_cache
 def numpy_type(code: int) -> Any:
+    """Return the NumPy scalar class for the code of a dtype's character."""
     import numpy
 
-    if chr(code) not in _NUMPY_REALS + _NUMPY_OTHERS:
+    if chr(code) not in _NUMPY_CODES:
         raise ValueError("malformed shuffle data")
     return numpy.dtype(chr(code)).type
 
 
 def decode(tag: int, data: bytes) -> Any:
+    """Return the scalar that has this tag and payload."""
     import datetime
     import decimal
     import uuid
@@ -94,6 +113,7 @@ def decode(tag: int, data: bytes) -> Any:
             return datetime.timedelta(*struct.unpack("<iii", data))
         case tags.UUID:
             return uuid.UUID(bytes=data)
-    if (code := chr(data[0])) == "U":
+    code = chr(data[0])
+    if code == "U":
         return numpy_type(data[0])(data[1:].decode("utf-8", "surrogatepass"))
-    return numpy_type(data[0])(*struct.unpack("<d" if code in _NUMPY_REALS else "<q", data[1:]))
+    return numpy_type(data[0])(*struct.unpack("<d" if code in _NUMPY_FLOATS else "<q", data[1:]))
