@@ -1,4 +1,7 @@
-"""The shuffle's inner loops: compiled, or else their plain Python twin."""
+"""Export the compiled inner loops, or their fallback in plain Python if they cannot be loaded or are turned off.
+
+Each name is documented where `fallback` defines it.
+"""
 
 import os
 import warnings
@@ -10,7 +13,8 @@ if TYPE_CHECKING or WHY_NOT_COMPILED:
     from . import fallback as _chosen
 else:
     try:
-        # The module is not safe without the GIL, so a free-threaded Python turns that on. Each worker would say so.
+        # The module is not safe without the GIL, so a free-threaded Python turns the GIL on when it is imported.
+        # Every worker would print a warning about that.
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", r"The global interpreter lock \(GIL\) has been enabled", RuntimeWarning)
             from . import _compiled as _chosen
@@ -47,4 +51,4 @@ csv_lines = _chosen.csv_lines
 cells_of = _chosen.cells_of
 dicts_of = _chosen.dicts_of
 emit_many = _chosen.emit_many
-CsvCells: Any = getattr(_chosen, "CsvCells", None)  # whose twin is the csv module
+CsvCells: Any = getattr(_chosen, "CsvCells", None)  # None in the fallback, where the csv module does its job

@@ -1,6 +1,7 @@
-"""Where `emit` goes outside the task's own thread, while a map has several records in flight."""
+"""Route `emit` to the current record while a concurrent map runs records outside the task's own thread."""
 
 from contextvars import ContextVar
 from typing import Any
 
-RECORD: ContextVar[Any] = ContextVar("record", default=None)  # whose `target` holds its pairs
+# The record that this thread or coroutine is mapping. Its `target` attribute collects the pairs that it emits.
+RECORD: ContextVar[Any] = ContextVar("record", default=None)

@@ -1,6 +1,17 @@
-"""The shuffle's loops in plain Python: their reference in tests, and their stand-in without a compiler.
+"""The inner loops in plain Python. They define what the compiled loops do, and replace them where there is no compiler.
 
-Both read each other's files. This one pickles every container, and never folds or counts repeats.
+Follow a pair through the modules in this order:
+
+- `targets`: `emit` hands the pair to the current `Target`, which is a buffer or a writer.
+- `codec`: the key and the value become bytes.
+- `buffer`: a map's pairs are grouped by key, and spilled as sorted runs.
+- `blocks`: a run's records are packed into blocks.
+- `merge`: a reducer merges the runs, and calls reduce for each key.
+
+`rows` has the loops that sources and sinks use for lines, CSV and JSON.
+
+Tests compare the two implementations, and each reads the other's files. Those files need not be identical: this one
+pickles every container, and never folds integers or counts repeated values.
 """
 
 from .buffer import AggregatingBuffer, Buffer, partition_of

@@ -14,18 +14,32 @@ from .codec import Codec
 from .targets import Target
 
 if TYPE_CHECKING:
-    from ..._shuffle.aggregates import Aggregates
+    from typing import Protocol
 
-_KEY_OVERHEAD, _VALUE_OVERHEAD = 400, 60  # what Python's own objects take
-_COMBINE_BYTES = 256 << 10
+    class PartialAggregator(Protocol):
+        """What `AggregatingBuffer` needs of a job's aggregates."""
+
+        def start(self, value: Any, codec: Codec) -> Any:
+            """Return the partial result for one value."""
+
+        def merge(self, codec: Codec, key: Any, partials: list[Any]) -> Any:
+            """Combine a key's partial results, which are in input order, into one."""
+
+
+# The bytes that Python's own objects take for each key and each value.
+_KEY_OVERHEAD = 400
+_VALUE_OVERHEAD = 60
+_COMBINE_BYTES = 256 << 10  # One call to a combiner gets about this many bytes of values at most.
 
 
 def _mix(a: int, b: int) -> int:
+    """Multiply two 64-bit numbers, and XOR the two halves of the product."""
     high, low = divmod(a * b, 2**64)
     return high ^ low
 
 
 def partition_of(key: bytes, partitions: int) -> int:
+    """Return the partition to which an encoded key's hash assigns it. It is the same in every process."""
     state = 0x9E3779B97F4A7C15
     for low, high in struct.iter_unpack("<QQ", key + bytes(-len(key) % 16)):
         state = _mix(low ^ 0xFFC1B7FEC0D5A9F7, high ^ state)
@@ -33,7 +47,18 @@ def partition_of(key: bytes, partitions: int) -> int:
 
 
 class Buffer(Target):
-    """`fold` is `sum`, `min` or `max` where that may be applied to a key's leading integers."""
+    """Groups a map's pairs by key, and spills them as a sorted run whenever they take `capacity` bytes.
+
+    Each spill writes to a new run from `new_run`, in order of partition and then of key. A key's values stay in the
+    order in which they were emitted.
+
+    `partitioner(key, partitions)` replaces the hash. Each key then also gets a *placement record*, which holds the
+    chosen partition and goes to the reducer that its own hash picks. That reducer fails if two of them differ.
+
+    `combine(key, values)` reduces a key's values to one at each spill. The built-in `sum`, `min` and `max` get the
+    values alone. `fold` is one of those three if it may be applied to a key's leading integers as they arrive, which
+    only the compiled buffer does.
+    """
 
     def __init__(
         self,
@@ -45,9 +70,13 @@ class Buffer(Target):
         combine: Callable[..., Any] | None = None,
         fold: Callable[..., Any] | None = None,
     ) -> None:
-        self._codec, self._capacity, self._partitions = codec, capacity, partitions
-        self._new_run, self._partitioner, self._combine = new_run, partitioner, combine
-        self._groups: dict[bytes, tuple[bytes, list[bytes]]] = {}
+        self._codec = codec
+        self._capacity = capacity
+        self._partitions = partitions
+        self._new_run = new_run
+        self._partitioner = partitioner
+        self._combine = combine
+        self._groups: dict[bytes, tuple[bytes, list[bytes]]] = {}  # each encoded key's form and encoded values
         self._used = 0
         self._expired = False
 
@@ -56,7 +85,8 @@ class Buffer(Target):
         self._expired = True
 
     def _add(self, key: Any, value: Any) -> None:
-        encoded, data = self._codec.encode_key(key), self._codec.encode(value)
+        encoded = self._codec.encode_key(key)
+        data = self._codec.encode(value)
         if encoded not in self._groups:
             form = self._codec.encode_form(key)
             self._groups[encoded] = form, []
@@ -67,7 +97,11 @@ class Buffer(Target):
             self._guarded(self._finish)
 
     def _finish(self) -> None:
-        groups, self._groups, self._used, self._expired = self._groups, {}, 0, False
+        """Spill the buffered pairs as one run, if there are any, and empty the buffer."""
+        groups = self._groups
+        self._groups = {}
+        self._used = 0
+        self._expired = False
         if not groups:
             return
         placed = []
@@ -75,18 +109,20 @@ class Buffer(Target):
             partition = partition_of(key, self._partitions)
             if self._partitioner is not None:
                 partition = self._ask_partitioner(self._partitioner, self._codec.decode_key(key, form))
-                note = bytes([tags.KEY_PLACEMENT]) + key
-                placed.append((partition_of(note, self._partitions), note, form, [self._codec.encode(partition)]))
+                placement = bytes([tags.KEY_PLACEMENT]) + key
+                checker = partition_of(placement, self._partitions)
+                placed.append((checker, placement, form, [self._codec.encode(partition)]))
             if self._combine is not None and len(values) > 1:
-                values = [self._combined(self._combine, self._codec.decode_key(key, form), values)]
+                values = [self._run_combiner(self._combine, self._codec.decode_key(key, form), values)]
             placed.append((partition, key, form, values))
         blocks = BlockBuilder(self._new_run())
         for partition, key, form, values in sorted(placed):
             for value in values:
-                blocks.add(partition, key, form, value, alone=True)
+                blocks.add(partition, key, form, value, is_single_value=True)
         blocks.finish()
 
     def _ask_partitioner(self, partitioner: Callable[..., Any], key: Any) -> int:
+        """Return the partition that the user's partitioner chooses. Raise CallbackError if it fails or is invalid."""
         try:
             partition = partitioner(key, self._partitions)
             if not hasattr(partition, "__index__") or not 0 <= partition < self._partitions:
@@ -95,24 +131,25 @@ class Buffer(Target):
             raise CallbackError("partitioner", key) from error
         return int(operator.index(partition))
 
-    def _combined(self, combine: Callable[..., Any], key: Any, encoded: list[bytes]) -> bytes:
+    def _run_combiner(self, combine: Callable[..., Any], key: Any, encoded: list[bytes]) -> bytes:
+        """Combine a key's encoded values into one, in batches. Each batch starts with the previous one's result."""
         try:
-            values, size = [], 0
+            values = []
+            size = 0
             for position, data in enumerate(encoded, 1):
                 values.append(self._codec.decode(data))
                 size += len(data) + 8
                 if len(values) > 1 and (size > _COMBINE_BYTES or position == len(encoded)):
-                    values, size = (
-                        [combine(values) if combine in (sum, min, max) else combine(key, values)],
-                        0,
-                    )
+                    result = combine(values) if combine in (sum, min, max) else combine(key, values)
+                    values = [result]
+                    size = 0
             return self._codec.encode(values[0])
         except (Exception, SystemExit) as error:
             raise CallbackError("combine", key) from error
 
 
 class AggregatingBuffer(Buffer):
-    """A buffer for a reduce that is made of aggregates. What it spills are their partials."""
+    """A buffer for a reduce that is made of aggregates. It spills one partial result for each key."""
 
     def __init__(
         self,
@@ -121,13 +158,13 @@ class AggregatingBuffer(Buffer):
         partitions: int,
         new_run: Callable[[], RunWriter],
         partitioner: Callable[..., Any] | None,
-        aggregates: "Aggregates",
+        aggregates: "PartialAggregator",
     ) -> None:
         super().__init__(codec, capacity, partitions, new_run, partitioner, partial(aggregates.merge, codec))
         self._aggregates = aggregates
 
     def check(self, value: Any) -> None:
-        """Raises if `emit` would refuse the value."""
+        """Raise the error with which `emit` would refuse this value, if any, without adding the value."""
         self._aggregates.start(value, self._codec)
 
     def _add(self, key: Any, value: Any) -> None:

@@ -1,9 +1,9 @@
-"""`emit`, and the places that it can send pairs to."""
+"""Define `emit` and its variants, and the targets to which they can send pairs."""
 
 from collections.abc import Callable, Iterable
 from threading import get_ident
 from types import GeneratorType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..._encoding import columns, misuse
 from ..._encoding.runfile import RunWriter
@@ -12,16 +12,27 @@ from .blocks import BlockBuilder
 from .codec import Codec
 from .rows import JsonEncoder
 
+if TYPE_CHECKING:
+    from typing import Protocol
+
+    from _typeshed import SupportsWrite
+
+    class HasEncodedKey(Protocol):
+        """What `ResultWriter` needs of a `Merger`."""
+
+        encoded_key: bytes
+
 
 class Target:
-    """`broken` keeps an error that lost pairs, so that the task fails even if user code catches it."""
+    """Receives the pairs that a task emits. A subclass defines `_add` and, if it holds pairs back, `_finish`."""
 
-    broken: BaseException | None = None
-    keeps_widths = False  # its pairs go straight to a Parquet output
-    busy = False
-    count = 0  # of pairs; the compiled Buffer does not keep it
+    broken: BaseException | None = None  # An error that lost pairs fails the task, even if user code catches it.
+    keeps_widths = False  # True if its pairs go straight to a Parquet output; see `_types/widths.py`.
+    busy = False  # True while it is adding a pair, and from the start of `finish`.
+    count = 0  # The number of pairs added. The compiled Buffer does not count them.
 
     def add(self, key: Any, value: Any) -> None:
+        """Take one pair. Raise RuntimeError if the target is busy, as it is when a combiner calls `emit`."""
         if self.busy:
             raise misuse.nested_emit()
         self.busy = True
@@ -32,10 +43,12 @@ class Target:
             self.busy = False
 
     def finish(self) -> None:
+        """Write whatever is pending, or raise the error that broke the target. No pair can be added afterwards."""
         self.busy = True
         self._guarded(self._finish)
 
-    def _guarded(self, write: Callable[..., object], *arguments: Any) -> None:
+    def _guarded(self, write: Callable[..., object], *arguments: object) -> None:
+        """Call `write`, unless the target is broken. If the call fails, keep its error in `broken` and raise it."""
         if self.broken is not None:
             raise self.broken
         try:
@@ -48,43 +61,66 @@ class Target:
         raise NotImplementedError
 
     def _finish(self) -> None:
-        """Nothing is pending by default."""
+        """Write whatever is pending, which by default is nothing."""
 
 
 class CallTarget(Target):
+    """Checks each pair's key, and then calls `write(key, value)`."""
+
     def __init__(self, codec: Codec, write: Callable[[Any, Any], object]) -> None:
-        self._codec, self._write = codec, write
+        self._codec = codec
+        self._write = write
 
     def _add(self, key: Any, value: Any) -> None:
         self._write(self._codec.checked_key(key), value)
 
 
 class TextWriter(Target):
-    """Writes `key<TAB>value` lines, or the value alone. `render` makes a cell's bytes from it and its key."""
+    """Writes each pair as a `key<TAB>value` line or, without `with_keys`, as the value alone.
 
-    def __init__(self, codec: Codec, file: Any, with_keys: bool, render: Callable[[Any, Any], bytes]) -> None:
-        self._codec, self._file, self._with_keys, self._render = codec, file, with_keys, render
+    `render(cell, key)` returns the bytes of a key or a value.
+    """
+
+    def __init__(
+        self, codec: Codec, file: "SupportsWrite[bytes]", with_keys: bool, render: Callable[[Any, Any], bytes]
+    ) -> None:
+        self._codec = codec
+        self._file = file
+        self._with_keys = with_keys
+        self._render = render
 
     def _add(self, key: Any, value: Any) -> None:
         key = self._codec.checked_key(key)
-        front = self._render(key, key) + b"\t" if self._with_keys else b""
+        front = b""
+        if self._with_keys:
+            front = self._render(key, key) + b"\t"
         self._guarded(self._file.write, front + self._render(value, key) + b"\n")
 
 
 class JsonWriter(Target):
-    """Writes each pair's row on a line. With `takes_dicts`, a dict is its own row if its key is None or dropped."""
+    """Writes `row_of(key, value)` for each pair, as a line of JSON.
+
+    If that fails, it raises the error that `refusal(key, error)` returns.
+
+    The two flags let the compiled version skip the call to `row_of`. `takes_dicts` says that a dict is its own row if
+    its key is None, and `drops_keys` extends that to every key.
+    """
 
     def __init__(
         self,
         codec: Codec,
-        file: Any,
+        file: "SupportsWrite[bytes]",
         encoder: JsonEncoder,
         row_of: Callable[[Any, Any], Any],
         refusal: Callable[[Any, Exception], Exception],
         takes_dicts: bool,
         drops_keys: bool,
     ) -> None:
-        self._codec, self._file, self._encoder, self._row_of, self._refusal = codec, file, encoder, row_of, refusal
+        self._codec = codec
+        self._file = file
+        self._encoder = encoder
+        self._row_of = row_of
+        self._refusal = refusal
 
     def _add(self, key: Any, value: Any) -> None:
         key = self._codec.checked_key(key)
@@ -96,36 +132,49 @@ class JsonWriter(Target):
 
 
 class ResultWriter(Target):
-    """Files each pair under the merger's current key or, with no merger, under its own position."""
+    """Writes each pair to a run as one value, a `(key, value)` tuple.
 
-    def __init__(self, codec: Codec, run: RunWriter, merger: Any = None) -> None:
-        self._codec, self._blocks, self._merger = codec, BlockBuilder(run), merger
+    The record's own key is the merger's current key, so that the runs of several reducers can be merged in order. With
+    no merger, it is the pair's position.
+    """
+
+    def __init__(self, codec: Codec, run: RunWriter, merger: "HasEncodedKey | None" = None) -> None:
+        self._codec = codec
+        self._blocks = BlockBuilder(run)
+        self._merger = merger
 
     def _add(self, key: Any, value: Any) -> None:
         pair = self._codec.encode((self._codec.checked_key(key), value))
-        under = self.count.to_bytes(6) if self._merger is None else self._merger.encoded_key
-        self._guarded(self._blocks.add, 0, under, b"", pair, True)
+        record_key = self.count.to_bytes(6) if self._merger is None else self._merger.encoded_key
+        self._guarded(self._blocks.add, 0, record_key, b"", pair, True)  # in partition 0, with no form, as one value
 
     def _finish(self) -> None:
         self._blocks.finish()
 
 
 _target: Target | None = None
-_thread = 0
+_thread = 0  # the thread that set `_target`, which alone may emit to it
 
 
 def set_target(target: Target | None) -> Target | None:
-    """Send this thread's `emit` calls to `target`. Returns the one before."""
+    """Send this thread's `emit` calls to `target`, and return the previous target. A process has one at a time."""
     global _target, _thread
-    previous, _target, _thread = _target, target, get_ident()
+    previous = _target
+    _target = target
+    _thread = get_ident()
     return previous
 
 
 def target_here() -> Target:
-    """Where this thread's pairs go. Raises if it may not emit."""
+    """Return the target for this thread's pairs: the task's, or else that of a concurrent map's current record.
+
+    Raise RuntimeError if there is neither. A call from the wrong thread also breaks the task's target, so that the task
+    fails even if nobody sees that thread's error.
+    """
     if _target is not None and get_ident() == _thread:
         return _target
-    if (record := routing.RECORD.get()) is not None:
+    record = routing.RECORD.get()
+    if record is not None:
         return record.target  # type: ignore[no-any-return]
     if _target is None:
         raise misuse.no_task()
@@ -154,12 +203,17 @@ def emit_many(keys: Any, values: Any) -> None:
 
 
 def emit_pairs(pairs: Iterable[Any]) -> None:
-    rest = iter(pairs)
+    """Emit each `(key, value)` pair that map or reduce returned or yielded.
+
+    Raise TypeError for an item that is not a pair, and for a generator that also returns a value.
+    """
+    iterator = iter(pairs)
     while True:
         try:
-            pair = next(rest)
+            pair = next(iterator)
         except StopIteration as end:
-            misuse.check_returned(end.value if isinstance(rest, GeneratorType) else None)
+            if isinstance(iterator, GeneratorType):
+                misuse.check_returned(end.value)
             return
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise misuse.not_a_pair(pair)
