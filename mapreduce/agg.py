@@ -19,40 +19,43 @@ __all__ = ["count", "first", "last", "max", "mean", "min", "sum", "top"]
 
 
 def count(field: Field = None) -> Aggregate:
-    """The number of values; with a field, of those where it is not None."""
+    """Count the values or, with a field, those in which it is not None."""
     return aggregates.Count(field)
 
 
 def sum(field: Field = None) -> Aggregate:
-    """Exact for ints and Decimals, and rounded once for floats. None is passed over, and is the sum of nothing."""
+    """Add up the values: exactly for ints and Decimals, and rounding only once for floats.
+
+    None is skipped, and is the result if there is nothing to add.
+    """
     return aggregates.Sum(field)
 
 
 def mean(field: Field = None) -> Aggregate:
-    """The sum, divided by the number of values that are not None."""
+    """Divide the sum by the number of values that are not None."""
     return aggregates.Mean(field)
 
 
 def min(field: Field = None) -> Aggregate:
-    """The smallest value. None is passed over."""
+    """Find the smallest value. None is skipped."""
     return aggregates.Min(field)
 
 
 def max(field: Field = None) -> Aggregate:
-    """The largest value. None is passed over, and NaN is larger than any number."""
+    """Find the largest value. None is skipped, and NaN is larger than any number."""
     return aggregates.Max(field)
 
 
 def first(field: Field = None) -> Aggregate:
-    """The first value in input order."""
+    """Keep the first value in input order."""
     return aggregates.First(field)
 
 
 def last(field: Field = None) -> Aggregate:
-    """The last value in input order."""
+    """Keep the last value in input order."""
     return aggregates.Last(field)
 
 
 def top(k: int, by: Field | Callable[[Any], Any] = None, field: Field = None) -> Aggregate:
-    """A list of the `k` largest, with ties in input order. `by` is the field or function that ranks a value."""
+    """List the `k` largest values, with ties in input order. `by` is the field or function that ranks a value."""
     return aggregates.Top(required_count("k", k, 1), by, field)

@@ -1,4 +1,4 @@
-"""Sums that lose nothing, so that neither the order of their terms nor their grouping matters."""
+"""Add numbers without loss, so that neither the order of the terms nor their grouping changes the sum."""
 
 import datetime
 import decimal
@@ -14,11 +14,11 @@ from .._types import nanos
 ACTIVITY = "reduce"  # for the report
 
 _EXACT = decimal.Context(prec=decimal.MAX_PREC, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX, traps=[])
-_SMALLEST = 1074  # every float is a whole number of 2 ** -_SMALLEST
+_FLOAT_SCALE = 1074  # Every finite float is a whole multiple of 2 ** -_FLOAT_SCALE.
 
 
 def addend(value: Any) -> Any:
-    """The plain number or timedelta that it is."""
+    """Return a value as the plain number or timedelta that it equals. Raise if it cannot be added exactly."""
     if isinstance(value, decimal.Decimal):
         if value.is_finite() and abs(value.adjusted()) >= MAX_KEY_DIGITS:
             raise ValueError(f"{short_repr(value)} is too large or too small to add exactly")
@@ -28,70 +28,96 @@ def addend(value: Any) -> Any:
             return kind(value)
     if isinstance(value, datetime.timedelta):
         return nanos.join(*nanos.split(value))
-    advice = ". Convert it, as read.csv does with `types`" if isinstance(value, str) else ""
-    raise TypeError(f"{short_repr(value)} is a {type(value).__name__}, not a number{advice}")
+    message = f"{short_repr(value)} is a {type(value).__name__}, not a number"
+    if isinstance(value, str):
+        message += ". Convert it, as read.csv does with `types`"
+    raise TypeError(message)
 
 
-class Total:
+class ExactSum:
+    """Keeps an exact running sum for each type of addend, and rounds only in `result`."""
+
     def __init__(self, addends: Sequence[Any] = ()) -> None:
-        self._sums: dict[type, Any] = {}  # float has only infinities and NaN
-        self._binary = 0  # the finite floats
-        for one in addends:
-            self.add(one)
+        # The entry for float sums only infinities and NaN, and the one for timedelta is in nanoseconds.
+        self._sums: dict[type, Any] = {}
+        self._scaled_floats = 0  # the sum of the finite floats, times 2 ** _FLOAT_SCALE
+        for value in addends:
+            self.add(value)
 
     def add(self, value: Any) -> int:
-        """Returns about how many bytes it has grown by."""
-        kind, sums = type(value), self._sums
+        """Add a result of `addend`, and return about how many bytes the sum has grown by."""
+        kind = type(value)
+        sums = self._sums
         if kind is float and math.isfinite(value):
             numerator, denominator = value.as_integer_ratio()
-            self._binary += numerator << _SMALLEST + 1 - denominator.bit_length()
+            self._scaled_floats += numerator << (_FLOAT_SCALE + 1 - denominator.bit_length())
             value = 0.0
         elif isinstance(value, datetime.timedelta):
-            kind, value = datetime.timedelta, nanos.count_of(value)
+            kind = datetime.timedelta
+            value = nanos.count_of(value)
         before = sums.get(kind, 0)
-        sums[kind] = _EXACT.add(before, value) if kind is decimal.Decimal else before + value
+        if kind is decimal.Decimal:
+            sums[kind] = _EXACT.add(before, value)
+        else:
+            sums[kind] = before + value
         return int(sums[kind].__sizeof__() - before.__sizeof__())
 
     def addends(self) -> list[Any]:
-        found = [nanos.span_of(it) if kind is datetime.timedelta else it for kind, it in self._sums.items()]
-        return [*found, Fraction(self._binary, 1 << _SMALLEST)] if self._binary else found
+        """Return a few values that have this exact sum, and that keep the types which decide the result's."""
+        values = [nanos.span_of(total) if kind is datetime.timedelta else total for kind, total in self._sums.items()]
+        if self._scaled_floats:
+            values.append(Fraction(self._scaled_floats, 1 << _FLOAT_SCALE))
+        return values
 
     def result(self, count: int | None = None) -> Any:
-        """Their sum or, with `count`, their mean."""
+        """Return the sum or, given the `count` of values, their mean.
+
+        Any float makes the result a float. Otherwise any Fraction makes it a Fraction, and then any Decimal a Decimal.
+        """
         sums = self._sums
         if datetime.timedelta in sums:
             if len(sums) > 1:
                 raise TypeError("timedeltas and numbers cannot be added together")
-            return (
-                nanos.span_of(sums[datetime.timedelta])
-                if count is None
-                else _mean_span(sums[datetime.timedelta], count)
-            )
+            if count is None:
+                return nanos.span_of(sums[datetime.timedelta])
+            return _mean_timedelta(sums[datetime.timedelta], count)
+
         decimals = sums.get(decimal.Decimal, decimal.Decimal())
-        if not decimals.is_finite() and float not in sums:
-            return decimals
-        if special := sums.get(float, 0.0) + (0.0 if decimals.is_finite() else float(decimals)):
-            return special
+        non_finite = sums.get(float, 0.0)
+        if not decimals.is_finite():
+            if float not in sums:
+                return decimals
+            non_finite += float(decimals)
+        if non_finite:
+            return non_finite
+
         if sums.keys() <= {int, decimal.Decimal} and decimal.Decimal in sums:
             total = _EXACT.add(decimals, sums.get(int, 0))
             return total if count is None else total / count
         exact = sum(map(Fraction, self.addends()), Fraction())
         if float in sums:
             rounded = _as_float(exact)
-            return rounded if count is None else rounded / count if math.isfinite(rounded) else _as_float(exact / count)
+            if count is None:
+                return rounded
+            if math.isfinite(rounded):
+                return rounded / count
+            return _as_float(exact / count)  # The mean may fit in a float although the sum does not.
         if Fraction in sums:
             return exact / (count or 1)
-        return int(exact) if count is None else _as_float(exact / count)
+        if count is None:
+            return int(exact)
+        return _as_float(exact / count)
 
 
-def _mean_span(nanoseconds: int, count: int) -> Any:
-    """To the microsecond, as Python divides, unless the sum is finer."""
+def _mean_timedelta(nanoseconds: int, count: int) -> datetime.timedelta:
+    """Divide a sum of timedeltas. Round to the microsecond, as Python does, unless the sum itself is finer."""
     if nanoseconds % 1000:
         return nanos.span_of(round(Fraction(nanoseconds, count)))
     return round(Fraction(nanoseconds, 1000 * count)) * nanos.MICROSECOND
 
 
 def _as_float(exact: Fraction) -> float:
+    """Round to the nearest float, or to an infinity if the number is too large."""
     try:
         return float(exact)
     except OverflowError:

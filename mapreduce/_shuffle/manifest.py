@@ -1,4 +1,7 @@
-"""The file from which reducers learn which runs count."""
+"""Write and read the manifest, the file that tells reducers which runs to merge.
+
+It lists only the runs of accepted attempts. On disk it is a CRC-32 and then a pickle.
+"""
 
 import pickle
 from collections.abc import Iterable
@@ -12,11 +15,14 @@ from .ranges import split_points
 
 
 class Manifest(NamedTuple):
+    """Lists a job's runs and, for range partitioning, the encoded keys at which partitions start."""
+
     runs: list[Run]  # in input order
     split_points: list[bytes]
 
 
 def write(directory: str, runs: list[Run], samples: Iterable[tuple[bytes, int]], partitions: int) -> str:
+    """Write a manifest in `directory`, with split points chosen from `samples`, and return its path."""
     data = pickle.dumps(Manifest(runs, split_points(samples, partitions)))
     path = names.manifest(directory)
     files.write_whole(path, crc32(data).to_bytes(4) + data)
@@ -24,6 +30,7 @@ def write(directory: str, runs: list[Run], samples: Iterable[tuple[bytes, int]],
 
 
 def read(path: str) -> Manifest:
+    """Load a manifest. Raise DamagedRunError if it is unreadable or damaged."""
     try:
         data = files.read_whole(path)
     except OSError as error:

@@ -9,22 +9,33 @@ from .._native import loops
 from .._threads import in_threads
 from .ranges import EVERYTHING, KeyRange
 
-_LEAST_FAN_IN_MEMORY = 4 << 20  # below this, passes would multiply to save next to nothing
-_REMOTE_FAN_IN, _MEMORY_FOR_A_REMOTE_RUN = 1024, 1 << 20  # with less, more windows would not be worth a request each
+_MIN_FAN_IN_MEMORY = 4 << 20  # Below this, passes would multiply to save next to nothing.
+# A merge takes more than this many remote runs only if each gets this much memory. With less, a window would not be
+# worth the request that reads it.
+_REMOTE_FAN_IN = 1024
+_MEMORY_FOR_A_REMOTE_RUN = 1 << 20
 
 Item = TypeVar("Item")
-Found = TypeVar("Found")
+Fetched = TypeVar("Fetched")
 
 
 class Span(NamedTuple):
+    """A range of bytes in a run file, which starts and ends at the boundaries of blocks."""
+
     run: Run
     start: int
     end: int
 
 
-def _fetch_each(fetch: Callable[[Item], Found], items: Sequence[Item], runs: Sequence[Run]) -> Iterable[Found]:
-    """A store answers slowly, but many requests at once."""
-    if len(items) < 2 or (at_once := files.store_of(runs[0].path).requests_at_once) == 1:
+def _fetch_each(fetch: Callable[[Item], Fetched], items: Sequence[Item], runs: Sequence[Run]) -> Iterable[Fetched]:
+    """Map `fetch` over the items, in threads if the runs are in a remote store.
+
+    Such a store answers slowly, but can take many requests at once.
+    """
+    if len(items) < 2:
+        return map(fetch, items)
+    at_once = files.store_of(runs[0].path).requests_at_once
+    if at_once == 1:
         return map(fetch, items)
     return in_threads(fetch, items, at_once)
 
@@ -47,6 +58,7 @@ def range_spans(runs: Sequence[Run], keys: KeyRange) -> list[Span]:
 
 
 def open_segments(spans: Sequence[Span], memory: int) -> list[Segment]:
+    """Return a reader for each span, with its first window read. The windows share a third of `memory`."""
     if not spans:
         return []
     window = min(files.store_of(spans[0].run.path).window, memory // (3 * len(spans)))
@@ -54,36 +66,42 @@ def open_segments(spans: Sequence[Span], memory: int) -> list[Segment]:
 
 
 def fan_in(spans: Sequence[Span], memory: int) -> int:
+    """Return how many of these spans one merge can read at once within `memory`."""
     widest = max((span.run.widest_key for span in spans), default=0)
-    each = 4 * BLOCK_SIZE + 2 * widest
-    most = max(2, max(memory, _LEAST_FAN_IN_MEMORY) // each)
+    memory_per_span = 4 * BLOCK_SIZE + 2 * widest
+    limit = max(2, max(memory, _MIN_FAN_IN_MEMORY) // memory_per_span)
     if not spans or files.store_of(spans[0].run.path).is_local:
-        return most
-    return min(most, max(_REMOTE_FAN_IN, memory // _MEMORY_FOR_A_REMOTE_RUN))
+        return limit
+    return min(limit, max(_REMOTE_FAN_IN, memory // _MEMORY_FOR_A_REMOTE_RUN))
 
 
 def narrow(
     spans: list[Span], keys: KeyRange, memory: int, codec: loops.Codec, new_run: Callable[[], RunWriter]
 ) -> tuple[list[Span], int]:
-    """Merge neighbours, which keeps values in order, until one merge can take the rest.
+    """Merge spans into temporary runs until one merge can take all that remain.
 
-    Returns the remaining spans and the number of passes made.
+    Only neighbours are merged, which keeps values in input order. Keys outside `keys` are dropped. Return the remaining
+    spans and the number of passes made.
     """
-    width, passes = fan_in(spans, memory), 0
-    own: set[Run] = set()
+    width = fan_in(spans, memory)
+    passes = 0
+    intermediate_runs: set[Run] = set()
     while len(spans) > width:
         passes += 1
         merged: list[Span] = []
         position = 0
-        while (excess := len(merged) + len(spans) - position - width) > 0 and position + 1 < len(spans):
+        while position + 1 < len(spans):
+            excess = len(merged) + len(spans) - position - width
+            if excess <= 0:
+                break
             group = spans[position : position + min(width, excess + 1)]
             position += len(group)
             writer = new_run()
             loops.Merger(open_segments(group, memory), codec, *keys).copy_to(writer)
             assert writer.run is not None
-            merged += partition_spans([writer.run], 0)  # none, if the group had no key in the range
-            for used in own.intersection(span.run for span in group):
+            merged += partition_spans([writer.run], 0)  # This adds none if the group had no key in the range.
+            for used in intermediate_runs.intersection(span.run for span in group):
                 files.remove(used.path)
-            own.add(writer.run)
+            intermediate_runs.add(writer.run)
         spans = merged + spans[position:]
     return spans, passes

@@ -1,4 +1,8 @@
-"""The pairs of a `Result`: run files whose values are pairs, filed under the key that reduce had."""
+"""Read the pairs of a `Result` from their files.
+
+Those are run files in which each value is a whole pair. Its record's key, the *filing key*, is the key that reduce was
+called with or, if there was no reduce, the pair's position.
+"""
 
 import heapq
 from collections.abc import Iterator
@@ -16,34 +20,40 @@ _READING_MEMORY = 16 << 20
 
 
 def block_size(parts: int) -> int:
-    """A reader holds a block of every part."""
+    """Return the block size for a result with this many parts. A reader holds one block of every part."""
     return max(256, min(BLOCK_SIZE, _READING_MEMORY // (2 * parts)))
 
 
 class StoredPairs(NamedTuple):
+    """Describes the files that hold a result's pairs, and how to decode them."""
+
     parts: tuple[Run, ...]
     classes: ClassTable
-    interleaved: bool  # the parts must be merged by key, and not read one after another
-    escapes_bytes: bool  # as the job's sources do
+    interleaved: bool  # True if the parts must be merged by key, and not read one after another.
+    escapes_bytes: bool  # True if the job's sources give undecodable bytes as lone surrogates.
 
     def groups(self) -> list[tuple[Run, ...]]:
-        """Runs to merge, and groups to read in turn."""
-        return [self.parts] if self.interleaved else [(part,) for part in self.parts]
+        """Return the parts in groups. To get the pairs in order, merge each group's runs, one group after another."""
+        if self.interleaved:
+            return [self.parts]
+        return [(part,) for part in self.parts]
 
 
 def read_pairs(
     runs: tuple[Run, ...], classes: ClassTable, keys: KeyRange = EVERYTHING
 ) -> Iterator[tuple[list[Any], int]]:
-    """Batches of pairs, each with the number of bytes read so far."""
+    """Merge runs, and yield their pairs in batches, each with the number of bytes read so far."""
     merger = loops.Merger(open_segments(range_spans(runs, keys), _READING_MEMORY), loops.Codec(classes), *keys)
     while batch := merger.next_batch():
         yield batch, merger.bytes_read
 
 
 def filing_of(runs: tuple[Run, ...], keys: KeyRange) -> Iterator[tuple[bytes, int]]:
-    """For each pair that `read_pairs` gives: what it is filed under, and how many before it are too."""
+    """Yield the filing key of each pair that `read_pairs` gives, and the number of earlier pairs with that key."""
     from .._native.fallback.blocks import records
 
     segments = open_segments(range_spans(runs, keys), _READING_MEMORY)
-    for key, alike in groupby(heapq.merge(*(map(itemgetter(0), records(segment, *keys)) for segment in segments))):
-        yield from ((key, number) for number, _ in enumerate(alike))
+    keys_by_segment = [map(itemgetter(0), records(segment, *keys)) for segment in segments]
+    for key, repeats in groupby(heapq.merge(*keys_by_segment)):
+        for number, _ in enumerate(repeats):
+            yield key, number
