@@ -1,1 +1,6 @@
-"""Python values that have a form of their own in files and arguments: columns, folders, fine times, sizes."""
+"""Convert between Python values and typed columns, without loss.
+
+On its way to a Parquet file, a value is copied as plain types (`capture`) and checked against any declared schema
+(`schema`). Its column's type is inferred (`column_types`), and the column becomes an Arrow array (`to_arrow`,
+`tables`). `from_arrow` goes the other way.
+"""

@@ -1,4 +1,4 @@
-"""Any Arrow array as Python values."""
+"""Convert any Arrow array to Python values, and inspect nested Arrow types."""
 
 from bisect import bisect_right
 from collections import Counter
@@ -26,10 +26,12 @@ def types_within(arrow_type: Any) -> Iterator[Any]:
 
 
 def has_nanoseconds(arrow_type: Any) -> bool:
+    """Return whether a type has times in nanoseconds, at any depth."""
     return any(getattr(inner, "unit", None) == "ns" for inner in types_within(arrow_type))
 
 
 def has_dictionary(arrow_type: Any) -> bool:
+    """Return whether a type is dictionary-encoded, at any depth."""
     return any(map(types.is_dictionary, types_within(arrow_type)))
 
 
@@ -40,9 +42,10 @@ def repeated_name(fields: Iterable[Any]) -> str | None:
         if count > 1:
             return str(name)
     for field in fields:
-        children = map(field.type.field, range(field.type.num_fields))
-        if field.type.num_fields and (inner := repeated_name(children)) is not None:
-            return f"{field.name}.{inner}"
+        if field.type.num_fields:
+            inner = repeated_name(map(field.type.field, range(field.type.num_fields)))
+            if inner is not None:
+                return f"{field.name}.{inner}"
     return None
 
 
@@ -63,7 +66,8 @@ def values_of(array: Any) -> list[Any]:
     if types.is_dictionary(arrow_type):
         return values_of(array.dictionary_decode())
     if types.is_run_end_encoded(arrow_type):
-        run_ends, run_values = array.run_ends.to_pylist(), values_of(array.values)
+        run_ends = array.run_ends.to_pylist()
+        run_values = values_of(array.values)
         return [run_values[bisect_right(run_ends, array.offset + row)] for row in range(len(array))]
     if types.is_union(arrow_type):
         return [values_of(pyarrow.repeat(cell.value, 1))[0] if cell.is_valid else None for cell in array]
@@ -78,7 +82,8 @@ def values_of(array: Any) -> list[Any]:
 def _nested_values_of(array: Any) -> list[Any]:
     """Convert an array of structs, maps or lists. A row that is null gets an arbitrary value."""
     if types.is_struct(array.type):
-        if (name := repeated_name(array.type)) is not None:
+        name = repeated_name(array.type)
+        if name is not None:
             raise ValueError(f"a struct has two fields named {name!r}")
         names = [field.name for field in array.type]
         return [dict(zip(names, row, strict=True)) for row in zip(*map(values_of, array.flatten()), strict=True)]
@@ -91,10 +96,13 @@ def _nested_values_of(array: Any) -> list[Any]:
 
 
 def _times_of(array: Any) -> list[Any]:
+    """Convert an array of timestamps, durations or times of day whose unit is the nanosecond."""
     if types.is_timestamp(array.type):
         coarse = pyarrow.timestamp("us", array.type.tz)
+    elif types.is_duration(array.type):
+        coarse = pyarrow.duration("us")
     else:
-        coarse = pyarrow.duration("us") if types.is_duration(array.type) else pyarrow.time64("us")
+        coarse = pyarrow.time64("us")
     counts = array.cast(pyarrow.int64()).to_pylist()
-    plain = pyarrow.array([count and count // 1000 for count in counts], coarse).to_pylist()
+    plain = pyarrow.array([None if count is None else count // 1000 for count in counts], coarse).to_pylist()
     return [nanos.join(value, count % 1000) if count else value for value, count in zip(plain, counts, strict=True)]

@@ -1,24 +1,31 @@
-"""Folders that are named for a column's value, such as `day=2024-03-01`."""
+"""Make and parse Hive-style folder names, which hold a column's value, such as `day=2024-03-01`."""
 
 from urllib.parse import quote, unquote
 
-NOTE = b"mapreduce.folders"  # in a Parquet file's metadata: the types of the columns that only its folders hold
+# The key, in a Parquet file's metadata, of the types of the columns that only its folders' names hold.
+NOTE = b"mapreduce.folders"
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 def folder_name(column: str, text: bytes | None) -> str:
-    """Only letters, digits and `_.-~` stay as they are, so no value can lead elsewhere."""
-    value = _NULL if text is None else quote(text, safe="")
-    if text is not None and value.upper() in (_NULL, "NULL"):  # which readers would take for no value
-        value = f"%{text[0]:02X}{value[1:]}"
+    """Return the name of the folder for a column's value, which is given as text, or as None for a null.
+
+    All but letters, digits and `_.-~` is percent-encoded, so no value can make a path that leads elsewhere.
+    """
+    if text is None:
+        value = _NULL
+    else:
+        value = quote(text, safe="")
+        if value.upper() in (_NULL, "NULL"):  # Readers would take these for a null, so escape the first letter.
+            value = f"%{text[0]:02X}{value[1:]}"
     return f"{quote(column, safe='')}={value}"
 
 
 def values_in(path: str) -> dict[str, str | None]:
-    """Of the folders on the way to a file."""
-    steps = (step.partition("=") for step in path.split("/")[:-1])
-    return {
-        unquote(column): None if value == _NULL else unquote(value)
-        for column, equals, value in steps
-        if column and equals
-    }
+    """Return the columns and values that the folders in a file's path name."""
+    values = {}
+    for folder in path.split("/")[:-1]:
+        column, equals, value = folder.partition("=")
+        if column and equals:
+            values[unquote(column)] = None if value == _NULL else unquote(value)
+    return values

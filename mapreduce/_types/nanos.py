@@ -1,4 +1,8 @@
-"""Times to the nanosecond, as subclasses of Python's own, so that they are the same with or without pandas."""
+"""Represent times to the nanosecond, as subclasses of Python's own, so that they are the same with or without pandas.
+
+A *plain* time is an exact `datetime`, `time` or `timedelta`. `split` and `join` convert between any time and a plain
+one with its extra nanoseconds.
+"""
 
 import datetime
 import operator
@@ -9,33 +13,57 @@ EPOCH = datetime.datetime(1970, 1, 1)
 MICROSECOND = datetime.timedelta(microseconds=1)
 
 
-def _comparing(compare: Callable[[Any, Any], bool]) -> Any:
-    return lambda self, other: compare(split(self), split(other)) if isinstance(other, _TIMES) else NotImplemented
+def _comparison_method(compare: Callable[[Any, Any], bool]) -> Any:
+    """Return a comparison method that takes nanoseconds into account."""
+
+    def method(self: object, other: object) -> Any:
+        if not isinstance(other, _TIMES):
+            return NotImplemented
+        return compare(split(self), split(other))
+
+    return method
 
 
-def _adding(combine: Callable[[Any, Any], Any]) -> Any:
+def _arithmetic_method(combine: Callable[[Any, Any], Any]) -> Any:
+    """Return a method for addition or subtraction that carries nanoseconds over into microseconds."""
+
     def method(self: Any, other: Any) -> Any:
         if not isinstance(other, _TIMES):
             return NotImplemented
-        (a, a_nanos), (b, b_nanos) = split(self), split(other)
+        a, a_nanos = split(self)
+        b, b_nanos = split(other)
         carried, nanos = divmod(combine(a_nanos, b_nanos), 1000)
         return join(combine(a, b) + carried * MICROSECOND, nanos)
 
     return method
 
 
-def _keeping(name: str) -> Any:
-    return lambda self, *given, **named: join(getattr(split(self)[0], name)(*given, **named), self.nanosecond)
+def _delegating_method(name: str) -> Any:
+    """Return a method that calls the plain time's method of this name, and keeps the nanoseconds."""
+
+    def method(self: "_NanosecondMixin", *given: object, **named: object) -> Any:
+        plain, _ = split(self)
+        return join(getattr(plain, name)(*given, **named), self.nanosecond)
+
+    return method
 
 
-class _Finer:
+class _NanosecondMixin:
+    """Adds a `nanosecond` attribute, from 0 to 999, to one of Python's time classes."""
+
     nanosecond = 0
 
-    __eq__, __ne__, __lt__, __le__ = map(_comparing, (operator.eq, operator.ne, operator.lt, operator.le))
-    __gt__, __ge__ = map(_comparing, (operator.gt, operator.ge))
-    __add__ = __radd__ = _adding(operator.add)
-    __sub__, __rsub__ = _adding(operator.sub), _adding(lambda a, b: b - a)
-    replace, astimezone = _keeping("replace"), _keeping("astimezone")
+    __eq__ = _comparison_method(operator.eq)
+    __ne__ = _comparison_method(operator.ne)
+    __lt__ = _comparison_method(operator.lt)
+    __le__ = _comparison_method(operator.le)
+    __gt__ = _comparison_method(operator.gt)
+    __ge__ = _comparison_method(operator.ge)
+    __add__ = __radd__ = _arithmetic_method(operator.add)
+    __sub__ = _arithmetic_method(operator.sub)
+    __rsub__ = _arithmetic_method(lambda a, b: b - a)
+    replace = _delegating_method("replace")
+    astimezone = _delegating_method("astimezone")
 
     def __hash__(self) -> int:
         return hash(split(self)[0])
@@ -47,19 +75,22 @@ class _Finer:
         return f"{split(self)[0]!r} + {self.nanosecond} ns"
 
     def isoformat(self, *separator: str) -> str:
+        """Return the time in ISO 8601 format, with nine digits after the point."""
         whole, _, rest = split(self)[0].isoformat(*separator, timespec="microseconds").partition(".")
         return f"{whole}.{rest[:6]}{self.nanosecond:03}{rest[6:]}"
 
 
-class NanoDatetime(_Finer, datetime.datetime):
-    pass
+class NanoDatetime(_NanosecondMixin, datetime.datetime):
+    """A datetime that also has nanoseconds."""
 
 
-class NanoTime(_Finer, datetime.time):
-    pass
+class NanoTime(_NanosecondMixin, datetime.time):
+    """A time of day that also has nanoseconds."""
 
 
-class NanoTimedelta(_Finer, datetime.timedelta):
+class NanoTimedelta(_NanosecondMixin, datetime.timedelta):
+    """A timedelta that also has nanoseconds."""
+
     def total_seconds(self) -> float:
         return count_of(self) / 10**9
 
@@ -69,27 +100,35 @@ FINER = NanoDatetime, NanoTime, NanoTimedelta
 
 
 def join(plain: Any, nanos: int) -> Any:
-    """A value that has no nanoseconds stays plain."""
+    """Return a plain time with nanoseconds added, or the plain time itself if there are none.
+
+    Pickles of such times call this function by name.
+    """
     if not nanos:
         return plain
-    made = FINER[_TIMES.index(type(plain))](*plain.__reduce_ex__(4)[1])
-    made.nanosecond = nanos
-    return made
+    value_with_nanos = FINER[_TIMES.index(type(plain))](*plain.__reduce_ex__(4)[1])
+    value_with_nanos.nanosecond = nanos
+    return value_with_nanos
 
 
 def split(value: Any) -> tuple[Any, int]:
-    """The plain value at or before it, and the nanoseconds since. It takes pandas' times too."""
+    """Return the plain time at or just before a value, and the nanoseconds since. It accepts pandas' times too."""
     if type(value) in _TIMES:
         return value, 0
     nanos = getattr(value, "nanosecond", None) or getattr(value, "nanoseconds", 0)
     if isinstance(value, datetime.timedelta):
         return datetime.timedelta(value.days, value.seconds, value.microseconds), nanos
     clock = datetime.time(value.hour, value.minute, value.second, value.microsecond, value.tzinfo, fold=value.fold)
-    return datetime.datetime.combine(value.date(), clock) if isinstance(value, datetime.datetime) else clock, nanos
+    if isinstance(value, datetime.datetime):
+        return datetime.datetime.combine(value.date(), clock), nanos
+    return clock, nanos
 
 
 def count_of(value: Any) -> int:
-    """Nanoseconds since 1970, or since midnight, or in all. An aware time counts in UTC."""
+    """Return the nanoseconds since 1970 for a datetime, since midnight for a time, or in all for a timedelta.
+
+    An aware value counts in UTC.
+    """
     plain, nanos = split(value)
     if isinstance(plain, datetime.time):
         plain = datetime.datetime.combine(EPOCH, plain)
@@ -98,18 +137,23 @@ def count_of(value: Any) -> int:
     return int(plain // MICROSECOND * 1000 + nanos)
 
 
-def span_of(nanoseconds: int) -> Any:
-    """The timedelta of which `count_of` gives this."""
+def span_of(nanoseconds: int) -> datetime.timedelta:
+    """Return the timedelta that lasts this many nanoseconds."""
     microseconds, rest = divmod(nanoseconds, 1000)
-    return join(microseconds * MICROSECOND, rest)
+    return join(microseconds * MICROSECOND, rest)  # type: ignore[no-any-return]
 
 
 def from_numpy(scalar: Any) -> Any:
-    """As `.item()`, which gives a bare integer for some times."""
+    """Convert a NumPy scalar as `.item()` does, except for the times that it turns into bare integers.
+
+    One in nanoseconds keeps them, and any other raises ValueError.
+    """
     item = scalar.item()
     if scalar.dtype.kind not in "Mm" or not isinstance(item, int):
         return item
     if not scalar.dtype.name.endswith("[ns]"):
         raise ValueError(f"Python has no time that equals {scalar!r}")
     microseconds, nanos = divmod(item, 1000)
-    return join(microseconds * MICROSECOND + (EPOCH if scalar.dtype.kind == "M" else datetime.timedelta()), nanos)
+    if scalar.dtype.kind == "M":
+        return join(EPOCH + microseconds * MICROSECOND, nanos)
+    return join(microseconds * MICROSECOND, nanos)

@@ -1,16 +1,21 @@
-"""A value as the nearest plain one, which is where every sink starts."""
+"""Convert enums, dataclasses, sets, paths and NumPy's and pandas' values to plain ones. Every sink starts with this."""
 
 import enum
 import os
 import sys
+from types import ModuleType
 from typing import Any
 
 from . import nanos
 
 
 def simpler(value: Any) -> Any:
-    """One step nearer; the value itself if there is none. Raises where a step would lose something."""
-    kind, numpy = type(value), sys.modules.get("numpy")
+    """Return a value one step nearer to a plain one, or the value itself if there is no such step.
+
+    Raise TypeError or ValueError where the step would lose something.
+    """
+    kind = type(value)
+    numpy = sys.modules.get("numpy")
     if isinstance(value, enum.Enum):
         return value.value
     if kind.__module__.startswith("pandas"):
@@ -31,31 +36,40 @@ def simpler(value: Any) -> Any:
             return sorted(value, key=repr)
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    return value.tolist() if hasattr(value, "tolist") else value
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return value
 
 
 def simplest(value: Any) -> Any:
-    """Every step, up to a text or a number."""
-    while not isinstance(value, str | int | float) and (plainer := simpler(value)) is not value:
+    """Simplify a value step by step, until it is text or a number, or no step is left."""
+    while not isinstance(value, str | int | float):
+        plainer = simpler(value)
+        if plainer is value:
+            break
         value = plainer
     return value
 
 
 def cells_of_series(column: Any) -> list[Any]:
-    """Of a pandas Series, with None for what is missing."""
+    """Return the cells of a pandas Series as Python values, with None for those that are missing."""
     values = [None if missing else value for value, missing in zip(column.tolist(), column.isna(), strict=True)]
     if column.dtype.kind in "Mm":
         return [nanos.join(*nanos.split(value)) if hasattr(value, "asm8") else value for value in values]
     return values
 
 
-def _from_numpy(value: Any, numpy: Any) -> Any:
+def _from_numpy(value: Any, numpy: ModuleType) -> Any:
+    """Take a NumPy scalar or array one step nearer to plain values."""
     if value is getattr(sys.modules.get("numpy.ma"), "masked", None):
         return None
     if value.dtype.names and not value.ndim:
         return {name: value[name] for name in value.dtype.names}
     if isinstance(value, numpy.generic):
-        return value if isinstance(item := nanos.from_numpy(value), numpy.generic) else item
-    if value.dtype.kind in "MmV":  # of which tolist() makes integers or tuples
-        return [value[at] for at in range(len(value))] if value.ndim else value[()]
+        item = nanos.from_numpy(value)
+        return value if isinstance(item, numpy.generic) else item
+    if value.dtype.kind in "MmV":  # `tolist` would turn times into integers, and records into tuples.
+        if not value.ndim:
+            return value[()]
+        return [value[index] for index in range(len(value))]
     return value.tolist()

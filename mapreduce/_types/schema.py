@@ -1,4 +1,4 @@
-"""The types that a user declares for columns, and whether a value fits one without loss."""
+"""Parse the types that a user declares for columns, and convert values to them where nothing is lost."""
 
 import datetime
 import decimal
@@ -14,30 +14,33 @@ from .column_types import Kind, SchemaConflict, inside
 
 _SCALARS = bool, int, float, str, bytes, decimal.Decimal, uuid.UUID
 _TIMES = datetime.date, datetime.datetime, datetime.time, datetime.timedelta
-_UNITS = {"s": 10**9, "ms": 10**6, "us": 1000, "ns": 1}
-_FLOAT_CODES = {16: "e", 32: "f"}
+_NANOSECONDS_PER_UNIT = {"s": 10**9, "ms": 10**6, "us": 1000, "ns": 1}
+_FLOAT_CODES = {16: "e", 32: "f"}  # the `struct` formats of the narrow floats, by their bits
 _INT64 = range(-(2**63), 2**63)
 
 
 class DeclaredType(NamedTuple):
-    name: str  # as of a Kind, or "any"
-    label: str  # as the user knows it
-    parts: Mapping[str, Any] = {}
-    within: range | None = None  # of an int, a length, a decimal's digits as an int, or a time in its unit
+    """Describes the type that a schema gives to a column, or to a field within one."""
+
+    name: str  # the name of a `Kind`, or "any"
+    label: str  # the type's name in messages, as the user knows it
+    parts: Mapping[str, "DeclaredType"] = {}  # the types nested in it, named as in a `Kind`
+    within: range | None = None  # the limits on an int, a length, a decimal's digits as an int, or a time in its unit
     detail: int | None = None  # a float's bits, a decimal's places, or the nanoseconds in a time's unit
-    is_zoned: bool | None = None
+    is_zoned: bool | None = None  # whether a datetime must be aware or naive; None allows both
     is_nullable: bool = True
-    field: Any = None  # for a column that pyarrow's own type describes
+    field: Any = None  # the pyarrow field, if the type was declared with pyarrow
 
 
 ANY = DeclaredType("any", "any value")
 
 
 def columns_of(schema: Any) -> dict[str, DeclaredType]:
+    """Parse a `schema` argument, which is a pyarrow schema or a dict of Python or pyarrow types."""
     if _is_from_arrow(schema) and hasattr(schema, "names"):
         if len(set(schema.names)) < len(schema.names):
             raise ValueError("the schema names a column twice")
-        return {field.name: _of_field(field) for field in schema}
+        return {field.name: _parse_arrow_field(field) for field in schema}
     if not isinstance(schema, Mapping) or not schema or not all(isinstance(name, str) for name in schema):
         raise TypeError(f"schema must be a dict such as {{'id': int}}, or a pyarrow schema; got {schema!r}")
     columns = {}
@@ -45,26 +48,30 @@ def columns_of(schema: Any) -> dict[str, DeclaredType]:
         if _is_from_arrow(given):
             import pyarrow
 
-            columns[name] = _of_field(pyarrow.field(name, given))
+            columns[name] = _parse_arrow_field(pyarrow.field(name, given))
         else:
-            columns[name] = _of_python(given)
+            columns[name] = _parse_python_type(given)
     return columns
 
 
-def _is_from_arrow(given: Any) -> bool:
+def _is_from_arrow(given: object) -> bool:
     return type(given).__module__.startswith("pyarrow")
 
 
-def _of_python(given: Any) -> DeclaredType:
-    origin, inner = typing.get_origin(given) or given, typing.get_args(given)
-    if origin in (types.UnionType, typing.Union) and len(rest := set(inner) - {type(None)}) == 1:
-        return _of_python(rest.pop())
+def _parse_python_type(given: Any) -> DeclaredType:
+    """Parse a type such as `int`, `list[str]` or `float | None`, or a dict of the types of a struct's fields."""
+    origin = typing.get_origin(given) or given
+    inner = typing.get_args(given)
+    if origin in (types.UnionType, typing.Union):
+        members = set(inner) - {type(None)}
+        if len(members) == 1:
+            return _parse_python_type(members.pop())
     if isinstance(given, dict) and given:
-        return DeclaredType("dict", "dict", {name: _of_python(part) for name, part in given.items()})
+        return DeclaredType("dict", "dict", {name: _parse_python_type(part) for name, part in given.items()})
     if origin is list:
-        return DeclaredType("list", "list", {"item": _of_python(inner[0]) if inner else ANY})
+        return DeclaredType("list", "list", {"item": _parse_python_type(inner[0]) if inner else ANY})
     if origin is dict and inner:
-        return DeclaredType("map", "dict", dict(zip(("key", "value"), map(_of_python, inner), strict=True)))
+        return DeclaredType("map", "dict", dict(zip(("key", "value"), map(_parse_python_type, inner), strict=True)))
     if given is dict:
         return DeclaredType("dict", "dict")
     if given is int:
@@ -77,7 +84,7 @@ def _of_python(given: Any) -> DeclaredType:
     )
 
 
-def _of_field(field: Any) -> DeclaredType:
+def _parse_arrow_field(field: Any) -> DeclaredType:
     import pyarrow
 
     try:
@@ -86,15 +93,15 @@ def _of_field(field: Any) -> DeclaredType:
         raise TypeError(
             f"the schema's column {field.name} has the type {field.type}, which cannot be written"
         ) from None
-    return _of_arrow(field.type)._replace(label=str(field.type), is_nullable=field.nullable, field=field)
+    return _parse_arrow_type(field.type)._replace(label=str(field.type), is_nullable=field.nullable, field=field)
 
 
-def _of_arrow(given: Any) -> DeclaredType:
+def _parse_arrow_type(given: Any) -> DeclaredType:
     from pyarrow import types as arrow
 
     label = str(given)
     if arrow.is_dictionary(given):
-        return _of_arrow(given.value_type)
+        return _parse_arrow_type(given.value_type)
     if arrow.is_integer(given):
         low = -(2 ** (given.bit_width - 1)) if arrow.is_signed_integer(given) else 0
         return DeclaredType("int", label, within=range(low, low + 2**given.bit_width))
@@ -105,18 +112,24 @@ def _of_arrow(given: Any) -> DeclaredType:
             "Decimal", label, within=range(1 - 10**given.precision, 10**given.precision), detail=given.scale
         )
     if arrow.is_timestamp(given):
-        return DeclaredType("datetime", label, within=_INT64, detail=_UNITS[given.unit], is_zoned=given.tz is not None)
-    if arrow.is_time(given) or arrow.is_duration(given):
         return DeclaredType(
-            "time" if arrow.is_time(given) else "timedelta", label, within=_INT64, detail=_UNITS[given.unit]
+            "datetime", label, within=_INT64, detail=_NANOSECONDS_PER_UNIT[given.unit], is_zoned=given.tz is not None
         )
+    if arrow.is_time(given):
+        return DeclaredType("time", label, within=_INT64, detail=_NANOSECONDS_PER_UNIT[given.unit])
+    if arrow.is_duration(given):
+        return DeclaredType("timedelta", label, within=_INT64, detail=_NANOSECONDS_PER_UNIT[given.unit])
     if arrow.is_map(given):
-        return DeclaredType("map", label, {"key": _of_field(given.key_field), "value": _of_field(given.item_field)})
+        return DeclaredType(
+            "map", label, {"key": _parse_arrow_field(given.key_field), "value": _parse_arrow_field(given.item_field)}
+        )
     if arrow.is_struct(given):
-        return DeclaredType("dict", label, {field.name: _of_field(field) for field in given})
+        return DeclaredType("dict", label, {field.name: _parse_arrow_field(field) for field in given})
     if hasattr(given, "value_field"):
-        length = range(given.list_size, given.list_size + 1) if arrow.is_fixed_size_list(given) else None
-        return DeclaredType("list", label, {"item": _of_field(given.value_field)}, length)
+        length = None
+        if arrow.is_fixed_size_list(given):
+            length = range(given.list_size, given.list_size + 1)
+        return DeclaredType("list", label, {"item": _parse_arrow_field(given.value_field)}, within=length)
     if arrow.is_fixed_size_binary(given):
         return DeclaredType("bytes", label, within=range(given.byte_width, given.byte_width + 1))
     for word, name in {"string": "str", "binary": "bytes", "bool": "bool", "date": "date", "uuid": "UUID"}.items():
@@ -128,64 +141,85 @@ def _of_arrow(given: Any) -> DeclaredType:
 
 
 def fitted(value: Any, declared: DeclaredType) -> Any:
-    """A captured value, as one of the declared type that equals it."""
+    """Return a captured value as an equal one of the declared type. Raise SchemaConflict if there is none."""
     if value is None and not declared.is_nullable:
         raise SchemaConflict("has no value, and the schema says that it must")
     if value is None or declared.name == "any":
         return value
     if declared.name in ("list", "dict", "map"):
-        made = _fitted_container(value.tolist() if hasattr(value, "tolist") else value, declared)
+        converted = _fit_container(value.tolist() if hasattr(value, "tolist") else value, declared)
     elif declared.name in ("int", "float", "Decimal"):
-        made = _fitted_number(value.item() if hasattr(value, "dtype") and not value.ndim else value, declared)
+        is_numpy_scalar = hasattr(value, "dtype") and not value.ndim
+        converted = _fit_number(value.item() if is_numpy_scalar else value, declared)
+    elif _scalar_fits(value, declared):
+        return value
     else:
-        made = value if _is_fit(value, declared) else None
-    if made is None:
+        converted = None
+    if converted is None:
         shown = repr(value)
-        raise SchemaConflict(
-            f"is {declared.label} in the schema, which cannot hold {shown[:80]}{'...' if shown[80:] else ''}"
-        )
-    return made
+        if len(shown) > 80:
+            shown = shown[:80] + "..."
+        raise SchemaConflict(f"is {declared.label} in the schema, which cannot hold {shown}")
+    return converted
 
 
 def fitted_fields(row: dict[Any, Any], fields: Mapping[str, DeclaredType]) -> dict[str, Any]:
+    """Convert a row or a struct to its declared fields, with None for those that it lacks.
+
+    Raise SchemaConflict if a value does not fit, or if its name is not declared.
+    """
     if not row.keys() <= fields.keys():
         raise SchemaConflict("is not in the schema", (str(next(name for name in row if name not in fields)),))
     return {name: inside(name, fitted, row.get(name), declared) for name, declared in fields.items()}
 
 
-def _fitted_container(value: Any, declared: DeclaredType) -> Any:
+def _fit_container(value: Any, declared: DeclaredType) -> Any:
+    """Convert a value to a declared list, struct or map, or return None if it has the wrong shape."""
     parts = declared.parts
     if declared.name == "list":
         if not isinstance(value, list | tuple) or (declared.within is not None and len(value) not in declared.within):
             return None
         return [inside("item", fitted, item, parts["item"]) for item in value]
     if declared.name == "dict":
-        return None if not isinstance(value, dict) else fitted_fields(value, parts) if parts else value
+        if not isinstance(value, dict):
+            return None
+        return fitted_fields(value, parts) if parts else value
     if isinstance(value, list) and all(type(pair) is tuple and len(pair) == 2 for pair in value):
-        value = dict(value) if len(dict(value)) == len(value) else None  # as read.parquet gives a map
+        # read.parquet gives a map as a list of pairs.
+        as_dict = dict(value)
+        if len(as_dict) < len(value):
+            return None
+        value = as_dict
     if not isinstance(value, dict):
         return None
     return {
-        inside("key", fitted, k, parts["key"]): inside("value", fitted, v, parts["value"]) for k, v in value.items()
+        inside("key", fitted, key, parts["key"]): inside("value", fitted, item, parts["value"])
+        for key, item in value.items()
     }
 
 
-def _fitted_number(value: Any, declared: DeclaredType) -> Any:
+def _fit_number(value: Any, declared: DeclaredType) -> Any:
+    """Convert a number to a declared numeric type, or return None if that would change its value."""
     if type(value) not in (int, float, decimal.Decimal):
         return None
-    made: Any
+    converted: Any
     try:
         if declared.name == "int":
-            made = int(value)
-            return made if made == value and made in (declared.within or ()) else None
+            converted = int(value)
+            if converted == value and converted in (declared.within or ()):
+                return converted
+            return None
         if declared.name == "float":
-            made = float(value)
-            if code := _FLOAT_CODES.get(declared.detail or 64):
-                (made,) = struct.unpack(code, struct.pack(code, made))
-            return made if made == value or value != value else None
+            converted = float(value)
+            code = _FLOAT_CODES.get(declared.detail or 64)
+            if code:
+                (converted,) = struct.unpack(code, struct.pack(code, converted))
+            if converted == value or value != value:  # NaN fits, although it equals nothing.
+                return converted
+            return None
     except (ValueError, OverflowError):
         return None
-    if type(value) is float:  # whose exact digits are hardly ever what was meant
+    if type(value) is float:  # As a Decimal, its exact digits are hardly ever what was meant.
         return None
     if declared.within is not None:
         from fractions import Fraction
@@ -196,7 +230,8 @@ def _fitted_number(value: Any, declared: DeclaredType) -> Any:
     return decimal.Decimal(value)
 
 
-def _is_fit(value: Any, declared: DeclaredType) -> bool:
+def _scalar_fits(value: Any, declared: DeclaredType) -> bool:
+    """Return whether a value that is neither a number nor a container has the declared type, and is in its limits."""
     if type(value).__name__.lower().removeprefix("nano") != declared.name.lower():
         return False
     if declared.is_zoned is not None and (value.tzinfo is not None) != declared.is_zoned:
@@ -209,11 +244,17 @@ def _is_fit(value: Any, declared: DeclaredType) -> bool:
     return not rest and units in declared.within
 
 
-def completed(kind: Kind, declared: DeclaredType) -> Kind:
-    """The kind of some fitted values, with the declared types where they show none."""
+def with_declared_types(kind: Kind, declared: DeclaredType) -> Kind:
+    """Return the kind of some values that fit a declared type, with that type wherever they show none.
+
+    A column of nulls, for example, gets its declared type.
+    """
     if declared.name == "any" or (kind.name != "null" and not declared.parts):
         return kind
     if declared.name == "map" and kind.name == "dict":
         kind = column_types.as_map(kind)
-    parts = {name: completed(kind.parts.get(name, column_types.NULL), part) for name, part in declared.parts.items()}
+    parts = {
+        name: with_declared_types(kind.parts.get(name, column_types.NULL), part)
+        for name, part in declared.parts.items()
+    }
     return Kind(declared.name, detail=64 if declared.name == "float" else 0, parts=parts)

@@ -1,4 +1,4 @@
-"""Captured rows as Arrow tables."""
+"""Build Arrow tables from captured rows."""
 
 import copy
 import json
@@ -9,26 +9,36 @@ import pyarrow
 
 from . import hive, to_arrow
 from .column_types import Columns, cells_by_column
-from .schema import ANY, DeclaredType, completed
+from .schema import ANY, DeclaredType, with_declared_types
 
 
 class Tabulator:
+    """Builds Arrow tables that all have one `schema`, which it derives from inferred and declared columns."""
+
     def __init__(self, columns: Columns, declared: dict[str, DeclaredType]) -> None:
         self._declared = declared
+        # A column that was declared with a pyarrow type has no entry here, and takes exactly that type.
         self._kinds = {
-            name: to_arrow.settled(completed(kind, declared.get(name, ANY)))
+            name: to_arrow.final_kind(with_declared_types(kind, declared.get(name, ANY)))
             for name, kind in columns.items()
             if declared.get(name, ANY).field is None
         }
-        self.schema = pyarrow.schema(
-            (name, to_arrow.type_of(self._kinds[name])) if name in self._kinds else declared[name].field
-            for name in columns
-        )
+        fields = []
+        for name in columns:
+            if name in self._kinds:
+                fields.append((name, to_arrow.type_of(self._kinds[name])))
+            else:
+                fields.append(declared[name].field)
+        self.schema = pyarrow.schema(fields)
 
     def without(self, names: Sequence[str]) -> Self:
-        """Their types go in a note."""
+        """Return a copy that leaves these columns out, and records their types in the schema's metadata.
+
+        This is for the columns whose values are in the names of folders.
+        """
         rest = copy.copy(self)
-        if left_out := {name: self._type_name(name) for name in names if name in self.schema.names}:
+        left_out = {name: self._type_name(name) for name in names if name in self.schema.names}
+        if left_out:
             fields = [field for field in self.schema if field.name not in left_out]
             rest.schema = pyarrow.schema(fields, {hive.NOTE: json.dumps(left_out)})
         return rest
@@ -37,10 +47,12 @@ class Tabulator:
         return (self._kinds.get(name) or self._declared[name]).name.removeprefix("aware ")
 
     def table(self, rows: list[dict[str, Any]]) -> Any:
+        """Return captured rows as a pyarrow Table."""
         arrays = []
         for field, values in zip(self.schema, cells_by_column(rows, self.schema.names), strict=True):
             kind = self._kinds.get(field.name)
-            arrays.append(
-                to_arrow.to_typed_array(values, field.type) if kind is None else to_arrow.to_array(values, kind)
-            )
+            if kind is None:
+                arrays.append(to_arrow.to_typed_array(values, field.type))
+            else:
+                arrays.append(to_arrow.to_array(values, kind))
         return pyarrow.Table.from_arrays(arrays, schema=self.schema)

@@ -1,4 +1,4 @@
-"""Columns of captured values as Arrow arrays."""
+"""Choose the Arrow type for a column of captured values, and build its array."""
 
 from decimal import Decimal
 from itertools import accumulate, chain
@@ -18,16 +18,20 @@ _SCALARS = {
     "date": pyarrow.date32(),
     "UUID": pyarrow.uuid(),
 }
-_TAKEN_AS_DECIMALS = {Decimal, int, type(None)}  # by pyarrow, which refuses NumPy's integers
+_TAKEN_AS_DECIMALS = {Decimal, int, type(None)}  # pyarrow refuses NumPy's integers in a decimal array.
 _FLOATS = {16: pyarrow.float16(), 32: pyarrow.float32(), 64: pyarrow.float64()}
 
 
-def settled(kind: Kind) -> Kind:
-    """With the shapes that can be chosen only once all values are known."""
+def final_kind(kind: Kind) -> Kind:
+    """Return a kind with the shapes that can be chosen only once all values are known.
+
+    A list of map entries becomes a map, and so does a dict with no fields. A tuple whose items all have one type
+    becomes a list.
+    """
     if kind.name == "list" and kind.detail == MAP_ENTRIES and holds_pairs(kind.parts["item"]):
         key, value = kind.parts["item"].parts.values() or (Kind("str"), NULL)
-        return Kind("map", detail=MAP_ENTRIES, parts={"key": settled(key), "value": settled(value)})
-    parts = {name: settled(part) for name, part in kind.parts.items()}
+        return Kind("map", detail=MAP_ENTRIES, parts={"key": final_kind(key), "value": final_kind(value)})
+    parts = {name: final_kind(part) for name, part in kind.parts.items()}
     if kind.name == "dict" and not parts:  # Parquet has no empty struct
         return Kind("map", parts={"key": Kind("str"), "value": NULL})
     if kind.name == "tuple" and len({type_of(part) for part in parts.values()} - {pyarrow.null()}) <= 1:
@@ -35,17 +39,18 @@ def settled(kind: Kind) -> Kind:
         try:
             for part in kind.parts.values():
                 item = merged(item, part)
-            # Settling a part again would take exponential time in nested tuples.
+            # Finalising a part again would take exponential time in nested tuples.
             known = [parts[name] for name, part in kind.parts.items() if part == item]
-            return Kind("list", parts={"item": known[0] if known else settled(item)})
-        except ValueError:  # alike in Arrow, yet not in Python
+            return Kind("list", parts={"item": known[0] if known else final_kind(item)})
+        except ValueError:  # The parts have one type in Arrow, but their kinds do not merge.
             pass
     return kind._replace(parts=parts)
 
 
 def type_of(kind: Kind) -> Any:
-    """Of a settled kind."""
-    inner, unit = {name: type_of(part) for name, part in kind.parts.items()}, "ns" if kind.detail else "us"
+    """Return the Arrow type for a result of `final_kind`."""
+    inner = {name: type_of(part) for name, part in kind.parts.items()}
+    unit = "ns" if kind.detail else "us"
     match kind.name:
         case "int" if kind.int_type:
             return pyarrow.type_for_alias(kind.int_type)
@@ -53,14 +58,20 @@ def type_of(kind: Kind) -> Any:
             return pyarrow.int64()
         case "int" if kind.low >= 0 and kind.high < 2**64:
             return pyarrow.uint64()
+        case "int" | "Decimal" if kind.digits <= 38:
+            return pyarrow.decimal128(38, kind.detail)
         case "int" | "Decimal":
-            return pyarrow.decimal128(38, kind.detail) if kind.digits <= 38 else pyarrow.decimal256(76, kind.detail)
+            return pyarrow.decimal256(76, kind.detail)
         case "float":
             return _FLOATS[kind.detail]
-        case "datetime" | "aware datetime":
-            return pyarrow.timestamp(unit, None if kind.name == "datetime" else "UTC")
-        case "time" | "timedelta":
-            return pyarrow.time64(unit) if kind.name == "time" else pyarrow.duration(unit)
+        case "datetime":
+            return pyarrow.timestamp(unit)
+        case "aware datetime":
+            return pyarrow.timestamp(unit, "UTC")
+        case "time":
+            return pyarrow.time64(unit)
+        case "timedelta":
+            return pyarrow.duration(unit)
         case "list":
             return pyarrow.list_(inner["item"])
         case "map":
@@ -71,16 +82,18 @@ def type_of(kind: Kind) -> Any:
 
 
 def to_array(values: list[Any], kind: Kind) -> Any:
-    """`kind` is settled, and covers the values."""
-    arrow_type, parts = type_of(kind), kind.parts
+    """Build an array of captured values. `kind` must come from `final_kind`, and must cover the values."""
+    arrow_type = type_of(kind)
+    parts = kind.parts
     if kind.name in ("dict", "tuple"):
-        columns = [to_array(_field(values, name, kind.name == "tuple"), part) for name, part in parts.items()]
+        by_position = kind.name == "tuple"
+        columns = [to_array(_cells_of_field(values, name, by_position), part) for name, part in parts.items()]
         absent = pyarrow.array([value is None for value in values], pyarrow.bool_())
         return pyarrow.StructArray.from_arrays(columns, fields=list(arrow_type), mask=absent)
     if kind.name == "list":
         item_kind = parts["item"]
         dtype = f"float{item_kind.detail}" if item_kind.name == "float" else item_kind.int_type
-        if dtype and not any(isinstance(value, list | tuple) for value in values):  # so they are NumPy vectors
+        if dtype and not any(isinstance(value, list | tuple) for value in values):  # They are NumPy vectors.
             return pyarrow.array([None if value is None else value.astype(dtype) for value in values], arrow_type)
         items = to_array([item for value in values if value is not None for item in value], item_kind)
         return pyarrow.ListArray.from_arrays(_offsets(values), items, arrow_type)
@@ -89,18 +102,20 @@ def to_array(values: list[Any], kind: Kind) -> Any:
     if "time" in kind.name and kind.detail:
         values = [None if value is None else nanos.count_of(value) for value in values]
     elif kind.name == "float":
-        values = values if set(map(type, values)) == {float} else [v if v is None else float(v) for v in values]
+        if set(map(type, values)) != {float}:
+            values = [None if value is None else float(value) for value in values]
     elif pyarrow.types.is_decimal(arrow_type) and not set(map(type, values)) <= _TAKEN_AS_DECIMALS:
         values = [value.item() if hasattr(value, "dtype") else value for value in values]
     elif kind.name == "UUID":
-        return pyarrow.array([value and value.bytes for value in values], pyarrow.binary(16)).cast(arrow_type)
+        as_bytes = [None if value is None else value.bytes for value in values]
+        return pyarrow.array(as_bytes, pyarrow.binary(16)).cast(arrow_type)
     return pyarrow.array(values, arrow_type)
 
 
 def _map_array(rows: list[Any], kind: Kind) -> Any:
     """Build a map array from lists of pairs, or from dicts."""
     if kind.detail != MAP_ENTRIES:
-        if kind.parts["key"].name == "str":  # as a struct's fields would be: one that is null is one that is missing
+        if kind.parts["key"].name == "str":  # As with a struct's fields, a null item counts as a missing one.
             rows = [row and {key: item for key, item in row.items() if item is not None} for row in rows]
         rows = [row and row.items() for row in rows]
     entries = list(chain.from_iterable(filter(None, rows)))
@@ -109,13 +124,15 @@ def _map_array(rows: list[Any], kind: Kind) -> Any:
     return pyarrow.MapArray.from_arrays(_offsets(rows), keys, items)
 
 
-def _field(rows: list[Any], name: str, by_position: bool) -> list[Any]:
+def _cells_of_field(rows: list[Any], name: str, by_position: bool) -> list[Any]:
+    """Return one field of each dict or, with `by_position`, of each tuple. A null row gives None."""
     if by_position:
         return [None if row is None else row[int(name)] for row in rows]
     return [None if row is None else row.get(name) for row in rows]
 
 
 def _offsets(values: list[Any]) -> Any:
+    """Return Arrow's offsets for a column of lists or maps. A null offset marks a null row."""
     starts = accumulate((0 if value is None else len(value) for value in values), initial=0)
     return pyarrow.array(
         [None if value is None else start for value, start in zip([*values, ()], starts, strict=True)], pyarrow.int32()
@@ -123,13 +140,18 @@ def _offsets(values: list[Any]) -> Any:
 
 
 def to_typed_array(values: list[Any], arrow_type: Any) -> Any:
-    """Of values that `schema.fitted` has passed for this type."""
-    return pyarrow.array(_with_counts(values) if has_nanoseconds(arrow_type) else values, arrow_type)
+    """Build an array of a given Arrow type, from values that have been fitted to that type by `schema`."""
+    if has_nanoseconds(arrow_type):
+        values = _with_times_as_integers(values)
+    return pyarrow.array(values, arrow_type)
 
 
-def _with_counts(value: Any) -> Any:
+def _with_times_as_integers(value: Any) -> Any:
+    """Replace each time that has nanoseconds, at any depth, with its count of them, which pyarrow accepts."""
     if isinstance(value, list):
-        return list(map(_with_counts, value))
+        return list(map(_with_times_as_integers, value))
     if isinstance(value, dict):
-        return {_with_counts(key): _with_counts(item) for key, item in value.items()}
-    return nanos.count_of(value) if isinstance(value, nanos.FINER) else value
+        return {_with_times_as_integers(key): _with_times_as_integers(item) for key, item in value.items()}
+    if isinstance(value, nanos.FINER):
+        return nanos.count_of(value)
+    return value

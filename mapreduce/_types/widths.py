@@ -1,4 +1,4 @@
-"""The widths of the numbers in the columns of an `emit_many`, for a Parquet output to keep.
+"""Carry the widths of the numbers in the columns of an `emit_many` through to a Parquet output.
 
 Rows hold Python's ints and floats, which have no width. So each value goes to such an output as the tuple
 `(SourceWidths, value)`, and the output narrows the kinds that it infers from those rows.
@@ -14,9 +14,12 @@ _ARROW_FLOATS = {"halffloat": "float16", "float": "float32"}
 
 
 class SourceWidths(NamedTuple):
-    text: str  # the keys' kind and the values', as JSON, which is quick to copy and compare for each row
+    """Holds the kinds of the key column and the value column of one call to `emit_many`."""
+
+    text: str  # the two kinds as JSON, which is quick to copy and compare for each row
 
     def kinds(self) -> tuple[Kind, Kind]:
+        """Return the kind of the keys and the kind of the values."""
         of_keys, of_values = json.loads(self.text)
         return Kind.from_json(of_keys), Kind.from_json(of_values)
 
@@ -24,7 +27,9 @@ class SourceWidths(NamedTuple):
 def widths_of(keys: Any, values: Any) -> SourceWidths | None:
     """Describe two columns. Return None if they have only the widths that Python's numbers get anyway."""
     kinds = _kind_of_column(keys), _kind_of_column(values)
-    return None if kinds == (NULL, NULL) else SourceWidths(json.dumps(kinds))
+    if kinds == (NULL, NULL):
+        return None
+    return SourceWidths(json.dumps(kinds))
 
 
 def narrowed(inferred: Kind, source: Kind) -> Kind:
@@ -38,7 +43,10 @@ def narrowed(inferred: Kind, source: Kind) -> Kind:
 
 
 def _container(name: str, parts: dict[str, Kind]) -> Kind:
-    return NULL if all(part == NULL for part in parts.values()) else Kind(name, parts=parts)
+    """Return the kind of a container with these parts, or NULL if none of them holds a narrow number."""
+    if all(part == NULL for part in parts.values()):
+        return NULL
+    return Kind(name, parts=parts)
 
 
 def _kind_of_column(column: Any) -> Kind:
