@@ -1,8 +1,8 @@
 """Infer a column's type from its values. Nothing is converted with loss, and the order of rows makes no difference.
 
-The values must come from `capture`. `kind_of` summarises some of them as a `Kind`, and two such summaries can be
-merged, unless no column could hold both. `to_arrow` builds an array of any kind that covers its values. docs/outputs.md
-has the table of types.
+The values must come from `capture`. `infer_kind` summarises some of them as a `ColumnKind`, and two such summaries can
+be merged, unless no column could hold both. `to_arrow` builds an array of any kind that covers its values.
+docs/outputs.md has the table of types.
 """
 
 import datetime

@@ -22,9 +22,9 @@ _INT64 = range(-(2**63), 2**63)
 class DeclaredType(NamedTuple):
     """Describes the type that a schema gives to a column, or to a field within one."""
 
-    name: str  # the name of a `Kind`, or "any"
+    name: str  # the name of a `ColumnKind`, or "any"
     label: str  # the type's name in messages, as the user knows it
-    parts: Mapping[str, "DeclaredType"] = {}  # the types nested in it, named as in a `Kind`
+    parts: Mapping[str, "DeclaredType"] = {}  # the types nested in it, named as in a `ColumnKind`
     within: range | None = None  # the limits on an int, a length, a decimal's digits as an int, or a time in its unit
     detail: int | None = None  # a float's bits, a decimal's places, or the nanoseconds in a time's unit
     is_zoned: bool | None = None  # whether a datetime must be aware or naive; None allows both
