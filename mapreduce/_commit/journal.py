@@ -1,4 +1,4 @@
-"""The record of the moves that commit a job's outputs. `commit.py` explains how it is used."""
+"""Write and read the journal, which lists the moves that commit a job's outputs. `protocol.py` explains its use."""
 
 import os
 from collections.abc import Sequence
@@ -10,9 +10,11 @@ from . import replacement
 
 
 class Move(NamedTuple):
+    """Describes the rename that commits one output, from its staging directory to its target."""
+
     source: str
     target: str
-    replaced_version: str | None = None  # None in the journals of 0.2.0
+    replaced_version: str | None = None  # the `output_version` before the commit; None in the journals of 0.2.0
 
     @property
     def staging(self) -> str:
@@ -23,6 +25,7 @@ class Move(NamedTuple):
         return files.store_of(self.target).is_local
 
     def make(self) -> None:
+        """Make the move, durably."""
         files.move_atomically(self.source, self.target)
         files.store_of(self.target).sync_directory(os.path.dirname(self.target))
 
@@ -32,37 +35,40 @@ def output_of(target: str) -> str:
     return target.removesuffix(f"/{names.PUBLISHING}")
 
 
-def stamp_of(location: str) -> FileVersion | None:
-    """Return a file's stamp, or None if there is no such file."""
+def file_version(location: str) -> FileVersion | None:
+    """Return a file's version, or None if there is no such file."""
     try:
         return files.stamp(location)
     except (FileNotFoundError, NotADirectoryError):
         return None
 
 
-def version_of(target: str) -> str:
+def output_version(target: str) -> str:
     """Return text that changes when a job writes this output. It is empty while there is no whole output."""
-    output, is_local = output_of(target), files.store_of(target).is_local
-    is_directory = output != target or (is_local and os.path.isdir(output))
-    stamp = stamp_of(names.join(output, names.SUCCESS) if is_directory else output)
-    return "" if stamp is None else f"{stamp.size} {stamp.version}"
+    output = output_of(target)
+    is_directory = output != target or (files.store_of(target).is_local and os.path.isdir(output))
+    current = file_version(names.join(output, names.SUCCESS) if is_directory else output)
+    if current is None:
+        return ""
+    return f"{current.size} {current.version}"
 
 
 def decision_of(moves: Sequence[Move]) -> str:
-    """Return the location of the copy of the journal that counts."""
-    return names.join(moves[0].staging, names.JOINT)
+    """Return the location of the decision: the copy of the journal whose presence makes the moves due."""
+    return names.join(moves[0].staging, names.JOURNAL)
 
 
 def write(staging: str, moves: Sequence[Move]) -> None:
+    """Put a copy of the journal in a staging directory, atomically and durably, with no login in its URLs."""
     rows = [(masked_urls.mask(source), masked_urls.mask(target), version) for source, target, version in moves]
-    Move(replacement.write_json(staging, rows), names.join(staging, names.JOINT)).make()
+    Move(replacement.write_json(staging, rows), names.join(staging, names.JOURNAL)).make()
     files.store_of(staging).sync_directory(os.path.dirname(staging))
 
 
 def read(staging: str) -> list[Move]:
     """Return the moves in a staging directory's journal, with their URLs still masked. Empty if there is none."""
     try:
-        text = files.read_whole(names.join(staging, names.JOINT))
+        text = files.read_whole(names.join(staging, names.JOURNAL))
     except (FileNotFoundError, NotADirectoryError):
         return []
     import json
@@ -80,6 +86,6 @@ def is_decided(moves: Sequence[Move]) -> bool:
 
 
 def _leaves_staging(move: Move) -> bool:
-    """Return whether a move is such as a job makes: out of a staging directory, to a place beside that."""
+    """Return whether a move is one that a job could make: out of a staging directory, to a place beside that."""
     parent, name = os.path.split(move.staging)
     return names.is_staging(name) and parent == os.path.dirname(move.target)

@@ -38,6 +38,7 @@ def remove_abandoned(path: str) -> None:
 
 
 def _lock_files(targets: Collection[str]) -> set[str]:
+    """Return the lock files that a commit to these targets needs, as the directories are now."""
     paths = set()
     for target in targets:
         if not files.store_of(target).is_local:
@@ -53,6 +54,7 @@ def _lock_files(targets: Collection[str]) -> set[str]:
 
 @contextmanager
 def _holding(path: str) -> Iterator[None]:
+    """Hold one lock, waiting for it if need be, and remove its file afterwards."""
     while True:
         with _closing(_open_or_create(path)) as descriptor:
             with suppress(OSError):  # a file system without locks is still usable by one job at a time
@@ -91,6 +93,7 @@ def _is_at(path: str, descriptor: int) -> bool:
 
 @contextmanager
 def _closing(descriptor: int) -> Iterator[int]:
+    """Unlock and close a descriptor after the block."""
     try:
         yield descriptor
     finally:

@@ -1,7 +1,7 @@
 """Commit all of a job's outputs, or none.
 
 One move commits one output: the move of a file, of a new directory, or of a directory's `_PUBLISHING` (see
-`handover.py`), from its staging directory to its target. The job holds the locks of all targets meanwhile.
+`replacement.py`), from its staging directory to its target. The job holds the locks of all targets meanwhile.
 
 Each move is atomic. Several need a journal, which lists them. A copy of it goes into each staging directory, and the
 copy in the first move's directory, the *decision*, goes last.
@@ -23,18 +23,18 @@ _FAILURES = (OSError, StorageError)
 
 
 class _Step:
-    """A move of the running job, with what it takes to undo it."""
+    """Makes one move of the running job, and keeps what it takes to undo it."""
 
     def __init__(self, source: str, target: str) -> None:
-        self.move = Move(source, target, journal.version_of(target))
+        self.move = Move(source, target, journal.output_version(target))
         self._store = files.store_of(target)
         self._is_begun = False
-        self._replaced = journal.stamp_of(target)
+        self._replaced = journal.file_version(target)
         self._backup = names.probe(self.move.staging)
         self._can_be_undone = self._replaced is None or self._store.link(target, self._backup)
 
     def rank(self) -> tuple[bool, bool]:
-        """Order the steps: a new directory first, and what cannot be undone last.
+        """Return the key that orders the steps: a new directory first, and what cannot be undone last.
 
         A directory cannot be renamed over another job's, which stops the second of two jobs even without locks.
         """
@@ -44,6 +44,7 @@ class _Step:
         return self._is_begun and files.size_of(self.move.source) is None
 
     def make(self) -> None:
+        """Make the move. If an earlier call made it and then failed, only make it durable."""
         if self._is_made():
             self._store.sync_directory(os.path.dirname(self.move.target))
         else:
@@ -65,7 +66,7 @@ class _Step:
         elif self._is_begun and not self._store.is_local:  # there, a move is a copy and then a deletion
             if self._replaced is None:
                 self._store.delete(target)
-            elif journal.stamp_of(target) != self._replaced:
+            elif journal.file_version(target) != self._replaced:
                 raise OSError(f"the earlier {target} is gone")
 
 
@@ -114,7 +115,7 @@ def _roll_back(steps: Sequence[_Step], decision: str | None) -> bool:
 
 
 def _try_again(action: Callable[[], object], moves: Sequence[Move]) -> None:
-    """Repeat a part of a commit that cannot be undone."""
+    """Repeat a part of a commit that cannot be undone. If it fails again, raise a StorageError that says so."""
     try:
         action()
     except _FAILURES as error:

@@ -38,7 +38,8 @@ def settle(staging: str) -> bool:
         return True
     stagings = {staging}
     try:
-        if journal.is_decided(masked := journal.read(staging)):
+        masked = journal.read(staging)
+        if journal.is_decided(masked):
             moves = [Move(unmask(source), unmask(target), version) for source, target, version in masked]
             for move in moves:
                 with output_locks.locking([move.target]):
@@ -46,7 +47,7 @@ def settle(staging: str) -> bool:
                 stagings.add(move.staging)
             files.remove(journal.decision_of(moves))
         for directory in stagings:
-            _finish_handover(*os.path.split(directory))
+            _finish_replacement(*os.path.split(directory))
     except (OSError, StorageError):
         return False
     return True
@@ -54,7 +55,8 @@ def settle(staging: str) -> bool:
 
 def _due_to(target: str) -> Iterator[Move]:
     """Yield the decided moves to the output of `target`. Its lock is held, so their jobs have ended."""
-    output, is_local = journal.output_of(target), files.store_of(target).is_local
+    output = journal.output_of(target)
+    is_local = files.store_of(target).is_local
     parents = {}  # where such a move's staging directory may be, and the name of its target there
     if output != target:
         parents[output] = names.PUBLISHING
@@ -98,7 +100,7 @@ def _redo(move: Move) -> None:
     """Make a move, unless it has been made, or another job has written its output since."""
     if files.size_of(move.source) is None:
         return
-    if move.replaced_version is not None and journal.version_of(move.target) not in ("", move.replaced_version):
+    if move.replaced_version is not None and journal.output_version(move.target) not in ("", move.replaced_version):
         return
     try:
         move.make()
@@ -107,7 +109,8 @@ def _redo(move: Move) -> None:
             raise
 
 
-def _finish_handover(directory: str, staging_name: str) -> None:
+def _finish_replacement(directory: str, staging_name: str) -> None:
+    """Move a directory's new parts into place, if its `_PUBLISHING` says that they wait in this staging directory."""
     if replacement.pending(directory):
         with output_locks.locking([names.join(directory, names.PUBLISHING)]):
             pending = replacement.pending(directory)

@@ -2,91 +2,112 @@
 
 The new parts wait in a hidden directory inside it. Putting `_PUBLISHING` in place, which lists them, is the
 commit: before that nothing has changed, and after it anyone can finish the job, or read the new parts where
-they lie. `_SUCCESS` is away while parts move, for readers that know nothing of this.
+they lie. `_SUCCESS` is removed while parts move, so that other tools do not take the directory for complete.
 """
 
 import os
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .._fs import files, names
 from .._threads import overlapped
 
 
 class Replacement(NamedTuple):
-    staging: str  # the hidden directory's name
-    parts: dict[str, tuple[str, int]]  # by final name, with any folders: the name in there, and the size
-    obsolete: list[str]
+    """Holds the content of `_PUBLISHING`, whose JSON object has these fields."""
+
+    staging: str  # the staging directory's name
+    parts: dict[str, tuple[str, int]]  # each new part's staged name and size, by its final path in the directory
+    obsolete: list[str]  # the old parts to remove
 
 
-def write_json(staging: str, content: Any) -> str:
+def write_json(staging: str, content: object) -> str:
     """Write a new, durable file in a staging directory, and return its location."""
     import json
 
-    with files.creating(path := names.probe(staging), "output", sync=True) as file:
+    location = names.probe(staging)
+    with files.creating(location, "output", sync=True) as file:
         file.write(json.dumps(content).encode())
-    return path
+    return location
 
 
-def prepare(directory: str, handover: Replacement) -> str:
+def prepare(directory: str, replacement: Replacement) -> str:
     """Write the file that is to become `_PUBLISHING`, and return its location."""
-    store, staging = files.store_of(directory), names.join(directory, handover.staging)
-    draft = write_json(staging, handover._asdict())
+    store = files.store_of(directory)
+    staging = names.join(directory, replacement.staging)
+    location = write_json(staging, replacement._asdict())
     store.sync_directory(staging)
     store.sync_directory(directory)
-    return draft
+    return location
 
 
 def folders_of(parts: Iterable[str]) -> list[str]:
-    """All on the way to these, the deepest first."""
-    found = {name[:at] for name in set(map(os.path.dirname, parts)) for at, c in enumerate(name + "/") if c == "/"}
-    return sorted(found - {""}, reverse=True)
+    """Return every folder on the relative paths of these parts, with each one before its parent."""
+    folders: set[str] = set()
+    for folder in set(map(os.path.dirname, parts)):
+        steps = folder.split("/")
+        folders.update("/".join(steps[:depth]) for depth in range(1, len(steps) + 1))
+    return sorted(folders - {""}, reverse=True)
 
 
 def pending(directory: str) -> Replacement | None:
-    """None if there is none, or only an empty `_PUBLISHING`, with which format 1 marked a broken output."""
+    """Return the replacement that is committed in a directory and not yet complete, or None if there is none.
+
+    A `_PUBLISHING` that is not valid counts as none. That includes an empty one, which marks a broken output.
+    """
     with suppress(FileNotFoundError, NotADirectoryError, ValueError, TypeError, AttributeError):
         text = files.read_whole(names.join(directory, names.PUBLISHING))
         import json
 
-        found = Replacement(**json.loads(text))
-        bare = [found.staging, *(name for name, _ in found.parts.values())]
-        steps = (step for name in (*found.parts, *found.obsolete) for step in name.split("/")[:-1])
-        is_inside = not any("/" in name for name in bare) and all("=" in step for step in steps)
-        if found.staging.startswith(names.STAGING_PREFIX) and is_inside:
-            return found
+        replacement = Replacement(**json.loads(text))
+        if _stays_inside(replacement) and names.is_staging(replacement.staging):
+            return replacement
     return None
 
 
-def whereabouts(directory: str, handover: Replacement) -> dict[str, str]:
-    """Where each new part is now."""
-    waiting = set(files.store_of(directory).names_in(staging := names.join(directory, handover.staging)))
+def _stays_inside(replacement: Replacement) -> bool:
+    """Return whether a replacement names only files in its own directory, or in `column=value` folders below it."""
+    plain_names = [replacement.staging, *(staged for staged, _ in replacement.parts.values())]
+    folders = (step for name in (*replacement.parts, *replacement.obsolete) for step in name.split("/")[:-1])
+    return not any("/" in name for name in plain_names) and all("=" in folder for folder in folders)
 
-    def place_of(name: str) -> str:
-        staged, size = handover.parts[name]
-        if (
-            files.size_of(place := names.join(staging, staged) if staged in waiting else names.join(directory, name))
-            != size
-        ):
+
+def part_locations(directory: str, replacement: Replacement) -> dict[str, str]:
+    """Return where each new part is now, staged or in place, by its final name. Raise OSError if one is lost."""
+    staging = names.join(directory, replacement.staging)
+    waiting = set(files.store_of(directory).names_in(staging))
+
+    def locate(name: str) -> str:
+        staged, size = replacement.parts[name]
+        location = names.join(staging, staged) if staged in waiting else names.join(directory, name)
+        if files.size_of(location) != size:
             raise OSError(f"the part {name}, which {names.PUBLISHING} lists, is lost; remove {directory}")
-        return place
+        return location
 
-    return dict(zip(handover.parts, overlapped(place_of, handover.parts), strict=True))
+    return dict(zip(replacement.parts, overlapped(locate, replacement.parts), strict=True))
 
 
-def complete(directory: str, handover: Replacement) -> None:
-    """Call it under the directory's lock. It can be cut short, and repeated, at any point."""
-    store, places = files.store_of(directory), whereabouts(directory, handover)
+def complete(directory: str, replacement: Replacement) -> None:
+    """Move the new parts into place, remove the old ones, and exchange `_PUBLISHING` for `_SUCCESS`.
+
+    The caller holds the directory's lock. This can be cut short, and repeated, at any point.
+    """
+    store = files.store_of(directory)
+    locations = part_locations(directory, replacement)
     store.delete(names.join(directory, names.SUCCESS))
     store.sync_directory(directory)
-    folders = folders_of(places)
+    folders = folders_of(locations)
     for folder in folders:
         store.make_directory(names.join(directory, folder))
-    moves = [(place, final) for name, place in places.items() if place != (final := names.join(directory, name))]
+    moves = []
+    for name, location in locations.items():
+        final = names.join(directory, name)
+        if location != final:
+            moves.append((location, final))
     overlapped(lambda move: store.move(*move), moves)
-    overlapped(store.delete, [names.join(directory, name) for name in handover.obsolete])
-    for folder in sorted(set(folders_of(handover.obsolete)).difference(folders), reverse=True):
+    overlapped(store.delete, [names.join(directory, name) for name in replacement.obsolete])
+    for folder in sorted(set(folders_of(replacement.obsolete)).difference(folders), reverse=True):
         if not store.names_in(names.join(directory, folder)):
             store.remove_tree(names.join(directory, folder))
     for folder in folders:

@@ -1,4 +1,4 @@
-"""The members of tar and zip files."""
+"""List and open the members of tar and zip files, without unpacking the archive."""
 
 import os
 import posixpath
@@ -15,7 +15,8 @@ from . import hidden, names
 from .streams import PlannedFile
 
 _ARCHIVE = r"\.(zip|tar|tgz|tbz2|txz|tar\.(gz|gzip|bz2|xz|zst|zstd))$"
-_ZIP_HEADER = struct.Struct("<4s22xHH")  # its mark, and the lengths of the name and extras that follow it
+_ZIP_HEADER = struct.Struct("<4s22xHH")  # a member's signature, and the lengths of the name and extras that follow it
+_ZIP_ENCRYPTED = 1  # a bit of a member's flags
 _ZIP_METHODS = {9: "Deflate64", 93: "zstd", 95: "xz", 98: "PPMd"}
 _UNIX_SYSTEMS = (3, 19)  # a zip file's numbers for Unix and macOS
 _MOST_LINKS = 40  # in one path, as on Linux
@@ -23,24 +24,31 @@ _LONGEST_PATH = 4096
 
 
 class Member(NamedTuple):
+    """Says where a file is in an archive, and how it is packed."""
+
     name: str
     offset: int
     size: int
     packing: tuple[int, int, int] | None = None  # in a zip file: the method, the packed size and the checksum
-    is_inflated: bool = False  # its offset is in the text of a compressed tar file
+    is_inflated: bool = False  # its offset counts the decompressed bytes of a compressed tar file
 
     @property
     def end(self) -> int:
-        """About where it ends in the archive, or later."""
-        return self.offset + (self.size if self.packing is None else self.packing[1] + 1024)
+        """Return about where the member ends in the archive. For a zip file, this allows 1 KB for its header."""
+        if self.packing is None:
+            return self.offset + self.size
+        _, packed_size, _ = self.packing
+        return self.offset + packed_size + 1024
 
 
 class _Symlink(NamedTuple):
+    """Stands for a member that is a symbolic link."""
+
     target: str
 
 
 class _Unsupported(NamedTuple):
-    """A member that cannot be read in place. That is an error only if it is visible."""
+    """Stands for a member that cannot be read in place. That is an error only if it is visible."""
 
     reason: str
 
@@ -50,9 +58,11 @@ _Contents = dict[str, Member | _Symlink | _Unsupported | None]  # by name; None 
 
 
 def kind_of(path: str) -> str | None:
-    """By name alone: many formats, such as xlsx, are zip files inside."""
-    found = re.search(_ARCHIVE, compressors.bare_name(path))
-    return found and ("zip" if found[1] == "zip" else "tar")
+    """Return "zip" or "tar" for an archive, or None. Only the name counts, since formats such as xlsx are zip files."""
+    match = re.search(_ARCHIVE, compressors.bare_name(path))
+    if match is None:
+        return None
+    return "zip" if match[1] == "zip" else "tar"
 
 
 def members_of(file: BinaryIO, kind: str) -> list[Member]:
@@ -112,14 +122,18 @@ def _visible_files(contents: _Contents) -> dict[str, Member | _Unsupported]:
 
 def _resolved(name: str, contents: _Contents) -> str | None:
     """Return the path with every symbolic link in it followed. None if that loops, or leaves the archive."""
-    done, remaining, followed = list[str](), deque(name.split("/")), 0
+    done: list[str] = []
+    remaining = deque(name.split("/"))
+    followed = 0
     while remaining:
         step = remaining.popleft()
         if step == "..":
             if not done:
                 return None
             done.pop()
-        elif isinstance(link := contents.get("/".join([*done, step])), _Symlink):
+            continue
+        link = contents.get("/".join([*done, step]))
+        if isinstance(link, _Symlink):
             followed += 1
             if followed > _MOST_LINKS or link.target.startswith("/"):
                 return None
@@ -130,6 +144,7 @@ def _resolved(name: str, contents: _Contents) -> str | None:
 
 
 def _in_zip(file: BinaryIO) -> _Contents:
+    """Read the list of all members of a zip file."""
     import zipfile
 
     try:
@@ -145,7 +160,7 @@ def _in_zip(file: BinaryIO) -> _Contents:
         name = _normalized(path)
         if path.endswith("/"):
             contents[name] = None
-        elif info.flag_bits & 1:
+        elif info.flag_bits & _ZIP_ENCRYPTED:
             contents[name] = _Unsupported("is encrypted")
         elif info.compress_type not in methods:
             method = _ZIP_METHODS.get(info.compress_type, f"method {info.compress_type}")
@@ -160,12 +175,14 @@ def _in_zip(file: BinaryIO) -> _Contents:
 
 
 def _in_tar(file: BinaryIO) -> _Contents:
+    """Read the list of all members of a tar file."""
     import tarfile
 
     archive = tarfile.open(fileobj=file, mode="r:")
     infos = archive.getmembers()
     file.seek(archive.offset)
-    if (rest := file.read(1 << 20)).strip(b"\0") or not rest:  # tarfile takes a bad header for the end
+    rest = file.read(1 << 20)
+    if not rest or rest.strip(b"\0"):  # tarfile takes a bad header for the end
         raise ValueError(f"it is cut short or damaged at byte {archive.offset}")
     contents: _Contents = {}
     for info in infos:
@@ -184,33 +201,42 @@ def _in_tar(file: BinaryIO) -> _Contents:
 
 
 def open_member(archive: BinaryIO, member: Member) -> BinaryIO:
+    """Return a stream of a member's bytes, which reads from the open archive."""
     if member.is_inflated:
-        from .compressed_tar import Inflated
+        archive = _decompressing(archive)
+    if member.packing is not None:
+        return _open_zip_member(archive, member, member.packing)
 
-        packed = archive
+    def fetch(count: int, position: int) -> bytes:
+        archive.seek(member.offset + position)
+        return archive.read(count)
 
-        def from_top() -> Iterator[bytes]:
-            packed.seek(0)
-            return compressors.decompressed(packed, ".tgz", 1 << 18) or iter(())
+    return cast(BinaryIO, PlannedFile(member.name, member.size, fetch))
 
-        archive = cast(BinaryIO, Inflated(from_top))
-    if member.packing is None:
 
-        def fetch(count: int, position: int) -> bytes:
-            archive.seek(member.offset + position)
-            return archive.read(count)
+def _decompressing(archive: BinaryIO) -> BinaryIO:
+    """Return a compressed tar file as a plain one."""
+    from .compressed_tar import DecompressedTar
 
-        return cast(BinaryIO, PlannedFile(member.name, member.size, fetch))
+    def from_start() -> Iterator[bytes]:
+        archive.seek(0)
+        return compressors.decompressed(archive, ".tgz", 1 << 18) or iter(())
+
+    return cast(BinaryIO, DecompressedTar(from_start))
+
+
+def _open_zip_member(archive: BinaryIO, member: Member, packing: tuple[int, int, int]) -> BinaryIO:
+    """Open a member by its offset. A ZipFile would read the list of all members again for each one."""
     import zipfile
 
-    # Not through a ZipFile, which would read the list of all members again for each.
     archive.seek(member.offset)
-    mark, *lengths = _ZIP_HEADER.unpack(archive.read(_ZIP_HEADER.size))
-    if mark != b"PK\3\4":
+    signature, *lengths = _ZIP_HEADER.unpack(archive.read(_ZIP_HEADER.size))
+    if signature != b"PK\3\4":
         raise ValueError("its header is damaged")
     archive.seek(member.offset + _ZIP_HEADER.size + sum(lengths))
     info = zipfile.ZipInfo(member.name)
-    info.file_size, (info.compress_type, info.compress_size, info.CRC) = member.size, member.packing
+    info.file_size = member.size
+    info.compress_type, info.compress_size, info.CRC = packing
     opened = zipfile.ZipExtFile(archive, "r", info)
     opened.name = f"{member.name} in the archive"  # xopen would go by an extension
     return cast(BinaryIO, opened)

@@ -1,4 +1,4 @@
-"""fsspec's drivers, with whatever they raise made an OSError that says if another try may help."""
+"""Find the fsspec driver of a URL, and turn whatever it raises into an OSError that says if a retry may help."""
 
 import errno
 import re
@@ -8,11 +8,12 @@ from contextlib import contextmanager
 from typing import Any
 
 from ..errors import MapReduceError, StorageError, how_to_install
-from .base import PassingError
+from .base import TransientError
 
 # Only these take a second URL after "::", which in others is a part of the name.
 _CHAIN = re.compile(r"[a-z0-9]+::|(zip|tar|libarchive|reference|dir|(simple|file|block)cache)://.*::")
 _LONGEST_WAIT = 300  # seconds
+_PERMANENT_ERRORS = (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError, FileExistsError)
 
 
 def is_past_the_end(error: Exception) -> bool:
@@ -33,39 +34,39 @@ def _retry_after(error: Exception) -> float:
     return mktime_tz(date) - time.time() if date else 0.0
 
 
+def _from_http_status(error: Exception, status: int) -> OSError:
+    """Return the OSError for a reply with an error status. It is transient if the server may do better later."""
+    if status in (404, 410):
+        return FileNotFoundError()
+    message = f"HTTP {status} {getattr(error, 'message', '')}".strip()
+    if status < 500 and status not in (408, 425, 429):
+        return OSError(message)
+    seconds = _retry_after(error)
+    if seconds > _LONGEST_WAIT:
+        return OSError(f"{message}; the server asks to try again in {seconds:,.0f} seconds")
+    transient = TransientError(message)
+    transient.retry_after = seconds
+    return transient
+
+
 def _translated(error: Exception) -> OSError:
-    if isinstance(status := getattr(error, "status", None), int):
-        if status in (404, 410):
-            return FileNotFoundError()
-        message = f"HTTP {status} {getattr(error, 'message', '')}".strip()
-        if status < 500 and status not in (408, 425, 429):
-            return OSError(message)
-        seconds = _retry_after(error)
-        if seconds > _LONGEST_WAIT:
-            return OSError(f"{message}; the server asks to try again in {seconds:,.0f} seconds")
-        transient = PassingError(message)
-        transient.retry_after = seconds
-        return transient
+    """Return the OSError for any exception of a driver. What is not known to be permanent counts as transient."""
+    status = getattr(error, "status", None)
+    if isinstance(status, int):
+        return _from_http_status(error, status)
     if isinstance(error, OSError):
-        lasting = (
-            FileNotFoundError,
-            PermissionError,
-            IsADirectoryError,
-            NotADirectoryError,
-            FileExistsError,
-            PassingError,
-        )
-        return (
-            error
-            if isinstance(error, lasting) or error.errno == errno.EINVAL
-            else PassingError(str(error) or repr(error))
-        )
-    mistaken = isinstance(error, ValueError | TypeError | LookupError | NotImplementedError)
-    return (OSError if mistaken else PassingError)(f"{type(error).__name__}: {error}")
+        if isinstance(error, (TransientError, *_PERMANENT_ERRORS)) or error.errno == errno.EINVAL:
+            return error
+        return TransientError(str(error) or repr(error))
+    message = f"{type(error).__name__}: {error}"
+    if isinstance(error, ValueError | TypeError | LookupError | NotImplementedError):  # the request itself is wrong
+        return OSError(message)
+    return TransientError(message)
 
 
 @contextmanager
 def as_os_errors() -> Iterator[None]:
+    """Turn whatever a driver raises in the block into an OSError. Our own errors pass unchanged."""
     try:
         yield
     except MapReduceError:
@@ -76,7 +77,7 @@ def as_os_errors() -> Iterator[None]:
 
 @contextmanager
 def driver(url: str) -> Iterator[tuple[Any, str]]:
-    """The file system and path of a URL. Whatever its driver raises comes out as OSError."""
+    """Yield the fsspec file system and the path of a URL. Whatever the driver raises comes out as an OSError."""
     with as_os_errors():
         try:
             import fsspec
@@ -87,8 +88,7 @@ def driver(url: str) -> Iterator[tuple[Any, str]]:
             else:
                 system, path = fsspec.core.url_to_fs(url)
         except ImportError as error:
-            raise StorageError(
-                f"cannot use {url}: {error}. Run: {how_to_install('s3' if url.startswith('s3') else 'urls')}"
-            ) from None
+            extra = "s3" if url.startswith("s3") else "urls"
+            raise StorageError(f"cannot use {url}: {error}. Run: {how_to_install(extra)}") from None
         system.invalidate_cache()  # fsspec keeps listings for ever
         yield system, path

@@ -32,7 +32,7 @@ _MARKERS = frozenset(
     }
 )
 # The commit files of Databricks and the unfinished output of Hive's tasks.
-_NUMBERED_MARKER = re.compile(r"_(started_|committed_(vacuum)?)\d+|_(task_)?tmp\.(-ext-)?\d[\d_]*")
+_NUMBERED_MARKER = r"_(started_|committed_(vacuum)?)\d+|_(task_)?tmp\.(-ext-)?\d[\d_]*"
 _FOLDER_PLACEHOLDER = "_$folder$"  # an empty object that Hadoop puts beside a directory in a bucket
 
 
@@ -42,5 +42,5 @@ def is_hidden(name: str) -> bool:
         name in _MARKERS
         or name.startswith((".", names.SCRATCH_PREFIX))
         or name.endswith(_FOLDER_PLACEHOLDER)
-        or (name.startswith("_") and _NUMBERED_MARKER.fullmatch(name) is not None)
+        or (name.startswith("_") and re.fullmatch(_NUMBERED_MARKER, name) is not None)
     )

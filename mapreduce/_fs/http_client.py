@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote, urlsplit
 
-_SILENCE_SECONDS = 60.0
+_SILENCE_SECONDS = 60.0  # a request fails when the server has sent nothing for this long
 _CONTENT_RANGE = re.compile(r"bytes (\d+)-(\d+)/(\d+)")
 _ILLEGAL_IN_URL = re.compile(r"[^\w\-.~:/?#\[\]@!$&'()*+,;=%]|%(?![0-9a-fA-F]{2})", re.ASCII)
 
@@ -41,11 +41,20 @@ def _with_defaults(system: Any) -> Any:
         "requote_redirect_url": False,
         "request_class": _new_request,
     }
-    return type(system)(**system.storage_options | {"client_kwargs": defaults | system.client_kwargs})
+    options = system.storage_options | {"client_kwargs": defaults | system.client_kwargs}
+    return type(system)(**options)
+
+
+class ContentRange(NamedTuple):
+    """Says which bytes of a file a reply holds. `end` is exclusive."""
+
+    start: int
+    end: int
+    file_size: int
 
 
 class Reply(io.RawIOBase):
-    """A response, which reads as its body. Any Content-Encoding is still to be decoded."""
+    """Sends a request, and reads the response's body as it arrives. `decoded` undoes any Content-Encoding."""
 
     def __init__(self, system: Any, url: str, span: tuple[int, int] | None) -> None:
         from fsspec.asyn import sync
@@ -60,19 +69,21 @@ class Reply(io.RawIOBase):
             options = system.kwargs | {"headers": headers, "auto_decompress": False}
             return await (await system.set_session()).get(_escaped(url), **options)
 
-        self._loop, self.response = system.loop, self._wait(send)
-        self.status, self.headers = self.response.status, self.response.headers
+        self._loop = system.loop
+        self.response = self._wait(send)
+        self.status = self.response.status
+        self.headers = self.response.headers
         self.url = str(self.response.url)  # after redirects, and without a login
         self.encoding = self.headers.get("Content-Encoding", "identity").lower().removeprefix("x-")
         self.version = self.headers.get("ETag", "").removeprefix("W/") or self.headers.get("Last-Modified", "")
         self.is_html = self.response.content_type in ("text/html", "application/xhtml+xml")
 
-    def span(self) -> tuple[int, int, int] | None:
-        """Return the body's start and end in the file, and the file's size. None if it is no range of the file."""
+    def span(self) -> ContentRange | None:
+        """Return the part of the file that the body holds, or None if the body is not a plain range of the file."""
         match = _CONTENT_RANGE.fullmatch(self.headers.get("Content-Range", ""))
         if self.status != 206 or match is None or self.encoding != "identity":
             return None
-        return int(match[1]), int(match[2]) + 1, int(match[3])
+        return ContentRange(start=int(match[1]), end=int(match[2]) + 1, file_size=int(match[3]))
 
     def readable(self) -> bool:
         return True

@@ -6,7 +6,7 @@ from urllib.parse import unquote, urljoin, urlsplit
 
 
 class Link(NamedTuple):
-    """A link to something below the directory of an index page."""
+    """Describes a link to something below the directory of an index page."""
 
     steps: tuple[str, ...]  # its path below that directory, as the page spells it
     query: str
@@ -14,6 +14,8 @@ class Link(NamedTuple):
 
 
 class _LinkParser(HTMLParser):
+    """Collects the targets of a page's links, and the page's `<base>`."""
+
     def __init__(self) -> None:
         super().__init__()
         self.base = ""
@@ -41,7 +43,8 @@ def links_below(page_url: str, html: str) -> list[Link]:
     parser = _LinkParser()
     parser.feed(html)
     parser.close()
-    page, directory = urlsplit(page_url), path_steps(page_url)
+    page = urlsplit(page_url)
+    directory = path_steps(page_url)
     base = urljoin(page_url, parser.base)
     links: dict[tuple[tuple[str, ...], str], Link] = {}
     for target in parser.targets:

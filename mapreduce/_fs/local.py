@@ -1,8 +1,7 @@
-"""The file system of this machine."""
+"""The store for the file system of this machine."""
 
 import errno
 import fcntl
-import glob
 import os
 import stat
 import time
@@ -13,13 +12,14 @@ from functools import partial
 from typing import Any, BinaryIO
 
 from . import names
-from .base import DirectoryEntry, Fetch, FileVersion, InputFile, Store, Upload
+from .base import DirectoryEntry, Fetch, FileVersion, FileWriter, InputFile, Store
 
-_WRITE_BEHIND = 2 << 20
-_END_BYTES = 4096
+_WRITE_BEHIND = 2 << 20  # a durable file starts going to the disk whenever this many bytes have been added
+_END_BYTES = 4096  # how much of each end of a file goes into `FileVersion.ends`
 
 
 def _sync(descriptor: int) -> None:
+    """Make an open file or directory survive a power cut."""
     if hasattr(fcntl, "F_FULLFSYNC"):  # on macOS, fsync leaves the data in the drive's cache
         with suppress(OSError):
             fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
@@ -27,10 +27,14 @@ def _sync(descriptor: int) -> None:
     os.fsync(descriptor)
 
 
-class _LocalUpload(Upload):
+class _LocalWriter(FileWriter):
+    """Writes a local file, which must not exist yet."""
+
     def __init__(self, path: str, durable: bool) -> None:
-        self._file, self._durable = open(path, "xb"), durable
-        self._size = self._on_its_way = 0
+        self._file = open(path, "xb")
+        self._durable = durable
+        self._size = 0
+        self._on_its_way = 0  # the bytes that the system has been told to write out
 
     def write(self, data: Any) -> int:
         count = self._file.write(data)
@@ -63,8 +67,12 @@ def _descriptor(path: str) -> Iterator[int]:
 
 
 def _fetch(descriptor: int, count: int, position: int) -> bytes:
+    """Read `count` bytes from a position, or fewer only at the end of the file."""
     data = os.pread(descriptor, count, position)
-    while len(data) < count and (more := os.pread(descriptor, count - len(data), position + len(data))):
+    while len(data) < count:
+        more = os.pread(descriptor, count - len(data), position + len(data))
+        if not more:
+            break
         data += more
     return data
 
@@ -80,10 +88,14 @@ def _stamp(status: os.stat_result) -> FileVersion:
 
 
 def status_at_rest(path: str) -> os.stat_result:
-    """Waits until any further change would give the file other times."""
+    """Return a file's status, after waiting until any further change would give the file other times.
+
+    File times advance in ticks: some milliseconds, or up to two seconds where they show no fraction of a second.
+    """
     status = os.stat(path)
     tick = 0.02 if status.st_ctime_ns % 10**9 else 2.0
-    if abs(age := time.time() - status.st_ctime) < tick and stat.S_ISREG(status.st_mode):
+    age = time.time() - status.st_ctime
+    if abs(age) < tick and stat.S_ISREG(status.st_mode):
         time.sleep(tick - age)
     return status
 
@@ -112,8 +124,10 @@ def is_own_directory(path: str) -> bool:
 
 
 class LocalStore(Store):
+    """Reaches files through the operating system's own calls."""
+
     is_local = True
-    window = 256 << 10  # which stays in cache
+    window = 256 << 10  # small enough to stay in the processor's cache
     requests_at_once = 1
     quick_to_scan = 1 << 30
 
@@ -127,39 +141,51 @@ class LocalStore(Store):
         return os.path.join(directory, name)
 
     def split(self, pattern: str) -> tuple[str, list[str]]:
+        import glob
+
         steps = pattern.split("/")
-        at = next((at for at, step in enumerate(steps) if glob.has_magic(step)), len(steps))
-        return "/".join(steps[:at]) or ("/" if at else ""), steps[at:]
+        wildcard = next((index for index, step in enumerate(steps) if glob.has_magic(step)), len(steps))
+        directory = "/".join(steps[:wildcard])
+        if wildcard and not directory:  # as in `/*`
+            directory = "/"
+        return directory, steps[wildcard:]
 
     def look(self, location: str) -> DirectoryEntry:
         is_directory = stat.S_ISDIR(os.stat(location).st_mode)
-        real = os.path.realpath(location) if is_directory else location
-        return DirectoryEntry(location, os.path.basename(location), real, is_directory)
+        identity = os.path.realpath(location) if is_directory else location
+        return DirectoryEntry(location, os.path.basename(location), identity, is_directory)
 
     def entries(self, directory: DirectoryEntry, deep: bool) -> list[DirectoryEntry]:
         entries = []
-        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(directory.path or ".") as found:
-            for item in found:
-                path, is_link = os.path.join(directory.path, item.name), item.is_symlink() and os.path.isdir(item)
-                real = os.path.realpath(path) if is_link else os.path.join(directory.real, item.name)
+        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(directory.path or ".") as items:
+            for item in items:
+                path = os.path.join(directory.path, item.name)
+                is_link = item.is_symlink() and os.path.isdir(item)
+                identity = os.path.realpath(path) if is_link else os.path.join(directory.identity, item.name)
                 is_directory = is_link or item.is_dir(follow_symlinks=False)
-                entries.append(DirectoryEntry(path, item.name, real, is_directory, is_link=is_link))
+                entries.append(DirectoryEntry(path, item.name, identity, is_directory, is_link=is_link))
         return entries
 
-    def plan(self, entry: DirectoryEntry, named: bool) -> InputFile | None:
-        location = entry.kept_at or entry.path
+    def input_file(self, entry: DirectoryEntry, named: bool) -> InputFile | None:
+        location = entry.stored_at or entry.path
         status = os.stat(location)
-        if stat.S_ISREG(status.st_mode) and not _only_looks_regular(location):
-            stamp = _stamp(status)
-            with _descriptor(location) as descriptor:
+        if not stat.S_ISREG(status.st_mode):
+            return InputFile(entry.path, location, None) if named else None
+        if _only_looks_regular(location):
+            return InputFile(entry.path, location, None)
+        version = _stamp(status)
+        with _descriptor(location) as descriptor:
+            if os.pread(descriptor, 1, version.size):
                 # Bytes past its size have just been appended, or else the size is wrong, as on some FUSE mounts.
-                if not os.pread(descriptor, 1, stamp.size) or stamp != (stamp := self.stamp(location)):
-                    return InputFile(
-                        entry.path, location, stamp._replace(ends=_checksum_of_ends(descriptor, stamp.size))
-                    )
-        return InputFile(entry.path, location, None) if named or stat.S_ISREG(status.st_mode) else None
+                newer = self.version_of(location)
+                if newer == version:
+                    return InputFile(entry.path, location, None)
+                version = newer
+            ends = _checksum_of_ends(descriptor, version.size)
+        return InputFile(entry.path, location, version._replace(ends=ends))
 
     def checksum_of_ends(self, path: str, size: int) -> int:
+        """Return the `FileVersion.ends` that a file would have if it ended after `size` bytes."""
         with _descriptor(path) as descriptor:
             return _checksum_of_ends(descriptor, size)
 
@@ -169,7 +195,7 @@ class LocalStore(Store):
         except FileNotFoundError:
             return []
 
-    def stamp(self, location: str) -> FileVersion:
+    def version_of(self, location: str) -> FileVersion:
         return _stamp(os.stat(location))
 
     def read_range(self, location: str, start: int, end: int, size: int | None = None) -> bytes:
@@ -186,8 +212,8 @@ class LocalStore(Store):
     def stream(self, location: str) -> BinaryIO:
         return open(location, "rb")
 
-    def create(self, location: str, durable: bool) -> Upload:
-        return _LocalUpload(location, durable)
+    def create(self, location: str, durable: bool) -> FileWriter:
+        return _LocalWriter(location, durable)
 
     def put(self, location: str, data: bytes) -> None:
         with open(location, "wb") as file:
@@ -219,21 +245,20 @@ class LocalStore(Store):
                 raise
 
     def inherit_access(self, paths: Sequence[str], directory: str, earlier: Sequence[str]) -> None:
-        statuses = {(found.st_mode, found.st_gid): found for found in map(os.stat, earlier)}.values()
+        accesses = {(status.st_mode, status.st_gid) for status in map(os.stat, earlier)}
         parent = os.stat(directory)
-        groups = {parent.st_gid} if parent.st_mode & stat.S_ISGID else {status.st_gid for status in statuses}
+        groups = {parent.st_gid} if parent.st_mode & stat.S_ISGID else {group for _, group in accesses}
         for path in paths:
             if len(groups) == 1:
                 with suppress(OSError):
                     os.chown(path, -1, *groups)
             now = os.stat(path)
             mode = now.st_mode
-            for status in statuses:  # to the earlier file, another group's members were others
-                mode &= (
-                    status.st_mode
-                    if status.st_gid == now.st_gid
-                    else status.st_mode & 0o707 | status.st_mode << 3 & 0o70
-                )
+            for earlier_mode, earlier_group in accesses:
+                if earlier_group == now.st_gid:
+                    mode &= earlier_mode
+                else:  # to the earlier file, this group's members were others, so they get what others had
+                    mode &= (earlier_mode & 0o707) | ((earlier_mode & 0o007) << 3)
             if stat.S_IMODE(mode) != stat.S_IMODE(now.st_mode):
                 os.chmod(path, stat.S_IMODE(mode))
 
@@ -245,7 +270,10 @@ class LocalStore(Store):
 
 
 def _only_looks_regular(path: str) -> bool:
-    """A descriptor's path means another file in a worker, and the kernel's files have no true size."""
+    """Return whether a path must be read only once, like a pipe, although its status is that of a regular file.
+
+    A descriptor's path means another file in a worker, and the kernel's files have no true size.
+    """
     return path.startswith(("/dev/fd/", "/dev/stdin", "/proc/", "/sys/"))
 
 

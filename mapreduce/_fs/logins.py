@@ -1,4 +1,4 @@
-"""Carry fsspec's configuration to our own processes. It can hold credentials, so it is in no environment."""
+"""Carry fsspec's configuration to our own processes. It can hold credentials, so no environment variable has it."""
 
 import pickle
 import sys
@@ -6,6 +6,7 @@ from contextlib import suppress
 
 
 def capture() -> dict[str, bytes]:
+    """Return this process's fsspec options, pickled, by protocol. Those that cannot be pickled are left out."""
     captured = {}
     for protocol, options in getattr(sys.modules.get("fsspec.config"), "conf", {}).items():
         with suppress(Exception):  # a live session, say
@@ -14,6 +15,7 @@ def capture() -> dict[str, bytes]:
 
 
 def apply(captured: dict[str, bytes]) -> None:
+    """Give this process's fsspec the options that `capture` returned in another."""
     if captured or "fsspec.config" in sys.modules:
         from fsspec.config import conf
 

@@ -28,7 +28,7 @@ def mask(location: str) -> str:
 
 
 def unmask(location: str) -> str:
-    """Return a masked location with its login. Raise PermissionError if this process does not know that."""
+    """Return a masked location with its login. Raise PermissionError if this process does not know the login."""
 
     def restored(match: re.Match[str]) -> str:
         if match[0] not in known_logins:

@@ -7,11 +7,15 @@ from . import s3
 
 _PATIENCE = 60  # seconds to wait for a copy, and one more for each 10 MB
 _BYTES_A_SECOND = 10 << 20
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
+_FIRST_PAUSE = 0.05
+_LONGEST_PAUSE = 2.0
 
 
 def copy_or_rename(system: Any, source: str, target: str) -> None:
-    """Return once the target is whole, so that the source may be deleted. The paths are the fsspec driver's own."""
+    """Copy an object, or rename it if the driver cannot copy. The paths are those of `system`, an fsspec file system.
+
+    This returns only once the target is whole, so that the source may then be deleted.
+    """
     size = system.info(source)["size"]
     options = s3.copy_options(size) if s3.is_s3(system) else {}
     try:  # not mv() at first, which in most drivers takes brackets in a name for a glob
@@ -25,7 +29,8 @@ def copy_or_rename(system: Any, source: str, target: str) -> None:
 def _wait_for_copy(system: Any, target: str, size: int) -> None:
     """Wait until a copy has its full size. Azure starts one as an empty blob, and adlfs returns without waiting."""
     patience = _PATIENCE + size // _BYTES_A_SECOND
-    deadline, pause = time.monotonic() + patience, _FIRST_PAUSE
+    deadline = time.monotonic() + patience
+    pause = _FIRST_PAUSE
     while True:
         system.invalidate_cache()
         copied = system.info(target)["size"]

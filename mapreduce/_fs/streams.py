@@ -1,4 +1,4 @@
-"""Input files as streams of bytes."""
+"""Open an input file as a stream of bytes, and check that it is still the file that the job was planned on."""
 
 import errno
 import io
@@ -14,10 +14,12 @@ from .local import LOCAL
 
 
 class PlannedFile(io.RawIOBase):
-    """A file up to the size that was planned on. An early end is an error."""
+    """Reads a file up to the size that the job was planned on. Raises ChangedError if the file ends before that."""
 
     def __init__(self, location: str, size: int, fetch: Fetch) -> None:
-        self._location, self._size, self._fetch = location, size, fetch
+        self._location = location
+        self._size = size
+        self._fetch = fetch
         self._position = 0
 
     def readable(self) -> bool:
@@ -27,7 +29,8 @@ class PlannedFile(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        position = offset + (0, self._position, self._size)[whence]
+        origins = (0, self._position, self._size)  # for SEEK_SET, SEEK_CUR and SEEK_END
+        position = origins[whence] + offset
         if position < 0:  # a damaged offset, which must not look like a failure of the store
             raise OSError(errno.EINVAL, "it points to a place before its own start")
         self._position = position
@@ -66,7 +69,7 @@ def open_planned(
 ) -> Iterator[BinaryIO]:
     """Open an input, and check before and after that it is still the file that was planned on.
 
-    Every call to the store is made inside `guard()`.
+    Nothing is read ahead past `end`. Every call to the store is made inside `guard()`.
     """
     store = files.store_of(location).pinned_to(planned)
     stop = planned.size if end is None else min(end, planned.size)
@@ -94,14 +97,16 @@ def open_planned(
 
 
 def _check_unchanged(location: str, planned: FileVersion) -> None:
+    """Raise ChangedError unless the file is as it was planned on, or has only been appended to."""
     now = files.stamp(location)
-    if (now.size, now.version) != (planned.size, planned.version) and not _was_appended_to(location, planned, now):
-        change = "became shorter" if now.size < planned.size else "changed"
-        raise ChangedError(f"{location} {change} while the job ran; run it again when the file is at rest")
+    if (now.size, now.version) == (planned.size, planned.version) or _was_appended_to(location, planned, now):
+        return
+    change = "became shorter" if now.size < planned.size else "changed"
+    raise ChangedError(f"{location} {change} while the job ran; run it again when the file is at rest")
 
 
 def _was_appended_to(location: str, planned: FileVersion, now: FileVersion) -> bool:
-    """A growing log still holds what was planned on, unlike a longer file that was written or renamed over it."""
+    """Return whether a file has only grown, as a log does, and was not written or renamed over by a longer one."""
     if planned.ends is None or now.inode != planned.inode or now.size <= planned.size:
         return False
     return planned.ends == LOCAL.checksum_of_ends(location, planned.size)

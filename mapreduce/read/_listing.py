@@ -7,32 +7,36 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 
-from .._commit import replacement
 from .._fs import files, hidden, names
 from .._fs.base import UNNAMED_FOLDERS, DirectoryEntry, InputFile, Store
 from .._fs.names import STDIN
 from .._threads import overlapped
 from ..errors import InputError, redact
 
-SkipFile = Callable[[str, str], object]
+SkipFile = Callable[[str, str], object]  # takes a file's path, and the reason why it cannot be read
 
-_PATIENCE, _PAUSE = 2.0, 0.05  # seconds, for an output that is being published
+_PATIENCE = 2.0  # seconds to wait for an output that is being published
+_PAUSE = 0.05  # seconds between listings of it
 
 
 def find(pattern: str, skip_file: SkipFile | None = None) -> list[InputFile]:
-    """Return the files that a pattern means. `skip_file` takes each broken symbolic link, which else is an error."""
+    """Return the files that a pattern means, and raise InputError if it cannot be listed.
+
+    A broken symbolic link is passed to `skip_file`, and is an error if that is None. If another job is publishing an
+    output that the pattern covers, this waits and lists again, so that it never mixes old parts with new ones.
+    """
     if pattern == STDIN:
         return [InputFile(STDIN, STDIN, None)]
     try:
         for pauses_left in range(round(_PATIENCE / _PAUSE), -1, -1):
             listing = _Listing(files.store_of(pattern), can_wait=pauses_left > 0)
             try:
-                found = listing.find(pattern)
-                for path, error in sorted(listing.broken_links, key=lambda it: it[0]):
+                inputs = listing.find(pattern)
+                for path, error in sorted(listing.broken_links, key=lambda link: link[0]):
                     if skip_file is None:
                         raise error
                     skip_file(path, redact(f"cannot read {path}: {files.describe(error)}"))
-                return found
+                return inputs
             except (_Unsettled, FileNotFoundError) as error:
                 if isinstance(error, FileNotFoundError) and not listing.has_changed():
                     raise
@@ -50,74 +54,94 @@ def _advice_for_data(pattern: str) -> str:
 
 
 class _Unsettled(Exception):
-    """An output is being published."""
+    """An output is being published, so the listing must be made again."""
 
 
 class _Listing:
+    """Makes one attempt to list a pattern. With `can_wait`, it gives up at an output that is being published."""
+
     def __init__(self, store: Store, can_wait: bool) -> None:
-        self._store, self._can_wait = store, can_wait
-        self._children: dict[str, list[DirectoryEntry]] = {}
+        self._store = store
+        self._can_wait = can_wait
+        self._children: dict[str, list[DirectoryEntry]] = {}  # of each directory listed so far, by its path
         self._markers: list[InputFile] = []  # the _SUCCESS of each output that it has looked into
         self._saw_output = False
         self._examined: dict[str, DirectoryEntry] = {}
         self.broken_links: list[tuple[str, OSError]] = []
 
     def find(self, pattern: str) -> list[InputFile]:
+        """Return the pattern's files in order. It is taken as a glob only if nothing has that very name."""
         store = self._store
+        steps: list[str] = []
         try:
-            root, steps = store.look(pattern), list[str]()
+            root = store.look(pattern)
         except (FileNotFoundError, NotADirectoryError):
             directory, steps = store.split(pattern)
             if not steps:
                 raise
             root = DirectoryEntry(directory, "", store.canonical(directory), is_directory=True)
         if not root.is_directory:
-            return self._named(root)
-        entries = {entry.real: entry for entry in reversed(list(self._walk(root, steps)))}
-        plans = overlapped(lambda entry: self._plan(entry, named=False), entries.values())
-        planned = self._without_aliases({real: file for real, file in zip(entries, plans, strict=True) if file})
-        start = len(store.join(root.path, "").partition("::")[0])
-        below = (file._replace(below=store.spelled_out(file.path[start:].partition("::")[0])) for file in planned)
-        found = sorted(below, key=lambda file: store.spelled_out(file.path))
+            return self._named_file(root)
+        inputs = self._files_below(root, steps)
         if self.has_changed():
             raise _Unsettled
-        if not found and not self._saw_output and not self.broken_links:
+        if not inputs and not self._saw_output and not self.broken_links:
             if steps:
                 raise InputError(f"no file matches {pattern}{_advice_for_data(pattern)}")
             raise InputError(f"{pattern} holds no file to read; {hidden.RULE}")
-        return found
+        return inputs
 
-    def _without_aliases(self, planned: dict[str, InputFile]) -> list[InputFile]:
+    def _files_below(self, root: DirectoryEntry, steps: list[str]) -> list[InputFile]:
+        """Return the files that a glob's steps match below a directory, each once, sorted by path."""
+        store = self._store
+        # Reversed, so that of several paths to a file, the first that the walk gave is kept.
+        entries = {entry.identity: entry for entry in reversed(list(self._walk(root, steps)))}
+        inputs = overlapped(lambda entry: self._input_file(entry, named=False), entries.values())
+        by_identity = {identity: file for identity, file in zip(entries, inputs, strict=True) if file}
+        # In an archive, a path is followed by "::" and the archive's URL.
+        start = len(store.join(root.path, "").partition("::")[0])
+        with_relative_paths = (
+            file._replace(below=store.unescaped(file.path[start:].partition("::")[0]))
+            for file in self._without_aliases(by_identity)
+        )
+        return sorted(with_relative_paths, key=lambda file: store.unescaped(file.path))
+
+    def _without_aliases(self, by_identity: dict[str, InputFile]) -> list[InputFile]:
         """Keep one path for each file that symbolic links lead to: its own if that is listed, or else the first.
 
-        `planned` is keyed by `Entry.real`. Only paths that share an inode are resolved, since that is slow.
+        Only paths that share an inode are resolved, since that is slow.
         """
-        inodes = Counter(file.stamp.inode for file in planned.values() if file.stamp)
-        kept, targets = [], set()
+        inodes = Counter(file.stamp.inode for file in by_identity.values() if file.stamp)
+        kept = []
         suspects: dict[str, InputFile] = {}
-        for real, file in planned.items():
+        for identity, file in by_identity.items():
             if file.stamp is None or file.stamp.inode is None or inodes[file.stamp.inode] == 1:
                 kept.append(file)
             else:
-                suspects[real] = file
-        for real, file in sorted(suspects.items(), key=lambda item: item[1].path):
+                suspects[identity] = file
+        targets = set()
+        for identity, file in sorted(suspects.items(), key=lambda item: item[1].path):
             target = self._store.canonical(file.location)
-            if target == real or (target not in suspects and target not in targets):
+            if target == identity or (target not in suspects and target not in targets):
                 kept.append(file)
                 targets.add(target)
         return kept
 
-    def _named(self, entry: DirectoryEntry) -> list[InputFile]:
-        """A shell's `out/*` also names the markers."""
+    def _named_file(self, entry: DirectoryEntry) -> list[InputFile]:
+        """Return a file that the user named, unless it is an output's marker, which a shell's `out/*` also names."""
         if entry.name == names.PUBLISHING:
             raise InputError(f"{os.path.dirname(entry.path)} is being published; name the directory, not its files")
-        if (found := self._plan(entry, named=True)) is None:
+        file = self._input_file(entry, named=True)
+        if file is None:
             return []
-        return [] if entry.name == names.SUCCESS and found.stamp is not None and not found.stamp.size else [found]
+        if entry.name == names.SUCCESS and file.stamp is not None and not file.stamp.size:
+            return []
+        return [file]
 
-    def _plan(self, entry: DirectoryEntry, named: bool) -> InputFile | None:
+    def _input_file(self, entry: DirectoryEntry, named: bool) -> InputFile | None:
+        """Return an entry as an input, or None if it is left out. A broken link is noted in `broken_links`."""
         try:
-            return self._store.plan(entry, named)
+            return self._store.input_file(entry, named)
         except OSError as error:
             if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP) or not os.path.islink(entry.path):
                 raise
@@ -125,48 +149,63 @@ class _Listing:
             return None
 
     def has_changed(self) -> bool:
+        """Return whether an output that this listing looked into has been replaced since, as its `_SUCCESS` shows."""
         try:
-            return any(
-                marker.stamp and self._store.stamp(marker.location)[:2] != marker.stamp[:2] for marker in self._markers
-            )
+            for marker in self._markers:
+                if marker.stamp is not None:
+                    now = self._store.version_of(marker.location)
+                    if (now.size, now.version) != (marker.stamp.size, marker.stamp.version):
+                        return True
+            return False
         except FileNotFoundError:
             return True
 
     def _walk(self, root: DirectoryEntry, steps: list[str]) -> Iterator[DirectoryEntry]:
-        """Links wait until last, so that a file which has several paths goes by the plain one."""
-        waiting, seen = deque([(root, 0)]), set()
-        while waiting:
-            entry, at = waiting.popleft()
-            if not entry.is_directory:
-                if at == len(steps):
-                    yield entry
-            elif (entry.real, at) not in seen:
-                seen.add((entry.real, at))
-                for child, next_at in self._matches(entry, steps, at):
-                    (waiting.append if child.is_link else waiting.appendleft)((child, next_at))
+        """Yield the files below `root` that a glob's steps match, with all files in the directories that they match.
 
-    def _matches(self, directory: DirectoryEntry, steps: list[str], at: int) -> Iterator[tuple[DirectoryEntry, int]]:
-        """Past the last step, that is all that the directory shows."""
-        step = steps[at] if at < len(steps) else None
+        Links are followed last, so that a file which has several paths comes first by the one without links.
+        """
+        waiting = deque([(root, 0)])  # each entry, with the index of the step to match below it
+        seen = set()
+        while waiting:
+            entry, index = waiting.popleft()
+            if not entry.is_directory:
+                if index == len(steps):
+                    yield entry
+            elif (entry.identity, index) not in seen:
+                seen.add((entry.identity, index))
+                for child, next_index in self._matches(entry, steps, index):
+                    if child.is_link:
+                        waiting.append((child, next_index))
+                    else:
+                        waiting.appendleft((child, next_index))
+
+    def _matches(self, directory: DirectoryEntry, steps: list[str], index: int) -> Iterator[tuple[DirectoryEntry, int]]:
+        """Yield what one step matches in a directory, each with the index of the step to match next.
+
+        Past the last step, everything matches that is not hidden.
+        """
+        step = steps[index] if index < len(steps) else None
         if step in ("", ".", "**"):
-            yield directory._replace(is_link=False), at + 1
+            yield directory._replace(is_link=False), index + 1
         if step == "..":
-            yield self._store.look(self._store.join(directory.path, step)), at + 1
+            yield self._store.look(self._store.join(directory.path, step)), index + 1
         elif step not in ("", "."):
             is_recursive = step in (None, "**")
+            next_index = index if is_recursive else index + 1
             matched = []
             for child in self._list(directory, deep=is_recursive):
                 if child.is_directory and child.name in UNNAMED_FOLDERS:
-                    yield child._replace(is_link=True), at
+                    yield child._replace(is_link=True), index
                 elif self._is_match(child.name, step):
                     matched.append(child)
             for child in self._examine(matched):
                 if step != "**" or child.is_directory:
-                    yield child, at if is_recursive else at + 1
+                    yield child, next_index
 
     def _is_match(self, name: str, step: str | None) -> bool:
         """Match a name against one step of a glob. A hidden name must be spelled, or at least its leading . or _."""
-        spelled = self._store.spelled_out(name)
+        spelled = self._store.unescaped(name)
         if step is None or step == "**":
             return not hidden.is_hidden(spelled)
         if step in (name, spelled):
@@ -189,39 +228,38 @@ class _Listing:
         return [self._examined[entry.path] if entry.needs_examining else entry for entry in entries]
 
     def _list(self, directory: DirectoryEntry, deep: bool) -> list[DirectoryEntry]:
+        """Return a directory's entries by name. An output that is half published shows its new parts alone."""
         if directory.path not in self._children:
             children = directory.children or self._store.entries(directory, deep)
             by_name = {child.name: child for child in children}
-            if names.PUBLISHING in by_name and (parts := self._committed(directory, by_name)) is not None:
-                children = parts
-            elif names.SUCCESS in by_name and (marker := self._store.plan(by_name[names.SUCCESS], named=False)):
-                self._markers.append(marker)
+            new_parts = None
+            if names.PUBLISHING in by_name:
+                new_parts = self._committed_parts(directory, has_success=names.SUCCESS in by_name)
+            if new_parts is not None:
+                children = new_parts
+            elif names.SUCCESS in by_name:
+                marker = self._store.input_file(by_name[names.SUCCESS], named=False)
+                if marker is not None:
+                    self._markers.append(marker)
             self._saw_output |= names.SUCCESS in by_name or names.PUBLISHING in by_name
             self._children[directory.path] = sorted(children, key=lambda child: child.name)
         return self._children[directory.path]
 
-    def _committed(self, directory: DirectoryEntry, by_name: dict[str, DirectoryEntry]) -> list[DirectoryEntry] | None:
-        """The parts of an output whose job was killed after its commit."""
+    def _committed_parts(self, directory: DirectoryEntry, has_success: bool) -> list[DirectoryEntry] | None:
+        """Return the new parts of an output whose job was killed after its commit, or None if the output is whole."""
+        from .._commit import replacement
+        from .._fs.tree import directory_tree
+
         pending = replacement.pending(directory.path)
-        if pending is None and names.SUCCESS in by_name:
+        if pending is None and has_success:
             return None
         if self._can_wait:
             raise _Unsettled
         if pending is None:
             raise InputError(f"{directory.path} is the output of a job that did not finish; run that job again")
-        return self._tree(directory.path, replacement.whereabouts(directory.path, pending))
 
-    def _tree(self, directory: str, places: dict[str, str]) -> list[DirectoryEntry]:
-        """`places` is by the path below the directory."""
-        entries, folders = [], dict[str, dict[str, str]]()
-        for relative, place in places.items():
-            name, slash, rest = relative.partition("/")
-            if slash:
-                folders.setdefault(name, {})[rest] = place
-            else:
-                path = self._store.join(directory, name)
-                entries.append(DirectoryEntry(path, name, path, False, kept_at=place, needs_examining=True))
-        for name, inside in folders.items():
-            path = self._store.join(directory, name)
-            entries.append(DirectoryEntry(path, name, path, is_directory=True, children=self._tree(path, inside)))
-        return entries
+        def part_entry(path: str, name: str, location: str) -> DirectoryEntry:
+            return DirectoryEntry(path, name, path, is_directory=False, stored_at=location, needs_examining=True)
+
+        locations = replacement.part_locations(directory.path, pending)
+        return directory_tree(self._store, directory.path, locations.items(), part_entry)
