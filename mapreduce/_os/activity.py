@@ -33,6 +33,7 @@ def counts_as(activity: str) -> Callable[[Function], Function]:
 
 
 def is_ours(frame: FrameType) -> bool:
+    """Return whether a frame runs code of this package."""
     return str(frame.f_globals.get("__package__")).partition(".")[0] == _PACKAGE
 
 

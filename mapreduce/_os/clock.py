@@ -1,23 +1,30 @@
-"""Time that passes only while this process runs."""
+"""Measure time for time-outs, and find when this process started."""
 
 import time
 
-_LONGEST_STEP = 1.0
+_LONGEST_STEP = 1.0  # seconds; a longer gap between two readings counts as this much
 
 
 class AwakeClock:
-    """Read it several times a second. A suspended job or a sleeping laptop then times nothing out."""
+    """Counts only the time in which this process runs, so that a suspended job or a sleeping laptop times nothing out.
+
+    It must be read several times a second.
+    """
 
     def __init__(self) -> None:
-        self._last, self._now = time.monotonic(), 0.0
+        self._last = time.monotonic()
+        self._now = 0.0
 
     def now(self) -> float:
-        last, self._last = self._last, time.monotonic()
-        self._now += min(self._last - last, _LONGEST_STEP)
+        """Return the seconds that this process has been awake since the clock was made."""
+        reading = time.monotonic()
+        self._now += min(reading - self._last, _LONGEST_STEP)
+        self._last = reading
         return self._now
 
 
 def start_of_this_process() -> float:
+    """Return when this process started, on the scale of `time.time`."""
     import psutil
 
     started: float = psutil.Process().create_time()

@@ -1,4 +1,4 @@
-"""The cores and memory that this process may use, which in a container or a Slurm job are not the machine's."""
+"""Find the cores and memory that this process may use, which in a container or a Slurm job are not the machine's."""
 
 import math
 import os
@@ -25,6 +25,7 @@ def _cgroup_limits(controller: str, *names: str) -> list[list[int]]:
 
 
 def _cgroup_directories(controller: str) -> Iterator[str]:
+    """Yield the directories of this process's control group for a controller, and of each group above it."""
     with open(_MEMBERSHIP) as membership:
         groups = [line.strip().split(":", 2) for line in membership]
     for _, controllers, path in groups:

@@ -1,4 +1,4 @@
-"""Room on disk for what a task cannot hold in memory."""
+"""Keep on disk what a task cannot hold in memory."""
 
 import os
 from collections.abc import Iterator
@@ -11,45 +11,56 @@ OF_THIS_TASK: ContextVar[str] = ContextVar("scratch")  # the job's directory, wh
 
 
 def local_scratch() -> str:
+    """Return a local directory for the current task's temporary files."""
     from .cleanup.scratch import default_parent
 
     return OF_THIS_TASK.get("") or default_parent()
 
 
 class Overflow:
-    """Byte strings, in a file with no name."""
+    """Holds a list of byte strings in a temporary file, which has no name and is made on first use."""
 
     def __init__(self) -> None:
         self._directory = ""
         self._file: BinaryIO | None = None
-        self._ends: list[int] = []
+        self._ends: list[int] = []  # where each string ends in the file
 
     def add(self, data: bytes) -> None:
+        """Append a byte string. Raise StorageError if the disk refuses it."""
         import tempfile
 
-        self._directory = self._directory or local_scratch()
+        if not self._directory:
+            self._directory = local_scratch()
+        position = self._ends[-1] if self._ends else 0
         with files.writing_to(self._directory, "tmp_dir"):
-            self._file = self._file or tempfile.TemporaryFile(dir=self._directory, buffering=0)
+            if self._file is None:
+                self._file = tempfile.TemporaryFile(dir=self._directory, buffering=0)
             rest = memoryview(data)
             while rest:
-                rest = rest[os.pwrite(self._file.fileno(), rest, sum(self._ends[-1:]) + len(data) - len(rest)) :]
-        self._ends.append(sum(self._ends[-1:]) + len(data))
+                written = os.pwrite(self._file.fileno(), rest, position)
+                rest = rest[written:]
+                position += written
+        self._ends.append(position)
 
     def __iter__(self) -> Iterator[bytes]:
         return self.starting_at(0)
 
     def starting_at(self, index: int) -> Iterator[bytes]:
-        for at in range(index, len(self._ends)):
-            start, end = self._ends[at - 1] if at else 0, self._ends[at]
+        """Yield the byte strings in order, from the one with this index on."""
+        for current in range(index, len(self._ends)):
+            start = self._ends[current - 1] if current else 0
+            end = self._ends[current]
             assert self._file is not None
             with files.writing_to(self._directory, "tmp_dir"):
                 data = os.pread(self._file.fileno(), end - start, start)
             yield data
 
     def clear(self) -> None:
+        """Drop all the byte strings, and free their space."""
         if self._file is not None:
             self._file.close()
-            self._file, self._ends = None, []
+            self._file = None
+            self._ends = []
 
     def __enter__(self) -> Self:
         return self

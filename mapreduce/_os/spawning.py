@@ -21,46 +21,53 @@ from .environment import MARK, ProcessEnvironment, keep_from_forks
 
 
 class SpawnSettings(NamedTuple):
-    """Where a process starts, and the descriptors that it gets."""
+    """Holds the environment in which a process starts, and the descriptors that it inherits."""
 
-    surroundings: ProcessEnvironment
+    environment: ProcessEnvironment
     stderr: int | None  # None for the caller's
     descriptors: Sequence[int]
 
 
 class _Popen:
-    """What multiprocessing needs of a start method. Each end of the lifeline is the other process's sentinel."""
+    """Starts a process, and gives multiprocessing the interface that it expects of a start method.
+
+    The *lifeline* is a socket pair between parent and child. It carries the child's arguments, and after that each
+    end is a sentinel, which becomes readable when the other process ends.
+    """
 
     method = "mapreduce"
 
     def __init__(self, process: Any) -> None:
-        setting: SpawnSettings = process.setting
-        self._lifeline, theirs = socket.socketpair()
+        settings: SpawnSettings = process.setting
+        environment = settings.environment
+        self._lifeline, child_end = socket.socketpair()
         keep_from_forks(self._lifeline)
         self.sentinel = self._lifeline.fileno()
         parent = process._parent_name, process._parent_pid
         self._lifeline.sendall(pickle.dumps((process._args, process.name, bytes(process.authkey), parent)))
-        stderr = subprocess.DEVNULL if setting.stderr is None and not os.get_inheritable(2) else setting.stderr
+        stderr = settings.stderr
+        if stderr is None and not os.get_inheritable(2):
+            stderr = subprocess.DEVNULL
         # The child inherits the mask, so Ctrl-C cannot reach it before it has set its handler.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         try:
             self._child = subprocess.Popen(
                 [
-                    *setting.surroundings.command(__name__),
-                    f"{MARK}={setting.surroundings.env[MARK]}",
+                    *environment.command(__name__),
+                    f"{MARK}={environment.env[MARK]}",  # for systems that hide a process's environment
                     process.name,
-                    str(theirs.fileno()),
+                    str(child_end.fileno()),
                 ],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=stderr,
-                pass_fds=[theirs.fileno(), *setting.descriptors],
-                cwd=setting.surroundings.cwd,
-                env=setting.surroundings.env,
+                pass_fds=[child_end.fileno(), *settings.descriptors],
+                cwd=environment.cwd,
+                env=environment.env,
             )
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-            theirs.close()
+            child_end.close()
         self.pid = self._child.pid
 
     @property
@@ -89,19 +96,22 @@ def _call_main(module: str, *args: Any) -> None:
 
 
 class FreshProcess(BaseProcess):
-    """Calls `main` of a module. The arguments must be small, and go by plain pickle."""
+    """Calls the `main` of a module in a fresh interpreter. The arguments must be small, and go by plain pickle.
+
+    `setting` is None in the object that stands for the process inside the child itself.
+    """
 
     _start_method = None  # what the child starts in turn follows Python's default
 
     def __init__(self, module: str, args: Sequence[Any], name: str, setting: SpawnSettings | None) -> None:
-        # A daemon to its parent, which then never waits for it; not to itself, so that it may have children.
+        # The parent sees a daemon, and so never waits for it. The child does not, since a daemon may have no children.
         super().__init__(target=_call_main, args=(module, *args), name=name, daemon=setting is not None)
         self.setting = setting
 
     def start(self) -> None:
-        """Also from a daemon, such as a Dask worker: the janitor sees to it that no child is orphaned.
+        """Start the process, even from a daemon such as a Dask worker, since the janitor leaves no child orphaned.
 
-        The standard way would also poll every other child first.
+        The standard method would refuse that, and would also poll every other child first.
         """
         self._popen = _Popen(self)
         self._sentinel = self._popen.sentinel
@@ -109,6 +119,8 @@ class FreshProcess(BaseProcess):
 
 
 class FreshContext(BaseContext):
+    """Makes processes that are fresh interpreters."""
+
     _name = _Popen.method
     Process = FreshProcess
 
@@ -117,13 +129,15 @@ CONTEXT = FreshContext()
 
 
 def main() -> NoReturn:
+    """Run in the child: read the arguments from the lifeline, whose number is last on the command line, and start."""
     # Ctrl-C is the caller's to act on. Unlike SIG_IGN, a handler does not pass to programs that this one runs.
     signal.signal(signal.SIGINT, lambda number, frame: None)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
     lifeline = int(sys.argv[-1])
     os.set_inheritable(lifeline, False)
-    with open(lifeline, "rb", closefd=False) as birth:
-        (module, *args), name, authkey, parent = pickle.load(birth)
-    process: Any = FreshProcess(module, args, name, None)
-    process.authkey, (process._parent_name, process._parent_pid) = authkey, parent
+    with open(lifeline, "rb", closefd=False) as from_parent:
+        (module, *args), name, authkey, parent = pickle.load(from_parent)
+    process: Any = FreshProcess(module, args, name, setting=None)
+    process.authkey = authkey
+    process._parent_name, process._parent_pid = parent
     sys.exit(process._bootstrap(parent_sentinel=lifeline))

@@ -15,7 +15,7 @@ is_running = _IS_RUNNING.get
 
 
 class Region:
-    """A `with` block in which user code is, or is not, running."""
+    """Marks a `with` block as one in which user code is, or is not, running."""
 
     __slots__ = ("_is_user", "_token")
 

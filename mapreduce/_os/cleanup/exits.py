@@ -8,8 +8,10 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+_Handler = Callable[[int, object], None] | signal.Handlers
+
 _FATAL = (signal.SIGTERM, signal.SIGHUP)
-_cleanups: dict[Callable[[], None], None] = {}
+_cleanups: dict[Callable[[], None], None] = {}  # an ordered set
 
 
 def _on_main_thread() -> bool:
@@ -17,19 +19,32 @@ def _on_main_thread() -> bool:
 
 
 def register(cleanup: Callable[[], None]) -> None:
-    """Signals that the program handles itself are left to it."""
+    """Have a function called when this process exits or gets SIGTERM or SIGHUP. The last registered is called first.
+
+    Signals that the program handles itself are left to it.
+    """
     _cleanups[cleanup] = None
     update_handlers()
 
 
 def unregister(cleanup: Callable[[], None]) -> None:
+    """Cancel a clean-up, if it is registered."""
     _cleanups.pop(cleanup, None)
     update_handlers()
 
 
 def update_handlers() -> None:
-    """Have ours in place just while there is something to clean up. Only the main thread can see to that."""
-    old, new = (signal.SIG_DFL, _clean_and_die) if _cleanups else (_clean_and_die, signal.SIG_DFL)
+    """Install our signal handlers if there is something to clean up, and remove them if not.
+
+    Only the main thread can change handlers, so on any other this does nothing.
+    """
+    if _cleanups:
+        _replace_handlers(signal.SIG_DFL, _clean_and_die)
+    else:
+        _replace_handlers(_clean_and_die, signal.SIG_DFL)
+
+
+def _replace_handlers(old: _Handler, new: _Handler) -> None:
     if _on_main_thread():
         for number in _FATAL:
             if signal.getsignal(number) == old:
@@ -44,6 +59,7 @@ def _clean() -> None:
 
 
 def _clean_and_die(number: int, frame: object) -> None:
+    """Handle a fatal signal: clean up, and then die of the same signal, so that the parent sees the true cause."""
     _clean()
     signal.signal(number, signal.SIG_DFL)
     signal.raise_signal(number)
@@ -52,10 +68,13 @@ def _clean_and_die(number: int, frame: object) -> None:
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """Put off Ctrl-C and SIGTERM until the block is over."""
+    """Put off Ctrl-C, SIGTERM and SIGHUP until the block is over. Only the main thread needs and gets this."""
     caught: list[int] = []
-    numbers = [n for n in (signal.SIGINT, *_FATAL) if _on_main_thread() and signal.getsignal(n) is not None]
-    handlers = {n: signal.signal(n, lambda number, frame: caught.append(number)) for n in numbers}
+    handlers = {}
+    if _on_main_thread():
+        for number in (signal.SIGINT, *_FATAL):
+            if signal.getsignal(number) is not None:  # a handler that was not set from Python cannot be put back
+                handlers[number] = signal.signal(number, lambda received, frame: caught.append(received))
     try:
         yield
     finally:
@@ -67,6 +86,7 @@ def uninterrupted() -> Iterator[None]:
 
 
 def _forget() -> None:
+    """Drop the clean-ups in a fork, since they are the parent's to run."""
     _cleanups.clear()
     update_handlers()
 

@@ -7,15 +7,19 @@ import os
 import resource
 import sys
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ..environment import MARK
+
+if TYPE_CHECKING:
+    from psutil import Process
 
 _OWN_MARK = os.environ.get(MARK)
 MAY_HIDE_ENVIRONMENTS = sys.platform != "linux"
 
 
 def kill_marked(*prefixes: str) -> None:
+    """Kill every other process whose mark starts with one of these prefixes."""
     import psutil
 
     killed = {os.getpid()}
@@ -34,24 +38,31 @@ def kill_marked(*prefixes: str) -> None:
             return
 
 
-def _environment(process: Any) -> dict[str, str]:
+def _environment(process: "Process") -> dict[str, str]:
+    """Return a process's environment variables, or none if the system does not show them."""
     with suppress(Exception):
         return dict(process.environ())
     return {}
 
 
-def _unreadable_descendants(process: Any) -> list[Any]:
+def _unreadable_descendants(process: "Process") -> "list[Process]":
+    """Return the descendants whose environments are hidden, so that only their ancestry shows whose they are."""
     return [child for child in process.children(recursive=True) if not _environment(child)]
 
 
-def _mark_of(process: Any) -> str:
-    if environment := _environment(process):
+def _mark_of(process: "Process") -> str:
+    """Return the mark in a process's environment or, if that is hidden, on its command line. Empty if it has none."""
+    environment = _environment(process)
+    if environment:
         return environment.get(MARK, "")
     return next((word.partition("=")[2] for word in process.cmdline() if word.startswith(f"{MARK}=")), "")
 
 
 def has_had_children() -> bool:
-    """One that has ended may have left others behind, as `sh -c "command &"` does."""
+    """Return whether this process may have, or have had, a child.
+
+    A child that has ended counts, because it may have left others behind, as `sh -c "command &"` does.
+    """
     try:
         # Not waitpid, which would take a status from whoever is waiting for it. macOS has no waitid before 3.13.
         if hasattr(os, "waitid"):
@@ -62,7 +73,7 @@ def has_had_children() -> bool:
 
 
 def kill_own_children() -> None:
-    """For a worker that is exiting."""
+    """Kill the processes that this worker started, and their descendants. A worker calls this as it exits."""
     if _OWN_MARK and has_had_children():  # which spares most workers the search
         if MAY_HIDE_ENVIRONMENTS:
             import psutil

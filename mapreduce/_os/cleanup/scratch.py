@@ -1,4 +1,7 @@
-"""Private directories that are locked while in use, so that a later job can sweep abandoned ones."""
+"""Make private directories that are locked while in use, so that a later job can sweep away abandoned ones.
+
+`_commit` is imported only on meeting a staging directory or an output's lock, which a job without outputs rarely does.
+"""
 
 import os
 import time
@@ -7,7 +10,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 
-from ..._commit import output_locks, recovery
 from ..._fs import files, local, masked_urls, names
 from ..locks import try_lock
 
@@ -15,16 +17,19 @@ _UNLOCKED_GRACE = 3600  # seconds that a directory may exist without its lock fi
 
 
 def default_parent() -> str:
-    """The temporary directory or, if that is in RAM, a place on disk."""
+    """Return where scratch directories go: the temporary directory or, if that is in RAM, a place on disk."""
     import tempfile
 
     usual = tempfile.gettempdir()
-    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    choices = (usual, "/var/tmp", cache)
-    return next((path for path in choices if os.access(path, os.W_OK) and not is_in_ram(path)), usual)
+    user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    for path in (usual, "/var/tmp", user_cache):
+        if os.access(path, os.W_OK) and not is_in_ram(path):
+            return path
+    return usual
 
 
 def is_in_ram(directory: str) -> bool:
+    """Return whether a directory is on a file system that lives in memory. Only Linux shows that."""
     try:
         with open("/proc/mounts", encoding="utf-8", errors="replace") as table:
             kinds = {fields[1]: fields[2] for fields in map(str.split, table)}
@@ -37,7 +42,11 @@ def is_in_ram(directory: str) -> bool:
 
 
 class Scratch:
-    """A directory of one job. One at a URL cannot be locked, so a local stand-in names it."""
+    """Owns a new directory in `parent`, which is locked until `remove`. Making one first sweeps away abandoned ones.
+
+    `path` is the directory. One at a URL cannot be locked, so it has a local *stand-in*, which holds the lock and a
+    note of the URL. `local` is that stand-in, or else the same as `path`.
+    """
 
     def __init__(self, parent: str, option: str = "tmp_dir", prefix: str = names.SCRATCH_PREFIX) -> None:
         self._owner = os.getpid()
@@ -59,7 +68,7 @@ class Scratch:
         os.makedirs(local_parent, exist_ok=True)
         sweep(local_parent, reachable=parent)
         os.mkdir(self.local, 0o700)
-        # Locked first and named second, so that a sweep never finds the lock free.
+        # The file gets its name only once it is locked, so that a sweep never finds the lock free.
         lock = names.join(self.local, names.LOCK)
         self._lock = try_lock(lock + ".new", create=True)
         assert self._lock is not None
@@ -70,17 +79,18 @@ class Scratch:
             files.write_whole(names.join(self.local, names.REMOTE_NOTE), masked.encode())
 
     def keep_only(self, paths: Iterable[str]) -> None:
+        """Remove every file in the directory except these, the lock and the note of a URL."""
         kept = {names.LOCK, names.REMOTE_NOTE, *map(os.path.basename, paths)}
         for directory in {self.path, self.local}:
             present = files.store_of(directory).names_in(directory)
             files.remove_many([names.join(directory, name) for name in present if name not in kept])
 
     def remove(self) -> bool:
-        """False if it has to stay, for a later sweep."""
+        """Remove the directory and release its lock. Return False if it has to stay for a later sweep."""
         if os.getpid() != self._owner:  # a fork of the caller is exiting
             return True
         if self.path == self.local and names.SCRATCH_PREFIX in os.path.basename(self.path):
-            with suppress(OSError):  # on threads, which is quicker
+            with suppress(OSError):  # this removes the files on threads, which is quicker
                 self.keep_only(())
         gone = discard(self.local, self.path)
         if self._lock is not None:
@@ -89,8 +99,8 @@ class Scratch:
         return gone
 
 
-def remote_twin(directory: str) -> str | None:
-    """Return the URL that a local directory stands in for. Raise PermissionError if its login is not known."""
+def remote_url(directory: str) -> str | None:
+    """Return the URL that a local directory stands in for, or None. Raise PermissionError if its login is unknown."""
     with suppress(FileNotFoundError):
         url = files.read_whole(names.join(directory, names.REMOTE_NOTE)).decode()
         if os.path.basename(url).startswith((names.SCRATCH_PREFIX, names.STAGING_PREFIX)):
@@ -99,10 +109,20 @@ def remote_twin(directory: str) -> str | None:
 
 
 def discard(directory: str, url: str | None = None) -> bool:
-    """Remove it, and what it stands in for. Parts that were committed are first moved into place."""
-    twin = remote_twin(directory)
-    place = directory if twin is None else url or twin
-    if not recovery.settle(place) or (twin is not None and not files.remove_tree(place)):
+    """Remove a local directory, and any URL that it stands in for. Return False if they have to stay.
+
+    Parts that were committed are first moved into place. An owner passes its own `url`, to be used for the noted one.
+    """
+    noted_url = remote_url(directory)
+    location = directory
+    if noted_url is not None:
+        location = url or noted_url
+    if names.is_staging(os.path.basename(location)):
+        from ..._commit import recovery
+
+        if not recovery.settle(location):
+            return False
+    if noted_url is not None and not files.remove_tree(location):
         return False
     files.remove_tree(directory)
     return True
@@ -110,6 +130,7 @@ def discard(directory: str, url: str | None = None) -> bool:
 
 @cache
 def _this_host() -> bytes:
+    """Return what identifies this host in a lock file: its name, and a checksum of its machine ID."""
     machine = b""
     with suppress(OSError):
         machine = files.read_whole("/etc/machine-id")
@@ -117,18 +138,25 @@ def _this_host() -> bytes:
 
 
 def sweep(parent: str, reachable: str) -> None:
-    """Remove what dead jobs left in `parent`, and in the bucket of `reachable`, the job's own."""
+    """Remove the directories and output locks that dead jobs left in `parent`.
+
+    A stand-in and its URL are removed only if that is in the same bucket as `reachable`, a location that this job uses.
+    """
     for name in os.listdir(parent):
         if name.startswith((names.SCRATCH_PREFIX, names.STAGING_PREFIX)):
             with suppress(OSError):
                 _sweep_one(names.join(parent, name), reachable)
         elif name.startswith(names.OUTPUT_LOCK_PREFIX):
+            from ..._commit import output_locks
+
             output_locks.remove_abandoned(names.join(parent, name))
 
 
 def _sweep_one(directory: str, reachable: str) -> None:
+    """Remove a directory if this user's job made it, on this host, and no longer holds its lock."""
     status = os.lstat(directory)
-    if len(directory.rpartition("-")[2]) != 16 or not local.is_own_directory(directory):
+    has_our_suffix = len(directory.rpartition("-")[2]) == 16  # as `names.unique` makes it
+    if not has_our_suffix or not local.is_own_directory(directory):
         return
     try:
         lock = try_lock(names.join(directory, names.LOCK), create=False)
@@ -139,9 +167,10 @@ def _sweep_one(directory: str, reachable: str) -> None:
     if lock is None:
         return
     try:
-        url = remote_twin(directory)
+        url = remote_url(directory)
+        is_reachable = url is None or url.split("/")[:3] == reachable.split("/")[:3]
         # Where each host has its own locks, a free one shows only that no job of this host holds it.
-        if os.pread(lock, 1024, 0) == _this_host() and (url is None or url.split("/")[:3] == reachable.split("/")[:3]):
+        if os.pread(lock, 1024, 0) == _this_host() and is_reachable:
             discard(directory)
     finally:
         os.close(lock)
