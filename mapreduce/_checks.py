@@ -1,23 +1,31 @@
-"""Check an argument that is a count, a size in bytes, or a flag."""
+"""Check an argument that is a count, a size in bytes, or a flag. `name` is the argument's name, for the message."""
 
 import operator
 import re
 from typing import Any
 
 _SIZE = r"(?i)\s*(\d+\.?\d*|\.\d+)\s*([kmgt]?)(i?b)?\s*"
+_UNITS = ("", "k", "m", "g", "t")
 
 
 def size(name: str, value: Any) -> int | None:
-    """Units are powers of 1024, however they are spelled."""
+    """Return a number of bytes that was given as a number or as text such as "64MB", or None for None.
+
+    Units are powers of 1024, however they are spelled.
+    """
+    if isinstance(value, float) and value.is_integer():
+        return count(name, int(value))
     if not isinstance(value, str):
-        return count(name, int(value) if isinstance(value, float) and value.is_integer() else value)
+        return count(name, value)
     match = re.fullmatch(_SIZE, value)
     if match is None:
         raise ValueError(f"{name} must be a number of bytes, or text such as '64MB'; got {value!r}")
-    return count(name, int(float(match[1]) * 1024 ** " kmgt".index(match[2].lower() or " ")))
+    unit = 1024 ** _UNITS.index(match[2].lower())
+    return count(name, int(float(match[1]) * unit))
 
 
 def count(name: str, value: Any, least: int = 1) -> int | None:
+    """Return `value` as an int, or None for None. Raise if it is a bool, is no integer, or is below `least`."""
     if value is None:
         return None
     if isinstance(value, bool) or not hasattr(value, "__index__"):
@@ -28,6 +36,7 @@ def count(name: str, value: Any, least: int = 1) -> int | None:
 
 
 def required_count(name: str, value: Any, least: int) -> int:
+    """Return `value` as an int, as `count` does, but refuse None too."""
     checked = count(name, value, least)
     if checked is None:
         raise TypeError(f"{name} must be an int, not None")

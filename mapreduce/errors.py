@@ -1,4 +1,4 @@
-"""The exceptions that a job raises."""
+"""The exceptions that a job raises, and the functions that make their messages safe to show."""
 
 import re
 from collections.abc import Iterator
@@ -6,21 +6,30 @@ from contextlib import contextmanager
 
 _LOGIN = r"(?<=://)(?:[^/\s'\"]+|[^/\s'\":]+:(?!\d+/)[^\s'\"@]{1,512})@"  # a secret may hold a slash
 _QUERY = r"(://[^\s?'\"]{1,2048})\?[^\s='\"]{1,256}=[^\s'\"]*"
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f]")
+_CONTROL = "[\x00-\x1f\x7f-\x9f]"
 
 
 def redact(text: str) -> str:
     """Hide the login and query of every URL in `text`: both can hold credentials."""
-    return re.sub(_QUERY, r"\1?***", re.sub(_LOGIN, "***@", text)) if "://" in text else text
+    if "://" not in text:
+        return text
+    without_logins = re.sub(_LOGIN, "***@", text)
+    return re.sub(_QUERY, r"\1?***", without_logins)
 
 
 def how_to_install(extra: str) -> str:
+    """Return the command that installs one of the package's extras."""
     return f"pip install 'plain-mapreduce[{extra}]'"
 
 
 def printable(text: str, keep: str = "\n\t") -> str:
-    """With control characters spelled out, so that a file's name cannot steer the terminal."""
-    return _CONTROL.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
+    """Escape the control characters that are not in `keep`, so that a file's name cannot steer the terminal."""
+
+    def escaped(match: re.Match[str]) -> str:
+        character = match[0]
+        return character if character in keep else ascii(character)[1:-1]
+
+    return re.sub(_CONTROL, escaped, text)
 
 
 class MapReduceError(Exception):
@@ -35,9 +44,10 @@ class InputError(MapReduceError):
 
 
 class BadFileError(InputError):
-    """A file cannot be read or decompressed, which `skip_bad_files` may pass over."""
+    """A file cannot be read or decompressed, which `skip_bad_files` may skip."""
 
     def fatal(self) -> InputError:
+        """Return the error that fails the job when this file is not skipped. It points to `skip_bad_files`."""
         return InputError(f"{str(self).rstrip('.')}. To go on without such files, set `skip_bad_files`")
 
 
@@ -46,7 +56,7 @@ class TaskError(MapReduceError):
 
 
 class UnwritableError(TaskError):
-    """A sink refused a pair, or a job is wrong for any record. The task adds the record or key that was in hand."""
+    """A sink refused a pair, or a job is wrong for any record. The task adds the current record or key."""
 
 
 class WorkerLostError(MapReduceError):
@@ -66,7 +76,7 @@ class FetchError(InputError):
 
 
 class LostSliceError(StorageError):
-    """What a reader put in scratch space cannot be read, so it must be put there again."""
+    """A slice that a reader put in scratch space cannot be read, so the reader must write it again."""
 
 
 class DamagedRunError(StorageError):
@@ -76,15 +86,20 @@ class DamagedRunError(StorageError):
 
 
 class CallbackError(Exception):
-    """Carries an exception of user code other than map or reduce, with its key if it had one."""
+    """Carries, as its cause, an exception of user code other than map or reduce, such as a partitioner.
+
+    `role` names that code for the message. `key` holds the key that the code was working on, or is empty.
+    """
 
     def __init__(self, role: str, *key: object) -> None:
         super().__init__(role)
-        self.role, self.key = role, key
+        self.role = role
+        self.key = key
 
 
 @contextmanager
 def blaming(role: str) -> Iterator[None]:
+    """Turn an exception or a `sys.exit` in the block into a CallbackError that names `role`."""
     try:
         yield
     except (Exception, SystemExit) as error:

@@ -1,17 +1,21 @@
-"""Compression in both directions. xopen tells the format of a file by its first bytes."""
+"""Compress and decompress streams of gzip, bzip2, xz and zstd. xopen tells the format of a file by its first bytes."""
 
 import io
 import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import chain, islice
-from typing import Any, BinaryIO, cast
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
+
+if TYPE_CHECKING:
+    from bz2 import BZ2Decompressor
+    from lzma import LZMADecompressor
 
 EXTENSIONS = {"gzip": ".gz", "bz2": ".bz2", "xz": ".xz", "zstd": ".zst"}
-HEAD_BYTES = 4096
+HEAD_BYTES = 4096  # how much of a file is looked at to tell its format
 _BY_EXTENSION = {extension: kind for kind, extension in EXTENSIONS.items()} | {
     ".gzip": "gzip",
     ".tgz": "gzip",
@@ -20,41 +24,44 @@ _BY_EXTENSION = {extension: kind for kind, extension in EXTENSIONS.items()} | {
     ".zstd": "zstd",
 }
 # A zstd file may start with a skippable frame, which has any of 16 magic numbers. pzstd writes one before each frame.
-_MAGIC = re.compile(rb"(?P<bz2>BZh)|(?P<gzip>\x1f\x8b\x08)|(?P<zstd>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)")
-# There zlib-ng inflates a fifth faster than isal, which xopen would choose on Linux. On macOS it has neither.
+_MAGIC = rb"(?P<bz2>BZh)|(?P<gzip>\x1f\x8b\x08)|(?P<zstd>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)"
+# On ARM, zlib-ng inflates a fifth faster than isal, which xopen would choose on Linux. On macOS it has neither.
 _IS_ARM = os.uname().machine in ("aarch64", "arm64")
-_MOST_GZIP_RATIO = 1032
-_READY_BYTES = 2 << 20  # of a frame's text; the rest is inflated when it is needed
+_MOST_GZIP_RATIO = 1032  # the best that deflate can do
+_READY_BYTES = 2 << 20  # how much of a frame a thread decompresses ahead; the reader does the rest as it needs it
 _ZSTD_SCALE = 4  # pzstd's frames hold that many times more text, so fewer threads fit in the same memory
 _CONTROL = bytes(range(32)).translate(None, b"\t\n\v\f\r\x1b")
 
 
 def bare_name(path: str) -> str:
-    """In lower case, and without a web address's query or the archive that it is in."""
-    return (
-        re.sub(r"^(https?://[^?#]*).*|^((?:zip|tar)://.*?)::.*", r"\1\2", path.lower())
-        if "://" in path
-        else path.lower()
-    )
+    """Return a path in lower case, and without a web address's query or the URL of the archive that it is in."""
+    if "://" not in path:
+        return path.lower()
+    return re.sub(r"^(https?://[^?#]*).*|^((?:zip|tar)://.*?)::.*", r"\1\2", path.lower())
 
 
 def by_name(path: str) -> str | None:
+    """Return the compression that a file's extension stands for, such as "gzip", or None."""
     name = bare_name(path)
     return _BY_EXTENSION.get(name[name.rfind(".") :])
 
 
 def kind_of(head: bytes) -> str | None:
     """Return "bz2", "gzip" or "zstd" if a file's first bytes are those of that format."""
-    match = _MAGIC.match(head)
+    match = re.match(_MAGIC, head)
     return match.lastgroup if match else None
 
 
 def is_binary(head: bytes) -> bool:
+    """Return whether a file's first bytes hold control characters that text would not."""
     return len(head.translate(None, _CONTROL)) < len(head)
 
 
 def stated_length(file: BinaryIO, size: int) -> int:
-    """Of a gzip file's text, as its end has it, or 0. That is too little past 4 GB, and for several members."""
+    """Return the decompressed length that a gzip file of this size gives at its end, or 0 if it gives none that fits.
+
+    That length is too small past 4 GB, and for a file of several members.
+    """
     if file.read(2) != b"\x1f\x8b" or size < 18:
         return 0
     file.seek(size - 4)
@@ -63,11 +70,12 @@ def stated_length(file: BinaryIO, size: int) -> int:
 
 
 def compressing(file: Any, compression: str) -> BinaryIO:
+    """Return a stream that compresses what is written to it into `file`."""
     if compression == "zstd":  # xopen would leave the checksum out
         from .zstd import zstd
 
         stream = zstd.ZstdFile(file, "wb", options={zstd.CompressionParameter.checksum_flag: 1})
-        stream.write(b"")  # or an empty one would lack its frame
+        stream.write(b"")  # otherwise an empty file would have no frame
         return cast(BinaryIO, stream)
     from xopen import xopen
 
@@ -75,16 +83,20 @@ def compressing(file: Any, compression: str) -> BinaryIO:
 
 
 def decompressed(file: BinaryIO, path: str, size: int, threads: int = 1) -> Iterator[bytes] | None:
-    """Chunks of up to `size` bytes; None for a file that is not compressed, which is left at its start."""
-    head, named = file.read(HEAD_BYTES), by_name(path)
+    """Return a file's decompressed bytes, in chunks of up to `size`.
+
+    For a file that is not compressed, return None and leave the file at its start.
+    """
+    head = file.read(HEAD_BYTES)
+    named = by_name(path)
     file.seek(0)
-    if named is None and not is_binary(head):  # which spares jobs over plain text the import
+    if named is None and not is_binary(head):  # jobs over plain text need not import xopen
         return None
     if not head:
         raise EOFError("it is empty, which no compressed file is")
     kind = kind_of(head)
     if threads > 1 and kind:
-        return _side_by_side(file, kind, size, threads)
+        return _in_parallel(file, kind, size, threads)
     if kind == "zstd":  # xopen does not know skippable frames
         return _zstd_chunks(file, size)
     if _IS_ARM and head.startswith(b"\x1f\x8b"):
@@ -103,10 +115,10 @@ def decompressed(file: BinaryIO, path: str, size: int, threads: int = 1) -> Iter
         if not is_binary(head):
             raise ValueError(f"its name says {named}, but it is not compressed; rename it")
         stream = xopen(file, "rb", threads=0, format=EXTENSIONS[named][1:])
-    if isinstance(stream, bz2.BZ2File | lzma.LZMAFile):
-        return _every_stream(
-            file, bz2.BZ2Decompressor if isinstance(stream, bz2.BZ2File) else lzma.LZMADecompressor, size
-        )
+    if isinstance(stream, bz2.BZ2File):
+        return _every_stream(file, bz2.BZ2Decompressor, size)
+    if isinstance(stream, lzma.LZMAFile):
+        return _every_stream(file, lzma.LZMADecompressor, size)
     return iter(lambda: stream.read(size), b"")
 
 
@@ -123,50 +135,69 @@ def _zstd_chunks(file: BinaryIO, size: int) -> Iterator[bytes]:
         ) from None
 
 
-def _side_by_side(file: BinaryIO, kind: str, size: int, threads: int) -> Iterator[bytes]:
-    """Frame by frame, on threads. At anything unusual it starts again in the plain way, which knows all faults."""
+def _in_parallel(file: BinaryIO, kind: str, size: int, threads: int) -> Iterator[bytes]:
+    """Decompress a file frame by frame, on threads.
+
+    At anything unusual, start again sequentially and skip what has been yielded. That way reads every valid file, and
+    reports every fault properly.
+    """
     from .._threads import in_threads
     from . import frames
 
     ready_bytes = _READY_BYTES
     if kind == "zstd":
-        ready_bytes, threads = _READY_BYTES * _ZSTD_SCALE, math.ceil(threads / _ZSTD_SCALE)
+        ready_bytes *= _ZSTD_SCALE
+        threads = math.ceil(threads / _ZSTD_SCALE)
 
-    def in_turn(source: BinaryIO) -> Iterator[bytes]:
+    def sequentially(source: BinaryIO) -> Iterator[bytes]:
         return decompressed(source, EXTENSIONS[kind], size) or iter(())
 
-    def begun(frame: bytes) -> tuple[list[bytes], Iterator[bytes]]:
+    def start_frame(frame: bytes) -> tuple[list[bytes], Iterator[bytes]]:
+        """Return a frame's first chunks, and an iterator of the others."""
         try:
-            return list(islice(rest := in_turn(io.BytesIO(frame)), 1 + ready_bytes // size)), rest
+            chunks = sequentially(io.BytesIO(frame))
+            return list(islice(chunks, 1 + ready_bytes // size)), chunks
         except Exception:
-            raise frames.Uncuttable from None
+            raise frames.Unsplittable from None
 
-    cut, given = {"bz2": frames.of_bzip2, "gzip": frames.of_gzip, "zstd": frames.of_zstd}[kind], 0
-    with suppress(frames.Uncuttable):
-        for ready, rest in in_threads(begun, cut(file), threads):
+    frames_of = {"bz2": frames.of_bzip2, "gzip": frames.of_gzip, "zstd": frames.of_zstd}[kind]
+    yielded = 0
+    with suppress(frames.Unsplittable):
+        for ready, rest in in_threads(start_frame, frames_of(file), threads):
             for chunk in chain(ready, rest):
-                given += len(chunk)
+                yielded += len(chunk)
                 yield chunk
         return
     file.seek(0)
-    for chunk in in_turn(file):
-        if given < len(chunk):
-            yield chunk[given:]
-        given = max(0, given - len(chunk))
+    to_skip = yielded
+    for chunk in sequentially(file):
+        if to_skip < len(chunk):
+            yield chunk[to_skip:]
+        to_skip = max(0, to_skip - len(chunk))
 
 
-def _every_stream(file: BinaryIO, decompressor: Any, size: int) -> Iterator[bytes]:
-    """Python's bz2 and lzma files, which xopen gives, take a damaged or padded later stream for the end."""
+def _every_stream(
+    file: BinaryIO, new_decompressor: "Callable[[], BZ2Decompressor | LZMADecompressor]", size: int
+) -> Iterator[bytes]:
+    """Decompress all the streams of a bzip2 or xz file, and skip any zeros that pad them.
+
+    Python's bz2 and lzma files, which xopen gives, take a damaged or padded later stream for the end.
+    """
     data = file.read(size)
     while True:
-        stream = decompressor()
+        stream = new_decompressor()
         while not stream.eof:
-            if stream.needs_input and not (data := data or file.read(size)):
-                raise EOFError("the compressed data ends too soon")
-            chunk, data = stream.decompress(data, size), b""
+            if stream.needs_input and not data:
+                data = file.read(size)
+                if not data:
+                    raise EOFError("the compressed data ends too soon")
+            chunk = stream.decompress(data, size)
+            data = b""
             if chunk:
                 yield chunk
-        data = stream.unused_data
-        while not (data := data.lstrip(b"\0")):
-            if not (data := file.read(size)):
+        data = stream.unused_data.lstrip(b"\0")
+        while not data:
+            data = file.read(size)
+            if not data:
                 return
+            data = data.lstrip(b"\0")
