@@ -6,7 +6,7 @@ import click
 
 import mapreduce
 
-from .shared import say, without_controls
+from .job_options import say, without_controls
 
 
 @click.command()

@@ -10,8 +10,8 @@ import click
 
 import mapreduce
 
-from . import cache_command, commands, run_command
-from .shared import say, with_flags
+from . import cache_command, run_command, text_commands
+from .job_options import say, with_flags
 
 _TROUBLE = 2  # as for grep, whose 1 means that nothing matched
 
@@ -47,7 +47,14 @@ def _discard_stdout() -> None:
 
 @click.group(
     cls=_Commands,
-    commands=[commands.wordcount, commands.grep, commands.sort, run_command.run, commands.stream, cache_command.cache],
+    commands=[
+        text_commands.wordcount,
+        text_commands.grep,
+        text_commands.sort,
+        run_command.run,
+        text_commands.stream,
+        cache_command.cache,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.option(

@@ -11,7 +11,7 @@ import click
 from mapreduce import read, write
 
 from . import job_file
-from .shared import Invocation, format_of, job_options, print_counters, with_tab
+from .job_options import Invocation, format_of, job_options, print_counters, with_tab
 
 _TIMES = datetime.date, datetime.datetime, datetime.time, datetime.timedelta
 _TYPES = {

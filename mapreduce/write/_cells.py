@@ -12,7 +12,7 @@ from typing import Any
 from .._native import loops
 from .._types import nanos
 from .._types.plain import simpler, simplest
-from ._rows import Row, each_cell
+from ._table.rows import Row, each_cell
 
 _PLAIN_DIGITS = 100  # a Decimal that needs more zeros keeps its exponent
 _ESCAPES = {b"\\": b"\\\\", b"\t": b"\\t", b"\n": b"\\n", b"\r": b"\\r"}

@@ -18,7 +18,7 @@ from .._os.cleanup import scratch
 from .._os.cleanup.scratch import Scratch
 from .._threads import overlapped
 from ..errors import StorageError
-from . import _earlier, _obstacles
+from . import _overwrite, _publish_checks
 from ._sink import Sink
 
 Part = tuple[str, int, str]  # a finished file's path and size, and its folder in the output
@@ -103,7 +103,7 @@ class Publisher(ABC):
 class _File(Publisher):
     def _check(self, inputs: Iterable[str]) -> None:
         if not self._store.is_local:  # a file system refuses a long name as soon as it is looked up
-            _obstacles.check_names(os.path.dirname(self.place), [os.path.basename(self.place)])
+            _publish_checks.check_names(os.path.dirname(self.place), [os.path.basename(self.place)])
         if self._earlier():
             self._refuse_inputs(inputs, "is")
         self._new_staging(os.path.dirname(self.place))
@@ -143,7 +143,7 @@ class _Directory(Publisher):
         return names.join(self.place, names.PUBLISHING)
 
     def _check(self, inputs: Iterable[str]) -> None:
-        _obstacles.check_names(self.place, [self._sink.name.format(0), names.PUBLISHING])
+        _publish_checks.check_names(self.place, [self._sink.name.format(0), names.PUBLISHING])
         # Only a directory that has files can hold an input, which spares most jobs this look at each.
         if self._store.names_in(self.place):
             self._refuse_inputs(inputs, "holds")
@@ -153,9 +153,9 @@ class _Directory(Publisher):
 
     def _replaceable_parts(self) -> list[str]:
         """Return the earlier output's parts. Raise unless this job's own can take their place."""
-        earlier = _earlier.parts_in(self.place, self._sink)
+        earlier = _overwrite.parts_in(self.place, self._sink)
         if self._store.is_local:
-            _obstacles.check_permissions(self.place, self._staged, earlier)
+            _publish_checks.check_permissions(self.place, self._staged, earlier)
         return earlier
 
     def _is_inside(self) -> bool:
@@ -171,7 +171,7 @@ class _Directory(Publisher):
         self._staged = {name: files.adopt(path, self.staging, "output") for name, path in self._staged.items()}
 
     def prepare(self) -> tuple[str, str]:
-        _obstacles.check_names(self.place, self._staged)
+        _publish_checks.check_names(self.place, self._staged)
         if not self._is_inside():
             return self._make_whole(), self.place
         earlier, staged = self._replaceable_parts(), self._staged

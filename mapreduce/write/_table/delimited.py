@@ -9,8 +9,8 @@ from ..._compression import compressors
 from ..._native import loops
 from ..._types.column_types import Columns
 from .._cells import row_encoder, table_cell
-from .._rows import Row, each_cell
 from .format import Format, PartFile
+from .rows import Row, each_cell
 
 # Where no other cell shows which is the delimiter, a reader might choose any of these.
 _AMBIGUOUS = re.compile(rb'[,;|\t"\r\n]|^[\s#\xef]|\s\Z|\A\Z').search

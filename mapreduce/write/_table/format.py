@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, BinaryIO
 
 from ..._types.column_types import Columns
-from .._rows import Row
+from .rows import Row
 
 Group = Any  # converted rows, which have a length and can be sliced
 _BYTES_FOR_A_COLUMN, _MOST_BATCH_BYTES = 1 << 10, 2 << 20

@@ -8,8 +8,8 @@ from ..._types import column_types
 from ..._types.column_types import Columns
 from ..._types.schema import DeclaredType
 from ...errors import TaskError
-from .._rows import Row, each_cell
 from .format import Format, PartFile, batch_bytes, batch_rows
+from .rows import Row, each_cell
 
 _MOST_HELD_ARRAYS = 1 << 14  # each takes about 1 KB besides its cells
 

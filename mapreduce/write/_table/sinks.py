@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Self
 from ... import _checks
 from ..._compression import compressors
 from ...errors import how_to_install
-from .._rows import Row, Shape, checked_names, each_cell
 from .._sink import DEFAULT_NAME, FORMATS, PartWriter, Sink
 from .._text import JsonPart, key_and_value
+from .rows import Row, Shape, checked_names, each_cell
 
 if TYPE_CHECKING:
     from ..._types.column_types import Columns, Kind

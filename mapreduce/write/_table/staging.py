@@ -18,9 +18,9 @@ from ..._types.column_types import MOST_COLUMNS, Columns, Kind, SchemaConflict
 from ..._types.widths import SourceWidths, narrowed
 from ...errors import StorageError, TaskError, redact
 from .._cells import table_cell
-from .._rows import Row, each_cell
 from .._sink import REFUSALS, unwritable
 from .format import batch_bytes, batch_rows
+from .rows import Row, each_cell
 from .sinks import Table
 
 _LONGEST_NAME, _LONGEST_FOLDERS = 255, 1000

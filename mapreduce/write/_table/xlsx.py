@@ -11,8 +11,8 @@ from ..._os.overflow import local_scratch
 from ..._types.column_types import Columns
 from ..._types.plain import simplest
 from .._cells import table_cell
-from .._rows import Row, each_cell
 from .format import Format, PartFile
+from .rows import Row, each_cell
 
 _LONGEST_TEXT, _DIGITS = 32_767, 15
 _FIRST_DAY = datetime.date(1900, 3, 1)  # before it, Excel's calendar has a day that never was

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from .._encoding.misuse import short_repr
+from ..._encoding.misuse import short_repr
 
 if TYPE_CHECKING:
-    from .._types.column_types import Columns, Kind
+    from ..._types.column_types import Columns, Kind
 
 Row = dict[str, Any]
 Names = str | tuple[str, ...]

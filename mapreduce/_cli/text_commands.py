@@ -10,8 +10,8 @@ import click
 
 from mapreduce import read, write
 
-from . import jobs
-from .shared import Invocation, format_of, job_options, print_counters, with_tab
+from . import text_jobs
+from .job_options import Invocation, format_of, job_options, print_counters, with_tab
 
 _BACKUP_AFTER = 10.0  # the bundled jobs have no side effects to repeat
 _HADOOP_BLOCK = "128MB"
@@ -37,12 +37,12 @@ def wordcount(top: int | None, ignore_case: bool, pattern: str | None, **options
     """
     invocation = Invocation(options)
     source = read.chunks if pattern is None else read.lines
-    commonest = None if top is None else jobs.Commonest(top)
+    commonest = None if top is None else text_jobs.Commonest(top)
     is_table = invocation.output is not None and format_of(invocation.output)
     invocation.run(
         partial(write.table, key="word", value="count") if is_table else write.tsv,
         commonest.of_all if commonest else None,
-        map=jobs.Words(None if pattern is None else _compile(pattern, ignore_case), ignore_case),
+        map=text_jobs.Words(None if pattern is None else _compile(pattern, ignore_case), ignore_case),
         reduce=commonest or sum,
         combine=sum,
         inputs=source(invocation.files, **invocation.decoding),
@@ -63,11 +63,11 @@ def grep(regex: str, ignore_case: bool, invert_match: bool, **options: Any) -> i
     invocation = Invocation(options)
     result = invocation.run(
         write.lines,
-        map=jobs.Matches(_compile(regex, ignore_case), invert_match),
+        map=text_jobs.Matches(_compile(regex, ignore_case), invert_match),
         inputs=read.chunks(invocation.files, newline="\n", **invocation.decoding),
         backup_after=_BACKUP_AFTER,
     )
-    return 0 if jobs.Matches.COUNTER in result.counters else 1
+    return 0 if text_jobs.Matches.COUNTER in result.counters else 1
 
 
 @click.command()
@@ -80,8 +80,8 @@ def sort(**options: Any) -> None:
     invocation = Invocation(options)
     invocation.run(
         write.lines,
-        map=jobs.lines_as_keys,
-        reduce=jobs.each_copy,
+        map=text_jobs.lines_as_keys,
+        reduce=text_jobs.each_copy,
         partitioner="range",
         inputs=read.chunks(invocation.files, newline="\n", **invocation.decoding),
         backup_after=_BACKUP_AFTER,
@@ -114,7 +114,7 @@ def stream(
     As in Hadoop Streaming, the mapper runs once for each file, or each 128MB of one, there is one reducer
     unless -r says otherwise, and a line of the form reporter:counter:GROUP,NAME,AMOUNT on stderr adds to a counter.
     """
-    from . import aggregate, fields, streaming
+    from . import stream_aggregate, stream_job, stream_keys
 
     invocation = Invocation(options)
     reducers = invocation.run_options.pop("n_reducers", 1)
@@ -125,18 +125,18 @@ def stream(
     if "" in (separator, key_separator):
         raise click.UsageError("a separator cannot be empty")
     between, inside = (os.fsencode(with_tab(mark)) for mark in (separator, key_separator or separator))
-    partition_spans, sort_spans = fields.parse_spans(partition_by or ""), fields.parse_spans(sort_by or "")
+    partition_spans, sort_spans = stream_keys.parse_spans(partition_by or ""), stream_keys.parse_spans(sort_by or "")
     last = max((span.field for span in partition_spans + sort_spans), default=1)
     if between == inside and last > key_fields:
         raise click.UsageError(f"field {last} is not in the key; set --key-fields {last}")
-    keying = fields.Keying(between, key_fields, inside, partition_spans, sort_spans, reducers)
-    shuffle = {} if reducer is None else {"reduce": streaming.Reducer(reducer, reducers), "n_reducers": reducers}
+    keying = stream_keys.Keying(between, key_fields, inside, partition_spans, sort_spans, reducers)
+    shuffle = {} if reducer is None else {"reduce": stream_job.Reducer(reducer, reducers), "n_reducers": reducers}
     if reducer == "aggregate":
-        shuffle["reduce"] = aggregate.aggregate
+        shuffle["reduce"] = stream_aggregate.aggregate
     result = invocation.run(
         write.lines,
-        map=streaming.Mapper(mapper, combiner, keying),
-        partitioner=fields.partition_of if reducers > 1 else None,
+        map=stream_job.Mapper(mapper, combiner, keying),
+        partitioner=stream_keys.partition_of if reducers > 1 else None,
         inputs=[read.chunks(invocation.files, **invocation.decoding), *[read.items([None])] * bool(reducers)],
         shard_size=_HADOOP_BLOCK,
         **shuffle,

@@ -8,8 +8,8 @@ from typing import Any
 
 from mapreduce import context, emit
 
-from .child import Child
-from .fields import Keying
+from .stream_keys import Keying
+from .stream_process import Child
 
 _COMBINED_BYTES, _PAIR_BYTES = 16 << 20, 250
 _MORE_THAN_ALL_TASKS = 10**10
