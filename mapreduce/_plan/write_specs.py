@@ -1,4 +1,4 @@
-"""Share out a table's staged rows among the tasks that make its parts."""
+"""Plan the second pass of writing a table: divide its staged rows among the tasks that make its parts."""
 
 import json
 from collections import defaultdict
@@ -11,76 +11,114 @@ from ..write._table.staging import settle
 from .job import Job
 from .messages import TaskOutput, WriteSpec
 
-_LEAST_SHARE, _MOST_SHARE = 4 << 20, 256 << 20
-_PARTS_IN_A_PORTION = 8  # each portion ends on a part that may be short
+# These bound the bytes of staged rows that a write task aims to get.
+_LEAST_SHARE = 4 << 20
+_MAX_TASK_BYTES = 256 << 20
+# With `part_size`, a task gets enough for this many parts, since its last part may be short.
+_PARTS_PER_TASK = 8
 
 Item = TypeVar("Item")
-Drafts = tuple[Run, ...]  # of one map or partition
+TaskRuns = tuple[Run, ...]  # the run files in which one map or reduce task staged its rows
 
 
 def of_table(
     job: Job, name: str, maps: Sequence[TaskOutput], partitions: Sequence[TaskOutput], workers: int
 ) -> list[WriteSpec]:
-    """`maps` and `partitions` have what each wrote to this output."""
-    table, written = cast(Table, job.sinks[name]), [*maps, *partitions]
-    whole = WriteSpec(name, json.dumps(settle(table, (it.columns for it in written), sum(it.pairs for it in written))))
-    alone, merged = ([task.staged_runs for task in stage] for stage in (maps, partitions))
-    if not (table._is_one_file and job.is_interleaved):
-        alone, merged = alone + merged, []
-    return list(
-        _portions(table, whole, list(filter(None, alone)), tuple(run for own in merged for run in own), workers)
-    ) or [whole._replace(even_if_empty=True)]
+    """Return a write spec for each task that will make parts of the output `name`, in the order of those parts.
 
+    `maps` and `partitions` hold what each map and each reduce task staged for this output. There is always at least
+    one spec, so that a table with no rows still gets a part.
+    """
+    table = cast(Table, job.sinks[name])
+    outputs = [*maps, *partitions]
+    row_count = sum(output.pairs for output in outputs)
+    columns = settle(table, (output.columns for output in outputs), row_count)
+    template = WriteSpec(name, json.dumps(columns))
 
-def _portions(
-    table: Table, whole: WriteSpec, staged_runs: list[Drafts], merged: Drafts, workers: int
-) -> Iterator[WriteSpec]:
-    runs = [run for own in staged_runs for run in own]
     if table._is_one_file:
-        yield whole._replace(groups=(*((run,) for run in runs), merged), even_if_empty=True)
-        return
-    share = min(_MOST_SHARE, max(_LEAST_SHARE, sum(run.index_offset for run in runs) // (2 * workers)))
-    stretch = max(share, _PARTS_IN_A_PORTION * (table._part_size or 0))
+        if job.is_interleaved:
+            return [_spec_for_one_file(template, in_turn=maps, merged=partitions)]
+        return [_spec_for_one_file(template, in_turn=outputs, merged=[])]
+    task_runs = [output.staged_runs for output in outputs if output.staged_runs]
+    specs = list(_specs_for_directory(table, template, task_runs, workers))
+    return specs or [template._replace(even_if_empty=True)]
+
+
+def _spec_for_one_file(template: WriteSpec, in_turn: Sequence[TaskOutput], merged: Sequence[TaskOutput]) -> WriteSpec:
+    """Return a spec that reads the runs of `in_turn` one after another, and then merges those of `merged` by key."""
+    groups: list[tuple[Run, ...]] = [(run,) for output in in_turn for run in output.staged_runs]
+    groups.append(tuple(run for output in merged for run in output.staged_runs))
+    return template._replace(groups=tuple(groups), even_if_empty=True)
+
+
+def _specs_for_directory(
+    table: Table, template: WriteSpec, task_runs: list[TaskRuns], workers: int
+) -> Iterator[WriteSpec]:
+    """Divide the rows by folder, or else by size, or else with one part for each task that staged rows."""
+    all_runs = [run for runs in task_runs for run in runs]
+    task_bytes = min(_MAX_TASK_BYTES, max(_LEAST_SHARE, _staged_bytes(all_runs) // (2 * workers)))
+    split_bytes = max(task_bytes, _PARTS_PER_TASK * (table._part_size or 0))
     if table._partition_by:
-        yield from _by_folder(whole, runs, share, stretch)
+        yield from _specs_by_folder(template, all_runs, task_bytes, split_bytes)
     elif table._part_size:
-        for some in _stretches({own: sum(run.index_offset for run in own) for own in staged_runs}, stretch):
-            yield whole._replace(groups=tuple((run,) for own in some for run in own))
+        sizes = {runs: _staged_bytes(runs) for runs in task_runs}
+        for neighbours in _group_neighbours(sizes, split_bytes):
+            yield template._replace(groups=tuple((run,) for runs in neighbours for run in runs))
     else:
-        for own in staged_runs:
-            yield whole._replace(groups=tuple((run,) for run in own), even_if_empty=table._has_empty_parts)
+        for runs in task_runs:
+            yield template._replace(groups=tuple((run,) for run in runs), even_if_empty=table._has_empty_parts)
 
 
-def _stretches(sizes: dict[Item, int], least: int) -> list[list[Item]]:
-    """Of neighbours. A short one at the end joins the one before."""
-    found: list[list[Item]] = []
-    held, left = least, sum(sizes.values())
-    for item, size in sizes.items():
-        if not found or (held >= least and 2 * left >= least):
-            found.append([])
-            held = 0
-        found[-1].append(item)
-        held, left = held + size, left - size
-    return found
+def _specs_by_folder(template: WriteSpec, runs: list[Run], task_bytes: int, split_bytes: int) -> Iterator[WriteSpec]:
+    """Give each task a range of folders, by which the runs are sorted.
 
-
-def _by_folder(whole: WriteSpec, runs: list[Run], share: int, stretch: int) -> Iterator[WriteSpec]:
-    """A large folder is shared out by run, and small ones go together. A block counts for its first folder."""
+    Small folders go together, until they have `task_bytes`. A folder with more than `split_bytes` is divided among
+    several tasks, each of which reads it from some of the runs. Sizes are estimates: a block of a run counts for the
+    first folder in it.
+    """
     sizes: dict[bytes, dict[Run, int]] = defaultdict(lambda: defaultdict(int))
     for run in runs:
         for folder, size in BlockIndex(run).weighted_keys():
             sizes[folder][run] += size
-    everything, low, held = (tuple(runs),), None, 0
+
+    all_runs_merged = (tuple(runs),)
+    range_start = None
+    range_bytes = 0
     for folder in sorted(sizes):
-        size = sum(sizes[folder].values())
-        if held >= share or size > stretch:
-            yield whole._replace(groups=everything, keys=(low, folder))
-            low, held = folder, 0
-        if size > stretch:
-            low = folder + b"\0"
-            for some in _stretches({run: sizes[folder].get(run, 0) for run in runs}, stretch):
-                yield whole._replace(groups=(tuple(some),), keys=(folder, low))
+        folder_bytes = sum(sizes[folder].values())
+        is_large = folder_bytes > split_bytes
+        if range_bytes >= task_bytes or is_large:
+            yield template._replace(groups=all_runs_merged, keys=(range_start, folder))
+            range_start = folder
+            range_bytes = 0
+        if is_large:
+            range_start = folder + b"\0"  # the first key after this folder's
+            bytes_by_run = {run: sizes[folder].get(run, 0) for run in runs}
+            for neighbours in _group_neighbours(bytes_by_run, split_bytes):
+                yield template._replace(groups=(tuple(neighbours),), keys=(folder, range_start))
         else:
-            held += size
+            range_bytes += folder_bytes
     if runs:
-        yield whole._replace(groups=everything, keys=(low, None))
+        yield template._replace(groups=all_runs_merged, keys=(range_start, None))
+
+
+def _staged_bytes(runs: Sequence[Run]) -> int:
+    return sum(run.index_offset for run in runs)  # a run's rows end where its index starts
+
+
+def _group_neighbours(sizes: dict[Item, int], min_size: int) -> list[list[Item]]:
+    """Split items, in their order, into groups of at least `min_size`.
+
+    The last group may be as small as half of that. Any smaller remainder joins the group before it.
+    """
+    groups: list[list[Item]] = []
+    group_size = 0
+    remaining = sum(sizes.values())
+    for item, size in sizes.items():
+        if not groups or (group_size >= min_size and 2 * remaining >= min_size):
+            groups.append([])
+            group_size = 0
+        groups[-1].append(item)
+        group_size += size
+        remaining -= size
+    return groups

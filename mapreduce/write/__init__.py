@@ -1,4 +1,4 @@
-"""Sinks: how a job's pairs become files.
+"""Sinks, which turn a job's pairs into files.
 
 `table` writes rows. The others take a directory or URL, and the options of `Sink`.
 """

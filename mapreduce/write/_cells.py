@@ -1,90 +1,106 @@
-"""Values as text and as JSON."""
+"""Encode values as JSON, and rows as JSON Lines.
+
+The bytes are always those that the `json` module would give. `loops.JsonEncoder` takes a faster way for the values
+where it can match them, and calls a function of this module for the rest.
+"""
 
 import datetime
-import decimal
 import json
 import numbers
 import sys
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, BinaryIO
 
+from .._encoding.class_table import ClassTable
 from .._native import loops
 from .._types import nanos
-from .._types.plain import simpler, simplest
-from ._table.rows import Row, each_cell
-
-_PLAIN_DIGITS = 100  # a Decimal that needs more zeros keeps its exponent
-_ESCAPES = {b"\\": b"\\\\", b"\t": b"\\t", b"\n": b"\\n", b"\r": b"\\r"}
+from .._types.plain import simpler
+from ._sink import CONVERSION_ERRORS, PartWriter, Row, TargetWriter, convert_cells, unwritable_pair
 
 
-def _simplify(value: Any) -> Any:
-    """The nearest thing that JSON has."""
-    if (plainer := simpler(value)) is not value:
+def nearest_json_value(value: Any) -> Any:
+    """Convert a value of a type that JSON lacks, one step towards a type that it has. Raise TypeError if none fits."""
+    plainer = simpler(value)
+    if plainer is not value:
         return plainer
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
     if isinstance(value, datetime.timedelta):
         return _iso_duration(nanos.count_of(value))
-    if isinstance(value, (getattr(sys.modules.get("uuid"), "UUID", ()), numbers.Number)):
+    uuid_class = getattr(sys.modules.get("uuid"), "UUID", ())  # no value is a UUID until that module is imported
+    if isinstance(value, (uuid_class, numbers.Number)):
         return str(value)
     raise TypeError(f"a {type(value).__name__} cannot be written as JSON; convert it before you emit it")
 
 
 def _iso_duration(nanoseconds: int) -> str:
+    """Return a duration in ISO 8601's form, in seconds, such as `PT1.5S`."""
+    sign = "-" if nanoseconds < 0 else ""
     seconds, fraction = divmod(abs(nanoseconds), 10**9)
-    return f"{'-' if nanoseconds < 0 else ''}PT{seconds}.{fraction:09}".rstrip("0").rstrip(".") + "S"
+    return f"{sign}PT{seconds}.{fraction:09}".rstrip("0").rstrip(".") + "S"
 
 
-_to_json = json.JSONEncoder(ensure_ascii=False, default=_simplify).encode
+_to_json_text = json.JSONEncoder(ensure_ascii=False, default=nearest_json_value).encode
 
 
 def _by_json_module(value: Any) -> bytes:
-    return _to_json(value).encode("utf-8", "backslashreplace")  # which is JSON's escape for a lone surrogate
+    """Encode a value with the `json` module. For a lone surrogate, "backslashreplace" gives JSON's own escape."""
+    return _to_json_text(value).encode("utf-8", "backslashreplace")
 
 
 def _row_by_json_module(row: Row) -> bytes:
+    """Encode a row with the `json` module. If that fails, name the column that is at fault."""
     try:
         return _by_json_module(row)
     except (TypeError, ValueError):
-        each_cell(_by_json_module, row)
+        convert_cells(_by_json_module, row)  # raises the error that names the column
         raise
 
 
-def row_encoder() -> loops.JsonEncoder:
-    return loops.JsonEncoder(_row_by_json_module)
-
-
 @cache
-def _encoder() -> Callable[[Any], bytes]:
+def value_encoder() -> Callable[[Any], bytes]:
+    """Return a function that encodes any value as JSON. The whole process shares it."""
     return loops.JsonEncoder(_by_json_module).text_of
 
 
-def cell(value: Any, text: Callable[[bytes], bytes], errors: str) -> bytes:
-    if isinstance(value, str):
-        return text(str.encode(value, "utf-8", errors))
-    if isinstance(value, bytes):
-        return text(value)
-    if isinstance(value, float):
-        return float.__repr__(value).encode()
-    if value is None or isinstance(value, int):
-        return _by_json_module(value)
-    if isinstance(value, list | tuple | dict):
-        return _encoder()(value)
-    return cell(_simplify(value), text, errors)
+def row_encoder() -> loops.JsonEncoder:
+    """Return a new encoder of rows, whose errors name the column."""
+    return loops.JsonEncoder(_row_by_json_module)
 
 
-def table_cell(value: Any, errors: str) -> bytes | None:
-    """For tools that work out a column's type from its text. None for no value."""
-    value = simplest(value)
-    if isinstance(value, bytes | bytearray):
-        raise TypeError("text cannot hold bytes; decode them, or write Parquet")
-    if isinstance(value, decimal.Decimal) and abs(value.adjusted()) < _PLAIN_DIGITS:
-        return f"{value:f}".encode()
-    return None if value is None else cell(value, bytes, errors)
+class JsonLinesEncoder:
+    """Turns rows into JSON Lines, for `write.jsonl` and `write.table` alike.
 
+    Lines that can go straight to their file do so through `open_part`. A table whose lines must be staged first takes
+    each from `encode_line`.
+    """
 
-def escaped(text: bytes) -> bytes:
-    for special, escape in _ESCAPES.items():
-        text = text.replace(special, escape)
-    return text
+    def __init__(self) -> None:
+        self._encoder = row_encoder()
+        self._encode = self._encoder.text_of
+
+    def encode_line(self, row: Row) -> bytes:
+        return self._encode(row) + b"\n"
+
+    def open_part(
+        self,
+        file: BinaryIO,
+        sink_label: str,
+        make_row: Callable[[Any, Any], Row],
+        *,
+        takes_dicts: bool = False,
+        drops_keys: bool = False,
+    ) -> PartWriter:
+        """Return a writer that puts the line for `make_row(key, value)` into `file`, for each pair.
+
+        With `takes_dicts`, a dict is its own row if its key is None or `drops_keys` is set, which spares that call.
+        """
+
+        def explain(key: Any, error: Exception) -> Exception:
+            if isinstance(error, CONVERSION_ERRORS):
+                return unwritable_pair(sink_label, key, error)
+            return error
+
+        codec = loops.Codec(ClassTable())
+        return TargetWriter(loops.JsonWriter(codec, file, self._encoder, make_row, explain, takes_dicts, drops_keys))

@@ -1,4 +1,9 @@
-"""Tell an earlier job's output, which may be replaced, from anything else."""
+"""Decide what `overwrite` may replace in an output directory: an earlier job's output, and nothing else.
+
+A directory holds an earlier job's output if it has an empty `_SUCCESS` or `_PUBLISHING` at its top, and all its other
+files are parts. A part has a name that a sink could have given it, and the parts of each folder are numbered from 0
+with no gap. Any other file makes the job fail, with or without `overwrite`.
+"""
 
 import os
 import re
@@ -13,26 +18,37 @@ from ..errors import StorageError
 from ._sink import DEFAULT_NAME, FORMATS, Sink
 
 _MARKERS = {names.SUCCESS, names.PUBLISHING}
-_WORKING_FILES = (names.STAGING_PREFIX, names.OUTPUT_LOCK_PREFIX)
-# Not the user's: a file browser's settings, and the names that NFS and FUSE give a deleted file that is still open.
-_LITTER = re.compile(r"\.DS_Store|\.(nfs|fuse_hidden)[0-9a-fA-F]+")
+_WORKING_FILE_PREFIXES = (names.STAGING_PREFIX, names.OUTPUT_LOCK_PREFIX)
+# These are not the user's files: a file browser's settings, and the names that NFS and FUSE give to a deleted file
+# that is still open.
+_SYSTEM_FILE = re.compile(r"\.DS_Store|\.(nfs|fuse_hidden)[0-9a-fA-F]+")
 
 
-def parts_in(directory: str, sink: Sink) -> list[str]:
-    """Those that this job will replace. Raises if the directory is not this job's to fill."""
-    if pending := replacement.pending(directory):
-        replacement.complete(directory, pending)
-    folders = dict(_folders(DirectoryEntry(directory, "", directory, is_directory=True), ""))
+def replaceable_parts(directory: str, sink: Sink) -> list[str]:
+    """Return the earlier job's parts that this job will replace, as paths below `directory`.
+
+    Raise StorageError if the directory holds anything else, or holds a complete output and the sink has no
+    `overwrite`. A commit that a killed job left unfinished is finished first, so the caller must hold the lock.
+    """
+    unfinished = replacement.pending(directory)
+    if unfinished:
+        replacement.complete(directory, unfinished)
+    folders = dict(_list_folders(DirectoryEntry(directory, "", directory, is_directory=True), ""))
     markers = {name for name in folders[""] & _MARKERS if files.size_of(names.join(directory, name)) == 0}
-    parts, series = list[str](), _possible_names(sink.name)
+    # Without a marker, nothing shows that a job wrote these files, whatever their names.
+    templates = _part_name_templates(sink.name) if markers else set()
+    parts: list[str] = []
     for folder, present in folders.items():
-        own = [name for name_of in series if markers for name in _run_of(name_of, present)]
-        if foreign := sorted(present - set(own) - (set() if folder else markers)):
+        part_names = [name for template in templates for name in _numbered_from_zero(template, present)]
+        foreign = present.difference(part_names)
+        if not folder:
+            foreign -= markers
+        if foreign:
             raise StorageError(
-                f"the output directory {sink.directory} is not empty: it holds {folder + foreign[0]!r}, which is no "
+                f"the output directory {sink.directory} is not empty: it holds {folder + min(foreign)!r}, which is no "
                 "part of an earlier job's output. Move that away, or write elsewhere"
             )
-        parts += [folder + name for name in own]
+        parts += [folder + name for name in part_names]
     if names.SUCCESS in folders[""] and not sink.overwrite:
         raise StorageError(
             f"the output directory {sink.directory} is not empty: it holds an earlier job's output. {_advice(parts)}"
@@ -51,22 +67,29 @@ def _advice(parts: list[str]) -> str:
     )
 
 
-def _folders(directory: DirectoryEntry, prefix: str) -> Iterator[tuple[str, set[str]]]:
-    """The directory and each Hive folder below it, with the other names in them."""
+def _list_folders(directory: DirectoryEntry, prefix: str) -> Iterator[tuple[str, set[str]]]:
+    """Yield the prefix of each Hive folder (`column=value/`) and of the directory, with the other names in each."""
     present = set()
     for entry in directory.children or files.store_of(directory.path).entries(directory, deep=True):
         if entry.is_directory and "=" in entry.name and not entry.is_link:
-            yield from _folders(entry, f"{prefix}{entry.name}/")
-        elif not entry.name.startswith(_WORKING_FILES) and not _LITTER.fullmatch(entry.name):
-            present.add(f"{entry.name}/" if entry.is_directory else entry.name)  # a directory is never a part
+            yield from _list_folders(entry, f"{prefix}{entry.name}/")
+        elif entry.name.startswith(_WORKING_FILE_PREFIXES) or _SYSTEM_FILE.fullmatch(entry.name):
+            continue
+        elif entry.is_directory:
+            present.add(f"{entry.name}/")  # the slash keeps it from matching a part's name
+        else:
+            present.add(entry.name)
     yield prefix, present
 
 
-def _possible_names(name: str) -> set[str]:
-    bare = name.rpartition(".")[0] if compressors.by_name(name) else name
-    stems = bare, DEFAULT_NAME, *(f"{DEFAULT_NAME}.{format}" for format in FORMATS)
-    return {name, f"{bare}.parquet", *(stem + end for stem in stems for end in ("", *compressors.EXTENSIONS.values()))}
+def _part_name_templates(template: str) -> set[str]:
+    """Return the templates that an earlier job may have used: this job's or a default one, with any compression."""
+    uncompressed = template.rpartition(".")[0] if compressors.by_name(template) else template
+    stems = [uncompressed, DEFAULT_NAME, *(f"{DEFAULT_NAME}.{format}" for format in FORMATS)]
+    endings = ["", *compressors.EXTENSIONS.values()]
+    return {template, f"{uncompressed}.parquet", *(stem + ending for stem in stems for ending in endings)}
 
 
-def _run_of(series: str, present: set[str]) -> Iterator[str]:
-    return takewhile(present.__contains__, map(series.format, range(len(present))))
+def _numbered_from_zero(template: str, present: set[str]) -> Iterator[str]:
+    """Yield the names that a template gives to the numbers 0, 1, 2 and so on, until one is not present."""
+    return takewhile(present.__contains__, map(template.format, range(len(present))))

@@ -1,7 +1,16 @@
-"""Check a job's outputs before any work, and put the accepted parts in them afterwards, all or nothing.
+"""Publish a job's outputs: check them before any work, and put the accepted parts in them afterwards, all or nothing.
 
-A file, or a new local directory, is made beside its place and renamed. Any other directory takes its parts by a
-handover. `_SUCCESS` is empty, since people run `cat out/*`.
+Each output has a `Publisher`, which goes through three steps.
+
+1. When it is made, it checks that the job may write there, and makes a hidden staging directory.
+2. After the last task, `take` gathers the accepted parts in that directory, and numbers them.
+3. `publish` locks all outputs, has each publisher prepare the one move that commits it, and gives those moves to
+   `_commit/protocol.py`.
+
+A file, or a new local directory, is made beside its destination and renamed. Any other directory has its parts replaced
+as `_commit/replacement.py` describes. `_SUCCESS` is empty, since people run `cat out/*`.
+
+`_overwrite.py` decides which existing files a job may replace.
 """
 
 import os
@@ -22,98 +31,132 @@ from . import _overwrite, _publish_checks
 from ._sink import Sink
 
 Part = tuple[str, int, str]  # a finished file's path and size, and its folder in the output
-Own = Callable[[Callable[[], Scratch]], Scratch]  # makes a directory, and sees to its removal
+# Calls the given function to make a directory, and sees to it that the directory is removed when the job ends.
+ScratchOwner = Callable[[Callable[[], Scratch]], Scratch]
 
 
 class Publisher(ABC):
-    staging: str
+    """Checks one output, gathers its parts, and prepares the move that commits it."""
 
-    def __init__(self, sink: Sink, inputs: Iterable[str], own: Own) -> None:
-        self._sink, self._own = sink, own
-        store = self._store = files.store_of(sink.directory)
-        self.place = store.canonical(sink.directory) if store.is_local else store.absolute(sink.directory)
-        self._staged: dict[str, str] = {}  # by final name
-        with self.reporting():
-            for directory in (os.path.dirname(self.place), self.place) if store.is_local else ():
-                with suppress(OSError):  # a killed job may have a commit to finish
-                    scratch.sweep(directory, reachable=self.place)
-            self._check(inputs)
-            if not store.is_local:
-                self._rehearse()
+    staging: str  # the hidden directory in which parts wait for the commit
 
-    def reporting(self) -> AbstractContextManager[None]:
-        return files.writing_to(self.place, "output")
+    def __init__(self, sink: Sink, inputs: Iterable[str], own_scratch: ScratchOwner) -> None:
+        self._sink = sink
+        self._own_scratch = own_scratch
+        self._store = files.store_of(sink.directory)
+        if self._store.is_local:
+            self.destination = self._store.canonical(sink.directory)
+        else:
+            self.destination = self._store.absolute(sink.directory)
+        self._staged: dict[str, str] = {}  # the path of each staged part, by its final name
+        with self._explaining_os_errors():
+            if self._store.is_local:
+                self._recover_killed_jobs()
+            self._check_destination(inputs)
+            self._make_staging(self._staging_parent())
+            if not self._store.is_local:
+                self._probe_store()
 
-    def _new_staging(self, parent: str) -> None:
-        self.staging = self._own(lambda: Scratch(parent, "output", names.STAGING_PREFIX)).path
-
-    def _rehearse(self) -> None:
-        """A store that cannot publish should say so before the work, and not after it."""
-        files.write_whole(first := names.probe(self.staging), b"?", "output")
-        self._store.move(first, second := names.probe(self.staging))
-        self._store.delete(second)
-
-    def _refuse_inputs(self, inputs: Iterable[str], verb: str) -> None:
-        inside = self._store.canonical(self.place) + "/"
-        for location in set(inputs):
-            if (files.store_of(location).canonical(location) + "/").startswith(inside):
-                raise StorageError(f"the output {self._sink.directory} {verb} the input {location}; write elsewhere")
+    @property
+    def lock_target(self) -> str:
+        """The name under which jobs lock this output."""
+        return self.destination
 
     def take(self, parts: Sequence[Part], may_link: bool) -> None:
-        numbers = Counter[str]()
-        with self.reporting():
-            staged = overlapped(partial(self._stage, may_link), parts)
-        for path, (_, _, folder) in zip(staged, parts, strict=True):
-            self._staged[names.join(folder, self._sink.name.format(numbers[folder]))] = path
-            numbers[folder] += 1
-        if len({folder.lower() for folder in numbers}) < len(numbers) and self._ignores_case():
+        """Bring the accepted parts into the staging directory, and number them in order, from 0 in each folder.
+
+        A part that lies elsewhere is copied, or hard-linked if `may_link` allows that.
+        """
+        with self._explaining_os_errors():
+            staged_paths = overlapped(partial(self._stage_part, may_link=may_link), parts)
+        part_counts = Counter[str]()
+        for path, (_, _, folder) in zip(staged_paths, parts, strict=True):
+            final_name = names.join(folder, self._sink.name.format(part_counts[folder]))
+            self._staged[final_name] = path
+            part_counts[folder] += 1
+        some_differ_only_in_case = len({folder.lower() for folder in part_counts}) < len(part_counts)
+        if some_differ_only_in_case and self._store_ignores_case():
             raise StorageError(
                 f"the file system of {self._sink.directory} would mix up folders whose names differ only in case; "
                 "make the values of `partition_by` lower case"
             )
 
-    def _stage(self, may_link: bool, part: Part) -> str:
-        files.check_part(*part[:2])
-        return files.adopt(part[0], self.staging, "output", may_link)
-
-    def _ignores_case(self) -> bool:
-        parent, name = os.path.split(self.staging)
-        return self._store.is_local and os.path.exists(names.join(parent, name.upper()))
-
-    @property
-    def lock_target(self) -> str:
-        """The name under which jobs lock this output."""
-        return self.place
-
-    @abstractmethod
-    def _check(self, inputs: Iterable[str]) -> None:
-        """Also makes `staging`."""
-
     @abstractmethod
     def prepare(self) -> tuple[str, str]:
-        """Check again, and do all that comes before the commit. Return the source and target of its move."""
+        """Check again, and do all that comes before the commit. Return the source and target of the commit's move."""
 
     def complete(self) -> None:  # noqa: B027
         """Do what follows the commit. This can be repeated."""
 
     @abstractmethod
-    def final_paths(self) -> list[str]: ...
+    def final_paths(self) -> list[str]:
+        """Return the paths of the published files, which start with the output's path as the sink has it."""
+
+    @abstractmethod
+    def _check_destination(self, inputs: Iterable[str]) -> None:
+        """Raise StorageError if the job may not write this output."""
+
+    @abstractmethod
+    def _staging_parent(self) -> str:
+        """Return the directory in which to make the staging directory."""
+
+    def _explaining_os_errors(self) -> AbstractContextManager[None]:
+        return files.writing_to(self.destination, "output")
+
+    def _recover_killed_jobs(self) -> None:
+        """Clean up after killed jobs, in and beside the output. One of them may have a commit to finish."""
+        for directory in (os.path.dirname(self.destination), self.destination):
+            with suppress(OSError):
+                scratch.sweep(directory, reachable=self.destination)
+
+    def _make_staging(self, parent: str) -> None:
+        self.staging = self._own_scratch(lambda: Scratch(parent, "output", names.STAGING_PREFIX)).path
+
+    def _probe_store(self) -> None:
+        """Write, move and delete a small file, so that a store that cannot publish says so before the work."""
+        source = names.probe(self.staging)
+        files.write_whole(source, b"?", "output")
+        target = names.probe(self.staging)
+        self._store.move(source, target)
+        self._store.delete(target)
+
+    def _refuse_inputs(self, inputs: Iterable[str], verb: str) -> None:
+        """Raise if the output is, or holds, one of the job's inputs. `verb` says which, for the message."""
+        prefix = self._store.canonical(self.destination) + "/"
+        for location in set(inputs):
+            if (files.store_of(location).canonical(location) + "/").startswith(prefix):
+                raise StorageError(f"the output {self._sink.directory} {verb} the input {location}; write elsewhere")
+
+    def _stage_part(self, part: Part, may_link: bool) -> str:
+        path, size, _ = part
+        files.check_part(path, size)
+        return files.adopt(path, self.staging, "output", may_link)
+
+    def _store_ignores_case(self) -> bool:
+        parent, name = os.path.split(self.staging)
+        return self._store.is_local and os.path.exists(names.join(parent, name.upper()))
 
 
-class _File(Publisher):
-    def _check(self, inputs: Iterable[str]) -> None:
-        if not self._store.is_local:  # a file system refuses a long name as soon as it is looked up
-            _publish_checks.check_names(os.path.dirname(self.place), [os.path.basename(self.place)])
-        if self._earlier():
+class _FilePublisher(Publisher):
+    """Publishes an output that is a single file, by moving its one part to the destination."""
+
+    def _check_destination(self, inputs: Iterable[str]) -> None:
+        if not self._store.is_local:  # a local file system refuses a long name as soon as it is looked up
+            parent, name = os.path.split(self.destination)
+            _publish_checks.check_names(parent, [name])
+        if self._replaceable_files():
             self._refuse_inputs(inputs, "is")
-        self._new_staging(os.path.dirname(self.place))
 
-    def _earlier(self) -> list[str]:
+    def _staging_parent(self) -> str:
+        return os.path.dirname(self.destination)
+
+    def _replaceable_files(self) -> list[str]:
+        """Return a list of the one file that this job will replace, if it exists. Raise if the job may not."""
         try:
-            entry = self._store.look(self.place)
+            entry = self._store.look(self.destination)
         except FileNotFoundError:
             return []
-        if entry.is_directory or (self._store.is_local and not os.path.isfile(self.place)):
+        if entry.is_directory or (self._store.is_local and not os.path.isfile(self.destination)):
             raise StorageError(
                 f"the output {self._sink.directory} exists, and is not a file. Move it, or write elsewhere"
             )
@@ -121,90 +164,113 @@ class _File(Publisher):
             raise StorageError(
                 f"the output {self._sink.directory} exists. Set `overwrite` to replace it, or write elsewhere"
             )
-        return [self.place]
+        return [self.destination]
 
     def prepare(self) -> tuple[str, str]:
         (staged,) = self._staged.values()
-        self._store.inherit_access([staged], os.path.dirname(self.place), self._earlier())
-        return staged, self.place
+        self._store.inherit_access([staged], os.path.dirname(self.destination), self._replaceable_files())
+        return staged, self.destination
 
     def final_paths(self) -> list[str]:
         return [self._sink.directory]
 
 
-class _Directory(Publisher):
-    _change: replacement.Replacement | None = None
+class _DirectoryPublisher(Publisher):
+    """Publishes a directory of parts.
 
-    def _is_new(self) -> bool:
-        return self._store.is_local and not os.path.exists(self.place)
+    A new local directory is staged beside its destination, and renamed as a whole. Any other is staged inside the
+    destination, and committed by the arrival of `_PUBLISHING`, after which `complete` moves the parts.
+    """
+
+    _replacement: replacement.Replacement | None = None
 
     @property
     def lock_target(self) -> str:
-        return names.join(self.place, names.PUBLISHING)
+        return names.join(self.destination, names.PUBLISHING)
 
-    def _check(self, inputs: Iterable[str]) -> None:
-        _publish_checks.check_names(self.place, [self._sink.name.format(0), names.PUBLISHING])
-        # Only a directory that has files can hold an input, which spares most jobs this look at each.
-        if self._store.names_in(self.place):
+    def _check_destination(self, inputs: Iterable[str]) -> None:
+        _publish_checks.check_names(self.destination, [self._sink.name.format(0), names.PUBLISHING])
+        # Only a directory that has files can hold an input, so most jobs need not resolve the path of every input.
+        if self._store.names_in(self.destination):
             self._refuse_inputs(inputs, "holds")
             with recovery.exclusive_access([self.lock_target]):
                 self._replaceable_parts()
-        self._new_staging(os.path.dirname(self.place) if self._is_new() else self.place)
+
+    def _staging_parent(self) -> str:
+        if self._is_new_local_directory():
+            return os.path.dirname(self.destination)
+        return self.destination
+
+    def _is_new_local_directory(self) -> bool:
+        return self._store.is_local and not os.path.exists(self.destination)
+
+    def _is_staged_inside(self) -> bool:
+        return os.path.dirname(self.staging) == self.destination
 
     def _replaceable_parts(self) -> list[str]:
-        """Return the earlier output's parts. Raise unless this job's own can take their place."""
-        earlier = _overwrite.parts_in(self.place, self._sink)
+        """Return the earlier output's parts. Raise unless this job's parts can take their place."""
+        earlier = _overwrite.replaceable_parts(self.destination, self._sink)
         if self._store.is_local:
-            _publish_checks.check_permissions(self.place, self._staged, earlier)
+            _publish_checks.check_permissions(self.destination, self._staged, earlier)
         return earlier
 
-    def _is_inside(self) -> bool:
-        return os.path.dirname(self.staging) == self.place
-
-    def is_displaced(self) -> bool:
+    def needs_restaging(self) -> bool:
         """Return whether the directory was to be a new one, but something else has made it since."""
-        return not self._is_inside() and not self._is_new()
+        return not self._is_staged_inside() and not self._is_new_local_directory()
 
-    def stage_inside(self) -> None:
-        """Bring the parts into the directory, for a handover."""
-        self._new_staging(self.place)
+    def restage_inside(self) -> None:
+        """Bring the parts into a new staging directory inside the destination, from where they can replace others."""
+        self._make_staging(self.destination)
         self._staged = {name: files.adopt(path, self.staging, "output") for name, path in self._staged.items()}
 
     def prepare(self) -> tuple[str, str]:
-        _publish_checks.check_names(self.place, self._staged)
-        if not self._is_inside():
-            return self._make_whole(), self.place
-        earlier, staged = self._replaceable_parts(), self._staged
-        self._store.inherit_access(list(staged.values()), self.place, [names.join(self.place, it) for it in earlier])
-        sizes = overlapped(lambda path: files.stamp(path).size, staged.values())
-        parts = {name: (os.path.basename(staged[name]), size) for name, size in zip(staged, sizes, strict=True)}
-        obsolete = [name for name in earlier if name not in parts]
-        self._change = replacement.Replacement(os.path.basename(self.staging), parts, obsolete)
-        return replacement.prepare(self.place, self._change), self.lock_target
+        _publish_checks.check_names(self.destination, self._staged)
+        if self._is_staged_inside():
+            return self._prepare_replacement(), self.lock_target
+        return self._build_new_directory(), self.destination
 
-    def _make_whole(self) -> str:
-        store, whole = self._store, names.probe(self.staging)
-        folders = [*(names.join(whole, folder) for folder in replacement.folders_of(self._staged)), whole]
+    def _prepare_replacement(self) -> str:
+        """Write the file that lists the new parts and the obsolete ones, and return its path."""
+        earlier = self._replaceable_parts()
+        earlier_paths = [names.join(self.destination, name) for name in earlier]
+        self._store.inherit_access(list(self._staged.values()), self.destination, earlier_paths)
+        sizes = overlapped(lambda path: files.stamp(path).size, self._staged.values())
+        parts = {}
+        for (name, path), size in zip(self._staged.items(), sizes, strict=True):
+            parts[name] = (os.path.basename(path), size)
+        obsolete = [name for name in earlier if name not in parts]
+        self._replacement = replacement.Replacement(os.path.basename(self.staging), parts, obsolete)
+        return replacement.prepare(self.destination, self._replacement)
+
+    def _build_new_directory(self) -> str:
+        """Lay out the complete output in a directory inside the staging directory, and return its path."""
+        store = self._store
+        root = names.probe(self.staging)
+        folders = [names.join(root, folder) for folder in replacement.folders_of(self._staged)]
+        folders.append(root)
         for folder in folders:
             store.make_directory(folder)
-        store.inherit_access(list(self._staged.values()), whole, earlier=())
+        store.inherit_access(list(self._staged.values()), root, earlier=())
         for name, path in self._staged.items():
-            store.move(path, names.join(whole, name))
-        store.put(names.join(whole, names.SUCCESS), b"")
+            store.move(path, names.join(root, name))
+        store.put(names.join(root, names.SUCCESS), b"")
         for folder in folders:
             store.sync_directory(folder)
-        return whole
+        return root
 
     def complete(self) -> None:
-        if self._change is not None:
-            replacement.complete(self.place, self._change)
+        if self._replacement is not None:
+            replacement.complete(self.destination, self._replacement)
 
     def final_paths(self) -> list[str]:
         return [names.join(self._sink.directory, name) for name in self._staged]
 
 
-def publisher_for(sink: Sink, inputs: Iterable[str], own: Own) -> Publisher:
-    return (_File if sink._is_one_file else _Directory)(sink, inputs, own)
+def publisher_for(sink: Sink, inputs: Iterable[str], own_scratch: ScratchOwner) -> Publisher:
+    """Check a sink's output, and return its publisher. The output may not replace any of the locations in `inputs`."""
+    if sink._is_one_file:
+        return _FilePublisher(sink, inputs, own_scratch)
+    return _DirectoryPublisher(sink, inputs, own_scratch)
 
 
 def publish(publishers: list[Publisher]) -> dict[Publisher, list[str]]:
@@ -214,12 +280,13 @@ def publish(publishers: list[Publisher]) -> dict[Publisher, list[str]]:
         for publisher in publishers:
             publisher.complete()
 
-    with files.writing_to(" or ".join(publisher.place for publisher in publishers), "output"):
+    directories = [publisher for publisher in publishers if isinstance(publisher, _DirectoryPublisher)]
+    with files.writing_to(" or ".join(publisher.destination for publisher in publishers), "output"):
         while True:
             with recovery.exclusive_access([publisher.lock_target for publisher in publishers]):
-                displaced = [each for each in publishers if isinstance(each, _Directory) and each.is_displaced()]
-                if not displaced:
+                to_restage = [directory for directory in directories if directory.needs_restaging()]
+                if not to_restage:
                     commit([publisher.prepare() for publisher in publishers], complete)
                     return {publisher: publisher.final_paths() for publisher in publishers}
-            for directory in displaced:
-                directory.stage_inside()
+            for directory in to_restage:
+                directory.restage_inside()

@@ -1,47 +1,50 @@
-"""Sinks that write a line of UTF-8 for each pair."""
+"""The sinks that write one line of UTF-8 for each pair: `write.tsv`, `write.lines` and `write.jsonl`."""
 
 import codecs
 import copy
 import os
 import re
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any, BinaryIO, Self
 
-from .._compression import compressors as compressions
+from .._compression import compressors
 from .._encoding.class_table import ClassTable
 from .._native import loops
 from ..errors import redact
-from ._sink import DEFAULT_NAME, FORMATS, REFUSALS, PartWriter, Sink, unwritable
+from ._sink import CONVERSION_ERRORS, DEFAULT_NAME, FORMATS, PartWriter, Sink, TargetWriter, unwritable_pair
 
 # Whoever gives a path with one of these extensions expects a file in that format.
-_FILE_EXTENSION = re.compile(
+_UNSUPPORTED_EXTENSION = re.compile(
     r"\.(arrow|avro|db|duckdb|feather|geojson|h5|hdf5|html?|ipc|joblib|json|mat|md|msgpack|nc|npy|npz|ods|orc|pdf"
     r"|pickle|pkl|pq|pt|safetensors|sql|sqlite3?|tar|tgz|toml|txt|xlsm?|xml|ya?ml|zip)"
 )
 
 
 @cache
-def _cells() -> Any:
-    """Plain text and integers need none of its imports."""
-    from . import _cells
+def _load_cell_renderer(is_tsv: bool) -> Callable[[Any, str], bytes]:
+    """Import the code that renders any value. The compiled writer needs none of it for plain text and integers."""
+    from ._text_cells import escape_tsv, render_cell
 
-    return _cells
+    return partial(render_cell, escape_tsv if is_tsv else bytes)
 
 
-class _TextPart:
-    def __init__(self, file: BinaryIO, with_keys: bool, errors: str) -> None:
-        def render(cell: Any, key: Any) -> bytes:
-            try:
-                return _cells().cell(cell, _cells().escaped if with_keys else bytes, errors)  # type: ignore[no-any-return]
-            except REFUSALS as error:
-                raise unwritable("write.tsv" if with_keys else "write.lines", key, error) from None
+def _open_text_part(file: BinaryIO, *, is_tsv: bool, errors: str) -> PartWriter:
+    """Return a writer of escaped `key<TAB>value` lines if `is_tsv`, and otherwise of the unescaped values alone."""
+    sink_label = "write.tsv" if is_tsv else "write.lines"
 
-        target = loops.TextWriter(loops.Codec(ClassTable()), file, with_keys, render)
-        self.write, self.close = target.add, target.finish
+    def render(cell: Any, key: Any) -> bytes:
+        try:
+            return _load_cell_renderer(is_tsv)(cell, errors)
+        except CONVERSION_ERRORS as error:
+            raise unwritable_pair(sink_label, key, error) from None
+
+    return TargetWriter(loops.TextWriter(loops.Codec(ClassTable()), file, is_tsv, render))
 
 
 class _TextSink(Sink):
+    """Adds the option `errors` for the sinks that write text as it is, and so may meet what UTF-8 cannot hold."""
+
     def __init__(
         self,
         dir: str | os.PathLike[str],
@@ -51,7 +54,7 @@ class _TextSink(Sink):
         *,
         errors: str | None = None,
     ) -> None:
-        """`errors` is for half a surrogate pair, as in `str.encode`. By default it follows the job's inputs."""
+        """`errors` handles half a surrogate pair, as in `str.encode`. By default it follows the job's inputs."""
         super().__init__(dir, overwrite, name, compression)
         if not isinstance(errors, str | None):
             raise TypeError(f"errors must be the name of an error handler, such as 'replace', or None, not {errors!r}")
@@ -67,12 +70,13 @@ class _TextSink(Sink):
 
     def _after(self, escapes_bytes: bool) -> Self:
         sink = copy.copy(self)
-        sink._errors = self._errors or ("surrogateescape" if escapes_bytes else None)
+        if not self._errors:
+            sink._errors = "surrogateescape" if escapes_bytes else None
         return sink
 
 
 class Tsv(_TextSink):
-    r"""`key<TAB>value`: text and numbers as they are, anything else as JSON.
+    r"""Writes `key<TAB>value` lines, with text and numbers as they are, and anything else as JSON.
 
     In text, a backslash, tab, line feed and carriage return become `\\`, `\t`, `\n` and `\r`.
     """
@@ -81,15 +85,15 @@ class Tsv(_TextSink):
         _refuse_other_formats(self.directory)
 
     def open(self, file: BinaryIO) -> PartWriter:
-        return _TextPart(file, with_keys=True, errors=self._errors or "strict")
+        return _open_text_part(file, is_tsv=True, errors=self._errors or "strict")
 
 
 def _refuse_other_formats(path: str) -> None:
     """Raise if a path names a format that no sink writes. Any such path would get TSV, which is the default."""
     stem, extension = os.path.splitext(path.lower())
-    if compressions.by_name(path):
+    if compressors.by_name(path):
         extension = os.path.splitext(stem)[1]
-    if _FILE_EXTENSION.fullmatch(extension):
+    if _UNSUPPORTED_EXTENSION.fullmatch(extension):
         endings = ", ".join(f".{name}" for name in FORMATS)
         raise ValueError(
             redact(
@@ -100,35 +104,21 @@ def _refuse_other_formats(path: str) -> None:
 
 
 class Lines(_TextSink):
-    """The value alone, on a line. Text is not escaped."""
+    """Writes each value on a line, without its key. Text is not escaped."""
 
     def open(self, file: BinaryIO) -> PartWriter:
-        return _TextPart(file, with_keys=False, errors=self._errors or "strict")
+        return _open_text_part(file, is_tsv=False, errors=self._errors or "strict")
 
 
-def key_and_value(key: Any, value: Any) -> dict[str, Any]:
+def key_value_row(key: Any, value: Any) -> dict[str, Any]:
+    """Return a pair as a row with the two columns `key` and `value`."""
     return {"key": key, "value": value}
 
 
-class JsonPart:
-    def __init__(
-        self,
-        file: BinaryIO,
-        sink: str,
-        row_of: Callable[[Any, Any], Any],
-        takes_dicts: bool = False,
-        drops_keys: bool = False,
-    ) -> None:
-        def refusal(key: Any, error: Exception) -> Exception:
-            return unwritable(sink, key, error) if isinstance(error, REFUSALS) else error
-
-        encoder = _cells().row_encoder()
-        target = loops.JsonWriter(loops.Codec(ClassTable()), file, encoder, row_of, refusal, takes_dicts, drops_keys)
-        self.write, self.close = target.add, target.finish
-
-
 class JsonLines(Sink):
-    """`{"key": ..., "value": ...}` on each line."""
+    """Writes each pair on a line, as `{"key": ..., "value": ...}`."""
 
     def open(self, file: BinaryIO) -> PartWriter:
-        return JsonPart(file, "write.jsonl", key_and_value)
+        from ._cells import JsonLinesEncoder
+
+        return JsonLinesEncoder().open_part(file, "write.jsonl", key_value_row)

@@ -1,136 +1,207 @@
-"""The second half of writing a table: staged_runs, in their final order, become parts."""
+"""The second pass of writing a table: staged rows, read in their final order, become parts."""
 
 import marshal
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from operator import itemgetter
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from ..._encoding.class_table import ClassTable
 from ..._native import loops
 from ..._os.overflow import Overflow
 from ..._types.column_types import Columns
 from .format import Group, PartFile
-from .sinks import Table
 from .staging import RowStager, settle
 
-Drafts = list[tuple[str, bytes]]  # each with its folder
-_FULL = 0.98  # of `part_size`: the rest is not worth one more row group or frame
-_HELD_BYTES = 64 << 10
+if TYPE_CHECKING:
+    from .hooks import TableHooks
+
+StagedRows = list[tuple[str, bytes]]  # each row's folder, and its staged bytes
+
+# A part is closed at this share of `part_size`, since the rest is not worth one more row group or compressed frame.
+_FULL_SHARE = 0.98
+_MAX_BUFFERED_BYTES = 64 << 10
 
 
 class Assembler:
+    """Writes staged rows to parts, with a new part for each folder, and whenever `part_size` is reached.
+
+    `new_file` opens the file for a part. `on_part_done` takes that file once it is complete, and its folder.
+    """
+
     def __init__(
-        self, table: Table, columns: Columns, new_file: Callable[[], Any], done: Callable[[Any, str], object]
+        self,
+        table: "TableHooks",
+        columns: Columns,
+        new_file: Callable[[], Any],
+        on_part_done: Callable[[Any, str], object],
     ) -> None:
-        """`done` takes each file that is complete, and its folder."""
-        self._format, self._cap, self._new_file, self._done = table._new_format(), table._part_size, new_file, done
-        self._format.begin(columns, self._cap is not None)
+        self._part_size = table._part_size
+        self._format = table._new_format()
+        self._format.begin(columns, has_part_size=self._part_size is not None)
+        self._new_file = new_file
+        self._on_part_done = on_part_done
         self._decode = loops.Codec(ClassTable()).decode
+        self._bytes_per_row = 0.0  # an estimate of a row's size in a file, or 0 before any is written
+
+        # These describe the current part.
         self._part: PartFile | None = None
-        self._row_size = 0.0  # in a file, as last seen
+        self._file: object = None
+        self._folder = ""
+        self._part_has_rows = False
+        self._bytes_left = 0
 
-    def write(self, batches: Iterable[Drafts], even_if_empty: bool) -> None:
-        alike = ((folder, list(rows)) for batch in batches for folder, rows in groupby(batch, itemgetter(0)))
-        for folder, lists in groupby(alike, itemgetter(0)):
-            self._folder, even_if_empty = folder or "", False
-            for group in self._groups(rows for _, rows in lists):
-                self._add(group)
-            self._close()
-        if even_if_empty:
+    def write(self, batches: Iterable[StagedRows], even_if_empty: bool) -> None:
+        """Write all rows, of which those of one folder must be adjacent.
+
+        If there are no rows, `even_if_empty` asks for one part that has only the header or schema.
+        """
+        has_rows = False
+        for folder, folder_batches in groupby(_split_by_folder(batches), itemgetter(0)):
+            has_rows = True
+            self._folder = folder or ""
+            for group in self._convert_to_groups(rows for _, rows in folder_batches):
+                if self._part_size is None:
+                    self._current_part().add(group)
+                else:
+                    self._add_within_size(group, self._part_size)
+            self._close_part()
+        if even_if_empty and not has_rows:
             self._folder = ""
-            self._open()
-            self._close()
+            self._current_part()
+            self._close_part()
 
-    def _groups(self, lists: Iterable[Drafts]) -> Iterator[Group]:
-        format, groups, size = self._format, [], 0
-        for rows in _rebatched(lists, format.least_batch_bytes, format.most_batch_rows):
-            group, more = format.convert([self._decode(data) if format.has_columns else data for _, data in rows])
-            groups.append(group)
-            size += more
+    def _convert_to_groups(self, batches: Iterable[StagedRows]) -> Iterator[Group]:
+        """Convert batches of staged rows, and yield them joined into groups of the size that the format wants."""
+        format = self._format
+        converted: list[Group] = []
+        size = 0
+        for rows in _resize_batches(batches, format.min_batch_bytes, format.max_batch_rows):
+            batch, batch_size = format.convert(self._decode_rows(rows))
+            converted.append(batch)
+            size += batch_size
             if size >= format.group_bytes:
-                yield format.joined(groups)
-                groups, size = [], 0
-            elif len(groups) >= format.most_held_batches:
-                groups = [format.compacted(groups)]
-        if groups:
-            yield format.joined(groups)
+                yield format.concatenate(converted)
+                converted = []
+                size = 0
+            elif len(converted) >= format.max_pending_batches:
+                converted = [format.compact(converted)]
+        if converted:
+            yield format.concatenate(converted)
 
-    def _open(self) -> PartFile:
+    def _decode_rows(self, rows: StagedRows) -> list[Any]:
+        """Return what the format's `stage_row` made of each row."""
+        if self._format.has_columns:
+            return [self._decode(data) for _, data in rows]
+        return [data for _, data in rows]
+
+    def _current_part(self) -> PartFile:
+        """Return the open part, and begin a new one if there is none."""
         if self._part is None:
-            self._file = self._new_file()
-            self._part, self._has_rows = self._format.open(self._file, self._folder), False
-            self._room = self._cap - self._part.empty_size() if self._cap else 0
+            file = self._new_file()
+            self._file = file
+            self._part = self._format.open(file, self._folder)
+            self._part_has_rows = False
+            if self._part_size:
+                self._bytes_left = self._part_size - self._part.empty_size()
         return self._part
 
-    def _close(self) -> None:
+    def _close_part(self) -> None:
         if self._part is not None:
             self._part.close()
-            self._done(self._file, self._folder)
+            self._on_part_done(self._file, self._folder)
             self._part = None
 
-    def _add(self, rows: Group) -> None:
-        if self._cap is None:
-            self._open().add(rows)
-            return
-        start, most = 0, len(rows)
+    def _add_within_size(self, rows: Group, part_size: int) -> None:
+        """Add rows to as many parts as it takes to keep each within `part_size`.
+
+        The size of rows is known only once they are encoded. So guess how many fit, measure those, and try again with
+        fewer if they take too much. A row that is larger than a part gets a part to itself.
+        """
+        start = 0
+        count_limit = len(rows)  # lowered after each guess that proves too large
         while start < len(rows):
-            part = self._open()
-            count = max(1, min(most, len(rows) - start, int(self._room / self._row_size) if self._row_size else most))
-            prepared, size = part.trial(rows[start : start + count])
-            if size <= self._room or (count == 1 and not self._has_rows):  # a row larger than a part has its own
-                part.add(prepared)
-                self._room, self._has_rows, start, most = self._room - size, True, start + count, len(rows)
-                if count > 1 or not self._row_size:
-                    self._row_size = size / count
-                else:  # one row says little, and its share of a frame or footer is all of it
-                    self._row_size = min(self._row_size, size) / 2
-                if self._room < (1 - _FULL) * self._cap:
-                    self._close()
+            part = self._current_part()
+            count = min(count_limit, len(rows) - start)
+            if self._bytes_per_row:
+                count = min(count, int(self._bytes_left / self._bytes_per_row))
+            count = max(1, count)
+            measured, size = part.measure(rows[start : start + count])
+            if size <= self._bytes_left or (count == 1 and not self._part_has_rows):
+                part.add(measured)
+                self._part_has_rows = True
+                self._bytes_left -= size
+                self._update_estimate(count, size)
+                start += count
+                count_limit = len(rows)
+                if self._bytes_left < (1 - _FULL_SHARE) * part_size:
+                    self._close_part()
             elif count == 1:
-                self._close()
-                most = len(rows)
+                self._close_part()
+                count_limit = len(rows)
             else:
-                most = min(count - 1, int(count * _FULL * self._room / size))
+                count_limit = min(count - 1, int(count * _FULL_SHARE * self._bytes_left / size))
+
+    def _update_estimate(self, count: int, size: int) -> None:
+        """Estimate a row's size from the `count` rows that were just written."""
+        if count > 1 or not self._bytes_per_row:
+            self._bytes_per_row = size / count
+        else:  # a single row says little, since it bears the whole cost of a frame or footer
+            self._bytes_per_row = min(self._bytes_per_row, size) / 2
 
 
-def _rebatched(lists: Iterable[Drafts], least_bytes: int, most_rows: int) -> Iterator[Drafts]:
-    """Join lists of staged rows that have too few bytes, and split those that have too many rows."""
-    pending: Drafts = []
+def _split_by_folder(batches: Iterable[StagedRows]) -> Iterator[tuple[str, StagedRows]]:
+    """Split each batch where the folder changes, and yield the smaller batches with their folders."""
+    for batch in batches:
+        for folder, rows in groupby(batch, itemgetter(0)):
+            yield folder, list(rows)
+
+
+def _resize_batches(batches: Iterable[StagedRows], min_bytes: int, max_rows: int) -> Iterator[StagedRows]:
+    """Join batches that have too few bytes, and split those that have too many rows."""
+    pending: StagedRows = []
     size = 0
-    for rows in lists:
+    for rows in batches:
         pending += rows
         size += sum(map(len, map(itemgetter(1), rows)))
-        if size >= least_bytes or len(pending) >= most_rows:
-            yield from _split(pending, most_rows)
-            pending, size = [], 0
-    yield from _split(pending, most_rows)
+        if size >= min_bytes or len(pending) >= max_rows:
+            yield from _split_by_count(pending, max_rows)
+            pending = []
+            size = 0
+    yield from _split_by_count(pending, max_rows)
 
 
-def _split(rows: Drafts, most_rows: int) -> Iterator[Drafts]:
-    return (rows[start : start + most_rows] for start in range(0, len(rows), most_rows))
+def _split_by_count(rows: StagedRows, max_rows: int) -> Iterator[StagedRows]:
+    return (rows[start : start + max_rows] for start in range(0, len(rows), max_rows))
 
 
-class WholeFile:
-    """Both halves, for a writer that is given one file."""
+class SingleFileWriter:
+    """Runs both passes by itself, for a caller of `Table.open` that has one open file, such as standard output.
 
-    def __init__(self, table: Table, file: BinaryIO) -> None:
-        self._table, self._file, self._waiting = table, file, Overflow()
-        self._drafter = RowStager(table, self._keep, bytes)
-        self.write = self._drafter.write
-        self._held: Drafts = []
-        self._size = 0
+    Staged rows wait in a temporary file until `close`.
+    """
 
-    def _keep(self, folder: str, data: bytes) -> None:
-        self._held.append(("", data))
-        self._size += len(data)
-        if self._size >= _HELD_BYTES:
-            self._waiting.add(marshal.dumps(self._held))
-            self._held, self._size = [], 0
+    def __init__(self, table: "TableHooks", file: BinaryIO) -> None:
+        self._table = table
+        self._file = file
+        self._batches_on_disk = Overflow()
+        self._buffer: StagedRows = []
+        self._buffered_bytes = 0
+        self._stager = RowStager(table, self._store_row)
+        self.write = self._stager.write
+
+    def _store_row(self, folder: str, data: bytes) -> None:
+        self._buffer.append(("", data))
+        self._buffered_bytes += len(data)
+        if self._buffered_bytes >= _MAX_BUFFERED_BYTES:
+            self._batches_on_disk.add(marshal.dumps(self._buffer))
+            self._buffer = []
+            self._buffered_bytes = 0
 
     def close(self) -> None:
-        with self._waiting:
-            self._waiting.add(marshal.dumps(self._held))
-            columns = settle(self._table, [self._drafter.summary()], rows=0)
+        with self._batches_on_disk:
+            self._batches_on_disk.add(marshal.dumps(self._buffer))
+            # The one stager has seen every row, and so has checked their number already.
+            columns = settle(self._table, [self._stager.summary()], row_count=0)
             assembler = Assembler(self._table, columns, lambda: self._file, lambda file, folder: None)
-            assembler.write(map(marshal.loads, self._waiting), even_if_empty=True)
+            assembler.write(map(marshal.loads, self._batches_on_disk), even_if_empty=True)

@@ -1,4 +1,4 @@
-"""The formats that have a line for each row: CSV, TSV and JSON Lines."""
+"""The table formats that have a line for each row: CSV, TSV and JSON Lines."""
 
 import datetime
 import io
@@ -8,33 +8,44 @@ from typing import Any, BinaryIO
 from ..._compression import compressors
 from ..._native import loops
 from ..._types.column_types import Columns
-from .._cells import row_encoder, table_cell
-from .format import Format, PartFile
-from .rows import Row, each_cell
+from .._cells import JsonLinesEncoder
+from .._sink import Row, convert_cells
+from .._text_cells import render_table_cell
+from .format import PartFile, TableFormat
 
-# Where no other cell shows which is the delimiter, a reader might choose any of these.
-_AMBIGUOUS = re.compile(rb'[,;|\t"\r\n]|^[\s#\xef]|\s\Z|\A\Z').search
+# Finds what makes a header's name, or a row's only cell, need quotes. Where no other cell shows which character is the
+# delimiter, a reader might choose any of the usual ones. It might also drop white space, a comment, a byte order mark
+# or an empty line.
+_is_ambiguous = re.compile(rb'[,;|\t"\r\n]|^[\s#\xef]|\s\Z|\A\Z').search
 
 
-class _Lines(Format):
-    header = b""
+class _LineFormat(TableFormat):
+    """Writes parts that are a header, which may be empty, and then one line for each row."""
 
-    def __init__(self, codec: str | None) -> None:
-        self._codec = codec
+    _header = b""
 
-    def begin(self, columns: Columns, is_capped: bool) -> None:
-        self._is_capped = is_capped
+    def __init__(self, compression: str | None) -> None:
+        super().__init__()
+        self._compression = compression
 
-    def convert(self, staged_runs: list[Any]) -> tuple[list[bytes], int]:
-        return staged_runs, sum(map(len, staged_runs))
+    def begin(self, columns: Columns, *, has_part_size: bool) -> None:
+        self._has_part_size = has_part_size
+
+    def convert(self, staged_rows: list[Any]) -> tuple[list[bytes], int]:
+        return staged_rows, sum(map(len, staged_rows))
 
     def open(self, file: BinaryIO, folder: str) -> PartFile:
-        return (_CappedPart if self._is_capped else _Part)(file, self.header, self._codec)
+        if self._has_part_size:
+            return _SizeLimitedPart(file, self._header, self._compression)
+        return _StreamedPart(file, self._header, self._compression)
 
 
-class _Part(PartFile):
-    def __init__(self, file: BinaryIO, header: bytes, codec: str | None) -> None:
-        self._file, self._stream = file, compressors.compressing(file, codec) if codec else file
+class _StreamedPart(PartFile):
+    """Writes all lines of a part through one compressor, if it has any."""
+
+    def __init__(self, file: BinaryIO, header: bytes, compression: str | None) -> None:
+        self._file = file
+        self._stream = compressors.compressing(file, compression) if compression else file
         self._stream.write(header)
 
     def add(self, rows: list[bytes]) -> None:
@@ -45,27 +56,34 @@ class _Part(PartFile):
             self._stream.close()
 
 
-class _Unclosed(io.BytesIO):
+class _UnclosableBuffer(io.BytesIO):
+    """Keeps its bytes when it is closed, since a compressor may close the file that it wraps."""
+
     def close(self) -> None:
-        """A compressor may close what it wraps."""
+        pass
 
 
-class _CappedPart(PartFile):
-    """Each group is compressed by itself, since only then is its size known before it is written."""
+class _SizeLimitedPart(PartFile):
+    """Compresses each group of lines by itself, since only then is its size known before it is written."""
 
-    def __init__(self, file: BinaryIO, header: bytes, codec: str | None) -> None:
-        self._file, self._header, self._codec = file, header, codec
+    def __init__(self, file: BinaryIO, header: bytes, compression: str | None) -> None:
+        self._file = file
+        self._header = header
+        self._compression = compression
         self._is_empty = True
 
     def empty_size(self) -> int:
-        return 0
+        return 0  # the header is measured with the first group
 
-    def trial(self, rows: list[bytes]) -> tuple[bytes, int]:
-        data = b"".join([self._header, *rows] if self._is_empty else rows)
-        if self._codec:
-            with compressors.compressing(packed := _Unclosed(), self._codec) as stream:
+    def measure(self, rows: list[bytes]) -> tuple[bytes, int]:
+        if self._is_empty:
+            rows = [self._header, *rows]
+        data = b"".join(rows)
+        if self._compression:
+            compressed = _UnclosableBuffer()
+            with compressors.compressing(compressed, self._compression) as stream:
                 stream.write(data)
-            data = packed.getvalue()
+            data = compressed.getvalue()
         return data, len(data)
 
     def add(self, rows: bytes) -> None:
@@ -74,53 +92,63 @@ class _CappedPart(PartFile):
 
     def close(self) -> None:
         if self._is_empty:
-            self.add(self.trial([])[0])
+            header, _ = self.measure([])
+            self.add(header)
 
 
-class JsonLines(_Lines):
+class JsonLinesFormat(_LineFormat):
+    """Stages each row as its finished line, for a table of JSON Lines that is one file, or has folders or a size."""
+
     has_columns = False
 
-    def __init__(self, codec: str | None) -> None:
-        super().__init__(codec)
-        self._text_of = row_encoder().text_of
-
-    def draft(self, row: Row) -> bytes:
-        return self._text_of(row) + b"\n"
+    def __init__(self, compression: str | None) -> None:
+        super().__init__(compression)
+        self.stage_row = JsonLinesEncoder().encode_line  # type: ignore[method-assign]  # spares a call for each row
 
 
-class Delimited(_Lines):
-    """No value is nothing, and an empty text is `""`."""
+class Delimited(_LineFormat):
+    """Writes CSV or TSV. A missing value is an empty cell, and an empty text is `""`."""
 
-    def __init__(self, codec: str | None, delimiter: bytes, errors: str) -> None:
-        super().__init__(codec)
-        self._delimiter, self._errors = delimiter, errors
-        self._needs_quotes = re.compile(rb'[%s"\r\n]' % delimiter).search
+    def __init__(self, compression: str | None, delimiter: bytes, errors: str) -> None:
+        super().__init__(compression)
+        self._delimiter = delimiter
+        self._errors = errors
+        self._has_special_character = re.compile(rb'[%s"\r\n]' % delimiter).search
 
     def _cell(self, value: Any) -> bytes:
+        """Return a value's text, in quotes if it needs them."""
         if type(value) is int or type(value) is float:
             return repr(value).encode()
         if type(value) is datetime.date or type(value) is datetime.datetime:
             return value.isoformat().encode()
-        text = value.encode("utf-8", self._errors) if type(value) is str else table_cell(value, self._errors)
+        text = value.encode("utf-8", self._errors) if type(value) is str else render_table_cell(value, self._errors)
         if text is None:
             return b""
-        return _quoted(text) if not text or self._needs_quotes(text) or text.strip() != text else text
+        if not text or self._has_special_character(text) or text.strip() != text:
+            return _quoted(text)
+        return text
 
-    def draft(self, row: Row) -> Row:
-        return row if loops.are_plain(row) else each_cell(self._cell, row)
+    def stage_row(self, row: Row) -> Row:
+        if loops.are_plain(row):  # no cell can change or be refused, so `convert` renders them later, in bulk
+            return row
+        return convert_cells(self._cell, row)
 
-    def begin(self, columns: Columns, is_capped: bool) -> None:
-        super().begin(columns, is_capped)
+    def begin(self, columns: Columns, *, has_part_size: bool) -> None:
+        super().begin(columns, has_part_size=has_part_size)
         self._names = tuple(columns)
-        names = (name.encode("utf-8", self._errors) for name in columns)
-        self.header = self._delimiter.join(_quoted(name) if _AMBIGUOUS(name) else name for name in names) + b"\n"
+        cells = []
+        for name in columns:
+            text = name.encode("utf-8", self._errors)
+            cells.append(_quoted(text) if _is_ambiguous(text) else text)
+        self._header = self._delimiter.join(cells) + b"\n"
 
-    def convert(self, staged_runs: list[Any]) -> tuple[list[bytes], int]:
-        lines = loops.csv_lines(staged_runs, names := self._names, self._delimiter, self._cell)
-        if len(names) == 1:
-            lines = [_quoted(line) if line[:1] != b'"' and _AMBIGUOUS(line) else line for line in lines]
-        # Readers pass over a row of delimiters alone.
-        return super().convert([line + b"\n" if len(line) >= len(names) else b'""' + line + b"\n" for line in lines])
+    def convert(self, staged_rows: list[Any]) -> tuple[list[bytes], int]:
+        lines = loops.csv_lines(staged_rows, self._names, self._delimiter, self._cell)
+        width = len(self._names)
+        if width == 1:
+            lines = [_quoted(line) if line[:1] != b'"' and _is_ambiguous(line) else line for line in lines]
+        # A line with fewer bytes than columns has only delimiters. Readers would skip it, so quote its first cell.
+        return super().convert([line + b"\n" if len(line) >= width else b'""' + line + b"\n" for line in lines])
 
 
 def _quoted(text: bytes) -> bytes:

@@ -1,72 +1,96 @@
-"""What a table's format must do. Rows are drafted one at a time, converted in batches, and written in groups."""
+"""What each file format of a table must provide.
+
+A row takes three steps. It is *staged* by itself, in the task that emits it. Later it is *converted* in a batch of
+rows, to lines or to an Arrow table. Converted batches are then joined into a *group*, which is written to a part.
+"""
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, BinaryIO
 
 from ..._types.column_types import Columns
-from .rows import Row
+from .._sink import Row
 
-Group = Any  # converted rows, which have a length and can be sliced
-_BYTES_FOR_A_COLUMN, _MOST_BATCH_BYTES = 1 << 10, 2 << 20
-_MOST_BATCH_CELLS = 1 << 19
+Group = Any  # converted rows, as a list or a pyarrow Table; either has a length and can be sliced
+
+_BATCH_BYTES_PER_COLUMN = 1 << 10
+_MAX_BATCH_BYTES = 2 << 20
+_MAX_BATCH_CELLS = 1 << 19
 
 
 def batch_bytes(columns: int) -> int:
     """Return how many bytes of staged rows to gather before work that has a fixed cost for each column."""
-    return min(_MOST_BATCH_BYTES, columns * _BYTES_FOR_A_COLUMN)
+    return min(_MAX_BATCH_BYTES, columns * _BATCH_BYTES_PER_COLUMN)
 
 
 def batch_rows(columns: int) -> int:
     """Return the most rows to turn into columns at once. A row that lacks a column still takes a cell in it."""
-    return max(1, _MOST_BATCH_CELLS // columns)
+    return max(1, _MAX_BATCH_CELLS // columns)
 
 
 class PartFile(ABC):
+    """Writes groups of rows to one part. Only a table with a `part_size` calls `empty_size` and `measure`."""
+
     def empty_size(self) -> int:
-        """With no rows. Only asked under `part_size`, as is `trial`."""
+        """Return the bytes that the part takes besides those that `measure` counts. Call it before `measure`."""
         raise NotImplementedError
 
-    def trial(self, rows: Group) -> tuple[Any, int]:
-        """What to give to `add` for these rows, and at most how many bytes that adds."""
+    def measure(self, rows: Group) -> tuple[Any, int]:
+        """Encode rows without writing them. Return what to give to `add`, and at most how many bytes that adds."""
         raise NotImplementedError
 
     @abstractmethod
-    def add(self, rows: Any) -> None: ...
+    def add(self, rows: Any) -> None:
+        """Write a group of rows or, with a `part_size`, what `measure` made of one."""
 
     @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Write whatever is pending. The file itself belongs to the caller."""
 
 
-class Format(ABC):
-    has_columns = True
-    inferred: Any = None  # or a function that says whether a column's type comes from its values
-    most_rows: int | None = None
-    group_bytes = 1 << 20
-    # `begin` may set these. `convert` gets about this many bytes of staged rows at least, and this many rows at most.
-    least_batch_bytes = 0
-    most_batch_rows = sys.maxsize
-    most_held_batches = sys.maxsize  # before they are compacted
+class TableFormat(ABC):
+    """Stages, converts and writes rows in one file format."""
+
+    has_columns = True  # if False, rows need not agree on their columns, and each is staged as its final bytes
+    most_rows: int | None = None  # in the whole table
+    group_bytes = 1 << 20  # a group is written once it has this size
+
+    # `begin` may set these three.
+    min_batch_bytes = 0  # `convert` gets about this many bytes of staged rows at least
+    max_batch_rows = sys.maxsize  # and this many rows at most
+    max_pending_batches = sys.maxsize  # once this many converted batches wait, they are compacted
+
+    def __init__(self) -> None:
+        # A format whose columns have types sets a function that says whether a column's type comes from its values.
+        self.is_inferred: Callable[[str], bool] | None = None
+
+    def stage_row(self, row: Row) -> Any:
+        """Return what to stage for a row. Raise for a cell that the format cannot hold.
+
+        That is a dict whose cells the user's code can no longer change, or bytes if the format has no columns.
+        """
+        raise NotImplementedError
 
     @abstractmethod
-    def draft(self, row: Row) -> Any:
-        """The row as bytes, or as a dict whose cells cannot change. Raises for a cell that the format cannot hold."""
+    def begin(self, columns: Columns, *, has_part_size: bool) -> None:
+        """Take the table's final columns. This comes before any of the methods below."""
 
-    @abstractmethod
-    def begin(self, columns: Columns, is_capped: bool) -> None:
-        """Comes before the methods below."""
+    def convert(self, staged_rows: list[Any]) -> tuple[Group, int]:
+        """Return a batch of staged rows in the form that a part takes, and about how many bytes that is.
 
-    def convert(self, staged_runs: list[Any]) -> tuple[Group, int]:
-        """With about how many bytes that takes."""
-        return staged_runs, self.group_bytes
+        By default the rows stay as they are, and each batch counts as a full group.
+        """
+        return staged_rows, self.group_bytes
 
-    def joined(self, groups: Sequence[Group]) -> Group:
+    def concatenate(self, groups: Sequence[Group]) -> Group:
+        """Join converted batches into one group."""
         return [row for group in groups for row in group]
 
-    def compacted(self, groups: Sequence[Group]) -> Group:
-        """Join groups so that they take less memory, even if that copies them."""
-        return self.joined(groups)
+    def compact(self, groups: Sequence[Group]) -> Group:
+        """Join converted batches so that they take less memory, even if that copies them."""
+        return self.concatenate(groups)
 
     @abstractmethod
-    def open(self, file: BinaryIO, folder: str) -> PartFile: ...
+    def open(self, file: BinaryIO, folder: str) -> PartFile:
+        """Begin a part in `file`. `folder` is the part's Hive folder in the output, or "" if it has none."""

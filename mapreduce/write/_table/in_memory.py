@@ -1,7 +1,7 @@
-"""Pairs as an Arrow table."""
+"""Build an Arrow table in memory from pairs, for `Result.to_arrow`."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import starmap
 from typing import Any
 
@@ -16,16 +16,21 @@ from .staging import RowStager, settle
 _BATCH_ROWS = 8192
 
 
-def table_of(pairs: Iterable[tuple[Any, Any]], key: Any, value: Any) -> Any:
-    """The same two halves as for a file, with the staged rows in memory."""
-    table = Table("the table", "parquet", key=key, value=value)
-    table._label = "Result.to_arrow"
-    staged_runs: list[bytes] = []
-    drafter = RowStager(table, lambda folder, data: staged_runs.append(data), bytes)
-    deque(starmap(drafter.write, pairs), maxlen=0)
-    batches, decode = (
-        Tabulator(settle(table, [drafter.summary()], len(staged_runs)), {}),
-        loops.Codec(ClassTable()).decode,
-    )
-    starts = range(0, len(staged_runs) or 1, _BATCH_ROWS)
-    return pyarrow.concat_tables(batches.table(list(map(decode, staged_runs[at : at + _BATCH_ROWS]))) for at in starts)
+def table_of(pairs: Iterable[tuple[Any, Any]], key: object, value: str | Sequence[str]) -> Any:
+    """Return the pyarrow Table that `write.table` would write as Parquet, given the same `key` and `value`.
+
+    It takes the same two passes as a file does, but keeps the staged rows in memory.
+    """
+    sink = Table("the table", "parquet", key=key, value=value)
+    sink._label = "Result.to_arrow"
+    staged_rows: list[bytes] = []
+    stager = RowStager(sink, lambda folder, data: staged_rows.append(data))
+    deque(starmap(stager.write, pairs), maxlen=0)  # a loop over the pairs that runs in C
+
+    columns = settle(sink, [stager.summary()], len(staged_rows))
+    tabulator = Tabulator(columns, {})
+    decode = loops.Codec(ClassTable()).decode
+    batches = []
+    for start in range(0, len(staged_rows) or 1, _BATCH_ROWS):  # with no rows, one empty batch carries the schema
+        batches.append(tabulator.table(list(map(decode, staged_rows[start : start + _BATCH_ROWS]))))
+    return pyarrow.concat_tables(batches)

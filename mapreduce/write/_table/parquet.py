@@ -1,4 +1,4 @@
-"""Parquet as a table's format. pyarrow is needed only once all rows are drafted."""
+"""The table format for Parquet. It imports pyarrow only in the second pass, since staging rows does not need it."""
 
 from collections.abc import Sequence
 from typing import Any, BinaryIO
@@ -8,81 +8,98 @@ from ..._types import column_types
 from ..._types.column_types import Columns
 from ..._types.schema import DeclaredType
 from ...errors import TaskError
-from .format import Format, PartFile, batch_bytes, batch_rows
-from .rows import Row, each_cell
+from .._sink import Row, convert_cells
+from .format import Group, PartFile, TableFormat, batch_bytes, batch_rows
 
-_MOST_HELD_ARRAYS = 1 << 14  # each takes about 1 KB besides its cells
+_MAX_PENDING_ARRAYS = 1 << 14  # each Arrow array takes about 1 KB besides its cells
 
 
-class Parquet(Format):
-    """A column that makes folders is left out of the files, since pyarrow refuses a dataset that has it in both."""
+class ParquetFormat(TableFormat):
+    """Converts batches of rows to Arrow tables, and writes those as row groups.
+
+    The columns of `partition_by` are left out of the files, since pyarrow refuses a dataset that has a column both in
+    its folders' names and in its files.
+    """
 
     group_bytes = 16 << 20
 
-    def __init__(self, codec: str, schema: dict[str, DeclaredType], partition_by: Sequence[str]) -> None:
-        self._codec, self._schema, self._partition_by = codec, schema, partition_by
+    def __init__(self, compression: str, schema: dict[str, DeclaredType], partition_by: Sequence[str]) -> None:
+        super().__init__()
+        self._compression = compression
+        self._schema = schema
+        self._partition_by = partition_by
+        self.is_inferred = self._lacks_arrow_type
 
-    def inferred(self, column: str) -> bool:
+    def _lacks_arrow_type(self, column: str) -> bool:
+        """Return whether the user's schema leaves the exact Arrow type of a column open."""
         return column not in self._schema or self._schema[column].field is None
 
-    def draft(self, row: Row) -> Row:
+    def stage_row(self, row: Row) -> Row:
         if self._partition_by and len(row) == len(self._partition_by):
             raise ValueError("`partition_by` takes all of its columns, which leaves none for the file")
-        if self._schema:
+        if self._schema:  # the sink made a copy when it fitted the row to the schema
             return row
-        return row.copy() if loops.are_plain(row) else each_cell(_captured, row)
+        if loops.are_plain(row):
+            return row.copy()
+        return convert_cells(_copy_cell, row)
 
-    def begin(self, columns: Columns, is_capped: bool) -> None:
+    def begin(self, columns: Columns, *, has_part_size: bool) -> None:
         from ..._types.from_arrow import types_within
         from ..._types.tables import Tabulator
 
-        self._whole = Tabulator(columns, self._schema)
-        self._in_files = self._whole.without(self._partition_by)
-        for field in self._in_files.schema:
-            if _levels_of(field.type) > column_types.MOST_PARQUET_LEVELS:
+        self._all_columns = Tabulator(columns, self._schema)
+        self._stored_columns = self._all_columns.without(self._partition_by)
+        for field in self._stored_columns.schema:
+            if _count_levels(field.type) > column_types.MOST_PARQUET_LEVELS:
                 raise TaskError(f"the column {field.name} is {column_types.TOO_DEEP}")
-        arrays = sum(1 for field in self._in_files.schema for _ in types_within(field.type)) or 1
-        self.least_batch_bytes = batch_bytes(arrays)
-        self.most_batch_rows = batch_rows(arrays)
-        self.most_held_batches = max(2, _MOST_HELD_ARRAYS // arrays)
+        arrays = sum(1 for field in self._stored_columns.schema for _ in types_within(field.type)) or 1
+        self.min_batch_bytes = batch_bytes(arrays)
+        self.max_batch_rows = batch_rows(arrays)
+        self.max_pending_batches = max(2, _MAX_PENDING_ARRAYS // arrays)
 
-    def convert(self, staged_runs: list[Any]) -> tuple[Any, int]:
-        table = self._in_files.table(staged_runs)
+    def convert(self, staged_rows: list[Any]) -> tuple[Group, int]:
+        table = self._stored_columns.table(staged_rows)
         return table, table.get_total_buffer_size() + len(table)
 
-    def joined(self, groups: Sequence[Any]) -> Any:
+    def concatenate(self, groups: Sequence[Group]) -> Group:
         import pyarrow
 
         return pyarrow.concat_tables(groups)
 
-    def compacted(self, groups: Sequence[Any]) -> Any:
+    def compact(self, groups: Sequence[Group]) -> Group:
         import pyarrow
 
         from ..._types.from_arrow import has_dictionary
 
-        table = self.joined(groups)
-        # The union of several dictionaries may not fit their index type.
-        columns = [column if has_dictionary(column.type) else column.combine_chunks() for column in table.columns]
+        table = self.concatenate(groups)
+        columns = []
+        for column in table.columns:
+            if has_dictionary(column.type):  # the union of several dictionaries may not fit their index type
+                columns.append(column)
+            else:
+                columns.append(column.combine_chunks())
         return pyarrow.Table.from_arrays(columns, schema=table.schema)
 
     def open(self, file: BinaryIO, folder: str) -> PartFile:
         from .parquet_file import ParquetPart
 
-        # The part that stands for no rows is in no folder.
-        return ParquetPart(file, (self._in_files if folder else self._whole).schema, self._codec)
+        # A partitioned table with no rows has one empty part, which is in no folder and so must name all columns.
+        columns = self._stored_columns if folder else self._all_columns
+        return ParquetPart(file, columns.schema, self._compression)
 
 
-def _captured(cell: Any) -> Any:
+def _copy_cell(cell: Any) -> Any:
+    """Copy a cell as plain types. Raise if it is nested too deeply for Parquet."""
     return column_types.captured(cell, column_types.MOST_PARQUET_LEVELS)
 
 
-def _levels_of(arrow_type: Any) -> int:
+def _count_levels(arrow_type: Any) -> int:
     """Count the levels that a type takes in a Parquet schema, above its deepest leaf."""
     from pyarrow import types
 
     if not arrow_type.num_fields:
         return 0
-    deepest = max(_levels_of(arrow_type.field(index).type) for index in range(arrow_type.num_fields))
+    deepest = max(_count_levels(arrow_type.field(index).type) for index in range(arrow_type.num_fields))
     if types.is_struct(arrow_type) or types.is_map(arrow_type):  # a map's one field is a struct, which adds its second
         return deepest + 1
     return deepest + 2

@@ -1,41 +1,45 @@
-"""Arrow tables as a Parquet file."""
+"""Write Arrow tables to one Parquet file. This is apart from `parquet.py` because it imports pyarrow."""
 
 from typing import Any, BinaryIO
 
 import pyarrow
 
-from .format import PartFile
+from .format import Group, PartFile
 
-_OFFSETS = 32  # bytes by which a column's entry in the footer may grow, when it lies further into a file
+_FOOTER_SLACK = 32  # bytes by which a column's entry in the footer may grow, when its data lies further into a file
 
 
 class ParquetPart(PartFile):
-    def __init__(self, file: BinaryIO, schema: Any, codec: str) -> None:
-        self._schema, self._codec = schema, codec
+    """Writes one Parquet file. It measures rows by writing them to a stream that only counts bytes."""
+
+    def __init__(self, file: BinaryIO, schema: Any, compression: str) -> None:
+        self._schema = schema
+        self._compression = compression
         self._writer = self._new_writer(file)
         self._empty_size = 0
 
-    def _new_writer(self, file: Any) -> Any:
+    def _new_writer(self, file: BinaryIO) -> Any:
         from pyarrow.parquet import ParquetWriter
 
-        return ParquetWriter(file, self._schema, compression=self._codec, write_page_checksum=True)
+        return ParquetWriter(file, self._schema, compression=self._compression, write_page_checksum=True)
 
-    def _written(self, rows: Any) -> tuple[int, int]:
-        """The size and the leaf columns of a file that held just these."""
-        with self._new_writer(counter := pyarrow.MockOutputStream()) as writer:
+    def _measure_file(self, rows: Group | None) -> tuple[int, int]:
+        """Return the size, and the number of leaf columns, of a file that held only these rows."""
+        counter = pyarrow.MockOutputStream()
+        with self._new_writer(counter) as writer:
             if rows is not None:
                 writer.write_table(rows)
         return counter.size(), writer.writer.metadata.num_columns
 
     def empty_size(self) -> int:
-        self._empty_size = self._written(None)[0]
+        self._empty_size, _ = self._measure_file(None)
         return self._empty_size
 
-    def trial(self, rows: Any) -> tuple[Any, int]:
-        size, leaves = self._written(rows)
-        return rows, size - self._empty_size + _OFFSETS * (leaves + 1)
+    def measure(self, rows: Group) -> tuple[Group, int]:
+        size, leaves = self._measure_file(rows)
+        return rows, size - self._empty_size + _FOOTER_SLACK * (leaves + 1)
 
-    def add(self, rows: Any) -> None:
+    def add(self, rows: Group) -> None:
         self._writer.write_table(rows)
 
     def close(self) -> None:

@@ -1,87 +1,98 @@
-"""A pair as a row: the key's columns, and then the value's."""
+"""Lay out a pair as a row: the key's columns, and then the value's."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from ..._encoding.misuse import short_repr
+from .._sink import Row
 
 if TYPE_CHECKING:
     from ..._types.column_types import Columns, Kind
 
-Row = dict[str, Any]
-Names = str | tuple[str, ...]
-_SCALARS = frozenset((str, int, float, bool, bytes, list))
+# A single name is used only if the key or value has no field names itself. A tuple gives exactly these columns.
+ColumnNames = str | tuple[str, ...]
+
+_SINGLE_CELL_TYPES = frozenset((str, int, float, bool, bytes, list))
 
 
-def checked_names(option: str, given: Any) -> Names:
+def checked_column_names(option: str, given: Any) -> ColumnNames:
+    """Return the argument of `option` as one name or a tuple of distinct names, and raise if it is neither."""
     names = tuple(given) if isinstance(given, list | tuple) else (given,)
     if not all(isinstance(name, str) and name for name in names):
         raise TypeError(f"{option} must be a column's name, or a tuple of names; got {given!r}")
     if len(set(names)) < len(names):
         raise ValueError(f"{option} names a column twice: {given!r}")
-    return given if isinstance(given, str) else names
+    if isinstance(given, str):
+        return given
+    return names
 
 
-class Shape:
-    def __init__(self, key: Any, value: Any) -> None:
-        """`key` is ... where it has no name."""
+def as_tuple(names: ColumnNames) -> tuple[str, ...]:
+    """Return column names as a tuple, also if there is only one."""
+    return (names,) if isinstance(names, str) else names
+
+
+class RowShape:
+    """Turns pairs into rows, by the `key` and `value` options of `write.table`.
+
+    `key` is `...` if the user gave no name. The key's column is then called "key", and a key of None gives no column.
+    """
+
+    def __init__(self, key: object, value: object) -> None:
         self._key_is_named = key is not ...
-        self._key = "key" if key is ... else checked_names("key", key)
-        self._value = checked_names("value", value)
-        self.drops_keys = self._key == ()
-        # Whether a dict is a row as it stands, if its key is None or dropped.
-        self.takes_dicts = isinstance(self._value, str) and (self.drops_keys or not self._key_is_named)
+        self._key_names = checked_column_names("key", key) if self._key_is_named else "key"
+        self._value_names = checked_column_names("value", value)
+        self.drops_keys = self._key_names == ()
+        # Whether a value that is a dict is the row as it stands, provided that its key is None or dropped.
+        self.takes_dicts = isinstance(self._value_names, str) and (self.drops_keys or not self._key_is_named)
 
-    def known_names(self) -> list[str]:
-        """The columns of a table that has no rows."""
-        both = self._key, self._value
-        return list(dict.fromkeys(name for names in both for name in ([names] if isinstance(names, str) else names)))
+    def default_columns(self) -> list[str]:
+        """Return the columns of a table that has no rows."""
+        return list(dict.fromkeys(as_tuple(self._key_names) + as_tuple(self._value_names)))
 
-    def key_columns(self, key: Any) -> Row:
-        return {} if key is None and not self._key_is_named else _columns("key", key, self._key)
+    def key_cells(self, key: Any) -> Row:
+        """Return the part of a row that comes from its key."""
+        if key is None and not self._key_is_named:
+            return {}
+        return _to_cells("key", key, self._key_names)
 
-    def row(self, key: Any, value: Any) -> Row:
-        """It may be the user's own dict."""
+    def make_row(self, key: Any, value: Any) -> Row:
+        """Return a pair's row. It may be the user's own dict, so the caller must not change it or keep it."""
         if type(value) is dict and self.takes_dicts and (key is None or self.drops_keys):
             return value
-        back = _columns("value", value, self._value)
-        if not (front := self.key_columns(key)):
-            return back
-        row = front | back
-        if len(row) < len(front) + len(back):
-            name = next(name for name in front if name in back)
+        value_cells = _to_cells("value", value, self._value_names)
+        key_cells = self.key_cells(key)
+        if not key_cells:
+            return value_cells
+        row = key_cells | value_cells
+        if len(row) < len(key_cells) + len(value_cells):
+            name = next(name for name in key_cells if name in value_cells)
             raise ValueError(
                 f"the key and the value both have a column {name!r}. "
                 "Name the key's with `key`, or leave it out with key=()"
             )
         return row
 
-    def column_kinds(self, of_keys: "Kind", of_values: "Kind") -> "Columns":
-        """Return the kind of each column that `row` makes of keys and values of these kinds."""
-        return _column_kinds(of_keys, self._key) | _column_kinds(of_values, self._value)
+    def column_kinds(self, key_kind: "Kind", value_kind: "Kind") -> "Columns":
+        """Return the kind of each column that `make_row` makes of keys and values of these kinds."""
+        return _to_column_kinds(key_kind, self._key_names) | _to_column_kinds(value_kind, self._value_names)
 
 
-def _column_kinds(kind: "Kind", names: Names) -> "Columns":
-    if kind.name == "null":
-        return {}
+def _to_cells(role: str, given: Any, names: ColumnNames) -> Row:
+    """Return the cells of a key or of a value. `role` says which it is, for the error.
+
+    With the single name "x", a record gives its own fields, a plain tuple gives `x_0`, `x_1` and so on, and anything
+    else gives the one cell `x`. With a tuple of names, there must be an item for each name, unless it is None.
+    """
     if isinstance(names, str):
-        if kind.name == "tuple":
-            return {f"{names}_{index}": part for index, part in kind.parts.items()}
-        return dict(kind.parts) if kind.name == "dict" else {names: kind}
-    if kind.name == "tuple":
-        return dict(zip(names, kind.parts.values(), strict=False))
-    if kind.name == "list" and len(names) > 1:
-        return dict.fromkeys(names, kind.parts["item"])
-    return dict.fromkeys(names, kind)
-
-
-def _columns(role: str, given: Any, names: Names) -> Row:
-    if isinstance(names, str):
-        if type(given) in _SCALARS:
+        if type(given) in _SINGLE_CELL_TYPES:
             return {names: given}
-        if (fields := _fields(given)) is not None:
+        fields = _record_fields(given)
+        if fields is not None:
             return fields
-        return {f"{names}_{at}": item for at, item in enumerate(given)} if isinstance(given, tuple) else {names: given}
+        if isinstance(given, tuple):
+            return {f"{names}_{index}": item for index, item in enumerate(given)}
+        return {names: given}
     if given is None or not names:
         return dict.fromkeys(names)
     if isinstance(given, tuple | list) and len(given) == len(names):
@@ -91,7 +102,25 @@ def _columns(role: str, given: Any, names: Names) -> Row:
     raise ValueError(f"`{role}` names the columns {list(names)}, but the {role} is {short_repr(given)}")
 
 
-def _fields(given: Any) -> Row | None:
+def _to_column_kinds(kind: "Kind", names: ColumnNames) -> "Columns":
+    """Return the kinds of the cells that `_to_cells` makes of a key or value of this kind."""
+    if kind.name == "null":
+        return {}
+    if isinstance(names, str):
+        if kind.name == "tuple":
+            return {f"{names}_{index}": part for index, part in kind.parts.items()}
+        if kind.name == "dict":
+            return dict(kind.parts)
+        return {names: kind}
+    if kind.name == "tuple":
+        return dict(zip(names, kind.parts.values(), strict=False))
+    if kind.name == "list" and len(names) > 1:
+        return dict.fromkeys(names, kind.parts["item"])
+    return dict.fromkeys(names, kind)
+
+
+def _record_fields(given: Any) -> Row | None:
+    """Return the fields of a mapping, named tuple or dataclass, and None for anything else."""
     if isinstance(given, Mapping):
         return dict(given)
     if isinstance(given, tuple):
@@ -101,17 +130,3 @@ def _fields(given: Any) -> Row | None:
 
         return {field.name: getattr(given, field.name) for field in dataclasses.fields(given)}
     return None
-
-
-def each_cell(convert: Callable[[Any], Any], row: Row) -> Row:
-    """The row's cells converted, with the column's name in any refusal."""
-    cells, name = {}, ""
-    try:
-        for name, value in row.items():
-            cells[name] = convert(value)
-    except UnicodeEncodeError as error:
-        half = error.object[error.start]
-        raise ValueError(f"the column {name} holds {half!a}, half a surrogate pair, which UTF-8 cannot hold") from None
-    except (TypeError, ValueError, OverflowError) as error:
-        raise ValueError(f"in the column {name}, {error}") from None
-    return cells

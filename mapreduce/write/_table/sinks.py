@@ -1,4 +1,7 @@
-"""The sinks that write rows. `_drafts.py` tells how rows become parts."""
+"""The sinks that write rows, `write.table` and `write.parquet`, with the checks of their options.
+
+The package's docstring tells how rows become parts.
+"""
 
 import copy
 import os
@@ -9,28 +12,31 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Self
 from ... import _checks
 from ..._compression import compressors
 from ...errors import how_to_install
-from .._sink import DEFAULT_NAME, FORMATS, PartWriter, Sink
-from .._text import JsonPart, key_and_value
-from .rows import Row, Shape, checked_names, each_cell
+from .._sink import DEFAULT_NAME, FORMATS, PartWriter, Row, Sink, convert_cells
+from .._text import key_value_row
+from .rows import RowShape, as_tuple, checked_column_names
 
 if TYPE_CHECKING:
     from ..._types.column_types import Columns, Kind
     from ..._types.schema import DeclaredType
-    from .format import Format
+    from .format import TableFormat
 
 _PARQUET_CODECS = ("snappy", "gzip", "zstd", "brotli", "lz4")
-_NEEDS = {"parquet": "pyarrow", "xlsx": "xlsxwriter"}
+# The formats that are not text, each with the library that writes it. They are compressed inside, not as a whole.
+_BINARY_FORMATS = {"parquet": "pyarrow", "xlsx": "xlsxwriter"}
 
 
 def format_of_file(path: str) -> str | None:
-    """By its name, such as out.jsonl.gz."""
+    """Return the table format that a file's name shows, such as "jsonl" for out.jsonl.gz, or None."""
     stem = path.rpartition(".")[0] if compressors.by_name(path) else path
     extension = os.path.splitext(stem)[1][1:].lower().replace("ndjson", "jsonl")
-    return extension if extension in FORMATS else None
+    if extension in FORMATS:
+        return extension
+    return None
 
 
 class Table(Sink):
-    """Rows, as "parquet", "csv", "tsv", "jsonl" or "xlsx": a directory of parts or, with no `format`, one file.
+    """Writes rows as "parquet", "csv", "tsv", "jsonl" or "xlsx": a directory of parts or, with no `format`, one file.
 
     A row is the key's columns and then the value's. A dict, dataclass or named tuple gives its fields, and `key` and
     `value` name the rest; `key=()` leaves the key out. `schema` is a dict of types, or a pyarrow schema.
@@ -38,7 +44,7 @@ class Table(Sink):
     """
 
     _has_empty_parts = False
-    _label = "write.table"
+    _label = "write.table"  # what messages call this sink
 
     def __init__(
         self,
@@ -53,39 +59,44 @@ class Table(Sink):
         overwrite: bool = False,
         compression: str | None = None,
     ) -> None:
-        named = format_of_file(os.fspath(path))
-        self._is_one_file = format is None or format == named == "xlsx"
-        self._format = _checked_format(os.fspath(path), format, named)
-        self._codec = self._checked_codec(os.fspath(path), compression)
-        is_text = self._format not in _NEEDS
-        super().__init__(path, overwrite, f"{DEFAULT_NAME}.{self._format}", self._codec if is_text else None)
-        if self._is_one_file and is_text and self._codec and not compressors.by_name(self.directory):
-            self.directory += compressors.EXTENSIONS[self._codec]
-        self._shape = Shape(key, value)
+        path_text = os.fspath(path)
+        format_in_name = format_of_file(path_text)
+        self._is_one_file = format is None or format == format_in_name == "xlsx"
+        self._format = _checked_format(path_text, format, format_in_name)
+        self._compression = self._checked_compression(path_text, compression)
+        file_compression = None if self._format in _BINARY_FORMATS else self._compression
+        super().__init__(path, overwrite, f"{DEFAULT_NAME}.{self._format}", file_compression)
+        if self._is_one_file and file_compression and not compressors.by_name(self.directory):
+            self.directory += compressors.EXTENSIONS[file_compression]
+
+        self._shape = RowShape(key, value)
         self._schema: dict[str, DeclaredType] = {}
         if schema is not None:
             from ..._types.schema import columns_of
 
             self._schema = columns_of(schema)
         self._part_size = _checks.size("part_size", part_size)
-        names = checked_names("partition_by", partition_by)
-        self._partition_by = (names,) if isinstance(names, str) else names
-        self._check_parts()
+        self._partition_by = as_tuple(checked_column_names("partition_by", partition_by))
+        self._check_partitioning()
         self._errors = "strict"
-        self._stages_rows = self._format != "jsonl" or bool(self._is_one_file or self._partition_by or self._part_size)
 
-    def _checked_codec(self, path: str, given: str | None) -> str | None:
-        by_name = compressors.by_name(path) if self._is_one_file else None
-        allowed = {"parquet": _PARQUET_CODECS, "xlsx": ()}.get(self._format, tuple(compressors.EXTENSIONS))
-        if by_name and self._format in _NEEDS:
+        regroups_rows = bool(self._is_one_file or self._partition_by or self._part_size)
+        self._stages_rows = regroups_rows or self._format != "jsonl"
+
+    def _checked_compression(self, path: str, given: str | None) -> str | None:
+        """Return the compression that the option or the file's name asks for. Raise if the format cannot have it."""
+        in_name = compressors.by_name(path) if self._is_one_file else None
+        if in_name and self._format in _BINARY_FORMATS:
             raise ValueError(f"{self._format} is compressed inside, so {path} must end in .{self._format}")
+        allowed = _compressions_for(self._format)
         if given is not None and given not in allowed:
             raise ValueError(f"compression must be one of {', '.join(allowed) or 'None'}, not {given!r}")
-        if by_name and given not in (None, by_name):
-            raise ValueError(f"compression is {given!r}, but the name {path} says {by_name}")
-        return given or by_name
+        if in_name and given not in (None, in_name):
+            raise ValueError(f"compression is {given!r}, but the name {path} says {in_name}")
+        return given or in_name
 
-    def _check_parts(self) -> None:
+    def _check_partitioning(self) -> None:
+        """Raise if `partition_by` or `part_size` does not agree with the other options."""
         if self._is_one_file and (self._partition_by or self._part_size):
             raise ValueError("`partition_by` and `part_size` make many files; give a directory, and its `format`")
         for name in self._partition_by:
@@ -101,64 +112,83 @@ class Table(Sink):
         sink._errors = "surrogateescape" if escapes_bytes else "strict"
         return sink
 
-    def _row(self, key: Any, value: Any) -> Row:
-        row = self._shape.row(key, value)
+    def _make_row(self, key: Any, value: Any) -> Row:
+        """Return a pair's row, fitted to the schema if there is one. Without one, it may be the user's own dict."""
+        row = self._shape.make_row(key, value)
         if not self._schema:
             return row
         from ..._types import column_types, schema
 
-        return schema.fitted_fields(each_cell(column_types.captured, row), self._schema)
+        return schema.fitted_fields(convert_cells(column_types.captured, row), self._schema)
 
     @property
     def _keeps_widths(self) -> bool:
         """Whether its column types follow those of the arrays that `emit_many` is given."""
         return self._format == "parquet" and not self._schema
 
-    def _column_kinds(self, of_keys: "Kind", of_values: "Kind") -> "Columns":
-        """Lay out the kinds of keys and of values as `_row` lays out a key and a value."""
-        return self._shape.column_kinds(of_keys, of_values)
+    def _column_kinds(self, key_kind: "Kind", value_kind: "Kind") -> "Columns":
+        """Lay out the kinds of keys and of values as `_make_row` lays out a key and a value."""
+        return self._shape.column_kinds(key_kind, value_kind)
 
-    def _new_format(self) -> "Format":
-        """Only workers need these, and each has imports of its own."""
+    def _new_format(self) -> "TableFormat":
+        """Return a new object that writes this table's format. Each is imported on demand, to keep start-up short."""
         if self._format == "parquet":
-            from .parquet import Parquet
+            from .parquet import ParquetFormat
 
-            return Parquet(self._codec or "snappy", self._schema, self._partition_by)
+            return ParquetFormat(self._compression or "snappy", self._schema, self._partition_by)
         if self._format == "xlsx":
             from .xlsx import Xlsx
 
             return Xlsx()
-        from .delimited import Delimited, JsonLines
+        from .delimited import Delimited, JsonLinesFormat
 
         if self._format == "jsonl":
-            return JsonLines(self._codec)
-        return Delimited(self._codec, b"," if self._format == "csv" else b"\t", self._errors)
+            return JsonLinesFormat(self._compression)
+        delimiter = b"," if self._format == "csv" else b"\t"
+        return Delimited(self._compression, delimiter, self._errors)
 
     def open(self, file: BinaryIO) -> PartWriter:
         if self._format == "jsonl":
-            return JsonPart(
-                file, self._label, self._row, self._shape.takes_dicts and not self._schema, self._shape.drops_keys
+            from .._cells import JsonLinesEncoder
+
+            return JsonLinesEncoder().open_part(
+                file,
+                self._label,
+                self._make_row,
+                takes_dicts=self._shape.takes_dicts and not self._schema,
+                drops_keys=self._shape.drops_keys,
             )
-        from .assembly import WholeFile
+        from .assembly import SingleFileWriter
 
-        return WholeFile(self, file)
+        return SingleFileWriter(self, file)
 
 
-def _checked_format(path: str, given: str | None, named: str | None) -> str:
+def _checked_format(path: str, given: str | None, in_name: str | None) -> str:
+    """Return the format that the option or the file's name asks for. Raise if there is none that can be written."""
     if given is not None and given not in FORMATS:
         raise ValueError(f"format must be one of {', '.join(FORMATS)}, not {given!r}")
-    if given == "xlsx" and named != "xlsx":
+    if given == "xlsx" and in_name != "xlsx":
         raise ValueError(f"xlsx is one file, whose name must end in .xlsx; got {path}")
-    if (chosen := given or named) is None:
+    chosen = given or in_name
+    if chosen is None:
         endings = ", ".join(f".{name}" for name in FORMATS)
         raise ValueError(f"give a `format` to write the directory {path}, or a file's name that ends in {endings}")
-    if chosen in _NEEDS and find_spec(_NEEDS[chosen]) is None:
-        raise ImportError(f"writing {chosen} needs {_NEEDS[chosen]}; {how_to_install(chosen)}")
+    library = _BINARY_FORMATS.get(chosen)
+    if library is not None and find_spec(library) is None:
+        raise ImportError(f"writing {chosen} needs {library}; {how_to_install(chosen)}")
     return chosen
 
 
+def _compressions_for(format: str) -> tuple[str, ...]:
+    if format == "parquet":
+        return _PARQUET_CODECS
+    if format == "xlsx":
+        return ()
+    return tuple(compressors.EXTENSIONS)
+
+
 class Pairs(Table):
-    """Parquet with the columns `key` and `value`. `compression` names Parquet's own codec, by default snappy."""
+    """Writes Parquet with the columns `key` and `value`. `compression` names Parquet's own codec, by default snappy."""
 
     _has_empty_parts = True
     _label = "write.parquet"
@@ -171,10 +201,10 @@ class Pairs(Table):
         compression: str | None = None,
     ) -> None:
         super().__init__(dir, "parquet", key="key", compression=compression)
-        Sink.__init__(self, dir, overwrite, name)
+        Sink.__init__(self, dir, overwrite, name)  # a table has no option for its parts' names
 
-    def _row(self, key: Any, value: Any) -> Row:
-        return key_and_value(key, value)
+    def _make_row(self, key: Any, value: Any) -> Row:
+        return key_value_row(key, value)
 
-    def _column_kinds(self, of_keys: "Kind", of_values: "Kind") -> "Columns":
-        return key_and_value(of_keys, of_values)
+    def _column_kinds(self, key_kind: "Kind", value_kind: "Kind") -> "Columns":
+        return key_value_row(key_kind, value_kind)
