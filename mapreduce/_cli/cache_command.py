@@ -1,4 +1,4 @@
-"""`mapreduce cache`."""
+"""The command `mapreduce cache`, which lists or clears what a cache holds."""
 
 import time
 
@@ -6,7 +6,7 @@ import click
 
 import mapreduce
 
-from .job_options import say, without_controls
+from .messages import escape_controls, print_to_stderr
 
 
 @click.command()
@@ -20,10 +20,12 @@ def cache(directory: str, clear: bool) -> None:
     store = mapreduce.Cache(directory)
     if clear:
         store.clear()
-        say(f"mapreduce: the cache in {directory} is empty")
+        print_to_stderr(f"mapreduce: the cache in {directory} is empty")
         return
     click.echo(f"{'last run':<18}{'tasks':>8}{'MB':>10}  job")
     for usage in store.usage():
-        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(usage.last_run)) if usage.last_run else ""
-        job = without_controls(usage.job or "no longer used")
-        click.echo(f"{when:<18}{usage.tasks:>8,}{usage.bytes / 2**20:>10,.1f}  {job}")
+        last_run = ""
+        if usage.last_run:
+            last_run = time.strftime("%Y-%m-%d %H:%M", time.localtime(usage.last_run))
+        job = escape_controls(usage.job or "no longer used")
+        click.echo(f"{last_run:<18}{usage.tasks:>8,}{usage.bytes / 2**20:>10,.1f}  {job}")

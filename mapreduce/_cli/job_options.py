@@ -1,4 +1,4 @@
-"""The options that all commands take, and running a job with them."""
+"""The options that every command that runs a job takes, and `Invocation`, which runs a job with them."""
 
 import re
 import sys
@@ -13,26 +13,11 @@ import click
 
 import mapreduce
 
-Choice = Callable[[mapreduce.Result], Iterable[tuple[Any, Any]]]
+from .messages import print_skipped
 
-_SKIPS_SHOWN = 10
-_ARGUMENT = re.compile(r"`(\w+)(=False|=1|=None)?`|\b(n_mappers|n_reducers|shard_size|skip_bad_\w+|task_timeout)\b")
-_SAME_NAME = (
-    "cache delimiter encoding errors memory output overwrite report resume shard_size skip_bad_records skip_rows"
-)
-_FLAGS = {name: "--" + name.replace("_", "-") for name in (*_SAME_NAME.split(), "task_timeout", "tmp_dir")}
-_FLAGS |= {
-    name: "--" + name.replace("_", "-") for name in ("skip_bad_files", "partition_by", "part_size", "depends_on")
-}
-_FLAGS |= {name: f"--{name}" for name in ("quote", "escape", "comment", "columns", "names", "key", "value")}
-_FLAGS |= {
-    "n_mappers": "--mappers",
-    "n_reducers": "--reducers",
-    "header": "--no-header",
-    "side_outputs": "--side-output",
-}
-_VALUES = {"=1": " 1", "=None": " ''"}
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+Options = dict[str, Any]  # keyword arguments, as click gives them or as the library takes them
+SinkFactory = Callable[..., mapreduce.write.Sink]  # takes a path, and the options of a sink
+PairSelector = Callable[[mapreduce.Result], Iterable[tuple[Any, Any]]]
 
 _OPTIONS = [
     click.argument("files", nargs=-1, metavar="FILE..."),
@@ -72,112 +57,123 @@ _OPTIONS = [
 ]
 
 
-def job_options(command: Callable[..., Any]) -> Callable[..., Any]:
+def job_options(command: Callable[..., object]) -> Callable[..., object]:
+    """Decorate a command's function with the shared options, which it should pass to `Invocation`."""
     for option in reversed(_OPTIONS):
         command = option(command)
     return command
 
 
-def with_tab(mark: str) -> str:
-    return "\t" if mark == r"\t" else mark
+def unescape_tab(separator: str) -> str:
+    r"""Return a tab for the two characters `\t`, which are easier to type, and any other separator as it is."""
+    return "\t" if separator == r"\t" else separator
 
 
-def format_of(output: Any) -> str | None:
-    """If `run` would take this path for one file, such as out.csv."""
-    found = re.search(r"\.(parquet|csv|tsv|jsonl|ndjson|xlsx)(\.(gz|bz2|xz|zst))?$", str(output).lower())
-    return found and found[1].replace("ndjson", "jsonl")
-
-
-def with_flags(message: str) -> str:
-    """The library's messages name its arguments; here the user needs the flags."""
-    first, newline, rest = message.partition("\n")
-    flagged = _ARGUMENT.sub(lambda match: _FLAGS.get(match[1] or match[3], match[0]) + _VALUES.get(match[2], ""), first)
-    flagged = re.sub(r"Use read\.(parquet|jsonl|csv)", r"Use `mapreduce run` with --format \1", flagged)
-    flagged = flagged.replace("use write.jsonl", "use --output-format jsonl")
-    flagged = flagged.replace("key=()", "--key ''")
-    return flagged + newline + rest
-
-
-def without_controls(text: str) -> str:
-    """It may hold the data's text, which must not steer the terminal."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
-
-
-def say(message: str) -> None:
-    click.echo(without_controls(message), err=True)
+def table_format_of(output: object) -> str | None:
+    """Return the format if `mapreduce.run` would take this path for a table in one file, such as out.csv."""
+    match = re.search(r"\.(parquet|csv|tsv|jsonl|ndjson|xlsx)(\.(gz|bz2|xz|zst))?$", str(output).lower())
+    if match is None:
+        return None
+    return match[1].replace("ndjson", "jsonl")
 
 
 class Invocation:
-    """Takes the shared options, by the names that click gives them."""
+    """Checks the shared options of one command line, sorts them by what takes them, and runs a job with them.
 
-    def __init__(self, options: dict[str, Any], has_own_inputs: bool = False, has_own_outputs: bool = False) -> None:
+    `options` has the names that click gives them. `has_own_inputs` and `has_own_outputs` say that a job file supplies
+    those, so that the command line need not.
+    """
+
+    def __init__(self, options: Options, *, has_own_inputs: bool = False, has_own_outputs: bool = False) -> None:
         given = {name: value for name, value in options.items() if value is not None}
-        self.files = list(given.pop("files"))
-        if not self.files and not has_own_inputs and (sys.stdin is None or sys.stdin.isatty()):
+
+        files = list(given.pop("files"))
+        if not files and not has_own_inputs and (sys.stdin is None or sys.stdin.isatty()):
             raise click.UsageError("no input: name a file, or - for standard input")
-        self.files = self.files or ["-"]
-        self.decoding = {name: given.pop(name) for name in ("encoding", "errors")}
-        self.decoding_is_chosen = self.decoding != {"encoding": "utf-8", "errors": "strict"}
-        self.output = None if (output := given.pop("output", "-")) == "-" else output
+        self.files = files or ["-"]
+        self.decoding = {name: given.pop(name) for name in ("encoding", "errors")}  # options of the source
+        self.has_custom_decoding = self.decoding != {"encoding": "utf-8", "errors": "strict"}
+
+        output = given.pop("output", "-")
+        self.output = None if output == "-" else output  # None stands for stdout
         if self.output is None and sys.stdout is None:
             raise click.UsageError("stdout is closed, and there is no --output")
         self.sink_options = {name: given.pop(name) for name in ("overwrite", "compression") if name in given}
         if self.output is None and not has_own_outputs and any(self.sink_options.values()):
             raise click.UsageError("--overwrite and --compression need --output")
-        if size := given.pop("cache_size", None):
+
+        cache_size = given.pop("cache_size", None)
+        if cache_size:
             if "cache" not in given:
                 raise click.UsageError("--cache-size needs --cache")
-            given["cache"] = mapreduce.Cache(given["cache"], size)
-        if declared := given.pop("depends_on"):
-            given["depends_on"] = [path for path in declared if path]
-        self.run_options = given
+            given["cache"] = mapreduce.Cache(given["cache"], cache_size)
+        depends_on = given.pop("depends_on")
+        if depends_on:
+            given["depends_on"] = [path for path in depends_on if path]
+        self.run_options = given  # all that is left goes to `mapreduce.run`
 
-    def run(
-        self, sink: Callable[..., mapreduce.write.Sink], then: Choice | None = None, /, **job: Any
-    ) -> mapreduce.Result:
-        """The user's options take the place of the job's own. `then` chooses the pairs that are written."""
-        output = None if self.output is None else sink(self.output, **self.sink_options)
-        if output is not None and then is None:
-            job["output"] = output
-        elif output is not None:
-            self._check(output)
-            if isinstance(output, mapreduce.write.tsv) and self.decoding["errors"] == "surrogateescape":
-                output = sink(self.output, errors="surrogateescape", **self.sink_options)
+    def run(self, make_sink: SinkFactory, select: PairSelector | None = None, /, **job: Any) -> mapreduce.Result:
+        """Run a job, and write its pairs to --output, to the job's own `output`, or else to stdout.
+
+        `job` holds arguments of `mapreduce.run`, and the user's options take precedence over them. `select`, if it is
+        given, chooses from the finished job's result the pairs that are written.
+        """
+        sink = None
+        if self.output is not None:
+            sink = make_sink(self.output, **self.sink_options)
+            if select is None:
+                job["output"] = sink
+            else:
+                # A second job will write the selected pairs. It has no text inputs to take `errors` from.
+                self._check_writable(sink)
+                if isinstance(sink, mapreduce.write.tsv) and self._passes_bytes_through():
+                    sink = make_sink(self.output, errors="surrogateescape", **self.sink_options)
         with mapreduce.run(**job | self.run_options) as result:
-            pairs = result if then is None else then(result)
-            if output is not None and then is not None:
-                mapreduce.run(
-                    lambda _: list(pairs), inputs=mapreduce.read.items([None]), output=output, backend="inline"
-                )
+            pairs = result if select is None else select(result)
+            if sink is not None and select is not None:
+                _write_pairs(pairs, sink)
             elif "output" not in job:
-                is_text = sink in (mapreduce.write.tsv, mapreduce.write.lines)
-                passes_bytes = is_text and self.decoding["errors"] == "surrogateescape"
-                _print_pairs(pairs, sink("stdout", **{"errors": "surrogateescape"} if passes_bytes else {}))
-        for record in result.skipped[:_SKIPS_SHOWN]:
-            say(f"mapreduce: skipped {record.place}: {with_flags(record.reason)}")
-        if len(result.skipped) > _SKIPS_SHOWN:
-            say(f"mapreduce: skipped {len(result.skipped) - _SKIPS_SHOWN:,} more")
+                _print_pairs(pairs, self._stdout_sink(make_sink))
+        print_skipped(result)
         return result
 
-    def _check(self, output: mapreduce.write.Sink) -> None:
-        """Have it refused now if a job over these files could not write it. A pipe must not be read for that."""
+    def _passes_bytes_through(self) -> bool:
+        """Return whether undecodable bytes of the input should reach the output unchanged."""
+        return bool(self.decoding["errors"] == "surrogateescape")
+
+    def _stdout_sink(self, make_sink: SinkFactory) -> mapreduce.write.Sink:
+        """Return a sink that only formats pairs. Its path is never written to."""
+        takes_errors = make_sink in (mapreduce.write.tsv, mapreduce.write.lines)
+        if takes_errors and self._passes_bytes_through():
+            return make_sink("stdout", errors="surrogateescape")
+        return make_sink("stdout")
+
+    def _check_writable(self, sink: mapreduce.write.Sink) -> None:
+        """Raise now, before the work, if a job over these files could not write to the sink.
+
+        It starts such a job, which checks its output first, and stops it at its first record. Pipes, devices and web
+        addresses are left out of its inputs, since a pipe must not be read for this.
+        """
 
         def stop(record: object) -> None:
             raise RuntimeError("the output was accepted")
 
-        kept = [path for path in self.files if not re.match("-$|/dev/|https?://", path) and not Path(path).is_fifo()]
-        inputs = [mapreduce.read.items([None]), *[mapreduce.read.paths(path) for path in kept]]
-        with suppress(mapreduce.TaskError, mapreduce.InputError):  # the job itself will say what is wrong with those
-            mapreduce.run(stop, inputs=inputs, output=output, backend="inline", progress=False)
+        inputs: list[mapreduce.read.Source] = [mapreduce.read.items([None])]
+        for path in self.files:
+            if not re.match("-$|/dev/|https?://", path) and not Path(path).is_fifo():
+                inputs.append(mapreduce.read.paths(path))
+        with suppress(mapreduce.TaskError, mapreduce.InputError):  # the real job will report a bad input itself
+            mapreduce.run(stop, inputs=inputs, output=sink, backend="inline", progress=False)
 
 
-def _print_pairs(result: Iterable[tuple[Any, Any]], sink: mapreduce.write.Sink) -> None:
+def _write_pairs(pairs: Iterable[tuple[Any, Any]], sink: mapreduce.write.Sink) -> None:
+    """Publish pairs through a sink, by a small job in this process."""
+    mapreduce.run(lambda _: list(pairs), inputs=mapreduce.read.items([None]), output=sink, backend="inline")
+
+
+def _print_pairs(pairs: Iterable[tuple[Any, Any]], sink: mapreduce.write.Sink) -> None:
+    """Write pairs to stdout, in a sink's format."""
     writer = sink.open(sys.stdout.buffer)
-    deque(starmap(writer.write, result), maxlen=0)
+    deque(starmap(writer.write, pairs), maxlen=0)  # a loop over the pairs that runs in C
     writer.close()
     sys.stdout.buffer.flush()
-
-
-def print_counters(result: mapreduce.Result) -> None:
-    for name, amount in sorted(result.counters.items()):
-        say(f"{name}\t{amount}")

@@ -1,4 +1,4 @@
-"""The command's entry point: errors as one line, and the exit status."""
+"""The entry point of the command. It gathers the subcommands, and turns errors into a message and an exit status."""
 
 import os
 import signal
@@ -10,32 +10,38 @@ import click
 
 import mapreduce
 
-from . import cache_command, run_command, text_commands
-from .job_options import say, with_flags
+from . import cache_command, run_command, stream_command, text_commands
+from .messages import print_to_stderr, with_flags
 
-_TROUBLE = 2  # as for grep, whose 1 means that nothing matched
+_ERROR_STATUS = 2  # as for grep, whose 1 means that nothing matched
 
 
 def _show_version(context: click.Context, option: click.Parameter, wanted: bool) -> None:
-    if wanted:
-        with warnings.catch_warnings(record=True, action="always", category=RuntimeWarning) as said:
-            empty = mapreduce.run(print, inputs=mapreduce.read.items([]), backend="inline")
-        shuffle = "compiled shuffle" if empty.stats.compiled else "plain Python shuffle"
-        click.echo("\n".join([f"mapreduce {mapreduce.__version__} ({shuffle})", *(str(it.message) for it in said)]))
-        context.exit()
+    """Print the version, and whether the shuffle is compiled. An empty job shows that, and warns of why it is not."""
+    if not wanted:
+        return
+    with warnings.catch_warnings(record=True, action="always", category=RuntimeWarning) as caught:
+        result = mapreduce.run(print, inputs=mapreduce.read.items([]), backend="inline")
+    shuffle = "compiled shuffle" if result.stats.compiled else "plain Python shuffle"
+    lines = [f"mapreduce {mapreduce.__version__} ({shuffle})"]
+    lines += [str(warning.message) for warning in caught]
+    click.echo("\n".join(lines))
+    context.exit()
 
 
-class _Commands(click.Group):
+class _CommandGroup(click.Group):
+    """Runs a subcommand, and ends quietly if the reader of stdout has gone, as in `mapreduce sort | head`."""
+
     def invoke(self, ctx: click.Context) -> object:
         try:
             status = super().invoke(ctx)
-        except BrokenPipeError:  # before click sees it, and gives the status of a failure
+        except BrokenPipeError:  # click would give this the status of a failure
             _discard_stdout()
             return 128 + signal.SIGPIPE
         try:
             if sys.stdout is not None:
                 sys.stdout.flush()
-        except OSError:  # what is left is the tasks' prints, of a job that has published its output
+        except OSError:  # the job has published its output, and only what its tasks printed is lost
             _discard_stdout()
         return status
 
@@ -46,13 +52,13 @@ def _discard_stdout() -> None:
 
 
 @click.group(
-    cls=_Commands,
+    cls=_CommandGroup,
     commands=[
         text_commands.wordcount,
         text_commands.grep,
         text_commands.sort,
         run_command.run,
-        text_commands.stream,
+        stream_command.stream,
         cache_command.cache,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
@@ -69,17 +75,18 @@ def cli() -> None:
 
 
 def _fail(message: str) -> NoReturn:
-    say(f"mapreduce: {message}")
-    sys.exit(_TROUBLE)
+    print_to_stderr(f"mapreduce: {message}")
+    sys.exit(_ERROR_STATUS)
 
 
 def main() -> NoReturn:
+    """Run the command line in `sys.argv`, and exit. Errors and warnings are printed with no traceback of ours."""
     warnings.formatwarning = lambda message, *rest, **named: f"{message}\n"
     try:
         sys.exit(cli.main(prog_name="mapreduce", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
-        sys.exit(_TROUBLE)
+        sys.exit(_ERROR_STATUS)
     except click.UsageError as error:
         _fail(f"{error.format_message().rstrip('.')} (see --help)")
     except click.Abort:

@@ -1,8 +1,9 @@
-"""`mapreduce run`: a job file, and the options that say what it reads and writes."""
+"""The command `mapreduce run`, which runs a job file with options that say what it reads and writes."""
 
 import datetime
 import decimal
 import uuid
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -11,50 +12,92 @@ import click
 from mapreduce import read, write
 
 from . import job_file
-from .job_options import Invocation, format_of, job_options, print_counters, with_tab
+from .job_options import Invocation, Options, SinkFactory, job_options, table_format_of, unescape_tab
+from .messages import flag_for, print_counters
 
-_TIMES = datetime.date, datetime.datetime, datetime.time, datetime.timedelta
-_TYPES = {
-    kind.__name__.lower(): kind for kind in (str, int, float, bool, decimal.Decimal, *_TIMES, uuid.UUID, list, dict)
+# The types that --types and --schema can name.
+_TYPES: dict[str, type] = {
+    "str": str,
+    "int": int,
+    "float": float,
+    "bool": bool,
+    "decimal": decimal.Decimal,
+    "date": datetime.date,
+    "datetime": datetime.datetime,
+    "time": datetime.time,
+    "timedelta": datetime.timedelta,
+    "uuid": uuid.UUID,
+    "list": list,
+    "dict": dict,
 }
-_TAKEN_BY: dict[str, tuple[str, ...]] = dict.fromkeys(
-    ("delimiter", "quote", "escape", "comment", "skip_rows", "no_header", "types", "names"), ("csv",)
-)
-_TAKEN_BY |= {"columns": ("csv", "parquet"), "newline": ("lines",)}
-_FOR_TABLES = "key", "value", "schema", "partition_by", "part_size"
-_OF_PAIRS = {"tsv": write.tsv, "lines": write.lines, "jsonl": write.jsonl, "parquet": write.parquet}
+# The options of sources, each with the values of --format that take it.
+_SOURCE_OPTIONS = {
+    "delimiter": ["csv"],
+    "quote": ["csv"],
+    "escape": ["csv"],
+    "comment": ["csv"],
+    "skip_rows": ["csv"],
+    "no_header": ["csv"],
+    "types": ["csv"],
+    "names": ["csv"],
+    "columns": ["csv", "parquet"],
+    "newline": ["lines"],
+}
+_TABLE_OPTIONS = ("key", "value", "schema", "partition_by", "part_size")
+_PAIR_SINKS: dict[str, SinkFactory] = {
+    "tsv": write.tsv,
+    "lines": write.lines,
+    "jsonl": write.jsonl,
+    "parquet": write.parquet,
+}
 
 
-def _names(context: click.Context, option: click.Parameter, text: str | None) -> tuple[str, ...] | None:
-    return None if text is None else tuple(name.strip() for name in text.split(",") if text)
+def _parse_names(context: click.Context, option: click.Parameter, text: str | None) -> tuple[str, ...] | None:
+    """Parse `A,B`. An empty argument gives no names, and an absent one gives None."""
+    if text is None:
+        return None
+    if not text:
+        return ()
+    return tuple(name.strip() for name in text.split(","))
 
 
-def _types(context: click.Context, option: click.Parameter, text: str | None) -> dict[str, type] | None:
-    found: dict[str, type] = {}
-    for name, _, kind in (entry.rpartition("=") for entry in _names(context, option, text) or ()):
-        if not name or kind.strip().lower() not in _TYPES:
+def _parse_types(context: click.Context, option: click.Parameter, text: str | None) -> dict[str, type] | None:
+    """Parse `A=TYPE,B=TYPE`. An empty or absent argument gives None."""
+    entries = _parse_names(context, option, text)
+    if not entries:
+        return None
+    types = {}
+    for entry in entries:
+        name, _, type_name = entry.rpartition("=")
+        type_name = type_name.strip().lower()
+        if not name or type_name not in _TYPES:
             raise click.BadParameter(f"each must be NAME=TYPE, with a type from {', '.join(_TYPES)}")
-        found[name.strip()] = _TYPES[kind.strip().lower()]
-    return found or None
+        types[name.strip()] = _TYPES[type_name]
+    return types
 
 
-def _places(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
-    if not all(all(entry.partition("=")) for entry in given):
-        raise click.BadParameter("it must be NAME=PATH, such as rejects=rejects.csv")
-    return dict(entry.split("=", 1) for entry in given)
+def _parse_side_outputs(context: click.Context, option: click.Parameter, entries: tuple[str, ...]) -> dict[str, str]:
+    """Parse each `NAME=PATH`."""
+    paths = {}
+    for entry in entries:
+        name, _, path = entry.partition("=")
+        if not name or not path:
+            raise click.BadParameter("it must be NAME=PATH, such as rejects=rejects.csv")
+        paths[name] = path
+    return paths
 
 
 @click.command()
 @click.argument("job", type=click.Path(exists=True, dir_okay=False), metavar="JOB.py")
 @click.option(
     "--format",
-    "source",
+    "source_format",
     type=click.Choice(["lines", "chunks", "files", "paths", "csv", "jsonl", "parquet"]),
     help="What a record is.  [default: lines]",
 )
-@click.option("--columns", metavar="A,B", callback=_names, help="For csv and parquet: only these.")
-@click.option("--types", metavar="A=TYPE,...", callback=_types, help=f"For csv: {', '.join(_TYPES)}.")
-@click.option("--names", metavar="A,B", callback=_names, help="For csv with no header: the columns' names.")
+@click.option("--columns", metavar="A,B", callback=_parse_names, help="For csv and parquet: only these.")
+@click.option("--types", metavar="A=TYPE,...", callback=_parse_types, help=f"For csv: {', '.join(_TYPES)}.")
+@click.option("--names", metavar="A,B", callback=_parse_names, help="For csv with no header: the columns' names.")
 @click.option("--delimiter", metavar="CHAR", help=r"For csv; \t is a tab.  [default: worked out]")
 @click.option("--quote", metavar="CHAR", help="For csv; '' if fields are never quoted.  [default: \"]")
 @click.option("--escape", metavar="CHAR", help="For csv: the character after it is taken as it is.")
@@ -63,97 +106,151 @@ def _places(context: click.Context, option: click.Parameter, given: tuple[str, .
 @click.option("--skip-rows", type=int, metavar="N", help="For csv: lines to drop above the header.")
 @click.option("--newline", type=click.Choice([r"\n"]), help="For lines: nothing else ends one.")
 @click.option("--head", type=click.IntRange(min=0), metavar="N", help="Only the first N records of each input.")
-@click.option("--output-format", type=click.Choice(list(_OF_PAIRS)), help="Write pairs, as this.  [default: tsv]")
+@click.option("--output-format", type=click.Choice(list(_PAIR_SINKS)), help="Write pairs, as this.  [default: tsv]")
 @click.option("--table", type=click.Choice(["parquet", "csv", "tsv", "jsonl"]), help="Write rows, as this.")
-@click.option("--key", metavar="A,B", callback=_names, help="For rows: the key's columns; '' leaves it out.")
-@click.option("--value", metavar="A,B", callback=_names, help="For rows: the value's columns.")
-@click.option("--schema", metavar="A=TYPE,...", callback=_types, help="For rows: all columns, and their types.")
-@click.option("--partition-by", metavar="A,B", callback=_names, help="For rows: the columns that make folders.")
+@click.option("--key", metavar="A,B", callback=_parse_names, help="For rows: the key's columns; '' leaves it out.")
+@click.option("--value", metavar="A,B", callback=_parse_names, help="For rows: the value's columns.")
+@click.option("--schema", metavar="A=TYPE,...", callback=_parse_types, help="For rows: all columns, and their types.")
+@click.option("--partition-by", metavar="A,B", callback=_parse_names, help="For rows: the columns that make folders.")
 @click.option("--part-size", metavar="SIZE", help="For rows: the most that a file takes, such as 256MB.")
 @click.option(
-    "--side-output", "sides", multiple=True, metavar="NAME=PATH", callback=_places, help="For emit_to(NAME, ...)."
+    "--side-output",
+    "side_output_paths",
+    multiple=True,
+    metavar="NAME=PATH",
+    callback=_parse_side_outputs,
+    help="For emit_to(NAME, ...).",
 )
 @click.option("--concurrency", type=int, metavar="N", help="Records in flight in each worker, for a map that waits.")
 @job_options
-def run(job: str, source: str | None, head: int | None, sides: dict[str, str], **options: Any) -> None:
+def run(
+    job: str, source_format: str | None, head: int | None, side_output_paths: dict[str, str], **options: Any
+) -> None:
     """Run the functions in a Python file.
 
     JOB.py defines map and, if it needs them, reduce, combine, partitioner, sort_values, setup and retry_on. It may also
     set inputs, output and side_outputs, as for run(). Counters are printed to stderr.
     """
-    reading, writing = (
-        {name: it for name in names if (it := options.pop(name)) is not None} for names in (_TAKEN_BY, _FOR_TABLES)
-    )
-    pairs_as, rows_as = options.pop("output_format"), options.pop("table")
-    defined = job_file.load(job)
-    own_inputs, own_sink = defined.pop("inputs", None), defined.pop("output", None)
-    if job_file.is_paths(own_inputs):
-        options["files"], own_inputs = options["files"] or _listed(own_inputs), None
-    if options["output"] is not None or job_file.is_paths(own_sink):
-        options["output"], own_sink = options["output"] or own_sink, None
-    sides = defined.pop("side_outputs", {}) | sides
-    invocation = Invocation(options, has_own_inputs=own_inputs is not None, has_own_outputs=bool(own_sink or sides))
+    source_options = _pop_given(options, _SOURCE_OPTIONS)
+    table_options = _pop_given(options, _TABLE_OPTIONS)
+    pair_format = options.pop("output_format")
+    table_format = options.pop("table")
 
-    if own_inputs is not None and (options["files"] or source or reading or invocation.decoding_is_chosen):
-        raise click.UsageError(f"{job} has its own sources, so set what is read, and how, there")
-    if own_sink is not None and (writing or pairs_as or rows_as or invocation.sink_options.get("compression")):
-        raise click.UsageError(f"{job} has its own sink; set how it writes there, or give --output here")
-    inputs = _source(source or "lines", invocation, reading) if own_inputs is None else own_inputs
-    as_sink = partial(_as_sink, overwrite=invocation.sink_options.get("overwrite", False), is_trial=head is not None)
-    result = invocation.run(
-        _sink_maker(invocation.output, pairs_as, rows_as, writing),
-        inputs=inputs if head is None else _heads(inputs, head),
-        side_outputs={name: as_sink(side) for name, side in sides.items()},
-        **{"output": as_sink(own_sink)} if own_sink else {},
-        **defined,
+    # Plain paths in the job file are defaults for FILE and --output. Its sources and sinks are used as they are.
+    arguments = job_file.load(job)
+    job_inputs = arguments.pop("inputs", None)
+    if job_file.is_paths(job_inputs):
+        options["files"] = options["files"] or _as_list(job_inputs)
+        job_inputs = None
+    job_sink = arguments.pop("output", None)
+    if options["output"] is not None or job_file.is_paths(job_sink):
+        options["output"] = options["output"] or job_sink
+        job_sink = None
+    side_outputs = arguments.pop("side_outputs", {}) | side_output_paths
+    invocation = Invocation(
+        options, has_own_inputs=job_inputs is not None, has_own_outputs=bool(job_sink or side_outputs)
     )
+
+    sets_reading = options["files"] or source_format or source_options or invocation.has_custom_decoding
+    if job_inputs is not None and sets_reading:
+        raise click.UsageError(f"{job} has its own sources, so set what is read, and how, there")
+    sets_writing = table_options or pair_format or table_format or invocation.sink_options.get("compression")
+    if job_sink is not None and sets_writing:
+        raise click.UsageError(f"{job} has its own sink; set how it writes there, or give --output here")
+
+    inputs = job_inputs
+    if inputs is None:
+        inputs = _make_source(source_format or "lines", invocation, source_options)
+    make_sink = _choose_sink(invocation.output, pair_format, table_format, table_options)
+    if head is not None:
+        inputs = _first_records(inputs, head)
+    as_sink = partial(_as_sink, overwrite=invocation.sink_options.get("overwrite", False), is_trial=head is not None)
+    arguments["side_outputs"] = {name: as_sink(output) for name, output in side_outputs.items()}
+    if job_sink:
+        arguments["output"] = as_sink(job_sink)
+    result = invocation.run(make_sink, inputs=inputs, **arguments)
     print_counters(result)
 
 
-def _listed(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, list | tuple) else [given]
+def _pop_given(options: Options, names: Iterable[str]) -> Options:
+    """Remove the named options, and return those of them that the user gave."""
+    given = {}
+    for name in names:
+        value = options.pop(name)
+        if value is not None:
+            given[name] = value
+    return given
 
 
-def _heads(inputs: Any, count: int) -> Any:
+def _as_list(given: Any) -> list[Any]:
+    if isinstance(given, list | tuple):
+        return list(given)
+    return [given]
+
+
+def _first_records(inputs: Any, count: int) -> Any:
+    """Limit each input to its first `count` records. `inputs` is one input, a list, or a join's dict of those."""
     if isinstance(inputs, dict):
-        return {name: _heads(given, count) for name, given in inputs.items()}
-    return [read.head(source, count) for source in _listed(inputs)]
+        return {name: _first_records(given, count) for name, given in inputs.items()}
+    return [read.head(source, count) for source in _as_list(inputs)]
 
 
-def _source(kind: str, invocation: Invocation, options: dict[str, Any]) -> read.Source:
+def _make_source(source_format: str, invocation: Invocation, options: Options) -> read.Source:
+    """Return the source that --format names, over the command line's files. Raise for an option that it lacks."""
     for name in options:
-        if kind not in _TAKEN_BY[name]:
-            raise click.UsageError(f"--{name.replace('_', '-')} needs --format {' or '.join(_TAKEN_BY[name])}")
+        if source_format not in _SOURCE_OPTIONS[name]:
+            raise click.UsageError(f"{flag_for(name)} needs --format {' or '.join(_SOURCE_OPTIONS[name])}")
     if options.pop("no_header", None):
         options["header"] = False
-    for name, meant in (("delimiter", with_tab), ("quote", lambda mark: mark or None), ("newline", lambda mark: "\n")):
-        if name in options:
-            options[name] = meant(options[name])
-    decoding = {} if kind in ("paths", "parquet") else invocation.decoding
-    return getattr(read, kind)(invocation.files, **decoding, **options)  # type: ignore[no-any-return]
+    if "delimiter" in options:
+        options["delimiter"] = unescape_tab(options["delimiter"])
+    if options.get("quote") == "":
+        options["quote"] = None
+    if "newline" in options:
+        options["newline"] = "\n"  # the flag's only choice
+    if source_format not in ("paths", "parquet"):
+        options |= invocation.decoding
+    source: read.Source = getattr(read, source_format)(invocation.files, **options)
+    return source
 
 
-def _as_sink(given: Any, overwrite: bool, is_trial: bool) -> write.Sink:
-    """A trial replaces a real output only if the command line says so."""
-    sink: write.Sink = given
-    if not isinstance(given, write.Sink):
-        sink = write.table(given) if format_of(given) else write.tsv(given)
+def _as_sink(given: Any, *, overwrite: bool, is_trial: bool) -> write.Sink:
+    """Return the sink for a side output or the job file's output, which may be a path, with --overwrite applied.
+
+    A trial run, with --head, replaces a real output only if the command line says so.
+    """
+    if isinstance(given, write.Sink):
+        sink = given
+    elif table_format_of(given):
+        sink = write.table(given)
+    else:
+        sink = write.tsv(given)
     sink.overwrite = overwrite or (sink.overwrite and not is_trial)
     return sink
 
 
-def _sink_maker(output: str | None, pairs_as: str | None, rows_as: str | None, options: dict[str, Any]) -> Any:
-    named = format_of(output) if output is not None and pairs_as is None else None
-    if pairs_as and (rows_as or options):
+def _choose_sink(
+    output: str | None, pair_format: str | None, table_format: str | None, table_options: Options
+) -> SinkFactory:
+    """Return what makes the main sink, by --output, --output-format and --table. Raise if those disagree."""
+    format_in_name = None
+    if output is not None and pair_format is None:
+        format_in_name = table_format_of(output)
+    writes_table = table_format or format_in_name
+
+    if pair_format and (table_format or table_options):
         raise click.UsageError("--output-format writes pairs; for rows, with their options, use --table alone")
-    if options and not rows_as and not named:
-        raise click.UsageError(
-            f"--{next(iter(options)).replace('_', '-')} needs --table, or an --output such as out.csv"
-        )
-    if output is None and ("parquet" in (pairs_as, rows_as) or options.keys() & {"partition_by", "part_size"}):
+    if table_options and not writes_table:
+        first_option = next(iter(table_options))
+        raise click.UsageError(f"{flag_for(first_option)} needs --table, or an --output such as out.csv")
+    needs_files = "parquet" in (pair_format, table_format) or table_options.keys() & {"partition_by", "part_size"}
+    if output is None and needs_files:
         raise click.UsageError("Parquet, --partition-by and --part-size need --output")
-    if named and rows_as not in (None, named):
-        raise click.UsageError(f"--table is {rows_as}, but the name {output} says {named}")
-    if not rows_as and not named:
-        return _OF_PAIRS[pairs_as or "tsv"]
-    return partial(write.table, format=None if named else rows_as, **options)
+    if format_in_name and table_format not in (None, format_in_name):
+        raise click.UsageError(f"--table is {table_format}, but the name {output} says {format_in_name}")
+
+    if not writes_table:
+        return _PAIR_SINKS[pair_format or "tsv"]
+    if format_in_name:
+        return partial(write.table, **table_options)  # with no `format`, a table is one file
+    return partial(write.table, format=table_format, **table_options)

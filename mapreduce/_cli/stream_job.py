@@ -1,109 +1,144 @@
-"""Shell commands as map, combine and reduce, as in Hadoop Streaming. Uses the public interface only."""
+"""The map and reduce of `mapreduce stream`, which pipe lines through shell commands as Hadoop Streaming does."""
 
 import os
 from collections.abc import Callable, Iterator
 from functools import partial
 from operator import itemgetter
-from typing import Any
 
 from mapreduce import context, emit
 
-from .stream_keys import Keying
-from .stream_process import Child
+from .stream_keys import KeyRules, ShuffleKey
+from .stream_process import LineHandler, ShellCommand
 
-_COMBINED_BYTES, _PAIR_BYTES = 16 << 20, 250
+_COMBINER_BATCH_BYTES = 16 << 20
+_PAIR_OVERHEAD_BYTES = 250  # about what a pair's objects take in memory, besides its text
 _MORE_THAN_ALL_TASKS = 10**10
 
 
-def _emit_whole(lines: list[bytes]) -> None:
+def _emit_as_output(lines: list[bytes]) -> None:
+    """Emit lines as they are, joined into one value."""
     emit(None, b"\n".join(lines))
 
 
-def _emit_keyed(keying: Keying, split: Callable[[bytes], tuple[bytes, bytes]], lines: list[bytes]) -> None:
+def _emit_for_shuffle(rules: KeyRules, split: Callable[[bytes], tuple[bytes, bytes]], lines: list[bytes]) -> None:
+    """Split each line into a key and a value, and emit the value under the key's shuffle key."""
     for key, value in map(split, lines):
-        emit(keying.shuffled(key), value)
+        emit(rules.shuffle_key(key), value)
 
 
-def _variables(number: int, reducers: int, path: str | None = None) -> dict[str, str]:
-    """Hadoop's settings, with underscores for their dots. Each also goes by its older name."""
-    found = dict.fromkeys(("mapreduce_task_partition", "mapred_task_partition"), str(number))
-    found |= dict.fromkeys(("mapreduce_job_reduces", "mapred_reduce_tasks"), str(reducers))
-    found |= dict.fromkeys(("mapreduce_task_ismap", "mapred_task_is_map"), "false" if path is None else "true")
-    if path is not None:
-        whole = path if "://" in path or path == "-" else os.path.abspath(path)
-        found |= dict.fromkeys(("mapreduce_map_input_file", "map_input_file"), whole)
-    return found
+def _hadoop_variables(task_number: int, reducers: int, input_path: str | None = None) -> dict[str, str]:
+    """Return the environment variables that Hadoop gives a command. Only a map task has an `input_path`.
+
+    They are Hadoop's settings, with underscores for their dots. Each is also given under its older name.
+    """
+    is_map = "false" if input_path is None else "true"
+    variables = dict.fromkeys(("mapreduce_task_partition", "mapred_task_partition"), str(task_number))
+    variables |= dict.fromkeys(("mapreduce_job_reduces", "mapred_reduce_tasks"), str(reducers))
+    variables |= dict.fromkeys(("mapreduce_task_ismap", "mapred_task_is_map"), is_map)
+    if input_path is not None:
+        if "://" not in input_path and input_path != "-":
+            input_path = os.path.abspath(input_path)
+        variables |= dict.fromkeys(("mapreduce_map_input_file", "map_input_file"), input_path)
+    return variables
 
 
-class _Combining:
-    """Runs the combiner over each batch of a mapper's lines, sorted."""
+class _Combiner:
+    """Gathers a mapper's lines in batches, and runs the combiner's command once over each batch, sorted."""
 
-    def __init__(self, command: str, keying: Keying, variables: dict[str, str]) -> None:
-        on_lines = partial(_emit_keyed, keying, keying.split_combined)
-        self._start, self._keying = partial(Child, "combiner", command, variables, on_lines), keying
-        self._pairs: list[tuple[tuple[Any, ...], bytes]] = []
+    def __init__(self, command: str, rules: KeyRules, variables: dict[str, str]) -> None:
+        self._command = command
+        self._rules = rules
+        self._variables = variables
+        self._pairs: list[tuple[ShuffleKey, bytes]] = []
         self._size = 0
 
     def add(self, lines: list[bytes]) -> None:
-        self._pairs += [(self._keying.shuffled(key), value) for key, value in map(self._keying.split, lines)]
-        self._size += sum(map(len, lines)) + _PAIR_BYTES * len(lines)
-        if self._size >= _COMBINED_BYTES:
+        rules = self._rules
+        self._pairs += [(rules.shuffle_key(key), value) for key, value in map(rules.split_mapper_line, lines)]
+        self._size += sum(map(len, lines)) + _PAIR_OVERHEAD_BYTES * len(lines)
+        if self._size >= _COMBINER_BATCH_BYTES:
             self.flush()
 
     def flush(self) -> None:
-        if self._pairs:
-            child = self._start()
-            for shuffled, value in sorted(self._pairs, key=itemgetter(0)):
-                child.feed(b"%b\t%b\n" % (shuffled[-1], value))
-            child.finish()
-            self._pairs, self._size = [], 0
+        """Combine the lines gathered so far, and emit what the command prints."""
+        if not self._pairs:
+            return
+        on_lines = partial(_emit_for_shuffle, self._rules, self._rules.split_combiner_line)
+        process = ShellCommand("combiner", self._command, self._variables, on_lines)
+        for shuffle_key, value in sorted(self._pairs, key=itemgetter(0)):
+            process.feed(b"%b\t%b\n" % (shuffle_key[-1], value))
+        process.finish()
+        self._pairs = []
+        self._size = 0
 
 
 class Mapper:
-    """Runs its command once for each file, or piece of one. The record None makes every reducer run."""
+    """Maps chunks of text through a command, which it starts once for each file or input split.
 
-    def __init__(self, command: str, combiner: str | None, keying: Keying) -> None:
-        self._command, self._combiner, self._keying = command, combiner, keying
-        self._task: object = None
+    The record None is not text. For it, the mapper emits a marker to every partition, so that each reducer's command
+    runs even if it gets no lines.
+    """
+
+    def __init__(self, command: str, combiner_command: str | None, rules: KeyRules) -> None:
+        self._command = command
+        self._combiner_command = combiner_command
+        self._rules = rules
+        self._task: object = None  # the context of the current task, since one instance may serve several in turn
 
     def __call__(self, path: str, chunk: str | None) -> None:
         if chunk is None:
-            for partition in range(self._keying.reducers):
+            for partition in range(self._rules.reducers):
                 emit((partition,), None)
             return
         if self._task is not context():
-            self._task, self._started = context(), 0
+            self._task = context()
+            self._commands_started = 0
             context().on_finish(self._finish)
             self._start(path)
         elif path != self._path:
             self._finish()
             self._start(path)
-        self._child.feed(chunk.removesuffix("\n").encode("utf-8", "surrogateescape") + b"\n")
+        self._process.feed(chunk.removesuffix("\n").encode("utf-8", "surrogateescape") + b"\n")
 
     def _start(self, path: str) -> None:
-        keying = self._keying
-        # Small files may share a task, yet scripts make unique names from this number.
-        variables = _variables(context().task + self._started * _MORE_THAN_ALL_TASKS, keying.reducers, path)
-        self._combining = None if self._combiner is None else _Combining(self._combiner, keying, variables)
-        shuffle = self._combining.add if self._combining else partial(_emit_keyed, keying, keying.split)
-        self._child = Child("mapper", self._command, variables, shuffle if keying.reducers else _emit_whole)
-        self._path, self._started = path, self._started + 1
+        """Start the command for the next file of this task."""
+        rules = self._rules
+        # Small files may share a task, but each gets its own number, since scripts make unique names from it.
+        task_number = context().task + self._commands_started * _MORE_THAN_ALL_TASKS
+        variables = _hadoop_variables(task_number, rules.reducers, path)
+        self._combiner: _Combiner | None = None
+        on_lines: LineHandler
+        if not rules.reducers:
+            on_lines = _emit_as_output
+        elif self._combiner_command is None:
+            on_lines = partial(_emit_for_shuffle, rules, rules.split_mapper_line)
+        else:
+            self._combiner = _Combiner(self._combiner_command, rules, variables)
+            on_lines = self._combiner.add
+        self._process = ShellCommand("mapper", self._command, variables, on_lines)
+        self._path = path
+        self._commands_started += 1
 
     def _finish(self) -> None:
-        self._child.finish()
-        if self._combining is not None:
-            self._combining.flush()
+        self._process.finish()
+        if self._combiner is not None:
+            self._combiner.flush()
 
 
 class Reducer:
-    def __init__(self, command: str, reducers: int) -> None:
-        self._command, self._reducers = command, reducers
+    """Reduces by feeding all lines of a partition, in order, to one run of a command."""
 
-    def __call__(self, shuffled: tuple[Any, ...], values: Iterator[bytes]) -> None:
-        if len(shuffled) == 1:  # each partition's first key
-            self._child = Child("reducer", self._command, _variables(shuffled[0], self._reducers), _emit_whole)
-            context().on_finish(self._child.finish)
+    def __init__(self, command: str, reducers: int) -> None:
+        self._command = command
+        self._reducers = reducers
+
+    def __call__(self, shuffle_key: ShuffleKey, values: Iterator[bytes]) -> None:
+        if len(shuffle_key) == 1:  # the marker at the start of each partition
+            variables = _hadoop_variables(shuffle_key[0], self._reducers)
+            self._process = ShellCommand("reducer", self._command, variables, _emit_as_output)
+            context().on_finish(self._process.finish)
             return
-        feed, key = self._child.feed, shuffled[-1]
+        feed = self._process.feed
+        key = shuffle_key[-1]
         for value in values:
             feed(b"%b\t%b\n" % (key, value))

@@ -1,84 +1,116 @@
-"""A streamed line's key, and its partition and order, by Hadoop's rules for key fields."""
+"""Find a streamed line's key, and its partition and sort order, by Hadoop's rules for key fields."""
 
 import re
 import zlib
 from typing import Any, NamedTuple
 
-_POSITION = r"([1-9]\d*)(?:\.(\d+))?([nr]*)"
-_SPAN = re.compile(rf"(?:-k)?{_POSITION}(?:,{_POSITION})?")
-_NUMBER = re.compile(rb"\s*(-?\d*\.?\d+)")
-_INVERTED = bytes(range(255, -1, -1))
+# The key under which a line is shuffled: its partition, then a sort value for each spec of --sort-by, and last the
+# line's own key. The tuple `(partition,)` is a marker, which sorts before all lines of that partition.
+ShuffleKey = tuple[Any, ...]
+
+_POSITION = r"([1-9]\d*)(?:\.(\d+))?([nr]*)"  # a field, perhaps a character in it, and flags
+_SPEC = re.compile(rf"(?:-k)?{_POSITION}(?:,{_POSITION})?")
+_LEADING_NUMBER = re.compile(rb"\s*(-?\d*\.?\d+)")
+_INVERT_BYTES = bytes(range(255, -1, -1))
 
 
-class Span(NamedTuple):
-    """`-k2.3,4nr`. Fields and characters count from 1, and an end of 0 is the last."""
+class KeyFieldSpec(NamedTuple):
+    """Selects a part of a key, as `-k2.3,4nr` does. Fields and characters count from 1, and an end of 0 is the last."""
 
     field: int
     character: int
     end_field: int
     end_character: int
-    letters: str
+    flags: str  # "n" compares as numbers, and "r" reverses the order
 
-    def of(self, key: bytes, separator: bytes) -> bytes:
+    def extract(self, key: bytes, separator: bytes) -> bytes:
+        """Return the selected part of a key."""
         fields = key.split(separator)[self.field - 1 : self.end_field or None]
         if self.end_character and len(fields) == self.end_field - self.field + 1:
             fields[-1] = fields[-1][: self.end_character]
         return separator.join(fields)[self.character - 1 :]
 
-    def rank(self, key: bytes, separator: bytes) -> bytes | float:
-        text = self.of(key, separator)
-        if "n" in self.letters:
-            digits = found[1] if (found := _NUMBER.match(text)) else b"0"
+    def sort_value(self, key: bytes, separator: bytes) -> bytes | float:
+        """Return a value whose ascending order is the order that the flags ask for."""
+        text = self.extract(key, separator)
+        if "n" in self.flags:
+            match = _LEADING_NUMBER.match(text)
+            digits = match[1] if match else b"0"
             number = float(digits) if b"." in digits else int(digits)
-            return -number if "r" in self.letters else number
-        if "r" in self.letters:  # its end outranks any byte, so that a prefix comes after what begins with it
-            return text.translate(_INVERTED).replace(b"\xff", b"\xff\0") + b"\xff\xff"
+            if "r" in self.flags:
+                return -number
+            return number
+        if "r" in self.flags:
+            # The added ending sorts after any byte, so that a prefix comes after the texts that begin with it.
+            return text.translate(_INVERT_BYTES).replace(b"\xff", b"\xff\0") + b"\xff\xff"
         return text
 
 
-def parse_spans(text: str) -> list[Span]:
-    """A lone -n or -r is for every span that has no letters of its own, or else for the whole key."""
-    spans, common = [], ""
+def parse_key_field_specs(text: str) -> list[KeyFieldSpec]:
+    """Parse the argument of --partition-by or --sort-by, such as `-k1,1 -k2,2nr`.
+
+    A lone -n or -r applies to every spec that has no flags of its own or, if there is no spec, to the whole key.
+    """
+    specs = []
+    default_flags = ""
     for word in re.sub(r"-k\s+", "-k", text).split():
         if re.fullmatch("-[nr]+", word):
-            common += word[1:]
-        elif found := _SPAN.fullmatch(word):
-            field, character, end_field, end_character = (int(found[at] or 0) for at in (1, 2, 4, 5))
-            spans.append(Span(field, character or 1, end_field, end_character, found[3] + (found[6] or "")))
+            default_flags += word[1:]
         else:
-            raise ValueError(f"{word!r} does not name key fields, as -k1,2 and -k2,2nr do")
-    spans = spans or [Span(1, 1, 0, 0, "")] * bool(common)
-    return [span._replace(letters=span.letters or common) for span in spans]
+            specs.append(_parse_spec(word))
+    if default_flags and not specs:
+        specs.append(KeyFieldSpec(field=1, character=1, end_field=0, end_character=0, flags=""))
+    return [spec._replace(flags=spec.flags or default_flags) for spec in specs]
 
 
-class Keying(NamedTuple):
-    separator: bytes
-    key_fields: int
-    key_separator: bytes
-    partition_by: list[Span]
-    sort_by: list[Span]
+def _parse_spec(word: str) -> KeyFieldSpec:
+    match = _SPEC.fullmatch(word)
+    if not match:
+        raise ValueError(f"{word!r} does not name key fields, as -k1,2 and -k2,2nr do")
+    field, character, start_flags, end_field, end_character, end_flags = match.groups(default="")
+    return KeyFieldSpec(
+        field=int(field),
+        character=int(character or 0) or 1,
+        end_field=int(end_field or 0),
+        end_character=int(end_character or 0),
+        flags=start_flags + end_flags,
+    )
+
+
+class KeyRules(NamedTuple):
+    """Holds the options that say how a mapper's lines are split, partitioned and sorted."""
+
+    separator: bytes  # between the fields of a line
+    key_fields: int  # how many of those make up the key
+    key_separator: bytes  # between the fields that `partition_by` and `sort_by` count, inside the key
+    partition_by: list[KeyFieldSpec]
+    sort_by: list[KeyFieldSpec]
     reducers: int
 
-    def split(self, line: bytes) -> tuple[bytes, bytes]:
-        """A line with too few separators is all key."""
+    def split_mapper_line(self, line: bytes) -> tuple[bytes, bytes]:
+        """Return a line's key and value. A line with too few separators is all key."""
         fields = line.split(self.separator, self.key_fields)
         value = fields.pop() if len(fields) > self.key_fields else b""
         return self.separator.join(fields), value
 
-    def split_combined(self, line: bytes) -> tuple[bytes, bytes]:
-        """A combiner prints lines as it read them, with a tab after the key."""
-        return self.split(line) if self.separator == b"\t" else line.partition(b"\t")[::2]
+    def split_combiner_line(self, line: bytes) -> tuple[bytes, bytes]:
+        """Return the key and value of a combiner's line. It prints lines as it read them, with a tab after the key."""
+        if self.separator == b"\t":
+            return self.split_mapper_line(line)
+        key, _, value = line.partition(b"\t")
+        return key, value
 
-    def shuffled(self, key: bytes) -> tuple[Any, ...]:
-        """The partition comes first, and the key itself last."""
+    def shuffle_key(self, key: bytes) -> ShuffleKey:
+        """Return the key under which to shuffle a line that has this key."""
         partition = 0
         if self.reducers > 1:
-            chosen = [span.of(key, self.key_separator) for span in self.partition_by] or [key]
-            partition = zlib.crc32(b"\0".join(chosen)) % self.reducers
+            selected = [spec.extract(key, self.key_separator) for spec in self.partition_by] or [key]
+            partition = zlib.crc32(b"\0".join(selected)) % self.reducers
         if not self.sort_by:
             return partition, key
-        return partition, *(span.rank(key, self.key_separator) for span in self.sort_by), key
+        return partition, *(spec.sort_value(key, self.key_separator) for spec in self.sort_by), key
 
 
-def partition_of(shuffled: tuple[Any, ...], reducers: int) -> int:
-    return int(shuffled[0])
+def partition_of(shuffle_key: ShuffleKey, reducers: int) -> int:
+    """Return the partition that a shuffle key carries. This is the job's partitioner."""
+    return int(shuffle_key[0])

@@ -1,4 +1,4 @@
-"""The bundled jobs' functions. They use the public interface only."""
+"""The map and reduce functions of the commands `wordcount`, `grep` and `sort`."""
 
 import heapq
 import re
@@ -8,65 +8,82 @@ from mapreduce import context, count, emit, emit_keys
 
 
 class Words:
-    """A map over text. With a pattern, it must get one line at a time."""
+    """Maps text to `(word, 1)` for each word. With a pattern, it must be given one line at a time."""
 
     def __init__(self, pattern: re.Pattern[str] | None, ignore_case: bool) -> None:
-        self._pattern, self._ignore_case = pattern, ignore_case
+        self._pattern = pattern
+        self._ignore_case = ignore_case
 
     def __call__(self, text: str) -> None:
-        if self._pattern is None:
-            emit_keys((text.lower() if self._ignore_case else text).split(), 1)
-            return
         pattern = self._pattern
-        words = filter(
-            None, [match[0] for match in pattern.finditer(text)] if pattern.groups else pattern.findall(text)
-        )
-        emit_keys(map(str.lower, words) if self._ignore_case else words, 1)
+        if pattern is None:
+            if self._ignore_case:
+                text = text.lower()
+            emit_keys(text.split(), 1)
+            return
+        # `findall` is faster, but gives a pattern's groups in place of its whole match.
+        matches = [match[0] for match in pattern.finditer(text)] if pattern.groups else pattern.findall(text)
+        words: Iterator[str] = filter(None, matches)
+        if self._ignore_case:
+            words = map(str.lower, words)
+        emit_keys(words, 1)
 
 
 class Commonest:
-    """A reduce that emits its partition's highest counts after its last word."""
+    """Reduces the counts of words, and emits only the `limit` highest of each partition, after its last word."""
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._task: object = None
+        self._task: object = None  # the context of the current task, since one instance may serve several in turn
 
     def __call__(self, word: str, counts: Iterator[int]) -> None:
         if self._task is not context():
-            self._task, self._best, self._seen = context(), list[tuple[int, int, str]](), 0
+            self._task = context()
+            self._heap: list[tuple[int, int, str]] = []
+            self._words_seen = 0
             context().on_finish(self._emit)
-        self._seen += 1  # words come in order, so a tie goes to the earlier one
-        keep = heapq.heappush if len(self._best) < self._limit else heapq.heappushpop
-        keep(self._best, (sum(counts), -self._seen, word))
+        self._words_seen += 1
+        entry = (sum(counts), -self._words_seen, word)  # words come in order, so a tie goes to the earlier one
+        if len(self._heap) < self._limit:
+            heapq.heappush(self._heap, entry)
+        else:
+            heapq.heappushpop(self._heap, entry)
 
     def _emit(self) -> None:
-        for total, _, word in self._best:
+        for total, _, word in self._heap:
             emit(word, total)
 
-    def of_all(self, counts: Iterable[tuple[str, int]]) -> list[tuple[str, int]]:
+    def merge_partitions(self, counts: Iterable[tuple[str, int]]) -> list[tuple[str, int]]:
+        """Return the commonest of the words that all partitions emitted, commonest first."""
         return heapq.nsmallest(self._limit, counts, key=lambda pair: (-pair[1], pair[0]))
 
 
 class Matches:
+    """Maps a chunk of text to its lines that match a pattern or, with `invert`, to those that do not."""
+
     COUNTER = "matching lines"
 
     def __init__(self, pattern: re.Pattern[str], invert: bool) -> None:
-        self._search, self._invert = pattern.search, invert
+        self._search = pattern.search
+        self._invert = invert
 
     def __call__(self, chunk: str) -> None:
         lines = chunk.removesuffix("\n").split("\n")
-        found = (
-            [line for line in lines if not self._search(line)] if self._invert else list(filter(self._search, lines))
-        )
-        if found:
-            count(self.COUNTER, len(found))
-            emit(None, "\n".join(found))
+        if self._invert:
+            selected = [line for line in lines if not self._search(line)]
+        else:
+            selected = list(filter(self._search, lines))
+        if selected:
+            count(self.COUNTER, len(selected))
+            emit(None, "\n".join(selected))
 
 
 def lines_as_keys(chunk: str) -> None:
+    """Emit each line as a key, so that the shuffle sorts the lines."""
     emit_keys(chunk.removesuffix("\n").split("\n"), None)
 
 
 def each_copy(line: str, copies: Iterator[None]) -> None:
+    """Emit a sorted line once for each time that it was in the input."""
     for _ in copies:
         emit(None, line)
