@@ -1,4 +1,4 @@
-"""Read a source piece by piece as a job's tasks would, but with no job, to be quick."""
+"""Divide a source into input splits as a job would, but without running one, which is much quicker."""
 
 import os
 import tempfile
@@ -8,34 +8,32 @@ from mapreduce._fs.files import NewFile
 from mapreduce._plan.messages import Outcome
 from mapreduce._plan.shards import plan_shards
 from mapreduce._plan.survey_stages import Findings
-from mapreduce.read._source import Planning
-
-
-def shards_of(source, files, mappers, size):
-    """Plan the shards of a source that can be split, as a job would."""
-    slicing = source._slice_capability
-    text_length = slicing.text_length if slicing else lambda file: None
-    return plan_shards(source._split_capability.split, files, mappers, size, text_length)
+from mapreduce.read._splits import Planning
 
 
 def pieces_of(source, size, threads=1):
-    wholes = [whole._replace(number=at) for at, whole in enumerate(source._list_input_files(0, Planning(None)))]
-    planned = [piece for shard in shards_of(source, wholes, 2, size) for piece in shard]
+    """Yield the splits that a job's maps would read with this `shard_size`."""
+    listed = source._list_input_files(0, Planning(None))
+    input_files = [input_file._replace(number=number) for number, input_file in enumerate(listed)]
+    splitting = source._split_capability
+    slicing = source._slice_capability
+    text_length = slicing.text_length if slicing else lambda input_file: None
+    splits = [split for shard in plan_shards(splitting.split, input_files, 2, size, text_length) for split in shard]
     effects = tuple(
-        (0, piece.number, piece.start, source._split_capability.state_transitions(piece))
-        for piece in planned
-        if piece.states
+        (0, split.number, split.start, splitting.state_transitions(split)) for split in splits if split.states
     )
     findings = Findings(None, lambda stage: [Outcome(effects=effects)])
-    for piece in planned:
-        yield from _slices(source, piece, threads) if piece.slicing else [findings.added_to(piece, "map")]
+    for split in splits:
+        if split.slicing:
+            yield from _slices(slicing.open_slicer(split, threads), split)
+        else:
+            yield findings.added_to(split, "map")
 
 
-def _slices(source, whole, threads):
-    slicer = source._slice_capability.open_slicer(whole, threads)
+def _slices(slicer, input_file):
     with tempfile.TemporaryDirectory() as directory:
         for number in count():
-            made = slicer.write(NewFile(os.path.join(directory, str(number))))
-            yield whole._replace(slice=made)
-            if made.is_last:
+            written = slicer.write(NewFile(os.path.join(directory, str(number))))
+            yield input_file._replace(slice=written)
+            if written.is_last:
                 return

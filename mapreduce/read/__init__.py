@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ._batches import Batches
-from ._csv.dialect import USUAL_QUOTE, Dialect
+from ._csv.dialect import DEFAULT_QUOTE, Dialect
 from ._files import FileNames, Paths
 from ._lines import Chunks, JsonLines, Lines, WholeFiles
 from ._source import Source
@@ -66,7 +66,7 @@ def csv(
     columns: Sequence[str] | None = None,
     types: Mapping[str, Callable[[str], Any]] | None = None,
     names: Sequence[str] | None = None,
-    quote: str | None = USUAL_QUOTE,
+    quote: str | None = DEFAULT_QUOTE,
     escape: str | None = None,
     comment: str | None = None,
 ) -> Source:
@@ -78,18 +78,28 @@ def csv(
 
     Each file's delimiter is worked out unless it is given. `skip_rows` lines are dropped from the top.
     `quote=None` is for files with no quoting. `escape` takes the character after it as it is. A row that
-    starts with `comment` is passed over.
+    starts with `comment` is skipped.
     """
-    from ._csv.source import Csv  # only now, since every worker imports this module
+    from ._csv.source import Csv  # imported late, since every worker imports this module
 
     if not isinstance(delimiter, str | None):
         raise TypeError(f"delimiter must be one character, or None to have it worked out; got {delimiter!r}")
     dialect = Dialect(delimiter or "", quote, escape, comment)
-    return Csv(paths, dialect, header, skip_rows, encoding, errors, columns=columns, types=types, names=names)
+    return Csv(
+        paths,
+        dialect,
+        header=header,
+        skip_rows=skip_rows,
+        encoding=encoding,
+        errors=errors,
+        columns=columns,
+        types=types,
+        names=names,
+    )
 
 
 def jsonl(paths: Paths, encoding: str = "utf-8", errors: str = "strict") -> Source:
-    """A record is the JSON value on a line. Blank lines are passed over."""
+    """A record is the JSON value on a line. Blank lines are skipped."""
     return JsonLines(paths, encoding, errors)
 
 
@@ -114,7 +124,7 @@ def batches(source: Any, n: int) -> Source:
 
 
 def head(source: Any, n: int) -> Source:
-    """The first `n` records of `source`, for a trial run."""
+    """Read only the first `n` records of `source`, for a trial run."""
     from ._head import Head
 
     return Head(as_source(source), n)

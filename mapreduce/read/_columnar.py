@@ -1,7 +1,7 @@
-"""Another source's rows as pyarrow RecordBatches, which have one schema in every shard.
+"""The sources behind `read.columns`: another source's rows as pyarrow RecordBatches, with one schema in every shard.
 
-Parquet, and CSV of plain types, know their schemas and make their own batches; a survey is needed only to unite
-those of several files. Any other source is read as rows twice: once by the survey, to find their types.
+Parquet, and CSV of plain types, know their schemas and make their own batches. Schema inference is then needed only to
+unify the schemas of several files. Any other source is read as rows twice: first to infer their types.
 """
 
 import json
@@ -16,10 +16,11 @@ from .._types import column_types
 from .._types.column_types import MOST_COLUMNS, Columns, SchemaConflict
 from .._types.schema import ANY, DeclaredType, columns_of, fitted_fields
 from ..errors import InputError, how_to_install
-from ._batches import Wrapper, locate_first, mark_of_first
-from ._converters import converted, kinds_by_name
-from ._head import in_record_batches
-from ._source import ArrowCapability, Batch, Batched, InputSplit, Reject, SchemaCapability, Source
+from ._batches import locate_group, marks_of_group
+from ._converters import convert_cells, converters_by_name
+from ._head import counting_arrow_rows
+from ._source import ArrowCapability, BuiltinSource, SchemaCapability, Source, WrapperSource
+from ._splits import Batch, InputSplit, Reject, ignore_bad_record
 
 if TYPE_CHECKING:
     from .._types.tables import Tabulator
@@ -28,176 +29,199 @@ _ADVICE = "Read it as rows, or give read.columns a `schema`"
 
 
 def columnar(source: Source, schema: Any) -> Source:
+    """Return a source of RecordBatches with the rows of `source`. `schema` is the user's, or None."""
     if find_spec("pyarrow") is None:
         raise ImportError(f"read.columns needs pyarrow; {how_to_install('parquet')}")
     if schema is None and source._arrow_capability is not None:
-        return _OfBatches(in_record_batches(source))
+        return _OfBatches(counting_arrow_rows(source))
     return _OfRows(source, schema)
 
 
-class _OfBatches(Wrapper):
-    @property
-    def _schema_capability(self) -> SchemaCapability:
-        return SchemaCapability(
-            is_needed=self._needs_survey,
-            infer=self._types_in,
-            merge=self._merged_types,
-            identity=str,
-            reads_records=False,
-        )
+class _OfBatches(WrapperSource):
+    """Takes the RecordBatches that a source makes itself, and casts them to one schema.
+
+    A split's `types` is that Arrow schema, serialized.
+    """
 
     @property
-    def _arrow(self) -> ArrowCapability:
+    def _inner_arrow(self) -> ArrowCapability:
         arrow = self._source._arrow_capability
         assert arrow is not None
         return arrow
 
-    def _needs_survey(self, wholes: Sequence[InputSplit]) -> bool:
-        return len(wholes) > 1
+    @property
+    def _schema_capability(self) -> SchemaCapability:
+        return SchemaCapability(
+            is_needed=lambda input_files: len(input_files) > 1,
+            infer=lambda split: _serialize_schema(self._inner_arrow.schema(split)),
+            merge=_merge_arrow_schemas,
+            identity=lambda schema: schema,
+            reads_records=False,
+        )
 
-    def _types_in(self, piece: InputSplit) -> str:
-        return _as_text(self._arrow.schema(piece))
+    def _read(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
+        from ._unify import cast_batch
 
-    def _merged_types(self, found: Sequence[str]) -> str:
-        if len(distinct := list(dict.fromkeys(found))) == 1:
-            return distinct[0]
-        from ._unify import unified
-
-        return _as_text(unified(list(map(_as_schema, distinct))))
-
-    def _read(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
-        from ._unify import conformed
-
-        for batch in self._arrow.read(piece, reject):
-            if piece.types:
-                batch = batch._replace(records=[conformed(batch.records[0], _as_schema(piece.types), piece.path)])
-            yield batch._replace(locate=partial(locate_first, batch.locate(0)))
+        for batch in self._inner_arrow.read(split, reject):
+            if split.types:
+                batch = batch._replace(records=[cast_batch(batch.records[0], _parse_schema(split.types), split.path)])
+            yield batch._replace(locate=partial(locate_group, batch.locate(0)))
 
 
-def _as_text(schema: Any) -> str:
+def _serialize_schema(schema: Any) -> str:
     return b64encode(schema.serialize()).decode()
 
 
 @lru_cache(maxsize=16)
-def _as_schema(text: str) -> Any:
+def _parse_schema(text: str) -> Any:
     import pyarrow
 
     return pyarrow.ipc.read_schema(pyarrow.py_buffer(b64decode(text)))
 
 
-def _is_settled(declared: DeclaredType) -> bool:
-    """Whether its values have no say in its Arrow type."""
-    if declared.field is not None or declared.name in ("bool", "int", "float", "str", "bytes", "date", "UUID"):
-        return True
-    return bool(declared.parts) and all(map(_is_settled, declared.parts.values()))
+def _merge_arrow_schemas(schemas: Sequence[str]) -> str:
+    distinct = list(dict.fromkeys(schemas))
+    if len(distinct) == 1:
+        return distinct[0]
+    from ._unify import unify_schemas
+
+    return _serialize_schema(unify_schemas(list(map(_parse_schema, distinct))))
 
 
-def _parsed(column: str, cell: Any, wanted: str) -> Any:
-    """CSV has only text, and JSON has no dates or Decimals."""
+class _OfRows(WrapperSource):
+    """Builds RecordBatches from the dicts of any source.
 
-    def refuse(index: int, why: str) -> None:
-        raise ValueError(f"the column {column!r} {why.partition('. To take it')[0]}")
+    A split's `types` is the types of the values in each column, as JSON.
+    """
 
-    if type(cell) is float and wanted == "Decimal":
-        cell = repr(cell)
-    is_text = type(cell) is str and wanted != "str" and wanted in kinds_by_name()
-    return converted([cell], kinds_by_name()[wanted], refuse)[0] if is_text else cell
-
-
-def _narrow_decimals(columns: Columns, declared: dict[str, DeclaredType]) -> dict[str, DeclaredType]:
-    """Arrow refuses arithmetic whose result could have over 38 digits."""
-    import pyarrow
-
-    small = {name: kind for name, kind in columns.items() if kind.name == "Decimal" and kind.digits <= 18}
-    types = {
-        name: pyarrow.decimal128(18, it.detail) for name, it in small.items() if declared.get(name, ANY).field is None
-    }
-    return declared | (columns_of(types) if types else {})
-
-
-class _OfRows(Wrapper):
     def __init__(self, source: Source, schema: Any) -> None:
         self._declared = {} if schema is None else columns_of(schema)
         if self._declared:
-            texts = [name for name, declared in self._declared.items() if declared.name == "str"]
-            source = source._narrowed_to(list(self._declared))._with_text_columns(texts)
+            text_columns = [name for name, declared in self._declared.items() if declared.name == "str"]
+            source = source._narrowed_to(list(self._declared))._with_text_columns(text_columns)
         super().__init__(source)
 
     @property
     def _schema_capability(self) -> SchemaCapability:
         return SchemaCapability(
-            is_needed=self._needs_survey,
-            infer=self._types_in,
-            merge=self._merged_types,
-            identity=self._essence_of,
+            is_needed=lambda input_files: self._needs_inference(),
+            infer=self._infer_types,
+            merge=_merge_column_types,
+            identity=self._arrow_schema_of,
             reads_records=True,
         )
 
-    def _needs_survey(self, wholes: Sequence[InputSplit]) -> bool:
-        return not self._declared or not all(map(_is_settled, self._declared.values()))
+    def _needs_inference(self) -> bool:
+        return not self._declared or not all(map(_is_fully_declared, self._declared.values()))
 
-    def _row(self, record: Any) -> dict[str, Any]:
+    def _infer_types(self, split: InputSplit) -> str:
+        return json.dumps(reduce(_widened_for_rows, self._row_groups(split, ignore_bad_record), Columns()))
+
+    def _arrow_schema_of(self, types: str) -> str:
+        """Return the serialized Arrow schema that these inferred types lead to."""
+        return _serialize_schema(self._tabulator(self._parse_types(types)).schema)
+
+    def _read(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
+        known = self._parse_types(split.types)
+        # The types are missing only while `read.head` counts the batches. Each batch then gets a schema of its own.
+        has_final_types = split.types or not self._needs_inference()
+        shared = self._tabulator(known) if has_final_types else None
+        for group in self._row_groups(split, reject):
+            tabulator = shared or self._tabulator(_widened_for_rows(known, group))
+            for record_batch in tabulator.table(group.records[0]).to_batches():
+                yield group._replace(records=[record_batch])
+
+    def _row_groups(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
+        """Yield batches whose one record is a list of checked rows, enough for one RecordBatch."""
+        rows: list[dict[str, Any]] = []
+        # The batches of a user's source are single records.
+        batches_in_group = 16 if isinstance(self._source, BuiltinSource) else 1024
+        for count, batch in enumerate(self._source._read(split, reject), 1):
+            for index, record in enumerate(batch.records):
+                if not rows:
+                    locate = partial(locate_group, batch.locate(index))
+                    marks = partial(marks_of_group, batch.marks, index)
+                try:
+                    rows.append(self._checked_row(record))
+                except (TypeError, ValueError, OverflowError, RecursionError) as error:
+                    reject(batch.locate(index), str(error), batch.text_of(index))
+            if rows and count % batches_in_group == 0:
+                yield Batch([rows], locate, marks, batch.done)
+                rows = []
+        if rows:
+            yield Batch([rows], locate, marks, done=1.0)
+
+    def _checked_row(self, record: Any) -> dict[str, Any]:
+        """Return a copy of a record that has plain values, of the declared types. Raise if it cannot be a row."""
         if not isinstance(record, dict) or not all(type(name) is str for name in record):
             raise TypeError(f"read.columns needs rows, as dicts with text keys, and this is a {type(record).__name__}")
         if not self._declared:
             return column_types.captured(record)  # type: ignore[no-any-return]
         cells = {
-            name: _parsed(name, column_types.captured(record.get(name)), it.name) for name, it in self._declared.items()
+            name: _parse_cell(name, column_types.captured(record.get(name)), declared.name)
+            for name, declared in self._declared.items()
         }
         return fitted_fields(cells, self._declared)
 
-    def _lists(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
-        """Each one's record is a list of captured rows."""
-        rows: list[dict[str, Any]] = []
-        most = 16 if isinstance(self._source, Batched) else 1024  # whose batches are single records
-        for count, batch in enumerate(self._source._read(piece, reject), 1):
-            for at, record in enumerate(batch.records):
-                if not rows:
-                    place = partial(locate_first, batch.locate(at)), partial(mark_of_first, batch.marks, at)
-                try:
-                    rows.append(self._row(record))
-                except (TypeError, ValueError, OverflowError, RecursionError) as error:
-                    reject(batch.locate(at), str(error), batch.text_of(at))
-            if rows and not count % most:
-                yield Batch([rows], *place, batch.done)
-                rows = []
-        if rows:
-            yield Batch([rows], *place, 1.0)
-
-    def _with_rows(self, found: Columns, batch: Batch) -> Columns:
-        names = dict.fromkeys(chain.from_iterable(rows := batch.records[0]))
-        if len(found.keys() | names.keys()) > MOST_COLUMNS:
-            raise InputError(f"{batch.locate(0).exact()}: the rows have over {MOST_COLUMNS:,} columns. {_ADVICE}")
-        try:
-            return column_types.merged_columns(found, column_types.columns_of(rows, names))
-        except SchemaConflict as misfit:
-            raise InputError(f"{batch.locate(0).exact()}: {misfit}. {_ADVICE}") from None
-
-    def _types_in(self, piece: InputSplit) -> str:
-        return json.dumps(reduce(self._with_rows, self._lists(piece, lambda *bad: None), Columns()))
-
-    def _merged_types(self, found: Sequence[str]) -> str:
-        try:
-            return json.dumps(reduce(column_types.merged_columns, map(column_types.columns_from_json, found)))
-        except SchemaConflict as misfit:
-            raise InputError(f"the rows of read.columns do not fit one schema: {misfit}. {_ADVICE}") from None
-
-    def _columns_of(self, types: str) -> Columns:
+    def _parse_types(self, types: str) -> Columns:
+        """Return the columns of a split's `types`, with a null column for each declared one that it lacks."""
         return dict.fromkeys(self._declared, column_types.NULL) | column_types.columns_from_json(types or "{}")
 
     def _tabulator(self, columns: Columns) -> "Tabulator":
         from .._types.tables import Tabulator
 
-        return Tabulator(columns, _narrow_decimals(columns, self._declared))
+        return Tabulator(columns, _with_narrow_decimals(columns, self._declared))
 
-    def _essence_of(self, types: str) -> str:
-        return _as_text(self._tabulator(self._columns_of(types)).schema)
 
-    def _read(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
-        known = self._columns_of(piece.types)
-        is_settled = piece.types or not self._needs_survey([])  # or else the batches are only being counted
-        settled = self._tabulator(known) if is_settled else None
-        for batch in self._lists(piece, reject):
-            table = (settled or self._tabulator(self._with_rows(known, batch))).table(batch.records[0])
-            for made in table.to_batches():
-                yield batch._replace(records=[made])
+def _is_fully_declared(declared: DeclaredType) -> bool:
+    """Return whether a column's Arrow type follows from its declaration, whatever its values are."""
+    if declared.field is not None or declared.name in ("bool", "int", "float", "str", "bytes", "date", "UUID"):
+        return True
+    return bool(declared.parts) and all(map(_is_fully_declared, declared.parts.values()))
+
+
+def _parse_cell(column: str, cell: Any, type_name: str) -> Any:
+    """Convert a cell to its declared type if it is text. CSV has only text, and JSON has no dates or Decimals."""
+
+    def refuse(index: int, reason: str) -> None:
+        raise ValueError(f"the column {column!r} {reason.partition('. To take it')[0]}")
+
+    if type(cell) is float and type_name == "Decimal":
+        cell = repr(cell)
+    if type(cell) is str and type_name != "str" and type_name in converters_by_name():
+        return convert_cells([cell], converters_by_name()[type_name], refuse)[0]
+    return cell
+
+
+def _widened_for_rows(columns: Columns, group: Batch) -> Columns:
+    """Return column types that hold both what `columns` do and a group's rows."""
+    rows = group.records[0]
+    names = dict.fromkeys(chain.from_iterable(rows))
+    if len(columns.keys() | names.keys()) > MOST_COLUMNS:
+        raise InputError(f"{group.locate(0).exact()}: the rows have over {MOST_COLUMNS:,} columns. {_ADVICE}")
+    try:
+        return column_types.merged_columns(columns, column_types.columns_of(rows, names))
+    except SchemaConflict as conflict:
+        raise InputError(f"{group.locate(0).exact()}: {conflict}. {_ADVICE}") from None
+
+
+def _merge_column_types(schemas: Sequence[str]) -> str:
+    try:
+        return json.dumps(reduce(column_types.merged_columns, map(column_types.columns_from_json, schemas)))
+    except SchemaConflict as conflict:
+        raise InputError(f"the rows of read.columns do not fit one schema: {conflict}. {_ADVICE}") from None
+
+
+def _with_narrow_decimals(columns: Columns, declared: dict[str, DeclaredType]) -> dict[str, DeclaredType]:
+    """Declare 18 digits for each Decimal column that fits them, unless the user gave it an Arrow type.
+
+    Arrow refuses arithmetic whose result could have over 38 digits.
+    """
+    import pyarrow
+
+    narrow = {
+        name: pyarrow.decimal128(18, kind.detail)
+        for name, kind in columns.items()
+        if kind.name == "Decimal" and kind.digits <= 18 and declared.get(name, ANY).field is None
+    }
+    return declared | (columns_of(narrow) if narrow else {})

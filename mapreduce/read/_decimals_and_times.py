@@ -1,4 +1,7 @@
-"""The converters whose imports a file of text, ints and floats can do without."""
+"""Convert text to Decimals, dates and times.
+
+These are apart from `_converters.py` so that a file of text, ints and floats need not pay for their imports.
+"""
 
 import datetime
 import decimal
@@ -9,38 +12,55 @@ from typing import Any
 from .._encoding import tags
 from .._types import nanos
 
-_STRICT = decimal.Context(traps=[decimal.InvalidOperation])  # whatever the user's context lets pass
-_FINE = re.compile(r"[.,]\d{6}(\d+)")
-_DURATION = re.compile(r"(-?)P(?=.)(?:(\d+)D)?(?:T(?=.)(?:(\d+)H)?(?:(\d+)M)?(?:(\d+)(?:\.(\d{1,9}))?S)?)?")
-_CLOCK = re.compile(r"(-?)(?:(\d+) days?,? )?(\d+):(\d\d):(\d\d)(?:\.(\d{1,9}))?")
+_STRICT = decimal.Context(traps=[decimal.InvalidOperation])
+_BEYOND_MICROSECONDS = re.compile(r"[.,]\d{6}(\d+)")
+# Both have these groups: sign, days, hours, minutes, seconds and fraction.
+_ISO_DURATION = re.compile(r"(-?)P(?=.)(?:(\d+)D)?(?:T(?=.)(?:(\d+)H)?(?:(\d+)M)?(?:(\d+)(?:\.(\d{1,9}))?S)?)?")
+_CLOCK_DURATION = re.compile(r"(-?)(?:(\d+) days?,? )?(\d+):(\d\d):(\d\d)(?:\.(\d{1,9}))?")
 
 
 def strict_decimal(text: str) -> decimal.Decimal:
+    """Convert to a Decimal. Raise for text that is not a number, even if the user's context would make it NaN."""
     return decimal.Decimal(text, _STRICT)
 
 
-def _moment(kind: Any) -> Callable[[str], Any]:
-    def convert(text: str) -> Any:
-        value, fine = kind.fromisoformat(text.strip()), _FINE.search(text)
-        if fine and fine[1][3:].strip("0"):
+def _date(text: str) -> datetime.date:
+    return datetime.date.fromisoformat(text.strip())
+
+
+def _keeping_nanoseconds(kind: type[datetime.datetime] | type[datetime.time]) -> Callable[[str], object]:
+    """Return a converter from ISO 8601 that keeps nanoseconds, and refuses any finer digits but zeros."""
+
+    def convert(text: str) -> object:
+        value = kind.fromisoformat(text.strip())
+        match = _BEYOND_MICROSECONDS.search(text)
+        if match is None:
+            return value
+        digits = match[1]
+        if digits[3:].strip("0"):
             raise ValueError
-        return nanos.join(value, int(fine[1][:3].ljust(3, "0"))) if fine else value
+        return nanos.join(value, int(digits[:3].ljust(3, "0")))
 
     return convert
 
 
-def _duration(text: str) -> Any:
-    found = _DURATION.fullmatch(text.strip()) or _CLOCK.fullmatch(text.strip())
-    if found is None or (found.re is _CLOCK and found[1] and found[2]):  # tools disagree on what that minus covers
+def _duration(text: str) -> object:
+    match = _ISO_DURATION.fullmatch(text.strip()) or _CLOCK_DURATION.fullmatch(text.strip())
+    if match is None:
         raise ValueError
-    days, hours, minutes, seconds = (int(part or 0) for part in found.groups()[1:5])
-    count = (((days * 24 + hours) * 60 + minutes) * 60 + seconds) * 10**9 + int((found[6] or "").ljust(9, "0"))
-    return nanos.span_of(-count if found[1] else count)
+    sign, *parts, fraction = match.groups()
+    # Tools disagree on what the minus in "-1 day, 2:00:00" covers.
+    if match.re is _CLOCK_DURATION and sign and parts[0]:
+        raise ValueError
+    days, hours, minutes, seconds = (int(part or 0) for part in parts)
+    nanoseconds = (((days * 24 + hours) * 60 + minutes) * 60 + seconds) * 10**9 + int((fraction or "").ljust(9, "0"))
+    return nanos.span_of(-nanoseconds if sign else nanoseconds)
 
 
-TIMES = {
-    datetime.date: (lambda text: datetime.date.fromisoformat(text.strip()), "a date such as 2024-12-31", tags.DAYS),
-    datetime.datetime: (_moment(datetime.datetime), "a datetime such as 2024-12-31 23:59:00", None),
-    datetime.time: (_moment(datetime.time), "a time such as 23:59:00", None),
+# For each type: its converter, a description of the text that it expects, and its tag if compiled code converts it.
+TIME_CONVERSIONS: dict[Any, tuple[Callable[[str], object], str, int | None]] = {
+    datetime.date: (_date, "a date such as 2024-12-31", tags.DAYS),
+    datetime.datetime: (_keeping_nanoseconds(datetime.datetime), "a datetime such as 2024-12-31 23:59:00", None),
+    datetime.time: (_keeping_nanoseconds(datetime.time), "a time such as 23:59:00", None),
     datetime.timedelta: (_duration, "a timedelta such as PT90S or 0:01:30", None),
 }

@@ -1,4 +1,4 @@
-"""Sources that are made of files."""
+"""The base class of sources that read files: it lists files, pipes and the members of archives, and opens them."""
 
 import copy
 import os
@@ -14,37 +14,42 @@ from .._os import machine
 from ..errors import BadFileError, InputError, MapReduceError
 from ._frames import is_frame
 from ._location import RecordLocation
-from ._source import Batch, Batched, InputSplit, Planning, Reject, Source
+from ._source import BuiltinSource, Source
+from ._splits import Batch, InputSplit, Planning, Reject
 
 if TYPE_CHECKING:
     from .._fs.archives import Member
+    from ._folders import FolderColumn
 
 Path = str | os.PathLike[str]
 Paths = Path | Iterable[Path]
 
-_USUAL_COMPRESSION = 4
-_ENDLESS = FileVersion(1 << 62, "")
+_TYPICAL_COMPRESSION_RATIO = 4
+_ARCHIVE_SUFFIXES = (".zip", ".tar", ".tgz", ".tbz2", ".txz")
+_ENDLESS = FileVersion(1 << 62, "")  # stands for the version of a pipe whose end has not come yet
 
 
-class Planned(NamedTuple):
-    """The `detail` of a file's pieces."""
+class FileDetail(NamedTuple):
+    """Holds what was known about a file when it was listed. It is the `detail` of the file's splits."""
 
-    stamp: FileVersion  # of what is at the piece's location
-    origin: tuple[str, FileVersion]  # of the user's file, or a pipe's copy
-    member: "Member | None" = None
-    folders: Mapping[str, tuple[str | None, Any, type]] = {}  # columns that its folders give: text, value and type
-    is_followed: bool = False  # a pipe that is still being copied
+    version: FileVersion  # of the file at the split's `location`
+    origin: tuple[str, FileVersion]  # the location and version of the user's file, or of a pipe's copy
+    member: "Member | None" = None  # set where the input file is a member of an archive
+    folders: Mapping[str, "FolderColumn"] = {}  # the columns that folders such as `year=2024/` give its rows
+    is_followed: bool = False  # whether it is a pipe that is still being copied
 
     @property
     def size(self) -> int:
-        return self.stamp.size if self.member is None else self.member.size
+        return self.version.size if self.member is None else self.member.size
 
 
-class FileSource(Batched):
-    _opens_archives = True
-    _has_columns = False
-    _reads_in_order = False  # so it can follow a pipe
-    _columns: Sequence[str] | None  # only in a source that can choose them
+class FileSource(BuiltinSource):
+    """Base class of the sources that take paths. A subclass reads a split with `open_file`."""
+
+    _opens_archives = True  # an archive is read as a directory
+    _has_columns = False  # its records are rows, to which folders can add columns
+    _reads_in_order = False  # it never seeks, so it can follow a pipe that is still being copied
+    _columns: Sequence[str] | None  # the chosen columns; only a source that can choose them has this attribute
 
     def __init__(self, paths: Paths) -> None:
         listed: Any = [paths] if isinstance(paths, str | bytes | os.PathLike) else paths
@@ -59,124 +64,148 @@ class FileSource(Batched):
         return f"<{type(self).__name__} source of {RecordLocation(self._patterns[0])}{more}>"
 
     def _narrowed_to(self, columns: Sequence[str]) -> Source:
-        if vars(self).get("_columns", ()) is not None:
+        can_choose = "_columns" in vars(self)
+        if not can_choose or self._columns is not None:
             return self
-        fewer = copy.copy(self)
-        fewer._columns = columns
-        return fewer
+        narrowed = copy.copy(self)
+        narrowed._columns = columns
+        return narrowed
 
     def _list_input_files(self, index: int, planning: Planning) -> list[InputSplit]:
         from . import _listing
 
-        wholes, below = [], []
-        for found in (found for pattern in self._patterns for found in _listing.find(pattern, planning.skip_file)):
-            try:
-                more = self._wholes_of(index, found, planning)
-            except BadFileError as error:
-                if planning.skip_file is None:
-                    raise error.fatal() from None
-                planning.skip_file(found.path, str(error))
-                continue
-            wholes += more
-            below += [f"{found.below}/{it.detail.member.name}" if it.detail.member else found.below for it in more]
-        if not self._has_columns or not any("=" in path for path in below):
-            return wholes
-        from ._folders import columns_of
+        input_files = []
+        relative_paths = []  # of each input file, below the directory that the user named
+        for pattern in self._patterns:
+            for listed in _listing.find(pattern, planning.skip_file):
+                try:
+                    expanded = self._expand(index, listed, planning)
+                except BadFileError as error:
+                    if planning.skip_file is None:
+                        raise error.fatal() from None
+                    planning.skip_file(listed.path, str(error))
+                    continue
+                for input_file in expanded:
+                    member = input_file.detail.member
+                    input_files.append(input_file)
+                    relative_paths.append(f"{listed.below}/{member.name}" if member else listed.below)
+        if not self._has_columns or not any("=" in path for path in relative_paths):
+            return input_files
+        from ._folders import folder_columns, with_folder_columns
 
-        pairs = zip(wholes, columns_of(below), strict=True)
-        return [whole._replace(detail=whole.detail._replace(folders=columns)) for whole, columns in pairs]
+        return with_folder_columns(input_files, folder_columns(relative_paths))
 
-    def _wholes_of(self, index: int, found: InputFile, planning: Planning) -> list[InputSplit]:
-        path, location, stamp, _ = found
-        may_be_archive = any(end in path.lower() for end in (".zip", ".tar", ".tgz", ".tbz2", ".txz"))
-        if stamp is None:
-            location, goes_on = _spool(found, planning, self._reads_in_order and not may_be_archive)
-            if goes_on:
-                return [
-                    InputSplit(
-                        index,
-                        path,
-                        location,
-                        0,
-                        _ENDLESS.size,
-                        0,
-                        Planned(_ENDLESS, (location, _ENDLESS), is_followed=True),
-                    )
-                ]
-            stamp = files.stamp(location)
+    def _expand(self, index: int, listed: InputFile, planning: Planning) -> list[InputSplit]:
+        """Return the input files that a listed file stands for: itself, its copy if it is a pipe, or its members."""
+        path, location, version, _ = listed
+        may_be_archive = any(suffix in path.lower() for suffix in _ARCHIVE_SUFFIXES)
+        if version is None:
+            location, is_growing = _spool(listed, planning, may_follow=self._reads_in_order and not may_be_archive)
+            if is_growing:
+                detail = FileDetail(_ENDLESS, origin=(location, _ENDLESS), is_followed=True)
+                return [InputSplit(index, path, location, start=0, end=_ENDLESS.size, weight=0, detail=detail)]
+            version = files.stamp(location)
         location = files.absolute(location)
-        whole = _whole(index, path, location, Planned(stamp, (location, stamp)))
-        return _members(whole, planning, self._reads_in_order) if self._opens_archives and may_be_archive else [whole]
+        input_file = _input_file(index, path, location, FileDetail(version, origin=(location, version)))
+        if self._opens_archives and may_be_archive:
+            return _archive_members(input_file, planning, reads_in_order=self._reads_in_order)
+        return [input_file]
 
-    def _split_identity(self, piece: InputSplit) -> Any:
-        place = piece.path, files.absolute(piece.path or ""), piece.start, piece.end, piece.slicing
-        return ascii((place, piece.detail.folders))
-
-    def _input_file_version(self, piece: InputSplit) -> tuple[str, FileVersion] | None:
-        return piece.detail.origin  # type: ignore[no-any-return]
-
-    def _source_identity(self) -> Any:
+    def _source_identity(self) -> tuple[type, dict[str, object]]:
+        """Return the class and its options. The paths are left out, since each split's identity has its own."""
         return type(self), vars(self) | {"_patterns": None}
 
+    def _split_identity(self, split: InputSplit) -> object:
+        position = split.path, files.absolute(split.path or ""), split.start, split.end, split.slicing
+        return ascii((position, split.detail.folders))
 
-def whole_of(piece: InputSplit) -> InputSplit:
-    return piece._replace(start=0, end=piece.detail.size, states=None, slice=None)
+    def _input_file_version(self, split: InputSplit) -> tuple[str, FileVersion] | None:
+        detail: FileDetail = split.detail
+        return detail.origin
 
 
-def may_be_garbled(piece: InputSplit) -> bool:
-    """Whether damage could show as wrong text, long before the checksum at the file's end."""
-    if not isinstance(planned := piece.detail, Planned) or planned.is_followed:
+class FileNames(FileSource):
+    """The source behind `read.paths`, whose records are the files' paths."""
+
+    _opens_archives = False
+
+    def _read(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
+        # The user's spelling of the path will not do for a pipe, or if it leads elsewhere from this process.
+        path_is_usable = split.path is not None and files.absolute(split.path) == split.location
+        record = split.path if path_is_usable else split.location
+        yield Batch([record], locate=lambda index: RecordLocation(split.path), marks=lambda: [0])
+
+
+def input_file_of(split: InputSplit) -> InputSplit:
+    """Return the split that covers all of this split's file."""
+    return split._replace(start=0, end=split.detail.size, states=None, slice=None)
+
+
+def may_be_garbled(split: InputSplit) -> bool:
+    """Return whether damage to the file could show as wrong text, long before the checksum at its end is read."""
+    detail = split.detail
+    if not isinstance(detail, FileDetail) or detail.is_followed:
         return False
-    return bool(planned.member or piece.slice or compressors.by_name(piece.path or ""))
+    return bool(detail.member or split.slice or compressors.by_name(split.path or ""))
 
 
-def _whole(index: int, path: str, location: str, planned: Planned) -> InputSplit:
-    weight = planned.size * (_USUAL_COMPRESSION if compressors.by_name(path) else 1)
-    return InputSplit(index, path, location, 0, planned.size, weight, planned)
+def _input_file(index: int, path: str, location: str, detail: FileDetail) -> InputSplit:
+    weight = detail.size * (_TYPICAL_COMPRESSION_RATIO if compressors.by_name(path) else 1)
+    return InputSplit(index, path, location, start=0, end=detail.size, weight=weight, detail=detail)
 
 
-def _spool(file: InputFile, planning: Planning, may_follow: bool) -> tuple[str, bool]:
-    """Where its copy is, and whether that is still growing."""
+def _spool(listed: InputFile, planning: Planning, *, may_follow: bool) -> tuple[str, bool]:
+    """Copy a file that can be read only once to scratch space. Return where the copy is, and whether it still grows."""
     from .._fs import pipes
 
-    with reading(file.path), streams.fetching(RecordLocation(file.path)):
-        if may_follow and planning.follow and files.store_of(file.location).is_local:
-            return planning.follow(file.location)
-        return pipes.copy(file.location, planning.new_spool), False
+    with translating_errors(listed.path), streams.fetching(RecordLocation(listed.path)):
+        if may_follow and planning.follow and files.store_of(listed.location).is_local:
+            return planning.follow(listed.location)
+        return pipes.copy(listed.location, planning.new_spool), False
 
 
-def _members(whole: InputSplit, planning: Planning, reads_in_order: bool) -> list[InputSplit]:
+def _archive_members(archive: InputSplit, planning: Planning, *, reads_in_order: bool) -> list[InputSplit]:
+    """Return an input file for each member of an archive, or the file itself if it is no archive after all.
+
+    A compressed tar file is decompressed to scratch space, so that its members can be read in any order.
+    """
     from .._fs import archives
     from .._fs.compressed_tar import Copying
 
-    assert whole.path is not None
-    if (kind := archives.kind_of(whole.path)) is None:
-        return [whole]
-    name = whole.path.partition("?")[0] if whole.path.startswith(("http://", "https://")) else whole.path
+    assert archive.path is not None
+    kind = archives.kind_of(archive.path)
+    if kind is None:
+        return [archive]
+    name = archive.path.partition("?")[0] if archive.path.startswith(("http://", "https://")) else archive.path
 
-    def piece_of(
-        member: "Member", location: str = whole.location, stamp: FileVersion = whole.detail.stamp
-    ) -> InputSplit:
-        return _whole(whole.input, f"{name}/{member.name}", location, whole.detail._replace(stamp=stamp, member=member))
+    def input_file(member: "Member", location: str, version: FileVersion) -> InputSplit:
+        detail = archive.detail._replace(version=version, member=member)
+        return _input_file(archive.input, f"{name}/{member.name}", location, detail)
 
-    with open_piece(whole, end=0) as file:
-        chunks = compressors.decompressed(file, whole.path, 1 << 20, machine.usable_cores()) if kind == "tar" else None
+    with open_file(archive, end=0) as file:
+        chunks = None
+        if kind == "tar":
+            chunks = compressors.decompressed(file, archive.path, 1 << 20, machine.usable_cores())
         if chunks is None:
-            return list(map(piece_of, archives.members_of(file, kind)))
-        with files.creating(planning.new_spool()) as copy:  # whose members can then be reached in any order
-            members = archives.members_of(cast(BinaryIO, text := Copying(chunks, copy.write, reads_in_order)), kind)
-            text.finish()
-    stamp = files.stamp(copy.location)
-    return [
-        piece_of(it._replace(is_inflated=True))
-        if (offset := text.in_copy(it.offset, it.size)) is None
-        else piece_of(it._replace(offset=offset), copy.location, stamp)
-        for it in members
-    ]
+            members = archives.members_of(file, kind)
+            return [input_file(member, archive.location, archive.detail.version) for member in members]
+        with files.creating(planning.new_spool()) as spool:
+            copying = Copying(chunks, spool.write, reads_in_order)
+            members = archives.members_of(cast(BinaryIO, copying), kind)
+            copying.finish()
+    spool_version = files.stamp(spool.location)
+    input_files = []
+    for member in members:
+        offset = copying.in_copy(member.offset, member.size)
+        if offset is None:  # it was left out of the copy, and its reader decompresses the archive again
+            input_files.append(input_file(member._replace(is_inflated=True), archive.location, archive.detail.version))
+        else:
+            input_files.append(input_file(member._replace(offset=offset), spool.location, spool_version))
+    return input_files
 
 
 @contextmanager
-def reading(path: str | None) -> Iterator[None]:
+def translating_errors(path: str | None) -> Iterator[None]:
     """Name the file in any failure, and decide whether it is a bad file, which `skip_bad_files` may skip.
 
     Each decompressor and parser has exceptions of its own for damage. NotImplementedError means a valid file that
@@ -193,19 +222,20 @@ def reading(path: str | None) -> Iterator[None]:
 
 
 @contextmanager
-def open_piece(piece: InputSplit, end: int) -> Iterator[BinaryIO]:
-    """The piece's whole file. Nothing is read ahead past `end`."""
-    member: Member | None = piece.detail.member
-    if piece.detail.is_followed:
+def open_file(split: InputSplit, end: int) -> Iterator[BinaryIO]:
+    """Open the whole file that a split is part of. Any of it can be read, but nothing is read ahead past `end`."""
+    detail: FileDetail = split.detail
+    if detail.is_followed:
         from .._fs.pipes import Follower
 
-        with reading(piece.path):
-            yield cast(BinaryIO, Follower(piece.location))
+        with translating_errors(split.path):
+            yield cast(BinaryIO, Follower(split.location))
         return
-    guard = partial(streams.fetching, RecordLocation(piece.path))
+    member = detail.member
+    guard = partial(streams.fetching, RecordLocation(split.path))
     with (
-        reading(piece.path),
-        streams.open_planned(piece.location, piece.detail.stamp, member.end if member else end, guard) as file,
+        translating_errors(split.path),
+        streams.open_planned(split.location, detail.version, member.end if member else end, guard) as file,
     ):
         if member is None:
             yield file
@@ -213,11 +243,3 @@ def open_piece(piece: InputSplit, end: int) -> Iterator[BinaryIO]:
             from .._fs.archives import open_member
 
             yield open_member(file, member)
-
-
-class FileNames(FileSource):
-    _opens_archives = False
-
-    def _read(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
-        here = piece.path is not None and files.absolute(piece.path) == piece.location
-        yield Batch([piece.path if here else piece.location], lambda _: RecordLocation(piece.path), lambda: [0])

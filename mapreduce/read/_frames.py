@@ -1,4 +1,4 @@
-"""The rows of a data frame or an Arrow table, as dicts of Python's own values."""
+"""Iterate over the rows of a data frame or an Arrow table, as dicts of plain Python values."""
 
 import sys
 from collections.abc import Iterator
@@ -6,14 +6,16 @@ from typing import Any
 
 from ..errors import how_to_install
 
-_ROWS = 4096
+_ROWS_AT_A_TIME = 4096
 
 
-def _is_pandas(given: Any) -> bool:
+def _is_pandas(given: object) -> bool:
+    """Return whether it is a pandas DataFrame, without importing pandas."""
     return isinstance(given, getattr(sys.modules.get("pandas"), "DataFrame", ()))
 
 
-def is_frame(given: Any) -> bool:
+def is_frame(given: object) -> bool:
+    """Return whether it is a pandas DataFrame, or any table that exports an Arrow stream, such as that of Polars."""
     kind = type(given)
     return _is_pandas(given) or (
         hasattr(kind, "__arrow_c_stream__") and (hasattr(kind, "columns") or hasattr(kind, "schema"))
@@ -21,10 +23,11 @@ def is_frame(given: Any) -> bool:
 
 
 def rows_of(frame: Any) -> Iterator[dict[Any, Any]]:
-    return _of_pandas(frame) if _is_pandas(frame) else _of_arrow(frame)
+    """Return an iterator over the rows of anything that `is_frame` accepts."""
+    return _pandas_rows(frame) if _is_pandas(frame) else _arrow_rows(frame)
 
 
-def _repeated_column(name: Any) -> ValueError:
+def _repeated_column_error(name: object) -> ValueError:
     return ValueError(f"read.items was given a table with two columns named {name!r}; rename one")
 
 
@@ -32,13 +35,15 @@ def _with_index_as_columns(frame: Any) -> Any:
     """Make a column of each level of the index, unless it is unnamed integers or a copy of its column."""
     from .._types.plain import cells_of_series
 
-    index, names, levels = frame.index, [], []
+    index = frame.index
+    names = []  # of every level
+    levels = []  # those that become columns
     for level, name in enumerate(index.names):
         values = index.get_level_values(level)
         if name is None and values.dtype.kind not in "iu":
             name = "index" if index.nlevels == 1 else f"level_{level}"
         if name is not None and name in names:
-            raise _repeated_column(name)
+            raise _repeated_column_error(name)
         names.append(name)
         if name is None:
             continue
@@ -52,20 +57,20 @@ def _with_index_as_columns(frame: Any) -> Any:
     return frame.rename_axis(names).reset_index(levels) if levels else frame
 
 
-def _of_pandas(frame: Any) -> Iterator[dict[Any, Any]]:
+def _pandas_rows(frame: Any) -> Iterator[dict[Any, Any]]:
     from .._types.plain import cells_of_series
 
     if len(frame):
         frame = _with_index_as_columns(frame)
     if frame.columns.has_duplicates:
-        raise _repeated_column(frame.columns[frame.columns.duplicated()][0])
+        raise _repeated_column_error(frame.columns[frame.columns.duplicated()][0])
     names = list(frame.columns)
-    for start in range(0, len(frame), _ROWS):
-        columns = [cells_of_series(column) for _, column in frame.iloc[start : start + _ROWS].items()]
+    for start in range(0, len(frame), _ROWS_AT_A_TIME):
+        columns = [cells_of_series(column) for _, column in frame.iloc[start : start + _ROWS_AT_A_TIME].items()]
         yield from (dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True))
 
 
-def _of_arrow(frame: Any) -> Iterator[dict[Any, Any]]:
+def _arrow_rows(frame: Any) -> Iterator[dict[Any, Any]]:
     try:
         import pyarrow
     except ImportError:
@@ -75,8 +80,9 @@ def _of_arrow(frame: Any) -> Iterator[dict[Any, Any]]:
     from .._types.from_arrow import repeated_name, values_of
 
     batches = pyarrow.RecordBatchReader.from_stream(frame)
-    if (name := repeated_name(batches.schema)) is not None:
-        raise _repeated_column(name)
+    name = repeated_name(batches.schema)
+    if name is not None:
+        raise _repeated_column_error(name)
     for batch in batches:
-        for start in range(0, len(batch), _ROWS):
-            yield from values_of(batch.slice(start, _ROWS).to_struct_array())
+        for start in range(0, len(batch), _ROWS_AT_A_TIME):
+            yield from values_of(batch.slice(start, _ROWS_AT_A_TIME).to_struct_array())

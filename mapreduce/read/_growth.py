@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 from .._fs import files
-from ._source import InputSplit
+from ._splits import InputSplit
 
 FileEnd = tuple[str, int]  # a file's location, and its planned size
 
@@ -18,24 +18,29 @@ _UNTERMINATED: ContextVar[set[FileEnd] | None] = ContextVar("unterminated ends",
 
 
 def has_grown(location: str, planned_size: int) -> bool:
+    """Return whether a file is now longer than it was when the job was planned."""
     return (files.size_of(location) or 0) > planned_size
 
 
-def is_half_written(piece: InputSplit) -> bool:
-    """Return whether the unterminated record at the end of the piece's file is known to be half written."""
-    planned = piece.detail
-    if planned.member or planned.stamp.ends is None:  # only a local file may grow during a job
+def is_half_written(split: InputSplit) -> bool:
+    """Return whether the unterminated record at the end of the split's file is known to be half written.
+
+    If that is not known yet, note the file's end for `collecting_unterminated_ends`.
+    """
+    detail = split.detail
+    if detail.member or detail.version.ends is None:  # only a local file may grow during a job
         return False
-    if has_grown(piece.location, planned.stamp.size):
+    if has_grown(split.location, detail.version.size):
         return True
-    if (ends := _UNTERMINATED.get()) is not None:
-        ends.add((piece.location, planned.stamp.size))
+    ends = _UNTERMINATED.get()
+    if ends is not None:
+        ends.add((split.location, detail.version.size))
     return False
 
 
 @contextmanager
 def collecting_unterminated_ends() -> Iterator[set[FileEnd]]:
-    """Collect the ends of the files whose unterminated last record the block takes for a whole one."""
+    """Collect the ends of the files whose unterminated last record is taken for a whole one in this context."""
     ends: set[FileEnd] = set()
     token = _UNTERMINATED.set(ends)
     try:

@@ -1,29 +1,22 @@
-"""The first records of another source."""
+"""The source behind `read.head`, which has the first records of another source."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
 
 from .._checks import required_count
 from .._fs.base import FileVersion
 from ..errors import BadFileError, CallbackError, FetchError, MapReduceError
-from ._batches import Wrapper
 from ._location import RecordLocation
-from ._source import (
-    ArrowCapability,
-    Batch,
-    InputSplit,
-    Planning,
-    Reject,
-    SchemaCapability,
-    SliceCapability,
-    Source,
-    SplitCapability,
-)
+from ._source import ArrowCapability, SchemaCapability, Source, WrapperSource
+from ._splits import Batch, InputSplit, Planning, Reject, ignore_bad_record
 
 
-class Head(Wrapper):
-    """The caller counts records, to find the files that it takes. A piece's `detail` is one, and the most to read."""
+class Head(WrapperSource):
+    """Reads the first records of another source.
+
+    The caller counts records, to find the files that are needed. A split's `detail` is a pair: one of the inner
+    source's input files, and the most records to read from it. A file is neither split nor sliced.
+    """
 
     def __init__(self, source: Source, count: int) -> None:
         self._count = required_count("the number of records", count, 0)
@@ -31,30 +24,73 @@ class Head(Wrapper):
         self._gives_pairs = source._gives_pairs
 
     def _list_input_files(self, index: int, planning: Planning) -> list[InputSplit]:
-        return self._first_pieces(self._source._list_input_files(index, planning))
+        return self._first_files(self._source._list_input_files(index, planning))
 
-    def _first_pieces(self, wholes: list[InputSplit]) -> list[InputSplit]:
-        pieces, left = [], self._count
-        for whole in wholes:
-            if not left:
+    def _first_files(self, input_files: list[InputSplit]) -> list[InputSplit]:
+        """Return a split for each of the inner source's files, up to the one that has the last record."""
+        splits = []
+        remaining = self._count
+        for input_file in input_files:
+            if not remaining:
                 break
-            pieces.append(piece := whole._replace(detail=(whole, left)))
+            split = input_file._replace(detail=(input_file, remaining))
+            splits.append(split)
             try:
-                left -= sum(map(self._length, self._read(piece, lambda *bad: None)))
-            except BadFileError:  # its task fails on it, or passes over it
+                remaining -= sum(map(self._count_in, self._read(split, ignore_bad_record)))
+            except BadFileError:  # its task will fail on it, or skip it
                 continue
             except FetchError:  # its task might succeed, and the later files would then be missing
                 raise
-            except (MapReduceError, CallbackError):  # its task says more
+            except (MapReduceError, CallbackError):  # its task will fail too, with a better message
                 break
-        return pieces
+        return splits
+
+    def _read(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
+        input_file, remaining = split.detail
+        # Bad records wait here until it is known that they do not lie beyond the last record that is wanted.
+        rejected: list[tuple[RecordLocation, str, str | None]] = []
+        for batch in self._read_inner(input_file._replace(types=split.types), lambda *bad: rejected.append(bad)):
+            last_line = batch.locate(remaining - 1).line if self._count_in(batch) >= remaining else None
+            for location, reason, text in rejected:
+                if last_line is None or (location.line or 0) < last_line:
+                    reject(location, reason, text)
+            rejected.clear()
+            yield self._truncated(batch, remaining)
+            remaining -= self._count_in(batch)
+            if remaining <= 0:
+                return
+        for location, reason, text in rejected:
+            reject(location, reason, text)
+
+    def _read_inner(self, input_file: InputSplit, reject: Reject) -> Iterator[Batch]:
+        return self._source._read(input_file, reject)
+
+    def _count_in(self, batch: Batch) -> int:
+        """Return how much of the head's count a batch uses up."""
+        return len(batch.records)
+
+    def _truncated(self, batch: Batch, count: int) -> Batch:
+        return batch._replace(records=batch.records[:count], marks=partial(_first_marks, batch, count))
+
+    def _map_error_hint(self, split: InputSplit) -> str:
+        return self._source._map_error_hint(_inner_file(split))
+
+    def _split_identity(self, split: InputSplit) -> object:
+        input_file, count = split.detail
+        return self._source._split_identity(input_file), count
+
+    def _input_file_version(self, split: InputSplit) -> tuple[str, FileVersion] | None:
+        return self._source._input_file_version(_inner_file(split))
+
+    def _with_text_columns(self, columns: Sequence[str]) -> Source:
+        return Head(self._source._with_text_columns(columns), self._count)
 
     @property
-    def _split_capability(self) -> SplitCapability | None:
+    def _split_capability(self) -> None:
         return None
 
     @property
-    def _slice_capability(self) -> SliceCapability | None:
+    def _slice_capability(self) -> None:
         return None
 
     @property
@@ -64,88 +100,61 @@ class Head(Wrapper):
             return None
         return SchemaCapability(
             is_needed=inner.is_needed,
-            infer=lambda piece: inner.infer(piece.detail[0]),
+            infer=lambda split: inner.infer(_inner_file(split)),
             merge=inner.merge,
             identity=inner.identity,
             reads_records=inner.reads_records,
         )
-
-    def _split_identity(self, piece: InputSplit) -> Any:
-        return self._source._split_identity(piece.detail[0]), piece.detail[1]
-
-    def _input_file_version(self, piece: InputSplit) -> tuple[str, FileVersion] | None:
-        return self._source._input_file_version(piece.detail[0])
-
-    def _map_error_hint(self, piece: InputSplit) -> str:
-        return self._source._map_error_hint(piece.detail[0])
-
-    def _with_text_columns(self, columns: Sequence[str]) -> Source:
-        return Head(self._source._with_text_columns(columns), self._count)
 
     @property
     def _arrow_capability(self) -> ArrowCapability | None:
         inner = self._source._arrow_capability
         if inner is None:
             return None
-        return ArrowCapability(lambda piece: inner.schema(piece.detail[0]), self._read_arrow)
+        return ArrowCapability(schema=lambda split: inner.schema(_inner_file(split)), read=self._read_arrow)
 
-    def _read_arrow(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
-        return in_record_batches(self)._read(piece, reject) if piece.detail[1] else iter(())
-
-    def _source_batches(self, whole: InputSplit, reject: Reject) -> Iterator[Batch]:
-        return self._source._read(whole, reject)
-
-    def _length(self, batch: Batch) -> int:
-        return len(batch.records)
-
-    def _shortened(self, batch: Batch, count: int) -> Batch:
-        return batch._replace(records=batch.records[:count], marks=partial(_first_marks, batch, count))
-
-    def _read(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
-        whole, left = piece.detail
-        rejected: list[tuple[RecordLocation, str, str | None]] = []  # which may lie beyond the last record
-        for batch in self._source_batches(whole._replace(types=piece.types), lambda *bad: rejected.append(bad)):
-            last = batch.locate(left - 1).line if self._length(batch) >= left else None
-            for bad in rejected:
-                if last is None or (bad[0].line or 0) < last:
-                    reject(*bad)
-            rejected.clear()
-            yield self._shortened(batch, left)
-            if (left := left - self._length(batch)) <= 0:
-                return
-        for bad in rejected:
-            reject(*bad)
+    def _read_arrow(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
+        _, count = split.detail
+        return counting_arrow_rows(self)._read(split, reject) if count else iter(())
 
 
-class _HeadOfRecordBatches(Head):
-    """The first rows of a source that makes its own Arrow batches, with the schema that all of its files have.
+class _ArrowHead(Head):
+    """Reads the first rows of a source's Arrow batches, with the schema that all of the source's files have.
 
-    A file past the last row stays as an empty piece, so that the survey of schemas still sees it.
+    A file past the last row stays as an empty split, so that schema inference still sees it.
     """
 
-    def _first_pieces(self, wholes: list[InputSplit]) -> list[InputSplit]:
-        pieces = super()._first_pieces(wholes)
-        unread = (whole._replace(end=whole.start, weight=0) for whole in wholes[len(pieces) :])
-        return pieces + [whole._replace(detail=(whole, 0)) for whole in unread]
+    def _first_files(self, input_files: list[InputSplit]) -> list[InputSplit]:
+        splits = super()._first_files(input_files)
+        for input_file in input_files[len(splits) :]:
+            empty = input_file._replace(end=input_file.start, weight=0)
+            splits.append(empty._replace(detail=(empty, 0)))
+        return splits
 
-    def _source_batches(self, whole: InputSplit, reject: Reject) -> Iterator[Batch]:
+    def _read_inner(self, input_file: InputSplit, reject: Reject) -> Iterator[Batch]:
         arrow = self._source._arrow_capability
         assert arrow is not None
-        return arrow.read(whole, reject)
+        return arrow.read(input_file, reject)
 
-    def _length(self, batch: Batch) -> int:
+    def _count_in(self, batch: Batch) -> int:
         return len(batch.records[0])
 
-    def _shortened(self, batch: Batch, count: int) -> Batch:
+    def _truncated(self, batch: Batch, count: int) -> Batch:
         return batch._replace(records=[batch.records[0].slice(0, count)])
 
 
-def in_record_batches(source: Source) -> Source:
-    """Prepare a source that has its own schema for `_record_batches`: a head must count the rows of those."""
+def counting_arrow_rows(source: Source) -> Source:
+    """Prepare a source to be read through its Arrow capability. A head must then count the rows of Arrow batches."""
     if isinstance(source, Head):
-        return _HeadOfRecordBatches(in_record_batches(source._source), source._count)
+        return _ArrowHead(counting_arrow_rows(source._source), source._count)
     return source
 
 
-def _first_marks(batch: Batch, count: int) -> Any:
+def _inner_file(split: InputSplit) -> InputSplit:
+    """Return the inner source's input file that a head's split stands for."""
+    input_file: InputSplit = split.detail[0]
+    return input_file
+
+
+def _first_marks(batch: Batch, count: int) -> Sequence[object]:
     return batch.marks()[:count]

@@ -1,4 +1,4 @@
-"""Sources whose records are lines, blocks of lines, whole texts, or the JSON on each line."""
+"""Sources whose records are lines, the JSON on each line, blocks of lines, or whole files."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -11,21 +11,53 @@ from .._compression import compressors
 from .._encoding.limits import MAX_RECORD_BYTES
 from .._native import loops
 from ..errors import InputError
-from ._files import Paths, whole_of
-from ._location import RecordLocation
-from ._positions import Marks
-from ._source import Batch, InputSplit, Reject
-from ._text import UNDECODABLE, Block, TextSource, legible, too_long, with_line_feeds
+from ._files import Paths, input_file_of
+from ._location import LazyMarks, RecordLocation, locate_line
+from ._splits import Batch, InputSplit, Reject
+from ._text import UNDECODABLE, Block, legible, too_long, with_line_feeds
+from ._text_source import TextSource
 
 
-def locate_line(origin: RecordLocation, numbers: Sequence[int], index: int) -> RecordLocation:
-    return origin._replace(line=numbers[index])
+class Lines(TextSource):
+    """The source behind `read.lines`, whose records are lines without their ends."""
+
+    def _read(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
+        next_line = split.first_line
+        marks = self._marks(split)
+        for block in self._blocks(split):
+            batch, next_line = self._batch_of(block, next_line, marks, reject)
+            yield batch
+
+    def _batch_of(self, block: Block, first_line: int, marks: LazyMarks, reject: Reject) -> tuple[Batch, int]:
+        """Return the batch of a block's records, and the number of the line after the block."""
+        text = block.text if self._only_line_feeds else with_line_feeds(block.text)
+        lines, line_numbers, next_line = _decodable_lines(block, text, first_line, reject)
+        records, record_numbers = self._parse(lines, line_numbers, block.origin, reject)
+        source_text = None if self._as_bytes else partial(_line_of_record, lines, line_numbers, record_numbers)
+        locate = partial(locate_line, block.origin, record_numbers)
+        return Batch(records, locate, partial(marks.at, record_numbers), block.done, source_text=source_text), next_line
+
+    def _parse(
+        self, lines: list[str], numbers: Sequence[int], origin: RecordLocation, reject: Reject
+    ) -> tuple[list[Any], Sequence[int]]:
+        """Return the records on these lines, and the number of each record's line."""
+        if self._as_bytes:
+            return [line.encode("latin-1") for line in lines], numbers
+        return lines, numbers
+
+    def _map_error_hint(self, split: InputSplit) -> str:
+        """Suggest another source if the file's name shows that it holds rows."""
+        match = re.search(r"\.(csv|tsv|jsonl|ndjson|parquet)(\.\w+)?$", compressors.bare_name(split.path or ""))
+        if match is None or type(self) is not Lines:
+            return ""
+        source = {"tsv": "csv", "ndjson": "jsonl"}.get(match[1], match[1])
+        return f". Each record is a line of text. Use read.{source} to get rows"
 
 
-def _decodable_lines(block: Block, text: str, first: int, reject: Reject) -> tuple[list[str], Sequence[int], int]:
-    """The good lines of `text`, their numbers, and the number of the line after them all."""
+def _decodable_lines(block: Block, text: str, first_line: int, reject: Reject) -> tuple[list[str], Sequence[int], int]:
+    """Reject the undecodable lines of a block's text. Return the others, their numbers, and the next line's number."""
     lines = loops.lines_of(text)
-    numbers = range(first, first + len(lines))
+    numbers = range(first_line, first_line + len(lines))
     if not block.fault:
         return lines, numbers, numbers.stop
     good = {}
@@ -37,44 +69,13 @@ def _decodable_lines(block: Block, text: str, first: int, reject: Reject) -> tup
     return list(good.values()), list(good), numbers.stop
 
 
-def _line_of(lines: list[str], numbers: Sequence[int], kept: Sequence[int], index: int) -> str:
-    return lines[numbers.index(kept[index])]
-
-
-def _decoded_line(lines: list[bytes], index: int) -> str:
-    return lines[index].decode()
-
-
-class Lines(TextSource):
-    def _read(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
-        first, marks = piece.first_line, self._marks(piece)
-        for block in self._blocks(piece):
-            batch, first = self._batch(block, first, marks, reject)
-            yield batch
-
-    def _batch(self, block: Block, first: int, marks: Marks, reject: Reject) -> tuple[Batch, int]:
-        """And the number of the line after it."""
-        text = block.text if self._only_line_feeds else with_line_feeds(block.text)
-        lines, numbers, after = _decodable_lines(block, text, first, reject)
-        records, kept = self._parse(lines, numbers, block.origin, reject)
-        text_of = None if self._as_bytes else partial(_line_of, lines, numbers, kept)
-        locate = partial(locate_line, block.origin, kept)
-        return Batch(records, locate, partial(marks.at, kept), block.done, text_of), after
-
-    def _map_error_hint(self, piece: InputSplit) -> str:
-        found = re.search(r"\.(csv|tsv|jsonl|ndjson|parquet)(\.\w+)?$", compressors.bare_name(piece.path or ""))
-        if found is None or type(self) is not Lines:
-            return ""
-        source = {"tsv": "csv", "ndjson": "jsonl"}.get(found[1], found[1])
-        return f". Each record is a line of text. Use read.{source} to get rows"
-
-    def _parse(
-        self, lines: list[str], numbers: Sequence[int], origin: RecordLocation, reject: Reject
-    ) -> tuple[list[Any], Sequence[int]]:
-        return [line.encode("latin-1") for line in lines] if self._as_bytes else lines, numbers
+def _line_of_record(lines: list[str], line_numbers: Sequence[int], record_numbers: Sequence[int], index: int) -> str:
+    return lines[line_numbers.index(record_numbers[index])]
 
 
 class JsonLines(Lines):
+    """The source behind `read.jsonl`, whose records are the JSON values on each line."""
+
     _has_columns = True
 
     def __init__(self, paths: Paths, encoding: str, errors: str) -> None:
@@ -82,56 +83,66 @@ class JsonLines(Lines):
             raise ValueError("read.jsonl needs an encoding")
         super().__init__(paths, encoding, errors)
 
-    def _read(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
-        if piece.is_at_top and self._may_be_array(piece) and self._is_one_array(whole_of(piece)):
+    def _read(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
+        if split.is_at_top and self._may_be_array(split) and self._is_one_array(input_file_of(split)):
             raise InputError(
-                f"{RecordLocation(piece.path)} is one JSON array, not JSON Lines. "
+                f"{RecordLocation(split.path)} is one JSON array, not JSON Lines. "
                 "Use read.files, and have map loop over json.loads(text)"
             )
-        is_plain = self._encoding == "utf-8" and self._errors != "ignore"
-        for batch in self._read_bytes(piece, reject) if is_plain else super()._read(piece, reject):
-            for name, (_, value, _) in piece.detail.folders.items():
+        can_parse_bytes = self._encoding == "utf-8" and self._errors != "ignore"
+        batches = self._read_bytes(split, reject) if can_parse_bytes else super()._read(split, reject)
+        for batch in batches:
+            for name, (_, value, _) in split.detail.folders.items():
                 for record in batch.records:
                     if type(record) is dict:
                         record.setdefault(name, value)
             yield batch
 
-    def _read_bytes(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
-        """msgspec parses UTF-8, so only a block that it refuses is made into text."""
+    def _read_bytes(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
+        """Read a UTF-8 file without decoding it. msgspec parses bytes, so only a block that it refuses is decoded."""
         from msgspec.json import decode
 
-        first, marks = piece.first_line, self._marks(piece)
-        for data, origin, done, decoded in self._raw_blocks(piece):
-            lines, records = loops.lines_of_bytes(with_line_feeds(data)), None
+        next_line = split.first_line
+        marks = self._marks(split)
+        for data, origin, done, decode_block in self._raw_blocks(split):
+            lines = loops.lines_of_bytes(with_line_feeds(data))
+            records = None
             with suppress(ValueError, RecursionError):
                 records = list(map(decode, lines))
             if records is None:
-                batch, first = self._batch(decoded(), first, marks, reject)
+                batch, next_line = self._batch_of(decode_block(), next_line, marks, reject)
             else:
-                numbers = range(first, first := first + len(lines))
-                locate, text_of = partial(locate_line, origin, numbers), partial(_decoded_line, lines)
-                batch = Batch(records, locate, partial(marks.at, numbers), done, text_of)
+                numbers = range(next_line, next_line + len(lines))
+                next_line = numbers.stop
+                locate = partial(locate_line, origin, numbers)
+                source_text = partial(_decoded_line, lines)
+                batch = Batch(records, locate, partial(marks.at, numbers), done, source_text=source_text)
             yield batch
 
-    def _may_be_array(self, piece: InputSplit) -> bool:
-        """A slice's own text spares it the opening of the whole file."""
-        with closing(self._blocks(piece)) as blocks:  # type: ignore[type-var]
+    def _may_be_array(self, split: InputSplit) -> bool:
+        """Return False if the split starts with an object. For a slice, this avoids opening the whole file again."""
+        with closing(self._blocks(split)) as blocks:
             return not any(block.text.startswith("{") for block in islice(blocks, 1))
 
-    def _is_one_array(self, whole: InputSplit) -> bool:
-        """Lines may be arrays too, so it takes more than a bracket."""
+    def _is_one_array(self, input_file: InputSplit) -> bool:
+        """Return whether the file is one JSON array. Lines may be arrays too, so it takes more than a bracket."""
         import json
 
-        with closing(self._blocks(whole)) as blocks:  # type: ignore[type-var]
+        with closing(self._blocks(input_file)) as blocks:
             lines = filter(None, (line.strip() for block in blocks for line in with_line_feeds(block.text).split("\n")))
-            if not (first := next(lines, "")).startswith("["):
+            first = next(lines, "")
+            if not first.startswith("["):
                 return False
-            alone, named_so = next(lines, None) is None, re.search(r"\.json(\.\w+)?$", whole.path or "") is not None
+            is_only_line = next(lines, None) is None
         try:
             items = json.loads(first)
         except (ValueError, RecursionError):
-            return first == "[" or first.endswith((",", "{"))  # and goes on in the next line
-        return alone and (named_so or (bool(items) and all(isinstance(item, dict) for item in items)))
+            return first == "[" or first.endswith((",", "{"))  # the array goes on in the next line
+        if not is_only_line:
+            return False
+        if re.search(r"\.json(\.\w+)?$", input_file.path or ""):
+            return True
+        return bool(items) and all(isinstance(item, dict) for item in items)
 
     def _parse(
         self, lines: list[str], numbers: Sequence[int], origin: RecordLocation, reject: Reject
@@ -146,84 +157,101 @@ class JsonLines(Lines):
         for number, line in zip(numbers, lines, strict=True):
             try:
                 if line.strip():
-                    parsed[number] = _loads(line, decode)
+                    parsed[number] = _parse_json(line, decode)
             except json.JSONDecodeError as error:
-                fault = error.msg.removesuffix(" at")
-                why = f"not JSON at column {error.colno}: {fault}. Each line must hold one whole value"
-                reject(origin._replace(line=number), why, line)
+                problem = error.msg.removesuffix(" at")
+                reason = f"not JSON at column {error.colno}: {problem}. Each line must hold one whole value"
+                reject(origin._replace(line=number), reason, line)
             except (ValueError, RecursionError) as error:
                 reject(origin._replace(line=number), f"JSON that is too deep or too long for Python: {error}", line)
         return list(parsed.values()), list(parsed)
 
 
-def _loads(line: str, decode: Callable[[str], Any]) -> Any:
-    """msgspec refuses some of what the json module takes, such as NaN and half a surrogate pair."""
+def _decoded_line(lines: list[bytes], index: int) -> str:
+    return lines[index].decode()
+
+
+def _parse_json(line: str, msgspec_decode: Callable[[str], Any]) -> Any:
+    """Parse a line with msgspec, or else with the json module, which also takes NaN and half a surrogate pair."""
     with suppress(ValueError, RecursionError):
-        return decode(line)
+        return msgspec_decode(line)
     import json
 
     return json.loads(line.removeprefix("\ufeff"))
 
 
 class Chunks(TextSource):
-    def _read(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
-        first, marks = piece.first_line, self._marks(piece)
-        for block in self._blocks(piece):
+    """The source behind `read.chunks`, whose records are blocks of whole lines."""
+
+    def _read(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
+        first_line = split.first_line
+        marks = self._marks(split)
+        for block in self._blocks(split):
             text = block.text if self._only_line_feeds else with_line_feeds(block.text)
-            place = block.origin._replace(line=first, note="or a later line of its chunk")
-            count = text.count("\n")
+            location = block.origin._replace(line=first_line, note="or a later line of its chunk")
+            line_count = text.count("\n")
             if block.fault:
-                text = "".join(line + "\n" for line in _decodable_lines(block, text, first, reject)[0])
+                good_lines, _, _ = _decodable_lines(block, text, first_line, reject)
+                text = "".join(line + "\n" for line in good_lines)
             if text:
-                yield _one(
-                    text.encode("latin-1") if self._as_bytes else text, place, block.done, partial(marks.at, [first])
-                )
-            first += count
+                record = text.encode("latin-1") if self._as_bytes else text
+                yield _batch_of_one(record, location, partial(marks.at, [first_line]), block.done)
+            first_line += line_count
 
 
 class WholeFiles(TextSource):
+    """The source behind `read.files`, whose records are whole files."""
+
     _reads_in_order = False
 
-    def _can_cut(self, whole: InputSplit) -> bool:
+    @property
+    def _slice_capability(self) -> None:
+        return None
+
+    def _can_split(self, input_file: InputSplit) -> bool:
         return False
 
-    def _finished_lines(self, text: AnyStr, piece: InputSplit) -> AnyStr:
+    def _without_half_written_line(self, text: AnyStr, split: InputSplit) -> AnyStr:
         """Keep all of the text, since the record is the file and not its lines."""
         return text
 
     def _decompressed(
-        self, file: BinaryIO, piece: InputSplit, chunks_in_one: int = 1, threads: int = 1
+        self, file: BinaryIO, split: InputSplit, chunks_per_read: int = 1, threads: int = 1
     ) -> Iterator[bytes] | None:
-        """Exact bytes were asked for, and some formats, such as svgz, are compressed by nature."""
-        return (
-            None if self._as_bytes and not compressors.by_name(piece.path or "") else super()._decompressed(file, piece)
-        )
+        """Decompress by the file's name alone if exact bytes were asked for.
 
-    def _read(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
-        if piece.end > MAX_RECORD_BYTES:
-            raise too_long("the file", RecordLocation(piece.path))
-        texts: list[str] = []
-        size = 0
-        for block in self._blocks(piece):
-            if block.fault:
-                reject(RecordLocation(piece.path), block.fault, None)
-                return
-            size += len(block.text)
-            if size > MAX_RECORD_BYTES:
-                raise too_long("the file", RecordLocation(piece.path))
-            texts.append(block.text)
-        whole = "".join(texts)
-        del texts
-        if self._as_bytes:
-            yield _one(whole.encode("latin-1"), RecordLocation(piece.path), 0.0)
-        else:
-            yield _one(with_line_feeds(whole), RecordLocation(piece.path), 0.0)
+        Some formats, such as svgz, are compressed by nature.
+        """
+        if self._as_bytes and not compressors.by_name(split.path or ""):
+            return None
+        return super()._decompressed(file, split)
 
     def _decode(self, chunks: Iterator[bytes], offset: int) -> Iterator[tuple[str, str]]:
-        if self._as_bytes:  # the file's exact bytes, a leading BOM too
+        if self._as_bytes:  # keep the file's exact bytes, a leading byte order mark too
             return ((chunk.decode("latin-1"), "") for chunk in chunks)
         return super()._decode(chunks, offset)
 
+    def _read(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
+        location = RecordLocation(split.path)
+        if split.end > MAX_RECORD_BYTES:
+            raise too_long("the file", location)
+        texts: list[str] = []
+        size = 0
+        for block in self._blocks(split):
+            if block.fault:
+                reject(location, block.fault, None)
+                return
+            size += len(block.text)
+            if size > MAX_RECORD_BYTES:
+                raise too_long("the file", location)
+            texts.append(block.text)
+        text = "".join(texts)
+        del texts
+        record = text.encode("latin-1") if self._as_bytes else with_line_feeds(text)
+        yield _batch_of_one(record, location, marks=lambda: [0], done=0.0)
 
-def _one(record: Any, place: RecordLocation, done: float, marks: Callable[[], Sequence[int]] = lambda: [0]) -> Batch:
-    return Batch([record], lambda _: place, marks, done)
+
+def _batch_of_one(
+    record: str | bytes, location: RecordLocation, marks: Callable[[], Sequence[object]], done: float
+) -> Batch:
+    return Batch([record], lambda index: location, marks, done)

@@ -6,6 +6,7 @@ from .._compression.compressors import is_binary
 
 _AS_BYTES = "read.files(paths, encoding=None) gives its bytes, and read.paths its name"
 _UNPACK = "Unpack it, or make it a file of its own whose name ends in "
+# For each format: the offset of its signature, the signature, what to call it, and advice.
 _FORMATS = (
     (0, b"PAR1", "a Parquet file", "Use read.parquet"),
     (30, b"[Content_Types].xml", "an Office document, such as .xlsx", "Save it as CSV"),
@@ -20,37 +21,42 @@ _FORMATS = (
     (0, b"Obj\1", "an Avro file", _AS_BYTES),
     (0, b"\x89PNG", "a PNG image", _AS_BYTES),
 )
-_MARKS = (
-    *((mark, "utf-32") for mark in (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)),
-    *((mark, "utf-16") for mark in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)),
+_BYTE_ORDER_MARKS = (  # UTF-32 comes first, since its little-endian mark starts with that of UTF-16
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
 )
 
 
 def check_is_text(head: bytes, encoding: str, errors: str) -> None:
-    """Raise an error that gives the way out. NotImplementedError is for a valid file, which is never skipped."""
-    wide = encoding.startswith(("utf-16", "utf-32"))
-    for mark, name in () if wide else _MARKS:
-        if head.startswith(mark):
+    """Raise an error with advice if a file's first bytes are not text in this encoding.
+
+    NotImplementedError is for a valid file of another kind, which is never skipped. ValueError is for a bad file.
+    """
+    is_wide = encoding.startswith(("utf-16", "utf-32"))
+    for mark, name in _BYTE_ORDER_MARKS:
+        if not is_wide and head.startswith(mark):
             raise NotImplementedError(
                 f"it starts with the byte order mark of {name.upper()}. Set `encoding` to {name!r}"
             )
     if not is_binary(head):
         return
-    for offset, mark, what, advice in _FORMATS:
-        if head.startswith(mark, offset):
+    for offset, signature, what, advice in _FORMATS:
+        if head.startswith(signature, offset):
             raise NotImplementedError(f"it is {what}, not text. {advice}")
-    if wide:
+    if is_wide:
         return
     for zeros, name in ((head[1::2], "utf-16-le"), (head[::2], "utf-16-be")):
         if len(head) >= 8 and zeros.count(0) == len(zeros) == head.count(0):
             raise NotImplementedError(f"every other byte of it is zero, as in UTF-16. Set `encoding` to {name!r}")
     lines = head.splitlines(keepends=True)
-    garbled = sum(len(line) for line in lines if is_binary(line) and not _decodes(line, encoding))
-    if errors == "strict" and garbled > len(head) / 2:
+    garbled_bytes = sum(len(line) for line in lines if is_binary(line) and not _is_decodable(line, encoding))
+    if errors == "strict" and garbled_bytes > len(head) / 2:
         raise ValueError(f"it is a binary file, not text. {_AS_BYTES}")
 
 
-def _decodes(line: bytes, encoding: str) -> bool:
+def _is_decodable(line: bytes, encoding: str) -> bool:
     try:
         codecs.getincrementaldecoder(encoding)().decode(line)
     except UnicodeDecodeError:

@@ -1,10 +1,23 @@
-"""The protocol of all sources: `shards` and `records`, with hooks through which a source can do better."""
+"""The interface between sources and the engine.
+
+A user's source defines `shards` and `records`. The engine calls only the underscore hooks, whose defaults are built on
+those two methods. A built-in source defines the hooks instead, and `BuiltinSource` builds the public methods on them.
+
+Every source does three things:
+
+- It lists its input files, in the caller: `_list_input_files`.
+- It reads a split, in a worker: `_read`.
+- It identifies itself and its splits, for cache keys: `_source_identity`, `_split_identity`, `_input_file_version`.
+
+Splitting, slicing, schema inference and reading into Arrow are optional. Each is a small capability object, or None.
+The capabilities are properties, because a source is pickled and digested through `vars(self)`.
+"""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from .._checks import required_count
 from .._encoding.misuse import short_repr
@@ -13,99 +26,28 @@ from .._fs.base import FileVersion
 from .._os import user_code
 from ..errors import CallbackError, InputError, blaming
 from ._location import RecordLocation
+from ._splits import LARGEST_SHARD, Batch, InputSplit, Planning, Reject, Slice, Slicing
 
 if TYPE_CHECKING:
     from ._slices import Slicer
 
-LARGEST_SHARD = 64 << 20
-
-
-class Slicing(NamedTuple):
-    """The sizes of the slices of a file that only one reader can go through."""
-
-    least: int
-    most: int
-    spread: int = 1
-    length: int = 0  # of its text, where the file says. It may be wrong
-
-    def size_at(self, offset: int) -> int:
-        """They start small, so that maps start soon. Where the end is known they shrink, so that maps end together."""
-        left = self.length - offset
-        share = min(offset, 4 * left // self.spread) if left > 0 else offset // self.spread
-        return min(self.most, max(self.least, share))
-
-
-class Slice(NamedTuple):
-    """Some whole records of such a file, which its reader has put in scratch space."""
-
-    location: str
-    stamp: FileVersion
-    offset: int  # in the file's text
-    line: int  # the number of its first
-    weight: int  # its share of the piece's
-    is_last: bool
-    is_decoded: bool  # it holds pickled text, and not the file's bytes
-    layout: Any = None  # what the source found at the file's top
-
-
-class InputSplit(NamedTuple):
-    """A range of one input. A map task's shard is one piece, or several small ones."""
-
-    input: int
-    path: str | None  # as the user knows it
-    location: str  # where the bytes are: elsewhere for a pipe
-    start: int
-    end: int
-    weight: int  # about how many bytes of records it holds
-    detail: Any = None  # the source's own
-    number: int = 0  # of its file, or other natural part, in the input
-    types: str = ""  # of the input's columns, where a survey has found them
-    states: tuple[int, int] | None = None  # of a scan at its two ends, where those may lie inside records
-    slicing: Slicing | None = None  # where it stands for all of its file's slices
-    slice: Slice | None = None  # the one of those to read
-
-    @property
-    def is_at_top(self) -> bool:
-        return not (self.slice.offset if self.slice else self.start)
-
-    @property
-    def first_line(self) -> int:
-        """A piece that was cut by offset counts from its own start."""
-        return self.slice.line if self.slice else 1
-
-
-class Batch(NamedTuple):
-    """Records that were read together. One call and one position for many keeps reading cheap."""
-
-    records: list[Any]
-    locate: Callable[[int], RecordLocation]  # of the record at an index
-    marks: Callable[[], Sequence[Any]]  # for each record, what orders it in its file at any sharding
-    done: float = 0.0  # the share of the piece that has been read
-    source_text: Callable[[int], str] | None = None  # what the record at an index was parsed from
-    is_mixed: bool = False  # its one record comes of several files
-
-    def text_of(self, index: int) -> str:
-        if self.source_text is not None:
-            return self.source_text(index)
-        record = self.records[index]
-        if isinstance(record, str | bytes):
-            return str.__str__(record) if isinstance(record, str) else record.decode(errors="backslashreplace")
-        try:
-            return repr(record)
-        except Exception:
-            return f"<{type(record).__name__}>"
-
-
-class Planning(NamedTuple):
-    """What a source may use in the caller."""
-
-    new_spool: Callable[[], str]  # a name in scratch space
-    skip_file: Callable[[str, str], object] | None = None  # takes a bad file's path, and why
-    follow: Callable[[str], tuple[str, bool]] | None = None  # copies a local pipe: where to, and whether it goes on
-
-
-# Takes a record that does not parse, why, and its text. Raises unless it may be skipped.
-Reject = Callable[[RecordLocation, str, str | None], None]
+# With the values that the interface is written in, so that the engine needs only this module.
+__all__ = [
+    "LARGEST_SHARD",
+    "ArrowCapability",
+    "Batch",
+    "BuiltinSource",
+    "InputSplit",
+    "Planning",
+    "Reject",
+    "SchemaCapability",
+    "Slice",
+    "SliceCapability",
+    "Slicing",
+    "Source",
+    "SplitCapability",
+    "WrapperSource",
+]
 
 
 def _has_no_states(split: InputSplit) -> Sequence[int]:
@@ -189,59 +131,89 @@ class ArrowCapability:
 class Source:
     """Subclass this, and write `shards` and `records`. The instance is pickled to the workers."""
 
-    _gives_pairs = False  # a two-argument map gets a key and a value, not a path and a record
+    _gives_pairs = False  # a map of two arguments gets a key and a value, rather than a path and a record
     _has_paths = True  # its records may have a path
-    _runs_user_code = True  # reading it does
+    _runs_user_code = True  # reading it runs the user's code
     _escapes_bytes = False  # its text may hold lone surrogates that stand for undecodable bytes
 
     def shards(self) -> Iterable[Any]:
-        """Small picklable descriptions of the input's parts, in input order. Runs in the caller."""
+        """Return small picklable descriptions of the input's parts, in input order. Runs in the caller."""
         raise NotImplementedError(f"{type(self).__name__} must define shards()")
 
     def records(self, shard: Any) -> Iterable[Any]:
-        """The records of one part, the same on every call. Runs in a worker."""
+        """Return the records of one part, the same on every call. Runs in a worker."""
         raise NotImplementedError(f"{type(self).__name__} must define records(shard)")
 
     def path_of(self, shard: Any) -> str | None:
-        """The path that a part's records have, in `context().path` and in errors. Runs in the caller."""
+        """Return the path that a part's records have, in `context().path` and in errors. Runs in the caller."""
         return shard.path if isinstance(shard, InputSplit) else None
 
     def size_of(self, shard: Any) -> int | None:
-        """About how many bytes a part holds. Parts that are known to be small share a task. Runs in the caller."""
+        """Return about how many bytes a part holds. Parts known to be small share a task. Runs in the caller."""
         return shard.weight if isinstance(shard, InputSplit) else None
 
     def __iter__(self) -> Iterator[Any]:
-        """All records, read here."""
+        """Read all records in this process."""
         return (record for shard in self.shards() for record in self.records(shard))
 
     def fingerprint(self) -> Any:
-        """Any picklable value that changes when the data does. `cache` and `resume` refuse a source without one."""
+        """Return a picklable value that changes when the data does. `cache` and `resume` refuse a source with none."""
         return None
 
+    # Listing and reading.
+
     def _list_input_files(self, index: int, planning: Planning) -> list[InputSplit]:
-        """The input in its natural parts, such as files."""
-        return [self._piece_of(index, shard) for shard in self.shards()]
+        """Return a split for each file, or other natural part, of the input. `index` is its place among the inputs."""
+        input_files = []
+        for shard in self.shards():
+            path = self.path_of(shard)
+            size = self.size_of(shard)
+            weight = LARGEST_SHARD if size is None else required_count(f"{type(self).__name__}.size_of()", size, 0)
+            if path is not None:
+                path = os.fsdecode(path)
+            input_files.append(InputSplit(index, path, location="", start=0, end=0, weight=weight, detail=shard))
+        return input_files
 
-    def _piece_of(self, index: int, shard: Any) -> InputSplit:
-        path, size = self.path_of(shard), self.size_of(shard)
-        weight = LARGEST_SHARD if size is None else required_count(f"{type(self).__name__}.size_of()", size, 0)
-        return InputSplit(index, None if path is None else os.fsdecode(path), "", 0, 0, weight, shard)
+    def _read(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
+        """Yield the split's records in batches, and pass those that do not parse to `reject`."""
+        suffix = "" if split.path else f" of shard {short_repr(split.detail)}"
+        locate = partial(_locate_in_shard, split.path, suffix)
+        with blaming(f"{type(self).__name__}.records({short_repr(split.detail)})"):
+            with user_code.running():
+                records = iter(self.records(split.detail))
+            # Each record is a batch of its own, since a generator may yield one object again and again, changed.
+            for number, record in enumerate(user_code.iterate(records, is_user=True), 1):
+                yield Batch([record], partial(locate, number), partial(range, number, number + 1))
 
-    def _limited_to(self, count: int) -> "Source":
-        """A source that has at least the first so many of its records."""
-        return self
+    def _read_all(self, splits: Iterable[InputSplit], reject: Reject) -> Iterator[tuple[InputSplit, Batch]]:
+        """Read several splits, and yield each batch with the split that it starts in."""
+        return ((split, batch) for split in splits for batch in self._read(split, reject))
 
-    def _narrowed_to(self, columns: Sequence[str]) -> "Source":
-        """A source that has at least these of its columns."""
-        return self
-
-    def _with_text_columns(self, columns: Sequence[str]) -> "Source":
-        """Return a source in which these columns are declared as text, so that a missing value in them is None."""
-        return self
-
-    def _map_error_hint(self, piece: InputSplit) -> str:
-        """To add to the error of a map that failed on one of these records."""
+    def _map_error_hint(self, split: InputSplit) -> str:
+        """Return advice to append to the error of a map that failed on one of the split's records."""
         return ""
+
+    # Identity, for `cache` and `resume`.
+
+    def _source_identity(self) -> object:
+        """Return what must be unchanged for any task of this source to be reused. A new file should not change it."""
+        fingerprint = self.fingerprint()
+        if fingerprint is None:
+            raise InputError(
+                f"`cache` and `resume` cannot be used with a {type(self).__name__} that has no fingerprint(): "
+                "a later job could not tell that it is the same"
+            )
+        return self, fingerprint
+
+    def _split_identity(self, split: InputSplit) -> object:
+        """Return what must be unchanged for the task that read this split to be reused."""
+        return split.path, split.detail
+
+    def _input_file_version(self, split: InputSplit) -> tuple[str, FileVersion] | None:
+        """Return the location and version of the file behind a split, which must be unchanged too, if there is one."""
+        return None
+
+    # Optional capabilities.
 
     @property
     def _split_capability(self) -> SplitCapability | None:
@@ -259,55 +231,31 @@ class Source:
     def _arrow_capability(self) -> ArrowCapability | None:
         return None
 
-    def _split_identity(self, piece: InputSplit) -> Any:
-        """What must be unchanged for a task's earlier work to be used again."""
-        return piece.path, piece.detail
+    # Requests from a wrapper, which a source may ignore.
 
-    def _input_file_version(self, piece: InputSplit) -> tuple[str, FileVersion] | None:
-        """One that must be unchanged too."""
-        return None
+    def _limited_to(self, count: int) -> "Source":
+        """Return a source that has at least the first `count` records of this one."""
+        return self
 
-    def _source_identity(self) -> Any:
-        """What must be unchanged for that of any of its tasks. It should not change when a piece is added."""
-        if (fingerprint := self.fingerprint()) is None:
-            raise InputError(
-                f"`cache` and `resume` cannot be used with a {type(self).__name__} that has no fingerprint(): "
-                "a later job could not tell that it is the same"
-            )
-        return self, fingerprint
+    def _narrowed_to(self, columns: Sequence[str]) -> "Source":
+        """Return a source that has at least these of this one's columns."""
+        return self
 
-    def _read(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
-        # One at a time: the generator may yield one object again and again, changed.
-        locate = partial(_place_in_shard, piece.path, "" if piece.path else f" of shard {short_repr(piece.detail)}")
-        with blaming(f"{type(self).__name__}.records({short_repr(piece.detail)})"):
-            with user_code.running():
-                records = iter(self.records(piece.detail))
-            for number, record in enumerate(user_code.iterate(records, is_user=True), 1):
-                yield Batch([record], partial(locate, number), partial(range, number, number + 1))
-
-    def _read_all(self, pieces: Iterable[InputSplit], reject: Reject) -> Iterator[tuple[InputSplit, Batch]]:
-        """Each batch with the piece that it starts in."""
-        return ((piece, batch) for piece in pieces for batch in self._read(piece, reject))
+    def _with_text_columns(self, columns: Sequence[str]) -> "Source":
+        """Return a source in which these columns are declared as text, so that a missing value in them is None."""
+        return self
 
 
-class Batched(Source):
-    """A source that defines the hooks, which give it `shards` and `records`."""
+class BuiltinSource(Source):
+    """Base class of the sources that define the hooks. It builds `shards`, `records` and iteration on them."""
 
     _runs_user_code = False
 
     def shards(self) -> Iterable[Any]:
-        return self._pieces(_no_spool)
-
-    def _pieces(self, new_spool: Callable[[], str]) -> list[InputSplit]:
-        wholes = self._list_input_files(0, Planning(new_spool))
-        inference = self._schema_capability
-        if not wholes or inference is None or not inference.is_needed(wholes):
-            return wholes
-        types = inference.merge(list(map(inference.infer, wholes)))
-        return [whole._replace(types=types) for whole in wholes]
+        return self._list_with_schema(_refuse_to_spool)
 
     def records(self, shard: Any) -> Iterable[Any]:
-        return (record for batch in self._read(shard, _refuse) for record in batch.records)
+        return (record for batch in self._read(shard, _raise_bad_record) for record in batch.records)
 
     def __iter__(self) -> Iterator[Any]:
         from .._os.cleanup.scratch import Scratch, default_parent
@@ -315,23 +263,74 @@ class Batched(Source):
         with ExitStack() as cleanup:
 
             def new_spool() -> str:
-                cleanup.callback((scratch := Scratch(default_parent())).remove)
+                scratch = Scratch(default_parent())
+                cleanup.callback(scratch.remove)
                 return names.spool(scratch.path)
 
             try:
-                for _, batch in self._read_all(self._pieces(new_spool), _refuse):
+                for _, batch in self._read_all(self._list_with_schema(new_spool), _raise_bad_record):
                     yield from batch.records
-            except CallbackError as error:  # of a source of the user's that this one wraps
+            except CallbackError as error:  # raised by a user's source that this one wraps
                 raise error.__cause__ or error from None
 
+    def _list_with_schema(self, new_spool: Callable[[], str]) -> list[InputSplit]:
+        """List the input files, and infer their schema in this process if they need one."""
+        input_files = self._list_input_files(0, Planning(new_spool))
+        inference = self._schema_capability
+        if not input_files or inference is None or not inference.is_needed(input_files):
+            return input_files
+        schema = inference.merge(list(map(inference.infer, input_files)))
+        return [input_file._replace(types=schema) for input_file in input_files]
 
-def _no_spool() -> str:
+
+class WrapperSource(BuiltinSource):
+    """Base class of the sources that transform another's records.
+
+    It has the inner source's splits, and passes on the capabilities that concern them. It does not pass on the Arrow
+    capability, which would bypass the transformation.
+    """
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._escapes_bytes = source._escapes_bytes
+        self._has_paths = source._has_paths
+        self._runs_user_code = source._runs_user_code
+
+    def fingerprint(self) -> Any:
+        return self._source.fingerprint()
+
+    def _list_input_files(self, index: int, planning: Planning) -> list[InputSplit]:
+        return self._source._list_input_files(index, planning)
+
+    def _source_identity(self) -> object:
+        return type(self), vars(self) | {"_source": self._source._source_identity()}
+
+    def _split_identity(self, split: InputSplit) -> object:
+        return self._source._split_identity(split)
+
+    def _input_file_version(self, split: InputSplit) -> tuple[str, FileVersion] | None:
+        return self._source._input_file_version(split)
+
+    @property
+    def _split_capability(self) -> SplitCapability | None:
+        return self._source._split_capability
+
+    @property
+    def _slice_capability(self) -> SliceCapability | None:
+        return self._source._slice_capability
+
+    @property
+    def _schema_capability(self) -> SchemaCapability | None:
+        return self._source._schema_capability
+
+
+def _refuse_to_spool() -> str:
     raise InputError("what can be read only once has no shards; give it to a job as one of its `inputs`")
 
 
-def _refuse(place: RecordLocation, reason: str, text: str | None) -> None:
-    raise InputError(f"{place.exact()}: {reason}")
+def _raise_bad_record(location: RecordLocation, reason: str, text: str | None) -> None:
+    raise InputError(f"{location.exact()}: {reason}")
 
 
-def _place_in_shard(path: str | None, shard: str, number: int, index: int) -> RecordLocation:
-    return RecordLocation(path, note=f"record {number + index}{shard}")
+def _locate_in_shard(path: str | None, suffix: str, number: int, index: int) -> RecordLocation:
+    return RecordLocation(path, note=f"record {number + index}{suffix}")

@@ -18,22 +18,23 @@ from ..errors import DamagedRunError, InputError
 from ._batches import in_lists
 from ._frames import is_frame, rows_of
 from ._lines import Lines
-from ._location import RecordLocation
-from ._positions import Marks
-from ._source import Batch, Batched, InputSplit, Planning, Reject, Source, SplitCapability
+from ._location import LazyMarks, RecordLocation
+from ._source import BuiltinSource, Source, SplitCapability
+from ._splits import Batch, InputSplit, Planning, Reject
 
-_ITEMS_IN_A_SHARD = 1000
-_KEYS_FOR_A_CUT = 32
+_ITEMS_PER_SHARD = 1000
+_SAMPLED_KEYS_PER_SPLIT = 32
 
 
 class Readable(ABC):
-    """What is not a source, but can give one: a `Result`."""
+    """Base class of what can be a job's input without being a source. That is a `Result`."""
 
     @abstractmethod
     def _as_source(self) -> Source: ...
 
 
 def as_source(given: Any) -> Source:
+    """Return the source for one of a job's inputs: a source, a `Result`, or paths, which are read as lines."""
     if isinstance(given, Source):
         return given
     if isinstance(given, Readable):
@@ -47,78 +48,97 @@ def as_source(given: Any) -> Source:
         ) from None
 
 
-class _InRuns(Batched):
-    """A piece's `detail` is the runs to merge, and the range of keys to take from them."""
+class _RunSource(BuiltinSource):
+    """Base class of the sources that read runs.
+
+    A split's `detail` is a pair: the runs to merge, and the range of keys to take from them.
+    """
 
     _has_paths = False
     _classes: ClassTable
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
+        """Send a worker only what it needs to decode the runs. The splits say where those are."""
         return {"_classes": self._classes}
 
-    def _source_identity(self) -> Any:
+    def _source_identity(self) -> object:
         return type(self), self._classes
 
-    def _split_identity(self, piece: InputSplit) -> Any:
-        runs, keys = piece.detail
-        return ascii(([files.digest(run.path, *BlockIndex(run).span(*keys)) for run in runs], keys))
-
-    def _whole(self, index: int, runs: tuple[Run, ...]) -> InputSplit:
-        return InputSplit(index, None, "", 0, 0, sum(run.index_offset for run in runs), (runs, EVERYTHING))
+    def _split_identity(self, split: InputSplit) -> object:
+        runs, key_range = split.detail
+        return ascii(([files.digest(run.path, *BlockIndex(run).span(*key_range)) for run in runs], key_range))
 
     @property
     def _split_capability(self) -> SplitCapability:
-        return SplitCapability(self._cut)
+        return SplitCapability(_split_by_keys)
 
-    def _cut(self, whole: InputSplit, shares: Sequence[float]) -> list[InputSplit]:
-        runs = whole.detail[0]
-        wanted = [share * whole.weight for share in reversed(shares)]
-        borders: list[tuple[bytes | None, int]] = [(None, 0)]
-        position, previous = 0, None
-        stride = 1 + whole.weight // (block_size(len(runs)) * _KEYS_FOR_A_CUT * (len(shares) + len(runs)))
-        sampled = (BlockIndex(run).weighted_keys(stride, stride * at // len(runs)) for at, run in enumerate(runs))
-        for key, size in sorted(chain.from_iterable(sampled)):
-            if wanted and position and position + size / 2 >= wanted[-1] and key != previous:
-                borders.append((key, position))
-                while wanted and wanted[-1] <= position + size / 2:
-                    wanted.pop()
-            position, previous = position + size, key
-        return [
-            whole._replace(weight=end - start, detail=(runs, (low, high)))
-            for (low, start), (high, end) in pairwise([*borders, (None, position)])
-        ]
-
-    def _pairs(self, piece: InputSplit) -> Iterator[tuple[list[Any], float]]:
-        runs, keys = piece.detail
+    def _read_pairs(self, split: InputSplit) -> Iterator[tuple[list[Any], float]]:
+        """Yield lists of the split's pairs, each with the fraction done."""
+        runs, key_range = split.detail
         try:
             # Unpickling a value runs the code of its class.
-            for pairs, size in user_code.iterate(read_pairs(runs, self._classes, keys), is_user=True):
-                yield pairs, min(1.0, size / max(1, piece.weight))
+            for pairs, size in user_code.iterate(read_pairs(runs, self._classes, key_range), is_user=True):
+                yield pairs, min(1.0, size / max(1, split.weight))
         except DamagedRunError as error:
             raise InputError(f"an input that was kept in scratch space is lost: {error}") from None
 
 
-class EarlierResult(_InRuns):
+def _split_of_runs(index: int, runs: tuple[Run, ...]) -> InputSplit:
+    """Return the split that has all the keys of these runs."""
+    weight = sum(run.index_offset for run in runs)
+    return InputSplit(index, path=None, location="", start=0, end=0, weight=weight, detail=(runs, EVERYTHING))
+
+
+def _split_by_keys(all_keys: InputSplit, fractions: Sequence[float]) -> list[InputSplit]:
+    """Divide a group of runs into ranges of keys, by a sample of the keys in their block indexes."""
+    runs, _ = all_keys.detail
+    stride = 1 + all_keys.weight // (block_size(len(runs)) * _SAMPLED_KEYS_PER_SPLIT * (len(fractions) + len(runs)))
+    samples = (BlockIndex(run).weighted_keys(stride, stride * index // len(runs)) for index, run in enumerate(runs))
+    targets = [fraction * all_keys.weight for fraction in reversed(fractions)]  # the next one is at the end
+    split_points: list[tuple[bytes | None, int]] = [(None, 0)]  # each is a key, and the bytes before it
+    position = 0
+    previous_key = None
+    for key, size in sorted(chain.from_iterable(samples)):
+        middle = position + size / 2
+        if targets and position and middle >= targets[-1] and key != previous_key:
+            split_points.append((key, position))
+            while targets and targets[-1] <= middle:
+                targets.pop()
+        position += size
+        previous_key = key
+    split_points.append((None, position))
+    return [
+        all_keys._replace(weight=end - start, detail=(runs, (low, high)))
+        for (low, start), (high, end) in pairwise(split_points)
+    ]
+
+
+class EarlierResult(_RunSource):
+    """Reads the pairs of an earlier job's `Result`."""
+
     _gives_pairs = True
 
     def __init__(self, stored: StoredPairs, owner: object) -> None:
         self._escapes_bytes = stored.escapes_bytes
-        self._groups, self._classes = stored.groups(), stored.classes
-        self._owner = owner  # its files last as long as it does
+        self._groups = stored.groups()
+        self._classes = stored.classes
+        self._owner = owner  # kept alive, since the run files last as long as it does
 
-    def _source_identity(self) -> Any:
-        """The earlier job's other classes are no part of its pairs."""
+    def _source_identity(self) -> object:
+        """Return only the classes that the pairs use. The earlier job's other classes make no difference here."""
         cited = ClassTable(self._classes.classes[: self._classes.cited], self._classes.sentinels)
         cited.modules = self._classes.modules
         return type(self), cited
 
     def _list_input_files(self, index: int, planning: Planning) -> list[InputSplit]:
-        return [self._whole(index, runs) for runs in self._groups]
+        return [_split_of_runs(index, runs) for runs in self._groups]
 
-    def _read(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
-        marks, first = Marks(partial(filing_of, *piece.detail)), 1
-        for pairs, done in self._pairs(piece):
-            numbers = range(first, first := first + len(pairs))
+    def _read(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
+        marks = LazyMarks(partial(filing_of, *split.detail))
+        next_number = 1
+        for pairs, done in self._read_pairs(split):
+            numbers = range(next_number, next_number + len(pairs))
+            next_number = numbers.stop
             yield Batch(pairs, partial(_locate_pair, pairs), partial(marks.at, numbers), done)
 
 
@@ -126,61 +146,60 @@ def _locate_pair(pairs: list[Any], index: int) -> RecordLocation:
     return RecordLocation(None, note=f"the pair with key {short_repr(pairs[index][0])}")
 
 
-class Items(_InRuns):
+class Items(_RunSource):
+    """The source behind `read.items`. A job copies the items to a run, in which each one's key is its index."""
+
     def __init__(self, iterable: Iterable[Any]) -> None:
         if not isinstance(iterable, Iterable) and not is_frame(iterable):
             advice = "; collect() it first" if hasattr(iterable, "collect") else ""
             raise TypeError(f"read.items needs an iterable, not {type(iterable).__name__}{advice}")
         self._iterable = iterable
         self._classes = ClassTable(growing=True)
-        self._spent = False
+        self._is_used_up = False
 
     def shards(self) -> Iterable[Any]:
-        return in_lists(self, _ITEMS_IN_A_SHARD)
-
-    def __iter__(self) -> Iterator[Any]:
-        if not hasattr(self, "_iterable"):
-            raise InputError("read.items() cannot be iterated in a worker; let the job use the items themselves")
-        if self._spent:
-            raise InputError("this read.items() holds an iterator that has been used up; give it a list")
-        self._spent = isinstance(self._iterable, Iterator)
-        return rows_of(self._iterable) if is_frame(self._iterable) else iter(self._iterable)
-
-    def _limited_to(self, count: int) -> Source:
-        return Items(_First(self, count))
+        return in_lists(self, _ITEMS_PER_SHARD)
 
     def records(self, shard: Any) -> Iterable[Any]:
         return list(shard)
 
+    def __iter__(self) -> Iterator[Any]:
+        if not hasattr(self, "_iterable"):
+            raise InputError("read.items() cannot be iterated in a worker; let the job use the items themselves")
+        if self._is_used_up:
+            raise InputError("this read.items() holds an iterator that has been used up; give it a list")
+        self._is_used_up = isinstance(self._iterable, Iterator)
+        return rows_of(self._iterable) if is_frame(self._iterable) else iter(self._iterable)
+
+    def _limited_to(self, count: int) -> Source:
+        return Items(_FirstItems(self, count))
+
     def _list_input_files(self, index: int, planning: Planning) -> list[InputSplit]:
         items = iter(self)
-        run = RunWriter(files.NewFile(planning.new_spool()), partitions=1)
-        writer = loops.ResultWriter(loops.Codec(self._classes), run)
+        run_writer = RunWriter(files.NewFile(planning.new_spool()), partitions=1)
+        pair_writer = loops.ResultWriter(loops.Codec(self._classes), run_writer)
         for number, item in enumerate(items):
             try:
-                writer.add(number, item)
+                pair_writer.add(number, item)
             except (TypeError, ValueError) as error:
                 raise InputError(f"item {number} of read.items(): {error}") from None
-        writer.finish()
-        assert run.run is not None
-        return [self._whole(index, (run.run,))]
+        pair_writer.finish()
+        assert run_writer.run is not None
+        return [_split_of_runs(index, (run_writer.run,))]
 
-    def _read(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
-        for pairs, done in self._pairs(piece):
+    def _read(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
+        for pairs, done in self._read_pairs(split):
             first = pairs[0][0]
-            yield Batch(
-                [item for _, item in pairs],
-                partial(_locate_item, first),
-                partial(range, first, first + len(pairs)),
-                done,
-            )
+            items = [item for _, item in pairs]
+            yield Batch(items, partial(_locate_item, first), partial(range, first, first + len(pairs)), done)
 
 
-class _First:
-    """Unlike an islice, it can be read again."""
+class _FirstItems:
+    """Iterates over the first items of a source. Unlike an `islice`, it can be read again."""
 
     def __init__(self, items: Items, count: int) -> None:
-        self._items, self._count = items, count
+        self._items = items
+        self._count = count
 
     def __iter__(self) -> Iterator[Any]:
         return islice(self._items, self._count)

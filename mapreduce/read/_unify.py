@@ -1,4 +1,4 @@
-"""One Arrow schema for files whose schemas differ, and batches cast to it without loss."""
+"""Find one Arrow schema for files whose schemas differ, and cast their batches to it without loss."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -16,7 +16,7 @@ _MOST_DECIMAL128_DIGITS = 38
 _WITHOUT_VIEW = {pyarrow.string_view(): pyarrow.string(), pyarrow.binary_view(): pyarrow.binary()}
 
 
-def unified(schemas: Sequence[Any]) -> Any:
+def unify_schemas(schemas: Sequence[Any]) -> Any:
     """Return a schema that has every column of every schema, with a type that holds all of its values."""
     types_by_name = _types_by_name(schemas)
     widened = [pyarrow.schema(_widened_fields(schema, types_by_name, "")) for schema in schemas]
@@ -27,6 +27,7 @@ def unified(schemas: Sequence[Any]) -> Any:
 
 
 def _types_by_name(field_lists: Iterable[Any]) -> dict[str, set[Any]]:
+    """Return all the types that each field name has in these schemas or structs."""
     types_by_name = defaultdict(set)
     for field in chain.from_iterable(field_lists):
         types_by_name[field.name].add(field.type)
@@ -37,48 +38,55 @@ def _widened_fields(fields: Any, types_by_name: dict[str, set[Any]], prefix: str
     return [(field.name, _widened(field.type, types_by_name[field.name], prefix + field.name)) for field in fields]
 
 
-def _decoded(arrow_type: Any) -> Any:
+def _without_dictionary(arrow_type: Any) -> Any:
     return arrow_type.value_type if types.is_dictionary(arrow_type) else arrow_type
 
 
-def _widened(given: Any, all_types: set[Any], path: str) -> Any:
+def _widened(arrow_type: Any, all_types: set[Any], path: str) -> Any:
     """Change a type into one that Arrow can unify with all the types that the files have at the same path."""
     if len(all_types - {pyarrow.null()}) <= 1:
-        return given
-    given, all_types = _decoded(given), set(map(_decoded, all_types))
-    if types.is_struct(given):
-        return pyarrow.struct(_widened_fields(given, _types_by_name(filter(types.is_struct, all_types)), f"{path}."))
-    if types.is_map(given):
+        return arrow_type
+    arrow_type = _without_dictionary(arrow_type)
+    all_types = set(map(_without_dictionary, all_types))
+    if types.is_struct(arrow_type):
+        return pyarrow.struct(
+            _widened_fields(arrow_type, _types_by_name(filter(types.is_struct, all_types)), f"{path}.")
+        )
+    if types.is_map(arrow_type):
         maps = list(filter(types.is_map, all_types))
         return pyarrow.map_(
-            _widened(given.key_type, {other.key_type for other in maps}, f"{path}.key"),
-            _widened(given.item_type, {other.item_type for other in maps}, f"{path}.value"),
+            _widened(arrow_type.key_type, {other.key_type for other in maps}, f"{path}.key"),
+            _widened(arrow_type.item_type, {other.item_type for other in maps}, f"{path}.value"),
         )
-    if _is_list(given):
-        item = _widened(given.value_type, {other.value_type for other in filter(_is_list, all_types)}, f"{path}.item")
-        if types.is_fixed_size_list(given):
-            return pyarrow.list_(item, given.list_size)
-        return pyarrow.large_list(item) if types.is_large_list(given) else pyarrow.list_(item)
-    if types.is_decimal(given) and any(map(types.is_floating, all_types)):
+    if _is_list(arrow_type):
+        item = _widened(
+            arrow_type.value_type, {other.value_type for other in filter(_is_list, all_types)}, f"{path}.item"
+        )
+        if types.is_fixed_size_list(arrow_type):
+            return pyarrow.list_(item, arrow_type.list_size)
+        return pyarrow.large_list(item) if types.is_large_list(arrow_type) else pyarrow.list_(item)
+    if types.is_decimal(arrow_type) and any(map(types.is_floating, all_types)):
         raise InputError(f"the column {path} holds both decimals and floats, which would lose digits. Read rows")
-    if types.is_decimal(given) and any(map(types.is_integer, all_types)):
-        if given.precision <= _MOST_DECIMAL128_DIGITS:
-            return pyarrow.decimal128(_MOST_DECIMAL128_DIGITS, given.scale)
-        return pyarrow.decimal256(2 * _MOST_DECIMAL128_DIGITS, given.scale)
-    if types.is_timestamp(given) and given.tz:
-        return pyarrow.timestamp(given.unit, "UTC")
-    return _WITHOUT_VIEW.get(given, given)
+    if types.is_decimal(arrow_type) and any(map(types.is_integer, all_types)):
+        if arrow_type.precision <= _MOST_DECIMAL128_DIGITS:
+            return pyarrow.decimal128(_MOST_DECIMAL128_DIGITS, arrow_type.scale)
+        return pyarrow.decimal256(2 * _MOST_DECIMAL128_DIGITS, arrow_type.scale)
+    if types.is_timestamp(arrow_type) and arrow_type.tz:
+        return pyarrow.timestamp(arrow_type.unit, "UTC")
+    return _WITHOUT_VIEW.get(arrow_type, arrow_type)
 
 
 def _is_list(arrow_type: Any) -> bool:
+    """Return whether it is any of Arrow's kinds of list, other than a map."""
     return hasattr(arrow_type, "value_field") and not types.is_map(arrow_type)
 
 
-def conformed(batch: Any, schema: Any, path: str | None) -> Any:
+def cast_batch(batch: Any, schema: Any, path: str | None) -> Any:
     """Cast a batch to a unified schema. A column that it lacks is null."""
     if batch.schema == schema:
         return batch
-    arrays, columns = [], dict(zip(batch.schema.names, batch.columns, strict=True))
+    columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+    arrays = []
     for field in schema:
         column = columns.get(field.name)
         try:
@@ -89,8 +97,8 @@ def conformed(batch: Any, schema: Any, path: str | None) -> Any:
             else:
                 arrays.append(_without_list_views(column).cast(field.type))
         except pyarrow.ArrowException as error:
-            why = f"the column {field.name} does not fit {field.type}, which other files need ({error})"
-            raise InputError(f"{RecordLocation(path)}: {why}. Read them as rows") from None
+            reason = f"the column {field.name} does not fit {field.type}, which other files need ({error})"
+            raise InputError(f"{RecordLocation(path)}: {reason}. Read them as rows") from None
     return pyarrow.RecordBatch.from_arrays(arrays, schema=schema)
 
 

@@ -1,4 +1,4 @@
-"""How a CSV file's cells are marked off, and the csv module set up for that."""
+"""Describe how a CSV file's cells are separated and quoted, and set up the csv module to read them."""
 
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -26,8 +26,9 @@ def why_misquoted(further_lines: int) -> str:
     return reason
 
 
-def cannot_skip(place: RecordLocation, reason: str) -> InputError:
-    return InputError(f"{place.exact()}: {reason}. The row cannot be skipped, since it is not clear where it ends")
+def cannot_skip(location: RecordLocation, reason: str) -> InputError:
+    """Return the error for a bad row whose end is unknown, which `skip_bad_records` does not cover."""
+    return InputError(f"{location.exact()}: {reason}. The row cannot be skipped, since it is not clear where it ends")
 
 
 @cache
@@ -47,24 +48,46 @@ def private_csv() -> Any:
     return module
 
 
-class _Unchosen(str):
+class _DefaultQuote(str):
+    """Marks the default of `quote`, which equals the `'"'` that a user may pass, but is trusted less."""
+
     __slots__ = ()
 
 
-USUAL_QUOTE = _Unchosen('"')
+DEFAULT_QUOTE = _DefaultQuote('"')
 
 
 class Dialect(NamedTuple):
-    delimiter: str
+    """Holds the characters that have a special meaning in a CSV file."""
+
+    delimiter: str  # empty until it has been worked out
     quote: str | None
     escape: str | None
     comment: str | None
     spaced: bool = False  # a space follows each delimiter, and is no part of the value
 
-    def reader(self, lines: Iterable[str], strict: bool = False) -> Any:
-        """A csv.reader. A comment gives an empty row, so that lines keep their numbers."""
+    def check(self) -> None:
+        """Raise ValueError unless the user's options make a usable dialect."""
+        options = {"delimiter": self.delimiter or None, "quote": self.quote, "escape": self.escape}
+        for name, character in options.items():
+            if character is None:
+                continue
+            if not isinstance(character, str) or len(character) != 1 or character in "\r\n":
+                raise ValueError(f"{name} must be one character, and not a line end; got {character!r}")
+            if list(options.values()).count(character) > 1:
+                raise ValueError(f"delimiter, quote and escape must differ, but two are {character!r}")
+        if self.comment is not None and (not isinstance(self.comment, str) or set(self.comment) & set("\r\n")):
+            raise ValueError(f"comment must be the text that starts one, such as '#'; got {self.comment!r}")
+
+    @property
+    def is_ascii(self) -> bool:
+        """Whether all of its characters are ASCII, so that they can be found in undecoded bytes."""
+        return all(text.isascii() for text in (self.delimiter, self.quote, self.escape, self.comment) if text)
+
+    def reader(self, lines: Iterable[str], *, strict: bool = False) -> "_csv.Reader | _CommentSkippingReader":
+        """Return a csv reader of these lines. A comment gives an empty row, so that lines keep their numbers."""
         csv = private_csv()
-        options: dict[str, Any] = {
+        options: dict[str, object] = {
             "delimiter": self.delimiter,
             "quotechar": self.quote,
             "quoting": csv.QUOTE_NONE if self.quote is None else csv.QUOTE_MINIMAL,
@@ -72,32 +95,40 @@ class Dialect(NamedTuple):
             "skipinitialspace": self.spaced,
             "strict": strict,
         }
-        return _WithoutComments(lines, self.comment, options) if self.comment else csv.reader(lines, **options)
+        if self.comment:
+            return _CommentSkippingReader(lines, self.comment, options)
+        reader: _csv.Reader = csv.reader(lines, **options)
+        return reader
 
     def is_whole_row(self, line: str) -> bool:
-        """Whether a lenient reader would take no further line for it."""
+        """Return whether a lenient reader would end the row with this line."""
         reader = self.reader([line, ""])
         next(reader, None)
-        return bool(reader.line_num == 1)
+        return reader.line_num == 1
 
 
-class _WithoutComments:
-    """A line inside a quoted field is no comment, and only the reader knows where a row starts."""
+class _CommentSkippingReader:
+    """Wraps a csv reader, and hands it an empty line in location of each comment.
 
-    def __init__(self, lines: Iterable[str], mark: str, options: dict[str, Any]) -> None:
-        self._at_start = True
-        self._reader: _csv.Reader = private_csv().reader(self._lines(lines, mark), **options)
+    The lines cannot be filtered beforehand: a line inside a quoted field is no comment, and only the reader knows where
+    a row starts.
+    """
 
-    def _lines(self, lines: Iterable[str], mark: str) -> Iterator[str]:
+    def __init__(self, lines: Iterable[str], comment: str, options: dict[str, object]) -> None:
+        self._at_row_start = True
+        self._reader: _csv.Reader = private_csv().reader(self._blank_comments(lines, comment), **options)
+
+    def _blank_comments(self, lines: Iterable[str], comment: str) -> Iterator[str]:
         for line in lines:
-            is_comment, self._at_start = self._at_start and line.startswith(mark), False
+            is_comment = self._at_row_start and line.startswith(comment)
+            self._at_row_start = False
             yield "\n" if is_comment else line
 
-    def __iter__(self) -> "_WithoutComments":
+    def __iter__(self) -> "_CommentSkippingReader":
         return self
 
     def __next__(self) -> list[str]:
-        self._at_start = True
+        self._at_row_start = True
         return next(self._reader)
 
     @property

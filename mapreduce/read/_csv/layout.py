@@ -1,4 +1,7 @@
-"""Work out a CSV file's delimiter and column names from its first lines."""
+"""Work out a CSV file's delimiter and column names from its first lines.
+
+Where the top of a file could be read in two ways, this raises an error that names the option which settles it.
+"""
 
 import re
 from collections import Counter
@@ -11,31 +14,37 @@ from .._location import RecordLocation
 from .dialect import QUOTE_ADVICE, Dialect, private_csv
 
 _DELIMITERS = ",;\t|"
-_SAMPLE_LINES = 100  # for the delimiter
-_MOST_LINES, _MOST_CHARACTERS = 10_000, 4 << 20  # for the header and the rows that it is compared with
+_SAMPLE_LINES = 100  # read to find the delimiter
+_ROWS_BELOW_HEADER = 5  # compared with the header
+_MOST_LINES = 10_000  # read for the header and those rows
+_MOST_CHARACTERS = 4 << 20  # the same
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.DOTALL)
 _JSON = re.compile(r'\{\s*"[^"]*"\s*:.*\}\s*')
-_NAME, _NUMBER = re.compile(r"\s*[^\W\d]"), re.compile(r"\s*[-+]?\d[\d.,]*\s*")
-_NO_VALUE = re.compile(r"n/?a|nan|nil|null|none|inf|infinity|unknown|missing|[^\W\d]+\d+", re.IGNORECASE)
+_NAME = re.compile(r"\s*[^\W\d]")
+_NUMBER = re.compile(r"\s*[-+]?\d[\d.,]*\s*")
+# Cells that start with a letter, but are more likely a missing value or an id than a column's name.
+_NOT_A_NAME = re.compile(r"n/?a|nan|nil|null|none|inf|infinity|unknown|missing|[^\W\d]+\d+", re.IGNORECASE)
 _COMMENT = re.compile(r"#(#|[^,;\t|]* )")  # a header, such as #id,name, has no space in its first name
 TITLE_ADVICE = "If there is a title above the header, set `skip_rows` to the number of lines before the header"
 
 
 class CsvLayout(NamedTuple):
-    dialect: Dialect
-    names: tuple[str, ...] | None
-    preamble: int  # lines before the first row of data
-    width: int = 0  # of the header, with any empty cells on its right
+    """Holds what the top of one CSV file says about the rest."""
+
+    dialect: Dialect  # with the delimiter worked out
+    names: tuple[str, ...] | None  # None if rows are read as lists, or the file is empty
+    preamble: int  # the number of lines before the first row of data
+    width: int = 0  # the number of cells in the header, with any empty ones on its right
     has_header: bool = True
 
 
 def is_empty(row: list[str]) -> bool:
-    """Spreadsheets save an empty row as delimiters alone. A lone `""` is a value that was meant."""
+    """Return whether a row holds nothing. Spreadsheets save one as delimiters alone, but a lone `""` is a value."""
     return row != [""] and not any(map(str.strip, row))
 
 
 def without_padding(row: list[str], least: int = 0) -> list[str]:
-    """Less the empty cells that a spreadsheet adds on the right."""
+    """Return a row without the empty cells that a spreadsheet adds on the right, but keep `least` cells."""
     width = len(row)
     while width > least and not row[width - 1].strip():
         width -= 1
@@ -43,11 +52,18 @@ def without_padding(row: list[str], least: int = 0) -> list[str]:
 
 
 def find_layout(
-    lines: Iterator[str], path: str | None, dialect: Dialect, header: bool, skip: int, given: tuple[str, ...] | None
+    lines: Iterator[str],
+    path: str | None,
+    dialect: Dialect,
+    *,
+    header: bool,
+    skip_rows: int,
+    names: tuple[str, ...] | None,
 ) -> CsvLayout:
-    """`given` are the names for a file with no header."""
-    preamble, delimiter = sum(1 for _ in islice(lines, skip)), dialect.delimiter
-    for line in lines:
+    """Return the layout of the file that has these lines. `names` are the user's, for a file with no header."""
+    preamble = sum(1 for _ in islice(lines, skip_rows))
+    delimiter = dialect.delimiter
+    for line in lines:  # find the first line that has content
         if hint := _EXCEL_HINT.fullmatch(line):
             delimiter = delimiter or hint[1]
         elif line.strip((delimiter or ",;\t") + " \r\n") and not (dialect.comment and line.startswith(dialect.comment)):
@@ -55,36 +71,42 @@ def find_layout(
         preamble += 1
     else:
         return CsvLayout(dialect._replace(delimiter=delimiter or ","), None, preamble)
-    place = RecordLocation(path, preamble + 1)
-    if _JSON.fullmatch(line) and not delimiter:
-        raise InputError(f"{place}: this looks like JSON. Use read.jsonl; if it is CSV after all, set `delimiter`")
+
+    location = RecordLocation(path, preamble + 1)
+    is_guessing = not delimiter  # if so, the header is tidied too, and checked more closely
+    if is_guessing and _JSON.fullmatch(line):
+        raise InputError(f"{location}: this looks like JSON. Use read.jsonl; if it is CSV after all, set `delimiter`")
     if header and dialect.comment is None and _COMMENT.match(line):
         raise InputError(
-            f"{place}: this looks like a comment, not a header. If it is one, set `comment` to '#', or `skip_rows` to "
-            "the number of lines before the header; if it is the header, set `comment` to ''"
+            f"{location}: this looks like a comment, not a header. If it is one, set `comment` to '#', or `skip_rows` "
+            "to the number of lines before the header; if it is the header, set `comment` to ''"
         )
     sample, lines = tee(chain([line], _within_limits(lines)))
-    tidy = not delimiter
-    delimiter = delimiter or _find_delimiter(list(islice(sample, _SAMPLE_LINES)), dialect, place, header)
-    spaced = header and tidy and 0 < line.count(delimiter) == line.count(delimiter + " ")
+    if is_guessing:
+        delimiter = _find_delimiter(list(islice(sample, _SAMPLE_LINES)), dialect, location, header=header)
+    spaced = header and is_guessing and 0 < line.count(delimiter) == line.count(delimiter + " ")
     dialect = dialect._replace(delimiter=delimiter, spaced=spaced)
     if not header:
-        is_header = given is not None and _holds_names(line, dialect, given)
-        return CsvLayout(dialect, given, preamble + is_header, len(given or ()), has_header=False)
-    rows = dialect.reader(lines, strict=True)
+        if names is not None and _holds_names(line, dialect, names):  # the file has a header after all
+            preamble += 1
+        return CsvLayout(dialect, names, preamble, width=len(names or ()), has_header=False)
+
+    reader = dialect.reader(lines, strict=True)
     try:
-        names = without_padding(cells := next((row for row in rows if not is_empty(row)), list[str]()))
+        cells: list[str] = next((row for row in reader if not is_empty(row)), [])
     except private_csv().Error:
-        raise InputError(f"{place}: the header's quotes do not enclose whole fields. {QUOTE_ADVICE}") from None
-    names = [name.strip() for name in names] if tidy else names
-    below = [without_padding(row) for row in islice(dialect.reader(lines), 5) if not is_empty(row)]
-    _check_names(names, below, place)
-    if tidy and not skip and not all(map(str.isidentifier, names)) and _starts_with_names(below):
+        raise InputError(f"{location}: the header's quotes do not enclose whole fields. {QUOTE_ADVICE}") from None
+    header_names = without_padding(cells)
+    if is_guessing:
+        header_names = [name.strip() for name in header_names]
+    below = [without_padding(row) for row in islice(dialect.reader(lines), _ROWS_BELOW_HEADER) if not is_empty(row)]
+    _check_names(header_names, below, location)
+    if is_guessing and not skip_rows and not all(map(str.isidentifier, header_names)) and _starts_with_header(below):
         raise InputError(
-            f"{place}: the row below this one looks like the header, with words above numbers. {TITLE_ADVICE}; "
+            f"{location}: the row below this one looks like the header, with words above numbers. {TITLE_ADVICE}; "
             "otherwise set `delimiter`"
         )
-    return CsvLayout(dialect, tuple(names), preamble + rows.line_num, len(cells))
+    return CsvLayout(dialect, tuple(header_names), preamble + reader.line_num, width=len(cells))
 
 
 def _within_limits(lines: Iterator[str]) -> Iterator[str]:
@@ -98,57 +120,75 @@ def _within_limits(lines: Iterator[str]) -> Iterator[str]:
 
 
 def _holds_names(line: str, dialect: Dialect, names: tuple[str, ...]) -> bool:
+    """Return whether the line's cells are exactly these names."""
     return without_padding([cell.strip() for cell in next(dialect.reader([line]))]) == list(names)
 
 
-def _check_names(names: list[str], below: list[list[str]], place: RecordLocation) -> None:
+def _check_names(names: list[str], below: list[list[str]], location: RecordLocation) -> None:
+    """Raise if a column that has values in the rows below lacks a name, or if a name is repeated."""
     # The first column may go without a name, as an index does. Others do so under a title of merged cells.
     for index in range(1, min(map(len, below), default=0)):
         if index >= len(names) or (not names[index] and below[0][index].strip()):
             raise InputError(
-                f"{place}: column {index + 1} has values below this line, but no name in it. "
+                f"{location}: column {index + 1} has values below this line, but no name in it. "
                 f"{TITLE_ADVICE}; otherwise set `delimiter`, or `header=False` to get lists"
             )
     for name, count in Counter(names).items():
         if count > 1:
             raise InputError(
-                f"{place}: the column name {name!r} appears {count} times. {TITLE_ADVICE}; "
+                f"{location}: the column name {name!r} appears {count} times. {TITLE_ADVICE}; "
                 "otherwise set `header=False`, with `skip_rows=1`, to get lists"
             )
 
 
-def _starts_with_names(rows: list[list[str]]) -> bool:
-    """This shows up a title that has as many cells as the header."""
-    if len(rows) < 3 or not all(_NAME.match(cell) and not _NO_VALUE.fullmatch(cell.strip()) for cell in rows[0]):
+def _starts_with_header(rows: list[list[str]]) -> bool:
+    """Return whether the first row is all words, with a column of numbers below one of them.
+
+    The line above these rows is then probably a title that happens to have as many cells as the header.
+    """
+    if len(rows) < 3 or not all(_NAME.match(cell) and not _NOT_A_NAME.fullmatch(cell.strip()) for cell in rows[0]):
         return False
     return any(all(map(_NUMBER.fullmatch, column[1:])) for column in zip(*rows, strict=False))
 
 
-def _find_delimiter(sample: list[str], dialect: Dialect, place: RecordLocation, header: bool) -> str:
-    """The one that cuts the first row into several columns, and the most other rows into as many."""
+def _find_delimiter(sample: list[str], dialect: Dialect, location: RecordLocation, *, header: bool) -> str:
+    """Return the delimiter that divides the first row into several columns, and the most other rows into as many."""
     text = "".join(sample)
-    present = [d for d in _DELIMITERS if d in text and d not in dialect[1:3]]
-    readers = ((d, dialect._replace(delimiter=d, spaced=True).reader(sample)) for d in present)
-    widths = {d: [len(row) for row in rows if not is_empty(row)] for d, rows in readers}
-    fits = {d: found.count(found[0]) / len(found) for d, found in widths.items() if found and found[0] > 1}
-    if len(fits) > 1 and fits.get("|", 1) <= max(fits[d] for d in fits if d != "|"):
-        fits.pop("|", None)  # more often a part of a value
-    best = [d for d in fits if fits[d] == max(fits.values())]
+    row_widths = {}  # for each candidate, the number of cells in each row
+    for delimiter in _DELIMITERS:
+        if delimiter in text and delimiter not in (dialect.quote, dialect.escape):
+            rows = dialect._replace(delimiter=delimiter, spaced=True).reader(sample)
+            row_widths[delimiter] = [len(row) for row in rows if not is_empty(row)]
+    # A candidate's score is the fraction of rows that are as wide as the first.
+    scores = {
+        delimiter: widths.count(widths[0]) / len(widths)
+        for delimiter, widths in row_widths.items()
+        if widths and widths[0] > 1
+    }
+    if "|" in scores and any(score >= scores["|"] for delimiter, score in scores.items() if delimiter != "|"):
+        del scores["|"]  # it loses a tie, being more often part of a value
+    best_score = max(scores.values(), default=0.0)
+    best = [delimiter for delimiter, score in scores.items() if score == best_score]
     if len(best) > 1:
-        best = [d for d in best if not _leaves_stray_quotes(sample, dialect._replace(delimiter=d))] or best
+        clean = [choice for choice in best if not _leaves_stray_quotes(sample, dialect._replace(delimiter=choice))]
+        best = clean or best
     if len(best) > 1:
         choices = " or ".join(map(repr, best))
-        raise InputError(f"{place}: the columns could be separated by {choices}; set `delimiter`")
-    for delimiter, found in widths.items():
-        width, count = Counter(found[1:] or [1]).most_common(1)[0]
-        regular_below = width > 1 and count > 1 and count / len(found[1:]) > max([0.5, *fits.values()])
-        if regular_below and delimiter not in best and (header or delimiter != ","):
+        raise InputError(f"{location}: the columns could be separated by {choices}; set `delimiter`")
+
+    # If another candidate suits the lines below much better, the first line is probably a title.
+    for delimiter, widths in row_widths.items():
+        below = widths[1:]
+        width, count = Counter(below or [1]).most_common(1)[0]
+        is_regular_below = width > 1 and count > 1 and count / len(below) > max(0.5, best_score)
+        if is_regular_below and delimiter not in best and (header or delimiter != ","):
             raise InputError(
-                f"{place}: the lines below have {width} columns, separated by {delimiter!r}, and this one does not. "
+                f"{location}: the lines below have {width} columns, separated by {delimiter!r}, and this one does not. "
                 f"{TITLE_ADVICE}; otherwise set `delimiter`"
             )
     return best[0] if best else ","
 
 
 def _leaves_stray_quotes(sample: list[str], dialect: Dialect) -> bool:
+    """Return whether a cell of the first row still holds a quote when it is read in this dialect."""
     return dialect.quote is not None and any(dialect.quote in cell for cell in next(dialect.reader(sample)))

@@ -1,4 +1,4 @@
-"""Parquet's INT96 times, as Spark, Hive and Impala write them, which count nanoseconds and reach the year 9999.
+"""Read Parquet's INT96 times exactly. Spark, Hive and Impala write them; they count nanoseconds up to the year 9999.
 
 No Arrow type holds all of them, so such a column is read twice. In microseconds (`coarse`) it has the right range.
 In nanoseconds (`fine`) it wraps around outside the years 1677 to 2262, but the difference between the two, modulo
@@ -13,10 +13,12 @@ from pyarrow import compute, types
 
 from ..._types import nanos
 
-_LEAST_MICROSECONDS, _MOST_MICROSECONDS = -(2**63) // 1000, (2**63 - 1) // 1000
+# The range of 64 bits of nanoseconds.
+_LEAST_MICROSECONDS = -(2**63) // 1000
+_MOST_MICROSECONDS = (2**63 - 1) // 1000
 
 
-def _counts(coarse: Any, fine: Any) -> Iterator[tuple[Any, Any]]:
+def _int96_leaves(coarse: Any, fine: Any) -> Iterator[tuple[Any, Any]]:
     """Yield each INT96 leaf of a column as two int64 arrays, of microseconds and of nanoseconds."""
     if coarse.type == fine.type:
         return
@@ -24,22 +26,22 @@ def _counts(coarse: Any, fine: Any) -> Iterator[tuple[Any, Any]]:
         yield coarse.cast("int64"), fine.cast("int64")
     elif types.is_struct(coarse.type):
         for children in zip(coarse.flatten(), fine.flatten(), strict=True):
-            yield from _counts(*children)
+            yield from _int96_leaves(*children)
     else:
-        yield from _counts(coarse.values, fine.values)
+        yield from _int96_leaves(coarse.values, fine.values)
 
 
 def has_nanoseconds(coarse: Any, fine: Any) -> bool:
     """Return whether any time in the column is not a whole number of microseconds."""
     return any(
         compute.any(compute.not_equal(compute.multiply(microseconds, 1000), wrapped)).as_py()
-        for microseconds, wrapped in _counts(coarse, fine)
+        for microseconds, wrapped in _int96_leaves(coarse, fine)
     )
 
 
 def wraps_around(coarse: Any, fine: Any) -> bool:
     """Return whether any time in the column is outside the range of nanoseconds in 64 bits."""
-    for microseconds, wrapped in _counts(coarse, fine):
+    for microseconds, wrapped in _int96_leaves(coarse, fine):
         out_of_range = compute.or_(
             compute.less(microseconds, _LEAST_MICROSECONDS), compute.greater(microseconds, _MOST_MICROSECONDS)
         )

@@ -1,30 +1,58 @@
-"""Rows of Parquet files, sharded by row group."""
+"""The source behind `read.parquet`. Files are split by row group."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from importlib.util import find_spec
-from itertools import accumulate, pairwise, repeat
+from itertools import repeat
 from typing import Any, NamedTuple
 
 from ..._native import loops
 from ...errors import InputError, how_to_install
-from .._files import FileSource, Paths, open_piece, reading, whole_of
+from .._files import FileSource, Paths, input_file_of, open_file, translating_errors
 from .._location import RecordLocation
-from .._source import ArrowCapability, Batch, InputSplit, Planning, Reject, SplitCapability
-from .._text import cut_at
+from .._source import ArrowCapability, SplitCapability
+from .._splits import Batch, InputSplit, Planning, Reject, split_at
+from .metadata import range_indexes, repetitive_text_columns, row_group_starts, row_groups_of, selectors
 
-_BATCH_BYTES, _BATCH_ROWS = 1 << 20, 8192
+_BATCH_BYTES = 1 << 20
+_BATCH_ROWS = 8192
+_ARROW_BATCH_SCALE = 8  # a batch that stays in Arrow is so many times larger
 _SMALL_FILE = 4 << 20
-# pyarrow can read a column as a dictionary only if its pages have these encodings. The last two are of its levels.
-_DICTIONARY_READABLE = frozenset(("PLAIN", "PLAIN_DICTIONARY", "RLE_DICTIONARY", "RLE", "BIT_PACKED"))
 _UNSUPPORTED = ("Not yet implemented", "too deeply nested")  # in the OSError that pyarrow raises for a valid file
-_last_scanned: dict[Any, list[str]] = {}  # for one file, so that a worker does not scan it for each of its shards
+
+# The INT96 columns that need nanoseconds in one file, so that a worker does not scan it for each of its splits.
+_last_scanned: dict[object, list[str]] = {}
+
+# A column that is not stored as one: a range with a value for each of the file's rows, or a constant; and its type.
+_VirtualColumn = tuple[object, type]
+
+
+class _ParquetRows(NamedTuple):
+    """Holds some consecutive rows as pyarrow read them."""
+
+    batch: Any  # a RecordBatch, with INT96 times in microseconds
+    fine: Any  # a RecordBatch of the INT96 columns in nanoseconds (see `int96.py`), or None if there are none
+    virtual_columns: dict[str, _VirtualColumn]
+    indexes: range  # of the rows in their file
+    done: float
+
+    def nanosecond_columns(self) -> dict[str, Any]:
+        """Return the columns of `fine` that have digits which `batch` lacks."""
+        if self.fine is None:
+            return {}
+        from .int96 import has_nanoseconds
+
+        columns = zip(self.fine.schema.names, self.fine.columns, strict=True)
+        return {name: fine for name, fine in columns if has_nanoseconds(self.batch[name], fine)}
 
 
 class Parquet(FileSource):
-    """A piece has the row groups whose middles are in its share of the rows, so planning opens no large file."""
+    """Reads the rows of Parquet files.
+
+    A split is a range of bytes, which its worker turns into row groups. So planning opens no large file.
+    """
 
     _has_columns = True
 
@@ -35,48 +63,80 @@ class Parquet(FileSource):
         self._columns = None if columns is None else _checked_columns(columns)
 
     def _list_input_files(self, index: int, planning: Planning) -> list[InputSplit]:
-        wholes = super()._list_input_files(index, planning)
-        if not wholes or not wholes[0].detail.folders:
-            return wholes
+        input_files = super()._list_input_files(index, planning)
+        if not input_files or not input_files[0].detail.folders:
+            return input_files
         from .folders import with_typed_folders
 
-        return with_typed_folders(wholes)
+        return with_typed_folders(input_files)
+
+    @property
+    def _split_capability(self) -> SplitCapability:
+        return SplitCapability(self._split_file)
+
+    def _split_file(self, input_file: InputSplit, fractions: Sequence[float]) -> list[InputSplit]:
+        if input_file.end <= _SMALL_FILE:  # it may have fewer row groups than splits, and an empty one is a wasted task
+            with self._open(input_file) as parquet:
+                starts = row_group_starts(parquet)
+            total = starts[-1]
+            first_rows = {starts[bisect_left(starts, fraction * total)] for fraction in fractions}
+            fractions = [row / total for row in first_rows if row]
+        return split_at(input_file, [int(fraction * input_file.end) for fraction in fractions])
+
+    # Opening a file, and choosing its columns.
 
     @contextmanager
-    def _open(self, piece: InputSplit, int96: str = "us", as_codes: bool = False) -> Iterator[Any]:
-        with open_piece(piece, end=0) as file, _refusing_unsupported(piece.path):
+    def _open(self, split: InputSplit, *, int96_unit: str = "us", use_dictionaries: bool = False) -> Iterator[Any]:
+        """Open the split's file as a `ParquetFile`. With `use_dictionaries`, repetitive text stays encoded."""
+        with open_file(split, end=0) as file, _refusing_unsupported(split.path):
             from pyarrow.parquet import ParquetFile
 
-            options = {"coerce_int96_timestamp_unit": int96, "page_checksum_verification": True}
-            parquet = ParquetFile(file, **(options := options | {"buffer_size": 1 << 20, "pre_buffer": False}))
-            if as_codes and (coded := _repetitive_texts(parquet, _groups_of(piece, _first_rows(parquet)))):
-                parquet = ParquetFile(file, metadata=parquet.metadata, read_dictionary=coded, **options)
-            self._check_columns(piece, parquet)
+            options = {
+                "coerce_int96_timestamp_unit": int96_unit,
+                "page_checksum_verification": True,
+                "buffer_size": 1 << 20,
+                "pre_buffer": False,
+            }
+            parquet = ParquetFile(file, **options)
+            if use_dictionaries:
+                repetitive = repetitive_text_columns(parquet, row_groups_of(split, row_group_starts(parquet)))
+                if repetitive:
+                    parquet = ParquetFile(file, metadata=parquet.metadata, read_dictionary=repetitive, **options)
+            self._check_columns(split, parquet)
             yield parquet
 
-    def _check_columns(self, piece: InputSplit, parquet: Any) -> None:
+    def _check_columns(self, split: InputSplit, parquet: Any) -> None:
         """Refuse a file that lacks one of the chosen columns, or in which two of them have one name."""
         from ..._types.from_arrow import repeated_name
 
         if self._columns and parquet.metadata.num_rows:
             leaves = parquet.reader.column_paths
-            known = {*_range_indexes(parquet), *piece.detail.folders}.union(*map(_selectors, leaves))
+            known = {*range_indexes(parquet), *split.detail.folders}.union(*map(selectors, leaves))
             for name in self._columns:
                 if name not in known:
-                    near = [path for path in map(".".join, leaves) if path.startswith(name.partition(".")[0] + ".")]
-                    present = ", ".join(near or [*parquet.schema_arrow.names, *piece.detail.folders])
-                    raise InputError(f"{RecordLocation(piece.path)} has no column {name!r}; it has {present}")
-        if (repeated := repeated_name(parquet.schema_arrow)) is not None:
-            repeated = repeated_name(self._schema_of(parquet))
+                    siblings = [path for path in map(".".join, leaves) if path.startswith(name.partition(".")[0] + ".")]
+                    present = ", ".join(siblings or [*parquet.schema_arrow.names, *split.detail.folders])
+                    raise InputError(f"{RecordLocation(split.path)} has no column {name!r}; it has {present}")
+        if repeated_name(parquet.schema_arrow) is None:
+            return
+        repeated = repeated_name(self._stored_schema(parquet))
         if repeated is not None:
             raise InputError(
-                f"{RecordLocation(piece.path)} has two columns named {repeated!r}, and a row can hold only one. "
+                f"{RecordLocation(split.path)} has two columns named {repeated!r}, and a row can hold only one. "
                 "Leave them out with `columns`, or rename one in the file"
             )
 
-    def _schema_of(self, parquet: Any) -> Any:
-        """Return the Arrow schema of the chosen columns."""
+    def _stored_schema(self, parquet: Any) -> Any:
+        """Return the Arrow schema of the chosen columns that the file stores."""
         return parquet.read_row_groups([], self._columns, use_threads=False).schema.remove_metadata()
+
+    def _virtual_columns(self, split: InputSplit, parquet: Any) -> dict[str, _VirtualColumn]:
+        """Return the chosen columns that come from pandas' metadata or from folders."""
+        virtual: dict[str, _VirtualColumn] = {name: (numbers, int) for name, numbers in range_indexes(parquet).items()}
+        for name, column in split.detail.folders.items():
+            if name not in parquet.schema_arrow.names:
+                virtual[name] = column.value, column.kind
+        return {name: column for name, column in virtual.items() if not self._columns or name in self._columns}
 
     def _int96_columns(self, parquet: Any) -> list[str]:
         """Return the chosen names, or else top-level ones, that select the whole of each column with INT96 times."""
@@ -84,131 +144,118 @@ class Parquet(FileSource):
         roots = {path[0] for path, leaf in zip(leaves, parquet.schema, strict=True) if leaf.physical_type == "INT96"}
         if self._columns is None:
             return sorted(roots)
-        selectors = {selector for path in leaves if path[0] in roots for selector in _selectors(path)}
-        return [name for name in self._columns if name in selectors]
+        names = {selector for path in leaves if path[0] in roots for selector in selectors(path)}
+        return [name for name in self._columns if name in names]
 
-    @property
-    def _split_capability(self) -> SplitCapability:
-        return SplitCapability(self._cut)
+    # Reading.
 
-    def _cut(self, whole: InputSplit, shares: Sequence[float]) -> list[InputSplit]:
-        if whole.end <= _SMALL_FILE:  # it may have fewer groups than pieces, and a piece with none is a wasted task
-            with self._open(whole) as parquet:
-                starts = _first_rows(parquet)
-            rows = {starts[bisect_left(starts, share * starts[-1])] for share in shares}
-            shares = [row / starts[-1] for row in rows if row]
-        return cut_at(whole, [int(share * whole.end) for share in shares])
-
-    def _batches(
-        self, piece: InputSplit, most_bytes: int, most_rows: int, as_codes: bool = False, only_int96: bool = False
-    ) -> Iterator["_Read"]:
-        with self._open(piece, as_codes=as_codes) as parquet, ExitStack() as stack:
-            int96 = self._int96_columns(parquet)
-            if only_int96 and not int96:
+    def _read_row_groups(
+        self, split: InputSplit, *, scale: int, use_dictionaries: bool = False, only_int96: bool = False
+    ) -> Iterator[_ParquetRows]:
+        """Yield the rows of the split's row groups, in batches of `scale` times the usual size."""
+        with self._open(split, use_dictionaries=use_dictionaries) as parquet, ExitStack() as stack:
+            int96_columns = self._int96_columns(parquet)
+            if only_int96 and not int96_columns:
                 return
-            columns = int96 if only_int96 else self._columns
-            finer = stack.enter_context(self._open(piece, int96="ns")) if int96 else None
-            starts, extra = _first_rows(parquet), self._extra_columns(piece, parquet)
-            groups = _groups_of(piece, starts)
-            row, total = starts[groups.start], starts[groups.stop] - starts[groups.start]
+            columns = int96_columns if only_int96 else self._columns
+            fine_parquet = stack.enter_context(self._open(split, int96_unit="ns")) if int96_columns else None
+            starts = row_group_starts(parquet)
+            virtual_columns = self._virtual_columns(split, parquet)
+            groups = row_groups_of(split, starts)
+            first_row = starts[groups.start]
+            total = starts[groups.stop] - first_row
+            row = first_row
             for number in groups:
                 group = parquet.metadata.row_group(number)
-                size = min(most_rows, 1 + most_bytes * group.num_rows // max(1, group.total_byte_size))
-                fine_batches = finer.iter_batches(size, [number], int96, use_threads=False) if finer else repeat(None)
+                rows_that_fit = scale * _BATCH_BYTES * group.num_rows // max(1, group.total_byte_size)
+                size = min(scale * _BATCH_ROWS, 1 + rows_that_fit)
+                fine_batches = repeat(None)
+                if fine_parquet:
+                    fine_batches = fine_parquet.iter_batches(size, [number], int96_columns, use_threads=False)
                 for batch in parquet.iter_batches(size, [number], columns, use_threads=False):
-                    rows = range(row, row := row + len(batch))
-                    yield _Read(batch, next(fine_batches), extra, rows, (row - starts[groups.start]) / total)
+                    indexes = range(row, row + len(batch))
+                    row = indexes.stop
+                    yield _ParquetRows(
+                        batch, next(fine_batches), virtual_columns, indexes, done=(row - first_row) / total
+                    )
                 if row != starts[number + 1]:  # pyarrow stops in silence at some pages that it cannot use
                     raise ValueError(
                         f"row group {number} has {group.num_rows:,} rows, and {row - starts[number]:,} were read"
                     )
 
-    def _extra_columns(self, piece: InputSplit, parquet: Any) -> dict[str, tuple[Any, Any]]:
-        """Those that the file does not hold as columns: each a range or a constant, and its type."""
-        extra: dict[str, tuple[Any, Any]] = {name: (numbers, int) for name, numbers in _range_indexes(parquet).items()}
-        for name, (_, value, kind) in piece.detail.folders.items():
-            if name not in parquet.schema_arrow.names:
-                extra[name] = value, kind
-        return {name: column for name, column in extra.items() if name in (self._columns or [name])}
-
-    def _read(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
-        with reading(piece.path):
-            for read in self._batches(piece, _BATCH_BYTES, _BATCH_ROWS, as_codes=True):
-                locate = partial(_locate_row, piece.path, read.rows.start)
+    def _read(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
+        with translating_errors(split.path):
+            for rows in self._read_row_groups(split, scale=1, use_dictionaries=True):
+                locate = partial(_locate_row, split.path, rows.indexes.start)
                 try:
-                    columns = _cells_of(read.batch, read.with_nanoseconds())
+                    columns = _python_columns(rows.batch, rows.nanosecond_columns())
                 except (OverflowError, ValueError):
-                    _blame_a_cell(read.batch, locate)
+                    _raise_for_first_bad_cell(rows.batch, locate)
                     raise
-                columns |= {name: _extra_cells(it, read.rows) for name, (it, _) in read.extra.items()}
-                rows = loops.dicts_of(list(columns), list(columns.values()), len(read.rows))
-                yield Batch(rows, locate, partial(list, read.rows), read.done)
+                for name, (values, _) in rows.virtual_columns.items():
+                    columns[name] = _virtual_cells(values, rows.indexes)
+                records = loops.dicts_of(list(columns), list(columns.values()), len(rows.indexes))
+                yield Batch(records, locate, partial(list, rows.indexes), rows.done)
+
+    # Reading into Arrow.
 
     @property
     def _arrow_capability(self) -> ArrowCapability:
-        return ArrowCapability(self._own_schema, self._record_batches)
+        return ArrowCapability(self._arrow_schema, self._read_arrow)
 
-    def _own_schema(self, piece: InputSplit) -> Any:
-        with self._open(piece) as parquet:
-            schema = self._schema_of(parquet)
-            for name, (cells, kind) in self._extra_columns(piece, parquet).items():
-                schema = schema.append(_extra_field(name, cells, kind))
-        for name, arrow_type in self._nanosecond_types(piece).items():
+    def _arrow_schema(self, split: InputSplit) -> Any:
+        with self._open(split) as parquet:
+            schema = self._stored_schema(parquet)
+            for name, (values, kind) in self._virtual_columns(split, parquet).items():
+                schema = schema.append(_virtual_field(name, values, kind))
+        for name, arrow_type in self._nanosecond_types(split).items():
             index = schema.get_field_index(name)
             schema = schema.set(index, schema.field(index).with_type(arrow_type))
         return schema
 
-    def _nanosecond_types(self, piece: InputSplit) -> dict[str, Any]:
-        """Read the piece's INT96 columns, and return the types of those that need nanoseconds."""
+    def _read_arrow(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
+        for rows in self._read_row_groups(split, scale=_ARROW_BATCH_SCALE):
+            batch = rows.batch.replace_schema_metadata()
+            if rows.fine is not None:
+                # If a schema was inferred, the batch is cast to it later. An input of one file has none.
+                names = rows.nanosecond_columns() if split.types else self._nanosecond_columns_of_file(split)
+                batch = _in_nanoseconds(batch, rows.fine, names, split.path)
+            for name, (values, kind) in rows.virtual_columns.items():
+                from ..._types.to_arrow import to_typed_array
+
+                field = _virtual_field(name, values, kind)
+                batch = batch.append_column(field, to_typed_array(_virtual_cells(values, rows.indexes), field.type))
+            locate = partial(_locate_row, split.path, rows.indexes.start)
+            yield Batch([batch], locate, partial(list, rows.indexes[:1]), rows.done)
+
+    def _nanosecond_types(self, split: InputSplit) -> dict[str, Any]:
+        """Read the split's INT96 columns, and return the types of those that need nanoseconds."""
         types: dict[str, Any] = {}
-        with reading(piece.path):
-            for read in self._batches(piece, 8 * _BATCH_BYTES, 8 * _BATCH_ROWS, only_int96=True):
-                types |= {name: fine.type for name, fine in read.with_nanoseconds().items()}
-                if len(types) == read.fine.num_columns:
+        with translating_errors(split.path):
+            for rows in self._read_row_groups(split, scale=_ARROW_BATCH_SCALE, only_int96=True):
+                types |= {name: fine.type for name, fine in rows.nanosecond_columns().items()}
+                if len(types) == rows.fine.num_columns:
                     break
         return types
 
-    def _nanosecond_columns_of_file(self, piece: InputSplit) -> Collection[str]:
-        """Return the INT96 columns that need nanoseconds anywhere in the piece's file, so that its shards agree."""
-        key = piece.location, piece.detail.stamp, piece.detail.member, repr(self._columns)
-        if (names := _last_scanned.get(key)) is None:
-            names = list(self._nanosecond_types(whole_of(piece)))
+    def _nanosecond_columns_of_file(self, split: InputSplit) -> Collection[str]:
+        """Return the INT96 columns that need nanoseconds anywhere in the split's file, so that its splits agree."""
+        key = split.location, split.detail.version, split.detail.member, repr(self._columns)
+        names = _last_scanned.get(key)
+        if names is None:
+            names = list(self._nanosecond_types(input_file_of(split)))
             _last_scanned.clear()
             _last_scanned[key] = names
         return names
 
-    def _record_batches(self, piece: InputSplit, reject: Reject) -> Iterator[Batch]:
-        for read in self._batches(piece, 8 * _BATCH_BYTES, 8 * _BATCH_ROWS):
-            batch = read.batch.replace_schema_metadata()
-            if read.fine is not None:
-                # After a survey, the batch is cast to the schema that it found. An input of one file has no survey.
-                names = read.with_nanoseconds() if piece.types else self._nanosecond_columns_of_file(piece)
-                batch = _in_nanoseconds(batch, read.fine, names, piece.path)
-            for name, (cells, kind) in read.extra.items():
-                from ..._types.to_arrow import to_typed_array
 
-                field = _extra_field(name, cells, kind)
-                batch = batch.append_column(field, to_typed_array(_extra_cells(cells, read.rows), field.type))
-            yield Batch(
-                [batch], partial(_locate_row, piece.path, read.rows.start), partial(list, read.rows[:1]), read.done
-            )
-
-
-class _Read(NamedTuple):
-    batch: Any
-    fine: Any  # its INT96 columns in nanoseconds: see `_int96.py`
-    extra: dict[str, tuple[Any, Any]]
-    rows: range
-    done: float
-
-    def with_nanoseconds(self) -> dict[str, Any]:
-        """Return the columns of `fine` that have digits which `batch` lacks."""
-        if self.fine is None:
-            return {}
-        from .int96 import has_nanoseconds
-
-        columns = zip(self.fine.schema.names, self.fine.columns, strict=True)
-        return {name: fine for name, fine in columns if has_nanoseconds(self.batch[name], fine)}
+def _checked_columns(columns: object) -> list[str]:
+    if isinstance(columns, Iterable) and not isinstance(columns, str | bytes | dict):
+        names = list(columns)
+        if all(isinstance(name, str) for name in names):
+            return names
+    example = columns if isinstance(columns, str) else "id"
+    raise TypeError(f"columns must be a list of names, such as [{example!r}]; got {columns!r}")
 
 
 @contextmanager
@@ -225,24 +272,22 @@ def _refusing_unsupported(path: str | None) -> Iterator[None]:
         ) from None
 
 
-def _selectors(path: list[str]) -> Iterator[str]:
-    """Yield the names by which `columns` selects a leaf. A dot within one field's name separates nothing."""
-    return accumulate(path, lambda parent, name: f"{parent}.{name}")
+def _virtual_cells(values: object, indexes: range) -> list[object]:
+    if isinstance(values, range):
+        return list(values[indexes.start : indexes.stop])
+    return [values] * len(indexes)
 
 
-def _extra_cells(given: Any, rows: range) -> list[Any]:
-    return list(given[rows.start : rows.stop]) if isinstance(given, range) else [given] * len(rows)
-
-
-def _extra_field(name: str, given: Any, kind: Any) -> Any:
+def _virtual_field(name: str, values: object, kind: type) -> Any:
+    """Return the Arrow field of a virtual column."""
     import pyarrow
 
     from ..._types import column_types, nanos, to_arrow
 
-    if isinstance(given, (int, *nanos.FINER)):  # whose size or nanoseconds pyarrow would not allow for
-        return pyarrow.field(name, to_arrow.type_of(column_types.kind_of([given])))
+    if isinstance(values, (int, *nanos.FINER)):  # pyarrow would not allow for a huge int, or for nanoseconds
+        return pyarrow.field(name, to_arrow.type_of(column_types.kind_of([values])))
     known = {int: pyarrow.int64(), str: pyarrow.string()}
-    return pyarrow.field(name, known.get(kind) or pyarrow.scalar(given).type)
+    return pyarrow.field(name, known.get(kind) or pyarrow.scalar(values).type)
 
 
 def _in_nanoseconds(batch: Any, fine: Any, names: Collection[str], path: str | None) -> Any:
@@ -253,27 +298,29 @@ def _in_nanoseconds(batch: Any, fine: Any, names: Collection[str], path: str | N
         if wraps_around(batch[name], fine[name]):
             raise InputError(
                 f"{RecordLocation(path)}: the column {name!r} has times with nanoseconds, "
-                "and times outside the years 1677 to "
-                "2262. No Arrow type holds both. Read the file as rows, or leave the column out with `columns`"
+                "and times outside the years 1677 to 2262. "
+                "No Arrow type holds both. Read the file as rows, or leave the column out with `columns`"
             )
         batch = batch.set_column(batch.schema.get_field_index(name), fine.schema.field(name), fine[name])
     return batch
 
 
-def _cells_of(batch: Any, in_nanoseconds: dict[str, Any]) -> dict[str, list[Any]]:
+def _python_columns(batch: Any, nanosecond_columns: dict[str, Any]) -> dict[str, list[Any]]:
+    """Return a RecordBatch's columns as lists of Python values, with the nanoseconds of INT96 times."""
     columns = dict(zip(batch.schema.names, map(loops.cells_of, batch.columns), strict=True))
-    for name, fine in in_nanoseconds.items():
+    for name, fine in nanosecond_columns.items():
         from .int96 import with_nanoseconds
 
         columns[name] = with_nanoseconds(columns[name], loops.cells_of(fine))
     return columns
 
 
-def _blame_a_cell(batch: Any, locate: Callable[[int], RecordLocation]) -> None:
+def _raise_for_first_bad_cell(batch: Any, locate: Callable[[int], RecordLocation]) -> None:
+    """Convert a batch again cell by cell, and raise an error that names the first one with no Python value."""
     for name in batch.schema.names:
         for index in range(len(batch)):
             try:
-                _cells_of(batch.select([name]).slice(index, 1), {})
+                _python_columns(batch.select([name]).slice(index, 1), {})
             except (OverflowError, ValueError) as error:
                 raise InputError(
                     f"{locate(index)}: Python has no value for what the column {name!r} holds ({error}). "
@@ -281,55 +328,5 @@ def _blame_a_cell(batch: Any, locate: Callable[[int], RecordLocation]) -> None:
                 ) from None
 
 
-def _range_indexes(parquet: Any) -> dict[str, range]:
-    """pandas keeps a column that is the index, and counts evenly, in its metadata alone."""
-    noted = (parquet.schema_arrow.pandas_metadata or {}).get("index_columns", ())
-    found = {it["name"]: range(it["start"], it["stop"], it["step"]) for it in noted if isinstance(it, dict)}
-    fitting = {name: numbers for name, numbers in found.items() if len(numbers) == parquet.metadata.num_rows}
-    return {name: numbers for name, numbers in fitting.items() if name not in (None, *parquet.schema_arrow.names)}
-
-
-def _repetitive_texts(parquet: Any, numbers: range) -> list[str]:
-    """Return the text columns to read as dictionaries in these row groups, so that each value is made only once.
-
-    They are those that take under a byte or so a row.
-    """
-    if not numbers:
-        return []
-    groups = list(map(parquet.metadata.row_group, numbers))
-    return [
-        column.path
-        for at, column in enumerate(parquet.schema)
-        if column.logical_type.type == "STRING"
-        and column.path == column.name
-        and groups[0].column(at).total_uncompressed_size < 1.25 * groups[0].num_rows
-        and all(_DICTIONARY_READABLE.issuperset(group.column(at).encodings) for group in groups)
-    ]
-
-
-def _first_rows(parquet: Any) -> list[int]:
-    sizes = (parquet.metadata.row_group(number).num_rows for number in range(parquet.num_row_groups))
-    return list(accumulate(sizes, initial=0))
-
-
-def _groups_of(piece: InputSplit, starts: list[int]) -> range:
-    return range(*(_groups_before(starts, offset, piece.detail.size) for offset in (piece.start, piece.end)))
-
-
-def _groups_before(starts: list[int], offset: int, size: int) -> int:
-    """Those whose middle row is before that share of all rows."""
-    middles = [(a + b) * size for a, b in pairwise(starts)]
-    return len(middles) if offset == size else bisect_left(middles, 2 * offset * starts[-1])
-
-
-def _locate_row(path: str | None, before: int, index: int) -> RecordLocation:
-    return RecordLocation(path, note=f"row {before + index + 1}")
-
-
-def _checked_columns(columns: object) -> list[str]:
-    if isinstance(columns, Iterable) and not isinstance(columns, str | bytes | dict):
-        names = list(columns)
-        if all(isinstance(name, str) for name in names):
-            return names
-    example = columns if isinstance(columns, str) else "id"
-    raise TypeError(f"columns must be a list of names, such as [{example!r}]; got {columns!r}")
+def _locate_row(path: str | None, rows_before: int, index: int) -> RecordLocation:
+    return RecordLocation(path, note=f"row {rows_before + index + 1}")

@@ -1,0 +1,71 @@
+"""Answer questions about a Parquet file from its footer. Each `parquet` is an open `pyarrow.parquet.ParquetFile`."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from itertools import accumulate, pairwise
+from typing import Any
+
+from .._splits import InputSplit
+
+# pyarrow can read a column as a dictionary only if its pages have these encodings. The last two are of its levels.
+_DICTIONARY_READABLE = frozenset(("PLAIN", "PLAIN_DICTIONARY", "RLE_DICTIONARY", "RLE", "BIT_PACKED"))
+
+
+def row_group_starts(parquet: Any) -> list[int]:
+    """Return the index of each row group's first row, followed by the number of rows."""
+    sizes = (parquet.metadata.row_group(number).num_rows for number in range(parquet.num_row_groups))
+    return list(accumulate(sizes, initial=0))
+
+
+def row_groups_of(split: InputSplit, starts: list[int]) -> range:
+    """Return the numbers of the row groups that a split reads.
+
+    The split's range of the file's bytes stands for the same fraction of the file's rows. It reads the groups whose
+    middle row is in that fraction.
+    """
+    size = split.detail.size
+    return range(_row_groups_before(starts, split.start, size), _row_groups_before(starts, split.end, size))
+
+
+def _row_groups_before(starts: list[int], offset: int, size: int) -> int:
+    """Count the groups whose middle row is before `offset / size` of all rows. Both sides are scaled to stay ints."""
+    middles = [(start + end) * size for start, end in pairwise(starts)]
+    return len(middles) if offset == size else bisect_left(middles, 2 * offset * starts[-1])
+
+
+def selectors(path: list[str]) -> Iterator[str]:
+    """Yield the names by which `columns` selects a leaf. A dot within one field's name separates nothing."""
+    return accumulate(path, lambda parent, name: f"{parent}.{name}")
+
+
+def range_indexes(parquet: Any) -> dict[str, range]:
+    """Return the named columns that pandas kept in its metadata alone, which it does for an index that is a range."""
+    indexes = (parquet.schema_arrow.pandas_metadata or {}).get("index_columns", ())
+    ranges = {
+        index["name"]: range(index["start"], index["stop"], index["step"])
+        for index in indexes
+        if isinstance(index, dict)
+    }
+    return {
+        name: numbers
+        for name, numbers in ranges.items()
+        if len(numbers) == parquet.metadata.num_rows and name not in (None, *parquet.schema_arrow.names)
+    }
+
+
+def repetitive_text_columns(parquet: Any, group_numbers: range) -> list[str]:
+    """Return the text columns to read as dictionaries in these row groups, so that each value is made only once.
+
+    They are those that take under a byte or so a row.
+    """
+    if not group_numbers:
+        return []
+    groups = list(map(parquet.metadata.row_group, group_numbers))
+    return [
+        column.path
+        for index, column in enumerate(parquet.schema)
+        if column.logical_type.type == "STRING"
+        and column.path == column.name
+        and groups[0].column(index).total_uncompressed_size < 1.25 * groups[0].num_rows
+        and all(_DICTIONARY_READABLE.issuperset(group.column(index).encodings) for group in groups)
+    ]
