@@ -224,4 +224,6 @@ def _with_narrow_decimals(columns: Columns, declared: dict[str, DeclaredType]) -
         for name, kind in columns.items()
         if kind.name == "Decimal" and kind.digits <= 18 and declared.get(name, ANY).field is None
     }
-    return declared | (columns_of(narrow) if narrow else {})
+    if not narrow:
+        return declared
+    return declared | columns_of(narrow)

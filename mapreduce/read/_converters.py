@@ -113,13 +113,15 @@ def checked_converter(column: str, given: Any) -> Converter:
     arguments = set(typing.get_args(given)) - {type(None)}
     if origin in (types.UnionType, typing.Union) and len(arguments) == 1:
         return checked_converter(column, arguments.pop())
-    converter = origin or given
+    converter: Converter = origin or given
     if not callable(converter) or converter in (tuple, set, frozenset, bytes, types.UnionType, typing.Union):
         raise TypeError(
             f"`types` has {given!r} for the column {column!r}; "
             f"give one of {', '.join(converters_by_name())}, or a function of the text"
         )
-    return _uuid if converter is getattr(sys.modules.get("uuid"), "UUID", None) else converter
+    if converter is getattr(sys.modules.get("uuid"), "UUID", None):
+        return _uuid
+    return converter
 
 
 def convert_cells(cells: Sequence[str], converter: Converter, refuse: RefuseCell) -> list[Any]:

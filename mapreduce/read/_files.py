@@ -40,7 +40,9 @@ class FileDetail(NamedTuple):
 
     @property
     def size(self) -> int:
-        return self.version.size if self.member is None else self.member.size
+        if self.member is None:
+            return self.version.size
+        return self.member.size
 
 
 class FileSource(BuiltinSource):
@@ -60,7 +62,9 @@ class FileSource(BuiltinSource):
             raise ValueError("the list of paths is empty")
 
     def __repr__(self) -> str:
-        more = f" and {len(self._patterns) - 1:,} more" if len(self._patterns) > 1 else ""
+        more = ""
+        if len(self._patterns) > 1:
+            more = f" and {len(self._patterns) - 1:,} more"
         return f"<{type(self).__name__} source of {RecordLocation(self._patterns[0])}{more}>"
 
     def _narrowed_to(self, columns: Sequence[str]) -> Source:
@@ -150,7 +154,9 @@ def may_be_garbled(split: InputSplit) -> bool:
 
 
 def _input_file(index: int, path: str, location: str, detail: FileDetail) -> InputSplit:
-    weight = detail.size * (_TYPICAL_COMPRESSION_RATIO if compressors.by_name(path) else 1)
+    weight = detail.size
+    if compressors.by_name(path):
+        weight *= _TYPICAL_COMPRESSION_RATIO
     return InputSplit(index, path, location, start=0, end=detail.size, weight=weight, detail=detail)
 
 
@@ -176,7 +182,9 @@ def _archive_members(archive: InputSplit, planning: Planning, *, reads_in_order:
     kind = archives.kind_of(archive.path)
     if kind is None:
         return [archive]
-    name = archive.path.partition("?")[0] if archive.path.startswith(("http://", "https://")) else archive.path
+    name = archive.path
+    if name.startswith(("http://", "https://")):
+        name = name.partition("?")[0]
 
     def input_file(member: "Member", location: str, version: FileVersion) -> InputSplit:
         detail = archive.detail._replace(version=version, member=member)

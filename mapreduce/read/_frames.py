@@ -24,7 +24,9 @@ def is_frame(given: object) -> bool:
 
 def rows_of(frame: Any) -> Iterator[dict[Any, Any]]:
     """Return an iterator over the rows of anything that `is_frame` accepts."""
-    return _pandas_rows(frame) if _is_pandas(frame) else _arrow_rows(frame)
+    if _is_pandas(frame):
+        return _pandas_rows(frame)
+    return _arrow_rows(frame)
 
 
 def _repeated_column_error(name: object) -> ValueError:
@@ -54,7 +56,9 @@ def _with_index_as_columns(frame: Any) -> Any:
                 f"read.items was given a data frame whose index and one of whose columns are both named {name!r}. "
                 "Rename the index with rename_axis(), or drop it with reset_index(drop=True)"
             )
-    return frame.rename_axis(names).reset_index(levels) if levels else frame
+    if levels:
+        return frame.rename_axis(names).reset_index(levels)
+    return frame
 
 
 def _pandas_rows(frame: Any) -> Iterator[dict[Any, Any]]:

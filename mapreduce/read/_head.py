@@ -50,7 +50,9 @@ class Head(WrapperSource):
         # Bad records wait here until it is known that they do not lie beyond the last record that is wanted.
         rejected: list[tuple[RecordLocation, str, str | None]] = []
         for batch in self._read_inner(input_file._replace(types=split.types), lambda *bad: rejected.append(bad)):
-            last_line = batch.locate(remaining - 1).line if self._count_in(batch) >= remaining else None
+            last_line = None
+            if self._count_in(batch) >= remaining:
+                last_line = batch.locate(remaining - 1).line
             for location, reason, text in rejected:
                 if last_line is None or (location.line or 0) < last_line:
                     reject(location, reason, text)
@@ -115,7 +117,9 @@ class Head(WrapperSource):
 
     def _read_arrow(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
         _, count = split.detail
-        return counting_arrow_rows(self)._read(split, reject) if count else iter(())
+        if count:
+            return counting_arrow_rows(self)._read(split, reject)
+        return iter(())
 
 
 class _ArrowHead(Head):

@@ -30,10 +30,14 @@ class Lines(TextSource):
 
     def _batch_of(self, block: Block, first_line: int, marks: LazyMarks, reject: Reject) -> tuple[Batch, int]:
         """Return the batch of a block's records, and the number of the line after the block."""
-        text = block.text if self._only_line_feeds else with_line_feeds(block.text)
+        text = block.text
+        if not self._only_line_feeds:
+            text = with_line_feeds(block.text)
         lines, line_numbers, next_line = _decodable_lines(block, text, first_line, reject)
         records, record_numbers = self._parse(lines, line_numbers, block.origin, reject)
-        source_text = None if self._as_bytes else partial(_line_of_record, lines, line_numbers, record_numbers)
+        source_text = None
+        if not self._as_bytes:
+            source_text = partial(_line_of_record, lines, line_numbers, record_numbers)
         locate = partial(locate_line, block.origin, record_numbers)
         return Batch(records, locate, partial(marks.at, record_numbers), block.done, source_text=source_text), next_line
 
@@ -187,7 +191,9 @@ class Chunks(TextSource):
         first_line = split.first_line
         marks = self._marks(split)
         for block in self._blocks(split):
-            text = block.text if self._only_line_feeds else with_line_feeds(block.text)
+            text = block.text
+            if not self._only_line_feeds:
+                text = with_line_feeds(block.text)
             location = block.origin._replace(line=first_line, note="or a later line of its chunk")
             line_count = text.count("\n")
             if block.fault:

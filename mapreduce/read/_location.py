@@ -62,7 +62,9 @@ def _count_line_ends(location: str, version: FileVersion, start: int, end: int, 
     """Count the line ends in a range of a file. `version` serves only as part of the cache's key."""
     data = files.read_range(location, start, end + 1)  # one more byte shows whether a last "\r" is half of "\r\n"
     size = end - start
-    lone_returns = 0 if only_line_feeds else data.count(b"\r", 0, size) - data.count(b"\r\n")
+    lone_returns = 0
+    if not only_line_feeds:
+        lone_returns = data.count(b"\r", 0, size) - data.count(b"\r\n")
     return data.count(b"\n", 0, size) + lone_returns
 
 

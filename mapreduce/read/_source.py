@@ -77,7 +77,7 @@ class SliceCapability:
     """Streams a file that cannot be split, such as a gzip file or a pipe, to several workers in slices.
 
     `text_length(file)` returns the length of the file's text, or 0 if that is unknown. It returns None for a file that
-    is not to be sliced, because it can be split or is a single record.
+    is not to be sliced, because it can be split.
 
     `open_slicer(file, threads)` starts to read the file from its top, with so many threads for decompression.
     """
@@ -146,11 +146,15 @@ class Source:
 
     def path_of(self, shard: Any) -> str | None:
         """Return the path that a part's records have, in `context().path` and in errors. Runs in the caller."""
-        return shard.path if isinstance(shard, InputSplit) else None
+        if isinstance(shard, InputSplit):
+            return shard.path
+        return None
 
     def size_of(self, shard: Any) -> int | None:
         """Return about how many bytes a part holds. Parts known to be small share a task. Runs in the caller."""
-        return shard.weight if isinstance(shard, InputSplit) else None
+        if isinstance(shard, InputSplit):
+            return shard.weight
+        return None
 
     def __iter__(self) -> Iterator[Any]:
         """Read all records in this process."""
@@ -168,7 +172,9 @@ class Source:
         for shard in self.shards():
             path = self.path_of(shard)
             size = self.size_of(shard)
-            weight = LARGEST_SHARD if size is None else required_count(f"{type(self).__name__}.size_of()", size, 0)
+            weight = LARGEST_SHARD
+            if size is not None:
+                weight = required_count(f"{type(self).__name__}.size_of()", size, 0)
             if path is not None:
                 path = os.fsdecode(path)
             input_files.append(InputSplit(index, path, location="", start=0, end=0, weight=weight, detail=shard))
@@ -176,7 +182,9 @@ class Source:
 
     def _read(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
         """Yield the split's records in batches, and pass those that do not parse to `reject`."""
-        suffix = "" if split.path else f" of shard {short_repr(split.detail)}"
+        suffix = ""
+        if not split.path:
+            suffix = f" of shard {short_repr(split.detail)}"
         locate = partial(_locate_in_shard, split.path, suffix)
         with blaming(f"{type(self).__name__}.records({short_repr(split.detail)})"):
             with user_code.running():

@@ -15,7 +15,7 @@ class Slicing(NamedTuple):
 
     least: int
     most: int
-    spread: int = 1  # a slice is about this many times smaller than the text before it
+    spread: int = 1  # the larger it is, the more slices a text has
     length: int = 0  # the length of the text as the file states it, which may be wrong; or 0
 
     def size_at(self, offset: int) -> int:
@@ -24,7 +24,9 @@ class Slicing(NamedTuple):
         Slices start small, so that maps start soon. Where the end is known they shrink, so that maps end together.
         """
         remaining = self.length - offset
-        size = min(offset, 4 * remaining // self.spread) if remaining > 0 else offset // self.spread
+        size = offset // self.spread
+        if remaining > 0:
+            size = min(offset, 4 * remaining // self.spread)
         return min(self.most, max(self.least, size))
 
 

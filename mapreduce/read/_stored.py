@@ -151,7 +151,9 @@ class Items(_RunSource):
 
     def __init__(self, iterable: Iterable[Any]) -> None:
         if not isinstance(iterable, Iterable) and not is_frame(iterable):
-            advice = "; collect() it first" if hasattr(iterable, "collect") else ""
+            advice = ""
+            if hasattr(iterable, "collect"):
+                advice = "; collect() it first"
             raise TypeError(f"read.items needs an iterable, not {type(iterable).__name__}{advice}")
         self._iterable = iterable
         self._classes = ClassTable(growing=True)
@@ -169,7 +171,9 @@ class Items(_RunSource):
         if self._is_used_up:
             raise InputError("this read.items() holds an iterator that has been used up; give it a list")
         self._is_used_up = isinstance(self._iterable, Iterator)
-        return rows_of(self._iterable) if is_frame(self._iterable) else iter(self._iterable)
+        if is_frame(self._iterable):
+            return rows_of(self._iterable)
+        return iter(self._iterable)
 
     def _limited_to(self, count: int) -> Source:
         return Items(_FirstItems(self, count))

@@ -49,7 +49,9 @@ def line_start(file: BinaryIO, offset: int, limit: int) -> int:
 
 def line_ends(text: AnyStr) -> tuple[AnyStr, AnyStr]:
     """Return a line feed and a carriage return, of the same type as `text`."""
-    return ("\n", "\r") if isinstance(text, str) else (b"\n", b"\r")
+    if isinstance(text, str):
+        return ("\n", "\r")
+    return (b"\n", b"\r")
 
 
 def count_lines(text: AnyStr, only_line_feeds: bool = False) -> int:

@@ -91,7 +91,7 @@ class TextSource(FileSource):
             offsets = [_text.line_start(content, offset, size) for offset in offsets]
         return split_at(input_file, offsets)
 
-    # Slicing.
+    # Files that cannot be split.
 
     @property
     def _slice_capability(self) -> SliceCapability | None:
@@ -141,7 +141,9 @@ class TextSource(FileSource):
             start = file.seek(_text.line_start(file, split.start, split.end))
             buffered = io.BufferedReader(file, _text.CHUNK)  # type: ignore[type-var]
             wrapper = io.TextIOWrapper(buffered, "latin-1", newline="\n" if self._only_line_feeds else "")
-            lines = self._rejoin_line_ends(wrapper) if self._errors == "ignore" else wrapper
+            lines: Iterator[str] = wrapper
+            if self._errors == "ignore":
+                lines = self._rejoin_line_ends(wrapper)
             yield from accumulate(map(len, lines), initial=start)
 
     def _rejoin_line_ends(self, lines: Iterator[str]) -> Iterator[str]:

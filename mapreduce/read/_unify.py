@@ -39,7 +39,9 @@ def _widened_fields(fields: Any, types_by_name: dict[str, set[Any]], prefix: str
 
 
 def _without_dictionary(arrow_type: Any) -> Any:
-    return arrow_type.value_type if types.is_dictionary(arrow_type) else arrow_type
+    if types.is_dictionary(arrow_type):
+        return arrow_type.value_type
+    return arrow_type
 
 
 def _widened(arrow_type: Any, all_types: set[Any], path: str) -> Any:
@@ -64,7 +66,9 @@ def _widened(arrow_type: Any, all_types: set[Any], path: str) -> Any:
         )
         if types.is_fixed_size_list(arrow_type):
             return pyarrow.list_(item, arrow_type.list_size)
-        return pyarrow.large_list(item) if types.is_large_list(arrow_type) else pyarrow.list_(item)
+        if types.is_large_list(arrow_type):
+            return pyarrow.large_list(item)
+        return pyarrow.list_(item)
     if types.is_decimal(arrow_type) and any(map(types.is_floating, all_types)):
         raise InputError(f"the column {path} holds both decimals and floats, which would lose digits. Read rows")
     if types.is_decimal(arrow_type) and any(map(types.is_integer, all_types)):

@@ -53,9 +53,10 @@ class RowScanner:
         """Return the state after these lines, given the state before them."""
         if len(lines) > 2 * _LOOK_BACK:
             tail_start = lines.find("\n", -_LOOK_BACK, -1) + 1
-            converged = self.converged_state(lines[tail_start:]) if tail_start else None
-            if converged is not None:
-                return converged
+            if tail_start:
+                converged = self.converged_state(lines[tail_start:])
+                if converged is not None:
+                    return converged
         return self._scan(lines, state)
 
     def converged_state(self, lines: str) -> int | None:
@@ -185,7 +186,9 @@ class BoundaryFinder:
                 return self._size
             length, state = self._scanner.rest_of_row(self._text(position, end), state)
             position += length
-        return self._size if state == _UNKNOWN or position >= limit else position
+        if state == _UNKNOWN or position >= limit:
+            return self._size
+        return position
 
     def _converged_state(self, start: int, end: int) -> int | None:
         return self._scanner.converged_state(self._text(line_start(self._file, start, end), end))
@@ -199,7 +202,9 @@ class BoundaryFinder:
 def offset_after_lines(file: BinaryIO, size: int, count: int) -> int:
     """Return the offset that follows a file's byte order mark, if it has one, and its first `count` lines."""
     file.seek(0)
-    offset = len(BOM_UTF8) if file.read(len(BOM_UTF8)) == BOM_UTF8 else 0
+    offset = 0
+    if file.read(len(BOM_UTF8)) == BOM_UTF8:
+        offset = len(BOM_UTF8)
     while count and offset < size:
         end = line_start(file, min(size, offset + _LOOK_BACK), min(size, offset + MAX_RECORD_BYTES))
         file.seek(offset)

@@ -54,7 +54,9 @@ class CsvColumns:
         present = [*header, *(name for name in split.detail.folders if name not in self.positions)]
         for name in (*(chosen or ()), *types):
             if name not in present:
-                advice = ". If that is several columns, set `delimiter`" if len(header) == 1 else ""
+                advice = ""
+                if len(header) == 1:
+                    advice = ". If that is several columns, set `delimiter`"
                 listed = ", ".join(present)[:500]
                 raise InputError(f"{RecordLocation(split.path)} has no column {name!r}; it has {listed}{advice}")
         self.names = list(chosen or present)

@@ -49,7 +49,9 @@ class TextRows:
 
     def column(self, position: int) -> list[str]:
         """Return a column's texts."""
-        return self.cells.texts(position) if self.is_compiled else list(map(itemgetter(position), self.cells))
+        if self.is_compiled:
+            return self.cells.texts(position)  # type: ignore[no-any-return]
+        return list(map(itemgetter(position), self.cells))
 
     def nullable_column(self, position: int) -> list[str | None]:
         """Return a column's texts, in which an empty cell is None unless it is in quotes."""
@@ -131,7 +133,9 @@ def parse_rows(blocks: Iterator[Block], first_line: int, lines_to_skip: int, rul
                 raise cannot_skip(location, STILL_OPEN)
             block = completed
         line, unfinished = yield from _parse_block(block, line, compiled_parser, rules)
-        fault = block.fault if block.fault and UNDECODABLE in unfinished else ""
+        fault = ""
+        if block.fault and UNDECODABLE in unfinished:
+            fault = block.fault
     if unfinished and not rules.has_grown():
         location = location._replace(line=line)
         has_several_lines = any(islice(iter_lines(unfinished), 1, None))
@@ -169,7 +173,9 @@ def _parse_block(
 
     Return the number of the line after them, and the text from there on.
     """
-    cells = compiled_parser(block.text) if compiled_parser and not block.fault else None
+    cells = None
+    if compiled_parser and not block.fault:
+        cells = compiled_parser(block.text)
     if cells is None or not cells.is_plain:
         del cells  # which holds a copy of the text
         return (yield from _parse_with_csv_module(block, line, rules))

@@ -168,11 +168,15 @@ class Csv(TextSource):
 
     def _guarded(self, reject: Reject, layout: CsvLayout) -> Reject:
         """Keep `reject` from skipping many rows as one, unless the user has confirmed that the file uses quotes."""
-        return reject if self._quote_was_given else refusing_joined_rows(reject, layout)
+        if self._quote_was_given:
+            return reject
+        return refusing_joined_rows(reject, layout)
 
     def _columns_of(self, split: InputSplit, layout: CsvLayout) -> CsvColumns | None:
         """Return None for a file without column names, whose records are lists."""
-        return None if layout.names is None else CsvColumns(split, layout.names, self._columns, self._types)
+        if layout.names is None:
+            return None
+        return CsvColumns(split, layout.names, self._columns, self._types)
 
     def _rows(
         self, split: InputSplit, layout: CsvLayout, columns: CsvColumns | None, reject: Reject, chunks_per_read: int = 1
@@ -277,7 +281,9 @@ def _aligned_to_rows(split: InputSplit, layout: CsvLayout) -> InputSplit:
     size = split.detail.size
     with open_file(split, end=0) as file:
         finder = BoundaryFinder(file, size, layout.dialect)
-        start = finder.next_boundary(split.start, start_state, split.end) if split.start else 0
+        start = 0
+        if split.start:
+            start = finder.next_boundary(split.start, start_state, split.end)
         end = size if start == size else finder.next_boundary(split.end, end_state, size)
         return split._replace(start=start, end=end)
 

@@ -40,7 +40,9 @@ def _declared_values(name: str, input_files: Sequence[InputSplit]) -> dict[str |
     texts = list(dict.fromkeys(input_file.detail.folders[name].text for input_file in input_files))
     for input_file in _likely_to_declare(input_files):
         converter = converters_by_name().get(_declared_type(input_file, name))
-        values = None if converter is None else _all_converted(texts, converter)
+        values = None
+        if converter is not None:
+            values = _all_converted(texts, converter)
         if values is not None:
             return dict(zip(texts, values, strict=True))
     return None

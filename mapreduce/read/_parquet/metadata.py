@@ -30,7 +30,9 @@ def row_groups_of(split: InputSplit, starts: list[int]) -> range:
 def _row_groups_before(starts: list[int], offset: int, size: int) -> int:
     """Count the groups whose middle row is before `offset / size` of all rows. Both sides are scaled to stay ints."""
     middles = [(start + end) * size for start, end in pairwise(starts)]
-    return len(middles) if offset == size else bisect_left(middles, 2 * offset * starts[-1])
+    if offset == size:
+        return len(middles)
+    return bisect_left(middles, 2 * offset * starts[-1])
 
 
 def selectors(path: list[str]) -> Iterator[str]:

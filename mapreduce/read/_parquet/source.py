@@ -158,7 +158,9 @@ class Parquet(FileSource):
             if only_int96 and not int96_columns:
                 return
             columns = int96_columns if only_int96 else self._columns
-            fine_parquet = stack.enter_context(self._open(split, int96_unit="ns")) if int96_columns else None
+            fine_parquet = None
+            if int96_columns:
+                fine_parquet = stack.enter_context(self._open(split, int96_unit="ns"))
             starts = row_group_starts(parquet)
             virtual_columns = self._virtual_columns(split, parquet)
             groups = row_groups_of(split, starts)
