@@ -18,7 +18,7 @@ from .import_hooks import import_counts
 from .pickler import BundlePickler
 from .reducers import Nowhere
 from .rng import CallerRngs
-from .spaces import Space
+from .namespaces import Space
 from .unpicklable import ADVICE
 
 _HELD_BYTES = 1 << 20

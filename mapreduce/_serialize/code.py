@@ -14,10 +14,10 @@ from .calls import Call, call, steps
 from .homes import Homes
 from .module_origins import is_python_made
 from .numbering import Numbering
-from .reach import Reach
+from .reachability import Reach
 from .rebuild import Rebuilder
 from .reducers import CODE, Trials
-from .spaces import Space, Spaces
+from .namespaces import Space, Spaces
 
 _BUILTIN_TYPES = {kind: name for name, kind in vars(types).items() if type(kind) is type}
 

@@ -13,10 +13,10 @@ from .calls import Call, call
 from .homes import Homes
 from .numbering import Numbering
 from .object_paths import ObjectPath, is_plain
-from .reach import Reach
+from .reachability import Reach
 from .rebuild import Rebuilder, WorkerObject
 from .reducers import LOCKS, Reducers, Trials, is_holder
-from .spaces import Spaces
+from .namespaces import Spaces
 
 _SMALLEST_MAPPED = 4096
 

@@ -10,7 +10,7 @@ from typing import Any
 from .._os import clock
 from ..errors import TaskError
 from . import autoreload, bytecode, definitions
-from .spaces import Space
+from .namespaces import Space
 
 _checked: dict[str, tuple[Any, tuple[int, int], bytes]] = {}  # by path: the import's spec, a stamp, the source
 

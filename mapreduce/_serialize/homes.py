@@ -11,7 +11,7 @@ from . import definitions
 from .module_origins import is_python_made
 from .object_paths import CACHED_FUNCTION, ObjectPath, Search
 from .reducers import is_holder
-from .spaces import Spaces
+from .namespaces import Spaces
 
 _DEEPEST_NAME = 4  # steps, as in helper.SERVICE.client.options.limits
 

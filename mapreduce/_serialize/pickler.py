@@ -10,10 +10,10 @@ from .calls import Call, call
 from .code import Code
 from .data import Data
 from .homes import Homes
-from .reach import Reach
+from .reachability import Reach
 from .rebuild import Rebuilder
 from .reducers import CODE, Nowhere
-from .spaces import Space, Spaces
+from .namespaces import Space, Spaces
 
 
 class BundlePickler(pickle.Pickler):

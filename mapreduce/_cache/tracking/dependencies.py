@@ -16,7 +16,7 @@ from ..._fs import files, names
 from ..._os import descriptors, environment
 from ..._serialize.module_origins import locate
 from ..hashing import content_digest
-from .outlines import WHOLE, ModuleOutline
+from .module_fingerprints import WHOLE, ModuleOutline
 
 Dependency = tuple[str, str, str]  # its kind, its name, and a fingerprint of what was found
 

@@ -18,7 +18,7 @@ from . import dependencies
 from .clocks import ClockFinder
 from .dependencies import ABSENT_MODULE, CLOCK, MODULE, PACKAGE, UNKNOWN
 from .log import DependencyLog
-from .outlines import IMPORT, WHOLE, ModuleOutline
+from .module_fingerprints import IMPORT, WHOLE, ModuleOutline
 
 # Compiled packages that open files only through Python, or not at all. docs/cache.md lists the well-known ones.
 TRANSPARENT_PACKAGES = frozenset(

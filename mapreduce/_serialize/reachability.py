@@ -9,7 +9,7 @@ from itertools import chain
 from typing import Any
 
 from . import bytecode, module_origins
-from .spaces import Space, Spaces
+from .namespaces import Space, Spaces
 
 # What each process has of its own.
 _LOCAL_NAMES = frozenset(
