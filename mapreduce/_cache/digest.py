@@ -10,47 +10,53 @@ from typing import Any, NamedTuple, TypeVar
 
 from .._serialize import module_origins
 from .._serialize.bundling import chunks_of
-from .._serialize.edited_modules import code_without_positions
+from .._serialize.bytecode import code_without_positions
 from .._serialize.object_paths import ATOMS
 from .._serialize.pickler import BundlePickler
 
-Listener = Callable[[Any], object]  # is told of each text, function, class, method and module that is met
+Visitor = Callable[[Any], object]  # is called with each string, function, class, method and module that is reached
 
-_HEARD = str, types.FunctionType, types.BuiltinMethodType, types.MethodType
+_VISITED_TYPES = str, types.FunctionType, types.BuiltinMethodType, types.MethodType
 _ADDRESS = re.compile(r"(?<=:)\d{6,}")
 
 
 class Digest(NamedTuple):
+    """Holds the digest of a value, and what was reached in making it."""
+
     text: str
-    classes: list[type]  # the user's that it reaches
-    sentinels: list[Any]  # which all have one digest
-    variables: dict[str, Any]  # the globals that it reaches, by their dotted names
-    modules: set[str]  # the libraries that its code names
-    has_hidden_state: bool  # it reaches what holds more than the walk can see
+    classes: list[type]  # the user's
+    sentinels: list[object]  # which all have the same digest
+    variables: dict[str, Any]  # the globals, by their dotted names
+    modules: set[str]  # the libraries that the code names
+    has_hidden_state: bool  # something holds more than pickling can see, as a connection or a memoized function does
 
 
-class _SteadyWalk(BundlePickler):
-    """A walk whose output is only ever hashed. It leaves out what differs between two runs of one program."""
+class _HashingPickler(BundlePickler):
+    """Hashes its output, which is never loaded. It leaves out whatever differs between two runs of one program."""
 
-    def __init__(self, hear: Listener | None, code_by_name: bool, enclosing: tuple[int, ...]) -> None:
+    def __init__(self, visit: Visitor | None, code_by_name: bool, enclosing_sets: tuple[int, ...]) -> None:
         self.hasher = hashlib.sha256()
         super().__init__(types.SimpleNamespace(write=self.hasher.update), flat=True)
-        self._hear, self._code_by_name, self._enclosing = hear, code_by_name, enclosing
-        self._class_ids: dict[str, str] = {}
-        self.inner: list[Digest] = []  # of the members of sets
+        self._visit = visit
+        self._code_by_name = code_by_name
+        self._enclosing_sets = enclosing_sets
+        self._class_names: dict[str, str] = {}  # by the class's address, in decimal
+        self.member_digests: list[Digest] = []  # of the members of sets
 
-    def persistent_id(self, value: Any) -> Any:
+    def persistent_id(self, value: Any) -> object:
+        """Return what to pickle in place of a value, or None to pickle the value. pickle calls this for everything."""
         kind = type(value)
-        if self._hear is not None and (kind in _HEARD or issubclass(kind, type | types.ModuleType)):
-            self._hear(value)
+        if self._visit is not None and (kind in _VISITED_TYPES or issubclass(kind, type | types.ModuleType)):
+            self._visit(value)
         if kind is str:  # whether two equal strings are one object is an accident
-            if self._class_ids and ":" in value:  # pydantic names a model by its address, as in "Order:94213"
-                value = _ADDRESS.sub(lambda number: self._class_ids.get(number[0], number[0]), value)
+            if self._class_names and ":" in value:  # pydantic names a model by its address, as in "Order:94213"
+                value = _ADDRESS.sub(lambda number: self._class_names.get(number[0], number[0]), value)
             return value.encode("utf-8", "surrogatepass")
         if issubclass(kind, set | frozenset):  # their order follows the hash seed
-            inside = (*self._enclosing, id(value))
-            members = () if id(value) in self._enclosing else value
-            return kind, sorted(self._text_of(member, inside) for member in members)
+            if id(value) in self._enclosing_sets:  # a member refers back to its set
+                return kind, []
+            enclosing_sets = (*self._enclosing_sets, id(value))
+            return kind, sorted(self._digest_member(member, enclosing_sets) for member in value)
         if issubclass(kind, logging.Logger):  # which pickles as its name alone
             return value.name, value.getEffectiveLevel()
         if kind is TypeVar:  # cloudpickle gives each a random id
@@ -58,23 +64,24 @@ class _SteadyWalk(BundlePickler):
         if kind is types.CodeType:  # a notebook's cells get new file names in each kernel
             return code_without_positions(value)
         if kind.__module__ == "torch.storage":  # which pickles with its address
-            return _tensor_content(value)
-        if issubclass(kind, type) and self.homes.is_users(value):
-            self._class_ids[str(id(value))] = value.__qualname__
+            return _digest_tensor_storage(value)
+        if issubclass(kind, type) and self.namespaces.is_user_class(value):
+            self._class_names[str(id(value))] = value.__qualname__
             return value.__qualname__ if self._code_by_name else None
         if self._code_by_name and kind is types.FunctionType and not module_origins.is_library(value.__globals__):
             return name_of_function(value)
         return None
 
-    def _text_of(self, member: Any, inside: tuple[int, ...]) -> str:
+    def _digest_member(self, member: object, enclosing_sets: tuple[int, ...]) -> str:
         if type(member) in ATOMS:
-            self.persistent_id(member)
+            self.persistent_id(member)  # so that it is visited
             return ascii(member)
-        self.inner.append(digest(member, self._hear, self._code_by_name, inside))
-        return self.inner[-1].text
+        result = digest(member, self._visit, code_by_name=self._code_by_name, enclosing_sets=enclosing_sets)
+        self.member_digests.append(result)
+        return result.text
 
 
-def _tensor_content(storage: Any) -> bytes:
+def _digest_tensor_storage(storage: Any) -> bytes:
     torch = sys.modules["torch"]
     untyped = getattr(storage, "_untyped_storage", storage).cpu()
     content = torch.empty(0, dtype=torch.uint8).set_(untyped).numpy()
@@ -82,34 +89,50 @@ def _tensor_content(storage: Any) -> bytes:
 
 
 def name_of_function(function: types.FunctionType) -> str:
-    """Return what tells a function from others whatever it calls. A lambda has no name, so its own code must."""
+    """Return a name for a function that does not depend on what it calls. A lambda's has a digest of its own code."""
     if function.__name__ != "<lambda>":
         return function.__qualname__
     return f"{function.__qualname__} {digest(function.__code__).text}"
 
 
 def digest(
-    value: Any, hear: Listener | None = None, code_by_name: bool = False, enclosing: tuple[int, ...] = ()
+    value: object, visit: Visitor | None = None, code_by_name: bool = False, enclosing_sets: tuple[int, ...] = ()
 ) -> Digest:
-    """Return the digest of all that a value reaches. Raises `Unsendable` if it could not be sent to workers.
+    """Return the digest of all that a value reaches. Raise UnsendableError if it could not be sent to workers.
 
     With `code_by_name`, the user's functions and classes count by their names alone, and are not looked into.
+    `enclosing_sets` has the ids of the sets that are being digested, of which the value is a member.
     """
-    with _SteadyWalk(hear, code_by_name, enclosing) as walk:
-        walk.add(value)
-        walk.close_over()
-        walk.add([(own.place, own.kind) for own in walk.data.own])
-        for chunk in (chunk for buffer in walk.data.buffers for chunk in chunks_of(buffer)):
-            walk.hasher.update(chunk)
-        is_hidden = any(own.needed and "lock" not in own.kind.lower() for own in walk.data.own)
+    with _HashingPickler(visit, code_by_name=code_by_name, enclosing_sets=enclosing_sets) as pickler:
+        pickler.add(value)
+        pickler.add_indirectly_reachable()
+        pickler.add([(entry.path, entry.description) for entry in pickler.worker_objects])
+        for buffer in pickler.buffers:
+            for chunk in chunks_of(buffer):
+                pickler.hasher.update(chunk)
+
+        classes = list(pickler.classes)
+        sentinels = list(pickler.sentinels)
         variables = {
-            f"{space.name}.{name}": space.namespace.get(name) for space in walk.spaces.used for name in space.bound
+            f"{namespace.name}.{name}": namespace.variables.get(name)
+            for namespace in pickler.namespaces.used
+            for name in namespace.sent
         }
+        modules = pickler.reachable.library_names()
+        has_hidden_state = pickler.has_memoized_results or any(
+            entry.is_required and "lock" not in entry.description.lower() for entry in pickler.worker_objects
+        )
+        for member in pickler.member_digests:
+            classes += member.classes
+            sentinels += member.sentinels
+            variables |= member.variables
+            modules |= member.modules
+            has_hidden_state |= member.has_hidden_state
         return Digest(
-            text=walk.hasher.hexdigest(),
-            classes=[*walk.code.classes, *(cls for inner in walk.inner for cls in inner.classes)],
-            sentinels=[*walk.data.sentinels, *(sentinel for inner in walk.inner for sentinel in inner.sentinels)],
-            variables=variables | {name: part for inner in walk.inner for name, part in inner.variables.items()},
-            modules=walk.reach.library_names().union(*(inner.modules for inner in walk.inner)),
-            has_hidden_state=is_hidden or walk.code.has_memos or any(inner.has_hidden_state for inner in walk.inner),
+            text=pickler.hasher.hexdigest(),
+            classes=classes,
+            sentinels=sentinels,
+            variables=variables,
+            modules=modules,
+            has_hidden_state=has_hidden_state,
         )

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from .._fs import files
 
-_STEP = 1 << 20
+_CHUNK_BYTES = 1 << 20
 
 
 def content_digest(path: str, size: int, open_files: Mapping[tuple[int, int], int]) -> str:
@@ -20,8 +20,8 @@ def content_digest(path: str, size: int, open_files: Mapping[tuple[int, int], in
     if descriptor is None:
         return files.digest(path, 0, size)
     hasher = hashlib.sha256()
-    for offset in range(0, size, _STEP):
-        hasher.update(os.pread(descriptor, min(_STEP, size - offset), offset))
+    for offset in range(0, size, _CHUNK_BYTES):
+        hasher.update(os.pread(descriptor, min(_CHUNK_BYTES, size - offset), offset))
     if not os.path.samestat(status, os.fstat(descriptor)):
         raise OSError(f"{path} was closed while it was hashed")
     return hasher.hexdigest()

@@ -1,17 +1,12 @@
-"""The user's code and data, as they stand in the caller at the call, and how a worker takes them on.
+"""Send the user's code and data to workers, as they stand in the caller when a job starts.
 
-One walk, which is a pickler, starts at the job and follows all that it can reach:
+They travel in a *bundle*: one file that holds a pickle of everything the job can reach. A Pool's `setup` has a bundle
+of its own, which a worker loads once, before that of its first job.
 
-- A library's modules, classes and functions go by name.
-- The user's functions go by value, with each global that their bytecode loads. Code that can look up
-  any name, as `globals()` and `getattr(module, name)` can, takes the whole namespace along.
-- A worker imports the user's modules, for what importing does, and then the caller's globals and class
-  attributes are laid over its own. A script is never run; its classes are built again.
-- What cannot be pickled goes as its place in a module, such as `helper.OPTS["lock"]`, where the worker
-  finds its own.
+- In the caller, `bundling` writes the bundle. It uses `pickler`, whose docstring explains the algorithm.
+- In a worker, `unpickling` loads the bundle. The pickle calls the functions of `rebuild`.
+- `settings` and `rng` carry the state of the process that no pickle would reach.
+- `module_versions` makes sure that a worker imports the same code as the caller did.
 
-All of it is one pickle, so what is one object in the caller is one object in a worker. A Pool's `setup`
-has a bundle of its own, which a worker loads once, before its first job's.
-
-In the caller: `packing`, on `walk`. In a worker: `loading`, on `arrival`.
+Every caller and worker imports much of this package, so modules that a plain job does not need are imported lazily.
 """

@@ -1,50 +1,62 @@
-"""A bundle's file: the pickles, then the buffers that they refer to, then this table and its offset."""
+"""Define the layout of a bundle's file: the pickles, the buffers that they refer to, a table, and its offset."""
 
 import os
 import pickle
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from .object_paths import ObjectPath
-from .rebuild import WorkerObject
 from .rng import RngSeeds
 from .settings import Settings
 
-ALIGNMENT = 64  # of buffers, as Arrow and vector instructions like it
+if TYPE_CHECKING:
+    from .unpicklable import WorkerObject
+
+ALIGNMENT = 64  # of buffers, which Arrow and vector instructions prefer
+
+# A worker can "import" a module, or "reuse" it if something has imported it. Otherwise it makes an empty module, and
+# will either "register" that in sys.modules or keep it "private".
+ModuleSource = Literal["import", "reuse", "register", "private"]
 
 
-class Namespace(NamedTuple):
+class ModuleEntry(NamedTuple):
+    """Tells a worker how to get the module for one of the caller's namespaces."""
+
     name: str
     package: str | None
     file: str | None
-    how: str  # "import"; "reuse" an import if there is one; or make it, and "list" it in sys.modules or "hide" it
+    source: ModuleSource
 
 
 class BundleTable(NamedTuple):
-    pickles: int  # the last of them holds the job
+    """Holds what a worker must know before it can load the pickles. It contains none of the user's objects."""
+
+    pickle_count: int  # the last pickle holds the payload
     buffers: list[tuple[int, int]]  # where each starts and ends
-    spaces: list[Namespace]
+    modules: list[ModuleEntry]  # by the numbers of their namespaces
     imports: list[str]  # in the caller's order
-    import_counts: dict[str, int]  # by which a pool's worker tells that a module was reloaded
-    pool_classes: dict[int, int]  # by a class's or sentinel's number here, that in the bundle of the pool's `setup`
-    own: list[WorkerObject]
-    default_connection: str | None  # DuckDB's, described, where the job's modules may use it
-    twins: list[ObjectPath]
-    lists_subclasses: bool
-    remade: set[tuple[str, str]]
-    cells: dict[str, object]  # a notebook's source, for tracebacks
+    import_counts: dict[str, int]  # by which a Pool's worker tells that the caller has reloaded a module
+    pool_numbers: dict[int, int]  # maps a class's or sentinel's number here to that in the bundle of the Pool's `setup`
+    worker_objects: "list[WorkerObject]"
+    default_connection: str | None  # a description of DuckDB's, if the job's modules may use it
+    counterparts: list[ObjectPath]
+    lists_subclasses: bool  # the job's code uses `__subclasses__`
+    assigned_globals: set[tuple[str, str]]  # the module and name of each global that the job's functions assign
+    notebook_cells: dict[str, object]  # entries for `linecache`
     argv: list[str]
-    shared_files: list[str]  # that the caller has open, and workers may add to
+    shared_files: list[str]  # that the caller has open, and workers may append to
     settings: Settings
     chance: RngSeeds
 
 
-def to_bytes(contents: BundleTable, offset: int) -> bytes:
-    return pickle.dumps(contents, 5) + offset.to_bytes(8)
+def to_bytes(table: BundleTable, offset: int) -> bytes:
+    """Return the end of a bundle's file, to be written at this offset."""
+    return pickle.dumps(table, 5) + offset.to_bytes(8)
 
 
 def read(path: str) -> BundleTable:
+    """Return the table of the bundle in this file."""
     with open(path, "rb") as file:
         file.seek(-8, os.SEEK_END)
         file.seek(int.from_bytes(file.read(8)))
-        contents: BundleTable = pickle.load(file)
-    return contents
+        table: BundleTable = pickle.load(file)
+    return table

@@ -1,4 +1,4 @@
-"""Make a job's bundle, in the caller."""
+"""Write a job's bundle, in the caller."""
 
 import linecache
 import os
@@ -11,188 +11,231 @@ from typing import Any, NamedTuple
 from .._encoding.class_table import ClassTable
 from .._fs import files
 from .._plan.job import Job
-from . import arrays, bundle_format, edited_modules, open_files, settings
-from .bundle_format import BundleTable, Namespace
-from .data import Unsendable
-from .import_hooks import import_counts
+from . import arrays, bundle_format, settings
+from .bundle_format import BundleTable, ModuleEntry, ModuleSource
+from .module_versions import import_counts
+from .namespaces import Namespace
 from .pickler import BundlePickler
-from .reducers import Nowhere
+from .reducers import NullFile
 from .rng import CallerRngs
-from .namespaces import Space
-from .unpicklable import ADVICE
+from .unpicklable import ADVICE, UnsendableError
 
-_HELD_BYTES = 1 << 20
-_ARGUMENTS = {"maps": "map", "sources": "inputs", "sink": "output", "pool_setup": "setup"}
+_MOST_BYTES_IN_MEMORY = 1 << 20
+_ARGUMENT_NAMES = {"maps": "map", "sources": "inputs", "sink": "output", "pool_setup": "setup"}  # by field of Job
+
+OpenFile = Callable[[], files.NewFile]
 
 
 class Bundle(NamedTuple):
+    """Holds what the caller must know about a bundle that it has written."""
+
     path: str  # empty for a job that runs in the caller
     classes: ClassTable
-    generators: list[Any]
+    generators: list[Any]  # of random numbers, which the job reaches
     loan: CallerRngs
-    modules: set[str]  # that workers import, or may
-    classes_in_order: Sequence[Any] = ()  # and sentinels, by their numbers in the pickle
+    modules: set[str]  # that workers import, or may import
+    classes_in_order: Sequence[Any] = ()  # classes and sentinels, by their numbers in the pickle
 
 
-class _Output:
-    """Opens its file only when there is much to write, or at the end, so that a refusal comes before any."""
+class _DelayedFile:
+    """Opens its file only when there is much to write, or at the end, so that most refusals come before any file."""
 
-    def __init__(self, open_file: Callable[[], files.NewFile]) -> None:
-        self._open_file, self._held = open_file, bytearray()
-        self.file: files.NewFile | None = None
-        self.size = 0
+    def __init__(self, open_file: OpenFile) -> None:
+        self._open_file = open_file
+        self._file: files.NewFile | None = None
+        self._in_memory = bytearray()
+        self._size = 0
 
     def __enter__(self) -> None:
         pass
 
-    def __exit__(self, kind: object, *rest: object) -> None:
-        if kind is not None and self.file is not None:
-            self.file.abandon()
+    def __exit__(self, error_type: object, *rest: object) -> None:
+        if error_type is not None and self._file is not None:
+            self._file.abandon()
 
-    def write(self, data: Any) -> None:
-        self.size += memoryview(data).nbytes
-        if self.size < _HELD_BYTES:
-            self._held += data
+    def write(self, data: bytes) -> None:
+        self._size += memoryview(data).nbytes
+        if self._size < _MOST_BYTES_IN_MEMORY:
+            self._in_memory += data
         else:
             self.opened().write(data)
 
     def opened(self) -> files.NewFile:
-        if self.file is None:
-            self.file = self._open_file()
-            self.file.write(self._held)
-        return self.file
+        """Return the real file, with all that has been written so far."""
+        if self._file is None:
+            self._file = self._open_file()
+            self._file.write(self._in_memory)
+        return self._file
 
 
 def survey(job: Job, first_classes: Collection[type]) -> Bundle:
-    """For a job that runs in the caller, which only needs to know its classes and generators."""
-    with BundlePickler(Nowhere(), refusing=False) as walk:
+    """Return a Bundle with no file, for a job that runs in the caller and only needs its classes and generators."""
+    with BundlePickler(NullFile(), skip_unpicklable=True) as pickler:
         with suppress(RecursionError, pickle.PicklingError):
-            walk.add(job)
-            walk.close_over()
-        return Bundle(
-            "", _class_table(walk, first_classes), walk.data.generators, CallerRngs(walk.data.generators), set()
-        )
+            pickler.add(job)
+            pickler.add_indirectly_reachable()
+        classes = _class_table(pickler, first_classes)
+        return Bundle("", classes, pickler.generators, CallerRngs(pickler.generators), modules=set())
 
 
-def pack(
-    job: Job,
-    open_file: Callable[[], files.NewFile],
-    first_classes: Collection[type],
-    pool_classes: Sequence[type] | None,
-) -> Bundle:
-    """Write a job's bundle. `pool_classes` is None unless it runs on a Pool, whose `setup` has sent those already."""
+def pack(job: Job, open_file: OpenFile, first_classes: Collection[type], pool_classes: Sequence[type] | None) -> Bundle:
+    """Write a job's bundle. Raise TypeError if the job uses something that cannot be sent.
+
+    The `first_classes` come first in the class table. `pool_classes` is None unless the job runs on a Pool, and then
+    lists the classes that the bundle of the Pool's `setup` has already sent.
+    """
     roots = {role: root for role, root in job._asdict().items() if not isinstance(root, int | str | None)}
-    return _pack_at_any_depth(job, roots, open_file, first_classes, pool_classes)
+    return _BundleWriter(job, roots, first_classes, pool_classes).write(open_file)
 
 
-def pack_setup(setup: Callable[[], object], open_file: Callable[[], files.NewFile]) -> Bundle:
+def pack_setup(setup: Callable[[], object], open_file: OpenFile) -> Bundle:
     """Write the bundle of a Pool's `setup`."""
-    bundle = _pack_at_any_depth(setup, {"setup": setup}, open_file, (), ())
+    bundle = _BundleWriter(setup, {"setup": setup}, first_classes=(), pool_classes=()).write(open_file)
     bundle.loan.settle(())
     return bundle
 
 
-def _pack_at_any_depth(
-    payload: object,
-    roots: dict[str, Any],
-    open_file: Callable[[], files.NewFile],
-    first_classes: Collection[type],
-    pool_classes: Sequence[type] | None,
-) -> Bundle:
-    with suppress(RecursionError):
-        return _pack(payload, roots, _Output(open_file), first_classes, pool_classes, flat=False)
-    return _pack(payload, roots, _Output(open_file), first_classes, pool_classes, flat=True)
+class _BundleWriter:
+    """Writes a payload, which is a Job or a `setup`. Its parts, the roots, go first, so that an error can name one."""
+
+    def __init__(
+        self,
+        payload: object,
+        roots: dict[str, object],
+        first_classes: Collection[type],
+        pool_classes: Sequence[type] | None,
+    ) -> None:
+        self._payload = payload
+        self._roots = roots
+        self._first_classes = first_classes
+        self._pool_classes = pool_classes
+
+    def write(self, open_file: OpenFile) -> Bundle:
+        """Write the bundle. If its data is nested too deeply, start again with a flat pickler."""
+        with suppress(RecursionError):
+            return self._write(_DelayedFile(open_file), flat=False)
+        return self._write(_DelayedFile(open_file), flat=True)
+
+    def _write(self, output: _DelayedFile, flat: bool) -> Bundle:
+        with output, BundlePickler(output, flat=flat) as pickler:
+            self._add_roots(pickler)
+            classes = _class_table(pickler, self._first_classes)
+            pickler.add((self._payload, classes.classes, classes.sentinels, pickler.generators))
+            imports = _checked_imports(pickler)
+            file = output.opened()
+            buffers = [_write_buffer(file, buffer) for buffer in pickler.buffers]
+            default_connection = _default_connection(pickler) if imports else None
+            shared_files = _share_log_files(pickler) if imports else []
+            captured_settings = settings.capture()
+            rngs = CallerRngs(pickler.generators)  # after all that may fail, since it must then be settled
+            table = BundleTable(
+                pickle_count=pickler.dump_count,
+                buffers=buffers,
+                modules=[_module_entry(namespace) for namespace in pickler.namespaces.used],
+                imports=imports,
+                import_counts={} if self._pool_classes is None else import_counts(),
+                pool_numbers=self._pool_numbers(pickler),
+                worker_objects=pickler.worker_objects,
+                default_connection=default_connection,
+                counterparts=pickler.counterparts,
+                lists_subclasses=pickler.reachable.lists_subclasses(),
+                assigned_globals=pickler.reachable.assigned,
+                notebook_cells=_notebook_cells(pickler.code_files),
+                argv=list(sys.argv),
+                shared_files=shared_files,
+                settings=captured_settings,
+                chance=rngs.chance,
+            )
+            file.write(bundle_format.to_bytes(table, file.size))
+            file.finish()
+            modules = {*imports, *pickler.reachable.imports}
+            return Bundle(
+                file.location, classes, pickler.generators, rngs, modules=modules, classes_in_order=pickler.numbered
+            )
+
+    def _add_roots(self, pickler: BundlePickler) -> None:
+        """Pickle the roots with all that they reach, and turn any failure into a TypeError that names the argument."""
+        try:
+            for role in self._roots:
+                pickler.add(self._roots[role])
+            role = next(iter(self._roots))
+            pickler.add_indirectly_reachable()
+        except UnsendableError as error:
+            what = self._describe(error.value, pickler)
+            message = f"{_cannot_send(role)}: it uses {what}, which cannot be pickled ({error}). {ADVICE}"
+            raise TypeError(message) from None
+        except RecursionError:
+            if not pickler.is_flat:
+                raise
+            what = pickler.last_global or "data"
+            raise TypeError(f"{_cannot_send(role)}: it uses {what}, which is nested too deeply to be pickled") from None
+        except pickle.PicklingError as error:
+            raise TypeError(f"{_cannot_send(role)}: {error}. {ADVICE}") from None
+
+    def _describe(self, value: object, pickler: BundlePickler) -> str:
+        """Return a value's type, and the path by which the job reaches it if one can be found."""
+        sent_globals = [
+            (namespace.name, {name: namespace.variables.get(name) for name in namespace.sent})
+            for namespace in pickler.namespaces.used
+        ]
+        path = pickler.locator.search_from([*sent_globals, ("__main__", self._roots)]).find(value)
+        kind = type(value).__name__
+        return f"{path}, a {kind}" if path else f"a {kind}"
+
+    def _pool_numbers(self, pickler: BundlePickler) -> dict[int, int]:
+        in_pool = {id(cls): number for number, cls in enumerate(self._pool_classes or ())}
+        return {number: in_pool[id(cls)] for number, cls in enumerate(pickler.numbered) if id(cls) in in_pool}
 
 
-def _pack(
-    payload: object,
-    roots: dict[str, Any],
-    output: _Output,
-    first_classes: Collection[type],
-    pool_classes: Sequence[type] | None,
-    flat: bool,
-) -> Bundle:
-    with output, BundlePickler(output, flat=flat) as walk:
-        _add(walk, roots)
-        classes = _class_table(walk, first_classes)
-        walk.add((payload, classes.classes, classes.sentinels, walk.data.generators))
-        numbered = walk.data.numbering.objects
-        in_pool = {id(cls): number for number, cls in enumerate(pool_classes or ())}
-        imported = [space for space in walk.spaces.used if space.is_imported]
-        for space in imported:
-            edited_modules.check_unedited(space)
-        names = {space.name for space in imported}
-        table = BundleTable(
-            pickles=walk.dumps,
-            buffers=[_write_buffer(output.opened(), buffer) for buffer in walk.data.buffers],
-            spaces=[_namespace(space) for space in walk.spaces.used],
-            imports=[name for name in list(sys.modules) if name in names],
-            import_counts={} if pool_classes is None else import_counts(),
-            pool_classes={number: in_pool[id(cls)] for number, cls in enumerate(numbered) if id(cls) in in_pool},
-            own=walk.data.own,
-            default_connection=_default_connection(walk) if names else None,
-            twins=walk.data.twins,
-            lists_subclasses=walk.reach.lists_subclasses(),
-            remade=walk.reach.assigned,
-            cells=_cells(walk.code_files),
-            argv=list(sys.argv),
-            shared_files=open_files.share_with_workers(walk.data.unpicklable) if names else [],
-            settings=settings.capture(),
-            chance=(loan := CallerRngs(walk.data.generators)).chance,
-        )
-        file = output.opened()
-        file.write(bundle_format.to_bytes(table, file.size))
-        file.finish()
-        return Bundle(file.location, classes, walk.data.generators, loan, names | walk.reach.imports, numbered)
+def _cannot_send(role: str) -> str:
+    return f"`{_ARGUMENT_NAMES.get(role, role)}` cannot be sent to workers"
 
 
-def _add(walk: BundlePickler, roots: dict[str, Any]) -> None:
-    """Each root is under the name of its argument, for errors."""
-    try:
-        for role in roots:
-            walk.add(roots[role])
-        role = next(iter(roots))
-        walk.close_over()
-    except Unsendable as error:
-        bound = [(s.name, {name: s.namespace.get(name) for name in s.bound}) for s in walk.spaces.used]
-        place = walk.homes.search([*bound, ("__main__", roots)]).find(error.value)
-        what = f"{place}, a {type(error.value).__name__}" if place else f"a {type(error.value).__name__}"
-        raise TypeError(f"{_cannot_send(role)}: it uses {what}, which cannot be pickled ({error}). {ADVICE}") from None
-    except RecursionError:
-        if not walk.is_flat:
-            raise
-        what = walk.code.last_bound or "data"
-        raise TypeError(f"{_cannot_send(role)}: it uses {what}, which is nested too deeply to be pickled") from None
-    except pickle.PicklingError as error:
-        raise TypeError(f"{_cannot_send(role)}: {error}. {ADVICE}") from None
+def _checked_imports(pickler: BundlePickler) -> list[str]:
+    """Return the modules that workers must import, in the caller's order. Raise TaskError if one has been edited."""
+    names = set()
+    for namespace in pickler.namespaces.used:
+        if namespace.will_be_imported:
+            from .edited_modules import check_unedited
+
+            check_unedited(namespace)
+            names.add(namespace.name)
+    return [name for name in list(sys.modules) if name in names]
 
 
-def _default_connection(walk: BundlePickler) -> str | None:
-    if "duckdb" not in walk.reach.library_names():
+def _default_connection(pickler: BundlePickler) -> str | None:
+    if "duckdb" not in pickler.reachable.library_names():
         return None
     from .databases import describe_default_connection
 
     return describe_default_connection()
 
 
-def _cannot_send(role: str) -> str:
-    return f"`{_ARGUMENTS.get(role, role)}` cannot be sent to workers"
+def _share_log_files(pickler: BundlePickler) -> list[str]:
+    from .open_files import share_with_workers
+
+    return share_with_workers(pickler.unpicklable)
 
 
-def _class_table(walk: BundlePickler, first: Collection[type]) -> ClassTable:
-    """In an order that a later job will find again. The maps' go first, so that no edit to reduce moves them."""
-    early = set(map(id, first))
-    return ClassTable(
-        sorted(walk.code.classes, key=lambda cls: (id(cls) not in early, str(cls.__module__), cls.__qualname__)),
-        walk.data.sentinels,
-    )
+def _class_table(pickler: BundlePickler, first: Collection[type]) -> ClassTable:
+    """Return the user's classes in an order that a later job will repeat.
+
+    The classes of the maps come `first`, so that no edit to reduce changes their numbers.
+    """
+    first_ids = set(map(id, first))
+    classes = sorted(pickler.classes, key=lambda cls: (id(cls) not in first_ids, str(cls.__module__), cls.__qualname__))
+    return ClassTable(classes, pickler.sentinels)
 
 
-def chunks_of(buffer: Any) -> Iterator[Any]:
-    return iter([buffer.raw()]) if isinstance(buffer, pickle.PickleBuffer) else arrays.chunks_of(buffer)
+def chunks_of(buffer: object) -> Iterator[Any]:
+    """Return the content of one of a pickler's `buffers`, as bytes or memoryviews."""
+    if isinstance(buffer, pickle.PickleBuffer):
+        return iter([buffer.raw()])
+    return arrays.chunks_of(buffer)
 
 
-def _write_buffer(file: files.NewFile, buffer: Any) -> tuple[int, int]:
+def _write_buffer(file: files.NewFile, buffer: object) -> tuple[int, int]:
+    """Append a buffer at an aligned offset, and return where it starts and ends."""
     file.write(bytes(-file.size % bundle_format.ALIGNMENT))
     start = file.size
     for chunk in chunks_of(buffer):
@@ -200,15 +243,21 @@ def _write_buffer(file: files.NewFile, buffer: Any) -> tuple[int, int]:
     return start, file.size
 
 
-def _namespace(space: Space) -> Namespace:
-    if space.is_importable:
-        how = "import" if space.is_imported else "reuse"
-    else:  # `mapreduce run` and multiprocessing run a script under a name that is not its own in sys.modules
-        how = "list" if space.is_listed or (space.name.startswith("__") and "__file__" in space.namespace) else "hide"
-    return Namespace(space.name, space.namespace.get("__package__"), space.namespace.get("__file__"), how)
+def _module_entry(namespace: Namespace) -> ModuleEntry:
+    variables = namespace.variables
+    # `mapreduce run` and multiprocessing run a script under a name that is not its own in sys.modules.
+    is_script = namespace.name.startswith("__") and "__file__" in variables
+    source: ModuleSource
+    if namespace.is_importable:
+        source = "import" if namespace.will_be_imported else "reuse"
+    elif namespace.is_in_sys_modules or is_script:
+        source = "register"
+    else:
+        source = "private"
+    return ModuleEntry(namespace.name, variables.get("__package__"), variables.get("__file__"), source)
 
 
-def _cells(code_files: set[str]) -> dict[str, object]:
-    """A notebook's cells are in no file, so tracebacks in workers could not show their lines."""
+def _notebook_cells(code_files: set[str]) -> dict[str, object]:
+    """Return the `linecache` entries of code that is in no file, so that tracebacks in workers can show its lines."""
     entries = {name: linecache.cache[name] for name in code_files & linecache.cache.keys() if not os.path.exists(name)}
-    return {name: entry for name, entry in entries.items() if len(entry) > 1}  # not a lazy entry
+    return {name: entry for name, entry in entries.items() if len(entry) > 1}  # a lazy entry has one item

@@ -4,19 +4,21 @@ import ast
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
 from importlib.util import find_spec
 
 from .module_origins import installation_root, is_users
+from .syntax_trees import SourceMentions
 
 
 def collect(names: set[str]) -> dict[str, bytes]:
-    """The sources, by relative path, of the user's modules among `names` and all that those import."""
+    """Return the files, by relative path, of the user's packages among `names` and of all that those import."""
     sources: dict[str, bytes] = {}
     waiting = {name.partition(".")[0] for name in names}
     seen = {"", "__main__", "mapreduce", *sys.stdlib_module_names}
-    while waiting := waiting - seen:
+    while waiting:
         name = waiting.pop()
+        if name in seen:
+            continue
         seen.add(name)
         for relative, path in _files_of(name):
             with open(path, "rb") as file:
@@ -27,6 +29,7 @@ def collect(names: set[str]) -> dict[str, bytes]:
 
 
 def _files_of(name: str) -> Iterator[tuple[str, str]]:
+    """Yield the relative and the actual path of each file to send for a top-level module or package."""
     try:
         spec = find_spec(name)
     except (ImportError, ValueError):
@@ -38,43 +41,43 @@ def _files_of(name: str) -> Iterator[tuple[str, str]]:
             yield f"{name}.py", spec.origin
         return
     for root in filter(is_users, spec.submodule_search_locations or ()):
-        if installation_root(root):
-            yield from _installed_files(name, root)
+        paths = _installed_files(root) if installation_root(root) else _source_files(root)
+        if any(path.endswith(".so") for path in paths):  # a package with compiled parts must be installed there
             continue
-        found = [
-            os.path.join(directory, file)
-            for directory, _, files in os.walk(root)
-            for file in files
-            if all(step.isidentifier() for step in os.path.relpath(directory, os.path.dirname(root)).split(os.sep))
-        ]
-        if not any(path.endswith(".so") for path in found):  # a package with compiled parts must be installed
-            yield from ((os.path.join(name, os.path.relpath(p, root)), p) for p in found if p.endswith(".py"))
+        for path in paths:
+            yield os.path.join(name, os.path.relpath(path, root)), path
 
 
-def _installed_files(name: str, root: str) -> list[tuple[str, str]]:
+def _source_files(root: str) -> list[str]:
+    """Return the Python and compiled modules of a package, from the directories whose names can be imported."""
+    paths = []
+    for directory, _, files in os.walk(root):
+        steps = os.path.relpath(directory, os.path.dirname(root)).split(os.sep)
+        if all(step.isidentifier() for step in steps):
+            paths += [os.path.join(directory, file) for file in files if file.endswith((".py", ".so"))]
+    return paths
+
+
+def _installed_files(root: str) -> list[str]:
     """Return the modules and data files of a project that was installed from its directory.
 
     The copy hides any that a cluster's machine has installed, so it must be complete.
     """
     paths = [os.path.join(directory, file) for directory, _, files in os.walk(root) for file in files]
-    paths = [path for path in paths if is_users(path) and not path.endswith(".pyc")]
-    if any(path.endswith(".so") for path in paths):
-        return []
-    return [(os.path.join(name, os.path.relpath(path, root)), path) for path in paths]
+    return [path for path in paths if is_users(path) and not path.endswith(".pyc")]
 
 
 def _imports_in(source: bytes) -> set[str]:
-    names = set()
-    with suppress(SyntaxError, ValueError):
-        for node in ast.walk(ast.parse(source)):
-            if isinstance(node, ast.Import):
-                names |= {alias.name for alias in node.names}
-            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-                names.add(node.module)
-    return {name.partition(".")[0] for name in names}
+    """Return the top-level packages that a module's source imports."""
+    try:
+        tree = ast.parse(source)
+    except (SyntaxError, ValueError):
+        return set()
+    return {name.partition(".")[0] for name in SourceMentions([tree]).absolute_imports}
 
 
 def unpack(sources: dict[str, bytes], directory: str) -> None:
+    """Write the files from `collect` into a directory."""
     for relative, source in sources.items():
         path = os.path.join(directory, relative)
         os.makedirs(os.path.dirname(path), exist_ok=True)

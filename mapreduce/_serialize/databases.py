@@ -15,78 +15,81 @@ from .._os import descriptors
 from ..errors import TaskError
 from .referents import objects_inside
 
-_MOST_PARTS = 5000  # of a library's object, in which connections are looked for
+_MOST_PARTS = 5000  # how many objects inside a library's object are searched for connections
 _CLIENTS = {("redis", "Redis"), ("pymongo", "MongoClient")}  # which name their server and database in their repr
 _DUCKDB_SETTINGS = (  # that change what a query gives
-    *(
-        "TimeZone",
-        "Calendar",
-        "integer_division",
-        "ieee_floating_point_ops",
-        "old_implicit_casting",
-        "file_search_path",
-    ),
-    *("default_collation", "default_order", "default_null_order", "preserve_identifier_case"),
+    "TimeZone",
+    "Calendar",
+    "integer_division",
+    "ieee_floating_point_ops",
+    "old_implicit_casting",
+    "file_search_path",
+    "default_collation",
+    "default_order",
+    "default_null_order",
+    "preserve_identifier_case",
 )
 
 
-class _Unprovable(Exception):
+class _NotComparableError(Exception):
     """Says why no other connection can be shown to hold the same data."""
 
 
 def describe(value: object) -> str:
-    """Describe the databases that an object is connected to, itself or through its parts. Empty if there are none."""
+    """Describe the databases that an object or its parts are connected to. Return an empty text if there are none."""
     parts = list(islice(objects_inside(value, is_leaf=_is_connection), _MOST_PARTS))
     try:
-        descriptions = {_describe_one(part) for part in parts if _is_connection(part)}
+        descriptions = {_describe_connection(part) for part in parts if _is_connection(part)}
     except Exception as error:
-        why = error if isinstance(error, _Unprovable) else f"it cannot be queried: {error}"
-        return f" of process {os.getpid()} that no other can stand in for ({why})"
+        reason = str(error) if isinstance(error, _NotComparableError) else f"it cannot be queried: {error}"
+        return f" of process {os.getpid()} that no other can stand in for ({reason})"
     return f" to {' and '.join(sorted(descriptions))}" if descriptions else ""
 
 
-def _is_a(value: object, module: str, name: str) -> bool:
+def _is_instance(value: object, module: str, name: str) -> bool:
+    """Return whether a value is an instance of a library's class, without importing the library."""
     return issubclass(type(value), getattr(sys.modules.get(module), name, ()))
 
 
 def _is_client(value: object) -> bool:
-    return any(_is_a(value, module, name) for module, name in _CLIENTS)
+    return any(_is_instance(value, module, name) for module, name in _CLIENTS)
 
 
-def _is_driver(value: object) -> bool:
+def _is_dbapi_connection(value: object) -> bool:
     """Return whether an object is a connection of the DB-API."""
     return hasattr(type(value), "cursor") and hasattr(type(value), "commit")
 
 
 def _is_connection(value: object) -> bool:
-    return _is_driver(value) or _is_a(value, "sqlalchemy.engine", "Engine") or _is_client(value)
+    return _is_dbapi_connection(value) or _is_instance(value, "sqlalchemy.engine", "Engine") or _is_client(value)
 
 
-def _describe_one(connection: Any) -> str:
-    if _is_a(connection, "sqlite3", "Connection"):
+def _describe_connection(connection: Any) -> str:
+    if _is_instance(connection, "sqlite3", "Connection"):
         return _describe_sqlite(connection)
-    if _is_a(connection, "duckdb", "DuckDBPyConnection"):
+    if _is_instance(connection, "duckdb", "DuckDBPyConnection"):
         return _describe_duckdb(connection)
-    if _is_a(connection, "sqlalchemy.engine", "Engine"):
+    if _is_instance(connection, "sqlalchemy.engine", "Engine"):
         return _describe_engine(connection)
     if _is_client(connection):
         return f"the server {_digest(repr(connection))}"
-    raise _Unprovable(f"a {type(connection).__module__}.{type(connection).__name__} has a session of its own")
+    raise _NotComparableError(f"a {type(connection).__module__}.{type(connection).__name__} has a session of its own")
 
 
 def _digest(content: object) -> str:
     import hashlib
 
-    return hashlib.sha256(content if isinstance(content, bytes) else repr(content).encode()).hexdigest()[:16]
+    data = content if isinstance(content, bytes) else repr(content).encode()
+    return hashlib.sha256(data).hexdigest()[:16]
 
 
-def _open_file(path: str) -> str:
+def _path_of_open_file(path: str) -> str:
     """Return the real path of a database's file, which must still be the file that this process has open."""
     with suppress(FileNotFoundError):
         status = os.stat(path)
         if (status.st_dev, status.st_ino) in descriptors.open_files():
             return os.path.realpath(path)
-    raise _Unprovable(f"{path} was replaced or removed after it was opened")
+    raise _NotComparableError(f"{path} was replaced or removed after it was opened")
 
 
 def _describe_sqlite(connection: Any) -> str:
@@ -102,9 +105,9 @@ def _describe_sqlite(connection: Any) -> str:
     for _, name, path in rows("pragma database_list"):
         alias = "" if name == "main" else f" as {name}"
         if path and connection.in_transaction:
-            raise _Unprovable("it has uncommitted changes; commit them first")
+            raise _NotComparableError("it has uncommitted changes; commit them first")
         if path:
-            descriptions.append(_open_file(path) + alias)
+            descriptions.append(_path_of_open_file(path) + alias)
         elif rows(f"pragma {_quoted(name)}.page_count") != [[0]]:
             descriptions.append(f"memory with the content {_digest(connection.serialize(name=name))}{alias}")
     session = [rows(f"pragma {name}") for name in ("foreign_keys", "collation_list")]
@@ -121,21 +124,21 @@ def _describe_duckdb(connection: Any) -> str:
         return list(connection.execute(query).fetchall())
 
     databases = rows("select database_name, path from duckdb_databases() where not internal order by 1")
-    descriptions = [_open_file(path) if path else "memory" for _, path in databases]
-    is_private = "not internal and database_name not in (select database_name from duckdb_databases() where path != '')"
+    descriptions = [_path_of_open_file(path) if path else "memory" for _, path in databases]
+    in_memory = "not internal and database_name not in (select database_name from duckdb_databases() where path != '')"
     content = [
         [name for name, _ in databases],
         rows(f"select name, value from duckdb_settings() where name in {_DUCKDB_SETTINGS} order by all"),
         rows("select current_database(), current_schema(), current_setting('search_path')"),
         rows("select name, value from duckdb_variables() order by all"),
-        rows(f"select sql from duckdb_views() where {is_private} order by all"),
-        rows(f"select function_name, macro_definition from duckdb_functions() where {is_private} order by all"),
+        rows(f"select sql from duckdb_views() where {in_memory} order by all"),
+        rows(f"select function_name, macro_definition from duckdb_functions() where {in_memory} order by all"),
     ]
     # A data frame that was registered is a view with no SQL.
     for *names, sql in rows(
-        f"select database_name, schema_name, table_name, sql from duckdb_tables() where {is_private} union all "
+        f"select database_name, schema_name, table_name, sql from duckdb_tables() where {in_memory} union all "
         "select database_name, schema_name, view_name, sql from duckdb_views() "
-        f"where {is_private} and coalesce(sql, '') = '' order by all"
+        f"where {in_memory} and coalesce(sql, '') = '' order by all"
     ):
         numbered = f"(select row_number() over (), * from {'.'.join(map(_quoted, names))}) as each_row"
         content.append([names, sql, rows(f"select sum(md5_number_lower(each_row::varchar)) from {numbered}")])
@@ -147,15 +150,16 @@ def _has_data_in_memory(description: str) -> bool:
 
 
 def _describe_engine(engine: Any) -> str:
-    """An Engine opens connections as they are needed, so its URL decides, unless the database is in this process."""
+    """Describe a SQLAlchemy Engine. It connects on demand, so its URL decides, unless the database is embedded."""
     url = engine.url
     if url.get_backend_name() not in ("sqlite", "duckdb"):
         return f"{url.get_backend_name()} at {url.host}:{url.port}/{url.database} {_digest((url.username, url.query))}"
     if url.database in (None, "", ":memory:"):  # a trial connection would roll back the caller's, which it shares
-        pooled = [part for part in objects_inside(engine.pool, _is_driver) if _is_driver(part)]
-        return " and ".join(sorted(filter(_has_data_in_memory, set(map(_describe_one, pooled))))) or "memory"
+        pooled = [part for part in objects_inside(engine.pool, _is_dbapi_connection) if _is_dbapi_connection(part)]
+        descriptions = set(map(_describe_connection, pooled))
+        return " and ".join(sorted(filter(_has_data_in_memory, descriptions))) or "memory"
     with closing(engine.raw_connection()) as connection:
-        return _describe_one(connection.dbapi_connection)
+        return _describe_connection(connection.dbapi_connection)
 
 
 def describe_default_connection() -> str | None:
@@ -164,15 +168,16 @@ def describe_default_connection() -> str | None:
     return None if duckdb is None else describe(duckdb.default_connection())
 
 
-def check_default_connection(callers: str) -> None:
+def check_default_connection(callers_description: str) -> None:
     """Refuse a job if this worker's imports have put other data into DuckDB's default connection than the caller has.
 
     One that they have left empty needs no check, since a query for the caller's tables fails there.
     """
-    if (ours := describe_default_connection()) in (None, callers):
+    description = describe_default_connection()
+    if description in (None, callers_description):
         return
     with sys.modules["duckdb"].connect() as empty:
-        if ours != describe(empty):
+        if description != describe(empty):
             raise TaskError(
                 "DuckDB's default connection cannot be sent to workers, and importing the job's modules puts other "
                 "data there than the caller has. Open a connection in `setup`, and get it from context().state"

@@ -1,4 +1,4 @@
-"""Which parts of a class or function travel."""
+"""Choose the parts of a class or function that are sent to workers."""
 
 import abc
 import enum
@@ -8,12 +8,11 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from . import structs
 from .module_origins import globals_of
-from .rebuild import ClassOutline
+from .rebuild import ClassSkeleton
 
-# What Python makes for each class, or the outline has given it.
-_MADE = frozenset(
+# Attributes that Python makes for each class, or that are sent in its skeleton or as its annotations.
+_NEVER_SENT = frozenset(
     [
         "__dict__",
         "__weakref__",
@@ -30,75 +29,111 @@ _MADE = frozenset(
         "__msgspec_cache__",
     ]
 )
-_METHODS = (types.FunctionType, staticmethod, classmethod, property, functools.cached_property)
+_METHOD_TYPES = (types.FunctionType, staticmethod, classmethod, property, functools.cached_property)
 
 
-def _members(cls: Any) -> dict[str, Any] | None:
+def _enum_members(cls: Any) -> dict[str, Any] | None:
     return dict(cls.__members__) if issubclass(cls, enum.Enum) else None
 
 
-def outline_of(cls: type, is_users: Callable[[type], bool], can_build: bool) -> ClassOutline:
-    members = _members(cls)
-    return ClassOutline(
+def is_struct(definition: object) -> bool:
+    """Return whether a definition is a `msgspec.Struct` class, without importing msgspec."""
+    return isinstance(definition, getattr(sys.modules.get("msgspec"), "StructMeta", ()))
+
+
+def is_struct_decoder(value: object) -> bool:
+    """Return whether a value is one of msgspec's decoders."""
+    return type(value).__name__ == "Decoder" and type(value).__module__ in ("msgspec.json", "msgspec.msgpack")
+
+
+def skeleton_of(cls: type, is_user_class: Callable[[type], bool], can_build: bool) -> ClassSkeleton:
+    """Return what a worker needs to recognise a class, and to create it if it `can_build` it."""
+    body = {"__module__": cls.__module__, "__qualname__": cls.__qualname__}
+    body |= {name: vars(cls)[name] for name in ("__slots__", "__orig_bases__") if name in vars(cls)}
+    members = _enum_members(cls)
+    if members is not None:
+        members = {name: member._value_ for name, member in members.items()}
+    struct = None
+    if can_build and is_struct(cls):
+        from . import structs
+
+        struct = structs.definition_of(cls, list(annotations_of(cls)))
+    return ClassSkeleton(
         metaclass=type(cls),
         name=cls.__name__,
         bases=cls.__bases__,
-        body={"__module__": cls.__module__, "__qualname__": cls.__qualname__}
-        | {name: vars(cls)[name] for name in ("__slots__", "__orig_bases__") if name in vars(cls)},
-        members=None if members is None else {name: member._value_ for name, member in members.items()},
-        boundary=vars(cls).get("_boundary_"),
-        hooked=[base for base in cls.__mro__[1:] if "__init_subclass__" in vars(base) and is_users(base)],
-        struct=structs.definition_of(cls, list(annotations_of(cls))) if can_build and structs.is_struct(cls) else None,
+        body=body,
+        enum_members=members,
+        flag_boundary=vars(cls).get("_boundary_"),
+        hooked_bases=[base for base in cls.__mro__[1:] if "__init_subclass__" in vars(base) and is_user_class(base)],
+        struct=struct,
     )
 
 
-def library_of_metaclass(cls: type, is_users: Callable[[type], bool]) -> str | None:
-    """The package that built this class, as pydantic and SQLAlchemy build models."""
-    maker = next(metaclass for metaclass in type(cls).__mro__ if not is_users(metaclass))
+def library_of_metaclass(cls: type, is_user_class: Callable[[type], bool]) -> str | None:
+    """Return the third-party package whose metaclass built this class, as pydantic and SQLAlchemy build models."""
+    maker = next(metaclass for metaclass in type(cls).__mro__ if not is_user_class(metaclass))
     package = maker.__module__.partition(".")[0]
     return None if package in sys.stdlib_module_names else package
 
 
 def attributes_of(cls: type, library: str | None) -> dict[str, Any]:
-    """What `library` keeps on a class refers to that very class, so a worker's import has made its own."""
-    members = _members(cls)
-    travelling = {}
+    """Return the attributes of a class that are sent.
+
+    What the `library` that built the class keeps on it is left out. That refers to this very class, and a worker's
+    import has made its own.
+    """
+    members = _enum_members(cls)
+    attributes = {}
     for name, value in vars(cls).items():
-        if name in _MADE or (isinstance(value, types.MemberDescriptorType) and value.__objclass__ is cls):
+        if name in _NEVER_SENT or (isinstance(value, types.MemberDescriptorType) and value.__objclass__ is cls):
             continue
-        if members is not None and (name in members or (_is_sunder(name) and not isinstance(value, _METHODS))):
+        if members is not None and (name in members or (_is_sunder(name) and not isinstance(value, _METHOD_TYPES))):
             continue
         made_by_library = name.startswith("_") or type(value).__module__.partition(".")[0] == library
-        if not (library and made_by_library) or isinstance(value, _METHODS):
-            travelling[name] = value
-    return travelling
+        if not (library and made_by_library) or isinstance(value, _METHOD_TYPES):
+            attributes[name] = value
+    return attributes
 
 
 def _is_sunder(name: str) -> bool:
+    """Return whether a name is like `_value_`, which Enum reserves."""
     return name.startswith("_") and name.endswith("_") and not name.startswith("__")
 
 
 def function_in(attribute: Any) -> types.FunctionType | None:
+    """Return the function that a class attribute is, or that it wraps as a static or class method."""
     inner = attribute.__func__ if type(attribute) in (staticmethod, classmethod) else attribute
     return inner if type(inner) is types.FunctionType else None
 
 
-def members_of(cls: type) -> list[tuple[Any, dict[str, Any]]]:
-    """An Enum's members, which are pickled by name, with their own attributes."""
-    members = (_members(cls) or {}).values()
-    found = ((m, {k: v for k, v in globals_of(m).items() if not k.endswith("_") or k[0] != "_"}) for m in members)
-    return [(member, attributes) for member, attributes in found if attributes]
+def enum_member_fields(cls: type) -> list[tuple[object, dict[str, Any]]]:
+    """Return the members of an Enum that have attributes of their own, with those. Members are pickled by name."""
+    members = []
+    for member in (_enum_members(cls) or {}).values():
+        fields = globals_of(member).items()
+        added = {name: value for name, value in fields if not (name.startswith("_") and name.endswith("_"))}
+        if added:
+            members.append((member, added))
+    return members
 
 
 def virtual_subclasses(cls: type) -> list[type]:
-    references = abc._get_dump(cls)[0] if isinstance(cls, abc.ABCMeta) else ()  # type: ignore[attr-defined]
+    """Return the classes that have been registered with an abstract base class, in a repeatable order."""
+    if not isinstance(cls, abc.ABCMeta):
+        return []
+    references = abc._get_dump(cls)[0]  # type: ignore[attr-defined]
     return sorted(filter(None, (reference() for reference in references)), key=repr)
 
 
 def annotations_of(definition: Any) -> dict[str, Any]:
+    """Return the annotations of a function or class, without inherited ones."""
     if sys.version_info < (3, 14):
-        own = vars(definition).get("__annotations__") if isinstance(definition, type) else definition.__annotations__
-        return own if isinstance(own, dict) else {}
+        if isinstance(definition, type):
+            annotations = vars(definition).get("__annotations__")
+        else:
+            annotations = definition.__annotations__
+        return annotations if isinstance(annotations, dict) else {}
     else:
         import annotationlib
 
@@ -108,11 +143,6 @@ def annotations_of(definition: Any) -> dict[str, Any]:
             return annotationlib.get_annotations(definition, format=annotationlib.Format.STRING)
 
 
-def are_classes(value: Any) -> bool:
-    """Whether this is a tuple such as `__bases__`."""
-    return type(value) is tuple and all(isinstance(item, type) for item in value)
-
-
-def lasting_names(cls: type) -> set[str]:
-    """The attributes that a worker's copy of the class may have."""
-    return {*vars(cls), *_MADE}
+def allowed_attributes(cls: type) -> set[str]:
+    """Return the names of the attributes that a worker's copy of the class may have."""
+    return {*vars(cls), *_NEVER_SENT}

@@ -1,4 +1,4 @@
-"""Instances as they are: their attributes and items, past any `__init__`, `__getattr__` or `__getstate__`."""
+"""Read and write an instance's fields and items directly, bypassing `__init__`, `__getattr__` and `__getstate__`."""
 
 import collections
 import copyreg
@@ -8,34 +8,39 @@ from typing import Any
 from .module_origins import globals_of, is_python_made
 from .object_paths import slots_of
 
-_FIXED = (str, bytes, int, float, tuple, frozenset)
-_FILLED = (dict, collections.OrderedDict, collections.defaultdict, list, set)
-_OWN_WAYS = ("__reduce__", "__reduce_ex__", "__setstate__", "__getnewargs__", "__getnewargs_ex__")
+_IMMUTABLE_BASES = (str, bytes, int, float, tuple, frozenset)
+_MUTABLE_BASES = (dict, collections.OrderedDict, collections.defaultdict, list, set)
+_PICKLING_HOOKS = ("__reduce__", "__reduce_ex__", "__setstate__", "__getnewargs__", "__getnewargs_ex__")
 
 
 def defines(kind: type, *names: str) -> bool:
+    """Return whether a class, or a base of it that is written in Python, defines any of these methods."""
     return any(vars(base).get(name) for base in kind.__mro__ if is_python_made(base) for name in names)
 
 
 def builtin_base(kind: type) -> type:
+    """Return the nearest base of a class that is not written in Python."""
     return next(base for base in kind.__mro__ if not is_python_made(base))
 
 
 def plain_base(kind: type) -> type | None:
-    """The built-in class that holds its items; None if its class has its own way to be loaded."""
+    """Return the built-in base through which instances can be copied, or None if the class says how to load them."""
     base = builtin_base(kind)
-    known = base is object or base in _FIXED or base in _FILLED
-    return base if known and kind not in copyreg.dispatch_table and not defines(kind, *_OWN_WAYS) else None
+    is_known = base is object or base in _IMMUTABLE_BASES or base in _MUTABLE_BASES
+    if not is_known or kind in copyreg.dispatch_table or defines(kind, *_PICKLING_HOOKS):
+        return None
+    return base
 
 
-def fixed_part(value: Any, base: Any) -> tuple[Any, ...]:
-    """The arguments of `base.__new__`."""
+def new_arguments(value: object, base: Any) -> tuple[object, ...]:
+    """Return the arguments for `base.__new__`, which are the content of an immutable instance."""
     if base in (tuple, frozenset):
         return (tuple(base.__iter__(value)),)
-    return base.__getnewargs__(value) if base in _FIXED else ()
+    return base.__getnewargs__(value) if base in _IMMUTABLE_BASES else ()
 
 
-def fields_of(value: Any) -> dict[str, Any]:
+def fields_of(value: object) -> dict[str, Any]:
+    """Return the attributes in an instance's `__dict__` and slots."""
     fields = dict(globals_of(value))
     for name in slots_of(type(value)):
         with suppress(AttributeError):
@@ -43,13 +48,18 @@ def fields_of(value: Any) -> dict[str, Any]:
     return fields
 
 
-def items_of(value: Any, base: Any) -> Any:
+def items_of(value: Any, base: Any) -> object:
+    """Return the content of a mutable container, as `finish_fill` takes it, or None for any other instance."""
+    if base not in _MUTABLE_BASES:
+        return None
     if base is collections.defaultdict:
         return list(base.items(value)), value.default_factory
-    return list(base.items(value) if issubclass(base, dict) else base.__iter__(value)) if base in _FILLED else None
+    if issubclass(base, dict):
+        return list(base.items(value))
+    return list(base.__iter__(value))
 
 
-def set_fields(value: Any, fields: dict[str, Any]) -> None:
+def _set_fields(value: object, fields: dict[str, Any]) -> None:
     slots = slots_of(type(value))
     for name, field in fields.items():
         if name in slots:
@@ -58,28 +68,34 @@ def set_fields(value: Any, fields: dict[str, Any]) -> None:
             globals_of(value)[name] = field
 
 
-def begin(value: Any, fields: dict[str, Any], names: list[str]) -> None:
-    """Give it the fields that its `__hash__` may need before the rest arrive, and drop those that it should lack."""
-    for name in fields_of(value).keys() - set(names):
-        globals_of(value).pop(name) if name in globals_of(value) else object.__delattr__(value, name)
-    set_fields(value, fields)
+def begin_fill(value: object, early_fields: dict[str, Any], all_names: list[str]) -> None:
+    """Set the fields that `__hash__` may need before the others arrive, and remove any that the caller's lacks."""
+    for name in fields_of(value).keys() - set(all_names):
+        if name in globals_of(value):
+            del globals_of(value)[name]
+        else:
+            object.__delattr__(value, name)
+    _set_fields(value, early_fields)
 
 
-def fill(value: Any, fields: dict[str, Any], base: Any, items: Any) -> None:
-    set_fields(value, fields)
+def finish_fill(value: Any, fields: dict[str, Any], base: Any, items: Any) -> None:
+    """Set the remaining fields of an instance, and replace its items if it is a container."""
+    _set_fields(value, fields)
     if base is collections.defaultdict:
         items, value.default_factory = items
-    if base in _FILLED:
+    if base in _MUTABLE_BASES:
         base.clear(value)
         if issubclass(base, dict):
             for key, item in items:
                 base.__setitem__(value, key, item)
+        elif base is list:
+            list.extend(value, items)
         else:
-            (list.extend if base is list else set.update)(value, items)
+            set.update(value, items)
 
 
-def restore(value: Any, state: Any) -> None:
-    """An import's own object that has this state already may hold more, which `__getstate__` leaves out."""
+def restore_state(value: Any, state: object) -> None:
+    """Call `__setstate__`, unless a counterpart has this state already. It may hold more than `__getstate__` shows."""
     with suppress(Exception):
         if fields_of(value) and bool(value.__getstate__() == state):
             return

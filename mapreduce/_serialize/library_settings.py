@@ -6,6 +6,7 @@ Each getter takes the imported library, and returns only what differs from its d
 import pickle
 import sys
 import warnings
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -29,10 +30,11 @@ _TORCH = {"dtype": "float32", "gradients": True, "deterministic": False, "warn o
 
 
 class _Pickled(bytes):
-    """A value that plain pickle may not take, such as a lambda that formats floats."""
+    """Holds a value that plain pickle may refuse, such as a lambda that formats floats, as cloudpickle wrote it."""
 
 
 def _changes(current: dict[str, Any], defaults: dict[str, Any]) -> Changes:
+    """Return the current values that differ from their defaults, in a form that plain pickle takes."""
     changes = {name: current[name] for name, default in defaults.items() if current[name] != default}
     for name, value in changes.items():
         if not isinstance(value, str | int | float | None):
@@ -43,43 +45,46 @@ def _changes(current: dict[str, Any], defaults: dict[str, Any]) -> Changes:
 
 
 def _with_changes(defaults: dict[str, Any], changes: Changes) -> dict[str, Any]:
+    """Return the defaults, updated with what `_changes` returned."""
     loaded = {name: pickle.loads(value) if type(value) is _Pickled else value for name, value in changes.items()}
     return defaults | loaded
 
 
-def get_numpy_errors(numpy: Any) -> Changes:
+def _get_numpy_errors(numpy: Any) -> Changes:
     return _changes(numpy.geterr() | {"call": numpy.geterrcall()}, _NUMPY_ERRORS)
 
 
-def set_numpy_errors(numpy: Any, changes: Changes) -> None:
+def _set_numpy_errors(numpy: Any, changes: Changes) -> None:
     wanted = _with_changes(_NUMPY_ERRORS, changes)
     numpy.seterrcall(wanted.pop("call"))
     numpy.seterr(**wanted)
 
 
-def get_numpy_printing(numpy: Any) -> Changes:
+def _get_numpy_printing(numpy: Any) -> Changes:
     return _changes(numpy.get_printoptions(), _NUMPY_PRINTING)
 
 
-def set_numpy_printing(numpy: Any, changes: Changes) -> None:
+def _set_numpy_printing(numpy: Any, changes: Changes) -> None:
     numpy.set_printoptions(**_with_changes(_NUMPY_PRINTING, changes))
 
 
 def _pandas_options(pandas: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return the current values and the defaults. The public interface has no defaults, and warns of old options."""
     config = pandas._config.config
-    current, defaults = {}, {}
+    current = {}
+    defaults = {}
     for name, option in config._registered_options.items():
         group, key = config._get_root(name)
-        current[name], defaults[name] = group[key], option.defval
+        current[name] = group[key]
+        defaults[name] = option.defval
     return current, defaults
 
 
-def get_pandas(pandas: Any) -> Changes:
+def _get_pandas(pandas: Any) -> Changes:
     return _changes(*_pandas_options(pandas))
 
 
-def set_pandas(pandas: Any, changes: Changes) -> None:
+def _set_pandas(pandas: Any, changes: Changes) -> None:
     current, defaults = _pandas_options(pandas)
     with warnings.catch_warnings(action="ignore"):  # the caller has been told of a deprecated option
         for name, value in _with_changes(defaults, changes).items():
@@ -92,17 +97,17 @@ def _sklearn_defaults() -> dict[str, Any]:
     return dict(sys.modules["sklearn._config"]._global_config)
 
 
-def get_sklearn(sklearn: Any) -> Changes:
+def _get_sklearn(sklearn: Any) -> Changes:
     return _changes(sklearn.get_config(), _sklearn_defaults())
 
 
-def set_sklearn(sklearn: Any, changes: Changes) -> None:
+def _set_sklearn(sklearn: Any, changes: Changes) -> None:
     wanted = _with_changes(_sklearn_defaults(), changes)
     sklearn.set_config(**wanted)
     sklearn._config._global_config.update(wanted)  # from which the threads of a concurrent map start
 
 
-def get_torch(torch: Any) -> Changes:
+def _get_torch(torch: Any) -> Changes:
     current = {
         "dtype": str(torch.get_default_dtype()).removeprefix("torch."),
         "gradients": torch.is_grad_enabled(),
@@ -113,7 +118,7 @@ def get_torch(torch: Any) -> Changes:
     return _changes(current, _TORCH)
 
 
-def set_torch(torch: Any, changes: Changes) -> None:
+def _set_torch(torch: Any, changes: Changes) -> None:
     wanted = _with_changes(_TORCH, changes)
     torch.set_default_dtype(getattr(torch, wanted["dtype"]))
     torch.set_grad_enabled(wanted["gradients"])
@@ -121,3 +126,13 @@ def set_torch(torch: Any, changes: Changes) -> None:
         torch.use_deterministic_algorithms(wanted["deterministic"], warn_only=wanted["warn only"])
     if wanted["matmul"] != torch.get_float32_matmul_precision():
         torch.set_float32_matmul_precision(wanted["matmul"])
+
+
+# The getter and the setter of each setting, by its name in `settings`.
+ACCESSORS: dict[str, tuple[Callable[[Any], Changes], Callable[[Any, Changes], None]]] = {
+    "numpy errors": (_get_numpy_errors, _set_numpy_errors),
+    "numpy printing": (_get_numpy_printing, _set_numpy_printing),
+    "pandas": (_get_pandas, _set_pandas),
+    "sklearn": (_get_sklearn, _set_sklearn),
+    "torch": (_get_torch, _set_torch),
+}

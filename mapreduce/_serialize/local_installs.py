@@ -9,7 +9,7 @@ from .._os import user_code
 
 @cache
 def is_from_local_directory(root: str, relative_path: str) -> bool:
-    """Return whether a file or package in `root`, which holds installed packages, belongs to such a distribution."""
+    """Return whether a file or package in `root`, a directory of installed packages, was installed in that way."""
     with suppress(OSError), user_code.suspended():
         return relative_path in _local_paths(root, os.stat(root).st_mtime_ns)
     return False
@@ -17,7 +17,7 @@ def is_from_local_directory(root: str, relative_path: str) -> bool:
 
 @cache
 def _local_paths(root: str, version: int) -> frozenset[str]:
-    """Return their files and directories. The `version` of the root changes when something is installed there."""
+    """Return all such files and directories in `root`. Its `version` changes when something is installed there."""
     paths: set[str] = set()
     for entry in os.listdir(root):
         if entry.endswith(".dist-info") and os.access(f"{root}/{entry}/direct_url.json", os.R_OK):
@@ -36,8 +36,9 @@ def _files_if_local(metadata: str) -> list[str]:
         with open(os.path.join(metadata, name), encoding="utf-8") as file:
             return file.read()
 
+    text = text_of("direct_url.json")
     # conda's packages still name the directory in which they were built.
-    if '"dir_info"' not in (text := text_of("direct_url.json")) or text_of("INSTALLER").strip() == "conda":
+    if '"dir_info"' not in text or text_of("INSTALLER").strip() == "conda":
         return []
     files = [line.rsplit(",", 2)[0].strip('"') for line in text_of("RECORD").splitlines()]
     if "mapreduce/__init__.py" in files:

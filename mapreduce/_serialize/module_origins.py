@@ -1,4 +1,4 @@
-"""Whose code a module is: a library's, or the user's."""
+"""Tell the user's modules from those of libraries, and find the files of modules."""
 
 import os
 import sys
@@ -12,12 +12,14 @@ from .local_installs import is_from_local_directory
 MAIN_NAMES = ("__main__", "__mp_main__")
 PACKAGE_DIR = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
-_libraries: set[str] = set()  # names, so that each job of a pool need not look at a thousand modules again
+_HEAP_TYPE = 1 << 9  # bits of a class's `__flags__`
+_IMMUTABLE_TYPE = 1 << 8
+_known_libraries: set[str] = set()  # names, so that each job of a pool need not look at a thousand modules again
 
 
 @cache
 def _installed_in(directory: str) -> frozenset[str]:
-    """The names that `pip install --target` put in a directory."""
+    """Return the top-level names that `pip install --target` has put in a directory."""
     names: set[str] = set()
     with suppress(OSError), user_code.suspended():
         for entry in os.listdir(directory):
@@ -40,13 +42,13 @@ def installation_root(path: str) -> str | None:
 
 
 def is_installed(path: str) -> bool:
-    """Whether a path is in an installed library. A project that was installed from its directory is not one."""
+    """Return whether a path is in an installed library. A project that was installed from its directory is not one."""
     root = installation_root(path)
     return root is not None and not is_from_local_directory(root, path.removeprefix(root))
 
 
 def is_users(path: str) -> bool:
-    """Whether a module is neither installed, nor Python's, nor ours."""
+    """Return whether a module's file is the user's: neither an installed library's, nor Python's, nor ours."""
     if (path + os.sep).startswith(PACKAGE_DIR):
         return False
     if path.startswith(_STANDARD_LIBRARY) and f"{os.sep}site-packages{os.sep}" not in path:  # which may lie inside it
@@ -54,8 +56,8 @@ def is_users(path: str) -> bool:
     return not is_installed(path)
 
 
-def globals_of(module: Any) -> dict[str, Any]:
-    """Without waking a lazy module. sys.modules may hold other things than modules."""
+def globals_of(module: object) -> dict[str, Any]:
+    """Return the `__dict__` of a module or any other object, or an empty dict. This does not trigger a lazy import."""
     try:
         return object.__getattribute__(module, "__dict__")  # type: ignore[no-any-return]
     except AttributeError:
@@ -63,7 +65,7 @@ def globals_of(module: Any) -> dict[str, Any]:
 
 
 def is_library(namespace: dict[str, Any]) -> bool:
-    """Whether these globals are those of a module that workers import afresh, and leave as it is."""
+    """Return whether these are the globals of a library, which workers import afresh and leave as it is."""
     name, path, spec = namespace.get("__name__"), namespace.get("__file__"), namespace.get("__spec__")
     if not isinstance(name, str) or name in MAIN_NAMES:
         return False
@@ -75,26 +77,28 @@ def is_library(namespace: dict[str, Any]) -> bool:
     return spec is not None or (top != name and top in sys.modules) or top in sys.stdlib_module_names
 
 
-def users_files() -> dict[str, str]:
-    """The file of each of the user's modules that this process has imported."""
-    found = {}
-    for name in sys.modules.keys() - _libraries:
+def user_module_files() -> dict[str, str]:
+    """Return the file of each of the user's modules that this process has imported, by the module's name."""
+    paths = {}
+    for name in sys.modules.keys() - _known_libraries:
         namespace = globals_of(sys.modules.get(name))
         if is_library(namespace):
-            _libraries.add(name)
+            _known_libraries.add(name)
         elif namespace.get("__spec__") and name not in MAIN_NAMES:
-            found[name] = namespace.get("__file__") or ""
-    return found
+            paths[name] = namespace.get("__file__") or ""
+    return paths
 
 
 def locate(name: str) -> str | None:
-    """The file that `import name` would run in a fresh process, found without running anything.
+    """Return the file that `import name` would run in a fresh process, without running any module.
 
-    For a namespace package, it is a directory.
+    For a namespace package, return a directory.
     """
     top, *steps = name.split(".")
+    if not top:
+        return None
     finders = (finder for finder in sys.meta_path if hasattr(finder, "find_spec"))
-    spec = next(filter(None, (finder.find_spec(top, None) for finder in finders)), None) if top else None
+    spec = next(filter(None, (finder.find_spec(top, None) for finder in finders)), None)
     if spec is None:
         return None
     if not steps and spec.has_location:
@@ -105,5 +109,5 @@ def locate(name: str) -> str | None:
 
 
 def is_python_made(cls: type) -> bool:
-    heap_type, immutable_type = 1 << 9, 1 << 8
-    return cls.__flags__ & (heap_type | immutable_type) == heap_type
+    """Return whether a class is mutable and was created at run time, as by a `class` statement."""
+    return cls.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE

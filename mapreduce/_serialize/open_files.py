@@ -1,8 +1,8 @@
 """Keep a worker's repeat of the caller's imports from emptying files, and let both add lines to the same log.
 
 A module may run `LOG = open("run.log", "w")`. The caller has done that, and may have written more since. So what the
-worker's import writes goes to a nameless file, and is dropped like what it prints. If the file is still open after the
-imports, its descriptor is turned to the real file, in append mode. The caller's descriptor is put in that mode too.
+worker's import writes goes to an unlinked file, and is dropped like what it prints. If the file is still open after the
+imports, its descriptor is redirected to the real file, in append mode. The caller's descriptor is put in that mode too.
 """
 
 import builtins
@@ -19,16 +19,16 @@ from typing import Any
 from .._os import user_code
 from .referents import objects_inside
 
-_MOST_PARTS = 200  # that are searched for a file, in an object such as a `csv.writer`
+_MOST_PARTS = 200  # how many objects are searched for a file, inside one such as a `csv.writer`
 
 
-def share_with_workers(unpicklable: Iterable[Any]) -> list[str]:
+def share_with_workers(unpicklable: Iterable[object]) -> list[str]:
     """Put the caller's log files in append mode, and return their paths.
 
     They are those of logging's handlers, and those among the `unpicklable` objects that a job reaches. A binary file
     inside another object is left alone, since a writer such as `ZipFile` goes back to fill in its headers.
     """
-    streams = []
+    streams: list[Any] = []
     for value in unpicklable:
         parts = islice(objects_inside(value), _MOST_PARTS)
         streams += [part for part in parts if part is value or type(part) is io.TextIOWrapper]
@@ -74,9 +74,10 @@ class _ImportTimeOpen:
 
     def __init__(self, shared_paths: Collection[str], is_local: bool) -> None:
         self.__wrapped__ = builtins.open
-        self._shared_paths, self._is_local = shared_paths, is_local
+        self._shared_paths = shared_paths
+        self._is_local = is_local
         self._is_active = True
-        self._new_paths: set[str] = set()  # that had nothing of the caller's
+        self._new_paths: set[str] = set()  # files that held nothing of the caller's when they were opened
         self._diverted: list[tuple[Any, str]] = []
 
     def __call__(self, file: Any, mode: Any = "r", *arguments: Any, **options: Any) -> Any:
@@ -87,7 +88,7 @@ class _ImportTimeOpen:
             path = os.path.realpath(os.fsdecode(file))
             is_callers = path in self._shared_paths or self._has_callers_content(path)
             if is_callers:
-                descriptor = _nameless_file()
+                descriptor = _open_unlinked_file()
         if not is_callers:
             self._new_paths.add(path)
             return self.__wrapped__(file, mode, *arguments, **options)
@@ -101,9 +102,10 @@ class _ImportTimeOpen:
         return self._is_local and path not in self._new_paths and os.path.isfile(path) and os.path.getsize(path) > 0
 
     def finish(self) -> None:
-        """Turn the diverted files that are still open to the ends of the real ones."""
+        """Redirect the diverted files that are still open to the ends of the real ones."""
         self._is_active = False
-        diverted, self._diverted = self._diverted, []
+        diverted = self._diverted
+        self._diverted = []
         for stream, path in diverted:
             with suppress(ValueError):  # it is closed or detached
                 stream.flush()
@@ -113,7 +115,7 @@ class _ImportTimeOpen:
                 os.close(descriptor)
 
 
-def _nameless_file() -> int:
+def _open_unlinked_file() -> int:
     import tempfile
 
     descriptor, path = tempfile.mkstemp()
@@ -122,11 +124,12 @@ def _nameless_file() -> int:
 
 
 @contextmanager
-def repeating_imports(shared_paths: Collection[str], is_local: bool) -> Iterator[None]:
-    """Protect the caller's files from the imports in this block. `is_local` says that it is on this machine."""
+def protecting_callers_files(shared_paths: Collection[str], is_local: bool) -> Iterator[None]:
+    """Protect the caller's files from the imports in this block. `is_local` says that both are on one machine."""
     import logging
 
-    root_handlers, stand_in = list(logging.root.handlers), _ImportTimeOpen(shared_paths, is_local)
+    root_handlers = list(logging.root.handlers)
+    stand_in = _ImportTimeOpen(shared_paths, is_local)
     vars(builtins)["open"] = vars(io)["open"] = stand_in
     try:
         yield

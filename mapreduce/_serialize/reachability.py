@@ -1,18 +1,23 @@
-"""Which globals the user's functions can get at."""
+"""Work out which globals, subclasses and modules the user's functions can reach.
+
+A global is *required* if bytecode loads it by name, as in `LIMIT` or `helper.LIMIT`. If it cannot be sent, the job is
+refused. A global is *optional* if code only might look it up, and then it is sent if it can be.
+
+A namespace is sent *whole* when code can look up any name in it: through `globals()` or `eval`, or because the module
+is imported inside a function, or is passed around as a value. Its globals are required where required code uses their
+names as attributes of anything, and are otherwise optional.
+"""
 
 import builtins
-import importlib.util
 import sys
 import types
 from contextlib import suppress
-from itertools import chain
-from typing import Any
 
 from . import bytecode, module_origins
-from .namespaces import Space, Spaces
+from .namespaces import Namespace, Namespaces
 
-# What each process has of its own.
-_LOCAL_NAMES = frozenset(
+# Each process has its own values for these, so they are never sent.
+_PROCESS_LOCAL_NAMES = frozenset(
     [
         "__name__",
         "__file__",
@@ -29,141 +34,170 @@ _LOCAL_NAMES = frozenset(
     ]
 )
 
-Name = tuple[Space, str]
+Global = tuple[Namespace, str]
 
 
-class Reach:
-    def __init__(self, spaces: Spaces) -> None:
-        self._spaces = spaces
-        self.needed = True  # or else the job only might use what is being pickled
+class ReachableGlobals:
+    """Collects what the functions that have been pickled so far can reach."""
+
+    def __init__(self, namespaces: Namespaces) -> None:
+        self._namespaces = namespaces
+        self.is_required = True  # False while the pickler is adding what the job only might use
         self.imports: set[str] = set()  # modules that functions import when they are called
-        self.assigned: set[tuple[str, str]] = set()  # globals that the job's own functions set
-        self._attributes: set[str] = set()
-        self._loosely_used: set[str] = set()  # by code that the job only might call
-        self._libraries: dict[Space, None] = {}
-        self._whole: dict[Space, bool] = {}  # and whether it has been taken
-        self._possible: list[Name] = []
-        self._submodules: set[str] = set()
+        self.assigned: set[tuple[str, str]] = set()  # the module and name of each global that required code assigns
+        self._required_attributes: set[str] = set()  # the attribute names that required code uses
+        self._optional_attributes: set[str] = set()
+        self._optional_globals: list[Global] = []
+        self._libraries: dict[Namespace, None] = {}  # an ordered set
+        self._whole: dict[Namespace, bool] = {}  # with whether `take_whole_namespaces` has returned each
+        self._taken_submodules: set[str] = set()
 
-    def meet(self, space: Space) -> None:
-        if space.is_library:
-            self._libraries[space] = None
+    def note_module(self, namespace: Namespace) -> None:
+        """Note that the job holds a module."""
+        if namespace.is_library:
+            self._libraries[namespace] = None
 
-    def library_names(self) -> set[str]:
-        """Return the libraries that the code so far holds, and the modules that it imports."""
-        return {space.name for space in self._libraries} | self.imports
+    def add_whole_namespace(self, namespace: Namespace) -> None:
+        """Note that the job holds a module, and may look up any of its names."""
+        self.note_module(namespace)
+        if not namespace.is_library:
+            self._namespaces.require_import(namespace)
+            self._whole.setdefault(namespace, False)
 
-    def escape(self, space: Space) -> None:
-        """Any of its names may be looked up."""
-        self.meet(space)
-        if not space.is_library:
-            self._spaces.require(space)
-            self._whole.setdefault(space, False)
+    def add_optional_globals(self, namespace: Namespace, names: list[str]) -> None:
+        """Note globals that the job might look up, so that they are sent if they can be."""
+        self._optional_globals += [(namespace, name) for name in names]
 
-    def names_of(self, function: types.FunctionType, space: Space) -> list[Name]:
-        """The globals that it is sure to use. What it may use comes from `more_names`."""
-        found = bytecode.mentions_of(function.__code__, function.__doc__ if type(function.__doc__) is str else None)
-        if "<" not in function.__code__.co_qualname:  # a lambda or closure does without its module's import
-            self._spaces.require(space)
-        if self.needed:
-            self._attributes |= found.attributes
-            self.assigned.update((space.name, name) for name in found.assigned)
+    def add_function(self, function: types.FunctionType, namespace: Namespace) -> list[Global]:
+        """Return the globals that a function loads by name. Those that it might use are kept for `unsent_globals`."""
+        docstring = function.__doc__ if type(function.__doc__) is str else None
+        mentions = bytecode.mentions_of(function.__code__, docstring)
+        if "<" not in function.__code__.co_qualname:  # a lambda or a closure does without the import of its module
+            self._namespaces.require_import(namespace)
+        if self.is_required:
+            self._required_attributes |= mentions.attributes
+            self.assigned.update((namespace.name, name) for name in mentions.assigned)
         else:
-            self._loosely_used |= found.attributes
-        for module in found.modules:
-            self._import(module, space)
-        # In a module, a look-up that we missed would find an old value. In a script it fails aloud.
-        words = (word.removeprefix("@") for word in found.words if space.is_importable or word.startswith("@"))
-        self._possible += [(space, word) for word in words if word in space.namespace]
-        names = (name for steps in found.chains for name in self._follow(space, steps))
-        return [(home, name) for home, name in dict.fromkeys(names) if name not in _LOCAL_NAMES]
+            self._optional_attributes |= mentions.attributes
+        for module in mentions.modules:
+            self._add_mentioned_module(module, namespace)
+        # If we missed a look-up by a word in a string, a module would silently give the value from its import.
+        # A script would raise an error, so there only pandas' explicit "@name" counts.
+        for word in mentions.words:
+            name = word.removeprefix("@")
+            if (namespace.is_importable or word.startswith("@")) and name in namespace.variables:
+                self._optional_globals.append((namespace, name))
+        loaded = dict.fromkeys(entry for chain in mentions.chains for entry in self._follow_chain(namespace, chain))
+        return [(owner, name) for owner, name in loaded if name not in _PROCESS_LOCAL_NAMES]
 
-    def may_use(self, space: Space, names: list[str]) -> None:
-        """Note globals that the job might look up, so that they travel if they can."""
-        self._possible += [(space, name) for name in names]
-
-    def _follow(self, space: Space, steps: tuple[str, ...]) -> list[Name]:
-        if steps[0] not in space.namespace and hasattr(builtins, steps[0]):
+    def _follow_chain(self, namespace: Namespace, chain: tuple[str, ...]) -> list[Global]:
+        """Return the globals that an expression such as `package.helper.LIMIT` loads from the user's namespaces."""
+        if chain[0] not in namespace.variables and hasattr(builtins, chain[0]):
             return []
-        names = []
-        for name in steps:
-            names.append((space, name))
-            value = space.namespace.get(name)
-            if (
-                len(names) > 1
-                and name not in space.namespace
-                and (name[:2] == "__" or "__getattr__" in space.namespace)
-            ):
-                break
+        loaded = []
+        for name in chain:
+            loaded.append((namespace, name))
+            is_absent_attribute = len(loaded) > 1 and name not in namespace.variables
+            if is_absent_attribute and (name.startswith("__") or "__getattr__" in namespace.variables):
+                break  # as with `helper.__dict__`, anything in the module may be used
+            value = namespace.variables.get(name)
             if not issubclass(type(value), types.ModuleType):
-                return names
-            space = self._spaces.of_module(value)
-            if space.is_library:
-                return names
-        self.escape(space)
-        return names
+                return loaded
+            namespace = self._namespaces.of_module(value)
+            if namespace.is_library:
+                return loaded
+        self.add_whole_namespace(namespace)
+        return loaded
 
-    def _import(self, name: str, importer: Space) -> None:
+    def _add_mentioned_module(self, name: str, importer: Namespace) -> None:
         if name == bytecode.OWN_MODULE:
-            self.escape(importer)
+            self.add_whole_namespace(importer)
         elif name == bytecode.ANY_MODULE:
-            for space in (importer, *self._spaces.importable()):
-                self.escape(space)
+            for namespace in (importer, *self._namespaces.all_importable()):
+                self.add_whole_namespace(namespace)
         else:
-            with suppress(ImportError):
-                self.import_named(importlib.util.resolve_name(name, importer.namespace.get("__package__")))
+            from importlib.util import resolve_name
 
-    def import_named(self, name: str) -> None:
+            with suppress(ImportError):
+                self.add_import(resolve_name(name, importer.variables.get("__package__")))
+
+    def add_import(self, name: str) -> None:
+        """Note that the job will import the module with this absolute name, and so its parent packages too."""
         if name in self.imports:
             return
         self.imports.add(name)
-        parent = name.rpartition(".")[0]
-        if space := self._spaces.named(name):
-            if not space.is_library:
-                self.escape(space)
+        if namespace := self._namespaces.by_name(name):
+            if not namespace.is_library:
+                self.add_whole_namespace(namespace)
         elif (path := module_origins.locate(name)) and module_origins.is_users(path):
-            from .cluster_modules import collect
+            self._add_imports_of_unloaded(name)
+        if parent := name.rpartition(".")[0]:
+            self.add_import(parent)
 
-            # Workers will import it afresh, and it may read the modules that it imports in turn.
-            for other in collect({name}):
-                if loaded := self._spaces.named(other.removesuffix(".py").removesuffix("/__init__").replace("/", ".")):
-                    self.escape(loaded)
-        if parent:
-            self.import_named(parent)
+    def _add_imports_of_unloaded(self, name: str) -> None:
+        """Add the modules that a module which the caller has not loaded imports, since it may read their globals."""
+        from .cluster_modules import collect
 
-    def more_names(self) -> list[Name]:
-        """Of the namespaces that go whole: the names that needed code uses as attributes, or else all."""
-        names = [
-            (space, n) for space in self._whole for n in space.namespace if not self.needed or n in self._attributes
+        for path in collect({name}):
+            module = path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+            if namespace := self._namespaces.by_name(module):
+                self.add_whole_namespace(namespace)
+
+    def unsent_globals(self) -> list[Global]:
+        """Return the globals that are still to be sent: only the required ones, as long as `is_required` is set."""
+        candidates = [
+            (namespace, name)
+            for namespace in self._whole
+            for name in namespace.variables
+            if not self.is_required or name in self._required_attributes
         ]
-        names += [] if self.needed else self._possible
-        return [(space, name) for space, name in names if name not in space.bound and name not in _LOCAL_NAMES]
+        if not self.is_required:
+            candidates += self._optional_globals
+        return [
+            (namespace, name)
+            for namespace, name in candidates
+            if name not in namespace.sent and name not in _PROCESS_LOCAL_NAMES
+        ]
 
     def lists_subclasses(self) -> bool:
-        return "__subclasses__" in self._attributes or "__subclasses__" in self._loosely_used
+        """Return whether any of the code uses `__subclasses__`."""
+        return "__subclasses__" in self._required_attributes or "__subclasses__" in self._optional_attributes
 
-    def more_subclasses(self, classes: list[type]) -> list[type]:
+    def unsent_subclasses(self, sent: list[type]) -> list[type]:
+        """Return the other classes that code could find by calling `__subclasses__` on those that have been sent."""
         if not self.lists_subclasses():
             return []
-        known = set(map(id, classes))
-        below: list[type] = list(chain.from_iterable(map(type.__subclasses__, classes)))
-        return [cls for cls in below if id(cls) not in known]
+        sent_ids = set(map(id, sent))
+        subclasses: list[type] = []
+        for cls in sent:
+            subclasses += type.__subclasses__(cls)
+        return [cls for cls in subclasses if id(cls) not in sent_ids]
 
-    def take_whole(self) -> list[Space]:
-        fresh = [space for space, taken in self._whole.items() if not taken]
+    def library_names(self) -> set[str]:
+        """Return the libraries that the code holds, and the modules that it imports."""
+        return {namespace.name for namespace in self._libraries} | self.imports
+
+    def take_whole_namespaces(self) -> list[Namespace]:
+        """Return the namespaces that are sent whole, except those that an earlier call has returned."""
+        untaken = [namespace for namespace, is_taken in self._whole.items() if not is_taken]
         self._whole = dict.fromkeys(self._whole, True)
-        return fresh
+        return untaken
 
     def take_submodules(self) -> list[str]:
-        """Importing `xml` does not import `xml.etree`, which code then takes as an attribute."""
-        attributes, found = sorted(self._attributes | self._loosely_used), []
-        packages = [space.name for space in self._libraries]
-        for package in packages:
-            for name in (f"{package}.{attribute}" for attribute in attributes):
-                module: Any = sys.modules.get(name)
+        """Return the libraries' submodules that workers must import, except those that an earlier call has returned.
+
+        Importing `xml` does not import `xml.etree`, which code may still use as an attribute of `xml`.
+        """
+        attributes = sorted(self._required_attributes | self._optional_attributes)
+        packages = [namespace.name for namespace in self._libraries]
+        untaken = []
+        for package in packages:  # the list grows on the way
+            for attribute in attributes:
+                name = f"{package}.{attribute}"
+                module = sys.modules.get(name)
                 if module is not None and name not in packages and "__spec__" in module_origins.globals_of(module):
                     packages.append(name)
-                    found.append(name)
-        fresh = [name for name in found if name not in self._submodules]
-        self._submodules.update(fresh)
-        return fresh
+                    if name not in self._taken_submodules:
+                        untaken.append(name)
+        self._taken_submodules.update(untaken)
+        return untaken

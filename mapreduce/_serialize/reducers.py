@@ -1,4 +1,4 @@
-"""How data is taken apart for the bundle, and whether it can be."""
+"""Take data apart for pickling, as `__reduce__` does, and test beforehand whether a value can be pickled."""
 
 import collections
 import copyreg
@@ -12,64 +12,74 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from . import arrays, structs
+from . import arrays
 from .module_origins import globals_of, is_library
 from .object_paths import CACHED_FUNCTION
+from .unpicklable import LOCK_FACTORIES
 
-LOCKS: dict[type, Any] = {type(make()): make for make in (threading.Lock, threading.RLock, threading.Condition)}
-CODE = (types.FunctionType, types.ModuleType, types.CodeType, types.CellType, type, CACHED_FUNCTION)
+Reduction = tuple[Any, ...]  # as `__reduce__` returns it
 
-# What only holds other things. Its parts travel, or do not, one by one.
-_HOLDERS = (
+CODE_TYPES = (types.FunctionType, types.ModuleType, types.CodeType, types.CellType, type, CACHED_FUNCTION)
+_CONTAINER_TYPES = (
     *(dict, list, tuple, set, frozenset, collections.deque, collections.ChainMap),
     *(collections.UserDict, collections.UserList, types.SimpleNamespace, types.MappingProxyType),
     *(types.MethodType, types.BuiltinMethodType, functools.partial, functools.partialmethod),
     *(functools.cached_property, functools.singledispatchmethod, property, staticmethod, classmethod),
 )
-_REDUCERS: dict[type, Callable[[Any], Any]] = {
-    types.MethodType: lambda it: (type(it), (it.__func__, it.__self__)),
-    staticmethod: lambda it: (type(it), (it.__func__,)),
-    classmethod: lambda it: (type(it), (it.__func__,)),
-    functools.cached_property: lambda it: (type(it), (it.func,), {"attrname": it.attrname}),
-    functools.singledispatchmethod: lambda it: (type(it), (it.func,), {"dispatcher": it.dispatcher}),
-    typing.NewType: lambda it: (type(it), (it.__qualname__, it.__supertype__), {"__module__": it.__module__}),
-    weakref.WeakKeyDictionary: lambda it: (type(it), (dict(it),)),
-    weakref.WeakValueDictionary: lambda it: (type(it), (dict(it),)),
-    weakref.ref: lambda it: (type(it), (it(),)) if it() is not None else _refuse("its object is gone"),
+_MSGSPEC_MODULES = ("msgspec", "msgspec.json", "msgspec.msgpack")
+
+
+def _reduce_weak_reference(reference: Any) -> Reduction:
+    if reference() is None:
+        raise TypeError("its object is gone")
+    return type(reference), (reference(),)
+
+
+_REDUCERS: dict[type, Callable[[Any], Reduction]] = {
+    types.MethodType: lambda method: (type(method), (method.__func__, method.__self__)),
+    staticmethod: lambda method: (type(method), (method.__func__,)),
+    classmethod: lambda method: (type(method), (method.__func__,)),
+    functools.cached_property: lambda cached: (type(cached), (cached.func,), {"attrname": cached.attrname}),
+    functools.singledispatchmethod: lambda method: (type(method), (method.func,), {"dispatcher": method.dispatcher}),
+    typing.NewType: lambda new: (type(new), (new.__qualname__, new.__supertype__), {"__module__": new.__module__}),
+    weakref.WeakKeyDictionary: lambda mapping: (type(mapping), (dict(mapping),)),
+    weakref.WeakValueDictionary: lambda mapping: (type(mapping), (dict(mapping),)),
+    weakref.ref: _reduce_weak_reference,
 }
 
 
-def _refuse(why: str) -> Any:
-    raise TypeError(why)
+def is_container(kind: type) -> bool:
+    """Return whether a type's instances only hold other objects, so that each of those can be judged by itself."""
+    is_ours = str(kind.__module__).startswith("mapreduce.")
+    is_parsed_arguments = (kind.__module__, kind.__name__) == ("argparse", "Namespace")
+    return issubclass(kind, _CONTAINER_TYPES) or is_ours or is_parsed_arguments
 
 
-def is_holder(kind: type) -> bool:
-    ours = str(kind.__module__).startswith("mapreduce.")
-    return issubclass(kind, _HOLDERS) or ours or (kind.__module__, kind.__name__) == ("argparse", "Namespace")
+class DataReducer:
+    """Reduces objects other than code, including many that plain pickle refuses."""
 
-
-class Reducers:
     def __init__(self) -> None:
-        self._names: dict[str, dict[int, str]] = {}
+        self._global_names: dict[str, dict[int, str]] = {}  # for each library's module, by the ids of the values
 
-    def _name_in(self, module: str, value: Any) -> str | None:
-        if module not in self._names:
-            namespace = globals_of(sys.modules.get(module))
-            variables = list(namespace.items()) if is_library(namespace) else []
-            self._names[module] = {id(found): name for name, found in variables if name != "_"}
-        return self._names[module].get(id(value))
+    def _name_in(self, module: str, value: object) -> str | None:
+        if module not in self._global_names:
+            variables = globals_of(sys.modules.get(module))
+            items = list(variables.items()) if is_library(variables) else []
+            self._global_names[module] = {id(variable): name for name, variable in items if name != "_"}
+        return self._global_names[module].get(id(value))
 
-    def library_constant(self, value: Any) -> tuple[str, str] | None:
-        """Where a library keeps an object whose identity is what matters, such as a sentinel or os.environ."""
+    def find_library_constant(self, value: object) -> tuple[str, str] | None:
+        """Return the module and name of a library's object whose identity matters, such as a sentinel or os.environ."""
         kind = type(value)
-        for module in list(sys.modules) if kind is object else [str(kind.__module__)]:
+        modules = list(sys.modules) if kind is object else [str(kind.__module__)]
+        for module in modules:
             name = self._name_in(module, value)
             if name and (module.partition(".")[0] in sys.stdlib_module_names or not globals_of(value)):
                 return module, name
         return None
 
-    def reduce(self, value: Any) -> Any:
-        """As `__reduce__`, but a name is only ever a library's. Raises if the value cannot be pickled."""
+    def reduce(self, value: object) -> Any:
+        """Return what `__reduce__` would, or raise if the value cannot be pickled. Only a library's goes by name."""
         try:
             return self._reduce(value)
         except Exception:
@@ -79,79 +89,90 @@ class Reducers:
                 raise
             return cloudpickle.Pickler.dispatch_table[type(value)](value)
 
-    def _reduce(self, value: Any) -> Any:
+    def _reduce(self, value: object) -> Reduction | str:
         kind = type(value)
+        reduction: Reduction | str
         if reducer := _REDUCERS.get(kind) or copyreg.dispatch_table.get(kind):
-            reduced = reducer(value)
+            reduction = reducer(value)
         elif isinstance(value, getattr(sys.modules.get("random"), "SystemRandom", ())):
-            reduced = kind, ()
+            reduction = kind, ()
         elif isinstance(value, getattr(sys.modules.get("ctypes"), "CDLL", ())):
-            reduced = _refuse("a loaded library is an address in one process")
+            raise TypeError("a loaded library is an address in one process")
+        elif kind.__module__ in _MSGSPEC_MODULES:
+            from .structs import reduce_codec
+
+            reduction = reduce_codec(value) or value.__reduce_ex__(5)
         else:
-            reduced = arrays.reduce_mapped(value) or structs.reduce_codec(value) or value.__reduce_ex__(5)
-        if isinstance(reduced, str):
-            if not is_library(globals_of(sys.modules.get(getattr(value, "__module__", None) or kind.__module__))):
-                _refuse(f"a {kind.__name__} is pickled by its name alone")
-            pickle.dumps(value, 5)
-        return reduced
+            reduction = arrays.reduce_memmap(value) or value.__reduce_ex__(5)
+        if isinstance(reduction, str):
+            module = getattr(value, "__module__", None) or kind.__module__
+            if not is_library(globals_of(sys.modules.get(module))):
+                raise TypeError(f"a {kind.__name__} is pickled by its name alone")
+            pickle.dumps(value, 5)  # raises if the name does not lead to the value
+        return reduction
 
 
-class Nowhere:
-    def write(self, data: Any) -> None:
+class NullFile:
+    """Discards what is written to it."""
+
+    def write(self, data: object) -> None:
         pass
 
 
-class _Trial(pickle.Pickler):
-    def __init__(self, reducers: Reducers, is_users: Callable[[type], bool]) -> None:
-        super().__init__(Nowhere(), 5, buffer_callback=lambda buffer: None)
-        self._reducers, self._is_users = reducers, is_users
-        self.locks: list[Any] = []
+class _LockFinder(pickle.Pickler):
+    """Pickles a value to nowhere, and lists the locks in it. Its output could not be loaded."""
+
+    def __init__(self, reducer: DataReducer, is_user_class: Callable[[type], bool]) -> None:
+        super().__init__(NullFile(), 5, buffer_callback=lambda buffer: None)
+        self._reducer = reducer
+        self._is_user_class = is_user_class
+        self.locks: list[object] = []
 
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
-        if value is tuple:
+        if value is tuple:  # which serves as the callable of every reduction below
             return NotImplemented
-        if kind in LOCKS:
-            self.locks += [value, value._lock] if kind is threading.Condition else [value]
-        elif not (
-            issubclass(kind, CODE)
-            or self._is_users(kind)
-            or arrays.is_plain(value)
-            or self._reducers.library_constant(value)
+        if kind in LOCK_FACTORIES:
+            self.locks.append(value)
+            if kind is threading.Condition:
+                self.locks.append(value._lock)
+            return tuple, ()
+        if (
+            issubclass(kind, CODE_TYPES)
+            or self._is_user_class(kind)
+            or arrays.is_raw_array(value)
+            or self._reducer.find_library_constant(value)
         ):
-            reduced = self._reducers.reduce(value)
-            if isinstance(reduced, str):
-                return reduced
-            # The rest goes as state, once the object is in the memo, or a cycle would never end.
-            return (
-                tuple,
-                reduced[:2],
-                [*reduced[2:3], *(list(items or ()) for items in reduced[3:5])],
-                None,
-                None,
-                tuple,
-            )
-        return tuple, ()
+            return tuple, ()
+        reduction = self._reducer.reduce(value)
+        if isinstance(reduction, str):
+            return reduction
+        # The rest is pickled as state, once the object is in the memo. Otherwise a cycle would never end.
+        state = [*reduction[2:3], *(list(items or ()) for items in reduction[3:5])]
+        return tuple, reduction[:2], state, None, None, tuple
 
 
-class Trials:
-    """Tries to pickle libraries' objects, up to the user's own inside them, which answer for themselves.
+class TrialPickler:
+    """Tests whether values can be pickled. It stops at code and at the user's instances, which are judged separately.
 
-    One memo serves all trials that pass, so that parts which they share are looked at once.
+    All trials that pass share one memo, so the parts that they have in common are looked at once.
     """
 
-    def __init__(self, reducers: Reducers, is_users: Callable[[type], bool]) -> None:
-        self._new = functools.partial(_Trial, reducers, is_users)
-        self._trial: _Trial | None = None
+    def __init__(self, reducer: DataReducer, is_user_class: Callable[[type], bool]) -> None:
+        self._new_finder = functools.partial(_LockFinder, reducer, is_user_class)
+        self._clean_finder: _LockFinder | None = None  # whose memo holds only what has passed
 
-    def locks_in(self, value: Any) -> list[Any]:
-        """Raises if it holds anything else that cannot be pickled."""
-        trial, self._trial = self._trial or self._new(), None
-        trial.dump(value)
-        self._trial = None if trial.locks else trial
-        return trial.locks
+    def locks_in(self, value: object) -> list[object]:
+        """Return the locks inside a value. Raise if it holds anything else that cannot be pickled."""
+        finder = self._clean_finder or self._new_finder()
+        self._clean_finder = None
+        finder.dump(value)
+        if not finder.locks:
+            self._clean_finder = finder
+        return finder.locks
 
-    def passes(self, value: Any) -> bool:
+    def can_pickle(self, value: object) -> bool:
+        """Return whether a value can be pickled, and holds no lock."""
         try:
             return not self.locks_in(value)
         except Exception:

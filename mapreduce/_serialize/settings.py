@@ -13,11 +13,10 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from importlib import import_module
 from typing import Any, NamedTuple
 
-from . import library_settings as libraries
 from .import_hooks import around_imports
 
-_CATEGORIES = _locale.LC_CTYPE, _locale.LC_COLLATE, _locale.LC_MONETARY, _locale.LC_NUMERIC, _locale.LC_TIME
-_DIALECT = [
+_LOCALE_CATEGORIES = _locale.LC_CTYPE, _locale.LC_COLLATE, _locale.LC_MONETARY, _locale.LC_NUMERIC, _locale.LC_TIME
+_DIALECT_FIELDS = [
     "delimiter",
     "quotechar",
     "escapechar",
@@ -28,54 +27,64 @@ _DIALECT = [
     "strict",
 ]
 _STANDARD_DIALECTS = {"excel": "excel", "excel-tab": "excel_tab", "unix": "unix_dialect"}
-_DECIMAL = {"prec": 28, "rounding": "ROUND_HALF_EVEN", "Emin": -999999, "Emax": 999999, "capitals": 1, "clamp": 0}
+_DECIMAL_DEFAULTS = {
+    "prec": 28,
+    "rounding": "ROUND_HALF_EVEN",
+    "Emin": -999999,
+    "Emax": 999999,
+    "capitals": 1,
+    "clamp": 0,
+}
 _DECIMAL_TRAPS = ["DivisionByZero", "InvalidOperation", "Overflow"]
 
 Settings = dict[str, Any]
 
 
 class _Setting(NamedTuple):
-    module: str  # one that has not been imported has not been changed
+    """Says how to read and write one setting. `get` and `set` take the imported module first."""
+
+    module: str  # if this has not been imported, the setting has its default
     get: Callable[[Any], Any]
     set: Callable[[Any, Any], object]
     default: Any = None  # what `get` gives in a fresh process; None for a module that is always imported
-    is_slow_to_import: bool = False  # so it is set only once the job imports it
-    affects_answers: bool = False
+    is_slow_to_import: bool = False  # if so, the setting is applied only when the job imports the module
+    affects_answers: bool = False  # if so, it is part of cache keys
 
 
-def _get_decimal(decimal: Any) -> Any:
+def _get_decimal(decimal: Any) -> tuple[dict[str, Any], list[str]]:
     context = decimal.getcontext()
     traps = sorted(signal.__name__ for signal, trapped in context.traps.items() if trapped)
-    return {name: getattr(context, name) for name in _DECIMAL}, traps
+    return {name: getattr(context, name) for name in _DECIMAL_DEFAULTS}, traps
 
 
-def _set_decimal(decimal: Any, value: Any) -> None:
-    decimal.setcontext(decimal.Context(**value[0], traps=[getattr(decimal, name) for name in value[1]]))
+def _set_decimal(decimal: Any, value: tuple[dict[str, Any], list[str]]) -> None:
+    fields, traps = value
+    decimal.setcontext(decimal.Context(**fields, traps=[getattr(decimal, name) for name in traps]))
 
 
 def _get_locale(locale: Any) -> list[str]:
-    return [locale.setlocale(category) for category in _CATEGORIES]
+    return [locale.setlocale(category) for category in _LOCALE_CATEGORIES]
 
 
 def _set_locale(locale: Any, names: list[str]) -> None:
     with suppress(locale.Error):  # Python sets this one unasked, and a cluster's machine may lack it
-        locale.setlocale(_CATEGORIES[0], names[0])
-    for category, name in zip(_CATEGORIES[1:], names[1:], strict=True):
+        locale.setlocale(_LOCALE_CATEGORIES[0], names[0])
+    for category, name in zip(_LOCALE_CATEGORIES[1:], names[1:], strict=True):
         locale.setlocale(category, name)
 
 
-def _get_dialects(csv: Any) -> Any:
+def _get_dialects(csv: Any) -> dict[str, dict[str, Any]]:
     """Return the dialects that were added or changed."""
 
-    def fields_of(dialect: Any) -> dict[str, Any]:
-        return {field: getattr(dialect, field, False) for field in _DIALECT}
+    def fields_of(dialect: object) -> dict[str, Any]:
+        return {field: getattr(dialect, field, False) for field in _DIALECT_FIELDS}
 
     dialects = {name: fields_of(csv.get_dialect(name)) for name in csv.list_dialects()}
     standard = {name: fields_of(getattr(csv, dialect)) for name, dialect in _STANDARD_DIALECTS.items()}
     return {name: fields for name, fields in dialects.items() if fields != standard.get(name)}
 
 
-def _set_dialects(csv: Any, dialects: Any) -> None:
+def _set_dialects(csv: Any, dialects: dict[str, dict[str, Any]]) -> None:
     for name in csv.list_dialects():
         csv.unregister_dialect(name)
     for name, dialect in _STANDARD_DIALECTS.items():
@@ -84,63 +93,70 @@ def _set_dialects(csv: Any, dialects: Any) -> None:
         csv.register_dialect(name, **fields)
 
 
-class _Category(type):
+class _CategoryByName(type):
     """Stands for a warning class by its name, so that a filter does not make workers import its package."""
 
     def __subclasscheck__(cls, other: type) -> bool:
         return any(_name_of(base) == _name_of(cls) for base in other.__mro__)
 
 
-def _name_of(cls: Any) -> tuple[str, str]:
+def _name_of(cls: type) -> tuple[str, str]:
     return cls.__module__, cls.__qualname__
 
 
-def _get_filters(_: Any) -> Any:
-    return [
-        (action, text, _name_of(kind), *where)
-        for action, text, kinds, *where in warnings.filters
-        for kind in (kinds if isinstance(kinds, tuple) else [kinds])
-    ]
+def _get_warning_filters(_: object) -> list[tuple[object, ...]]:
+    """Return the filters, with one category in each, given by its name."""
+    filters: list[tuple[object, ...]] = []
+    for action, text, categories, *where in warnings.filters:
+        if not isinstance(categories, tuple):
+            categories = (categories,)
+        filters += [(action, text, _name_of(category), *where) for category in categories]
+    return filters
 
 
-def _set_filters(_: Any, filters: Any) -> None:
+def _set_warning_filters(_: object, filters: Any) -> None:
     warnings.resetwarnings()  # which also makes Python forget what it has decided under the old ones
     for action, text, (module, name), *where in filters:
-        kind = _Category(name, (Warning,), {"__module__": module, "__qualname__": name})
+        kind = _CategoryByName(name, (Warning,), {"__module__": module, "__qualname__": name})
         warnings.filters.append((action, text, kind, *where))  # type: ignore[attr-defined]
 
 
-def _get_levels(logging: Any) -> Any:
+def _get_log_levels(logging: Any) -> tuple[dict[str, int], int]:
+    """Return the level of each logger that has one, and the level that `logging.disable` has set."""
     loggers = list(logging.root.manager.loggerDict.items())
     named = {name: logger.level for name, logger in loggers if isinstance(logger, logging.Logger) and logger.level}
     return {"": logging.root.level, **named}, logging.root.manager.disable
 
 
-def _set_levels(logging: Any, value: Any) -> None:
+def _set_log_levels(logging: Any, value: tuple[dict[str, int], int]) -> None:
     levels, disabled = value
-    for name in _get_levels(logging)[0].keys() | levels.keys():
+    for name in _get_log_levels(logging)[0].keys() | levels.keys():
         logging.getLogger(name).setLevel(levels.get(name, logging.NOTSET))
     logging.disable(disabled)
 
 
-def _get_umask(os: Any) -> Any:
-    os.umask(mask := os.umask(0o077))  # it can only be read by setting it
+def _get_umask(_: object) -> int:
+    mask = os.umask(0o077)  # it can only be read by setting it
+    os.umask(mask)
     return mask
 
 
-def _get_types(mimetypes: Any) -> Any:
+def _get_mime_types(mimetypes: Any) -> dict[str, str]:
     return dict(mimetypes.types_map) if mimetypes.inited else {}
 
 
-def _set_types(mimetypes: Any, types: dict[str, str]) -> None:
-    if _get_types(mimetypes) != types:
+def _set_mime_types(mimetypes: Any, types: dict[str, str]) -> None:
+    if _get_mime_types(mimetypes) != types:
         mimetypes._db = None  # or `init` would keep what was added
         mimetypes.init()
         for extension, kind in types.items() - mimetypes.types_map.items():
             mimetypes.add_type(kind, extension)
 
 
-def _pair(module: str, getter: str, setter: str, default: Any = None, affects_answers: bool = False) -> _Setting:
+def _with_accessors(
+    module: str, getter: str, setter: str, default: Any = None, affects_answers: bool = False
+) -> _Setting:
+    """Return a setting that a module reads and writes with the two functions of these names."""
     return _Setting(
         module,
         lambda imported: getattr(imported, getter)(),
@@ -150,33 +166,50 @@ def _pair(module: str, getter: str, setter: str, default: Any = None, affects_an
     )
 
 
-def _library(module: str, get: Callable[[Any], Any], set: Callable[[Any, Any], object]) -> _Setting:
+def _of_library(module: str, name: str) -> _Setting:
+    """Return a setting from `library_settings`, which is imported only once the library has been."""
+
+    def get(library: Any) -> object:
+        from .library_settings import ACCESSORS
+
+        getter, _ = ACCESSORS[name]
+        return getter(library)
+
+    def set(library: Any, changes: dict[str, Any]) -> None:
+        from .library_settings import ACCESSORS
+
+        _, setter = ACCESSORS[name]
+        setter(library, changes)
+
     # NumPy's are context variables, which must be set before a concurrent map copies its context.
-    return _Setting(module, get, set, {}, is_slow_to_import=module != "numpy", affects_answers=True)
+    return _Setting(module, get, set, default={}, is_slow_to_import=module != "numpy", affects_answers=True)
 
 
 _SETTINGS = {
-    "decimal": _Setting("decimal", _get_decimal, _set_decimal, (_DECIMAL, _DECIMAL_TRAPS), affects_answers=True),
+    "decimal": _Setting(
+        "decimal", _get_decimal, _set_decimal, (_DECIMAL_DEFAULTS, _DECIMAL_TRAPS), affects_answers=True
+    ),
     "locale": _Setting("_locale", _get_locale, _set_locale, affects_answers=True),
-    "csv limit": _pair("_csv", "field_size_limit", "field_size_limit", 128 << 10),
+    "csv limit": _with_accessors("_csv", "field_size_limit", "field_size_limit", 128 << 10),
     "csv dialects": _Setting("csv", _get_dialects, _set_dialects, {}, affects_answers=True),
-    "warnings": _Setting("warnings", _get_filters, _set_filters),
-    "logging": _Setting("logging", _get_levels, _set_levels, ({"": 30}, 0)),
-    "recursion": _pair("sys", "getrecursionlimit", "setrecursionlimit"),
-    "int digits": _pair("sys", "get_int_max_str_digits", "set_int_max_str_digits", affects_answers=True),
-    "timeout": _pair("_socket", "getdefaulttimeout", "setdefaulttimeout"),
+    "warnings": _Setting("warnings", _get_warning_filters, _set_warning_filters),
+    "logging": _Setting("logging", _get_log_levels, _set_log_levels, ({"": 30}, 0)),
+    "recursion": _with_accessors("sys", "getrecursionlimit", "setrecursionlimit"),
+    "int digits": _with_accessors("sys", "get_int_max_str_digits", "set_int_max_str_digits", affects_answers=True),
+    "timeout": _with_accessors("_socket", "getdefaulttimeout", "setdefaulttimeout"),
     "umask": _Setting("os", _get_umask, lambda os, mask: os.umask(mask)),
-    "types": _Setting("mimetypes", _get_types, _set_types, {}),
-    "the first weekday": _pair("calendar", "firstweekday", "setfirstweekday", 0, affects_answers=True),
-    "numpy errors": _library("numpy", libraries.get_numpy_errors, libraries.set_numpy_errors),
-    "numpy printing": _library("numpy", libraries.get_numpy_printing, libraries.set_numpy_printing),
-    "pandas": _library("pandas", libraries.get_pandas, libraries.set_pandas),
-    "sklearn": _library("sklearn", libraries.get_sklearn, libraries.set_sklearn),
-    "torch": _library("torch", libraries.get_torch, libraries.set_torch),
+    "types": _Setting("mimetypes", _get_mime_types, _set_mime_types, {}),
+    "the first weekday": _with_accessors("calendar", "firstweekday", "setfirstweekday", 0, affects_answers=True),
+    "numpy errors": _of_library("numpy", "numpy errors"),
+    "numpy printing": _of_library("numpy", "numpy printing"),
+    "pandas": _of_library("pandas", "pandas"),
+    "sklearn": _of_library("sklearn", "sklearn"),
+    "torch": _of_library("torch", "torch"),
 }
 
 
 def _is_imported(module: str) -> bool:
+    """Return whether a module's import has finished."""
     spec = getattr(sys.modules.get(module), "__spec__", None)
     return spec is not None and not getattr(spec, "_initializing", False)
 
@@ -190,7 +223,7 @@ def capture() -> Settings:
 
 
 def affecting_answers() -> dict[str, Any]:
-    """Return the part of this process's state that belongs in a cache key, each value under the words for it."""
+    """Return the part of this process's state that belongs in a cache key, keyed by the phrases for a miss reason."""
     current = capture()
     chosen = {f"the setting of {name}": current[name] for name, setting in _SETTINGS.items() if setting.affects_answers}
     return chosen | {

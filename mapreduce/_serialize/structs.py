@@ -1,6 +1,5 @@
 """Build a script's `msgspec.Struct` class again, whose fields and options can only be given when it is created."""
 
-import sys
 from typing import Any, NamedTuple
 
 _OPTIONS = (
@@ -8,7 +7,7 @@ _OPTIONS = (
     *("array_like", "omit_defaults", "repr_omit_defaults", "forbid_unknown_fields"),
 )
 # msgspec cannot pickle these classes, whose attributes are the arguments that they were made with.
-_ARGUMENTS = {
+_CONSTRUCTOR_ARGUMENTS = {
     "msgspec.json.Decoder": ("type", "strict", "dec_hook", "float_hook"),
     "msgspec.msgpack.Decoder": ("type", "strict", "dec_hook", "ext_hook"),
     "msgspec.json.Encoder": ("enc_hook", "decimal_format", "uuid_format", "order"),
@@ -21,19 +20,11 @@ _ARGUMENTS = {
 
 
 class StructDefinition(NamedTuple):
-    """What a Struct's `class` statement declared."""
+    """Holds what a Struct's `class` statement declared."""
 
     fields: dict[str, dict[str, Any]]  # the arguments of `msgspec.field` for each field that is not inherited
     options: dict[str, Any]
     has_post_init: bool
-
-
-def is_struct(cls: type) -> bool:
-    return isinstance(cls, getattr(sys.modules.get("msgspec"), "StructMeta", ()))
-
-
-def is_decoder(value: object) -> bool:
-    return type(value).__name__ == "Decoder" and type(value).__module__ in ("msgspec.json", "msgspec.msgpack")
 
 
 def definition_of(cls: Any, annotated_names: list[str]) -> StructDefinition:
@@ -56,19 +47,21 @@ def definition_of(cls: Any, annotated_names: list[str]) -> StructDefinition:
     return StructDefinition(fields, options, hasattr(cls, "__post_init__"))
 
 
-def build(metaclass: type, name: str, bases: tuple[type, ...], body: dict[str, Any], struct: StructDefinition) -> type:
+def build(
+    metaclass: type, name: str, bases: tuple[type, ...], body: dict[str, Any], definition: StructDefinition
+) -> type:
     """Create a Struct class. Its methods and annotations may refer to it, so they are set afterwards."""
     import msgspec
 
     namespace = {key: value for key, value in body.items() if key != "__slots__"}
-    namespace |= {field: msgspec.field(**arguments) for field, arguments in struct.fields.items()}
-    namespace["__annotations__"] = dict.fromkeys(struct.fields, Any)
-    if struct.has_post_init:
+    namespace |= {field: msgspec.field(**arguments) for field, arguments in definition.fields.items()}
+    namespace["__annotations__"] = dict.fromkeys(definition.fields, Any)
+    if definition.has_post_init:
         namespace["__post_init__"] = _call_post_init
     maker: Any = msgspec.StructMeta
-    cls: type = maker.__new__(metaclass, name, bases, namespace, **struct.options)
+    cls: type = maker.__new__(metaclass, name, bases, namespace, **definition.options)
     cls.__annotations__ = {}  # so that a decoder that is made too early fails, and does not accept any type
-    if struct.has_post_init:
+    if definition.has_post_init:
         type.__delattr__(cls, "__post_init__")
     return cls
 
@@ -81,8 +74,10 @@ def _call_post_init(instance: Any) -> None:
 def reduce_codec(value: Any) -> tuple[Any, ...] | None:
     """Return how to pickle a decoder, an encoder or a constraint of msgspec's, or None for anything else."""
     kind = type(value)
-    names = _ARGUMENTS.get(f"{kind.__module__}.{kind.__name__}")
-    return None if names is None else (_construct, (kind, {name: getattr(value, name) for name in names}))
+    names = _CONSTRUCTOR_ARGUMENTS.get(f"{kind.__module__}.{kind.__name__}")
+    if names is None:
+        return None
+    return (_construct, (kind, {name: getattr(value, name) for name in names}))
 
 
 def _construct(kind: type, arguments: dict[str, Any]) -> Any:

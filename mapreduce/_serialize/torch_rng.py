@@ -7,16 +7,13 @@ from typing import Any
 _CPU_STATE_SIZE, _WORDS_START, _WORDS_SIZE = 5056, 24, 624 * 8
 
 
-def is_torch_generator(generator: Any) -> bool:
-    return hasattr(generator, "manual_seed") and hasattr(generator, "initial_seed")
-
-
 def _as_tensor(buffer: bytearray) -> Any:
     torch = sys.modules["torch"]
     return torch.frombuffer(buffer, dtype=torch.uint8)
 
 
 def get_state(generator: Any) -> bytes:
+    """Return a generator's state."""
     state = generator.get_state()
     buffer = bytearray(state.numel())
     _as_tensor(buffer).copy_(state)
@@ -24,6 +21,7 @@ def get_state(generator: Any) -> bytes:
 
 
 def set_state(generator: Any, state: bytes) -> None:
+    """Give a generator a state from `get_state`."""
     generator.set_state(_as_tensor(bytearray(state)))
 
 

@@ -26,5 +26,8 @@ def globals_named_by(hints: Iterable[Any], namespace: dict[str, Any]) -> list[st
             waiting.append(typing.get_args(hint)[0])
         elif typing.get_origin(hint) is not typing.Literal:
             for argument in typing.get_args(hint):
-                waiting += argument if type(argument) is list else [argument]  # a Callable has a list of parameters
+                if type(argument) is list:  # the parameters of a Callable
+                    waiting += argument
+                else:
+                    waiting.append(argument)
     return list(names)
