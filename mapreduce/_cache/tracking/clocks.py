@@ -15,9 +15,9 @@ from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleT
 from typing import Any, NamedTuple
 
 from ..._serialize import module_origins
-from ..._serialize.bytecode import codes_in, mentions_of
+from ..._serialize.bytecode import mentions_of, nested_codes
 from ..._serialize.object_paths import filled_cells
-from .references import Reference, local_imports, references_in, texts_in
+from .references import Reference, local_imports, references_in, strings_in
 
 _CLOCK_METHODS = ("now", "utcnow", "today")
 # Each with the number of arguments at which it reads the clock. Given one more, it only converts a time.
@@ -31,7 +31,7 @@ _UNKNOWN: Any = object()
 
 
 class _NotImported(NamedTuple):
-    """A module, or a part of one, that this process has not loaded."""
+    """Stands for a module, or a part of one, that this process has not loaded."""
 
     name: str
 
@@ -49,6 +49,7 @@ class ClockFinder:
         self._followed: defaultdict[Any, set[tuple[int, str]]] = defaultdict(set)
 
     def add_function(self, function: FunctionType) -> None:
+        """Look through one of the user's functions, with its closure and defaults."""
         if function not in self._functions and not module_origins.is_library(function.__globals__):
             self._functions.add(function)
             closure = {name: cell.cell_contents for name, cell in filled_cells(function)}
@@ -65,27 +66,32 @@ class ClockFinder:
             self._readings.add(f"{_unit(owner)} that `{owner.__name__}.{value.__name__}` reads")
 
     def add_code(self, outermost: CodeType, namespace: dict[str, Any], closure: Mapping[str, Any] = {}) -> None:
+        """Look through a code object and those nested in it, which run with these globals and this closure."""
         imports = local_imports(outermost, namespace.get("__package__"))
         imports_time = "time" in mentions_of(outermost, None).modules
-        for code in codes_in(outermost):
-            self._note_words(code.co_qualname, texts_in(code))
+        for code in nested_codes(outermost):
+            self._note_words(code.co_qualname, strings_in(code))
             for reference in references_in(code):
-                root, variables = _UNKNOWN, namespace if reference.is_global else closure
+                root = _UNKNOWN
+                variables = namespace if reference.is_global else closure
                 if reference.name in variables:
                     root = variables[reference.name]
                     if _time_function(root) or (root is time and not reference.is_global):
-                        self._followed[root].add((id(namespace if reference.is_global else outermost), reference.name))
+                        scope = namespace if reference.is_global else outermost
+                        self._followed[root].add((id(scope), reference.name))
                 elif reference.name in imports:
                     root = _imported(imports[reference.name])
-                self._names.update((reference.name, *reference.attributes) if root is _UNKNOWN else ())
+                if root is _UNKNOWN:
+                    self._names.update((reference.name, *reference.attributes))
                 if unit := self._unit_read(root, reference, code.co_qualname, imports_time):
                     self._readings.add(f"{unit} that `{code.co_qualname}` reads")
 
     def _unit_read(self, value: Any, reference: Reference, function: str, imports_time: bool) -> str | None:
-        """Follow a reference from its root. Returns "date" or "time" if it reads the clock."""
+        """Follow a reference from its root `value`, and return "date" or "time" if it reads the clock."""
         for attribute in reference.attributes:
             self._note_name(value)
-            owner, value = value, _member(value, attribute)
+            owner = value
+            value = _member(owner, attribute)
             if isinstance(owner, ModuleType) and owner is not time and _time_function(value):
                 self._followed[value].add((id(vars(owner)), attribute))
             if attribute in _CLOCK_METHODS and _is_library_function(value):
@@ -135,6 +141,7 @@ def _unit(owner: object) -> str:
 
 
 def _time_function(value: Any) -> str | None:
+    """Return the name of a function of the `time` module that can read the clock, or None for any other value."""
     is_of_time = type(value) is BuiltinMethodType and value.__self__ is time
     return value.__name__ if is_of_time and value.__name__ in _TIME_FUNCTIONS else None
 
@@ -145,7 +152,7 @@ def _is_clock_method(method: BuiltinMethodType | MethodType) -> bool:
 
 
 def _is_library_function(value: Any) -> bool:
-    """The user's own functions are looked into, and data is no clock."""
+    """Return whether a value is, or may be, a library's callable. The user's functions are looked into instead."""
     if type(value) in (classmethod, staticmethod):
         value = value.__func__
     if type(value) is FunctionType:
@@ -157,12 +164,15 @@ def _member(owner: Any, name: str) -> Any:
     """Return an attribute without running any code."""
     if type(owner) is _NotImported:
         return _NotImported(f"{owner.name}.{name}")
-    value = _UNKNOWN if owner is _UNKNOWN else inspect.getattr_static(owner, name, _UNKNOWN)
+    if owner is _UNKNOWN:
+        return _UNKNOWN
+    value = inspect.getattr_static(owner, name, _UNKNOWN)
     is_computed = hasattr(type(value), "__get__") and not callable(value) and type(value) is not classmethod
     return _UNKNOWN if is_computed else value
 
 
 def _imported(dotted: str) -> Any:
+    """Return the object that an import of this dotted name would give, without importing anything."""
     top, *attributes = dotted.split(".")
     value: Any = sys.modules.get(top, _NotImported(top))
     for attribute in attributes:

@@ -15,8 +15,9 @@ from itertools import filterfalse
 from ..._fs import files, names
 from ..._os import descriptors, environment
 from ..._serialize.module_origins import locate
+from ..._serialize.module_versions import file_version
 from ..hashing import content_digest
-from .module_fingerprints import WHOLE, ModuleOutline
+from .module_fingerprints import WHOLE, ModuleFingerprints
 
 Dependency = tuple[str, str, str]  # its kind, its name, and a fingerprint of what was found
 
@@ -60,22 +61,25 @@ def visible_variables(variables: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in variables.items() if name not in environment.SET_FOR_WORKERS}
 
 
-def is_of_session(variable: str) -> bool:
-    """Return whether a new login or terminal changes a variable. Code that goes through all does not depend on it."""
+def is_session_variable(variable: str) -> bool:
+    """Return whether a new login or terminal changes a variable. Code that reads them all does not depend on it."""
     return re.fullmatch(_SESSION_VARIABLES, variable) is not None
 
 
 def of_variable(name: str, variables: Mapping[str, str]) -> str:
+    """Return the fingerprint of one of these variables, or of the list of their names."""
     if name == VARIABLE_NAMES:
-        return _digest(sorted(filterfalse(is_of_session, variables)))
+        return _digest(sorted(filterfalse(is_session_variable, variables)))
     return _digest(variables.get(name))
 
 
 def of_arguments() -> str:
+    """Return the fingerprint of `sys.argv`, without reporting that as a read."""
     return _digest(list.copy(sys.argv))
 
 
 def of_clock(reading: str) -> str:
+    """Return the fingerprint for a reading from `ClockFinder`: today's date, or UNKNOWN for the time."""
     return time.strftime("%F") if reading.startswith("date") else UNKNOWN
 
 
@@ -87,11 +91,13 @@ def version_of(status: os.stat_result) -> str:
 def of_content(path: str, may_hash: bool = True) -> str:
     """Return a file's version and, after a space, the digest of its content. An equal version spares hashing again."""
     try:
-        if not stat.S_ISREG((status := os.stat(path)).st_mode):
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode):
             return of_path(ENTRY, path) if stat.S_ISDIR(status.st_mode) else UNKNOWN
         tick = 0.02 if status.st_ctime_ns % 10**9 else 2.0  # within which a second write leaves the times as they are
         version = version_of(status) if abs(time.time() - status.st_ctime) > tick else UNKNOWN
-        return f"{version} {_hash(path, status.st_size) if may_hash else UNKNOWN}"
+        content = _hash(path, status.st_size) if may_hash else UNKNOWN
+        return f"{version} {content}"
     except (OSError, ValueError):
         return MISSING
 
@@ -110,7 +116,9 @@ def _has_same_content(path: str, fingerprint: str) -> bool:
     if UNKNOWN in (fingerprint, content):
         return False
     now = of_content(path)
-    return now.partition(" ")[2] == content if content else now == fingerprint
+    if not content:  # it was missing, or a directory
+        return now == fingerprint
+    return now.partition(" ")[2] == content
 
 
 def _of_entry(path: str) -> str:
@@ -136,9 +144,9 @@ def _of_distributions(path: str) -> str:
 
 
 def _of_package(path: str) -> str:
-    """A package's files are many, and are replaced whole, so their size and time will do."""
-    status = os.stat(path)
-    return f"{status.st_size} {status.st_mtime_ns}"
+    """Return the version of an installed module's file. Installers replace files whole, so no hashing is needed."""
+    size, modified = file_version(os.stat(path))
+    return f"{size} {modified}"
 
 
 _OF_PATHS: dict[str, Callable[[str], str]] = {
@@ -165,46 +173,51 @@ def of_path(kind: str, path: str) -> str:
 def of_module(path: str, member: str = WHOLE) -> str:
     """Return the fingerprint of one of the user's modules, or of one definition in it."""
     with suppress(OSError, SyntaxError, ValueError, RecursionError):
-        return _outline(files.read_whole(path)).stamp(member)
+        return _module_fingerprints(files.read_whole(path)).of(member)
     return of_path(STATUS, path)
 
 
 @lru_cache(maxsize=256)
-def _outline(source: bytes) -> ModuleOutline:
-    return ModuleOutline(ast.parse(source))
+def _module_fingerprints(source: bytes) -> ModuleFingerprints:
+    return ModuleFingerprints(ast.parse(source))
 
 
 def changes(dependencies: Iterable[Sequence[str]]) -> list[str]:
-    """For each dependency, return the words for it if it has changed, or else an empty text."""
+    """Return, for each dependency, a phrase that names it if it has changed, or else an empty text."""
     variables = visible_variables(os.environ)
-    return [_change(kind, name, fingerprint, variables) for kind, name, fingerprint in dependencies]
+    return [_describe_change(kind, name, fingerprint, variables) for kind, name, fingerprint in dependencies]
 
 
-def _change(kind: str, name: str, fingerprint: str, variables: Mapping[str, str]) -> str:
+def _describe_change(kind: str, name: str, fingerprint: str, variables: Mapping[str, str]) -> str:
     if kind == UNOBSERVED:
         return ""
     if kind == CONTENT:
-        is_same, words = _has_same_content(name, fingerprint), f"the file {name}"
+        is_same = _has_same_content(name, fingerprint)
+        phrase = f"the file {name}"
     elif kind == MODULE:
         module, member, path = name.split(" ", 2)
         is_same = of_module(locate(module) or path, member) == fingerprint
-        words = f"{member} in the module {module}" if member.isidentifier() else f"the module {module}"
+        phrase = f"{member} in the module {module}" if member.isidentifier() else f"the module {module}"
     elif kind == PACKAGE:
         module, path = name.split(" ", 1)
         is_same = of_path(PACKAGE, path) == fingerprint and not _has_moved(module, path)
-        words = f"the package {module.partition('.')[0]}"
+        phrase = f"the package {module.partition('.')[0]}"
     elif kind == ABSENT_MODULE:
-        is_same, words = not locate(name), f"the module {name}"
+        is_same = not locate(name)
+        phrase = f"the module {name}"
     elif kind == VARIABLE:
         is_same = of_variable(name, variables) == fingerprint
-        words = "the list of environment variables" if name == VARIABLE_NAMES else f"the variable {name}"
+        phrase = "the list of environment variables" if name == VARIABLE_NAMES else f"the variable {name}"
     elif kind == ARGUMENTS:
-        is_same, words = of_arguments() == fingerprint, "sys.argv"
+        is_same = of_arguments() == fingerprint
+        phrase = "sys.argv"
     elif kind == CLOCK:
-        is_same, words = of_clock(name) == fingerprint != UNKNOWN, f"the {name}"
+        is_same = fingerprint != UNKNOWN and of_clock(name) == fingerprint
+        phrase = f"the {name}"
     else:
-        is_same, words = of_path(kind, name) == fingerprint != UNKNOWN, f"{_PHRASES.get(kind, 'the file')} {name}"
-    return "" if is_same else words
+        is_same = fingerprint != UNKNOWN and of_path(kind, name) == fingerprint
+        phrase = f"{_PHRASES.get(kind, 'the file')} {name}"
+    return "" if is_same else phrase
 
 
 def _has_moved(module: str, path: str) -> bool:

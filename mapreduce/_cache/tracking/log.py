@@ -1,4 +1,4 @@
-"""The dependencies that one process has collected."""
+"""Collect the dependencies of the tasks that one process runs."""
 
 import hashlib
 
@@ -6,31 +6,36 @@ from .dependencies import Dependency
 
 
 class DependencyLog:
-    """It only grows: what one task has read may stay in memory, so it counts for all later tasks of the process."""
+    """Holds a process's dependencies. What one task has read may stay in memory, so it counts for all later tasks."""
 
     def __init__(self) -> None:
         self.taken: set[Dependency] = set()
         self._new: set[Dependency] = set()
-        self.name = ""  # of all that this job has taken
+        self.name = ""  # a digest of all that this job has taken
 
     def add(self, dependency: Dependency) -> None:
+        """Record a dependency for the next `take`, unless an earlier one has returned it."""
         if dependency not in self.taken:
             self._new.add(dependency)
 
     def withdraw(self, dependency: Dependency) -> None:
-        """Remove one that the running task has added."""
+        """Remove a dependency that the current task has added."""
         self._new.discard(dependency)
 
     def everything(self) -> list[Dependency]:
+        """Return all the dependencies, whether or not they have been taken."""
         return [*self.taken, *self._new]
 
     def begin_job(self) -> None:
         """Have the next `take` give everything, since this job's store may know nothing of the earlier jobs."""
-        self._new, self.taken, self.name = self._new | self.taken, set(), ""
+        self._new = self._new | self.taken
+        self.taken = set()
+        self.name = ""
 
     def take(self) -> tuple[Dependency, ...]:
-        """Return those that were added since the last call, and give the longer log a new name."""
-        new, self._new = tuple(sorted(self._new.copy())), set()
+        """Return the dependencies that were added since the last call, and give the longer log a new name."""
+        new = tuple(sorted(self._new.copy()))
+        self._new = set()
         self.taken.update(new)
         if new:
             self.name = hashlib.sha256(ascii((self.name, new)).encode()).hexdigest()

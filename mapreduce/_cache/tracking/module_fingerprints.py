@@ -1,7 +1,7 @@
-"""Stamps of the user's modules, which no comment or line number changes.
+"""Fingerprint the user's modules by their syntax trees, which no comment or line number changes.
 
-A module often holds more than one task's code. So its stamp is of what importing it runs, and each function or
-constant that is only defined there has a stamp of its own, which counts when something asks the module for it.
+A module often holds the code of more than one task. So one fingerprint covers what importing the module runs. Each
+function or constant that is merely defined there has its own, which counts once something takes it from the module.
 """
 
 import ast
@@ -13,25 +13,30 @@ from functools import cached_property
 from types import ModuleType
 from typing import Any
 
-WHOLE, IMPORT = "*", "-"  # in place of a definition's name
-_SEE_ALL = frozenset(("globals", "vars", "locals", "eval", "exec", "__globals__", "f_globals", "__dict__"))
+from ..._serialize.syntax_trees import SourceMentions
+
+# These stand in place of a definition's name.
+WHOLE = "*"  # the whole module
+IMPORT = "-"  # what importing it runs
+
+_DYNAMIC_LOOKUPS = frozenset(("globals", "vars", "locals", "eval", "exec", "__globals__", "f_globals", "__dict__"))
 
 
 def _defined_by(statement: ast.stmt) -> str | None:
-    """The name that it binds, if that is all that it does."""
+    """Return the name that a statement binds, if that is all that it does."""
     if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef):
-        is_inert = not statement.decorator_list and not _has(statement.args, ast.Call)
+        is_inert = not statement.decorator_list and not _contains(statement.args, ast.Call)
         return statement.name if is_inert else None
-    if isinstance(statement, ast.Assign) and len(statement.targets) == 1 and not _has(statement.value, ast.Name):
+    if isinstance(statement, ast.Assign) and len(statement.targets) == 1 and not _contains(statement.value, ast.Name):
         return getattr(statement.targets[0], "id", None)
     return None
 
 
-def _has(tree: ast.AST, kind: type) -> bool:
+def _contains(tree: ast.AST, kind: type) -> bool:
     return any(isinstance(node, kind) for node in ast.walk(tree))
 
 
-def _is_for_a_script(statement: ast.stmt) -> bool:
+def _is_main_guard(statement: ast.stmt) -> bool:
     return (
         isinstance(statement, ast.If)
         and not statement.orelse
@@ -40,58 +45,69 @@ def _is_for_a_script(statement: ast.stmt) -> bool:
 
 
 def _mentions(statements: Iterable[ast.stmt]) -> set[str]:
-    nodes = [node for statement in statements for node in ast.walk(statement)]
-    words = {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
-    attributes = {node.attr for node in nodes if isinstance(node, ast.Attribute)} & _SEE_ALL
-    return {node.id for node in nodes if isinstance(node, ast.Name)} | attributes | words - _SEE_ALL
+    """Return the names by which statements may refer to globals, including any of the `_DYNAMIC_LOOKUPS` they use."""
+    mentions = SourceMentions(statements)
+    return mentions.variables | (mentions.attributes & _DYNAMIC_LOOKUPS) | (mentions.strings - _DYNAMIC_LOOKUPS)
 
 
 def _digest(statements: Iterable[ast.stmt]) -> str:
     return hashlib.sha256("".join(map(ast.dump, statements)).encode("utf-8", "surrogatepass")).hexdigest()[:32]
 
 
-class ModuleOutline:
+class ModuleFingerprints:
+    """Makes the fingerprints of one module and of its definitions."""
+
     def __init__(self, tree: ast.Module) -> None:
-        self._statements = [statement for statement in tree.body if not _is_for_a_script(statement)]
+        self._statements = [statement for statement in tree.body if not _is_main_guard(statement)]
 
     @cached_property
     def _by_name(self) -> dict[str, list[ast.stmt]]:
-        found = defaultdict(list)
+        """Return the statements that define each name. All other statements are under IMPORT."""
+        statements = defaultdict(list)
         for statement in self._statements:
             name = _defined_by(statement)
-            found[IMPORT if name is None or name.startswith("__") else name].append(statement)
-        return found
+            if name is None or name.startswith("__"):
+                name = IMPORT
+            statements[name].append(statement)
+        return statements
 
     @cached_property
     def _of_whole(self) -> str:
         return _digest(self._statements)
 
-    def stamp(self, name: str) -> str:
-        """Of one definition, or of `IMPORT` or `WHOLE`, with all that it mentions."""
-        names, fresh = set[str](), {name} - {WHOLE}
-        while fresh:
-            names |= fresh
-            fresh = _mentions(statement for it in fresh for statement in self._by_name.get(it, ())) - names - {IMPORT}
-        if name == WHOLE or names & _SEE_ALL:
+    def of(self, member: str) -> str:
+        """Return the fingerprint of one definition, or of IMPORT or WHOLE, with all that it mentions."""
+        if member == WHOLE:
             return self._of_whole
-        chosen = {statement for it in names for statement in self._by_name.get(it, ())}
+        reached: set[str] = set()
+        new_names = {member}
+        while new_names:
+            reached |= new_names
+            new_names = _mentions(self._statements_of(new_names)) - reached - {IMPORT}
+        if reached & _DYNAMIC_LOOKUPS:
+            return self._of_whole
+        chosen = set(self._statements_of(reached))
         return _digest(statement for statement in self._statements if statement in chosen)
 
-    def guard(self, module: ModuleType, asked: Callable[[str], bool]) -> None:
-        """Tell `asked` of each definition that is taken from the module, until it has said True for that one."""
+    def _statements_of(self, names: Iterable[str]) -> list[ast.stmt]:
+        return [statement for name in names for statement in self._by_name.get(name, ())]
 
-        def watched(name: str) -> property:
+    def watch(self, module: ModuleType, on_access: Callable[[str], bool]) -> None:
+        """Call `on_access` whenever a definition is taken from the module, until it has returned True for that one."""
+
+        def watching_property(name: str) -> property:
             def get(module: ModuleType) -> Any:
                 if name not in vars(module):
                     raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
-                if asked(name):
+                if on_access(name):
                     with suppress(AttributeError):
-                        delattr(kind, name)
+                        delattr(watched_class, name)
                 return vars(module)[name]
 
             return property(
                 get, lambda module, value: vars(module).update({name: value}), lambda module: vars(module).pop(name)
             )
 
-        kind = type("module", (ModuleType,), {name: watched(name) for name in self._by_name.keys() - {IMPORT}})
-        module.__class__ = kind
+        properties = {name: watching_property(name) for name in self._by_name.keys() - {IMPORT}}
+        watched_class = type("module", (ModuleType,), properties)
+        module.__class__ = watched_class

@@ -18,7 +18,7 @@ from . import dependencies
 from .clocks import ClockFinder
 from .dependencies import ABSENT_MODULE, CLOCK, MODULE, PACKAGE, UNKNOWN
 from .log import DependencyLog
-from .module_fingerprints import IMPORT, WHOLE, ModuleOutline
+from .module_fingerprints import IMPORT, WHOLE, ModuleFingerprints
 
 # Compiled packages that open files only through Python, or not at all. docs/cache.md lists the well-known ones.
 TRANSPARENT_PACKAGES = frozenset(
@@ -33,7 +33,7 @@ _OPAQUE_STANDARD_MODULES = ("_dbm", "_gdbm")
 _importing: ContextVar[tuple[str, ...]] = ContextVar("installed packages that are being imported", default=())
 
 
-def _top(module: str) -> str:
+def _top_level(module: str) -> str:
     return module.partition(".")[0]
 
 
@@ -41,30 +41,35 @@ def installed_package_of(module: str) -> str | None:
     """Return the installed package that a loaded module belongs to, unless it is known to open files through Python."""
     path = module_origins.globals_of(sys.modules.get(module)).get("__file__")
     is_installed = isinstance(path, str) and module_origins.is_installed(path)
-    return _top(module) if is_installed and _top(module) not in TRANSPARENT_PACKAGES else None
+    return _top_level(module) if is_installed and _top_level(module) not in TRANSPARENT_PACKAGES else None
 
 
 class ModuleTracker:
     """Makes the user's modules and installed packages dependencies of the tasks that run after their import."""
 
     def __init__(self, log: DependencyLog, on_unobserved: Callable[[str], None], in_caller: bool) -> None:
-        self._log, self._on_unobserved = log, on_unobserved
+        self._log = log
+        self._on_unobserved = on_unobserved
         self._seen = {*module_origins.MAIN_NAMES}
-        self._began = clock.start_of_this_process(), time.time()
+        self._process_began = clock.start_of_this_process()
+        self._tracking_began = time.time()
         self._imported_by_tasks: list[tuple[CodeType, dict[str, Any]]] = []
         self.is_loading_bundle = False
         # Packages that may read files unseen. In the caller, they have read unseen whatever their imports did.
-        self._opaque = set(filter(None, map(installed_package_of, list(sys.modules)))) if in_caller else set[str]()
+        self._opaque: set[str] = set()
+        if in_caller:
+            self._opaque.update(filter(None, map(installed_package_of, list(sys.modules))))
 
     @contextmanager
     def watching(self) -> Iterator[None]:
+        """Track the imports inside the block."""
         with adapting_loaders(self._adapt, self._note_absent), around_imports(self._running_module):
             yield
 
     def note_import_statement(self, module: str) -> None:
         """Note that the user's code asks for a module, which the engine may have loaded already."""
-        if _top(module) in self._opaque or (_top(module) == "pandas" and "pyarrow" in self._opaque):
-            self._on_unobserved(f"uses {(*_importing.get(), _top(module))[0]}")
+        if _top_level(module) in self._opaque or (_top_level(module) == "pandas" and "pyarrow" in self._opaque):
+            self._report_opaque(_top_level(module))
 
     def note_extension(self, module: str, path: str) -> None:
         """Note that a compiled module is being loaded."""
@@ -73,17 +78,26 @@ class ModuleTracker:
             package = "dbm"
         elif not module_origins.is_installed(path) and not module_origins.is_users(path):
             return
+        elif chain and "." not in module:  # it lies beside the package that imports it, as _duckdb does
+            package = chain[-1]
         else:
-            package = chain[-1] if chain and "." not in module else _top(module)  # as duckdb has _duckdb beside it
+            package = _top_level(module)
         if package not in TRANSPARENT_PACKAGES:
             self._opaque.update((*chain, package))
             if user_code.is_running():
-                self._on_unobserved(f"uses {(*chain, package)[0]}")
+                self._report_opaque(package)
+
+    def _report_opaque(self, package: str) -> None:
+        """Report a package whose reads cannot be seen, under the name of the outermost one that is being imported."""
+        chain = _importing.get()
+        self._on_unobserved(f"uses {chain[0] if chain else package}")
 
     @contextmanager
     def _running_module(self, name: str, namespace: dict[str, Any]) -> Iterator[None]:
-        is_installed = module_origins.is_installed(namespace.get("__file__") or "")
-        token = _importing.set((*_importing.get(), _top(name)) if is_installed else _importing.get())
+        chain = _importing.get()
+        if module_origins.is_installed(namespace.get("__file__") or ""):
+            chain = (*chain, _top_level(name))
+        token = _importing.set(chain)
         # pyarrow's compiled code imports pandas when we hand it a list. The user's own import has been noted by then.
         is_for_pyarrow = name == "pandas" and "pyarrow" in self._opaque
         try:
@@ -96,14 +110,16 @@ class ModuleTracker:
         self._log.add((ABSENT_MODULE, name, ""))
 
     def _adapt(self, loader: SourceFileLoader) -> None:
-        plain_get_code, by_definition = loader.get_code, self.is_loading_bundle
+        """Make a loader fingerprint the user's source, and keep its reading of files from counting as the task's."""
+        original_get_code = loader.get_code
+        by_definition = self.is_loading_bundle
 
         def get_code(name: str) -> CodeType | None:
             vars(loader).pop("get_code", None)
             with user_code.suspended():
                 if module_origins.is_users(loader.path):
-                    return self._compile(name, loader, by_definition)
-                return plain_get_code(name)
+                    return self._compile(name, loader, by_definition=by_definition)
+                return original_get_code(name)
 
         vars(loader)["get_code"] = get_code
 
@@ -114,17 +130,23 @@ class ModuleTracker:
         from it. The rest of what the job reaches there is in the bundle, and so in the task's key.
         """
         tree = ast.parse(loader.get_data(loader.path), loader.path)
-        outline, module = ModuleOutline(tree), sys.modules.get(name)
+        fingerprints = ModuleFingerprints(tree)
+        module = sys.modules.get(name)
         code = compile(tree, loader.path, "exec", dont_inherit=True)
 
-        def note(member: str) -> bool:
-            self._log.add((MODULE, f"{name} {member} {loader.path}", outline.stamp(member)))
+        def note(member: str) -> None:
+            self._log.add((MODULE, f"{name} {member} {loader.path}", fingerprints.of(member)))
+
+        def on_access(member: str) -> bool:
+            if not user_code.is_running():
+                return False
+            note(member)
             return True
 
         self._seen.add(name)
         if by_definition and module is not None and module_origins.globals_of(module).get("__loader__") is loader:
             note(IMPORT)
-            outline.guard(module, lambda member: user_code.is_running() and note(member))
+            fingerprints.watch(module, on_access)
         else:
             note(WHOLE)
             self._imported_by_tasks.append((code, module_origins.globals_of(module)))
@@ -140,17 +162,21 @@ class ModuleTracker:
         for name in sys.modules.keys() - self._seen:
             self._seen.add(name)
             namespace = module_origins.globals_of(sys.modules.get(name))
-            path = namespace.get("__spec__") and namespace.get("__file__")  # a script's code is in the bundle
+            if not namespace.get("__spec__"):  # a script, whose code is in the bundle
+                continue
+            path = namespace.get("__file__")
             if isinstance(path, str) and (module_origins.is_users(path) or module_origins.is_installed(path)):
                 with suppress(OSError):
                     self._note_imported(name, os.path.abspath(path))
 
     def _note_imported(self, name: str, path: str) -> None:
-        """The file may have changed since its import, and then its fingerprint is not that of the code which ran."""
-        status, (process_began, job_began) = os.stat(path), self._began
+        """Record a module after its import. If its file may have changed since, the fingerprint is UNKNOWN."""
+        status = os.stat(path)
         if module_origins.is_installed(path):
-            is_sure = min(status.st_mtime, status.st_ctime) < process_began  # uv's hard links change the second
-            self._log.add((PACKAGE, f"{name} {path}", dependencies.of_path(PACKAGE, path) if is_sure else UNKNOWN))
+            # Either time will do, because uv's hard links change the second.
+            is_unchanged = min(status.st_mtime, status.st_ctime) < self._process_began
+            fingerprint = dependencies.of_path(PACKAGE, path) if is_unchanged else UNKNOWN
+            self._log.add((PACKAGE, f"{name} {path}", fingerprint))
         else:
-            fingerprint = dependencies.of_module(path) if status.st_ctime < job_began else UNKNOWN
+            fingerprint = dependencies.of_module(path) if status.st_ctime < self._tracking_began else UNKNOWN
             self._log.add((MODULE, f"{name} {WHOLE} {path}", fingerprint))

@@ -1,4 +1,4 @@
-"""Observe what the user's code reads in one process, through audit events and the stand-ins of `patches`."""
+"""Observe what the user's code reads in one process, through audit events and patches."""
 
 import multiprocessing.process
 import os
@@ -12,14 +12,15 @@ from urllib.parse import unquote, urlsplit
 from ..._os import environment, user_code
 from ..._plan.messages import Outcome
 from ..._serialize.import_hooks import around_imports
-from . import dependencies, patches
+from . import dependencies, environment_patches, file_patches, import_patches
 from .dependencies import ARGUMENTS, JOURNAL, LISTING, UNOBSERVED, VARIABLE, VARIABLE_NAMES
+from .import_patches import METADATA_MODULES
+from .listener import listening, patched
 from .log import DependencyLog
 from .modules import ModuleTracker
 from .paths import PathTracker
 
 _PROCESS_EVENTS = ("subprocess.Popen", "os.system", "os.fork", "os.forkpty", "os.posix_spawn", "os.spawn", "os.exec")
-_METADATA_MODULES = ("importlib.metadata", "importlib_metadata")
 
 
 class Observer:
@@ -27,24 +28,25 @@ class Observer:
 
     def __init__(self, on_unobserved: Callable[[str], None] = lambda reason: None, in_caller: bool = False) -> None:
         """`on_unobserved` is told at once when code runs whose reads cannot be seen."""
-        self._on_unobserved, self._log = on_unobserved, DependencyLog()
+        self._on_unobserved = on_unobserved
+        self._log = DependencyLog()
         self._paths = PathTracker(self._log)
-        self._modules = ModuleTracker(self._log, self._note_unobserved, in_caller)
+        self._modules = ModuleTracker(self._log, self._note_unobserved, in_caller=in_caller)
         self._declared: str | None = None
         self._variables: Mapping[str, str] = {}
         self._variables_noted: set[str] = set()
         self._unobserved: set[str] = set()
         self._processes_made = ""
         self._handlers: dict[str, Callable[..., object]] = {
-            "open": self._hear_open_event,
-            "os.listdir": self._hear_listing,
-            "os.scandir": self._hear_listing,
-            "os.mkdir": lambda path, mode, dir_fd: self._hear_write(path, dir_fd),
-            "os.rename": lambda source, target, source_dir, target_dir: self._hear_write(target, target_dir),
-            "pickle.find_class": lambda module, name: self.hear_import(module),
-            "tempfile.mkdtemp": self._hear_temporary_directory,
-            "sqlite3.connect": self._hear_sqlite,
-            "ctypes.dlopen": self._hear_dlopen,
+            "open": self._on_open_event,
+            "os.listdir": self._on_listing,
+            "os.scandir": self._on_listing,
+            "os.mkdir": lambda path, mode, dir_fd: self._on_write(path, dir_fd),
+            "os.rename": lambda source, target, source_dir, target_dir: self._on_write(target, target_dir),
+            "pickle.find_class": lambda module, name: self.on_import(module),
+            "tempfile.mkdtemp": self._on_temporary_directory,
+            "sqlite3.connect": self._on_sqlite,
+            "ctypes.dlopen": self._on_dlopen,
             "ctypes.dlsym": lambda library, name: self._note_unobserved("uses ctypes"),
             **dict.fromkeys(_PROCESS_EVENTS, self._hear_process),
         }
@@ -56,32 +58,36 @@ class Observer:
         return not any(dependencies.changes(self._log.everything()))
 
     def begin_job(self, declared: str | None) -> None:
+        """Start a job. `declared` is the digest of the files in its `depends_on`, if it has that."""
         self._declared = declared
         self._log.begin_job()
         self._paths.begin_job()
 
     def use_environment(self, environment: Mapping[str, str]) -> None:
-        """Fingerprint variables as they are here. What a task sets for itself is no input."""
-        self._variables, self._variables_noted = dependencies.visible_variables(environment), set()
+        """Fingerprint variables by these values from now on, since what a task sets for itself is no input."""
+        self._variables = dependencies.visible_variables(environment)
+        self._variables_noted = set()
 
     @contextmanager
     def watching(self) -> Iterator[None]:
+        """Observe inside the block. The patches are in place only for that long."""
         self._processes_made = _processes_made()
         with ExitStack() as undo:
 
             @contextmanager
             def patching_metadata(name: str, namespace: object) -> Iterator[None]:
                 yield
-                if name in _METADATA_MODULES:
-                    undo.enter_context(patches.watching_metadata(sys.modules[name]))
+                if name in METADATA_MODULES:
+                    undo.enter_context(patched(*import_patches.metadata_patch(sys.modules[name])))
 
-            for name in sys.modules.keys() & _METADATA_MODULES:
-                undo.enter_context(patches.watching_metadata(sys.modules[name]))
-            with around_imports(patching_metadata), self._modules.watching(), patches.reporting_to(self):
+            for name in sys.modules.keys() & METADATA_MODULES:
+                undo.enter_context(patched(*import_patches.metadata_patch(sys.modules[name])))
+            with around_imports(patching_metadata), self._modules.watching(), listening(self), _patches_applied():
                 yield
 
     @contextmanager
     def loading_bundle(self) -> Iterator[None]:
+        """Mark the block in which the bundle is loaded, whose modules are tracked one definition at a time."""
         self._modules.is_loading_bundle = True
         try:
             yield
@@ -103,69 +109,79 @@ class Observer:
             self._log.add((UNOBSERVED, reason, ""))
             self._on_unobserved(reason)
 
-    # What `patches` reports.
+    # The methods of `Listener`, and the handlers of audit events.
 
-    def hear_event(self, event: str, arguments: tuple[Any, ...]) -> None:
+    def on_audit_event(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "import" and arguments[1] is not None:  # only a compiled module's has a file
             self._modules.note_extension(arguments[0], arguments[1])
         elif event in self._handlers and user_code.is_running():
             self._handlers[event](*arguments)
 
-    def hear_path(self, kind: str, path: Any, dir_fd: int | None = None) -> str | None:
-        """Returns the absolute path, if it counts."""
+    def on_path(self, kind: str, path: object, dir_fd: int | None = None) -> str | None:
         with user_code.suspended():
             if resolved := self._paths.resolve(path, dir_fd):
                 self._paths.note(kind, resolved)
             return resolved
 
-    def hear_open(self, path: Any, flags: int, dir_fd: int | None = None) -> None:
+    def on_open(self, path: object, flags: int, dir_fd: int | None = None) -> None:
         with user_code.suspended():
             if resolved := self._paths.resolve(path, dir_fd):
                 self._paths.note_open(resolved, flags)
 
-    def hear_variable(self, name: str) -> None:
+    def on_variable(self, name: str) -> None:
         if name not in self._variables_noted and name not in environment.SET_FOR_WORKERS:
             self._variables_noted.add(name)
             self._log.add((VARIABLE, name, dependencies.of_variable(name, self._variables)))
 
-    def hear_arguments(self) -> None:
+    def on_arguments(self) -> None:
         self._log.add((ARGUMENTS, "", dependencies.of_arguments()))
 
-    def hear_import(self, module: str) -> None:
+    def on_import(self, module: str) -> None:
         self._modules.note_import_statement(module)
 
-    def _hear_open_event(self, path: Any, mode: str | None, flags: int) -> None:
-        if not isinstance(path, int):  # a descriptor was heard of when it was opened
-            self.hear_open(path, flags)
+    def _on_open_event(self, path: object, mode: str | None, flags: int) -> None:
+        if not isinstance(path, int):  # a descriptor was noted when it was opened
+            self.on_open(path, flags)
 
-    def _hear_dlopen(self, library: str | None) -> None:
+    def _on_dlopen(self, library: str | None) -> None:
         if library is not None:  # importing ctypes opens Python itself
             self._note_unobserved("uses ctypes")
 
-    def _hear_listing(self, path: Any) -> None:
-        self.hear_path(LISTING, "." if path is None else path)
+    def _on_listing(self, path: object) -> None:
+        self.on_path(LISTING, "." if path is None else path)
 
-    def _hear_write(self, path: Any, dir_fd: int) -> None:
+    def _on_write(self, path: object, dir_fd: int) -> None:
         with user_code.suspended():
             if resolved := self._paths.resolve(path, dir_fd if dir_fd >= 0 else None):
                 self._paths.note_write(resolved)
 
-    def _hear_temporary_directory(self, path: Any) -> None:
+    def _on_temporary_directory(self, path: str | bytes) -> None:
         self._paths.note_temporary_directory(os.path.abspath(os.fsdecode(path)))
 
-    def _hear_sqlite(self, database: Any) -> None:
-        """SQL can attach other files, so this is not all that the connection may read."""
+    def _on_sqlite(self, database: Any) -> None:
+        """Record a database's file. The task also counts as unobserved, because SQL can attach other files."""
         self._note_unobserved("uses sqlite3")
         name = os.fsdecode(database)
         path = unquote(urlsplit(name).path) if name.startswith("file:") else name
         if path not in ("", ":memory:"):
-            self.hear_open(path, os.O_RDONLY)
-            self.hear_path(JOURNAL, f"{path}-wal")
+            self.on_open(path, os.O_RDONLY)
+            self.on_path(JOURNAL, f"{path}-wal")
 
-    def _hear_process(self, *arguments: Any) -> None:
+    def _hear_process(self, *arguments: object) -> None:
         self._note_unobserved("starts a process")
-        for name in (VARIABLE_NAMES, *filterfalse(dependencies.is_of_session, self._variables)):  # it inherits them
-            self.hear_variable(name)
+        for name in (
+            VARIABLE_NAMES,
+            *filterfalse(dependencies.is_session_variable, self._variables),
+        ):  # it inherits them
+            self.on_variable(name)
+
+
+@contextmanager
+def _patches_applied() -> Iterator[None]:
+    with ExitStack() as undo:
+        for patch in (*file_patches.patches(), *environment_patches.patches(), *import_patches.patches()):
+            undo.enter_context(patched(*patch))
+        yield
 
 
 def _processes_made() -> str:

@@ -21,6 +21,7 @@ class PathTracker:
         self.begin_job()
 
     def begin_job(self) -> None:
+        """Forget what the last job noted, so that this one fingerprints each path afresh."""
         self._noted: dict[tuple[str, str], Dependency] = {}
         self._versions: dict[str, str] = {}  # of the files that have been read
         self._read_by_task: set[str] = set()
@@ -32,12 +33,12 @@ class PathTracker:
         """Return the absolute form of a path or descriptor, or None if it holds no data of the user's."""
         with suppress(TypeError, OSError, ValueError, KeyError):  # the operation itself will say what is wrong
             if isinstance(path, int):
-                status = os.fstat(path)
-                return self._paths_by_inode[status.st_dev, status.st_ino]
+                return self._path_of(path)
             name = os.fsdecode(path)
             if not name.startswith("/"):
-                name = os.path.join(os.getcwd() if dir_fd is None else self._directory_of(dir_fd), name)
-            name = name if ".." in name else os.path.normpath(name)  # `link/..` is not where it seems
+                name = os.path.join(os.getcwd() if dir_fd is None else self._path_of(dir_fd), name)
+            if ".." not in name:  # `link/..` is not where it seems
+                name = os.path.normpath(name)
             if name.startswith(_NOT_DATA) and not name.startswith("/dev/shm/"):
                 return None
             if "\0" in name or name in self._created or any(map(dependencies.is_ours, name.split("/"))):
@@ -46,17 +47,19 @@ class PathTracker:
                 return name
         return None
 
-    def _directory_of(self, descriptor: int) -> str:
+    def _path_of(self, descriptor: int) -> str:
         status = os.fstat(descriptor)
         return self._paths_by_inode[status.st_dev, status.st_ino]
 
     def note(self, kind: str, path: str) -> None:
         """Record one aspect of a path, other than a file's content."""
         if (kind, path) not in self._noted:
-            self._noted[kind, path] = dependency = kind, path, dependencies.of_path(kind, path)
+            dependency = kind, path, dependencies.of_path(kind, path)
+            self._noted[kind, path] = dependency
             self._log.add(dependency)
 
     def note_open(self, path: str, flags: int) -> None:
+        """Record a file's content if it is opened for reading. A file that the job creates or empties is no input."""
         is_emptied = flags & (os.O_TRUNC | os.O_EXCL)
         if is_emptied or flags & os.O_ACCMODE == os.O_WRONLY:
             self.note_write(path)
@@ -73,22 +76,27 @@ class PathTracker:
             self._log.withdraw(dependency)
 
     def note_temporary_directory(self, path: str) -> None:
+        """Ignore everything in a directory that the job has just made for itself."""
         self._temporary.add(path)
 
     def _note_content(self, path: str) -> None:
-        version, size = MISSING, 0
+        version = MISSING
+        size = 0
         with suppress(OSError):
             status = os.stat(path)
-            version, size = dependencies.version_of(status), status.st_size
+            version = dependencies.version_of(status)
+            size = status.st_size
             self._paths_by_inode[status.st_dev, status.st_ino] = path
             if os.path.isdir(path):
                 self.note(ENTRY, path)
                 return
         self._read_by_task.add(path)
         if path not in self._versions:
-            self._versions[path], may_hash = version, size <= self._budget
-            self._budget -= size if may_hash else 0
-            self._log.add((CONTENT, path, dependencies.of_content(path, may_hash)))
+            self._versions[path] = version
+            may_hash = size <= self._budget
+            if may_hash:
+                self._budget -= size
+            self._log.add((CONTENT, path, dependencies.of_content(path, may_hash=may_hash)))
         elif self._versions[path] != version:
             self._log.add((CONTENT, path, UNKNOWN))
 
