@@ -95,7 +95,9 @@ class CodeScan:
 
 def _display_name(module: str, name: str) -> str:
     """Return a dotted name, without the module if that is a script."""
-    return name if str(module).startswith("__") else f"{module}.{name}"
+    if str(module).startswith("__"):
+        return name
+    return f"{module}.{name}"
 
 
 def _digest_alone(value: object) -> str:

@@ -67,7 +67,9 @@ class _HashingPickler(BundlePickler):
             return _digest_tensor_storage(value)
         if issubclass(kind, type) and self.namespaces.is_user_class(value):
             self._class_names[str(id(value))] = value.__qualname__
-            return value.__qualname__ if self._code_by_name else None
+            if self._code_by_name:
+                return value.__qualname__
+            return None
         if self._code_by_name and kind is types.FunctionType and not module_origins.is_library(value.__globals__):
             return name_of_function(value)
         return None

@@ -16,7 +16,9 @@ def is_raw_array(value: Any) -> bool:
 
 def order_of(array: Any) -> str:
     """Return the order in which an array's elements are written: Fortran's if it lies so in memory, or else C's."""
-    return "F" if array.flags.f_contiguous and not array.flags.c_contiguous else "C"
+    if array.flags.f_contiguous and not array.flags.c_contiguous:
+        return "F"
+    return "C"
 
 
 def chunks_of(array: Any) -> Iterator[bytes]:

@@ -124,8 +124,11 @@ class _BundleWriter:
             imports = _checked_imports(pickler)
             file = output.opened()
             buffers = [_write_buffer(file, buffer) for buffer in pickler.buffers]
-            default_connection = _default_connection(pickler) if imports else None
-            shared_files = _share_log_files(pickler) if imports else []
+            default_connection = None
+            shared_files = []
+            if imports:
+                default_connection = _default_connection(pickler)
+                shared_files = _share_log_files(pickler)
             captured_settings = settings.capture()
             rngs = CallerRngs(pickler.generators)  # after all that may fail, since it must then be settled
             table = BundleTable(
@@ -180,7 +183,9 @@ class _BundleWriter:
         ]
         path = pickler.locator.search_from([*sent_globals, ("__main__", self._roots)]).find(value)
         kind = type(value).__name__
-        return f"{path}, a {kind}" if path else f"a {kind}"
+        if path:
+            return f"{path}, a {kind}"
+        return f"a {kind}"
 
     def _pool_numbers(self, pickler: BundlePickler) -> dict[int, int]:
         in_pool = {id(cls): number for number, cls in enumerate(self._pool_classes or ())}
@@ -249,7 +254,9 @@ def _module_entry(namespace: Namespace) -> ModuleEntry:
     is_script = namespace.name.startswith("__") and "__file__" in variables
     source: ModuleSource
     if namespace.is_importable:
-        source = "import" if namespace.will_be_imported else "reuse"
+        source = "reuse"
+        if namespace.will_be_imported:
+            source = "import"
     elif namespace.is_in_sys_modules or is_script:
         source = "register"
     else:

@@ -112,7 +112,9 @@ class _Scanner:
                 self.attributes.add(argument)
                 unstored = module, is_from_import, argument
             elif unstored and opname.startswith("STORE_"):
-                variable = argument[0] if isinstance(argument, tuple) else argument
+                variable = argument
+                if isinstance(argument, tuple):
+                    variable = argument[0]
                 self.imported_variables.append((variable, *unstored))
                 unstored = None
             elif opname.startswith("LOAD_") and opname != "LOAD_CONST":

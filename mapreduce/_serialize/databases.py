@@ -43,7 +43,9 @@ def describe(value: object) -> str:
     except Exception as error:
         reason = str(error) if isinstance(error, _NotComparableError) else f"it cannot be queried: {error}"
         return f" of process {os.getpid()} that no other can stand in for ({reason})"
-    return f" to {' and '.join(sorted(descriptions))}" if descriptions else ""
+    if descriptions:
+        return f" to {' and '.join(sorted(descriptions))}"
+    return ""
 
 
 def _is_instance(value: object, module: str, name: str) -> bool:
@@ -165,7 +167,9 @@ def _describe_engine(engine: Any) -> str:
 def describe_default_connection() -> str | None:
     """Describe the connection behind `duckdb.sql()`, if DuckDB is loaded. A module's import may have filled it."""
     duckdb = sys.modules.get("duckdb")
-    return None if duckdb is None else describe(duckdb.default_connection())
+    if duckdb is None:
+        return None
+    return describe(duckdb.default_connection())
 
 
 def check_default_connection(callers_description: str) -> None:

@@ -33,7 +33,9 @@ _METHOD_TYPES = (types.FunctionType, staticmethod, classmethod, property, functo
 
 
 def _enum_members(cls: Any) -> dict[str, Any] | None:
-    return dict(cls.__members__) if issubclass(cls, enum.Enum) else None
+    if issubclass(cls, enum.Enum):
+        return dict(cls.__members__)
+    return None
 
 
 def is_struct(definition: object) -> bool:
@@ -74,7 +76,9 @@ def library_of_metaclass(cls: type, is_user_class: Callable[[type], bool]) -> st
     """Return the third-party package whose metaclass built this class, as pydantic and SQLAlchemy build models."""
     maker = next(metaclass for metaclass in type(cls).__mro__ if not is_user_class(metaclass))
     package = maker.__module__.partition(".")[0]
-    return None if package in sys.stdlib_module_names else package
+    if package in sys.stdlib_module_names:
+        return None
+    return package
 
 
 def attributes_of(cls: type, library: str | None) -> dict[str, Any]:
@@ -103,8 +107,12 @@ def _is_sunder(name: str) -> bool:
 
 def function_in(attribute: Any) -> types.FunctionType | None:
     """Return the function that a class attribute is, or that it wraps as a static or class method."""
-    inner = attribute.__func__ if type(attribute) in (staticmethod, classmethod) else attribute
-    return inner if type(inner) is types.FunctionType else None
+    inner = attribute
+    if type(attribute) in (staticmethod, classmethod):
+        inner = attribute.__func__
+    if type(inner) is types.FunctionType:
+        return inner
+    return None
 
 
 def enum_member_fields(cls: type) -> list[tuple[object, dict[str, Any]]]:
@@ -133,7 +141,9 @@ def annotations_of(definition: Any) -> dict[str, Any]:
             annotations = vars(definition).get("__annotations__")
         else:
             annotations = definition.__annotations__
-        return annotations if isinstance(annotations, dict) else {}
+        if isinstance(annotations, dict):
+            return annotations
+        return {}
     else:
         import annotationlib
 

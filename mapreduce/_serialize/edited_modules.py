@@ -37,7 +37,9 @@ def check_unedited(namespace: Namespace) -> None:
         is_edited = accepted_version != version and accepted_source != loader.get_data(path)
     else:
         # A file from before this process is what was imported, even if a hook such as pytest's rewrote its code.
-        margin = -1 if type(getattr(spec, "loader", None)) is SourceFileLoader else 1
+        margin = 1
+        if type(getattr(spec, "loader", None)) is SourceFileLoader:
+            margin = -1
         is_edited = _functions_differ(namespace, loader) and status.st_mtime > clock.start_of_this_process() + margin
     if is_edited:
         raise TaskError(

@@ -36,7 +36,9 @@ def new_arguments(value: object, base: Any) -> tuple[object, ...]:
     """Return the arguments for `base.__new__`, which are the content of an immutable instance."""
     if base in (tuple, frozenset):
         return (tuple(base.__iter__(value)),)
-    return base.__getnewargs__(value) if base in _IMMUTABLE_BASES else ()
+    if base in _IMMUTABLE_BASES:
+        return tuple(base.__getnewargs__(value))
+    return ()
 
 
 def fields_of(value: object) -> dict[str, Any]:

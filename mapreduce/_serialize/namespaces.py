@@ -64,8 +64,12 @@ class Namespaces:
 
     def by_name(self, name: object) -> Namespace | None:
         """Return the namespace of the imported module that has this name, if there is one."""
-        module = sys.modules.get(name) if isinstance(name, str) else None
-        return self.of_module(module) if isinstance(module, types.ModuleType) else None
+        module = None
+        if isinstance(name, str):
+            module = sys.modules.get(name)
+        if isinstance(module, types.ModuleType):
+            return self.of_module(module)
+        return None
 
     def number_of(self, namespace: Namespace) -> int:
         """Return the number by which the bundle refers to a namespace, and give it one if it has none."""

@@ -261,7 +261,9 @@ class BundlePickler(pickle.Pickler):
             return NotImplemented
         if _is_singledispatch(function):
             return rebuild.new_singledispatch, (dict(vars(function)["registry"]),)
-        module = _call(rebuild.import_library, namespace.name) if namespace.is_library else namespace
+        module: Namespace | _Call = namespace
+        if namespace.is_library:
+            module = _call(rebuild.import_library, namespace.name)
         fill = None
         if id(function) not in self._methods:
             fill = _calls(partial(self._fill_function, function))
@@ -274,7 +276,9 @@ class BundlePickler(pickle.Pickler):
         if id(function) in self._filled or self._is_pickled_by_name(function) or _is_singledispatch(function):
             return
         self._filled.add(id(function))
-        names = [] if namespace.is_library else self.reachable.add_function(function, namespace)
+        names = []
+        if not namespace.is_library:
+            names = self.reachable.add_function(function, namespace)
         atoms: list[_Call] = []
         constants_and_code: list[_Call] = []
         data: list[_Call] = []
@@ -353,7 +357,9 @@ class BundlePickler(pickle.Pickler):
             return NotImplemented
         number = self._number(cls, self.classes)
         path = self.locator.path_of_class(cls)
-        library = definitions.library_of_metaclass(cls, self.namespaces.is_user_class) if path else None
+        library = None
+        if path:
+            library = definitions.library_of_metaclass(cls, self.namespaces.is_user_class)
         can_build = library is None
         skeleton = definitions.skeleton_of(cls, self.namespaces.is_user_class, can_build=can_build)
         fill = _calls(partial(self._fill_class, cls, library))
@@ -465,7 +471,9 @@ class BundlePickler(pickle.Pickler):
         """Reduce an object that has nothing but its identity. It gets a number, by which pairs can refer to it."""
         number = self._number(value, self.sentinels)
         if traits.is_user_class:
-            path = self.locator.path_of_named_instance(value) if traits.may_have_counterpart else None
+            path = None
+            if traits.may_have_counterpart:
+                path = self.locator.path_of_named_instance(value)
             reduction = self._reduce_by_fields(value, object, path)
         elif constant := self._reducer.find_library_constant(value):
             reduction = _reduce_library_constant(*constant)
@@ -476,7 +484,9 @@ class BundlePickler(pickle.Pickler):
 
     def _reduce_user_instance(self, value: object, traits: _TypeTraits) -> Any:
         kind = type(value)
-        path = self.locator.path_of_named_instance(value) if traits.may_have_counterpart else None
+        path = None
+        if traits.may_have_counterpart:
+            path = self.locator.path_of_named_instance(value)
         # A class with a `base` has no __setstate__, so whatever its __getstate__ leaves out would be lost.
         # That method is therefore obeyed only if the fields cannot all be pickled.
         if (
@@ -487,7 +497,9 @@ class BundlePickler(pickle.Pickler):
             return self._reduce_by_fields(value, traits.base, path)
         reduction = self._reduce_normally(value)
         if path and _only_sets_state(kind, reduction):
-            state = reduction[2] if len(reduction) > 2 else None
+            state = None
+            if len(reduction) > 2:
+                state = reduction[2]
             arguments = self._number_counterpart(path), kind, object
             return Rebuilder.instance, arguments, state, None, None, instances.restore_state
         return reduction
@@ -537,7 +549,9 @@ class BundlePickler(pickle.Pickler):
     def _reduce_inner_lock(self, lock: object) -> Reduction:
         """Reduce a library object's lock to its counterpart, on which threads may be waiting, or else to a new lock."""
         path = self._field_paths.get(id(lock)) or self.locator.path_in_user_modules(lock)
-        arguments = (vars(lock)["_lock"],) if type(lock) is threading.Condition else ()
+        arguments: tuple[object, ...] = ()
+        if type(lock) is threading.Condition:
+            arguments = (vars(lock)["_lock"],)
         return Rebuilder.lock, (self._number_counterpart(path), LOCK_FACTORIES[type(lock)], *arguments)
 
     def _reduce_unpicklable(self, value: object, reason: str) -> Reduction:

@@ -70,7 +70,9 @@ class ReachableGlobals:
 
     def add_function(self, function: types.FunctionType, namespace: Namespace) -> list[Global]:
         """Return the globals that a function loads by name. Those that it might use are kept for `unsent_globals`."""
-        docstring = function.__doc__ if type(function.__doc__) is str else None
+        docstring = None
+        if type(function.__doc__) is str:
+            docstring = function.__doc__
         mentions = bytecode.mentions_of(function.__code__, docstring)
         if "<" not in function.__code__.co_qualname:  # a lambda or a closure does without the import of its module
             self._namespaces.require_import(namespace)

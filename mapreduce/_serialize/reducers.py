@@ -64,7 +64,9 @@ class DataReducer:
     def _name_in(self, module: str, value: object) -> str | None:
         if module not in self._global_names:
             variables = globals_of(sys.modules.get(module))
-            items = list(variables.items()) if is_library(variables) else []
+            items = []
+            if is_library(variables):
+                items = list(variables.items())
             self._global_names[module] = {id(variable): name for name, variable in items if name != "_"}
         return self._global_names[module].get(id(value))
 

@@ -302,7 +302,9 @@ def _temporarily_reseeded(seeded: list[_SeededGenerator], name: str) -> Iterator
 
 def _generators_among(objects: list[object]) -> list[object]:
     kinds = set(filter(is_generator, set(map(type, objects))))
-    return [item for item in objects if type(item) in kinds] if kinds else []
+    if kinds:
+        return [item for item in objects if type(item) in kinds]
+    return []
 
 
 def _live_generators() -> list[object]:

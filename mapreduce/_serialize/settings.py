@@ -142,7 +142,9 @@ def _get_umask(_: object) -> int:
 
 
 def _get_mime_types(mimetypes: Any) -> dict[str, str]:
-    return dict(mimetypes.types_map) if mimetypes.inited else {}
+    if mimetypes.inited:
+        return dict(mimetypes.types_map)
+    return {}
 
 
 def _set_mime_types(mimetypes: Any, types: dict[str, str]) -> None:
@@ -216,10 +218,13 @@ def _is_imported(module: str) -> bool:
 
 def capture() -> Settings:
     """Return this process's settings. A module that has not been imported has its defaults."""
-    return {
-        name: setting.get(sys.modules[setting.module]) if _is_imported(setting.module) else setting.default
-        for name, setting in _SETTINGS.items()
-    }
+    values = {}
+    for name, setting in _SETTINGS.items():
+        if _is_imported(setting.module):
+            values[name] = setting.get(sys.modules[setting.module])
+        else:
+            values[name] = setting.default
+    return values
 
 
 def affecting_answers() -> dict[str, Any]:
@@ -252,4 +257,6 @@ def apply(settings: Settings) -> AbstractContextManager[None]:
         if name := deferred.get(module):
             _SETTINGS[name].set(sys.modules[module], settings[name])
 
-    return around_imports(setting_afterwards) if deferred else nullcontext()
+    if deferred:
+        return around_imports(setting_afterwards)
+    return nullcontext()

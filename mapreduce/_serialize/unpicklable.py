@@ -147,7 +147,9 @@ def describe(value: Any) -> str:
 def public_attributes(value: object) -> dict[str, Any]:
     """Return the attributes that a program may have set on an object. For a ContextVar, that is its value."""
     if type(value) is contextvars.ContextVar:
-        return {"value": value.get()} if value in contextvars.copy_context() else {}
+        if value in contextvars.copy_context():
+            return {"value": value.get()}
+        return {}
     variables = getattr(value, "__dict__", None)
     attributes = dict(variables) if type(variables) is dict else {}
     for base in type(value).__mro__:

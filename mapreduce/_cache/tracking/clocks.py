@@ -137,13 +137,17 @@ class ClockFinder:
 
 
 def _unit(owner: object) -> str:
-    return "date" if owner is datetime.date else "time"
+    if owner is datetime.date:
+        return "date"
+    return "time"
 
 
 def _time_function(value: Any) -> str | None:
     """Return the name of a function of the `time` module that can read the clock, or None for any other value."""
     is_of_time = type(value) is BuiltinMethodType and value.__self__ is time
-    return value.__name__ if is_of_time and value.__name__ in _TIME_FUNCTIONS else None
+    if is_of_time and value.__name__ in _TIME_FUNCTIONS:
+        return str(value.__name__)
+    return None
 
 
 def _is_clock_method(method: BuiltinMethodType | MethodType) -> bool:

@@ -80,7 +80,9 @@ def of_arguments() -> str:
 
 def of_clock(reading: str) -> str:
     """Return the fingerprint for a reading from `ClockFinder`: today's date, or UNKNOWN for the time."""
-    return time.strftime("%F") if reading.startswith("date") else UNKNOWN
+    if reading.startswith("date"):
+        return time.strftime("%F")
+    return UNKNOWN
 
 
 def version_of(status: os.stat_result) -> str:
@@ -93,10 +95,16 @@ def of_content(path: str, may_hash: bool = True) -> str:
     try:
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode):
-            return of_path(ENTRY, path) if stat.S_ISDIR(status.st_mode) else UNKNOWN
+            if stat.S_ISDIR(status.st_mode):
+                return of_path(ENTRY, path)
+            return UNKNOWN
         tick = 0.02 if status.st_ctime_ns % 10**9 else 2.0  # within which a second write leaves the times as they are
-        version = version_of(status) if abs(time.time() - status.st_ctime) > tick else UNKNOWN
-        content = _hash(path, status.st_size) if may_hash else UNKNOWN
+        version = UNKNOWN
+        if abs(time.time() - status.st_ctime) > tick:
+            version = version_of(status)
+        content = UNKNOWN
+        if may_hash:
+            content = _hash(path, status.st_size)
         return f"{version} {content}"
     except (OSError, ValueError):
         return MISSING

@@ -48,7 +48,9 @@ class _ObservedStatus:
         return len(self._status)
 
     def __eq__(self, other: object) -> Any:
-        return tuple(self) == tuple(other) if isinstance(other, tuple) else NotImplemented
+        if isinstance(other, tuple):
+            return tuple(self) == tuple(other)
+        return NotImplemented
 
     def __hash__(self) -> int:
         return hash(tuple(self))
@@ -63,7 +65,9 @@ class _ObservedStatus:
 def _observed_status(get_status: Callable[[], os.stat_result], path: object, dir_fd: int | None = None) -> Any:
     """Report that a path is looked up, and return its status, wrapped if the path is tracked."""
     listener = active_listener()
-    resolved = listener.on_path(ENTRY, path, dir_fd) if listener else None
+    resolved = None
+    if listener:
+        resolved = listener.on_path(ENTRY, path, dir_fd)
     if not resolved:
         return get_status()
     return _ObservedStatus(get_status(), resolved)

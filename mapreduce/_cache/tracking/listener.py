@@ -38,7 +38,9 @@ _listener: Listener | None = None
 
 def active_listener() -> Listener | None:
     """Return the listener, if there is one and the user's code is running."""
-    return _listener if user_code.is_running() else None
+    if user_code.is_running():
+        return _listener
+    return None
 
 
 def _forward_audit_event(event: str, arguments: tuple[Any, ...]) -> None:

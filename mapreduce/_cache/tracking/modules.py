@@ -41,7 +41,9 @@ def installed_package_of(module: str) -> str | None:
     """Return the installed package that a loaded module belongs to, unless it is known to open files through Python."""
     path = module_origins.globals_of(sys.modules.get(module)).get("__file__")
     is_installed = isinstance(path, str) and module_origins.is_installed(path)
-    return _top_level(module) if is_installed and _top_level(module) not in TRANSPARENT_PACKAGES else None
+    if is_installed and _top_level(module) not in TRANSPARENT_PACKAGES:
+        return _top_level(module)
+    return None
 
 
 class ModuleTracker:
@@ -175,8 +177,12 @@ class ModuleTracker:
         if module_origins.is_installed(path):
             # Either time will do, because uv's hard links change the second.
             is_unchanged = min(status.st_mtime, status.st_ctime) < self._process_began
-            fingerprint = dependencies.of_path(PACKAGE, path) if is_unchanged else UNKNOWN
+            fingerprint = UNKNOWN
+            if is_unchanged:
+                fingerprint = dependencies.of_path(PACKAGE, path)
             self._log.add((PACKAGE, f"{name} {path}", fingerprint))
         else:
-            fingerprint = dependencies.of_module(path) if status.st_ctime < self._tracking_began else UNKNOWN
+            fingerprint = UNKNOWN
+            if status.st_ctime < self._tracking_began:
+                fingerprint = dependencies.of_module(path)
             self._log.add((MODULE, f"{name} {WHOLE} {path}", fingerprint))

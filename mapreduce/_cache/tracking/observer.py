@@ -162,7 +162,9 @@ class Observer:
         """Record a database's file. The task also counts as unobserved, because SQL can attach other files."""
         self._note_unobserved("uses sqlite3")
         name = os.fsdecode(database)
-        path = unquote(urlsplit(name).path) if name.startswith("file:") else name
+        path = name
+        if name.startswith("file:"):
+            path = unquote(urlsplit(name).path)
         if path not in ("", ":memory:"):
             self.on_open(path, os.O_RDONLY)
             self.on_path(JOURNAL, f"{path}-wal")

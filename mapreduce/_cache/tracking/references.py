@@ -34,7 +34,9 @@ def _loaded_names(instruction: dis.Instruction) -> Sequence[str]:
         "LOAD_DEREF",
         "LOAD_CLASSDEREF",
     ):
-        return instruction.argval if isinstance(instruction.argval, tuple) else [instruction.argval]
+        if isinstance(instruction.argval, tuple):
+            return instruction.argval
+        return [instruction.argval]
     return []
 
 
