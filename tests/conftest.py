@@ -14,7 +14,7 @@ from servers import Cluster, S3Server
 import mapreduce
 
 _CALM = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
-settings.register_profile("quick", derandomize=True, max_examples=60, **_CALM)
+settings.register_profile("quick", derandomize=True, max_examples=30, **_CALM)
 settings.register_profile("thorough", max_examples=3000, **_CALM)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 

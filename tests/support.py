@@ -9,6 +9,10 @@ from pathlib import Path
 
 from mapreduce import emit, run
 
+TESTS = Path(__file__).parent
+FIXTURES = TESTS / "fixtures"
+ROOT = TESTS.parent
+
 
 def words(line):
     for word in line.split():

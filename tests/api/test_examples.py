@@ -3,18 +3,16 @@
 import doctest
 import gzip
 import json
-import os
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
-from support import output_text
+from samples import run_samples
+from support import ROOT, output_text
 
 import mapreduce
 
-ROOT = Path(__file__).parent.parent
 A, B, C = "http://a.test/", "http://a.test/b", "http://c.test/"
 PAGES = [
     {"url": A, "links": [B, C], "text": "x y X"},
@@ -101,36 +99,7 @@ def test_docstring_examples():
         assert (failed, attempted > 0) == (0, True)
 
 
-_BLOCK = re.compile(r"^```(\w+)(?: (\S+))?\n(.*?)^```$", re.M | re.S)
 _PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if page.name != "cluster.md"]
-
-
-def run_samples(page, directory, rewrite=str):
-    """`python` blocks run, and print the `text` block after them. `console` blocks are transcripts.
-
-    A block with a file name after its language is saved under that name. `py` and `sh` are only shown.
-    """
-    env = os.environ | {"PATH": os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]}
-    (directory / "LICENSE").write_text((ROOT / "LICENSE").read_text())
-
-    def output(*command):
-        done = subprocess.run(command, cwd=directory, env=env, capture_output=True, text=True)
-        assert done.returncode == 0, f"{command[-1]}\n{done.stderr}"
-        return done.stdout
-
-    blocks, ran = _BLOCK.findall(rewrite(page.read_text())), 0
-    for (language, name, body), following in zip(blocks, [*blocks[1:], ("", "", "")], strict=False):
-        if name:
-            (directory / name).write_text(body)
-        elif language == "python":
-            (directory / "sample.py").write_text(body)
-            assert output(sys.executable, "sample.py") == (following[2] if following[:2] == ("text", "") else "")
-            ran += 1
-        elif language == "console":
-            for command, expected in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", body, re.M):
-                assert output("bash", "-o", "pipefail", "-c", command) == expected
-                ran += 1
-    return ran
 
 
 @pytest.mark.parametrize(

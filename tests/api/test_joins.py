@@ -8,7 +8,7 @@ import duckdb
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import emit_pair
+from support import ROOT, emit_pair
 
 from mapreduce import TaskError, agg, context, emit, read
 from mapreduce._native import fallback, loops
@@ -112,9 +112,7 @@ def test_the_tpch_examples_agree_with_duckdb(tmp_path, monkeypatch, number):
     )
     items = "with items as (select *, l_extendedprice * (1 - l_discount) net from 'lineitem.parquet')"
     wanted = duckdb.sql(f"{items} {QUERIES[number]}").fetchall()
-    printed = subprocess.check_output(
-        [sys.executable, Path(__file__).parent.parent / f"examples/tpch_q{number}.py", "."], text=True
-    )
+    printed = subprocess.check_output([sys.executable, ROOT / f"examples/tpch_q{number}.py", "."], text=True)
     assert wanted
     for line, row in zip(printed.splitlines(), wanted, strict=True):
         for text, cell in zip(line.split("|"), row, strict=True):

@@ -8,9 +8,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from samples import run_samples
 from servers import Cluster
-from support import first_time, is_alive, keep, meet, note, notes, wait_until, words
-from test_examples import ROOT, run_samples
+from support import ROOT, first_time, is_alive, keep, meet, note, notes, wait_until, words
 
 import mapreduce
 from mapreduce import InputError, MapReduceError, StorageError, context, count, emit, read, write

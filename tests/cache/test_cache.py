@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 
 import pytest
-from support import collect, keep, output_text, wait_until, words
+from support import FIXTURES, collect, keep, output_text, wait_until, words
 
 import mapreduce
 from mapreduce import Cache, StorageError, TaskError, agg, context, count, emit, emit_to, read, write
@@ -351,7 +351,7 @@ def test_the_commands(file, tmp_path):
 
 def test_a_cache_of_format_2_is_redone_and_its_space_reclaimed(tmp_path, capsys):
     """0.2.0 wrote it, for a map that emitted n + 100. The paths of packages in its log were shortened."""
-    shutil.copytree(Path(__file__).parent / "cache-format-2", tmp_path / "cache")
+    shutil.copytree(FIXTURES / "cache-format-2", tmp_path / "cache")
     old_files = {path.read_bytes() for path in tmp_path.glob("cache/*/kept/*")}
     assert [(usage.job, usage.tasks > 0) for usage in Cache(tmp_path / "cache").usage()] == [(None, True)]
     job = partial(

@@ -4,11 +4,10 @@ import decimal
 import os
 import random
 import shutil
-from pathlib import Path
 
 import pyarrow.parquet
 import pytest
-from support import keep, notes, output_text, wait_until
+from support import FIXTURES, keep, notes, output_text, wait_until
 
 import mapreduce
 from mapreduce import InputError, StorageError, TaskError, context, emit, read
@@ -212,7 +211,7 @@ def test_state_in_a_later_format_is_left_alone(inline, file, tmp_path):
 
 def test_state_of_format_1_is_recognised_and_redone(inline, tmp_path, capsys):
     """0.1.0 wrote it, for a map that emitted n + 100 and failed on the last item."""
-    shutil.copytree(Path(__file__).parent / "resume-format-1", tmp_path / "state")
+    shutil.copytree(FIXTURES / "resume-format-1", tmp_path / "state")
     result = inline(lambda n: emit("total", n), sum, 1, inputs=read.items(range(4)), resume=tmp_path / "state")
     assert (dict(result), result.stats.resumed_tasks, os.listdir(tmp_path / "state")) == ({"total": 6}, 0, [])
     assert "starting over, since the state in" in capsys.readouterr().err

@@ -135,7 +135,7 @@ def _jobs(file, tmp_path):
             "partitioner": lambda key, n: key,
             "inputs": many,
         },
-        r"waited for an estimated \d\d+%.* _call \(test_watching.py, line \d+\). Pass concurrency": {
+        r"waited for an estimated \d\d+%.* _call \(test_progress_and_report.py, line \d+\). Pass concurrency": {
             "map": _call,
             "inputs": read.items(range(200)),
         },
@@ -150,7 +150,7 @@ def _jobs(file, tmp_path):
             "reduce": agg.sum(),
             "inputs": read.csv(orders, types={"amount": float}),
         },
-        r"Your own code .*_busy.<locals>.<genexpr> \(test_watching.py": {"map": _busy, "inputs": many},
+        r"Your own code .*_busy.<locals>.<genexpr> \(test_progress_and_report.py": {"map": _busy, "inputs": many},
         r"Your own code .*_parse \(": {"map": _parse, "inputs": orders, "shard_size": "2MB"},  # between many reads
         "went to writing. .*zstd": {
             "map": lambda n: emit_to("all", n, os.urandom(5000).hex()),
