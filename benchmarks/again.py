@@ -1,62 +1,44 @@
-"""Time a job whose map dominates, over 100 files, with a cache and without. Each run is a whole process."""
+"""The suite `again`: time a job whose map dominates, over 100 files, with a cache and without."""
 
 import shutil
-import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from collections import defaultdict
 from pathlib import Path
 
-import data
-from measure import HERE
-
-FILES, REPEATS = 100, 3
-JOB = """
-import sys, zlib
-from mapreduce import emit, read, run, write
-
-def signature(document):
-    words = document["text"].encode().split()
-    shingles = [b" ".join(words[at : at + 3]) for at in range(len(words))]
-    emit(sum(min(zlib.crc32(shingle, seed) for shingle in shingles) for seed in range(4)) % 1000, document["id"])
-
-out = write.tsv("out", overwrite=True)
-result = run(signature, lambda band, ids: REDUCE, inputs=read.jsonl("in"), output=out, cache=CACHE)
-print(result.stats.shards + result.stats.partitions - result.stats.cached_tasks)
-"""
+from measure import medians, ordered_digest, ours
 
 
-def timed(root, cache, reduce="sum(ids)"):
-    """The seconds, the tasks that ran, and the answer."""
-    (root / "job.py").write_text(JOB.replace("REDUCE", reduce).replace("CACHE", repr(cache)))
-    began = time.perf_counter()
-    tasks = subprocess.run([sys.executable, "job.py"], cwd=root, check=True, capture_output=True).stdout
-    return time.perf_counter() - began, int(tasks), [part.read_bytes() for part in sorted(root.glob("out/part-*"))]
+def main(bench):
+    source = bench.input("docs.jsonl")
+    lines = source.read_bytes().splitlines(keepends=True)
+    files = bench.size(100, tiny=4)
+    runs = defaultdict(list)
+    with tempfile.TemporaryDirectory(dir=source.parent) as directory:
+        inputs = Path(directory, "in")
+        out = Path(directory, "out")
+        cache = Path(directory, "cache")
+        extra_file = inputs / f"{files // 2:03}a"
 
+        def timed(name, job, *settings):
+            """Run a job as a whole process, note its figures under `name`, and return a digest of its answer."""
+            runs[name].append(bench.time_once(ours(job, *settings), inputs, out))
+            return ordered_digest(out)
 
-def main():
-    lines = data.make(HERE / "data", "docs.jsonl", 200).read_bytes().splitlines(keepends=True)
-    found = defaultdict(list)
-    with tempfile.TemporaryDirectory(dir=HERE / "data") as directory:
-        (inputs := (root := Path(directory)) / "in").mkdir()
-        for number in range(FILES):
-            (inputs / f"{number:03}").write_bytes(b"".join(lines[number :: FILES + 1]))
-        for _ in range(REPEATS):
-            shutil.rmtree(root / "cache", ignore_errors=True)
-            for name, cache in (("no cache", None), ("first run", "cache"), ("unchanged", "cache")):
-                found[name].append(timed(root, cache))
-                assert found[name][-1][2] == found["no cache"][-1][2]
-            found["another reduce"].append(timed(root, "cache", "max(ids)"))
-            (inputs / "050a").write_bytes(b"".join(lines[FILES :: FILES + 1]))
-            found["one more file"].append(timed(root, "cache"))
-            assert found["one more file"][-1][2] == timed(root, None)[2]
-            (inputs / "050a").unlink()
-    seconds = {name: statistics.median(run[0] for run in runs) for name, runs in found.items()}
-    for name, runs in found.items():
-        print(f"{name:<16}{seconds[name]:>7.2f} s{seconds[name] / seconds['first run']:>8.1%}{runs[0][1]:>5} tasks ran")
-
-
-if __name__ == "__main__":
-    main()
+        inputs.mkdir()
+        for number in range(files):
+            (inputs / f"{number:03}").write_bytes(b"".join(lines[number :: files + 1]))
+        for _ in range(bench.repeats):
+            shutil.rmtree(cache, ignore_errors=True)
+            answer = timed("no cache", "minhash")
+            assert timed("first run", "minhash", f"cache={cache}") == answer
+            assert timed("unchanged", "minhash", f"cache={cache}") == answer
+            timed("another reduce", "minhash-max", f"cache={cache}")
+            extra_file.write_bytes(b"".join(lines[files :: files + 1]))
+            assert timed("one more file", "minhash", f"cache={cache}") == timed("check", "minhash")
+            extra_file.unlink()
+    del runs["check"]
+    first_seconds = medians(runs["first run"]).seconds
+    for name in runs:
+        figures = medians(runs[name])
+        share = figures.seconds / first_seconds
+        print(f"{name:<16}{figures.seconds:>7.2f} s{share:>8.1%}{figures.tasks_run:>5.0f} tasks ran")

@@ -1,10 +1,10 @@
-"""Feed mutated bytes to the decoders, the CSV scanner, the merge and the run-file reader, built with AddressSanitizer.
+"""The suite `fuzz`: feed mutated bytes to the decoders, the CSV scanner, the merge and the run-file reader.
 
+They are built with AddressSanitizer, by GCC or by a wrapper of it that CC names.
 Any exception is a fair answer to such input. A crash, or a report from the sanitizer, is not.
 Blocks are mutated both before their checksums are made, so that the parser sees the damage, and after.
 """
 
-import argparse
 import dataclasses
 import datetime
 import decimal
@@ -45,21 +45,26 @@ CSV = ["1,-2.50,2024-02-29\n", 'é,"a ""b""\r\nc",\r\n', f",,{'9' * 40}\n", "\n"
 
 
 def build_and_rerun(seconds):
-    """In a copy of the checkout, so that the module in use stays as it is."""
+    """Build the sanitized module, fuzz it in a new process, and return that one's exit status.
+
+    The build is in a copy of the checkout, so that the module in use stays as it is.
+    """
     root = Path(__file__).parent.parent
     with tempfile.TemporaryDirectory() as copy:
         shutil.copytree(root / "mapreduce", f"{copy}/mapreduce", ignore=shutil.ignore_patterns("*.so"))
         for name in ("setup.py", "pyproject.toml", "README.md", "LICENSE"):
             shutil.copy(root / name, copy)
-        flags = {"CC": "gcc", "CFLAGS": "-O1 -g -fsanitize=address", "MAPREDUCE_REQUIRE_COMPILED": "1"}
+        flags = {
+            "CC": os.environ.get("CC", "gcc"),
+            "CFLAGS": "-O1 -g -fsanitize=address",
+            "MAPREDUCE_REQUIRE_COMPILED": "1",
+        }
         subprocess.run(
             [sys.executable, "setup.py", "-q", "build_ext", "--inplace"], cwd=copy, env=os.environ | flags, check=True
         )
         runtime = subprocess.check_output(["gcc", "-print-file-name=libasan.so"], text=True).strip()
         env = {"LD_PRELOAD": runtime, "PYTHONMALLOC": "malloc", "PYTHONPATH": copy, "ASAN_OPTIONS": "detect_leaks=0"}
-        return subprocess.run(
-            [sys.executable, __file__, "--built", "--seconds", str(seconds)], env=os.environ | env
-        ).returncode
+        return subprocess.run([sys.executable, __file__, str(seconds)], env=os.environ | env).returncode
 
 
 def mutate(rng, data):
@@ -153,12 +158,12 @@ def fuzz(seconds, directory):
     print("no crash, and no report from AddressSanitizer")
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=60)
-    parser.add_argument("--built", action="store_true", help=argparse.SUPPRESS)
-    args = parser.parse_args()
-    if not args.built:
-        sys.exit(build_and_rerun(args.seconds))
+def main(bench):
+    status = build_and_rerun(bench.options.seconds)
+    if status:
+        sys.exit(status)
+
+
+if __name__ == "__main__":  # the process that `build_and_rerun` starts
     with tempfile.TemporaryDirectory() as scratch:
-        fuzz(args.seconds, scratch)
+        fuzz(float(sys.argv[1]), scratch)

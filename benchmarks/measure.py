@@ -1,5 +1,6 @@
 """Time whole processes in turn, watch their memory, and compare what they wrote."""
 
+import argparse
 import json
 import os
 import shutil
@@ -10,79 +11,71 @@ import tempfile
 import threading
 import time
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import data
 import psutil
 
 HERE = Path(__file__).parent
+PROGRAMS = HERE / "programs"
 
 
 class Tool(NamedTuple):
+    """A command to time, and its name in the printed table."""
+
     name: str
     command: list[str]  # INPUT and OUTPUT stand for the two paths
     writes: bool = True
     own_clock: bool = False  # count the seconds that it reports, which leave out its start
-    meddle: Callable[[psutil.Process], None] | None = None
+    meddle: Callable[[psutil.Process], None] | None = None  # runs on a thread beside the process
 
 
 class Figures(NamedTuple):
     seconds: float
     peak_mb: float
     caller_share: float
+    tasks_run: float
 
 
-def peer(name: str, workload: str) -> Tool:
-    return Tool(name, [sys.executable, str(HERE / "peers.py"), name, workload, "INPUT", "OUTPUT"], name != "floor")
+def program(script: str, *arguments: object) -> list[str]:
+    """Return the command that runs a script in programs/."""
+    return [sys.executable, str(PROGRAMS / script), *map(str, arguments)]
 
 
-def ours(workload: str, *settings: str, variant: str = "emit", name: str = "") -> Tool:
-    label = name or " ".join(["ours", *[variant] * (variant != "emit"), *settings])
-    return Tool(label, [sys.executable, str(HERE / "ours.py"), variant, workload, "INPUT", "OUTPUT", *settings])
+def ours(job: str, *settings: str, name: str = "") -> Tool:
+    """Return the tool that runs a job of programs/jobs.py. Each setting is an option of `run`, as NAME=VALUE."""
+    return Tool(name or " ".join(["ours", *settings]), program("jobs.py", job, "INPUT", "OUTPUT", *settings))
 
 
-def _watch_memory(root: psutil.Process, peaks: list[int], over: threading.Event) -> None:
-    while not over.wait(0.05):
-        with suppress(psutil.Error):
-            peaks.append(sum(process.memory_info().rss for process in [root, *root.children(recursive=True)]))
+def peer(name: str, workload: str, script: str = "peers.py") -> Tool:
+    """Return the tool that does a workload without mapreduce."""
+    return Tool(name, program(script, name, workload, "INPUT", "OUTPUT"), writes=name != "floor")
 
 
-def _once(tool: Tool, path: Path, out: Path) -> Figures:
-    command = [{"INPUT": str(path), "OUTPUT": str(out)}.get(word, word) for word in tool.command]
-    peaks, over = [0], threading.Event()
-    os.sync()  # so that no tool pays for the writes of the one before
-    began = time.perf_counter()
-    process = psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-    threading.Thread(target=_watch_memory, args=(process, peaks, over)).start()
-    if tool.meddle:
-        threading.Thread(target=tool.meddle, args=(process,)).start()
-    said, errors = process.communicate()
-    seconds = time.perf_counter() - began
-    over.set()
-    if process.returncode:
-        sys.exit(f"{tool.name} failed:\n{errors}")
-    facts = {name: float(value) for name, value in (line.split("=") for line in said.splitlines() if "=" in line)}
-    return Figures(
-        facts["job_seconds"] if tool.own_clock else seconds, max(peaks) / 2**20, facts.get("caller_share", 0)
-    )
-
-
-def _answer(out: Path, ordered: bool) -> int:
+def ordered_digest(out: Path) -> int:
+    """Return a digest of an output's bytes, in order."""
     digest = 0
     for part in sorted(out.glob("part-*")):
         with open(part, "rb") as file:
-            if ordered:
-                while block := file.read(1 << 24):
-                    digest = zlib.crc32(block, digest)
-            else:
-                digest += sum(hash(line.rstrip(b"\n")) for line in file)
+            while block := file.read(1 << 24):
+                digest = zlib.crc32(block, digest)
     return digest
 
 
-def _rows_answer(out: Path) -> int:
-    """Of JSON Lines: the same rows in any order, with floats to six digits."""
+def lines_digest(out: Path) -> int:
+    """Return a digest of an output's lines, in any order."""
+    digest = 0
+    for part in out.glob("part-*"):
+        with open(part, "rb") as file:
+            digest += sum(hash(line.rstrip(b"\n")) for line in file)
+    return digest
+
+
+def rows_digest(out: Path) -> int:
+    """Return a digest of the rows of a JSON Lines output, in any order, with floats to six digits."""
     decode = json.JSONDecoder(parse_float=lambda text: f"{float(text):.6g}").decode
     digest = 0
     for part in out.glob("part-*"):
@@ -91,29 +84,94 @@ def _rows_answer(out: Path) -> int:
     return digest
 
 
-def compare(
-    tools: list[Tool], path: Path, repeats: int, ordered: bool = False, as_rows: bool = False
-) -> dict[str, Figures]:
-    """The median of each figure. Answers must be the first tool's: all of them or, `as_rows`, each tool's first."""
-    runs: dict[str, list[Figures]] = {tool.name: [] for tool in tools}
-    right = None
-    with tempfile.TemporaryDirectory(dir=path.parent) as directory:
-        out = Path(directory, "out")
-        for tool in tools * repeats:
-            runs[tool.name].append(_once(tool, path, out))
-            if tool.writes and not (as_rows and len(runs[tool.name]) > 1):
-                answer = _rows_answer(out) if as_rows else _answer(out, ordered)
-                right = answer if right is None else right
-                if answer != right:
-                    sys.exit(f"{tool.name} and {tools[0].name} disagree on {path}")
-            shutil.rmtree(out, ignore_errors=True)
-    return {name: Figures(*map(statistics.median, zip(*found, strict=True))) for name, found in runs.items()}
+def _watch_memory(root: psutil.Process, samples: list[int], ended: threading.Event) -> None:
+    while not ended.wait(0.05):
+        with suppress(psutil.Error):
+            samples.append(sum(process.memory_info().rss for process in [root, *root.children(recursive=True)]))
 
 
-def show(title: str, figures: dict[str, Figures], *baselines: str) -> None:
-    """The ratio is to the fastest of `baselines`."""
-    base = min((name for name in baselines if name in figures), key=lambda name: figures[name].seconds)
-    print(f"\n{title:<34}{'seconds':>9}{'vs ' + base:>{max(12, len(base) + 5)}}{'peak MB':>9}")
-    for name, found in figures.items():
-        ratio = f"{figures[base].seconds / found.seconds:.2f}x"
-        print(f"  {name:<32}{found.seconds:>9.3f}{ratio:>{max(12, len(base) + 5)}}{found.peak_mb:>9.0f}", flush=True)
+class Bench:
+    """What every suite is given: the command line's options, the inputs, and the means to time tools."""
+
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options = options
+        self.quick = options.quick or options.tiny
+        self.mb = options.mb or self.size(200, tiny=1)
+        self.repeats = options.repeats or self.size(3, tiny=1)
+
+    def size(self, full: int, *, tiny: int) -> int:
+        """Return `full`, or `tiny` under --tiny."""
+        return tiny if self.options.tiny else full
+
+    def selected(self, workloads: Iterable[str]) -> list[str]:
+        """Return those of the workloads that --only allows."""
+        only = self.options.only
+        return [workload for workload in workloads if not only or workload in only.split(",")]
+
+    def input(self, name: str, megabytes: int | None = None) -> Path:
+        """Return the path of an input that data.py describes, which is made if it is missing."""
+        return data.make(self.options.data.resolve(), name, megabytes or self.mb)
+
+    def time_once(self, tool: Tool, path: Path, out: Path) -> Figures:
+        """Run a tool, and exit if it fails. It may report figures by printing lines of NAME=NUMBER."""
+        paths = {"INPUT": str(path), "OUTPUT": str(out)}
+        command = [paths.get(word, word) for word in tool.command]
+        memory_samples = [0]
+        ended = threading.Event()
+        if not self.options.tiny:
+            os.sync()  # so that no tool pays for the writes of the one before
+        began = time.perf_counter()
+        process = psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+        threading.Thread(target=_watch_memory, args=(process, memory_samples, ended)).start()
+        if tool.meddle:
+            threading.Thread(target=tool.meddle, args=(process,)).start()
+        printed, errors = process.communicate()
+        seconds = time.perf_counter() - began
+        ended.set()
+        if process.returncode:
+            sys.exit(f"{tool.name} failed:\n{errors}")
+        reported = dict(line.split("=") for line in printed.splitlines() if "=" in line)
+        return Figures(
+            seconds=float(reported["job_seconds"]) if tool.own_clock else seconds,
+            peak_mb=max(memory_samples) / 2**20,
+            caller_share=float(reported.get("caller_share", 0)),
+            tasks_run=float(reported.get("tasks_run", 0)),
+        )
+
+    def compare(
+        self, tools: list[Tool], path: Path, digest: Callable[[Path], int] = lines_digest, repeats: int | None = None
+    ) -> dict[str, Figures]:
+        """Run the tools in turn, and return each one's median figures. Exit if an answer differs from the first.
+
+        Rows are slow to digest, so with `rows_digest` only each tool's first answer is checked.
+        """
+        runs: dict[str, list[Figures]] = {tool.name: [] for tool in tools}
+        first_answer = None
+        with tempfile.TemporaryDirectory(dir=path.parent) as directory:
+            out = Path(directory, "out")
+            for repeat in range(repeats or self.repeats):
+                for tool in tools:
+                    runs[tool.name].append(self.time_once(tool, path, out))
+                    if tool.writes and (repeat == 0 or digest is not rows_digest):
+                        answer = digest(out)
+                        if first_answer is None:
+                            first_answer = answer
+                        if answer != first_answer:
+                            sys.exit(f"{tool.name} and {tools[0].name} disagree on {path}")
+                    shutil.rmtree(out, ignore_errors=True)
+        return {name: medians(figures) for name, figures in runs.items()}
+
+
+def medians(runs: list[Figures]) -> Figures:
+    """Return the median of each figure."""
+    return Figures(*map(statistics.median, zip(*runs, strict=True)))
+
+
+def show(title: str, results: dict[str, Figures], *baselines: str) -> None:
+    """Print a table of the results, with each tool's speed relative to the fastest of `baselines`."""
+    base = min((name for name in baselines if name in results), key=lambda name: results[name].seconds)
+    width = max(12, len(base) + 5)
+    print(f"\n{title:<34}{'seconds':>9}{'vs ' + base:>{width}}{'peak MB':>9}")
+    for name, figures in results.items():
+        ratio = f"{results[base].seconds / figures.seconds:.2f}x"
+        print(f"  {name:<32}{figures.seconds:>9.3f}{ratio:>{width}}{figures.peak_mb:>9.0f}", flush=True)

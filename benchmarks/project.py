@@ -1,23 +1,20 @@
-"""Project a job onto more cores than this machine has.
+"""The suite `project`: project a job onto more cores than this machine has.
 
 The job runs with that many workers. Then its attempts are replayed, each for the CPU time that it took, and each after
 what it waits for: its worker's start, the stage before, its slice, and the caller, which does one thing at a time.
 The replay has a core for each worker, and takes it that memory and disk keep up.
 """
 
-import argparse
 import ast
 import heapq
 import subprocess
-import sys
 import tempfile
 import time
 from collections import defaultdict
 from itertools import groupby
 from pathlib import Path
 
-import data
-from measure import HERE
+from measure import PROGRAMS, program
 
 from mapreduce._plan.stages import MAX_SLICES
 
@@ -32,76 +29,77 @@ STAGES = "borders", "survey", "map", "reduce", "write"
 
 
 def warm(path):
-    """A system may drop idle pages at any time, and a run would then pay for the disk."""
-    for name in path.iterdir() if path.is_dir() else [path]:
+    """Read an input into the page cache, from which the system may have dropped it."""
+    files = path.iterdir() if path.is_dir() else [path]
+    for name in files:
         with open(name, "rb") as file:
             while file.read(1 << 20):
                 pass
 
 
 def record(workload, path, workers):
+    """Run a workload under programs/record.py, and return its notes."""
     warm(path)
     with tempfile.TemporaryDirectory(dir=path.parent) as directory:
-        notes, out = Path(directory, "notes"), Path(directory, "out")
-        job = [HERE / "everyday.py", "rows", workload.partition(":")[0], path, out, "", str(workers)]
-        if workload == "wordcount":
-            job = [HERE / "ours.py", "emit", workload, path, out, f"n_mappers={workers}"]
+        notes = Path(directory, "notes")
+        job = [PROGRAMS / "jobs.py", workload.partition(":")[0], path, Path(directory, "out"), f"n_mappers={workers}"]
         began = time.perf_counter()
-        subprocess.run([sys.executable, HERE / "record.py", notes, *job], check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(program("record.py", notes, *job), check=True, stdout=subprocess.DEVNULL)
         return ast.literal_eval(notes.read_text()) | {"seconds": time.perf_counter() - began}
 
 
 def replay(notes, workers):
-    """The time at which each stage ends, and the job."""
-    free, ends, tasks = sorted(notes["spawns"][:workers]), {}, defaultdict(list)
+    """Return the projected time at which each stage ends, and at which the job does."""
+    free = sorted(notes["spawns"][:workers])  # a heap of the times at which the workers are next free
     clock = max(notes["began"], *free)  # when the caller is next free
-    message = (notes["ended"] - clock) / notes["messages"]  # all of its time in the job, shared out
+    message = (notes["ended"] - clock) / notes["messages"]  # all of the caller's time in the job, shared out
+    tasks = defaultdict(list)
     for stage, number, seconds, sent in sorted(notes["attempts"]):
         tasks[stage].append((number, seconds, sent))
+    ends = {}
     for stage in filter(tasks.get, STAGES):
-        own, finishes = tasks[stage], []
-        ready = {number: clock + message + sent - own[0][2] for number, _, sent in own[:workers]}
+        stage_tasks = tasks[stage]
+        first_sent = stage_tasks[0][2]
+        ready = {number: clock + message + sent - first_sent for number, _, sent in stage_tasks[:workers]}
         if stage == "map" and tasks["read"]:
-            for _, slices in groupby(tasks["read"], lambda it: it[0] // MAX_SLICES):
-                reader = max(clock, heapq.heappop(free))
+            for _, slices in groupby(tasks["read"], lambda task: task[0] // MAX_SLICES):
+                reader_clock = max(clock, heapq.heappop(free))
                 for number, seconds, _ in slices:
-                    ready[number] = reader = reader + seconds + 2 * message
-                heapq.heappush(free, reader)
-            own.sort(key=lambda it: ready[it[0]])
+                    reader_clock += seconds + 2 * message
+                    ready[number] = reader_clock
+                heapq.heappush(free, reader_clock)
+            stage_tasks.sort(key=lambda task: ready[task[0]])
         elif not ends:  # a worker's first attempt is mostly its start, which needs nothing more from the caller
             ready = {}
-        for number, seconds, _ in own:
-            finishes.append(end := max(heapq.heappop(free), ready.get(number, 0)) + seconds)
+        task_ends = []
+        for number, seconds, _ in stage_tasks:
+            end = max(heapq.heappop(free), ready.get(number, 0)) + seconds
+            task_ends.append(end)
             heapq.heappush(free, end + 2 * message)
-        for end in sorted(finishes):
+        for end in sorted(task_ends):
             clock = max(clock, end) + message
         ends[stage] = clock
     return ends | {"job": clock + notes["exits"] / workers + notes["after"]}
 
 
 def cpu(notes, stage=None):
+    """Return the CPU seconds of all attempts, or of one stage's."""
     return sum(seconds for name, _, seconds, _ in notes["attempts"] if stage in (None, name))
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=list(INPUTS))
-    parser.add_argument("--mb", type=int, default=4000)
-    parser.add_argument("--workers", type=int, default=64)
-    parser.add_argument("--data", type=Path, default=HERE / "data")
-    args = parser.parse_args()
-    data.make(args.data.resolve(), "customers.csv", args.mb)
-    for workload in args.workloads:
-        path = data.make(args.data.resolve(), INPUTS[workload], args.mb)
-        record(workload, path, 2)  # or one worker alone would pay for all else that comes from disk
-        one, two, many = (record(workload, path, workers) for workers in (1, 2, args.workers))
-        ends = replay(many, args.workers)
-        ratio, stages = one["seconds"] / ends["job"], ", ".join(f"{name} {end:.2f}" for name, end in ends.items())
+def main(bench):
+    megabytes = bench.options.mb or bench.size(4000, tiny=1)
+    workers = bench.options.workers or bench.size(64, tiny=3)
+    bench.input("customers.csv", megabytes)
+    for workload in bench.selected(INPUTS):
+        path = bench.input(INPUTS[workload], megabytes)
+        if not bench.options.tiny:
+            record(workload, path, 2)  # a warm-up, or the one worker alone would pay for all else that comes from disk
+        one, two, many = (record(workload, path, count) for count in (1, 2, workers))
+        ends = replay(many, workers)
+        ratio = one["seconds"] / ends["job"]
+        stages = ", ".join(f"{name} {end:.2f}" for name, end in ends.items())
         print(f"\n{workload}: {ratio:.1f}x one worker's {one['seconds']:.1f} s. Projected ends: {stages}")
         print(f"  CPU of all tasks: {cpu(many):.1f} s, or {cpu(many) / cpu(two):.2f}x that with two workers")
         print(f"  of that, reading slices: {cpu(many, 'read'):.1f} s")
         print(f"  two workers took {two['seconds']:.1f} s; their replay, {replay(two, 2)['job']:.1f} s", flush=True)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,4 +1,4 @@
-"""Drive the real coordinator, scheduler and status tracker with simulated workers, at sizes beyond this machine."""
+"""The suite `simulate`: drive the real coordinator with simulated workers, at sizes beyond this machine."""
 
 import heapq
 import random
@@ -16,15 +16,18 @@ from mapreduce._report.progress import ProgressMonitor
 from mapreduce._report.status import StatusTracker
 from mapreduce.read._source import InputSplit
 
-WORKERS, SHARD = 256, 64 << 20
+WORKERS = 256
+SHARD = 64 << 20
 
 
 class SimulatedWorkers:
     """Each attempt takes a random time, sends one heartbeat, and one time in a thousand loses its worker."""
 
     def __init__(self, partitions):
-        self._partitions, self._rng = partitions, random.Random(1)
-        self._now, self._ends = 0.0, []
+        self._partitions = partitions
+        self._rng = random.Random(1)
+        self._now = 0.0
+        self._ends = []
         self._news = [Capacity(WORKERS)]
 
     def start(self, assignment):
@@ -50,8 +53,10 @@ class SimulatedWorkers:
 
 
 def simulate(maps, partitions):
+    """Return the CPU seconds and the peak MB that it takes to coordinate a job of this size."""
     shards = [(InputSplit(0, "input", "input", n * SHARD, (n + 1) * SHARD, SHARD),) for n in range(maps)]
-    began, monitor = time.process_time(), ProgressMonitor(progress=False, name=None)
+    began = time.process_time()
+    monitor = ProgressMonitor(progress=False, name=None)
     monitor.begin(StatusTracker(maps, maps * SHARD, partitions))
     with tempfile.TemporaryDirectory() as directory:
         stages = Stage.of_shards("map", shards), Stage("reduce", partitions)
@@ -61,9 +66,10 @@ def simulate(maps, partitions):
     return time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
-if __name__ == "__main__":
+def main(bench):
+    sizes = [(1000, 10)] if bench.options.tiny else [(10_000, 1000), (100_000, 10), (100_000, 1000)]
     print(f"{'maps':>8}{'partitions':>12}{'CPU seconds':>13}{'peak MB':>9}   with {WORKERS} workers")
-    for size in ((10_000, 1000), (100_000, 10), (100_000, 1000)):
+    for maps, partitions in sizes:
         with ProcessPoolExecutor(1) as fresh:
-            seconds, peak = fresh.submit(simulate, *size).result()
-        print(f"{size[0]:>8,}{size[1]:>12,}{seconds:>13.2f}{peak:>9.0f}")
+            seconds, peak = fresh.submit(simulate, maps, partitions).result()
+        print(f"{maps:>8,}{partitions:>12,}{seconds:>13.2f}{peak:>9.0f}")

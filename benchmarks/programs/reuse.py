@@ -1,4 +1,4 @@
-"""Seconds for one tiny job, with workers of its own or on a warm Pool:  reuse.py cold|warm plain|pandas INPUT"""
+"""Times a tiny job, with its own workers or on a warm Pool:  reuse.py cold|warm plain|pandas INPUT JOBS"""
 
 import statistics
 import sys
@@ -7,7 +7,7 @@ from contextlib import nullcontext
 
 from mapreduce import Pool, emit_keys, run
 
-workers, library, path = sys.argv[1:]
+workers, library, path, jobs = sys.argv[1:]
 if library == "pandas":
     import pandas
 
@@ -21,7 +21,7 @@ else:
 
 with Pool(2) if workers == "warm" else nullcontext("processes") as backend:
     times = []
-    for _ in range(25 if workers == "warm" else 7):
+    for _ in range(int(jobs)):
         began = time.perf_counter()
         counts = dict(run(words, sum, 2, inputs=path, backend=backend))
         times.append(time.perf_counter() - began)

@@ -1,4 +1,4 @@
-"""Seconds for a job that shuffles four million pairs of one kind, start-up left out:  scalars.py KIND"""
+"""Times a job whose records each emit 2,000 pairs of one kind, start-up left out:  scalars.py KIND RECORDS"""
 
 import datetime
 import decimal
@@ -11,7 +11,7 @@ import numpy
 
 from mapreduce import Pool, emit, emit_keys, read, run
 
-_ROUNDS, _EACH = 2000, 2000
+_EACH = 2000
 VALUES = {
     "float": lambda n: n / 100,
     "Decimal": lambda n: decimal.Decimal(n).scaleb(-2),
@@ -21,7 +21,9 @@ VALUES = {
     "UUID": lambda n: uuid.UUID(int=n << 100),
     "numpy.float64": lambda n: numpy.float64(n / 100),
 }
-kind, numbers = sys.argv[1], numpy.arange(_EACH) * 7 % 1000
+kind = sys.argv[1]
+records = int(sys.argv[2])
+numbers = numpy.arange(_EACH) * 7 % 1000
 if kind in VALUES:
     pairs = [(n % 1000, VALUES[kind](n)) for n in range(_EACH)]
 else:
@@ -40,9 +42,10 @@ def whole_array(_):
 
 
 with Pool(2) as pool:
-    mapper, times = whole_array if kind in ("array", "tolist") else each_pair, []
+    mapper = whole_array if kind in ("array", "tolist") else each_pair
+    times = []
     for _ in range(5):
         began = time.perf_counter()
-        run(mapper, lambda key, values: len(deque(values, 1)), inputs=read.items(range(_ROUNDS)), backend=pool).close()
+        run(mapper, lambda key, values: len(deque(values, 1)), inputs=read.items(range(records)), backend=pool).close()
         times.append(time.perf_counter() - began)
 print(f"job_seconds={sorted(times)[2]}")
