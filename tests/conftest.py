@@ -1,3 +1,9 @@
+"""Fixtures for all tests.
+
+The folders here follow the package's. They are not packages: pytest puts each of them, and this one, on `sys.path`,
+from where workers import test modules and helpers by their bare names. So no two files may have the same name.
+"""
+
 import functools
 import gc
 import os
@@ -17,6 +23,12 @@ _CALM = {"deadline": None, "database": None, "suppress_health_check": list(Healt
 settings.register_profile("quick", derandomize=True, max_examples=30, **_CALM)
 settings.register_profile("thorough", max_examples=3000, **_CALM)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+def pytest_configure():
+    """Let Python cache bytecode, or each of the tests' many processes would compile all that it imports again."""
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    sys.dont_write_bytecode = False
 
 
 @pytest.fixture(autouse=True)
@@ -63,7 +75,8 @@ def dask_client(tmp_path_factory, s3_server):
         yield cluster.connect(workers=2)
 
 
-_DASK = pytest.param("dask", marks=pytest.mark.xdist_group("dask"))
+# The tests of Dask itself are in backends/. Running all the others on it too is left to `pytest -m slow`.
+_DASK = pytest.param("dask", marks=[pytest.mark.xdist_group("dask"), pytest.mark.slow])
 
 
 def _backend(request):

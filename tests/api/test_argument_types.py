@@ -20,6 +20,22 @@ RIGHT = {
     **dict.fromkeys(["side_outputs", "types"], ("{}",)),
     "iterable": ["b'x'", "{}", "[1]"],
 }
+# Parameters that answer every wrong value with a ValueError, whatever its type.
+CHECKED_BY_VALUE = {"newline", "quote", "escape", "comment", "format", "skip_rows"}
+ALSO_BY_VALUE = [(read.batches, "n"), (write.parquet, "compression"), (write.table, "compression")]
+# Parameters for which 0 has the right type, but is too small.
+ABOVE_ZERO = {"n_mappers", "n_reducers", "concurrency", "max_attempts", "memory", "shard_size", "part_size"}
+ABOVE_ZERO |= {"flush_interval", "task_timeout", "backup_after"}
+
+
+def _expected_error(function, name, value):
+    if name in CHECKED_BY_VALUE or (function, name) in ALSO_BY_VALUE:
+        return ValueError
+    if name in ABOVE_ZERO and repr(value) == "0":
+        return ValueError
+    if name == "map" and value == {}:
+        return ValueError
+    return TypeError
 
 
 def never_called(*arguments):
@@ -45,7 +61,7 @@ def test_every_argument_refuses_the_wrong_types(function, name, tmp_path, monkey
     right = RIGHT.get(f"{function.__name__} {name}") or RIGHT.get(name, ())
     for value in WRONG:
         if repr(value) not in right:
-            with pytest.raises((TypeError, ValueError)):
+            with pytest.raises(_expected_error(function, name, value)):
                 function(**CALLS[function] | {name: value})
     assert not os.listdir()
 

@@ -102,8 +102,13 @@ def test_docstring_examples():
 _PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if page.name != "cluster.md"]
 
 
-@pytest.mark.parametrize(
-    "page", [p for p in _PAGES if re.search("```(python|console)", p.read_text())], ids=lambda p: p.name
-)
+def _pages_with_samples():
+    for page in _PAGES:
+        if re.search("```(python|console)", page.read_text()):
+            marks = () if page.name == "README.md" else pytest.mark.slow
+            yield pytest.param(page, id=page.name, marks=marks)
+
+
+@pytest.mark.parametrize("page", list(_pages_with_samples()))
 def test_samples_in_the_docs(page, tmp_path):
     assert run_samples(page, tmp_path) > 0

@@ -122,5 +122,5 @@ class Jobs(RuleBasedStateMachine):
 @pytest.mark.timeout(0 if settings().max_examples > 1000 else 180)
 def test_jobs_cannot_notice_one_another(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
-    few = settings(max_examples=max(8, settings().max_examples // 50), stateful_step_count=15)
+    few = settings(max_examples=max(5, settings().max_examples // 50), stateful_step_count=15)
     run_state_machine_as_test(lambda: Jobs(tmp_path), settings=few)

@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 
 def test_a_script_needs_no_guard_and_keeps_its_classes(script, file):
     out = script.output(
@@ -212,6 +214,7 @@ def test_workers_do_not_import_what_only_the_command_needs(file):
     assert subprocess.check_output([sys.executable, "-m", "mapreduce", "run", job, file("x")]) == b"0\t[]\n"
 
 
+@pytest.mark.slow
 def test_a_job_in_a_real_jupyter_kernel(tmp_path):
     from jupyter_client import KernelManager
 

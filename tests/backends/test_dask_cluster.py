@@ -59,6 +59,7 @@ def test_a_listing_of_several_pages(s3, bucket):
     assert len(_listing.find(f"{bucket}/in")) == 1005
 
 
+@pytest.mark.slow
 def test_what_is_missing_or_lost_in_a_bucket(inline, s3, bucket, tmp_path):
     for missing in (f"{bucket}/none", f"{bucket}/*.none", "s3://no-such-bucket/x"):
         with pytest.raises(InputError):
@@ -111,6 +112,7 @@ def test_a_store_that_fails_is_not_the_users_fault(inline, file, bucket, monkeyp
         inline(words, sum, inputs=file("a"), tmp_dir=bucket, skip_bad_records=5)
 
 
+@pytest.mark.slow
 def test_a_cancel_leaves_no_unfinished_upload(s3, bucket, trace):
     def mapper(n):
         emit(n, "x" * (9 << 20))
@@ -177,7 +179,11 @@ def test_dask_workers_die_and_join(cluster, tmp_path, trace, bucket, s3, space):
 
 
 @pytest.mark.slow
-def test_a_frozen_dask_worker_is_passed_over(cluster):
+def test_a_frozen_dask_worker_is_passed_over(cluster, monkeypatch):
+    from mapreduce._backends.dask import backend as dask_backend
+
+    monkeypatch.setattr(dask_backend, "SILENCE_SECONDS", 3.0)
+
     def mapper(n):
         if context().attempt == 0:
             os.kill(os.getppid(), signal.SIGSTOP)
@@ -188,6 +194,7 @@ def test_a_frozen_dask_worker_is_passed_over(cluster):
 
 
 @pytest.mark.skipif(not os.path.exists("/proc/self/cwd"), reason="needs /proc")
+@pytest.mark.slow
 def test_workers_that_cannot_take_part_are_named_before_any_work(cluster, file, trace, tmp_path, monkeypatch):
     # This path leads elsewhere in each process, as it would on another machine.
     monkeypatch.chdir(tmp_path)
@@ -204,6 +211,7 @@ def test_workers_that_cannot_take_part_are_named_before_any_work(cluster, file, 
     assert notes(trace) == []
 
 
+@pytest.mark.slow
 def test_an_unfit_worker_that_joins_late_is_left_out(cluster, tmp_path, trace, capsys):
     def waits(n):
         note(trace)
@@ -218,6 +226,7 @@ def test_an_unfit_worker_that_joins_late_is_left_out(cluster, tmp_path, trace, c
     assert list(job.result()) == [(1, True)]
 
 
+@pytest.mark.slow
 def test_a_cluster_that_requires_tls(tmp_path):
     from distributed.security import Security
 
@@ -232,6 +241,7 @@ def test_a_cluster_that_requires_tls(tmp_path):
         assert dict(mapreduce.run(words, sum, inputs=read.items(["a a"]), backend=client)) == {"a": 2}
 
 
+@pytest.mark.slow
 def test_a_local_cluster_whose_workers_are_daemons():
     from distributed import Client, LocalCluster
 
@@ -253,6 +263,7 @@ def test_all_of_eight_dask_workers_are_used(trace):
     assert result.stats.attempts == 8
 
 
+@pytest.mark.slow
 def test_an_adaptive_cluster_starts_from_nothing_and_grows(trace):
     with in_this_process(0) as local:
         local.adapt(minimum=0, maximum=3, interval="100ms")
@@ -260,6 +271,7 @@ def test_an_adaptive_cluster_starts_from_nothing_and_grows(trace):
         assert len(list(mapreduce.run(lambda n: emit(n, meet(trace, 3)), **job))) == 4
 
 
+@pytest.mark.slow
 def test_work_moves_on_from_a_paused_dask_worker(cluster, tmp_path, trace):
     def pause(dask_worker):
         dask_worker.memory_manager.memory_pause_fraction = 1e-9

@@ -62,6 +62,7 @@ def test_only_what_has_changed_runs(run, inputs, file, tmp_path, capsys):
 
 
 @pytest.mark.xdist_group("dask")
+@pytest.mark.slow
 def test_workers_memory_and_backend_cause_no_miss(script, file, dask_client):
     source = """
         import sys
@@ -102,6 +103,7 @@ def unrelated(): return 1
         ("", "", "A? 2 kg", 2),
     ],
 )
+@pytest.mark.slow
 def test_an_edit_to_a_module_redoes_what_it_reaches(script, file, tmp_path, old, new, answer, attempts):
     source = """
         import pkgutil, jobs
@@ -126,6 +128,7 @@ def test_an_edit_to_a_module_redoes_what_it_reaches(script, file, tmp_path, old,
     assert run("\n        # moved down" + source) == f"{answer} {attempts}\n"
 
 
+@pytest.mark.slow
 def test_a_helper_that_only_tasks_import_and_an_upgraded_package(script, file, tmp_path):
     source = """
         from mapreduce import read, run
@@ -196,6 +199,7 @@ def test_counters_prints_skips_and_outputs_count_as_if_it_had_run(cached, inputs
     ],
     ids=["position", "task", "input"],
 )
+@pytest.mark.slow
 def test_a_task_that_knows_its_place_is_redone_when_that_moves(cached, inputs, file, mapper):
     cached(mapper, collect, inputs=sorted(inputs.iterdir()))
     file("a\n", "in/a")
@@ -228,6 +232,7 @@ def test_a_new_class_in_reduce_does_not_change_the_maps(script, file):
 
 
 @pytest.mark.parametrize("through", ["results", "files"])
+@pytest.mark.slow
 def test_an_edit_to_the_third_of_a_chain_reruns_only_that(cached, inputs, tmp_path, through):
     def chain(last):
         if through == "results":
@@ -244,6 +249,7 @@ def test_an_edit_to_the_third_of_a_chain_reruns_only_that(cached, inputs, tmp_pa
     assert chain(lambda n, found: emit(n, len(found))) == ([(1, 3), (3, 1)], [False, False, True])
 
 
+@pytest.mark.slow
 def test_one_more_of_many_small_files_shifts_no_group(cached, file, tmp_path):
     for n in range(600):
         file(f"{n}\n", f"in/{n:03}")
@@ -253,6 +259,7 @@ def test_one_more_of_many_small_files_shifts_no_group(cached, file, tmp_path):
     assert ran(result := job()) <= 2 and [line for _, line in result][300:303] == ["300", "new", "301"]
 
 
+@pytest.mark.slow
 def test_types_are_surveyed_only_in_a_new_file(cached, file, tmp_path):
     job = partial(cached, lambda batch: [(0, batch["n"].to_pylist())], inputs=read.columns(read.jsonl(tmp_path / "in")))
     file('{"n": 1}', "in/b"), file('{"n": 2}', "in/c"), job()
@@ -275,6 +282,7 @@ def test_damage_is_redone(cached, inputs, tmp_path, capsys, kind):
     assert found and job(sum) == job(lambda key, values: sum(values)) == right
 
 
+@pytest.mark.slow
 def test_a_failure_keeps_the_finished_maps_and_a_bad_file_only_costs_itself(cached, inputs, file):
     with pytest.raises(TaskError):
         cached(words, lambda key, values: 1 / 0, inputs=inputs)
@@ -285,6 +293,7 @@ def test_a_failure_keeps_the_finished_maps_and_a_bad_file_only_costs_itself(cach
     assert (dict(result)["x"], result.stats.cached_tasks) == (4, 3)
 
 
+@pytest.mark.slow
 def test_jobs_share_a_cache_at_once_and_it_may_be_cleared_under_them(cached, inputs, tmp_path):
     def reducer(key, values):
         wait_until((tmp_path / "gate").exists)
@@ -298,6 +307,7 @@ def test_jobs_share_a_cache_at_once_and_it_may_be_cleared_under_them(cached, inp
     assert [dict(handle.result())["x"] for handle in handles] == [3] * 3
 
 
+@pytest.mark.slow
 def test_what_no_job_uses_goes_first_and_nothing_of_others(file, tmp_path):
     cache = Cache(tmp_path / "cache", "300KB")
 
@@ -366,6 +376,7 @@ def test_a_cache_of_format_2_is_redone_and_its_space_reclaimed(tmp_path, capsys)
     assert (ran(job()), capsys.readouterr().err) == (0, "")
 
 
+@pytest.mark.slow
 def test_a_step_that_gives_the_same_pairs_stops_there(cached, inputs):
     def chain(first_map):
         first = cached(first_map, sum, inputs=inputs)
@@ -420,6 +431,7 @@ def test_a_miss_names_the_job_and_what_changed(edited, file, tmp_path):
 
 
 @pytest.mark.parametrize("name", ['"daily"', "None"])
+@pytest.mark.slow
 def test_a_version_stands_in_for_code_and_data_and_not_for_files(edited, file, name):
     source = EDITED.replace("version=None", "version=1").replace('"daily"', name)
     assert edited(source).stdout == "('A', (1, 'kg', 1, '1')) 0\n"
@@ -433,6 +445,7 @@ def test_a_version_stands_in_for_code_and_data_and_not_for_files(edited, file, n
         assert edited(source).stdout.endswith(" 0\n")
 
 
+@pytest.mark.slow
 def test_jobs_under_one_version_are_not_taken_for_each_other(inputs, tmp_path):
     job = partial(mapreduce.run, inputs=inputs, cache=Cache(tmp_path / "cache", version="a"), backend="inline")
     for _ in range(2):

@@ -175,6 +175,7 @@ def test_texts_that_look_like_paths_are_no_dependencies(job, tmp_path, monkeypat
 
 
 @pytest.mark.parametrize("where", ["at the top", "in map"])
+@pytest.mark.slow
 def test_what_an_installed_package_reads_at_its_import(script, file, tmp_path, where):
     package = """
 import importlib.metadata, json, os, random
@@ -198,6 +199,7 @@ N = json.load(open("settings.json"))["n"], os.environ["RATE"]
         assert script.output(source, env=environment) == f"{(n, rate)} {reused}\n"
 
 
+@pytest.mark.slow
 def test_a_draw_during_an_import_moves_no_tasks_stream(file, tmp_path, monkeypatch):
     def draw(n, module):
         __import__(module)
@@ -282,6 +284,7 @@ def test_the_line_about_depends_on_comes_while_the_first_task_runs(tmp_path, cap
     assert capsys.readouterr().err == ""
 
 
+@pytest.mark.slow
 def test_numpy_and_what_we_import_ourselves_need_no_declaration(script):
     source = """
         import numpy
@@ -307,6 +310,7 @@ def test_inline_cannot_see_what_the_callers_packages_have_read(job, capsys):
 
 
 @pytest.mark.parametrize("pattern", ["d", "d/**/*.csv", "d/inner/.k.csv"])
+@pytest.mark.slow
 def test_depends_on_takes_files_directories_and_globs(job, file, tmp_path, pattern):
     for text, is_reused in (("1", False), ("1", True), ("2", False)):
         file(text, "d/inner/.k.csv")
@@ -462,6 +466,7 @@ def test_a_setup_that_imports_sentence_transformers_hits(script, file):
     assert (done := script.run(source)).stdout == "1\n", done.stderr
 
 
+@pytest.mark.slow
 def test_the_commands_take_depends_on(file, tmp_path):
     def stream(*more):
         command = [sys.executable, "-m", "mapreduce", "stream", "--mapper", "cat side; date +%N >>runs", "in", *more]

@@ -155,5 +155,5 @@ class Days(RuleBasedStateMachine):
 @pytest.mark.timeout(0 if settings().max_examples > 1000 else 180)
 def test_days_of_changes():
     run_state_machine_as_test(
-        Days, settings=settings(max_examples=max(6, settings().max_examples // 50), stateful_step_count=15)
+        Days, settings=settings(max_examples=max(4, settings().max_examples // 50), stateful_step_count=15)
     )

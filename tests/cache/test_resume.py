@@ -86,6 +86,7 @@ def test_finished_parts_are_kept_and_not_published_early(script, crashed, tmp_pa
         (("helper.py", "def shout(text): return text.title()"), "the module helper"),
     ],
 )
+@pytest.mark.slow
 def test_a_changed_job_starts_over(script, crashed, file, edit, reason):
     source = crashed("map c")
     if edit[0].endswith((".txt", ".py")):

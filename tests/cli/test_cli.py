@@ -123,6 +123,7 @@ def test_files_that_are_not_jobs(cli, file):
         (b"# site 4, north\nn,t\n1,x", ["--comment", "#"], "x"),
     ],
 )
+@pytest.mark.slow
 def test_advice_about_csv_names_flags_that_work(cli, file, content, flags, cell):
     command = "run", file("def map(row): yield 0, row['t']", "job.py"), "--format", "csv"
     assert flags[0] in cli(*command, stdin=content, status=2)[1]
@@ -178,6 +179,7 @@ def test_hadoops_names_for_commands(cli, file):
 
 
 @pytest.mark.parametrize("edited", ["helper.py", "lookup.txt", "unused.txt"])
+@pytest.mark.slow
 def test_stream_resumes_unless_a_declared_file_has_changed(cli, file, edited):
     file("a", "in/1"), file("b", "in/2"), file("TAG = ''", "helper.py"), file("", "lookup.txt")
     source = "import os, helper; line = input(); assert line == 'a' or os.path.isdir('mended'); open('lookup.txt')"

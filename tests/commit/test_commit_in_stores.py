@@ -71,8 +71,8 @@ KILLED_BETWEEN_OUTPUTS = """
     import os, sys
     from pathlib import Path
     from mapreduce import emit_to, read, run
+    from mapreduce._commit import journal
     from mapreduce._os.cleanup import janitor
-    from mapreduce._store import journal
     from support import die
 
     root = sys.argv[1]

@@ -113,6 +113,7 @@ RACES = """
 SUCCEEDED, REFUSED, KILLED = 0, 1, -9
 
 
+@pytest.mark.slow
 def test_the_outputs_are_those_of_the_one_job_that_succeeded(script):
     outcomes, was_blocked = json.loads(script.output(RACES))
     assert outcomes == [[REFUSED, SUCCEEDED, "second"], [SUCCEEDED, REFUSED, "first"]] and was_blocked

@@ -26,6 +26,7 @@ from mapreduce import (
     run,
     submit,
 )
+from mapreduce._backends import process_pool
 
 
 @pytest.mark.parametrize("moment", ["after a spill", "in reduce", "halfway through a reply"])
@@ -110,12 +111,14 @@ def test_children_of_a_failed_attempt_go_too(file, trace):
     wait_until(lambda: not is_alive(int(notes(trace)[0])), 5)
 
 
-@pytest.mark.slow
-def test_a_frozen_worker_is_replaced_and_one_that_holds_the_gil_is_not(trace):
+def test_a_frozen_worker_is_replaced_and_one_that_holds_the_gil_is_not(trace, monkeypatch):
+    monkeypatch.setattr(process_pool, "SILENCE_SECONDS", 1.0)
+    monkeypatch.setattr(process_pool, "_STOPPED_SECONDS", 0.5)
+
     def mapper(kind):
         note(trace, f"{kind} {os.getpid()}")
         if kind == "busy":
-            ctypes.PyDLL(None).sleep(12)
+            ctypes.PyDLL(None).sleep(3)
         elif context().attempt == 0:
             os.kill(os.getpid(), signal.SIGSTOP)
         emit(kind, context().attempt)
@@ -308,6 +311,7 @@ def test_a_disk_that_is_full_for_a_moment_makes_no_bad_record():
         run(mapper, inputs=read.items(range(12)), skip_bad_records=99)
 
 
+@pytest.mark.slow
 def test_many_counters_and_skips(inline):
     def mapper(n):
         count(str(n))
@@ -324,6 +328,7 @@ def test_a_good_record_may_emit_much_while_skipping_is_on(inline):
     assert dict(result) == {0: list(range(60_000))}
 
 
+@pytest.mark.slow
 def test_records_that_crash_their_worker_are_skipped(backend, file):
     def mapper(line):
         emit(line, 1)

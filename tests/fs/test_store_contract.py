@@ -155,6 +155,7 @@ def test_pythons_own_web_server(run, file, tmp_path):
             assert [line for _, line in run(keep, inputs=f"http://127.0.0.1:{port}/{name}")] == LINES
 
 
+@pytest.mark.slow
 def test_what_else_a_web_server_may_do(file, tmp_path):
     file(TEXT, "f"), file(gzip.compress(TEXT), "f.gz"), file("<p>Welcome", "home/index.html")
     with WebServer(tmp_path) as server:
@@ -196,6 +197,7 @@ def test_scratch_space_whose_name_looks_like_a_glob(inline, s3, bucket):
     assert s3.find(bucket) == []
 
 
+@pytest.mark.slow
 def test_an_upload_of_five_terabytes_fits_in_ten_thousand_parts(monkeypatch):
     class Counting:
         blocksize, blocks = 1, 0

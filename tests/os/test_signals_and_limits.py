@@ -37,7 +37,12 @@ def _start_busy(script, trace, how="run"):
 def test_one_signal_ends_the_job_and_leaves_nothing(script, trace, scratch, tmp_path, number, send, how):
     caller, children = _start_busy(script, trace, how)
     send(caller.pid, number)
-    assert caller.wait(10) in (-number, 1)  # Python forgets a Ctrl-C if an exit handler imports a module
+    status = caller.wait(10)
+    if (how, number) == ("submit", signal.SIGINT):
+        # This job is cleaned up at exit, and Python forgets a Ctrl-C if an exit handler imports a module.
+        assert status in (-number, 1)
+    else:
+        assert status == -number
     assert not any(map(is_alive, children))
     assert (os.listdir(scratch), sorted(os.listdir(tmp_path))) == ([], ["script.py", "trace"])
     assert caller.stderr.read().count("KeyboardInterrupt") == (number == signal.SIGINT)
@@ -109,17 +114,19 @@ def test_suspending_the_whole_job_is_no_failure(script, trace, tmp_path):
     source = """
         import os
         from mapreduce import emit, read, run
-        from support import note, note, wait_until
+        from mapreduce._backends import process_pool
+        from support import note, wait_until
+        process_pool.SILENCE_SECONDS = 3.0
         def waits(n):
             note("trace")
             wait_until(lambda: os.path.exists("gate"), 100)
             emit(n, 1)
-        print(dict(run(waits, sum, inputs=read.items([1]), max_attempts=1, task_timeout=8)))
+        print(dict(run(waits, sum, inputs=read.items([1]), max_attempts=1, task_timeout=4)))
     """
     caller = script.start(source, start_new_session=True)
     wait_until(lambda: notes(trace))
     os.killpg(caller.pid, signal.SIGSTOP)
-    time.sleep(11)
+    time.sleep(4.5)  # longer than both time limits
     os.kill(caller.pid, signal.SIGCONT)
     time.sleep(0.7)
     os.killpg(caller.pid, signal.SIGCONT)
@@ -233,6 +240,7 @@ def test_memory_stays_within_its_bound(script, body, options, expected, largest_
     ],
     ids=["a join of one key", "aggregates of many keys"],
 )
+@pytest.mark.slow
 def test_memory_with_ten_times_the_budget(script, job, expected):
     caller = script.start(f"""
         from mapreduce import agg, context, emit, read, run

@@ -159,6 +159,7 @@ def one_table(source, **options):
     return pyarrow.Table.from_batches(batches)
 
 
+@pytest.mark.slow
 def test_every_shard_has_the_same_types(run, file, tmp_path):
     backend = run.keywords["backend"]
     lines = '{"n": 1, "tags": []}\n' * 3 + '{"n": 2.5, "late": {"a": "x"}, "tags": [1]}\n'

@@ -87,6 +87,7 @@ def test_sparks_times(tmp_path):
 
 
 @pytest.mark.parametrize("installed", ["with", "without"])
+@pytest.mark.slow
 def test_nanoseconds_are_the_same_with_or_without_pandas(script, tmp_path, installed):
     times = pyarrow.array([1002, 1000, 1001, 1002], pyarrow.timestamp("ns"))
     parquet(tmp_path / "a", {"at": times})

@@ -92,6 +92,7 @@ def encoded_columns(draw, rows):
     data_page_size=st.sampled_from([64, 1 << 20]),
     store_schema=st.booleans(),
 )
+@pytest.mark.slow
 def test_any_columns_in_any_encoding(tmp_path, columns, **options):
     write_encoded(tmp_path / "t", columns, write_batch_size=100, **options)
     assert_read_as_by_pyarrow(tmp_path / "t")

@@ -270,6 +270,7 @@ def test_scratch_holds_a_window_and_the_file_is_opened_once(backend, file, trace
     assert len(notes(trace)) == 1
 
 
+@pytest.mark.slow
 def test_the_reader_is_killed_and_slices_and_runs_are_lost(backend, file, tmp_path):
     class Fragile(type(read.lines("x"))):
         def _stretches(self, *arguments, **more):
@@ -309,6 +310,7 @@ def test_errors_and_skips_name_the_line(run, file):
     assert [record.line for record in result.skipped] == [17_001]
 
 
+@pytest.mark.slow
 def test_damage_at_the_end_takes_back_all_slices(run, file):
     many = "".join(f'{{"n": {n}}}\n' for n in range(50_000))
     inputs = [file(gzip.compress(many.encode())[:-9], "cut.gz"), file('{"n": 1}\n')]

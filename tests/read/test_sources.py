@@ -92,7 +92,7 @@ def test_an_undecodable_byte(file, source):
     path = file(b"123\n" * 50_000 + b"4\xff\n" + b"5\n")
     with pytest.raises(InputError, match=r"input\.txt.*0xFF at offset 200001.*`encoding`") as caught:
         records(source(path), shard_size=70_000)
-    assert "line 50001" in str(caught.value) or source is read.files
+    assert ("line 50001" in str(caught.value)) == (source is not read.files)
     result = mapreduce.run(keep, inputs=source(path), skip_bad_records=1, backend="inline")
     assert [record.line for record in result.skipped] == [None if source is read.files else 50_001]
     assert "4" not in str(list(result))
@@ -118,6 +118,7 @@ def _zstd(data):
 @pytest.mark.parametrize(
     ("extension", "pack"), [("gz", gzip.compress), ("bz2", bz2.compress), ("xz", lzma.compress), ("zst", _zstd)]
 )
+@pytest.mark.slow
 def test_compressed_files_joined_or_cut(file, extension, pack):
     assert records(file(pack(b"a\n") + pack(b"b\n"), f"two.{extension}"), shard_size=5) == ["a", "b"]
     whole = pack("".join(f"{n}\n" for n in range(5000)).encode())
@@ -260,13 +261,14 @@ def test_csv_rows_that_span_lines(file, any_read_size):
     assert sweep(read.csv(file('id,t\n1,"x\n2,y"\n3,z\n'))) == [{"id": "1", "t": "x\n2,y"}, {"id": "3", "t": "z"}]
 
 
-@settings(max_examples=200, suppress_health_check=list(HealthCheck))
+@settings(max_examples=4 * settings().max_examples, suppress_health_check=list(HealthCheck))
 @given(
     st.lists(st.sampled_from(["a", ",", ",", '"', '""', '"a\n,"', '"\n#"', "\n", "\n", "\r", "\\", "#"]), max_size=20),
     st.sampled_from(['"', None]),
     st.sampled_from(["\\", None]),
     st.sampled_from(["#", None]),
 )
+@pytest.mark.slow
 def test_any_csv_gives_what_the_csv_module_gives(file, any_read_size, pieces, quote, escape, comment):
     text = "a\n" + "".join(pieces)
     source = read.csv(file(text), ",", header=False, quote=quote, escape=escape, comment=comment)
@@ -485,6 +487,7 @@ def test_a_source_of_ones_own(run, trace):
         run(keep, inputs=Squares(), skip_bad_records=1)
 
 
+@pytest.mark.slow
 def test_a_chain_frees_each_step_when_it_is_dropped(run, scratch):
     gc.disable()
     try:

@@ -65,14 +65,11 @@ def test_names_and_columns(file):
     with pytest.raises(InputError, match="has no column 'm'; it has item, n"):
         list(read.csv(file("item,n\na,1\n"), types={"m": int}))
     assert len(list(read.csv(file("sku,size\nA,XL\nB,40\nC,42\nD,44\n")))) == 4
-    for options in (
-        {"types": {"a": tuple}},
-        {"columns": "a"},
-        {"types": {"a": "int"}},
-        {"header": False, "types": {"a": int}},
-    ):
-        with pytest.raises((TypeError, ValueError)):
+    for options in ({"types": {"a": tuple}}, {"columns": "a"}, {"types": {"a": "int"}}):
+        with pytest.raises(TypeError):
             read.csv("x", **options)
+    with pytest.raises(ValueError):
+        read.csv("x", header=False, types={"a": int})
 
 
 def test_folders_are_columns_below_the_directory_given(file, tmp_path):
@@ -143,6 +140,7 @@ def positions(inline, inputs, **options):
     st.sampled_from(["replace", "ignore"]),
     st.integers(1, 9),
 )
+@pytest.mark.slow
 def test_positions_in_any_text(inline, file, text, errors, shard_size):
     paths = [file(text, "a"), file(gzip.compress(text), "b.gz")]
     inputs = [read.lines(paths, errors=errors), read.lines(paths[0], encoding=None, newline="\n")]

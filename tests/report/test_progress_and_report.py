@@ -70,6 +70,7 @@ def browser():
 
 
 @pytest.mark.xdist_group("browser")
+@pytest.mark.slow
 def test_the_report_in_a_browser(browser, file, tmp_path):
     markup = "</title><img src=x onerror=alert(1)>"
 

@@ -57,6 +57,7 @@ def project(new_project):
     return new_project()
 
 
+@pytest.mark.slow
 def test_a_table_of_any_size(run, project):
     project.write("SEEN = set()\ndef seen(text): return text in SEEN")
     project.execute("import helper; helper.SEEN = {f'a rather long text, number {n}' for n in range(1_000_000)}")
@@ -233,6 +234,7 @@ def test_tables_of_an_orm(project):
     assert project.answer(mapreduce.run) == (7, 8)
 
 
+@pytest.mark.slow
 def test_a_client_that_the_caller_has_used_is_the_workers_own(run, project, bucket):
     project.write("import boto3\nS3 = boto3.client('s3')\ndef answer(): return len(S3.list_buckets()['Buckets']) > 0")
     project.execute("from helper import answer; answer()")
@@ -461,7 +463,7 @@ class _Globals:
 
 
 @pytest.mark.xdist_group("dask")
-@settings(max_examples=25)
+@settings(max_examples=settings().max_examples // 2)
 @given(st.lists(_states, min_size=1, max_size=12))
 @pytest.mark.slow
 def test_every_backend_gives_what_inline_gives_or_refuses(new_project, pool, dask_client, states):

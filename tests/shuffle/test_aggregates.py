@@ -151,6 +151,7 @@ def test_floats_from_many_runs_lose_nothing(values, total):
 
 
 @pytest.mark.parametrize("capacity", [1, 200_000, 1 << 30])
+@pytest.mark.slow
 def test_many_words_with_floats(capacity):
     pairs = [
         (f"{n * 7 % 9001:{n % 3 * 16}}{'é' * (n % 2)}", n / 8 if n % 101 else n)
@@ -226,9 +227,16 @@ def test_values_that_do_not_go_together_fail_at_any_sharding(inline, aggregate, 
         )
 
 
-@pytest.mark.parametrize("job", [{"reduce": agg.sum}, {"reduce": {"n": sum}}, {"reduce": agg.sum(), "combine": sum}])
-def test_bad_arguments(inline, job):
-    with pytest.raises((TypeError, ValueError), match="agg"):
+@pytest.mark.parametrize(
+    ("job", "error"),
+    [
+        ({"reduce": agg.sum}, TypeError),
+        ({"reduce": {"n": sum}}, TypeError),
+        ({"reduce": agg.sum(), "combine": sum}, ValueError),
+    ],
+)
+def test_bad_arguments(inline, job, error):
+    with pytest.raises(error, match="agg"):
         inline(emit_pair, inputs=read.items([]), **job)
 
 

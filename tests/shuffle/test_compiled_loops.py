@@ -234,6 +234,7 @@ def test_split_points_share_out_what_a_heavy_key_leaves():
     assert ranges.split_points(samples, 4) == [bytes([100]), bytes([110]), bytes([120])]
 
 
+@pytest.mark.slow
 def test_keys_chosen_to_collide(tmp_path):
     """They zero a factor of the unseeded hash. In one chain of the table, so many would take hours."""
     keys = [f"{n:015}".encode() + (0xFFC1B7FEC0D5A9F7).to_bytes(8, sys.byteorder) for n in range(500_000)]

@@ -201,6 +201,7 @@ def test_a_forgotten_await_loses_no_pair_in_silence(run):
 
 
 @pytest.mark.parametrize("is_async", [False, True])
+@pytest.mark.slow
 def test_only_the_records_that_crash_their_worker_are_skipped(backend, file, is_async):
     def finish(line):
         if line in ("20", "23"):

@@ -272,6 +272,7 @@ def test_a_caller_without_stderr(script, closed):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's account of shared pages")
 @pytest.mark.parametrize("home", ["script", "module"])
+@pytest.mark.slow
 def test_eight_workers_hold_one_copy_of_an_array(script, file, trace, tmp_path, home):
     file("import numpy\nTABLE = numpy.zeros(50_000_000)", "helper.py")
     caller = script.start(f"""
@@ -376,6 +377,7 @@ def test_the_earlier_signal_handlers_come_back(script):
     assert out == "True " * 4
 
 
+@pytest.mark.slow
 def test_fsspecs_configuration_is_in_no_environment(s3_server, s3, bucket, monkeypatch):
     import fsspec.config
 

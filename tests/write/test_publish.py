@@ -60,11 +60,11 @@ KILLS = """
     from pathlib import Path
     from mapreduce import InputError, emit_to, read, run, write
     from mapreduce._os.cleanup import janitor, scratch
-    from mapreduce._store import listing
+    from mapreduce.read import _listing
     from mapreduce.write import _publish
     from support import die
 
-    left, listing._PATIENCE, scratch._UNLOCKED_GRACE = None, 0, -1
+    left, _listing._PATIENCE, scratch._UNLOCKED_GRACE = None, 0, -1
     janitor.Janitor._tell = lambda *given: None  # as in a power cut
     os.fsync = lambda descriptor: sys.audit("os.fsync")
 

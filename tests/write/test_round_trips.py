@@ -84,6 +84,7 @@ def is_same(given, back):
 
 @settings(max_examples=2 * settings().max_examples)
 @given(columns, st.sampled_from([1, "1MB"]))
+@pytest.mark.slow
 def test_any_values_through_parquet(written, values, shard_size):
     was_written = written(write.parquet, values[::-1]) is not None
     out = written(write.parquet, values, shard_size)

@@ -15,7 +15,7 @@ import pytest
 from support import emit_pair, keep, output_text, records, words
 
 import mapreduce
-from mapreduce import InputError, StorageError, TaskError, emit, read, write
+from mapreduce import InputError, TaskError, emit, read, write
 
 
 @dataclasses.dataclass
@@ -117,7 +117,7 @@ def test_parquet_rows_wait_in_tmp_dir(tmp_path):
 
 def test_pairs_that_fit_no_parquet_schema(inline, tmp_path):
     for shard_size in (1, "1MB"):
-        with pytest.raises((TaskError, StorageError), match="one Parquet schema"):
+        with pytest.raises(TaskError, match="one Parquet schema"):
             inline(keep, inputs=read.items([1, "a"]), output=write.parquet(tmp_path / "out"), shard_size=shard_size)
     assert os.listdir(tmp_path) == []
 

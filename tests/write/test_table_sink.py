@@ -333,6 +333,7 @@ def test_what_is_replaced(inline, file, tmp_path):
         inline(keep, inputs=read.items([1]), output=write.table(out, "csv", overwrite=True))
 
 
+@pytest.mark.slow
 def test_tables_in_a_bucket(inline, bucket):
     for values in ([1, 2], [2, 3]):
         folders = write.table(bucket + "/out", "csv", partition_by="value", overwrite=True)
@@ -357,10 +358,14 @@ def test_tables_in_a_bucket(inline, bucket):
         ("out.csv.gz", {"compression": "zstd"}),
         ("out.parquet.gz", {}),
         ("out.csv", {"key": ("a", "a")}),
-        ("out.csv", {"schema": {"a": set}}),
         ("out", {"format": "csv", "partition_by": "_a"}),
     ],
 )
 def test_bad_options(path, options):
-    with pytest.raises((TypeError, ValueError)):
+    with pytest.raises(ValueError):
         write.table(path, **options)
+
+
+def test_a_schema_with_a_type_that_no_column_has():
+    with pytest.raises(TypeError):
+        write.table("out.csv", schema={"a": set})
