@@ -74,9 +74,14 @@ def lines_digest(out: Path) -> int:
     return digest
 
 
+def _six_digits(text: str) -> str:
+    """Round a float. The nudge keeps the last bit of a sum from deciding a tie, or the digits of a zero."""
+    return f"{float(text) + 1.234567e-7:.6g}"
+
+
 def rows_digest(out: Path) -> int:
     """Return a digest of the rows of a JSON Lines output, in any order, with floats to six digits."""
-    decode = json.JSONDecoder(parse_float=lambda text: f"{float(text):.6g}").decode
+    decode = json.JSONDecoder(parse_float=_six_digits).decode
     digest = 0
     for part in out.glob("part-*"):
         with open(part, encoding="utf-8") as file:
