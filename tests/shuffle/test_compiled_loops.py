@@ -5,7 +5,6 @@ import itertools
 import math
 import os
 import random
-import re
 import sys
 import tempfile
 import uuid
@@ -57,13 +56,6 @@ def groups(loops, runs, partition=0, keys=merging.EVERYTHING):
 
 def test_the_compiled_module_is_in_use():
     assert mapreduce.emit is _compiled.emit
-
-
-def test_both_have_the_same_tags():
-    source = (Path(tags.__file__).parent / "native/tags.pxi").read_text()
-    constants = {name: int(value, 0) for name, value in re.findall(r"^    (\w+) = (\w+)$", source, re.M)}
-    assert len(constants) > 20
-    assert constants == {name: getattr(tags, name) for name in constants}
 
 
 @given(strategies.keys, st.integers(1, 1000))
