@@ -1,0 +1,114 @@
+"""Every program in examples/ gives a known answer, and every sample in the docs runs as shown."""
+
+import doctest
+import gzip
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+from samples import run_samples
+from support import ROOT, output_text
+
+import mapreduce
+
+A, B, C = "http://a.test/", "http://a.test/b", "http://c.test/"
+PAGES = [
+    {"url": A, "links": [B, C], "text": "x y X"},
+    {"url": B, "links": [C], "text": "y y z"},
+    {"url": C, "links": [A], "text": "w"},
+]
+DOCUMENTS = [{"lang": lang, "text": f"a b {n}"} | {"n": n} for n, lang in enumerate(["en", "de", "en", None, "en"])]
+FILES = {
+    "a.txt": "the cat\nthe dog\n",
+    "b.txt": "a cat\n",
+    "log.gz": gzip.compress(b"2024-03-01T23:50 al /\n2024-03-02T09:00 al /\nreboot\n2024-03-02T00:10 al /b\n"),
+    "docs.jsonl": "".join(json.dumps(document) + "\n" for document in DOCUMENTS),
+    "access.log": '- "GET /x HTTP/1.1" 200\n- "POST /x HTTP/1.1" 200\nrestarted\n- "GET /a HTTP/2" 404\n',
+    "pages.jsonl": "".join(json.dumps(page) + "\n" for page in PAGES),
+    "customers.csv": "id,name\n2,Bo\n1,Al\n",
+    "orders.jsonl": '{"customer": 1, "item": "pen"}\n{"customer": 9, "item": "ink"}\n{"customer": 2, "item": "cup"}\n',
+}
+COUNTS = "a 1\ncat 2\ndog 1\nthe 2\n"
+EXAMPLES = {
+    "wordcount": ("a.txt b.txt", COUNTS),
+    "wordcount_c_style": ("a.txt b.txt", COUNTS),
+    "wordcount_lab_style": ("a.txt b.txt", "10 files\n"),
+    "grep": ("c.t a.txt b.txt", "a.txt:the cat\nb.txt:a cat\n"),
+    "url_counts": ("access.log", "/a 1\n/x 2\n{'other lines': 1}\n"),
+    "reverse_links": ("pages.jsonl", f"{A} {C}\n{B} {A}\n{C} {A} {B}\n"),
+    "term_vectors": ("pages.jsonl", "a.test [('y', 3), ('x', 2)]\nc.test [('w', 1)]\n"),
+    "inverted_index": ("a.txt b.txt", "a b.txt\ncat a.txt b.txt\ndog a.txt\nthe a.txt\n"),
+    "sort": ("a.txt b.txt", ""),
+    "sessions": ("log.gz", ""),
+    "split_by_language": ("90 docs.jsonl", ""),
+    "join": ("customers.csv orders.jsonl", "Al pen\nBo cup\n"),
+    "pagerank": ("pages.jsonl", f"{A} 0.388\n{B} 0.215\n{C} 0.397\n"),
+}
+
+
+def test_no_example_is_left_out():
+    assert {path.stem for path in (ROOT / "examples").glob("*.py")} == {
+        *EXAMPLES,
+        *(f"tpch_q{n}" for n in (1, 3, 6, 13)),
+    }
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+@pytest.mark.slow
+def test_example(name, file, tmp_path):
+    for filename, content in FILES.items():
+        file(content, filename)
+    arguments, expected = EXAMPLES[name]
+    command = [sys.executable, ROOT / f"examples/{name}.py", *arguments.split()]
+    out = subprocess.check_output(command, cwd=tmp_path, text=True)
+    assert ("".join(sorted(out.splitlines(True))) if name == "wordcount_c_style" else out) == expected
+    if name == "sort":
+        assert output_text(tmp_path / "sorted") == "a cat\nthe cat\nthe dog\n"
+    if name in ("sessions", "split_by_language"):
+        assert len((ROOT / f"examples/{name}.py").read_text().splitlines()) <= 20
+    if name == "sessions":
+        assert [
+            [str(row[name]) for name in ("user", "day", "end")] for row in mapreduce.read.parquet(tmp_path / name)
+        ] == [
+            ["al", "2024-03-01", "2024-03-02 00:10:00"],
+            ["al", "2024-03-02", "2024-03-02 09:00:00"],
+        ]
+        assert output_text(tmp_path / "rejects") == "reboot\n"
+    if name == "split_by_language":
+        found = {str(path.relative_to(tmp_path)): path.read_text() for path in tmp_path.glob("corpus/*/*")}
+        lines = FILES["docs.jsonl"].splitlines(True)
+        assert (tmp_path / "dropped.jsonl").read_text() == lines[3]
+        assert found == {
+            "corpus/lang=de/part-00000.jsonl": lines[1],
+            "corpus/lang=en/part-00000.jsonl": lines[0] + lines[2],
+            "corpus/lang=en/part-00001.jsonl": lines[4],
+        }
+    if name == "wordcount_lab_style":
+        lines = [line for n in range(10) for line in (tmp_path / f"out/mr-out-{n}").read_text().splitlines(True)]
+        assert "".join(sorted(lines)) == COUNTS
+
+
+def test_docstring_examples():
+    for module in (
+        sys.modules[it.__module__]
+        for it in (mapreduce.run, mapreduce.Pool, mapreduce.hash_partition, mapreduce.agg.sum)
+    ):
+        failed, attempted = doctest.testmod(module)
+        assert (failed, attempted > 0) == (0, True)
+
+
+_PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if page.name != "cluster.md"]
+
+
+def _pages_with_samples():
+    for page in _PAGES:
+        if re.search("```(python|console)", page.read_text()):
+            marks = () if page.name == "README.md" else pytest.mark.slow
+            yield pytest.param(page, id=page.name, marks=marks)
+
+
+@pytest.mark.parametrize("page", list(_pages_with_samples()))
+def test_samples_in_the_docs(page, tmp_path):
+    assert run_samples(page, tmp_path) > 0
