@@ -139,7 +139,7 @@ def fuzz(seconds, directory):
         elif way == 1:
             merger.next_batch()
         elif way == 4:
-            sides = _compiled.SideMaker(codec, 10**7), [1, len(runs)]
+            sides = _compiled.JoinInputBuilder(codec, 10**7), [1, len(runs)]
             _compiled.reduce_groups(merger, lambda key, a, b: [*a[:40], *b[:40]] and None, None, None, *sides)
         else:
             # A damaged repeat can count to 2**63, so values are not read to their end.

@@ -10,7 +10,8 @@ from concurrent.futures import ProcessPoolExecutor
 from mapreduce._driver.coordinator import Coordinator
 from mapreduce._encoding.runfile import Run
 from mapreduce._plan.job import Policy
-from mapreduce._plan.messages import Capacity, Finished, Lost, Outcome, Progress, Started
+from mapreduce._plan.messages import Capacity, Finished, Lost, Progress, Started
+from mapreduce._plan.outcomes import MapPayload, Outcome, ReducePayload, TaskFiles
 from mapreduce._plan.stages import Stage
 from mapreduce._report.progress import ProgressMonitor
 from mapreduce._report.status import StatusTracker
@@ -47,8 +48,11 @@ class SimulatedWorkers:
             run = Run(
                 f"/scratch/{attempt.stage}-{attempt.task:05}-0-0123456789abcdef.run", SHARD, SHARD, self._partitions, 9
             )
+            outcome = Outcome(
+                MapPayload() if attempt.stage == "map" else ReducePayload(), TaskFiles((run,)), size=SHARD
+            )
             lost = self._rng.random() < 0.001
-            news.append(Lost(attempt, "simulated") if lost else Finished(attempt, Outcome(runs=(run,), size=SHARD)))
+            news.append(Lost(attempt, "simulated") if lost else Finished(attempt, outcome))
         return news
 
 

@@ -8,12 +8,12 @@ from mapreduce._fs.files import NewFile
 from mapreduce._plan.outcomes import BoundariesPayload, Outcome
 from mapreduce._plan.shards import plan_shards
 from mapreduce._plan.survey_stages import Findings
-from mapreduce.read._splits import Planning
+from mapreduce.read._splits import ListingContext
 
 
-def pieces_of(source, size, threads=1):
+def splits_of(source, size, threads=1):
     """Yield the splits that a job's maps would read with this `shard_size`."""
-    listed = source._list_input_files(0, Planning(None))
+    listed = source._list_input_files(0, ListingContext(None))
     input_files = [input_file._replace(number=number) for number, input_file in enumerate(listed)]
     splitting = source._split_capability
     slicing = source._slice_capability

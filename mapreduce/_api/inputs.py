@@ -9,7 +9,7 @@ from typing import Any
 from .._plan.job import Callback
 from ..read._frames import is_frame
 from ..read._source import Source
-from ..read._stored import Readable, as_source
+from ..read._stored import SourceProvider, as_source
 from . import checks
 
 
@@ -70,7 +70,7 @@ def _listed(inputs: Any) -> tuple[Source, ...]:
         raise TypeError(f"an input cannot be a {type(inputs).__name__}; give a path, or use read.items()")
     if isinstance(inputs, type):
         raise TypeError(f"an input must be an instance, such as {inputs.__name__}(), and not its class")
-    single = isinstance(inputs, str | bytes | os.PathLike | Readable | Source) or is_frame(inputs)
+    single = isinstance(inputs, str | bytes | os.PathLike | SourceProvider | Source) or is_frame(inputs)
     sources = tuple(map(as_source, inputs if isinstance(inputs, Iterable) and not single else [inputs]))
     if not sources:
         raise ValueError("no inputs: `inputs` is empty")

@@ -28,7 +28,7 @@ def sinks(output: Any, side_outputs: Any, escapes_bytes: bool) -> "dict[str, Sin
                     f"one output, {inner.directory}, is at or inside another, {outer.directory}; put them side by side"
                 )
             )
-    return {name: sink._after(escapes_bytes) for name, sink in found.items()}
+    return {name: sink._for_job_inputs(escapes_bytes) for name, sink in found.items()}
 
 
 def _sink(what: str, given: Any) -> "Sink":

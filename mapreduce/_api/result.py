@@ -14,7 +14,7 @@ from .._os.cleanup import exits, janitor
 from .._shuffle.stored_pairs import StoredPairs, read_pairs
 from ..errors import MapReduceError, how_to_install
 from ..read._source import Source
-from ..read._stored import EarlierResult, Readable
+from ..read._stored import EarlierResult, SourceProvider
 
 
 def _free(dispose: Callable[[], None]) -> None:
@@ -22,7 +22,7 @@ def _free(dispose: Callable[[], None]) -> None:
     exits.unregister(dispose)
 
 
-class Result(Readable):
+class Result(SourceProvider):
     """A job's `(key, value)` pairs, streamed from disk as often as they are iterated.
 
     The files go when the result is closed or collected. A job with an `output` has `paths` instead.
@@ -71,9 +71,9 @@ class Result(Readable):
         """A pyarrow Table, in memory, of the rows that `write.table` would write with these names."""
         if find_spec("pyarrow") is None:
             raise ImportError(f"Result.to_arrow needs pyarrow; {how_to_install('parquet')}")
-        from ..write._table.in_memory import table_of
+        from ..write._table.in_memory import to_arrow_table
 
-        return table_of(self, key, value)
+        return to_arrow_table(self, key, value)
 
     def _as_source(self) -> Source:
         return EarlierResult(self._pairs(), self)

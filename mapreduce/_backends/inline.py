@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 from .._fs.files import nameless_file
 from .._native.routing import RECORD
 from .._plan.messages import Assignment, Attempt, Capacity, Event, Started
-from .._serialize.import_hooks import ImportWatcher
+from .._serialize.module_versions import MidJobEditDetector
 from .._serialize.rng import TaskRngs
 from .._serialize.unpickling import LoadedBundle
 from .._worker.tasks.prints import Prints
@@ -68,8 +68,10 @@ class InlineBackend(Backend):
             self._observer = Observer(in_caller=True)
             self._observer.begin_job(launch.workspace.declared)
             self._observer.use_environment(os.environ)
-        check = partial(ImportWatcher().check, launch.workspace.began)
-        loaded = LoadedBundle(launch.job, bundle.classes, TaskRngs(bundle.loan.chance, bundle.generators), check)
+        check = partial(MidJobEditDetector().check, launch.workspace.began)
+        loaded = LoadedBundle(
+            launch.job, bundle.classes, TaskRngs(bundle.caller_rngs.rng_seeds, bundle.generators), check
+        )
         self._runner = TaskRunner(
             loaded, launch.workspace, WorkerSlot(0, prints, interruptible=True, read_log=self._observer)
         )

@@ -44,7 +44,7 @@ def _files_of(pattern: str) -> Iterator[File]:
             for path in (*_tree(match, visited), *journals):
                 with suppress(OSError):
                     if os.path.isfile(path) and not _is_idle_journal(path):
-                        yield path, files.stamp(path)
+                        yield path, files.version_of(path)
 
 
 def _tree(path: str, visited: set[str]) -> Iterator[str]:

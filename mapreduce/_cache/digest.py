@@ -122,7 +122,7 @@ def digest(
         }
         modules = pickler.reachable.library_names()
         has_hidden_state = pickler.has_memoized_results or any(
-            entry.is_required and "lock" not in entry.description.lower() for entry in pickler.worker_objects
+            entry.is_required and not entry.is_lock() for entry in pickler.worker_objects
         )
         for member in pickler.member_digests:
             classes += member.classes

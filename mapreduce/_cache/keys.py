@@ -94,8 +94,10 @@ class JobDigests:
         return digest(roles, code_by_name=True).text
 
     def _of_source(self, source: Source) -> str:
+        if not isinstance(source, FileSource):
+            return self._of(source._source_identity())
         reading = source._source_identity()
-        if not isinstance(source, FileSource) or not set(map(type, reading[1].values())) <= {str, bool, type(None)}:
+        if not set(map(type, reading[1].values())) <= {str, bool, type(None)}:
             return self._of(reading)
         text = ascii(reading)
         if text not in self._plain_readings:

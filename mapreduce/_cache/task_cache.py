@@ -54,7 +54,7 @@ class TaskCache:
         self._plan = plan
         self._bundle = bundle
         self._with_findings = with_findings
-        self._seeds = bundle.loan.chance.seeds() | pool_seeds
+        self._seeds = bundle.caller_rngs.rng_seeds.seeds() | pool_seeds
         self._schema_identity = cache(self._make_schema_identity)
         self._logs = DependencyLogs(self._store, changes, ignores_code=cached_job.options.version is not None)
         self._map_clocks = self._logs.add_clock_readings(self._digests.of_maps.scan.clock_readings())
@@ -116,7 +116,7 @@ class TaskCache:
         if outcome.usage.seeds_drawn:
             random_numbers = [
                 *sorted(self._seeds.intersection(outcome.usage.seeds_drawn)),
-                self._bundle.loan.chance.turn,
+                self._bundle.caller_rngs.rng_seeds.turn,
             ]
         side_outputs = sorted({written.output for written in outcome.files.outputs} - {MAIN})
         return {

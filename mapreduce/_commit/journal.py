@@ -38,7 +38,7 @@ def output_of(target: str) -> str:
 def file_version(location: str) -> FileVersion | None:
     """Return a file's version, or None if there is no such file."""
     try:
-        return files.stamp(location)
+        return files.version_of(location)
     except (FileNotFoundError, NotADirectoryError):
         return None
 

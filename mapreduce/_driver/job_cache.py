@@ -65,7 +65,7 @@ class JobCache:
     ) -> TaskCache:
         """Return the object that recalls and stores the planned job's tasks."""
         options = self._options
-        pool_seeds = options.pool_setup.bundle.loan.chance.seeds() if options.pool_setup else set()
+        pool_seeds = options.pool_setup.bundle.caller_rngs.rng_seeds.seeds() if options.pool_setup else set()
         self._tasks = TaskCache(
             self._job,
             job,

@@ -141,7 +141,7 @@ class JobRunner:
     def advance_rngs(self) -> None:
         """Move on the caller's random generators that tasks drew from, so that the next job draws other numbers."""
         if self._bundle is not None:
-            self._bundle.loan.settle(self._seeds_drawn)
+            self._bundle.caller_rngs.settle(self._seeds_drawn)
 
     # The steps of `start`.
 
@@ -159,16 +159,16 @@ class JobRunner:
 
         map_classes = self._cache.map_classes if self._cache else ()
         if self._backend.in_caller:
-            bundle = bundling.survey(self._job, map_classes)
+            bundle = bundling.inspect_inline_job(self._job, map_classes)
             bundle.classes.growing = not self._options.stores_tasks
             return bundle
         pool_setup = self._options.pool_setup
         pool_classes: Sequence[type] | None
         if pool_setup is not None:
-            pool_classes = pool_setup.bundle.classes_in_order
+            pool_classes = pool_setup.bundle.numbered_objects
         else:
             pool_classes = () if self._backend.is_lasting else None
-        return bundling.pack(self._job, self._new_bundle_file, map_classes, pool_classes)
+        return bundling.write_bundle(self._job, self._new_bundle_file, map_classes, pool_classes)
 
     def _new_bundle_file(self) -> files.NewFile:
         return files.NewFile(names.bundle(self._resources.scratch().local))

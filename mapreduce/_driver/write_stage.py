@@ -36,9 +36,9 @@ class OutputWriter:
         maps = _written_to(name, plan.stage("map").outcomes(accepted))
         reduces = _written_to(name, plan.stage("reduce").outcomes(accepted))
         if self._job.sinks[name]._stages_rows:
-            from .._plan.write_specs import of_table
+            from .._plan.write_specs import plan_table_writes
 
-            yield from of_table(self._job, name, maps, reduces, plan.workers)
+            yield from plan_table_writes(self._job, name, maps, reduces, plan.workers)
             return
         store = files.store_of(self._publishers[name].staging)
         for output in maps + reduces:

@@ -18,7 +18,7 @@ from .sentinels import HEAP_TYPE, PICKLING_HOOKS, ModuleSentinels, is_sentinel
 ACTIVITY = "encoding"  # for the report
 
 
-def is_at_its_name(definition: Any) -> bool:
+def is_found_by_name(definition: Any) -> bool:
     """Return whether a class or function is what a look-up by its module and qualified name finds."""
     named = sys.modules.get(definition.__module__) if isinstance(definition.__module__, str) else None
     for step in definition.__qualname__.split("."):
@@ -130,7 +130,7 @@ class ClassTable:
         number = self.number_of(cls)
         if number is not None:
             return tag, str(number).encode()
-        if cls.__module__ == "__main__" or not is_at_its_name(cls):
+        if cls.__module__ == "__main__" or not is_found_by_name(cls):
             return None
         self.modules.add(cls.__module__)
         return tag, f"{cls.__module__}:{cls.__qualname__}".encode()

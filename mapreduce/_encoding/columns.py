@@ -12,7 +12,7 @@ from . import tags
 
 ACTIVITY = "encoding"  # for the report
 
-_STRETCH = 1 << 16  # rows at a time, so that a column which must become objects takes little memory
+_CHUNK_ROWS = 1 << 16  # rows at a time, so that a column which must become objects takes little memory
 _MICROSECONDS_PER_UNIT = {"s": 10**6, "ms": 1000, "us": 1}
 
 
@@ -115,7 +115,7 @@ def _dictionary_changes(column: Any) -> Iterator[int]:
             yield from accumulate(map(len, column.chunks))
 
 
-def stretches(keys: Any, values: Any, with_widths: bool = False) -> Iterator[tuple[Any, Any, int]]:
+def row_chunks(keys: Any, values: Any, with_widths: bool = False) -> Iterator[tuple[Any, Any, int]]:
     """Check the arguments of `emit_many`, and yield them in chunks, as `(keys, values, number of rows)`.
 
     Pass `with_widths` for pairs that go straight to a Parquet output. `_types/widths.py` explains it.
@@ -134,7 +134,7 @@ def stretches(keys: Any, values: Any, with_widths: bool = False) -> Iterator[tup
         if widths is not None:
             both = both[0], (Constant(widths), both[1])
     count = lengths.pop()
-    boundaries = sorted({*range(0, count, _STRETCH), *_dictionary_changes(both), count})
+    boundaries = sorted({*range(0, count, _CHUNK_ROWS), *_dictionary_changes(both), count})
     for start, end in pairwise(boundaries):
         some_keys, some_values = _slice_rows(both, start, end)
         yield some_keys, some_values, end - start
@@ -158,16 +158,16 @@ def as_list(column: Any, rows: int = 0) -> list[Any]:
 
         return values_of(column)
     if _is_instance(column, "numpy", "ndarray") and column.dtype.kind in "Mm" and column.ndim == 1:
-        from .._types.plain import simpler
+        from .._types.plain import simplify_once
 
-        return list(map(simpler, column))
+        return list(map(simplify_once, column))
     if hasattr(column, "tolist"):
         return column.tolist()  # type: ignore[no-any-return]
     return list(column)
 
 
 def layout_of(column: Any) -> ColumnLayout:
-    """Describe a column from `stretches`. One that cannot be read in place is converted to Python objects."""
+    """Describe a column from `row_chunks`. One that cannot be read in place is converted to Python objects."""
     if isinstance(column, Constant):
         return ColumnLayout(tags.CONSTANT, detail=column.value)
     if isinstance(column, tuple):

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 ACTIVITY = "encoding"  # for the report
 
-# `take_apart` can return these in place of a tag.
+# `decompose_key` can return these in place of a tag.
 PLAIN = -1  # The key equals the plain value that comes with it.
 ENCODED = -2  # The bytes that come with it are the key's encoding.
 
@@ -124,7 +124,7 @@ def _encode_decimal(number: "Decimal") -> bytes:
     return prefix + bytes([tags.KEY_FRACTION]) + magnitude
 
 
-def take_apart(key: Any, table: ClassTable, encode: Callable[[Any], bytes]) -> tuple[int, Any]:
+def decompose_key(key: Any, table: ClassTable, encode: Callable[[Any], bytes]) -> tuple[int, Any]:
     """Reduce a key to simpler ones that compare as it does. Raise TypeError if its type is not allowed.
 
     The result is one of these:
@@ -213,10 +213,10 @@ def _decompose_time(key: object) -> tuple[int, tuple[int, ...]]:
             return tag, (microseconds, nanoseconds)
         return tag, (microseconds,)
     if type(plain) is _loaded_class("datetime", "timedelta"):
-        return tags.KEY_TIMEDELTA, (nanos.count_of(key),)
+        return tags.KEY_TIMEDELTA, (nanos.to_nanoseconds(key),)
     if plain.utcoffset() is None:  # This is also so in a zone such as Europe/Oslo, whose offset needs a date.
-        return tags.KEY_TIME, (False, nanos.count_of(plain.replace(tzinfo=None)) + nanoseconds)
-    return tags.KEY_TIME, (True, nanos.count_of(key))
+        return tags.KEY_TIME, (False, nanos.to_nanoseconds(plain.replace(tzinfo=None)) + nanoseconds)
+    return tags.KEY_TIME, (True, nanos.to_nanoseconds(key))
 
 
 def _numpy_item(scalar: Any) -> Any:
@@ -268,4 +268,4 @@ def _is_nanosecond_class(cls: type) -> bool:
         return False
     from .._types import nanos
 
-    return cls in nanos.FINER
+    return cls in nanos.NANOSECOND_TYPES

@@ -51,7 +51,7 @@ class DecompressedTar(io.RawIOBase):
         return next(self._chunks, b"")
 
 
-class Copying(DecompressedTar):
+class CopyingTar(DecompressedTar):
     """Reads a compressed tar file once, and passes the decompressed bytes to `write`, which makes a plain copy.
 
     With `may_leave_out`, a long stretch that a seek skips is not copied. It must be longer than all that precedes it,
@@ -62,7 +62,7 @@ class Copying(DecompressedTar):
         super().__init__(lambda: chunks)
         self._write = write
         self._may_leave_out = may_leave_out
-        self._gaps: list[range] = []  # the stretches that were left out
+        self._gaps: list[range] = []  # the ranges that were left out
         self._decompressed = 0  # bytes so far
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
@@ -82,7 +82,7 @@ class Copying(DecompressedTar):
         while self._next_chunk():
             pass
 
-    def in_copy(self, offset: int, size: int) -> int | None:
+    def offset_in_copy(self, offset: int, size: int) -> int | None:
         """Return where a range of the tar file starts in the copy, or None if any of it was left out."""
         if any(gap.start < offset + size and offset < gap.stop for gap in self._gaps):
             return None

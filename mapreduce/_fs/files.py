@@ -85,7 +85,7 @@ def absolute(location: str) -> str:
     return store_of(location).absolute(location)
 
 
-def stamp(location: str) -> FileVersion:
+def version_of(location: str) -> FileVersion:
     """Return a file's current version. Raise FileNotFoundError if there is no such file."""
     return store_of(location).version_of(location)
 
@@ -93,7 +93,7 @@ def stamp(location: str) -> FileVersion:
 def size_of(location: str) -> int | None:
     """Return a file's size, or None if there is no such file."""
     try:
-        return stamp(location).size
+        return version_of(location).size
     except (FileNotFoundError, NotADirectoryError):
         return None
 
@@ -111,7 +111,7 @@ def read_range(location: str, start: int, end: int) -> bytes:
 
 def read_whole(location: str) -> bytes:
     """Return all the bytes of a file."""
-    return read_range(location, 0, stamp(location).size)
+    return read_range(location, 0, version_of(location).size)
 
 
 def checksum(location: str) -> int:

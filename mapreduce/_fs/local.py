@@ -83,7 +83,7 @@ def _checksum_of_ends(descriptor: int, size: int) -> int:
     return zlib.crc32(_fetch(descriptor, size - start, start), zlib.crc32(head))
 
 
-def _stamp(status: os.stat_result) -> FileVersion:
+def _version_in(status: os.stat_result) -> FileVersion:
     return FileVersion(status.st_size, str(status.st_mtime_ns), inode=status.st_ino)
 
 
@@ -173,7 +173,7 @@ class LocalStore(Store):
             return InputFile(entry.path, location, None) if named else None
         if _only_looks_regular(location):
             return InputFile(entry.path, location, None)
-        version = _stamp(status)
+        version = _version_in(status)
         with _descriptor(location) as descriptor:
             if os.pread(descriptor, 1, version.size):
                 # Bytes past its size have just been appended, or else the size is wrong, as on some FUSE mounts.
@@ -196,7 +196,7 @@ class LocalStore(Store):
             return []
 
     def version_of(self, location: str) -> FileVersion:
-        return _stamp(os.stat(location))
+        return _version_in(os.stat(location))
 
     def read_range(self, location: str, start: int, end: int, size: int | None = None) -> bytes:
         with _descriptor(location) as descriptor:

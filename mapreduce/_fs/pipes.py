@@ -130,7 +130,7 @@ class PipeCopier:
         self._thread.join()
 
 
-class Follower(io.RawIOBase):
+class PipeFollower(io.RawIOBase):
     """Reads the segments that a PipeCopier writes, as one file. A read waits until its bytes have been copied."""
 
     def __init__(self, location: str) -> None:

@@ -98,7 +98,7 @@ def open_planned(
 
 def _check_unchanged(location: str, planned: FileVersion) -> None:
     """Raise ChangedError unless the file is as it was planned on, or has only been appended to."""
-    now = files.stamp(location)
+    now = files.version_of(location)
     if (now.size, now.version) == (planned.size, planned.version) or _was_appended_to(location, planned, now):
         return
     change = "became shorter" if now.size < planned.size else "changed"

@@ -30,11 +30,11 @@ class SpilledValues:
     """Holds chunks of encoded values: the first `memory` bytes in memory, and the rest on disk."""
 
     def __init__(self, memory: int) -> None:
-        from .._os.overflow import Overflow
+        from .._os.overflow import OverflowFile
 
         self._memory_left = memory
         self._in_memory: list[bytes] = []
-        self._overflow = Overflow()
+        self._overflow = OverflowFile()
         self._counts = [0]  # the number of values before each chunk, and then the total
 
     def add(self, chunk: bytes, count: int) -> None:

@@ -7,17 +7,17 @@ from typing import BinaryIO, Self
 
 from .._fs import files
 
-OF_THIS_TASK: ContextVar[str] = ContextVar("scratch")  # the job's directory, where that is a local one
+TASK_SCRATCH: ContextVar[str] = ContextVar("scratch")  # the job's directory, where that is a local one
 
 
 def local_scratch() -> str:
     """Return a local directory for the current task's temporary files."""
     from .cleanup.scratch import default_parent
 
-    return OF_THIS_TASK.get("") or default_parent()
+    return TASK_SCRATCH.get("") or default_parent()
 
 
-class Overflow:
+class OverflowFile:
     """Holds a list of byte strings in a temporary file, which has no name and is made on first use."""
 
     def __init__(self) -> None:

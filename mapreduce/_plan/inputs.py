@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from ..errors import BadFileError
-from ..read._source import InputSplit, Planning
+from ..read._source import InputSplit, ListingContext
 from .job import Job
 from .messages import BadFile, Shard
 from .shards import ShardingBasis, plan_shards
@@ -44,7 +44,7 @@ def list_inputs(
         inputs.bad_files.append(BadFile(index, path, reason))
 
     for index, source in enumerate(job.sources):
-        planning = Planning(new_spool, partial(skip_file, index) if job.skip_bad_files else None, follow_pipe)
+        planning = ListingContext(new_spool, partial(skip_file, index) if job.skip_bad_files else None, follow_pipe)
         for number, file in enumerate(source._list_input_files(index, planning)):
             inputs.files.append(file._replace(number=number))
     return inputs

@@ -12,7 +12,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from .._threads import overlapped
-from ..read._source import LARGEST_SHARD, InputSplit, Slicing
+from ..read._source import LARGEST_SHARD, InputSplit, SliceSizes
 from .job import MAX_SHARDS
 from .messages import Shard
 
@@ -129,18 +129,18 @@ def _is_worth_slicing(file: InputSplit, total: int, mappers: int, shard_size: in
     return mappers > 1 if shard_size is None else file.end > shard_size
 
 
-def _slice_sizes(file: InputSplit, length: int, total: int, mappers: int, shard_size: int | None) -> Slicing:
+def _slice_sizes(file: InputSplit, length: int, total: int, mappers: int, shard_size: int | None) -> SliceSizes:
     """Return how large a file's slices should be. `length` is that of its text, or 0 if it is unknown."""
     if shard_size is not None:
-        return Slicing(shard_size, shard_size)
+        return SliceSizes(shard_size, shard_size)
     if not file.weight:
-        return Slicing(_FIRST_SLICE, _LARGEST_SLICE, 2 * mappers)
+        return SliceSizes(_FIRST_SLICE, _LARGEST_SLICE, 2 * mappers)
     slices_per_mapper = 16
     if length:
         total += length - file.weight
         slices_per_mapper = 96
     least = max(1, total // (slices_per_mapper * mappers), min(_SMALL_SLICE, total // (4 * mappers)))
-    return Slicing(least, _LARGEST_SLICE, 8 * mappers, length)
+    return SliceSizes(least, _LARGEST_SLICE, 8 * mappers, length)
 
 
 def _fractions_of_size(file: InputSplit, size: int) -> list[float]:

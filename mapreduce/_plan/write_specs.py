@@ -7,13 +7,13 @@ from typing import TypeVar, cast
 
 from .._encoding.runfile import BlockIndex, Run
 from ..write._table.sinks import Table
-from ..write._table.staging import settle
+from ..write._table.staging import resolve_columns
 from .job import Job
 from .messages import WriteSpec
 from .outcomes import TaskOutput
 
 # These bound the bytes of staged rows that a write task aims to get.
-_LEAST_SHARE = 4 << 20
+_MIN_TASK_BYTES = 4 << 20
 _MAX_TASK_BYTES = 256 << 20
 # With `part_size`, a task gets enough for this many parts, since its last part may be short.
 _PARTS_PER_TASK = 8
@@ -22,7 +22,7 @@ Item = TypeVar("Item")
 TaskRuns = tuple[Run, ...]  # the run files in which one map or reduce task staged its rows
 
 
-def of_table(
+def plan_table_writes(
     job: Job, name: str, maps: Sequence[TaskOutput], partitions: Sequence[TaskOutput], workers: int
 ) -> list[WriteSpec]:
     """Return a write spec for each task that will make parts of the output `name`, in the order of those parts.
@@ -33,7 +33,7 @@ def of_table(
     table = cast(Table, job.sinks[name])
     outputs = [*maps, *partitions]
     row_count = sum(output.pairs for output in outputs)
-    columns = settle(table, (output.columns for output in outputs), row_count)
+    columns = resolve_columns(table, (output.columns for output in outputs), row_count)
     template = WriteSpec(name, json.dumps(columns))
 
     if table._is_one_file:
@@ -57,7 +57,7 @@ def _specs_for_directory(
 ) -> Iterator[WriteSpec]:
     """Divide the rows by folder, or else by size, or else with one part for each task that staged rows."""
     all_runs = [run for runs in task_runs for run in runs]
-    task_bytes = min(_MAX_TASK_BYTES, max(_LEAST_SHARE, _staged_bytes(all_runs) // (2 * workers)))
+    task_bytes = min(_MAX_TASK_BYTES, max(_MIN_TASK_BYTES, _staged_bytes(all_runs) // (2 * workers)))
     split_bytes = max(task_bytes, _PARTS_PER_TASK * (table._part_size or 0))
     if table._partition_by:
         yield from _specs_by_folder(template, all_runs, task_bytes, split_bytes)

@@ -45,7 +45,7 @@ class BundleTable(NamedTuple):
     argv: list[str]
     shared_files: list[str]  # that the caller has open, and workers may append to
     settings: Settings
-    chance: RngSeeds
+    rng_seeds: RngSeeds
 
 
 def to_bytes(table: BundleTable, offset: int) -> bytes:

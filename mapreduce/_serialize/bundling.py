@@ -32,9 +32,9 @@ class Bundle(NamedTuple):
     path: str  # empty for a job that runs in the caller
     classes: ClassTable
     generators: list[Any]  # of random numbers, which the job reaches
-    loan: CallerRngs
+    caller_rngs: CallerRngs
     modules: set[str]  # that workers import, or may import
-    classes_in_order: Sequence[Any] = ()  # classes and sentinels, by their numbers in the pickle
+    numbered_objects: Sequence[Any] = ()  # classes and sentinels, by their numbers in the pickle
 
 
 class _DelayedFile:
@@ -68,7 +68,7 @@ class _DelayedFile:
         return self._file
 
 
-def survey(job: Job, first_classes: Collection[type]) -> Bundle:
+def inspect_inline_job(job: Job, first_classes: Collection[type]) -> Bundle:
     """Return a Bundle with no file, for a job that runs in the caller and only needs its classes and generators."""
     with BundlePickler(NullFile(), skip_unpicklable=True) as pickler:
         with suppress(RecursionError, pickle.PicklingError):
@@ -78,7 +78,9 @@ def survey(job: Job, first_classes: Collection[type]) -> Bundle:
         return Bundle("", classes, pickler.generators, CallerRngs(pickler.generators), modules=set())
 
 
-def pack(job: Job, open_file: OpenFile, first_classes: Collection[type], pool_classes: Sequence[type] | None) -> Bundle:
+def write_bundle(
+    job: Job, open_file: OpenFile, first_classes: Collection[type], pool_classes: Sequence[type] | None
+) -> Bundle:
     """Write a job's bundle. Raise TypeError if the job uses something that cannot be sent.
 
     The `first_classes` come first in the class table. `pool_classes` is None unless the job runs on a Pool, and then
@@ -88,10 +90,10 @@ def pack(job: Job, open_file: OpenFile, first_classes: Collection[type], pool_cl
     return _BundleWriter(job, roots, first_classes, pool_classes).write(open_file)
 
 
-def pack_setup(setup: Callable[[], object], open_file: OpenFile) -> Bundle:
+def write_setup_bundle(setup: Callable[[], object], open_file: OpenFile) -> Bundle:
     """Write the bundle of a Pool's `setup`."""
     bundle = _BundleWriter(setup, {"setup": setup}, first_classes=(), pool_classes=()).write(open_file)
-    bundle.loan.settle(())
+    bundle.caller_rngs.settle(())
     return bundle
 
 
@@ -147,13 +149,13 @@ class _BundleWriter:
                 argv=list(sys.argv),
                 shared_files=shared_files,
                 settings=captured_settings,
-                chance=rngs.chance,
+                rng_seeds=rngs.rng_seeds,
             )
             file.write(bundle_format.to_bytes(table, file.size))
             file.finish()
             modules = {*imports, *pickler.reachable.imports}
             return Bundle(
-                file.location, classes, pickler.generators, rngs, modules=modules, classes_in_order=pickler.numbered
+                file.location, classes, pickler.generators, rngs, modules=modules, numbered_objects=pickler.numbered
             )
 
     def _add_roots(self, pickler: BundlePickler) -> None:

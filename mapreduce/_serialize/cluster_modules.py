@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from importlib.util import find_spec
 
-from .module_origins import installation_root, is_users
+from .module_origins import installation_root, is_user_file
 from .syntax_trees import SourceMentions
 
 
@@ -37,10 +37,10 @@ def _files_of(name: str) -> Iterator[tuple[str, str]]:
     if spec is None:
         return
     if spec.origin and spec.origin.endswith(".py") and not spec.submodule_search_locations:
-        if is_users(spec.origin):
+        if is_user_file(spec.origin):
             yield f"{name}.py", spec.origin
         return
-    for root in filter(is_users, spec.submodule_search_locations or ()):
+    for root in filter(is_user_file, spec.submodule_search_locations or ()):
         paths = _installed_files(root) if installation_root(root) else _source_files(root)
         if any(path.endswith(".so") for path in paths):  # a package with compiled parts must be installed there
             continue
@@ -64,7 +64,7 @@ def _installed_files(root: str) -> list[str]:
     The copy hides any that a cluster's machine has installed, so it must be complete.
     """
     paths = [os.path.join(directory, file) for directory, _, files in os.walk(root) for file in files]
-    return [path for path in paths if is_users(path) and not path.endswith(".pyc")]
+    return [path for path in paths if is_user_file(path) and not path.endswith(".pyc")]
 
 
 def _imports_in(source: bytes) -> set[str]:

@@ -47,7 +47,7 @@ def is_installed(path: str) -> bool:
     return root is not None and not is_from_local_directory(root, path.removeprefix(root))
 
 
-def is_users(path: str) -> bool:
+def is_user_file(path: str) -> bool:
     """Return whether a module's file is the user's: neither an installed library's, nor Python's, nor ours."""
     if (path + os.sep).startswith(PACKAGE_DIR):
         return False
@@ -70,9 +70,9 @@ def is_library(namespace: dict[str, Any]) -> bool:
     if not isinstance(name, str) or name in MAIN_NAMES:
         return False
     if isinstance(path, str):
-        return not path.endswith((".py", ".pyc", ".ipynb")) or not is_users(path)
+        return not path.endswith((".py", ".pyc", ".ipynb")) or not is_user_file(path)
     if folders := getattr(spec, "submodule_search_locations", None):  # a namespace package
-        return not any(map(is_users, folders))
+        return not any(map(is_user_file, folders))
     top = name.partition(".")[0]
     return spec is not None or (top != name and top in sys.modules) or top in sys.stdlib_module_names
 

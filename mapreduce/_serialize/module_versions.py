@@ -5,7 +5,7 @@ of a module's file is its size and modification time (`file_version`). The versi
 of that file it came from (`module_version`). Four moments need a check:
 
 - When a job starts, `edited_modules` refuses a file that is no longer what the caller imported.
-- While it runs, `ImportWatcher` refuses a file that was edited before a new worker imported it.
+- While it runs, `MidJobEditDetector` refuses a file that was edited before a new worker imported it.
 - Between a Pool's jobs, a worker exits if the `module_version` of a module that it has imported has changed.
 - Between runs, the cache compares the `file_version` of installed modules. It compares the user's modules by their
   syntax trees, so that editing a comment costs no work.
@@ -54,7 +54,7 @@ def module_version(name: str, path: str, callers_counts: Mapping[str, int]) -> M
     return callers_counts.get(name), file_version(status), status.st_ino
 
 
-class ImportWatcher:
+class MidJobEditDetector:
     """Detects that a process which joined a job late has imported newer code than the job's first processes did."""
 
     def __init__(self) -> None:

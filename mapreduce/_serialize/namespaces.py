@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
-from .._encoding.class_table import is_at_its_name
+from .._encoding.class_table import is_found_by_name
 from .module_origins import MAIN_NAMES, globals_of, is_library, is_python_made, locate
 from .object_paths import CACHED_FUNCTION, ObjectPath, PathSearch
 from .reducers import is_container
@@ -99,7 +99,7 @@ class Namespaces:
     def is_library_definition(self, definition: Any) -> bool:
         """Return whether a function or class can be found in a library under its own name."""
         namespace = self.by_name(definition.__module__)
-        return namespace is not None and namespace.is_library and is_at_its_name(definition)
+        return namespace is not None and namespace.is_library and is_found_by_name(definition)
 
 
 def _ids_of_running_modules() -> set[int]:
@@ -127,7 +127,7 @@ class ObjectLocator:
         namespace = self._namespaces.by_name(cls.__module__)
         if namespace is None or not (namespace.is_importable or namespace.is_library):
             return None
-        if is_at_its_name(cls):
+        if is_found_by_name(cls):
             steps = tuple(("variable", name) for name in cls.__qualname__.split("."))
             return self._require_import(ObjectPath(namespace.name, steps))
         return self._require_import(self._class_search.find(cls))

@@ -131,7 +131,7 @@ class ReachableGlobals:
         if namespace := self._namespaces.by_name(name):
             if not namespace.is_library:
                 self.add_whole_namespace(namespace)
-        elif (path := module_origins.locate(name)) and module_origins.is_users(path):
+        elif (path := module_origins.locate(name)) and module_origins.is_user_file(path):
             self._add_imports_of_unloaded(name)
         if parent := name.rpartition(".")[0]:
             self.add_import(parent)

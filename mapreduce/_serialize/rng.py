@@ -148,7 +148,7 @@ class CallerRngs:
         with _running_jobs_lock:
             turn = max((_running_jobs[seed] for seed in self._seeds), default=0)
             _running_jobs.update(self._seeds)
-        self.chance = RngSeeds(of_modules, reached_starts, turn)
+        self.rng_seeds = RngSeeds(of_modules, reached_starts, turn)
 
     def settle(self, used_seeds: Collection[int]) -> None:
         """End the job, and advance the generators that it used. A second call does nothing."""
@@ -188,24 +188,24 @@ class TaskRngs:
         self.made = list(made)  # by `setup`, or by a module that a task imported
         self._seeded: list[_SeededGenerator] = []
         self.task_name = ""  # from which the current task's seeds are derived
-        self.drawn_by_records: set[int] = set()  # filled by a concurrent map, whose records have their own streams
+        self.seeds_used_by_records: set[int] = set()  # filled by a concurrent map, whose records have their own streams
         self.on_new_generators: Callable[[], None] | None = None  # called when an import may have added some
 
-    def of_running_task(self) -> list[tuple[Any, int]]:
+    def current_generators(self) -> list[tuple[Any, int]]:
         """Return each generator that the current task can use, with its seed. Imports add to the end."""
         return [(entry.generator, entry.seed) for entry in self._seeded if not _is_seed_sequence(entry.generator)]
 
-    def has_drawn(self) -> bool:
+    def has_used_rng(self) -> bool:
         """Return whether the current task has used random numbers."""
-        return bool(self.drawn_by_records) or any(entry.has_been_used() for entry in self._seeded)
+        return bool(self.seeds_used_by_records) or any(entry.has_been_used() for entry in self._seeded)
 
-    def of_task(self, name: str) -> AbstractContextManager[set[int]]:
+    def for_task(self, name: str) -> AbstractContextManager[set[int]]:
         """Seed the generators for a task, for a `with` block. At its end, the set gets the seeds of those it used."""
         return self._seeding(name)
 
     @contextmanager
-    def as_in_the_caller(self) -> Iterator[set[int]]:
-        """Give the generators the caller's states while `setup` runs. The set is as in `of_task`.
+    def for_setup(self) -> Iterator[set[int]]:
+        """Give the generators the caller's states while `setup` runs. The set is as in `for_task`.
 
         A generator that `setup` creates is alike in all workers, so tasks get their own streams from that one too.
         """
@@ -226,7 +226,7 @@ class TaskRngs:
         seeded: list[_SeededGenerator] = []
         self._seeded = seeded
         self.task_name = f"{task} {self._seeds.turn}"
-        self.drawn_by_records = set()
+        self.seeds_used_by_records = set()
         import_depth = 0
         unseeded: list[tuple[Any, RngStart]] = []  # generators that the running imports have created
 
@@ -273,7 +273,7 @@ class TaskRngs:
                 yield used_seeds
         finally:
             used_seeds.update(entry.seed for entry in seeded if entry.has_been_used())
-            used_seeds |= self.drawn_by_records
+            used_seeds |= self.seeds_used_by_records
             used_seeds &= self._seeds.seeds()
             for entry in reversed(seeded):
                 _set_state(entry.generator, entry.earlier_state)

@@ -18,7 +18,7 @@ from .._os import user_code
 from .._os.environment import ProcessEnvironment
 from . import module_origins, settings
 from .bundle_format import BundleTable, ModuleEntry
-from .module_versions import ImportWatcher
+from .module_versions import MidJobEditDetector
 from .rebuild import Rebuilder
 from .rng import RngStart, TaskRngs
 
@@ -82,7 +82,7 @@ class BundleLoader:
         does to it.
         """
         table = self.table
-        watcher = ImportWatcher()
+        watcher = MidJobEditDetector()
         environment.enter()
         sys.argv[:] = table.argv
         self._make_modules(is_local)
@@ -112,7 +112,9 @@ class BundleLoader:
             if check_late_objects is not None:
                 check_late_objects()
 
-        return LoadedBundle(payload, ClassTable(classes, sentinels), TaskRngs(table.chance, reached, generators), check)
+        return LoadedBundle(
+            payload, ClassTable(classes, sentinels), TaskRngs(table.rng_seeds, reached, generators), check
+        )
 
     def release(self) -> None:
         """Take the bundle's scripts out of `sys.modules`, so that their data and open files can be freed."""

@@ -345,7 +345,7 @@ class Aggregates:
     With several aggregates, a partial is a tuple of their partials.
     """
 
-    new_total = staticmethod(_new_exact_sum)  # The compiled buffer calls this for what its own sums cannot hold.
+    new_exact_sum = staticmethod(_new_exact_sum)  # The compiled buffer calls this for what its own sums cannot hold.
 
     def __init__(self, given: Aggregate | Mapping[Any, Aggregate]) -> None:
         self.names: tuple[Any, ...] | None

@@ -54,7 +54,7 @@ class ExactSum:
             value = 0.0
         elif isinstance(value, datetime.timedelta):
             kind = datetime.timedelta
-            value = nanos.count_of(value)
+            value = nanos.to_nanoseconds(value)
         before = sums.get(kind, 0)
         if kind is decimal.Decimal:
             sums[kind] = _EXACT.add(before, value)
@@ -64,7 +64,10 @@ class ExactSum:
 
     def addends(self) -> list[Any]:
         """Return a few values that have this exact sum, and that keep the types which decide the result's."""
-        values = [nanos.span_of(total) if kind is datetime.timedelta else total for kind, total in self._sums.items()]
+        values = [
+            nanos.timedelta_from_nanoseconds(total) if kind is datetime.timedelta else total
+            for kind, total in self._sums.items()
+        ]
         if self._scaled_floats:
             values.append(Fraction(self._scaled_floats, 1 << _FLOAT_SCALE))
         return values
@@ -79,7 +82,7 @@ class ExactSum:
             if len(sums) > 1:
                 raise TypeError("timedeltas and numbers cannot be added together")
             if count is None:
-                return nanos.span_of(sums[datetime.timedelta])
+                return nanos.timedelta_from_nanoseconds(sums[datetime.timedelta])
             return _mean_timedelta(sums[datetime.timedelta], count)
 
         decimals = sums.get(decimal.Decimal, decimal.Decimal())
@@ -112,7 +115,7 @@ class ExactSum:
 def _mean_timedelta(nanoseconds: int, count: int) -> datetime.timedelta:
     """Divide a sum of timedeltas. Round to the microsecond, as Python does, unless the sum itself is finer."""
     if nanoseconds % 1000:
-        return nanos.span_of(round(Fraction(nanoseconds, count)))
+        return nanos.timedelta_from_nanoseconds(round(Fraction(nanoseconds, count)))
     return round(Fraction(nanoseconds, 1000 * count)) * nanos.MICROSECOND
 
 

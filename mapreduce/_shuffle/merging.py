@@ -19,7 +19,7 @@ Item = TypeVar("Item")
 Fetched = TypeVar("Fetched")
 
 
-class Span(NamedTuple):
+class RunSpan(NamedTuple):
     """A range of bytes in a run file, which starts and ends at the boundaries of blocks."""
 
     run: Run
@@ -40,24 +40,24 @@ def _fetch_each(fetch: Callable[[Item], Fetched], items: Sequence[Item], runs: S
     return in_threads(fetch, items, at_once)
 
 
-def _non_empty_spans(span_of: Callable[[Run], tuple[int, int]], runs: Sequence[Run]) -> list[Span]:
-    spans = _fetch_each(lambda run: Span(run, *span_of(run)), runs, runs)
+def _non_empty_spans(span_of: Callable[[Run], tuple[int, int]], runs: Sequence[Run]) -> list[RunSpan]:
+    spans = _fetch_each(lambda run: RunSpan(run, *span_of(run)), runs, runs)
     return [span for span in spans if span.start < span.end]
 
 
-def partition_spans(runs: Sequence[Run], partition: int) -> list[Span]:
+def partition_spans(runs: Sequence[Run], partition: int) -> list[RunSpan]:
     """Return the bytes of each run that hold a partition."""
     return _non_empty_spans(lambda run: partition_span(run, partition), runs)
 
 
-def range_spans(runs: Sequence[Run], keys: KeyRange) -> list[Span]:
+def range_spans(runs: Sequence[Run], keys: KeyRange) -> list[RunSpan]:
     """Return the bytes of each run that can hold a range of keys. The runs have one partition each."""
     if keys == EVERYTHING:
         return partition_spans(runs, 0)
     return _non_empty_spans(lambda run: BlockIndex(run).span(*keys), runs)
 
 
-def open_segments(spans: Sequence[Span], memory: int) -> list[Segment]:
+def open_segments(spans: Sequence[RunSpan], memory: int) -> list[Segment]:
     """Return a reader for each span, with its first window read. The windows share a third of `memory`."""
     if not spans:
         return []
@@ -65,7 +65,7 @@ def open_segments(spans: Sequence[Span], memory: int) -> list[Segment]:
     return list(_fetch_each(lambda span: Segment(*span, window).primed(), spans, [spans[0].run]))
 
 
-def fan_in(spans: Sequence[Span], memory: int) -> int:
+def fan_in(spans: Sequence[RunSpan], memory: int) -> int:
     """Return how many of these spans one merge can read at once within `memory`."""
     widest = max((span.run.widest_key for span in spans), default=0)
     memory_per_span = 4 * BLOCK_SIZE + 2 * widest
@@ -75,9 +75,9 @@ def fan_in(spans: Sequence[Span], memory: int) -> int:
     return min(limit, max(_REMOTE_FAN_IN, memory // _MEMORY_FOR_A_REMOTE_RUN))
 
 
-def narrow(
-    spans: list[Span], keys: KeyRange, memory: int, codec: loops.Codec, new_run: Callable[[], RunWriter]
-) -> tuple[list[Span], int]:
+def merge_to_fan_in(
+    spans: list[RunSpan], keys: KeyRange, memory: int, codec: loops.Codec, new_run: Callable[[], RunWriter]
+) -> tuple[list[RunSpan], int]:
     """Merge spans into temporary runs until one merge can take all that remain.
 
     Only neighbours are merged, which keeps values in input order. Keys outside `keys` are dropped. Return the remaining
@@ -88,7 +88,7 @@ def narrow(
     intermediate_runs: set[Run] = set()
     while len(spans) > width:
         passes += 1
-        merged: list[Span] = []
+        merged: list[RunSpan] = []
         position = 0
         while position + 1 < len(spans):
             excess = len(merged) + len(spans) - position - width

@@ -48,7 +48,7 @@ def read_pairs(
         yield batch, merger.bytes_read
 
 
-def filing_of(runs: tuple[Run, ...], keys: KeyRange) -> Iterator[tuple[bytes, int]]:
+def filing_keys(runs: tuple[Run, ...], keys: KeyRange) -> Iterator[tuple[bytes, int]]:
     """Yield the filing key of each pair that `read_pairs` gives, and the number of earlier pairs with that key."""
     from .._native.fallback.blocks import records
 

@@ -13,12 +13,12 @@ from typing import Any
 
 from . import nanos
 from .maps import MapEntries
-from .plain import simpler
+from .plain import simplify_once
 
 MAX_DIGITS = 76  # in Arrow's widest decimal
-MOST_PARQUET_LEVELS = 98  # pyarrow reads a schema of 100 levels, of which its root and a leaf are two.
+MAX_PARQUET_LEVELS = 98  # pyarrow reads a schema of 100 levels, of which its root and a leaf are two.
 TOO_DEEP = (
-    f"nested too deeply for Parquet's readers, which take {MOST_PARQUET_LEVELS} levels. A struct is one level, and a "
+    f"nested too deeply for Parquet's readers, which take {MAX_PARQUET_LEVELS} levels. A struct is one level, and a "
     "list or a map two. Flatten it, or write JSON Lines"
 )
 
@@ -72,7 +72,7 @@ def captured(value: Any, levels: int = sys.maxsize) -> Any:
         return [item if type(item) in _AS_THEY_ARE else captured(item, levels) for item in value]
     if _has_numpy_width(value):
         return _capture_numpy(value, levels)
-    plainer = simpler(value)
+    plainer = simplify_once(value)
     if plainer is not value:
         return captured(plainer, levels)
     if isinstance(value, datetime.datetime | datetime.time | datetime.timedelta):

@@ -3,7 +3,7 @@
 from urllib.parse import quote, unquote
 
 # The key, in a Parquet file's metadata, of the types of the columns that only its folders' names hold.
-NOTE = b"mapreduce.folders"
+FOLDER_TYPES_KEY = b"mapreduce.folders"
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 
 

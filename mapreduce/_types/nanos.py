@@ -92,11 +92,11 @@ class NanoTimedelta(_NanosecondMixin, datetime.timedelta):
     """A timedelta that also has nanoseconds."""
 
     def total_seconds(self) -> float:
-        return count_of(self) / 10**9
+        return to_nanoseconds(self) / 10**9
 
 
 _TIMES = datetime.datetime, datetime.time, datetime.timedelta
-FINER = NanoDatetime, NanoTime, NanoTimedelta
+NANOSECOND_TYPES = NanoDatetime, NanoTime, NanoTimedelta
 
 
 def join(plain: Any, nanos: int) -> Any:
@@ -106,7 +106,7 @@ def join(plain: Any, nanos: int) -> Any:
     """
     if not nanos:
         return plain
-    value_with_nanos = FINER[_TIMES.index(type(plain))](*plain.__reduce_ex__(4)[1])
+    value_with_nanos = NANOSECOND_TYPES[_TIMES.index(type(plain))](*plain.__reduce_ex__(4)[1])
     value_with_nanos.nanosecond = nanos
     return value_with_nanos
 
@@ -124,7 +124,7 @@ def split(value: Any) -> tuple[Any, int]:
     return clock, nanos
 
 
-def count_of(value: Any) -> int:
+def to_nanoseconds(value: Any) -> int:
     """Return the nanoseconds since 1970 for a datetime, since midnight for a time, or in all for a timedelta.
 
     An aware value counts in UTC.
@@ -137,7 +137,7 @@ def count_of(value: Any) -> int:
     return int(plain // MICROSECOND * 1000 + nanos)
 
 
-def span_of(nanoseconds: int) -> datetime.timedelta:
+def timedelta_from_nanoseconds(nanoseconds: int) -> datetime.timedelta:
     """Return the timedelta that lasts this many nanoseconds."""
     microseconds, rest = divmod(nanoseconds, 1000)
     return join(microseconds * MICROSECOND, rest)  # type: ignore[no-any-return]

@@ -9,7 +9,7 @@ from typing import Any
 from . import nanos
 
 
-def simpler(value: Any) -> Any:
+def simplify_once(value: Any) -> Any:
     """Return a value one step nearer to a plain one, or the value itself if there is no such step.
 
     Raise TypeError or ValueError where the step would lose something.
@@ -41,10 +41,10 @@ def simpler(value: Any) -> Any:
     return value
 
 
-def simplest(value: Any) -> Any:
+def simplify(value: Any) -> Any:
     """Simplify a value step by step, until it is text or a number, or no step is left."""
     while not isinstance(value, str | int | float):
-        plainer = simpler(value)
+        plainer = simplify_once(value)
         if plainer is value:
             break
         value = plainer

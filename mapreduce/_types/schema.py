@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from . import column_types, nanos
-from .column_types import Kind, SchemaConflict, inside
+from .column_types import ColumnKind, SchemaConflict, call_for_field
 
 _SCALARS = bool, int, float, str, bytes, decimal.Decimal, uuid.UUID
 _TIMES = datetime.date, datetime.datetime, datetime.time, datetime.timedelta
@@ -35,7 +35,7 @@ class DeclaredType(NamedTuple):
 ANY = DeclaredType("any", "any value")
 
 
-def columns_of(schema: Any) -> dict[str, DeclaredType]:
+def parse_schema(schema: Any) -> dict[str, DeclaredType]:
     """Parse a `schema` argument, which is a pyarrow schema or a dict of Python or pyarrow types."""
     if _is_from_arrow(schema) and hasattr(schema, "names"):
         if len(set(schema.names)) < len(schema.names):
@@ -140,7 +140,7 @@ def _parse_arrow_type(given: Any) -> DeclaredType:
     raise TypeError(f"a schema cannot hold the type {label}")
 
 
-def fitted(value: Any, declared: DeclaredType) -> Any:
+def fit_value(value: Any, declared: DeclaredType) -> Any:
     """Return a captured value as an equal one of the declared type. Raise SchemaConflict if there is none."""
     if value is None and not declared.is_nullable:
         raise SchemaConflict("has no value, and the schema says that it must")
@@ -163,14 +163,14 @@ def fitted(value: Any, declared: DeclaredType) -> Any:
     return converted
 
 
-def fitted_fields(row: dict[Any, Any], fields: Mapping[str, DeclaredType]) -> dict[str, Any]:
+def fit_fields(row: dict[Any, Any], fields: Mapping[str, DeclaredType]) -> dict[str, Any]:
     """Convert a row or a struct to its declared fields, with None for those that it lacks.
 
     Raise SchemaConflict if a value does not fit, or if its name is not declared.
     """
     if not row.keys() <= fields.keys():
         raise SchemaConflict("is not in the schema", (str(next(name for name in row if name not in fields)),))
-    return {name: inside(name, fitted, row.get(name), declared) for name, declared in fields.items()}
+    return {name: call_for_field(name, fit_value, row.get(name), declared) for name, declared in fields.items()}
 
 
 def _fit_container(value: Any, declared: DeclaredType) -> Any:
@@ -179,11 +179,11 @@ def _fit_container(value: Any, declared: DeclaredType) -> Any:
     if declared.name == "list":
         if not isinstance(value, list | tuple) or (declared.within is not None and len(value) not in declared.within):
             return None
-        return [inside("item", fitted, item, parts["item"]) for item in value]
+        return [call_for_field("item", fit_value, item, parts["item"]) for item in value]
     if declared.name == "dict":
         if not isinstance(value, dict):
             return None
-        return fitted_fields(value, parts) if parts else value
+        return fit_fields(value, parts) if parts else value
     if isinstance(value, list) and all(type(pair) is tuple and len(pair) == 2 for pair in value):
         # read.parquet gives a map as a list of pairs.
         as_dict = dict(value)
@@ -193,7 +193,7 @@ def _fit_container(value: Any, declared: DeclaredType) -> Any:
     if not isinstance(value, dict):
         return None
     return {
-        inside("key", fitted, key, parts["key"]): inside("value", fitted, item, parts["value"])
+        call_for_field("key", fit_value, key, parts["key"]): call_for_field("value", fit_value, item, parts["value"])
         for key, item in value.items()
     }
 
@@ -240,11 +240,11 @@ def _scalar_fits(value: Any, declared: DeclaredType) -> bool:
         return True
     if declared.name == "bytes":
         return len(value) in declared.within
-    units, rest = divmod(nanos.count_of(value), declared.detail or 1)
+    units, rest = divmod(nanos.to_nanoseconds(value), declared.detail or 1)
     return not rest and units in declared.within
 
 
-def with_declared_types(kind: Kind, declared: DeclaredType) -> Kind:
+def with_declared_types(kind: ColumnKind, declared: DeclaredType) -> ColumnKind:
     """Return the kind of some values that fit a declared type, with that type wherever they show none.
 
     A column of nulls, for example, gets its declared type.
@@ -257,4 +257,4 @@ def with_declared_types(kind: Kind, declared: DeclaredType) -> Kind:
         name: with_declared_types(kind.parts.get(name, column_types.NULL), part)
         for name, part in declared.parts.items()
     }
-    return Kind(declared.name, detail=64 if declared.name == "float" else 0, parts=parts)
+    return ColumnKind(declared.name, detail=64 if declared.name == "float" else 0, parts=parts)

@@ -12,7 +12,7 @@ from .column_types import Columns, cells_by_column
 from .schema import ANY, DeclaredType, with_declared_types
 
 
-class Tabulator:
+class TableBuilder:
     """Builds Arrow tables that all have one `schema`, which it derives from inferred and declared columns."""
 
     def __init__(self, columns: Columns, declared: dict[str, DeclaredType]) -> None:
@@ -40,7 +40,7 @@ class Tabulator:
         left_out = {name: self._type_name(name) for name in names if name in self.schema.names}
         if left_out:
             fields = [field for field in self.schema if field.name not in left_out]
-            rest.schema = pyarrow.schema(fields, {hive.NOTE: json.dumps(left_out)})
+            rest.schema = pyarrow.schema(fields, {hive.FOLDER_TYPES_KEY: json.dumps(left_out)})
         return rest
 
     def _type_name(self, name: str) -> str:

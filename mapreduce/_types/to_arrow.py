@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow
 
 from . import nanos
-from .column_types import MAP_ENTRIES, NULL, Kind, holds_pairs, merged
+from .column_types import MAP_ENTRIES, NULL, ColumnKind, holds_pairs, merge_kinds
 from .from_arrow import has_nanoseconds
 
 _SCALARS = {
@@ -22,32 +22,32 @@ _TAKEN_AS_DECIMALS = {Decimal, int, type(None)}  # pyarrow refuses NumPy's integ
 _FLOATS = {16: pyarrow.float16(), 32: pyarrow.float32(), 64: pyarrow.float64()}
 
 
-def final_kind(kind: Kind) -> Kind:
+def final_kind(kind: ColumnKind) -> ColumnKind:
     """Return a kind with the shapes that can be chosen only once all values are known.
 
     A list of map entries becomes a map, and so does a dict with no fields. A tuple whose items all have one type
     becomes a list.
     """
     if kind.name == "list" and kind.detail == MAP_ENTRIES and holds_pairs(kind.parts["item"]):
-        key, value = kind.parts["item"].parts.values() or (Kind("str"), NULL)
-        return Kind("map", detail=MAP_ENTRIES, parts={"key": final_kind(key), "value": final_kind(value)})
+        key, value = kind.parts["item"].parts.values() or (ColumnKind("str"), NULL)
+        return ColumnKind("map", detail=MAP_ENTRIES, parts={"key": final_kind(key), "value": final_kind(value)})
     parts = {name: final_kind(part) for name, part in kind.parts.items()}
     if kind.name == "dict" and not parts:  # Parquet has no empty struct
-        return Kind("map", parts={"key": Kind("str"), "value": NULL})
+        return ColumnKind("map", parts={"key": ColumnKind("str"), "value": NULL})
     if kind.name == "tuple" and len({type_of(part) for part in parts.values()} - {pyarrow.null()}) <= 1:
         item = NULL
         try:
             for part in kind.parts.values():
-                item = merged(item, part)
+                item = merge_kinds(item, part)
             # Finalising a part again would take exponential time in nested tuples.
             known = [parts[name] for name, part in kind.parts.items() if part == item]
-            return Kind("list", parts={"item": known[0] if known else final_kind(item)})
+            return ColumnKind("list", parts={"item": known[0] if known else final_kind(item)})
         except ValueError:  # The parts have one type in Arrow, but their kinds do not merge.
             pass
     return kind._replace(parts=parts)
 
 
-def type_of(kind: Kind) -> Any:
+def type_of(kind: ColumnKind) -> Any:
     """Return the Arrow type for a result of `final_kind`."""
     inner = {name: type_of(part) for name, part in kind.parts.items()}
     unit = "ns" if kind.detail else "us"
@@ -81,7 +81,7 @@ def type_of(kind: Kind) -> Any:
     return _SCALARS[kind.name]
 
 
-def to_array(values: list[Any], kind: Kind) -> Any:
+def to_array(values: list[Any], kind: ColumnKind) -> Any:
     """Build an array of captured values. `kind` must come from `final_kind`, and must cover the values."""
     arrow_type = type_of(kind)
     parts = kind.parts
@@ -100,7 +100,7 @@ def to_array(values: list[Any], kind: Kind) -> Any:
     if kind.name == "map":
         return _map_array(values, kind)
     if "time" in kind.name and kind.detail:
-        values = [None if value is None else nanos.count_of(value) for value in values]
+        values = [None if value is None else nanos.to_nanoseconds(value) for value in values]
     elif kind.name == "float":
         if set(map(type, values)) != {float}:
             values = [None if value is None else float(value) for value in values]
@@ -112,7 +112,7 @@ def to_array(values: list[Any], kind: Kind) -> Any:
     return pyarrow.array(values, arrow_type)
 
 
-def _map_array(rows: list[Any], kind: Kind) -> Any:
+def _map_array(rows: list[Any], kind: ColumnKind) -> Any:
     """Build a map array from lists of pairs, or from dicts."""
     if kind.detail != MAP_ENTRIES:
         if kind.parts["key"].name == "str":  # As with a struct's fields, a null item counts as a missing one.
@@ -152,6 +152,6 @@ def _with_times_as_integers(value: Any) -> Any:
         return list(map(_with_times_as_integers, value))
     if isinstance(value, dict):
         return {_with_times_as_integers(key): _with_times_as_integers(item) for key, item in value.items()}
-    if isinstance(value, nanos.FINER):
-        return nanos.count_of(value)
+    if isinstance(value, nanos.NANOSECOND_TYPES):
+        return nanos.to_nanoseconds(value)
     return value

@@ -8,7 +8,7 @@ import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from .column_types import NARROW_NUMBERS, NULL, Kind
+from .column_types import NARROW_NUMBERS, NULL, ColumnKind
 
 _ARROW_FLOATS = {"halffloat": "float16", "float": "float32"}
 
@@ -18,10 +18,10 @@ class SourceWidths(NamedTuple):
 
     text: str  # the two kinds as JSON, which is quick to copy and compare for each row
 
-    def kinds(self) -> tuple[Kind, Kind]:
+    def kinds(self) -> tuple[ColumnKind, ColumnKind]:
         """Return the kind of the keys and the kind of the values."""
         of_keys, of_values = json.loads(self.text)
-        return Kind.from_json(of_keys), Kind.from_json(of_values)
+        return ColumnKind.from_json(of_keys), ColumnKind.from_json(of_values)
 
 
 def widths_of(keys: Any, values: Any) -> SourceWidths | None:
@@ -32,24 +32,24 @@ def widths_of(keys: Any, values: Any) -> SourceWidths | None:
     return SourceWidths(json.dumps(kinds))
 
 
-def narrowed(inferred: Kind, source: Kind) -> Kind:
+def with_source_widths(inferred: ColumnKind, source: ColumnKind) -> ColumnKind:
     """Give a kind that was inferred from Python values the widths of the column that they came from."""
     if source.name in ("int", "float") and inferred.name in (source.name, "null"):
         return source._replace(low=inferred.low, high=inferred.high)
     if inferred.name != source.name:
         return inferred
-    parts = {name: narrowed(part, source.parts.get(name, NULL)) for name, part in inferred.parts.items()}
+    parts = {name: with_source_widths(part, source.parts.get(name, NULL)) for name, part in inferred.parts.items()}
     return inferred._replace(parts=parts)
 
 
-def _container(name: str, parts: dict[str, Kind]) -> Kind:
+def _container(name: str, parts: dict[str, ColumnKind]) -> ColumnKind:
     """Return the kind of a container with these parts, or NULL if none of them holds a narrow number."""
     if all(part == NULL for part in parts.values()):
         return NULL
-    return Kind(name, parts=parts)
+    return ColumnKind(name, parts=parts)
 
 
-def _kind_of_column(column: Any) -> Kind:
+def _kind_of_column(column: Any) -> ColumnKind:
     """Return the column's kind, with NULL in place of every part that holds no narrow number."""
     library = type(column).__module__.partition(".")[0]
     if isinstance(column, tuple):
@@ -72,11 +72,11 @@ def _kind_of_column(column: Any) -> Kind:
     return kind
 
 
-def _kind_of_fields(fields: Any) -> Kind:
+def _kind_of_fields(fields: Any) -> ColumnKind:
     return _container("dict", {field.name: _kind_of_arrow(field.type) for field in fields})
 
 
-def _kind_of_arrow(arrow_type: Any) -> Kind:
+def _kind_of_arrow(arrow_type: Any) -> ColumnKind:
     from pyarrow import types
 
     if hasattr(arrow_type, "storage_type"):

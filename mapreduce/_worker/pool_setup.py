@@ -30,10 +30,10 @@ class PoolState:
         self._surroundings_after = ProcessEnvironment.of_this_process()
         self.modules_imported = sys.modules.keys() - modules_before
         self.generators = loaded.streams.made
-        self.classes = loader.arrival.classes
-        self.own_places = [entry.place for entry in loader.table.own]
+        self.classes = loader.rebuilder.classes
+        self.worker_object_paths = [entry.path for entry in loader.table.worker_objects]
         # A module's instance that is part of the state must not be set back to the caller's by the next job.
-        claimed = set(map(id, loader.arrival.claimed))
+        claimed = set(map(id, loader.rebuilder.claimed))
         self.reserved = [part for part in objects_inside(self.result.state) if id(part) in claimed] if claimed else []
 
     def applied_to(

@@ -111,7 +111,7 @@ class Session:
         loaded = self._job_context.run(self._load, loader, surroundings, config)
         if self._lasting:
             self._residue.keep_modules(loader.modules_imported, table)
-            self._residue.note_job(table, loaded.payload.setup is not None, pool.own_places if pool else ())
+            self._residue.note_job(table, loaded.payload.setup is not None, pool.worker_object_paths if pool else ())
         marker = None
         if loaded.payload.skip_bad_records:
             marker = _new_marker(names.marker(config.local_dir, self._mark))
@@ -140,7 +140,7 @@ class Session:
         generators = self._pool_state.generators if self._pool_state else ()
         with self._observer.loading_bundle() if self._observer else nullcontext():
             loaded = loader.load(surroundings, config.is_local, config.workspace.began, generators)
-        self._holders |= loader.arrival.holders
+        self._holders |= loader.rebuilder.holders
         self._prints.size()  # which flushes
         self._prints.cut(printed)  # the caller has seen what modules print when they are imported
         return loaded
@@ -161,7 +161,7 @@ class Session:
         return state
 
     def _load_failure(self, error: BaseException) -> TaskError:
-        what = (self._loader and self._loader.arrival.loading) or "the job"
+        what = (self._loader and self._loader.rebuilder.loading) or "the job"
         if isinstance(error, ImportError):
             advice = "Every module that the job uses must be importable by workers"
         else:

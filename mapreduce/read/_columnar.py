@@ -12,9 +12,9 @@ from importlib.util import find_spec
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
-from .._types import column_types
-from .._types.column_types import MOST_COLUMNS, Columns, SchemaConflict
-from .._types.schema import ANY, DeclaredType, columns_of, fitted_fields
+from .._types import capture, column_types
+from .._types.column_types import MAX_COLUMNS, Columns, SchemaConflict
+from .._types.schema import ANY, DeclaredType, fit_fields, parse_schema
 from ..errors import InputError, how_to_install
 from ._batches import locate_group, marks_of_group
 from ._converters import convert_cells, converters_by_name
@@ -23,7 +23,7 @@ from ._source import ArrowCapability, BuiltinSource, SchemaCapability, Source, W
 from ._splits import Batch, InputSplit, Reject, ignore_bad_record
 
 if TYPE_CHECKING:
-    from .._types.tables import Tabulator
+    from .._types.tables import TableBuilder
 
 _ADVICE = "Read it as rows, or give read.columns a `schema`"
 
@@ -95,7 +95,7 @@ class _OfRows(WrapperSource):
     """
 
     def __init__(self, source: Source, schema: Any) -> None:
-        self._declared = {} if schema is None else columns_of(schema)
+        self._declared = {} if schema is None else parse_schema(schema)
         if self._declared:
             text_columns = [name for name, declared in self._declared.items() if declared.name == "str"]
             source = source._narrowed_to(list(self._declared))._with_text_columns(text_columns)
@@ -156,21 +156,21 @@ class _OfRows(WrapperSource):
         if not isinstance(record, dict) or not all(type(name) is str for name in record):
             raise TypeError(f"read.columns needs rows, as dicts with text keys, and this is a {type(record).__name__}")
         if not self._declared:
-            return column_types.captured(record)  # type: ignore[no-any-return]
+            return capture.captured(record)  # type: ignore[no-any-return]
         cells = {
-            name: _parse_cell(name, column_types.captured(record.get(name)), declared.name)
+            name: _parse_cell(name, capture.captured(record.get(name)), declared.name)
             for name, declared in self._declared.items()
         }
-        return fitted_fields(cells, self._declared)
+        return fit_fields(cells, self._declared)
 
     def _parse_types(self, types: str) -> Columns:
         """Return the columns of a split's `types`, with a null column for each declared one that it lacks."""
         return dict.fromkeys(self._declared, column_types.NULL) | column_types.columns_from_json(types or "{}")
 
-    def _tabulator(self, columns: Columns) -> "Tabulator":
-        from .._types.tables import Tabulator
+    def _tabulator(self, columns: Columns) -> "TableBuilder":
+        from .._types.tables import TableBuilder
 
-        return Tabulator(columns, _with_narrow_decimals(columns, self._declared))
+        return TableBuilder(columns, _with_narrow_decimals(columns, self._declared))
 
 
 def _is_fully_declared(declared: DeclaredType) -> bool:
@@ -197,17 +197,17 @@ def _widened_for_rows(columns: Columns, group: Batch) -> Columns:
     """Return column types that hold both what `columns` do and a group's rows."""
     rows = group.records[0]
     names = dict.fromkeys(chain.from_iterable(rows))
-    if len(columns.keys() | names.keys()) > MOST_COLUMNS:
-        raise InputError(f"{group.locate(0).exact()}: the rows have over {MOST_COLUMNS:,} columns. {_ADVICE}")
+    if len(columns.keys() | names.keys()) > MAX_COLUMNS:
+        raise InputError(f"{group.locate(0).exact()}: the rows have over {MAX_COLUMNS:,} columns. {_ADVICE}")
     try:
-        return column_types.merged_columns(columns, column_types.columns_of(rows, names))
+        return column_types.merge_columns(columns, column_types.infer_columns(rows, names))
     except SchemaConflict as conflict:
         raise InputError(f"{group.locate(0).exact()}: {conflict}. {_ADVICE}") from None
 
 
 def _merge_column_types(schemas: Sequence[str]) -> str:
     try:
-        return json.dumps(reduce(column_types.merged_columns, map(column_types.columns_from_json, schemas)))
+        return json.dumps(reduce(column_types.merge_columns, map(column_types.columns_from_json, schemas)))
     except SchemaConflict as conflict:
         raise InputError(f"the rows of read.columns do not fit one schema: {conflict}. {_ADVICE}") from None
 
@@ -226,4 +226,4 @@ def _with_narrow_decimals(columns: Columns, declared: dict[str, DeclaredType]) -
     }
     if not narrow:
         return declared
-    return declared | columns_of(narrow)
+    return declared | parse_schema(narrow)

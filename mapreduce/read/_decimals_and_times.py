@@ -54,7 +54,7 @@ def _duration(text: str) -> object:
         raise ValueError
     days, hours, minutes, seconds = (int(part or 0) for part in parts)
     nanoseconds = (((days * 24 + hours) * 60 + minutes) * 60 + seconds) * 10**9 + int((fraction or "").ljust(9, "0"))
-    return nanos.span_of(-nanoseconds if sign else nanoseconds)
+    return nanos.timedelta_from_nanoseconds(-nanoseconds if sign else nanoseconds)
 
 
 # For each type: its converter, a description of the text that it expects, and its tag if compiled code converts it.

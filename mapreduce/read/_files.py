@@ -15,7 +15,7 @@ from ..errors import BadFileError, InputError, MapReduceError
 from ._frames import is_frame
 from ._location import RecordLocation
 from ._source import BuiltinSource, Source
-from ._splits import Batch, InputSplit, Planning, Reject
+from ._splits import Batch, InputSplit, ListingContext, Reject
 
 if TYPE_CHECKING:
     from .._fs.archives import Member
@@ -75,7 +75,7 @@ class FileSource(BuiltinSource):
         narrowed._columns = columns
         return narrowed
 
-    def _list_input_files(self, index: int, planning: Planning) -> list[InputSplit]:
+    def _list_input_files(self, index: int, planning: ListingContext) -> list[InputSplit]:
         from . import _listing
 
         input_files = []
@@ -99,7 +99,7 @@ class FileSource(BuiltinSource):
 
         return with_folder_columns(input_files, folder_columns(relative_paths))
 
-    def _expand(self, index: int, listed: InputFile, planning: Planning) -> list[InputSplit]:
+    def _expand(self, index: int, listed: InputFile, planning: ListingContext) -> list[InputSplit]:
         """Return the input files that a listed file stands for: itself, its copy if it is a pipe, or its members."""
         path, location, version, _ = listed
         may_be_archive = any(suffix in path.lower() for suffix in _ARCHIVE_SUFFIXES)
@@ -108,7 +108,7 @@ class FileSource(BuiltinSource):
             if is_growing:
                 detail = FileDetail(_ENDLESS, origin=(location, _ENDLESS), is_followed=True)
                 return [InputSplit(index, path, location, start=0, end=_ENDLESS.size, weight=0, detail=detail)]
-            version = files.stamp(location)
+            version = files.version_of(location)
         location = files.absolute(location)
         input_file = _input_file(index, path, location, FileDetail(version, origin=(location, version)))
         if self._opens_archives and may_be_archive:
@@ -160,7 +160,7 @@ def _input_file(index: int, path: str, location: str, detail: FileDetail) -> Inp
     return InputSplit(index, path, location, start=0, end=detail.size, weight=weight, detail=detail)
 
 
-def _spool(listed: InputFile, planning: Planning, *, may_follow: bool) -> tuple[str, bool]:
+def _spool(listed: InputFile, planning: ListingContext, *, may_follow: bool) -> tuple[str, bool]:
     """Copy a file that can be read only once to scratch space. Return where the copy is, and whether it still grows."""
     from .._fs import pipes
 
@@ -170,13 +170,13 @@ def _spool(listed: InputFile, planning: Planning, *, may_follow: bool) -> tuple[
         return pipes.copy(listed.location, planning.new_spool), False
 
 
-def _archive_members(archive: InputSplit, planning: Planning, *, reads_in_order: bool) -> list[InputSplit]:
+def _archive_members(archive: InputSplit, planning: ListingContext, *, reads_in_order: bool) -> list[InputSplit]:
     """Return an input file for each member of an archive, or the file itself if it is no archive after all.
 
     A compressed tar file is decompressed to scratch space, so that its members can be read in any order.
     """
     from .._fs import archives
-    from .._fs.compressed_tar import Copying
+    from .._fs.compressed_tar import CopyingTar
 
     assert archive.path is not None
     kind = archives.kind_of(archive.path)
@@ -198,13 +198,13 @@ def _archive_members(archive: InputSplit, planning: Planning, *, reads_in_order:
             members = archives.members_of(file, kind)
             return [input_file(member, archive.location, archive.detail.version) for member in members]
         with files.creating(planning.new_spool()) as spool:
-            copying = Copying(chunks, spool.write, reads_in_order)
+            copying = CopyingTar(chunks, spool.write, reads_in_order)
             members = archives.members_of(cast(BinaryIO, copying), kind)
             copying.finish()
-    spool_version = files.stamp(spool.location)
+    spool_version = files.version_of(spool.location)
     input_files = []
     for member in members:
-        offset = copying.in_copy(member.offset, member.size)
+        offset = copying.offset_in_copy(member.offset, member.size)
         if offset is None:  # it was left out of the copy, and its reader decompresses the archive again
             input_files.append(input_file(member._replace(is_inflated=True), archive.location, archive.detail.version))
         else:
@@ -234,10 +234,10 @@ def open_file(split: InputSplit, end: int) -> Iterator[BinaryIO]:
     """Open the whole file that a split is part of. Any of it can be read, but nothing is read ahead past `end`."""
     detail: FileDetail = split.detail
     if detail.is_followed:
-        from .._fs.pipes import Follower
+        from .._fs.pipes import PipeFollower
 
         with translating_errors(split.path):
-            yield cast(BinaryIO, Follower(split.location))
+            yield cast(BinaryIO, PipeFollower(split.location))
         return
     member = detail.member
     guard = partial(streams.fetching, RecordLocation(split.path))

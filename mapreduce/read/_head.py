@@ -8,7 +8,7 @@ from .._fs.base import FileVersion
 from ..errors import BadFileError, CallbackError, FetchError, MapReduceError
 from ._location import RecordLocation
 from ._source import ArrowCapability, SchemaCapability, Source, WrapperSource
-from ._splits import Batch, InputSplit, Planning, Reject, ignore_bad_record
+from ._splits import Batch, InputSplit, ListingContext, Reject, ignore_bad_record
 
 
 class Head(WrapperSource):
@@ -23,7 +23,7 @@ class Head(WrapperSource):
         super().__init__(source._limited_to(self._count))
         self._gives_pairs = source._gives_pairs
 
-    def _list_input_files(self, index: int, planning: Planning) -> list[InputSplit]:
+    def _list_input_files(self, index: int, planning: ListingContext) -> list[InputSplit]:
         return self._first_files(self._source._list_input_files(index, planning))
 
     def _first_files(self, input_files: list[InputSplit]) -> list[InputSplit]:

@@ -31,7 +31,7 @@ class RecordLocation(NamedTuple):
         """
         if self.line and 0 < self.start <= files.store_of(self.location).quick_to_scan:
             with suppress(OSError):
-                above = _lines_before(self.location, files.stamp(self.location), self.start, self.only_line_feeds)
+                above = _lines_before(self.location, files.version_of(self.location), self.start, self.only_line_feeds)
                 return self._replace(line=self.line + above, start=0)
         return self
 

@@ -28,7 +28,7 @@ class Slicer:
         self, input_file: InputSplit, blocks: SlicerInput, *, only_line_feeds: bool, layout: object = None
     ) -> None:
         """`layout` is passed on in each slice, for readers that cannot see the top of the file."""
-        self.whole = input_file
+        self.input_file = input_file
         self.count = 0  # the number of slices so far
         self.offset = 0  # the length of their text
         self._weight = 0  # their weight
@@ -50,7 +50,7 @@ class Slicer:
             file.write(pickle.dumps((text, fault)) if self._is_decoded else text)
         file.finish()
         with files.writing_to(file.location.rpartition("/")[0], "tmp_dir"):
-            version = files.stamp(file.location)
+            version = files.version_of(file.location)
         return Slice(
             file.location,
             version,
@@ -74,7 +74,7 @@ class Slicer:
 
     def _next_slice(self) -> Iterator[tuple[Text, str]]:
         """Yield the text of the next slice in parts, each with its fault."""
-        input_file = self.whole
+        input_file = self.input_file
         assert input_file.slicing is not None
         target = self.offset + input_file.slicing.size_at(self.offset)
         end = None

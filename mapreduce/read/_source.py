@@ -26,7 +26,7 @@ from .._fs.base import FileVersion
 from .._os import user_code
 from ..errors import CallbackError, InputError, blaming
 from ._location import RecordLocation
-from ._splits import LARGEST_SHARD, Batch, InputSplit, Planning, Reject, Slice, Slicing
+from ._splits import LARGEST_SHARD, Batch, InputSplit, ListingContext, Reject, Slice, SliceSizes
 
 if TYPE_CHECKING:
     from ._slices import Slicer
@@ -38,12 +38,12 @@ __all__ = [
     "Batch",
     "BuiltinSource",
     "InputSplit",
-    "Planning",
+    "ListingContext",
     "Reject",
     "SchemaCapability",
     "Slice",
     "SliceCapability",
-    "Slicing",
+    "SliceSizes",
     "Source",
     "SplitCapability",
     "WrapperSource",
@@ -166,7 +166,7 @@ class Source:
 
     # Listing and reading.
 
-    def _list_input_files(self, index: int, planning: Planning) -> list[InputSplit]:
+    def _list_input_files(self, index: int, planning: ListingContext) -> list[InputSplit]:
         """Return a split for each file, or other natural part, of the input. `index` is its place among the inputs."""
         input_files = []
         for shard in self.shards():
@@ -283,7 +283,7 @@ class BuiltinSource(Source):
 
     def _list_with_schema(self, new_spool: Callable[[], str]) -> list[InputSplit]:
         """List the input files, and infer their schema in this process if they need one."""
-        input_files = self._list_input_files(0, Planning(new_spool))
+        input_files = self._list_input_files(0, ListingContext(new_spool))
         inference = self._schema_capability
         if not input_files or inference is None or not inference.is_needed(input_files):
             return input_files
@@ -307,7 +307,7 @@ class WrapperSource(BuiltinSource):
     def fingerprint(self) -> Any:
         return self._source.fingerprint()
 
-    def _list_input_files(self, index: int, planning: Planning) -> list[InputSplit]:
+    def _list_input_files(self, index: int, planning: ListingContext) -> list[InputSplit]:
         return self._source._list_input_files(index, planning)
 
     def _source_identity(self) -> object:

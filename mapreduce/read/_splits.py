@@ -10,7 +10,7 @@ from ._location import RecordLocation
 LARGEST_SHARD = 64 << 20
 
 
-class Slicing(NamedTuple):
+class SliceSizes(NamedTuple):
     """Chooses the sizes of the slices of a file that can only be read from its top."""
 
     least: int
@@ -59,7 +59,7 @@ class InputSplit(NamedTuple):
     number: int = 0  # the index of its input file within the input
     types: str = ""  # the schema of the whole input, where one was inferred
     states: tuple[int, int] | None = None  # the scanner's states at its two ends, where those may lie inside records
-    slicing: Slicing | None = None  # set where the split stands for all the slices of its file
+    slicing: SliceSizes | None = None  # set where the split stands for all the slices of its file
     slice: Slice | None = None  # the one of those slices to read
 
     @property
@@ -108,7 +108,7 @@ class Batch(NamedTuple):
             return f"<{type(record).__name__}>"
 
 
-class Planning(NamedTuple):
+class ListingContext(NamedTuple):
     """Holds the services that a source may use while it lists its input files in the caller."""
 
     # Returns a new file name in scratch space.

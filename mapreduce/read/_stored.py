@@ -13,20 +13,20 @@ from .._fs import files
 from .._native import loops
 from .._os import user_code
 from .._shuffle.ranges import EVERYTHING
-from .._shuffle.stored_pairs import StoredPairs, block_size, filing_of, read_pairs
+from .._shuffle.stored_pairs import StoredPairs, block_size, filing_keys, read_pairs
 from ..errors import DamagedRunError, InputError
 from ._batches import in_lists
 from ._frames import is_frame, rows_of
 from ._lines import Lines
 from ._location import LazyMarks, RecordLocation
 from ._source import BuiltinSource, Source, SplitCapability
-from ._splits import Batch, InputSplit, Planning, Reject
+from ._splits import Batch, InputSplit, ListingContext, Reject
 
 _ITEMS_PER_SHARD = 1000
 _SAMPLED_KEYS_PER_SPLIT = 32
 
 
-class Readable(ABC):
+class SourceProvider(ABC):
     """Base class of what can be a job's input without being a source. That is a `Result`."""
 
     @abstractmethod
@@ -37,7 +37,7 @@ def as_source(given: Any) -> Source:
     """Return the source for one of a job's inputs: a source, a `Result`, or paths, which are read as lines."""
     if isinstance(given, Source):
         return given
-    if isinstance(given, Readable):
+    if isinstance(given, SourceProvider):
         return given._as_source()
     try:
         return Lines(given, "utf-8", "strict")
@@ -130,11 +130,11 @@ class EarlierResult(_RunSource):
         cited.modules = self._classes.modules
         return type(self), cited
 
-    def _list_input_files(self, index: int, planning: Planning) -> list[InputSplit]:
+    def _list_input_files(self, index: int, planning: ListingContext) -> list[InputSplit]:
         return [_split_of_runs(index, runs) for runs in self._groups]
 
     def _read(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
-        marks = LazyMarks(partial(filing_of, *split.detail))
+        marks = LazyMarks(partial(filing_keys, *split.detail))
         next_number = 1
         for pairs, done in self._read_pairs(split):
             numbers = range(next_number, next_number + len(pairs))
@@ -178,7 +178,7 @@ class Items(_RunSource):
     def _limited_to(self, count: int) -> Source:
         return Items(_FirstItems(self, count))
 
-    def _list_input_files(self, index: int, planning: Planning) -> list[InputSplit]:
+    def _list_input_files(self, index: int, planning: ListingContext) -> list[InputSplit]:
         items = iter(self)
         run_writer = RunWriter(files.NewFile(planning.new_spool()), partitions=1)
         pair_writer = loops.ResultWriter(loops.Codec(self._classes), run_writer)

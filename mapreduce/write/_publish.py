@@ -234,7 +234,7 @@ class _DirectoryPublisher(Publisher):
         earlier = self._replaceable_parts()
         earlier_paths = [names.join(self.destination, name) for name in earlier]
         self._store.inherit_access(list(self._staged.values()), self.destination, earlier_paths)
-        sizes = overlapped(lambda path: files.stamp(path).size, self._staged.values())
+        sizes = overlapped(lambda path: files.version_of(path).size, self._staged.values())
         parts = {}
         for (name, path), size in zip(self._staged.items(), sizes, strict=True):
             parts[name] = (os.path.basename(path), size)

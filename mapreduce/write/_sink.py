@@ -125,7 +125,7 @@ class Sink:
         """Begin one part. Runs in a worker, once for each attempt."""
         raise NotImplementedError(f"{type(self).__name__} must define open(file)")
 
-    def _after(self, escapes_bytes: bool) -> Self:
+    def _for_job_inputs(self, escapes_bytes: bool) -> Self:
         """Return the sink to use in a job, given whether its sources let undecodable bytes through as surrogates."""
         return self
 

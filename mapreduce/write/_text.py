@@ -68,7 +68,7 @@ class _TextSink(Sink):
     def _check_directory(self) -> None:
         """Raise if the directory's name does not suit this sink."""
 
-    def _after(self, escapes_bytes: bool) -> Self:
+    def _for_job_inputs(self, escapes_bytes: bool) -> Self:
         sink = copy.copy(self)
         if not self._errors:
             sink._errors = "surrogateescape" if escapes_bytes else None
@@ -119,6 +119,6 @@ class JsonLines(Sink):
     """Writes each pair on a line, as `{"key": ..., "value": ...}`."""
 
     def open(self, file: BinaryIO) -> PartWriter:
-        from ._cells import JsonLinesEncoder
+        from ._json_encoding import JsonLinesEncoder
 
         return JsonLinesEncoder().open_part(file, "write.jsonl", key_value_row)

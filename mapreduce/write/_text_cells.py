@@ -4,8 +4,8 @@ import decimal
 from collections.abc import Callable
 from typing import Any
 
-from .._types.plain import simplest
-from ._cells import _by_json_module, nearest_json_value, value_encoder
+from .._types.plain import simplify
+from ._json_encoding import encode_with_json_module, nearest_json_value, value_encoder
 
 _MAX_PLAIN_DIGITS = 100  # a Decimal that needs more zeros keeps its exponent
 _TSV_ESCAPES = {b"\\": b"\\\\", b"\t": b"\\t", b"\n": b"\\n", b"\r": b"\\r"}
@@ -23,7 +23,7 @@ def render_cell(escape: Callable[[bytes], bytes], value: Any, errors: str) -> by
     if isinstance(value, float):
         return float.__repr__(value).encode()
     if value is None or isinstance(value, int):
-        return _by_json_module(value)
+        return encode_with_json_module(value)
     if isinstance(value, list | tuple | dict):
         return value_encoder()(value)
     return render_cell(escape, nearest_json_value(value), errors)
@@ -34,7 +34,7 @@ def render_table_cell(value: Any, errors: str) -> bytes | None:
 
     The text is meant for tools that infer a column's type from it, so a Decimal is written without an exponent.
     """
-    value = simplest(value)
+    value = simplify(value)
     if isinstance(value, bytes | bytearray):
         raise TypeError("text cannot hold bytes; decode them, or write Parquet")
     if isinstance(value, decimal.Decimal) and abs(value.adjusted()) < _MAX_PLAIN_DIGITS:

@@ -316,8 +316,8 @@ def test_many_spills_and_merge_passes(run):
 
 
 def test_thousands_of_runs_take_one_merge_where_memory_allows():
-    spans = [merging.Span(Run("run", 1, 1, 1, widest_key=20), 0, 1)] * 2000
-    assert merging.narrow(spans, (None, None), 512 << 20, None, None) == (spans, 0)
+    spans = [merging.RunSpan(Run("run", 1, 1, 1, widest_key=20), 0, 1)] * 2000
+    assert merging.merge_to_fan_in(spans, (None, None), 512 << 20, None, None) == (spans, 0)
 
 
 def test_a_merge_pass_over_runs_that_hold_none_of_the_range(inline):

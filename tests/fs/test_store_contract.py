@@ -72,7 +72,7 @@ def _local(request, directory, trouble):
         wrong = is_served and trouble.strikes("small size", "zero size", "large size")
         return found._replace(size=trouble.size(found.size)) if wrong else found
 
-    real_pread, real_stamp, patch = local.os.pread, local._stamp, request.getfixturevalue("monkeypatch")
+    real_pread, real_stamp, patch = local.os.pread, local._version_in, request.getfixturevalue("monkeypatch")
     patch.setattr(local.os, "pread", pread)
     patch.setattr(local, "_stamp", stamp)
     yield str(directory), lambda name, data: request.getfixturevalue("file")(data, f"site/{name}")

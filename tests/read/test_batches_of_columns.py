@@ -14,10 +14,10 @@ from support import records
 from mapreduce import InputError, agg, emit_many, read
 from mapreduce._native import fallback, loops
 from mapreduce._plan.shards import plan_shards
-from mapreduce._types import column_types
+from mapreduce._types import capture
 from mapreduce.read import _text
-from mapreduce.write import _cells
-from mapreduce.write._table.delimited import Delimited
+from mapreduce.write import _json_encoding
+from mapreduce.write._table.line_formats import CsvFormat
 
 _CELLS = {
     None: [
@@ -128,7 +128,7 @@ _json = st.recursive(
 )
 def test_json_is_the_json_modules(file, value, as_ascii, other):
     text = json.dumps(value, ensure_ascii=False).encode("utf-8", "backslashreplace")
-    (encoder := _cells.row_encoder()).text_of("x" * 200_000)  # after which it uses msgspec
+    (encoder := _json_encoding.row_encoder()).text_of("x" * 200_000)  # after which it uses msgspec
     assert encoder.text_of({"": value}) == b'{"": %s}' % text
     lines = ["0", json.dumps(value) if as_ascii else text.decode(), *filter(None, [other])]
     try:
@@ -148,11 +148,11 @@ def test_json_is_the_json_modules(file, value, as_ascii, other):
 )
 def test_compiled_cells_are_pythons(cells):
     row = {str(at): cell for at, cell in enumerate(cells)}
-    (encoder := _cells.row_encoder()).text_of("x" * 200_000)
-    assert encoder.text_of(row) == _cells._by_json_module(row)
+    (encoder := _json_encoding.row_encoder()).text_of("x" * 200_000)
+    assert encoder.text_of(row) == _json_encoding.encode_with_json_module(row)
     if loops.are_plain(row):
-        arguments = [row], tuple(row), b",", Delimited(None, b",", "strict")._cell
-        assert (loops.csv_lines(*arguments), column_types.captured(row)) == (fallback.csv_lines(*arguments), row)
+        arguments = [row], tuple(row), b",", CsvFormat(None, b",", "strict")._cell
+        assert (loops.csv_lines(*arguments), capture.captured(row)) == (fallback.csv_lines(*arguments), row)
 
 
 def one_table(source, **options):

@@ -6,7 +6,7 @@ import re
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sharding import pieces_of
+from sharding import splits_of
 from support import keep, records
 
 from mapreduce import InputError, read
@@ -95,7 +95,7 @@ def outcome(source, shard_size):
     """Return the rows with their lines and texts, and the bad rows; or else the error."""
     rows, bad = [], []
     try:
-        for piece in pieces_of(source, shard_size):
+        for piece in splits_of(source, shard_size):
             for batch in source._read(piece, lambda place, why, text: bad.append((place.exact().line, text))):
                 rows += [
                     (row, batch.locate(at).exact().line, batch.text_of(at)) for at, row in enumerate(batch.records)

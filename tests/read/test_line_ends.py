@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from sharding import pieces_of
+from sharding import splits_of
 from support import records
 
 from mapreduce import InputError, emit, read
@@ -24,7 +24,7 @@ def refuse(place, reason, text):
 def read_after_appending(source, path, data, shard_size):
     """Return the records of a source whose file gets `data` between planning and reading."""
     result = []
-    for index, piece in enumerate(pieces_of(source, shard_size)):
+    for index, piece in enumerate(splits_of(source, shard_size)):
         if index == 0:
             append(path, data)
         result += [record for batch in source._read(piece, refuse) for record in batch.records]

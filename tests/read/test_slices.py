@@ -22,7 +22,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sharding import pieces_of
+from sharding import splits_of
 from support import collect, die, first_time, keep, meet, note, notes, records, wait_until
 
 import mapreduce
@@ -49,7 +49,7 @@ def everything(source, size):
     """Each record with its line and mark, and each bad one with its line."""
     found, bad = [], []
     try:
-        for piece in pieces_of(source, size, threads=2):
+        for piece in splits_of(source, size, threads=2):
             for batch in source._read(piece, lambda place, why, text: bad.append((place.exact().line, text))):
                 marks = batch.marks() if batch.records else ()
                 found += [(it, batch.locate(at).exact().line, marks[at]) for at, it in enumerate(batch.records)]
@@ -273,8 +273,8 @@ def test_scratch_holds_a_window_and_the_file_is_opened_once(backend, file, trace
 @pytest.mark.slow
 def test_the_reader_is_killed_and_slices_and_runs_are_lost(backend, file, tmp_path):
     class Fragile(type(read.lines("x"))):
-        def _stretches(self, *arguments, **more):
-            for number, stretch in enumerate(super()._stretches(*arguments, **more)):
+        def _blocks_to_slice(self, *arguments, **more):
+            for number, stretch in enumerate(super()._blocks_to_slice(*arguments, **more)):
                 if number == 1 and first_time(tmp_path / "reader"):
                     die()
                 yield stretch

@@ -17,7 +17,7 @@ import pytest
 import xopen
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from sharding import pieces_of
+from sharding import splits_of
 from support import keep, note, notes, records, words
 
 import mapreduce
@@ -26,7 +26,7 @@ from mapreduce._plan.shards import plan_shards
 from mapreduce.read import _lines, _text
 from mapreduce.read._csv import boundaries
 from mapreduce.read._csv import source as csv_source
-from mapreduce.read._source import Planning
+from mapreduce.read._source import ListingContext
 
 
 def _refuse(place, reason, text):
@@ -35,10 +35,10 @@ def _refuse(place, reason, text):
 
 def sweep(source):
     """The records at every shard size, which must agree. It reads without running a job, to be quick."""
-    wholes = source._list_input_files(0, Planning(None))
+    wholes = source._list_input_files(0, ListingContext(None))
     found = []
     for size in range(1, sum(whole.weight for whole in wholes) + 2):
-        pieces = pieces_of(source, size)
+        pieces = splits_of(source, size)
         found.append([record for piece in pieces for batch in source._read(piece, _refuse) for record in batch.records])
         assert found[-1] == found[0], f"at shard size {size}"
     return found[0]
@@ -242,7 +242,7 @@ def test_shard_sizes(tmp_path):
         source = read.lines(tmp_path / "sparse")
         shards = plan_shards(
             source._split_capability.split,
-            source._list_input_files(0, Planning(None)),
+            source._list_input_files(0, ListingContext(None)),
             mappers,
             None,
             source._slice_capability.text_length,
@@ -348,7 +348,7 @@ def test_workers_scan_a_large_csv_only_where_a_glance_shows_no_border(file, text
     writer.writeheader()
     writer.writerows(rows)
     source = read.csv(file('a "title\n' + text.getvalue()), skip_rows=1)
-    assert {piece.states is not None for piece in pieces_of(source, 700_000)} == {takes_a_scan}
+    assert {piece.states is not None for piece in splits_of(source, 700_000)} == {takes_a_scan}
     assert records(source, shard_size=700_000) == rows
 
 

@@ -51,7 +51,7 @@ def test_its_globals_reach_workers_and_the_cache(script, install, root):
     ],
 )
 def test_other_distributions_stay_libraries(install, options):
-    assert not module_origins.is_users(str(install(**options) / "myproj/__init__.py"))
+    assert not module_origins.is_user_file(str(install(**options) / "myproj/__init__.py"))
 
 
 def test_a_cluster_gets_it_with_its_data_files(install, monkeypatch):

@@ -291,7 +291,7 @@ def shapes(rows):
     st.sampled_from([2, 99]),
 )
 def test_emit_many_is_emit_for_each_row(monkeypatch, loops, capacity, drawn, stretch):
-    monkeypatch.setattr(columns, "_STRETCH", stretch)
+    monkeypatch.setattr(columns, "_CHUNK_ROWS", stretch)
     (keys, key_cells), (values, value_cells) = drawn
     field = 0 if isinstance(values, tuple) else None
     reduces = [None, {"n": agg.count(field), "low": agg.min(field), "high": agg.max(field)}]

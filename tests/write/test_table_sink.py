@@ -109,7 +109,7 @@ _rows = st.fixed_dictionaries(
     st.sampled_from([1, 4 << 20]),
 )
 def test_any_rows_come_back(inline, tmp_path, monkeypatch, rows, format, options, shard_size, memory, share):
-    monkeypatch.setattr(write_specs, "_LEAST_SHARE", share)
+    monkeypatch.setattr(write_specs, "_MIN_TASK_BYTES", share)
     if format == "jsonl":
         rows = [{name: it for name, it in row.items() if _TYPES[name] in (str, int, float, bool)} for row in rows]
     rows, out = [row | {"id": n} for n, row in enumerate(rows)], tmp_path / "out"
@@ -302,8 +302,8 @@ def test_a_sheet(inline, tmp_path):
 
 @pytest.mark.parametrize(("shard_size", "place"), [("1MB", "item 3: .*"), (1, "")])
 def test_a_sheet_past_the_row_limit(inline, tmp_path, monkeypatch, shard_size, place):
-    assert xlsx.Xlsx.most_rows + 1 == 2**20
-    monkeypatch.setattr(xlsx.Xlsx, "most_rows", 3)
+    assert xlsx.XlsxFormat.most_rows + 1 == 2**20
+    monkeypatch.setattr(xlsx.XlsxFormat, "most_rows", 3)
     sink = write.table(tmp_path / "out.xlsx", overwrite=True)
     inline(keep, inputs=read.items(range(3)), output=sink)
     before = tree(tmp_path)

@@ -156,7 +156,7 @@ def _obstacle(charter: ClusterJob) -> str | None:
         place = os.path.dirname(os.path.dirname(probe))
         advice = f"Set `{option}` to a directory that all machines share, or to a bucket that they can all reach"
         try:
-            files.stamp(probe)
+            files.version_of(probe)
             files.write_whole(names.probe(os.path.dirname(probe)), b"", option)
         except Exception as error:
             return f"does not share {place} with the caller ({files.describe(error)}). {advice}"
@@ -170,7 +170,7 @@ def join(pickled: bytes, numbers: list[int], on_machine: int, key: str) -> tuple
         return "storage", obstacle
     for location in charter.inputs:
         try:
-            files.stamp(location)
+            files.version_of(location)
         except Exception as error:
             advice = "Inputs must be at the same path on all machines, or in a bucket that they can all reach"
             return "input", f"cannot see the input {location} ({files.describe(error)}). {advice}"

@@ -78,7 +78,7 @@ class ModuleTracker:
         chain = _importing.get()
         if module in _OPAQUE_STANDARD_MODULES:
             package = "dbm"
-        elif not module_origins.is_installed(path) and not module_origins.is_users(path):
+        elif not module_origins.is_installed(path) and not module_origins.is_user_file(path):
             return
         elif chain and "." not in module:  # it lies beside the package that imports it, as _duckdb does
             package = chain[-1]
@@ -119,7 +119,7 @@ class ModuleTracker:
         def get_code(name: str) -> CodeType | None:
             vars(loader).pop("get_code", None)
             with user_code.suspended():
-                if module_origins.is_users(loader.path):
+                if module_origins.is_user_file(loader.path):
                     return self._compile(name, loader, by_definition=by_definition)
                 return original_get_code(name)
 
@@ -167,7 +167,7 @@ class ModuleTracker:
             if not namespace.get("__spec__"):  # a script, whose code is in the bundle
                 continue
             path = namespace.get("__file__")
-            if isinstance(path, str) and (module_origins.is_users(path) or module_origins.is_installed(path)):
+            if isinstance(path, str) and (module_origins.is_user_file(path) or module_origins.is_installed(path)):
                 with suppress(OSError):
                     self._note_imported(name, os.path.abspath(path))
 

@@ -48,7 +48,7 @@ class Observer:
             "sqlite3.connect": self._on_sqlite,
             "ctypes.dlopen": self._on_dlopen,
             "ctypes.dlsym": lambda library, name: self._note_unobserved("uses ctypes"),
-            **dict.fromkeys(_PROCESS_EVENTS, self._hear_process),
+            **dict.fromkeys(_PROCESS_EVENTS, self._on_process),
         }
 
     def can_continue(self, declared: str | None) -> bool:
@@ -97,7 +97,7 @@ class Observer:
     def take_new_reads(self) -> NewReads:
         """Return what has been read since the last call."""
         if self._processes_made != _processes_made():
-            self._hear_process()
+            self._on_process()
         self._modules.finish_task()
         self._paths.finish_task()
         earlier, reads = self._log.name, self._log.take()
@@ -169,7 +169,7 @@ class Observer:
             self.on_open(path, os.O_RDONLY)
             self.on_path(JOURNAL, f"{path}-wal")
 
-    def _hear_process(self, *arguments: object) -> None:
+    def _on_process(self, *arguments: object) -> None:
         self._note_unobserved("starts a process")
         for name in (
             VARIABLE_NAMES,

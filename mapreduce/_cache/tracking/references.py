@@ -96,9 +96,12 @@ def local_imports(outermost: CodeType, package: str | None) -> dict[str, str]:
     for variable, module, is_from_import, member in mentions_of(outermost, None).imported_variables:
         with suppress(ImportError):
             module = resolve_name(module, package)
-        if not is_from_import:
-            module = module.partition(".")[0]
-        imports[variable] = module if member is None else f"{module}.{member}"
+        if is_from_import:
+            imports[variable] = f"{module}.{member}"
+        elif member is None:  # `import a.b` sets the variable to `a`
+            imports[variable] = module.partition(".")[0]
+        else:  # `import a.b as name`
+            imports[variable] = module
     return imports
 
 

@@ -406,7 +406,7 @@ cdef class AggregatingBuffer(Target):
     cdef int add_to_python_total(self, SumState* total, item) except -1:
         """Add a number that a sum's C fields cannot hold to its exact total in Python."""
         if total.python_total == NULL:
-            replace_reference(&total.python_total, self.aggregates.new_total())
+            replace_reference(&total.python_total, self.aggregates.new_exact_sum())
             self.add_memory(PYTHON_TOTAL_BYTES)
         self.add_memory((<object>total.python_total).add(item))
         return 0

@@ -82,7 +82,7 @@ def set_target(Target target):
     return previous
 
 
-cpdef Target target_here():
+cpdef Target target_for_this_thread():
     """Return the target for this thread's pairs. Raise if the thread may not emit."""
     if PyThreadState_Get() == current_thread:
         return current_target
@@ -98,7 +98,7 @@ cpdef Target target_here():
 cdef inline int send(key, value) except -1:
     """Pass a pair to this thread's target, by the fast path of a buffer where there is one."""
     if PyThreadState_Get() != current_thread:
-        return target_here().accept(key, value)
+        return target_for_this_thread().accept(key, value)
     if type(current_target) is Buffer and (<Buffer>current_target).try_fast_put(key, value):
         return 0
     if type(current_target) is AggregatingBuffer and (<AggregatingBuffer>current_target).try_fast_put(key, value):
@@ -126,10 +126,10 @@ def emit_many(keys, values):
 
 cdef send_columns(keys, values):
     """Pass the rows of two columns to this thread's target, a slice at a time."""
-    cdef Target target = target_here()
+    cdef Target target = target_for_this_thread()
     if target.busy:
         raise misuse.nested_emit()
-    for some_keys, some_values, count in columns.stretches(keys, values, target.keeps_widths):
+    for some_keys, some_values, count in columns.row_chunks(keys, values, target.keeps_widths):
         if target.broken is not None:
             raise target.broken
         target.busy = True

@@ -104,7 +104,7 @@ cdef class SideReader:
 
 
 @cython.final
-cdef class SideMaker:
+cdef class JoinInputBuilder:
     """Builds the sequences of a join's values, one at a time. Each keeps about `memory` bytes off the disk."""
 
     cdef Codec codec
@@ -163,7 +163,7 @@ cdef class SideMaker:
         return self.end()
 
 
-cdef tuple join_arguments(Merger merger, SideMaker maker, list ends):
+cdef tuple join_arguments(Merger merger, JoinInputBuilder maker, list ends):
     """Return the arguments for a join's reduce: the current key, and then its values from each input.
 
     `ends` has, for each input, the number of the segment after its last one.

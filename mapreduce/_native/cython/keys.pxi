@@ -132,7 +132,7 @@ cdef inline int put_key_real(Bytes* out, double real) except -1:
 
 
 cdef int put_scalar_key(Bytes* out, key, int tag) except -1:
-    """Append a common Decimal, UUID, date or time as `key_types.take_apart` would have it, and return True.
+    """Append a common Decimal, UUID, date or time as `key_types.decompose_key` would have it, and return True.
 
     Return False, with nothing written, for a case that is left to that function.
     """
@@ -228,7 +228,7 @@ cdef int put_rare_key(Bytes* out, key, table, int depth) except -1:
         return NEEDS_FORM
     if not scalar_tag(key) and register_scalar_once(type(key)):
         return put_key(out, key, table, depth)
-    tag, simpler = key_types.take_apart(key, table, lambda item: key_bytes(item, table, depth + 1))
+    tag, simpler = key_types.decompose_key(key, table, lambda item: key_bytes(item, table, depth + 1))
     if tag == key_types.PLAIN:
         put_key(out, simpler, table, depth)
     elif tag == key_types.ENCODED:

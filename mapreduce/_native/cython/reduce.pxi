@@ -133,7 +133,7 @@ cdef int64_t record_heavy_key(Merger merger, int64_t count, int64_t size) except
     return 0
 
 
-def reduce_groups(Merger merger not None, reduce, partition=None, arrange=None, SideMaker maker=None, list ends=None):
+def reduce_groups(Merger merger not None, reduce, partition=None, arrange=None, JoinInputBuilder maker=None, list ends=None):
     """Call `reduce` for each key of the merger, and emit what it returns or yields.
 
     `partition`, if given, is passed to reduce as a third argument. `arrange` turns a key's values into a sorted

@@ -16,7 +16,7 @@ pickles every container, and never folds integers or counts repeated values.
 
 from .buffer import AggregatingBuffer, Buffer, partition_of
 from .codec import Codec
-from .merge import Merger, SideMaker, reduce_groups
+from .merge import JoinInputBuilder, Merger, reduce_groups
 from .rows import JsonEncoder, are_plain, cells_of, count_line_feeds, csv_lines, dicts_of, lines_of, lines_of_bytes
 from .targets import (
     CallTarget,
@@ -29,7 +29,7 @@ from .targets import (
     emit_many,
     emit_pairs,
     set_target,
-    target_here,
+    target_for_this_thread,
 )
 
 __all__ = [
@@ -37,11 +37,11 @@ __all__ = [
     "Buffer",
     "CallTarget",
     "Codec",
+    "JoinInputBuilder",
     "JsonEncoder",
     "JsonWriter",
     "Merger",
     "ResultWriter",
-    "SideMaker",
     "Target",
     "TextWriter",
     "are_plain",
@@ -58,5 +58,5 @@ __all__ = [
     "partition_of",
     "reduce_groups",
     "set_target",
-    "target_here",
+    "target_for_this_thread",
 ]

@@ -101,7 +101,7 @@ class Codec:
             return key_types.encode_number(key)
         tag = tags.KEY_TUPLE
         if cls is not tuple:
-            tag, key = key_types.take_apart(key, self.table, lambda item: self._encode_key(item, depth + 1))
+            tag, key = key_types.decompose_key(key, self.table, lambda item: self._encode_key(item, depth + 1))
             if tag == key_types.PLAIN:
                 return self._encode_key(key, depth)
             if tag == key_types.ENCODED:

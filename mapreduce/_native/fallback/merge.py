@@ -202,7 +202,7 @@ class Side:
         return list(self)
 
 
-class SideMaker:
+class JoinInputBuilder:
     """Builds the join inputs that reduce gets. Each keeps up to `memory` bytes in memory, and the rest on disk."""
 
     def __init__(self, codec: Codec, memory: int) -> None:
@@ -214,7 +214,7 @@ class SideMaker:
         return Side(self._codec, self._memory, values)
 
 
-def _split_by_input(merger: Merger, values: Iterator[Any], maker: SideMaker, ends: list[int]) -> list[Side]:
+def _split_by_input(merger: Merger, values: Iterator[Any], maker: JoinInputBuilder, ends: list[int]) -> list[Side]:
     """Divide a key's values among the join inputs, by the segment that each value comes from."""
     groups = groupby(values, lambda _: bisect_right(ends, merger.segment))
     inputs = {number: maker.of(group) for number, group in groups}
@@ -226,7 +226,7 @@ def reduce_groups(
     reduce: Callable[..., Any],
     partition: int | None = None,
     arrange: Callable[[Iterator[Any]], Iterator[Any]] | None = None,
-    maker: SideMaker | None = None,
+    maker: JoinInputBuilder | None = None,
     ends: list[int] | None = None,
 ) -> None:
     """Call `reduce` for every key of a merger, and emit what it gives.

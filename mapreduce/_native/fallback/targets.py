@@ -165,7 +165,7 @@ def set_target(target: Target | None) -> Target | None:
     return previous
 
 
-def target_here() -> Target:
+def target_for_this_thread() -> Target:
     """Return the target for this thread's pairs: the task's, or else that of a concurrent map's current record.
 
     Raise RuntimeError if there is neither. A call from the wrong thread also breaks the task's target, so that the task
@@ -184,7 +184,7 @@ def target_here() -> Target:
 
 def emit(key: Any, value: Any) -> None:
     """Send a pair on, from map or reduce. The value is copied at once."""
-    target_here().add(key, value)
+    target_for_this_thread().add(key, value)
 
 
 def emit_keys(keys: Iterable[Any], value: Any) -> None:
@@ -198,7 +198,7 @@ def emit_keys(keys: Iterable[Any], value: Any) -> None:
 
 def emit_many(keys: Any, values: Any) -> None:
     """`emit` for each row of two columns. A tuple of columns makes tuples."""
-    for some_keys, some_values, count in columns.stretches(keys, values, target_here().keeps_widths):
+    for some_keys, some_values, count in columns.row_chunks(keys, values, target_for_this_thread().keeps_widths):
         emit_pairs(zip(columns.as_list(some_keys, count), columns.as_list(some_values, count), strict=True))
 
 

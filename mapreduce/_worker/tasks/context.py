@@ -115,7 +115,7 @@ def context() -> Context:
 
 def emit_to(output: str, key: Any, value: Any) -> None:
     """Write a pair to one of the job's `side_outputs`, from map or reduce. Only accepted attempts count."""
-    loops.target_here()  # which raises on a thread that may not emit
+    loops.target_for_this_thread()  # which raises on a thread that may not emit
     if (record := RECORD.get()) is not None:
         record.effects.add_side_pair(output, key, value)
     elif _current is None or _current._attempt_state.emit_to is None:

@@ -28,7 +28,7 @@ class ReadTask(Task):
         (split,) = self.assignment.shard
         index = self.attempt.task % MAX_SLICES
         slicer = self.slicer
-        if slicer is None or slicer.count > index or slicer.whole._replace(types="") != split._replace(types=""):
+        if slicer is None or slicer.count > index or slicer.input_file._replace(types="") != split._replace(types=""):
             slicer = self.slicer = self._open_slicer(split)
         while slicer.count < index:
             slicer.skip()

@@ -8,7 +8,7 @@ import pickle
 from typing import Any
 
 from ..._native import loops
-from ..._os.overflow import Overflow
+from ..._os.overflow import OverflowFile
 from ..._plan.job import Callback
 from ...errors import TaskError
 from .base import Task
@@ -32,7 +32,7 @@ class PendingPairs:
         self.accepted: list[Any] = []  # of earlier records that succeeded, so that they can be emitted in bulk
         self.current: list[Any] = []  # of the current record
         self.size = 0
-        self._overflow = Overflow()
+        self._overflow = OverflowFile()
 
     def add(self, key: Any, value: Any) -> None:
         """Hold a pair of the current record."""

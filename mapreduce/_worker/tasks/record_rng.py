@@ -30,7 +30,7 @@ class RecordRngs:
         streams.on_new_generators = self._add_new_generators
 
     def _add_new_generators(self) -> None:
-        added = self.streams.of_running_task()[len(self.generators) :]
+        added = self.streams.current_generators()[len(self.generators) :]
         self.generators += [(access_to(generator), seed) for generator, seed in added]
         if _step.coroutine is not None:  # it has just imported their module
             _step.coroutine.load_states()
@@ -129,7 +129,7 @@ class _WithOwnStreams(Coroutine[Any, Any, Any]):
             generator.set_state(self._outer_states.pop())
             if state != self._states[index]:
                 self._states[index] = state
-                self._task.streams.drawn_by_records.add(seed)
+                self._task.streams.seeds_used_by_records.add(seed)
 
 
 class _CurrentStep(threading.local):

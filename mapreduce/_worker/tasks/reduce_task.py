@@ -49,7 +49,7 @@ class ReduceTask(Task):
         spans_by_input, merge_passes = [], 0
         for number in range(inputs):
             spans = [span for span in all_spans if span.run.side == number]
-            spans, passes = merging.narrow(spans, keys, memory // inputs, self.codec, self.temporary_run)
+            spans, passes = merging.merge_to_fan_in(spans, keys, memory // inputs, self.codec, self.temporary_run)
             spans_by_input.append(spans)
             merge_passes = max(merge_passes, passes)
         self._segments = tuple(merging.open_segments([span for spans in spans_by_input for span in spans], memory))
@@ -80,7 +80,7 @@ class ReduceTask(Task):
             partition = self.attempt.task if job.reduce_takes_three else None
             loops.reduce_groups(merger, reduce, partition, sorter.sort if sorter else None)
             return
-        builder = loops.SideMaker(self.codec, 1 + min(_JOIN_INPUT_MEMORY, memory // (2 * len(job.sides))))
+        builder = loops.JoinInputBuilder(self.codec, 1 + min(_JOIN_INPUT_MEMORY, memory // (2 * len(job.sides))))
 
         def reduce_sorted(key: Any, *inputs: Any) -> Any:
             assert sorter is not None

@@ -12,6 +12,7 @@ import sys
 from typing import Any, Protocol
 
 from ..._serialize import torch_rng
+from ..._serialize.rng import is_torch_generator
 
 _WORDS = 624
 _TWISTER_SIZE = 4 * _WORDS + 4  # the words, and the position in them
@@ -34,7 +35,7 @@ def access_to(generator: Any) -> StateAccess:
     """Return the fastest way to reach the state of a generator of Python, NumPy or PyTorch."""
     if isinstance(generator, random.Random):
         return _PythonTwister(generator) if _PythonTwister.fits(generator) else _PythonGenerator(generator)
-    if torch_rng.is_torch_generator(generator):
+    if is_torch_generator(generator):
         return _TorchGenerator(generator)
     bits = getattr(generator, "_bit_generator", generator)
     if type(bits) is sys.modules["numpy.random"].MT19937:

@@ -9,7 +9,7 @@ from ..._fs import files
 from ..._fs.base import is_transient
 from ..._native import loops
 from ..._os import activity, user_code
-from ..._os.overflow import OF_THIS_TASK
+from ..._os.overflow import TASK_SCRATCH
 from ..._plan.job import Job, Workspace
 from ..._plan.messages import READ, Assignment, Failed, Finished, Progress
 from ..._plan.outcomes import BundleUsage, Outcome
@@ -108,16 +108,16 @@ class TaskRunner:
         attempt = assignment.attempt
         task = self._task = self._new_task(assignment)
         runs_dir = self._workspace.runs_dir
-        outer_scratch = OF_THIS_TASK.set(runs_dir if files.store_of(runs_dir).is_local else "")
+        outer_scratch = TASK_SCRATCH.set(runs_dir if files.store_of(runs_dir).is_local else "")
         try:
             sampler = self._new_sampler(attempt.stage)
             with sampler or nullcontext(), running(task.context):
                 if attempt.stage in ("survey", "map", "reduce"):  # the others run none of the user's code
                     self._run_setup_once()
-                with self._rngs.of_task(str(attempt)) as seeds_drawn:
+                with self._rngs.for_task(str(attempt)) as seeds_drawn:
                     with user_code.Region(is_user=attempt.stage in ("map", "reduce")):
                         outcome = task.run()
-                    has_drawn = self._workspace.durable and self._rngs.has_drawn()
+                    has_used_rng = self._workspace.durable and self._rngs.has_used_rng()
             if swallowed := task.swallowed_error():
                 raise swallowed
             if isinstance(task, ReadTask):
@@ -127,7 +127,9 @@ class TaskRunner:
             if self._slot.read_log is not None:
                 from ..._cache.extras import TaskFacts
 
-                knows_number = task.state.revealed_task_number or has_drawn  # its random streams come from its number
+                knows_number = (
+                    task.state.revealed_task_number or has_used_rng
+                )  # its random streams come from its number
                 extras.append(self._slot.read_log.take_new_reads())
                 extras.append(TaskFacts(knows_number, task.state.revealed_input_number, task.checksums()))
             return Finished(attempt, outcome, tuple(extras))
@@ -141,7 +143,7 @@ class TaskRunner:
             self._task = None
             task.release()
             self._prints.cut(0)
-            OF_THIS_TASK.reset(outer_scratch)
+            TASK_SCRATCH.reset(outer_scratch)
 
     def _new_task(self, assignment: Assignment) -> Task:
         state = AttemptState()

@@ -17,7 +17,7 @@ from functools import cache
 from types import CodeType, FrameType
 
 from ..._os import activity
-from ..._serialize.module_origins import is_users
+from ..._serialize.module_origins import is_user_file
 from .time_samples import TaskProfile, TimeSample
 from .timer import every
 
@@ -33,7 +33,7 @@ _IMPORT_MACHINERY = vars(importlib._bootstrap)
 
 @cache
 def _is_users_file(path: str) -> bool:
-    return not path.startswith(("<frozen", "<string>")) and is_users(path)
+    return not path.startswith(("<frozen", "<string>")) and is_user_file(path)
 
 
 def _label_of(frame: FrameType) -> str | None:

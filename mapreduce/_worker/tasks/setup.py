@@ -19,7 +19,7 @@ class SetupResult(NamedTuple):
 @activity.counts_as("starting")
 def run_setup(setup: Callable[[], object], streams: TaskRngs) -> SetupResult:
     """Call `setup`, plain or async, with the random generators as the caller had them."""
-    with streams.as_in_the_caller() as drawn, blaming("setup"), user_code.running():
+    with streams.for_setup() as drawn, blaming("setup"), user_code.running():
         state = setup()
         if type(state) is CoroutineType:
             from . import event_loop

@@ -64,7 +64,7 @@ class ValueSorter:
             buffer.add(value if self._key is None else self._key(value), value)
         buffer.finish()
         spans = merging.partition_spans(self._runs, 0)
-        spans, _ = merging.narrow(spans, EVERYTHING, self._memory, codec, self._task.temporary_run)
+        spans, _ = merging.merge_to_fan_in(spans, EVERYTHING, self._memory, codec, self._task.temporary_run)
         return self._stream(loops.Merger(merging.open_segments(spans, self._memory), codec))
 
     def _stream(self, sorted_values: loops.Merger) -> Iterator[Any]:

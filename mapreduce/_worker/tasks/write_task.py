@@ -10,7 +10,7 @@ from ..._plan.outcomes import Outcome, Part, WritePayload
 from ..._shuffle import merging
 from ..._types.column_types import columns_from_json
 from ...errors import redact
-from ...write._table.assembly import Assembler
+from ...write._table.assembly import PartAssembler
 from ...write._table.sinks import Table
 from .base import Task
 
@@ -37,7 +37,7 @@ class WriteTask(Task):
             parts.append((file.location, file.size, folder))
 
         table = cast(Table, self.job.sinks[spec.output])
-        assembler = Assembler(table, columns_from_json(spec.columns), new_part, finish_part)
+        assembler = PartAssembler(table, columns_from_json(spec.columns), new_part, finish_part)
         assembler.write(self._staged_rows(spec), spec.even_if_empty)
         self.remove_files(".merge")
         return Outcome(WritePayload(tuple(parts)))
@@ -54,7 +54,7 @@ class WriteTask(Task):
         memory = self.workspace.memory
         for runs in spec.groups:
             spans = merging.range_spans(runs, spec.keys)
-            spans, _ = merging.narrow(spans, spec.keys, memory, self.codec, self.temporary_run)
+            spans, _ = merging.merge_to_fan_in(spans, spec.keys, memory, self.codec, self.temporary_run)
             merger = loops.Merger(merging.open_segments(spans, memory), self.codec, *spec.keys)
             while batch := merger.next_batch():
                 self._rows += len(batch)

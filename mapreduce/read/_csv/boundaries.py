@@ -102,7 +102,7 @@ class RowScanner:
 
 
 def _token_pattern(dialect: Dialect) -> re.Pattern[str]:
-    """Return a pattern for the stretches of text in which quotes or line ends lose their meaning.
+    """Return a pattern for the spans of text in which quotes or line ends lose their meaning.
 
     These tokens are comments, quoted fields, and escaped characters.
     """

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from ..._encoding.limits import MAX_RECORD_BYTES
-from ..._os.overflow import Overflow
+from ..._os.overflow import OverflowFile
 from .._location import RecordLocation
 from .._text import Block, count_lines, iter_lines, too_long
 from .boundaries import BETWEEN_ROWS, QUOTED, RowScanner
@@ -40,7 +40,7 @@ def read_long_row(first: Block, blocks: Iterator[Block], dialect: Dialect, locat
     size = 0
     lines = 0
     fault = ""
-    with Overflow() as earlier:
+    with OverflowFile() as earlier:
         for block in chain([first], blocks):
             size += len(block.text)
             fault = fault or block.fault

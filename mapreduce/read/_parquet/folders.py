@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from ..._types import column_types, hive, schema
+from ..._types import capture, column_types, hive, schema
 from ...errors import BadFileError
 from .._converters import Converter, convert_cells, converters_by_name
 from .._files import open_file
@@ -62,8 +62,8 @@ def _declared_type(input_file: InputSplit, name: str) -> str:
     with suppress(BadFileError), open_file(input_file, end=0) as file:  # a bad file is for its own task to report
         parquet = ParquetFile(file)
         if name in parquet.schema_arrow.names:
-            return schema.columns_of({name: parquet.schema_arrow.field(name).type})[name].name
-        return str(json.loads((parquet.metadata.metadata or {}).get(hive.NOTE, "{}")).get(name, ""))
+            return schema.parse_schema({name: parquet.schema_arrow.field(name).type})[name].name
+        return str(json.loads((parquet.metadata.metadata or {}).get(hive.FOLDER_TYPES_KEY, "{}")).get(name, ""))
     return ""
 
 
@@ -76,7 +76,7 @@ def _all_converted(texts: list[str], converter: Converter) -> list[Any] | None:
     bad_indexes: list[int] = []
     values = convert_cells(texts, converter, lambda index, reason: bad_indexes.append(index))
     try:
-        column_types.kind_of(column_types.captured(values))  # which refuses a mix of aware and naive times
+        column_types.infer_kind(capture.captured(values))  # which refuses a mix of aware and naive times
     except ValueError:
         return None
     return None if bad_indexes else values

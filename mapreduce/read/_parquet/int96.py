@@ -59,5 +59,5 @@ def with_nanoseconds(coarse: Any, fine: Any) -> Any:
     if isinstance(coarse, list | tuple):
         return type(coarse)(map(with_nanoseconds, coarse, fine))
     if isinstance(coarse, datetime.datetime):
-        return nanos.join(coarse, (nanos.count_of(fine) - nanos.count_of(coarse)) % 2**64)
+        return nanos.join(coarse, (nanos.to_nanoseconds(fine) - nanos.to_nanoseconds(coarse)) % 2**64)
     return coarse

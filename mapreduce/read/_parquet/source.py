@@ -13,7 +13,7 @@ from ...errors import InputError, how_to_install
 from .._files import FileSource, Paths, input_file_of, open_file, translating_errors
 from .._location import RecordLocation
 from .._source import ArrowCapability, SplitCapability
-from .._splits import Batch, InputSplit, Planning, Reject, split_at
+from .._splits import Batch, InputSplit, ListingContext, Reject, split_at
 from .metadata import range_indexes, repetitive_text_columns, row_group_starts, row_groups_of, selectors
 
 _BATCH_BYTES = 1 << 20
@@ -62,7 +62,7 @@ class Parquet(FileSource):
         super().__init__(paths)
         self._columns = None if columns is None else _checked_columns(columns)
 
-    def _list_input_files(self, index: int, planning: Planning) -> list[InputSplit]:
+    def _list_input_files(self, index: int, planning: ListingContext) -> list[InputSplit]:
         input_files = super()._list_input_files(index, planning)
         if not input_files or not input_files[0].detail.folders:
             return input_files
@@ -286,8 +286,8 @@ def _virtual_field(name: str, values: object, kind: type) -> Any:
 
     from ..._types import column_types, nanos, to_arrow
 
-    if isinstance(values, (int, *nanos.FINER)):  # pyarrow would not allow for a huge int, or for nanoseconds
-        return pyarrow.field(name, to_arrow.type_of(column_types.kind_of([values])))
+    if isinstance(values, (int, *nanos.NANOSECOND_TYPES)):  # pyarrow would not allow for a huge int, or for nanoseconds
+        return pyarrow.field(name, to_arrow.type_of(column_types.infer_kind([values])))
     known = {int: pyarrow.int64(), str: pyarrow.string()}
     return pyarrow.field(name, known.get(kind) or pyarrow.scalar(values).type)
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 from ..._encoding.class_table import ClassTable
 from ..._native import loops
-from ..._os.overflow import Overflow
+from ..._os.overflow import OverflowFile
 from ..._types.column_types import Columns
 from .format import Group, PartFile
-from .staging import RowStager, settle
+from .staging import RowStager, resolve_columns
 
 if TYPE_CHECKING:
     from .hooks import TableHooks
@@ -23,7 +23,7 @@ _FULL_SHARE = 0.98
 _MAX_BUFFERED_BYTES = 64 << 10
 
 
-class Assembler:
+class PartAssembler:
     """Writes staged rows to parts, with a new part for each folder, and whenever `part_size` is reached.
 
     `new_file` opens the file for a part. `on_part_done` takes that file once it is complete, and its folder.
@@ -184,7 +184,7 @@ class SingleFileWriter:
     def __init__(self, table: "TableHooks", file: BinaryIO) -> None:
         self._table = table
         self._file = file
-        self._batches_on_disk = Overflow()
+        self._batches_on_disk = OverflowFile()
         self._buffer: StagedRows = []
         self._buffered_bytes = 0
         self._stager = RowStager(table, self._store_row)
@@ -202,6 +202,6 @@ class SingleFileWriter:
         with self._batches_on_disk:
             self._batches_on_disk.add(marshal.dumps(self._buffer))
             # The one stager has seen every row, and so has checked their number already.
-            columns = settle(self._table, [self._stager.summary()], row_count=0)
-            assembler = Assembler(self._table, columns, lambda: self._file, lambda file, folder: None)
+            columns = resolve_columns(self._table, [self._stager.summary()], row_count=0)
+            assembler = PartAssembler(self._table, columns, lambda: self._file, lambda file, folder: None)
             assembler.write(map(marshal.loads, self._batches_on_disk), even_if_empty=True)

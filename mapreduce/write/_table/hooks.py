@@ -6,7 +6,7 @@ the type checker imports this module.
 
 from typing import Any, Protocol
 
-from ..._types.column_types import Columns, Kind
+from ..._types.column_types import ColumnKind, Columns
 from ..._types.schema import DeclaredType
 from .._sink import Row
 from .format import TableFormat
@@ -26,6 +26,6 @@ class TableHooks(Protocol):
 
     def _make_row(self, key: Any, value: Any) -> Row: ...
 
-    def _column_kinds(self, key_kind: Kind, value_kind: Kind) -> Columns: ...
+    def _column_kinds(self, key_kind: ColumnKind, value_kind: ColumnKind) -> Columns: ...
 
     def _new_format(self) -> TableFormat: ...

@@ -9,14 +9,14 @@ import pyarrow
 
 from ..._encoding.class_table import ClassTable
 from ..._native import loops
-from ..._types.tables import Tabulator
+from ..._types.tables import TableBuilder
 from .sinks import Table
-from .staging import RowStager, settle
+from .staging import RowStager, resolve_columns
 
 _BATCH_ROWS = 8192
 
 
-def table_of(pairs: Iterable[tuple[Any, Any]], key: object, value: str | Sequence[str]) -> Any:
+def to_arrow_table(pairs: Iterable[tuple[Any, Any]], key: object, value: str | Sequence[str]) -> Any:
     """Return the pyarrow Table that `write.table` would write as Parquet, given the same `key` and `value`.
 
     It takes the same two passes as a file does, but keeps the staged rows in memory.
@@ -27,8 +27,8 @@ def table_of(pairs: Iterable[tuple[Any, Any]], key: object, value: str | Sequenc
     stager = RowStager(sink, lambda folder, data: staged_rows.append(data))
     deque(starmap(stager.write, pairs), maxlen=0)  # a loop over the pairs that runs in C
 
-    columns = settle(sink, [stager.summary()], len(staged_rows))
-    tabulator = Tabulator(columns, {})
+    columns = resolve_columns(sink, [stager.summary()], len(staged_rows))
+    tabulator = TableBuilder(columns, {})
     decode = loops.Codec(ClassTable()).decode
     batches = []
     for start in range(0, len(staged_rows) or 1, _BATCH_ROWS):  # with no rows, one empty batch carries the schema

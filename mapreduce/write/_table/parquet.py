@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, BinaryIO
 
 from ..._native import loops
-from ..._types import column_types
+from ..._types import capture
 from ..._types.column_types import Columns
 from ..._types.schema import DeclaredType
 from ...errors import TaskError
@@ -45,13 +45,13 @@ class ParquetFormat(TableFormat):
 
     def begin(self, columns: Columns, *, has_part_size: bool) -> None:
         from ..._types.from_arrow import types_within
-        from ..._types.tables import Tabulator
+        from ..._types.tables import TableBuilder
 
-        self._all_columns = Tabulator(columns, self._schema)
+        self._all_columns = TableBuilder(columns, self._schema)
         self._stored_columns = self._all_columns.without(self._partition_by)
         for field in self._stored_columns.schema:
-            if _count_levels(field.type) > column_types.MOST_PARQUET_LEVELS:
-                raise TaskError(f"the column {field.name} is {column_types.TOO_DEEP}")
+            if _count_levels(field.type) > capture.MAX_PARQUET_LEVELS:
+                raise TaskError(f"the column {field.name} is {capture.TOO_DEEP}")
         arrays = sum(1 for field in self._stored_columns.schema for _ in types_within(field.type)) or 1
         self.min_batch_bytes = batch_bytes(arrays)
         self.max_batch_rows = batch_rows(arrays)
@@ -90,7 +90,7 @@ class ParquetFormat(TableFormat):
 
 def _copy_cell(cell: Any) -> Any:
     """Copy a cell as plain types. Raise if it is nested too deeply for Parquet."""
-    return column_types.captured(cell, column_types.MOST_PARQUET_LEVELS)
+    return capture.captured(cell, capture.MAX_PARQUET_LEVELS)
 
 
 def _count_levels(arrow_type: Any) -> int:

@@ -7,7 +7,7 @@ from ..._encoding.misuse import short_repr
 from .._sink import Row
 
 if TYPE_CHECKING:
-    from ..._types.column_types import Columns, Kind
+    from ..._types.column_types import ColumnKind, Columns
 
 # A single name is used only if the key or value has no field names itself. A tuple gives exactly these columns.
 ColumnNames = str | tuple[str, ...]
@@ -73,7 +73,7 @@ class RowShape:
             )
         return row
 
-    def column_kinds(self, key_kind: "Kind", value_kind: "Kind") -> "Columns":
+    def column_kinds(self, key_kind: "ColumnKind", value_kind: "ColumnKind") -> "Columns":
         """Return the kind of each column that `make_row` makes of keys and values of these kinds."""
         return _to_column_kinds(key_kind, self._key_names) | _to_column_kinds(value_kind, self._value_names)
 
@@ -102,7 +102,7 @@ def _to_cells(role: str, given: Any, names: ColumnNames) -> Row:
     raise ValueError(f"`{role}` names the columns {list(names)}, but the {role} is {short_repr(given)}")
 
 
-def _to_column_kinds(kind: "Kind", names: ColumnNames) -> "Columns":
+def _to_column_kinds(kind: "ColumnKind", names: ColumnNames) -> "Columns":
     """Return the kinds of the cells that `_to_cells` makes of a key or value of this kind."""
     if kind.name == "null":
         return {}

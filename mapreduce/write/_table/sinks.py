@@ -17,7 +17,7 @@ from .._text import key_value_row
 from .rows import RowShape, as_tuple, checked_column_names
 
 if TYPE_CHECKING:
-    from ..._types.column_types import Columns, Kind
+    from ..._types.column_types import ColumnKind, Columns
     from ..._types.schema import DeclaredType
     from .format import TableFormat
 
@@ -72,9 +72,9 @@ class Table(Sink):
         self._shape = RowShape(key, value)
         self._schema: dict[str, DeclaredType] = {}
         if schema is not None:
-            from ..._types.schema import columns_of
+            from ..._types.schema import parse_schema
 
-            self._schema = columns_of(schema)
+            self._schema = parse_schema(schema)
         self._part_size = _checks.size("part_size", part_size)
         self._partition_by = as_tuple(checked_column_names("partition_by", partition_by))
         self._check_partitioning()
@@ -107,7 +107,7 @@ class Table(Sink):
             if self._schema and name not in self._schema:
                 raise ValueError(f"`partition_by` names the column {name!r}, which is not in the schema")
 
-    def _after(self, escapes_bytes: bool) -> Self:
+    def _for_job_inputs(self, escapes_bytes: bool) -> Self:
         sink = copy.copy(self)
         sink._errors = "surrogateescape" if escapes_bytes else "strict"
         return sink
@@ -117,16 +117,16 @@ class Table(Sink):
         row = self._shape.make_row(key, value)
         if not self._schema:
             return row
-        from ..._types import column_types, schema
+        from ..._types import capture, schema
 
-        return schema.fitted_fields(convert_cells(column_types.captured, row), self._schema)
+        return schema.fit_fields(convert_cells(capture.captured, row), self._schema)
 
     @property
     def _keeps_widths(self) -> bool:
         """Whether its column types follow those of the arrays that `emit_many` is given."""
         return self._format == "parquet" and not self._schema
 
-    def _column_kinds(self, key_kind: "Kind", value_kind: "Kind") -> "Columns":
+    def _column_kinds(self, key_kind: "ColumnKind", value_kind: "ColumnKind") -> "Columns":
         """Lay out the kinds of keys and of values as `_make_row` lays out a key and a value."""
         return self._shape.column_kinds(key_kind, value_kind)
 
@@ -137,19 +137,19 @@ class Table(Sink):
 
             return ParquetFormat(self._compression or "snappy", self._schema, self._partition_by)
         if self._format == "xlsx":
-            from .xlsx import Xlsx
+            from .xlsx import XlsxFormat
 
-            return Xlsx()
-        from .delimited import Delimited, JsonLinesFormat
+            return XlsxFormat()
+        from .line_formats import CsvFormat, JsonLinesFormat
 
         if self._format == "jsonl":
             return JsonLinesFormat(self._compression)
         delimiter = b"," if self._format == "csv" else b"\t"
-        return Delimited(self._compression, delimiter, self._errors)
+        return CsvFormat(self._compression, delimiter, self._errors)
 
     def open(self, file: BinaryIO) -> PartWriter:
         if self._format == "jsonl":
-            from .._cells import JsonLinesEncoder
+            from .._json_encoding import JsonLinesEncoder
 
             return JsonLinesEncoder().open_part(
                 file,
@@ -206,5 +206,5 @@ class Pairs(Table):
     def _make_row(self, key: Any, value: Any) -> Row:
         return key_value_row(key, value)
 
-    def _column_kinds(self, key_kind: "Kind", value_kind: "Kind") -> "Columns":
+    def _column_kinds(self, key_kind: "ColumnKind", value_kind: "ColumnKind") -> "Columns":
         return key_value_row(key_kind, value_kind)

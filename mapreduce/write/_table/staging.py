@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any
 from ..._encoding.class_table import ClassTable
 from ..._native import loops
 from ..._types import column_types, hive
-from ..._types.column_types import MOST_COLUMNS, Columns, Kind, SchemaConflict
-from ..._types.widths import SourceWidths, narrowed
+from ..._types.column_types import MAX_COLUMNS, ColumnKind, Columns, SchemaConflict
+from ..._types.widths import SourceWidths, with_source_widths
 from ...errors import StorageError, TaskError, redact
 from .._sink import CONVERSION_ERRORS, Row, convert_cells, unwritable_pair
 from .._text_cells import render_table_cell
@@ -35,7 +35,7 @@ _MAX_CACHED_FOLDERS = 16_384
 # Equal values of these types have the same folder, so they can be the keys of a cache. True and 1 could not.
 _CACHEABLE_TYPES = frozenset((str, int, datetime.date, type(None)))
 
-_TOO_MANY_COLUMNS = f"a table may have at most {MOST_COLUMNS:,} columns; put such a dict in a column of its own"
+_TOO_MANY_COLUMNS = f"a table may have at most {MAX_COLUMNS:,} columns; put such a dict in a column of its own"
 
 
 class RowStager:
@@ -127,7 +127,7 @@ class RowStager:
             if not isinstance(name, str):
                 raise TypeError(f"a column's name must be a str, and the value has the key {name!r}")
             name.encode("utf-8", self._table._errors)  # raises for half a surrogate pair
-        if len(self._ranks) + len(new_names) > MOST_COLUMNS:
+        if len(self._ranks) + len(new_names) > MAX_COLUMNS:
             raise ValueError(_TOO_MANY_COLUMNS)
         key_cells = self._table._shape.key_cells(key)
         sort_key = self._current_sort_key()[:256].hex()
@@ -161,14 +161,16 @@ class RowStager:
     def _merge_kinds(self, known: Columns, rows: list[Row]) -> Columns:
         """Return column kinds that hold both the `known` kinds and these rows. Raise SchemaConflict if none do."""
         names = filter(self._format.is_inferred, set().union(*rows))
-        columns = column_types.columns_of(rows, names)
+        columns = column_types.infer_columns(rows, names)
         if self._pending_widths is not None:
             sources = self._table._column_kinds(*self._pending_widths.kinds())
-            columns = {name: narrowed(kind, sources.get(name, column_types.NULL)) for name, kind in columns.items()}
-        return column_types.merged_columns(known, columns)
+            columns = {
+                name: with_source_widths(kind, sources.get(name, column_types.NULL)) for name, kind in columns.items()
+            }
+        return column_types.merge_columns(known, columns)
 
 
-def settle(table: "TableHooks", summaries: Iterable[str], row_count: int) -> Columns:
+def resolve_columns(table: "TableHooks", summaries: Iterable[str], row_count: int) -> Columns:
     """Merge the summaries of all tasks, in task order, into the table's final columns.
 
     Unless a schema gives the order, the keys' columns come first. The others follow in the order in which they would
@@ -185,10 +187,12 @@ def settle(table: "TableHooks", summaries: Iterable[str], row_count: int) -> Col
             ranks[name] = min(ranks.get(name, rank), rank)
             known_kind = kinds.get(name, column_types.NULL)
             try:
-                kinds[name] = column_types.inside(name, column_types.merged, known_kind, Kind.from_json(kind_as_json))
+                kinds[name] = column_types.call_for_field(
+                    name, column_types.merge_kinds, known_kind, ColumnKind.from_json(kind_as_json)
+                )
             except SchemaConflict as conflict:
                 raise _unwritable_table(table, _describe_conflict(conflict)) from None
-        if len(ranks) > MOST_COLUMNS:
+        if len(ranks) > MAX_COLUMNS:
             raise _unwritable_table(table, _TOO_MANY_COLUMNS)
 
     if table._schema:

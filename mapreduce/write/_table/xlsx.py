@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 
 from ..._os.overflow import local_scratch
 from ..._types.column_types import Columns
-from ..._types.plain import simplest
+from ..._types.plain import simplify
 from .._sink import Row, convert_cells
 from .._text_cells import render_table_cell
 from .format import PartFile, TableFormat
@@ -25,7 +25,7 @@ ExcelValue = bool | float | str | datetime.date | datetime.time
 
 def _to_excel_value(value: Any) -> ExcelValue | None:
     """Return a value as a type that Excel has, or else as its text. Raise if that text is too long for a cell."""
-    value = simplest(value)
+    value = simplify(value)
     if value is None or type(value) is bool:
         return value
     if isinstance(value, float):
@@ -72,7 +72,7 @@ class _FullPrecisionFloat(float):
         return float.__repr__(self).removesuffix(".0")
 
 
-class Xlsx(TableFormat):
+class XlsxFormat(TableFormat):
     """Writes a table as a workbook with one sheet."""
 
     most_rows = 1_048_575  # below the header

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 from ..._compression import compressors
 from ..._native import loops
 from ..._types.column_types import Columns
-from .._cells import JsonLinesEncoder
+from .._json_encoding import JsonLinesEncoder
 from .._sink import Row, convert_cells
 from .._text_cells import render_table_cell
 from .format import PartFile, TableFormat
@@ -106,7 +106,7 @@ class JsonLinesFormat(_LineFormat):
         self.stage_row = JsonLinesEncoder().encode_line  # type: ignore[method-assign]  # spares a call for each row
 
 
-class Delimited(_LineFormat):
+class CsvFormat(_LineFormat):
     """Writes CSV or TSV. A missing value is an empty cell, and an empty text is `""`."""
 
     def __init__(self, compression: str | None, delimiter: bytes, errors: str) -> None:

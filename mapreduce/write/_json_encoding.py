@@ -15,19 +15,19 @@ from typing import Any, BinaryIO
 from .._encoding.class_table import ClassTable
 from .._native import loops
 from .._types import nanos
-from .._types.plain import simpler
+from .._types.plain import simplify_once
 from ._sink import CONVERSION_ERRORS, PartWriter, Row, TargetWriter, convert_cells, unwritable_pair
 
 
 def nearest_json_value(value: Any) -> Any:
     """Convert a value of a type that JSON lacks, one step towards a type that it has. Raise TypeError if none fits."""
-    plainer = simpler(value)
+    plainer = simplify_once(value)
     if plainer is not value:
         return plainer
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
     if isinstance(value, datetime.timedelta):
-        return _iso_duration(nanos.count_of(value))
+        return _iso_duration(nanos.to_nanoseconds(value))
     uuid_class = getattr(sys.modules.get("uuid"), "UUID", ())  # no value is a UUID until that module is imported
     if isinstance(value, (uuid_class, numbers.Number)):
         return str(value)
@@ -44,7 +44,7 @@ def _iso_duration(nanoseconds: int) -> str:
 _to_json_text = json.JSONEncoder(ensure_ascii=False, default=nearest_json_value).encode
 
 
-def _by_json_module(value: Any) -> bytes:
+def encode_with_json_module(value: Any) -> bytes:
     """Encode a value with the `json` module. For a lone surrogate, "backslashreplace" gives JSON's own escape."""
     return _to_json_text(value).encode("utf-8", "backslashreplace")
 
@@ -52,16 +52,16 @@ def _by_json_module(value: Any) -> bytes:
 def _row_by_json_module(row: Row) -> bytes:
     """Encode a row with the `json` module. If that fails, name the column that is at fault."""
     try:
-        return _by_json_module(row)
+        return encode_with_json_module(row)
     except (TypeError, ValueError):
-        convert_cells(_by_json_module, row)  # raises the error that names the column
+        convert_cells(encode_with_json_module, row)  # raises the error that names the column
         raise
 
 
 @cache
 def value_encoder() -> Callable[[Any], bytes]:
     """Return a function that encodes any value as JSON. The whole process shares it."""
-    return loops.JsonEncoder(_by_json_module).text_of
+    return loops.JsonEncoder(encode_with_json_module).text_of
 
 
 def row_encoder() -> loops.JsonEncoder:
