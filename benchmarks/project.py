@@ -25,7 +25,7 @@ INPUTS = {
     "filter-gz": "docs.jsonl.gz",
     "filter-gz:16": "docs-gz",
 }
-STAGES = "borders", "survey", "map", "reduce", "write"
+STAGES = "boundaries", "schema", "map", "reduce", "write"
 
 
 def warm(path):

@@ -1,3 +1,5 @@
+"""Run the command, for `python -m mapreduce`."""
+
 from ._cli.main import main
 
 main()

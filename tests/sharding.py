@@ -6,8 +6,8 @@ from itertools import count
 
 from mapreduce._fs.files import NewFile
 from mapreduce._plan.outcomes import BoundariesPayload, Outcome
+from mapreduce._plan.scan_stages import Findings
 from mapreduce._plan.shards import plan_shards
-from mapreduce._plan.survey_stages import Findings
 from mapreduce.read._splits import ListingContext
 
 
@@ -22,7 +22,7 @@ def splits_of(source, size, threads=1):
     effects = tuple(
         (0, split.number, split.start, splitting.state_transitions(split)) for split in splits if split.states
     )
-    findings = Findings(None, lambda stage: [Outcome(BoundariesPayload(effects))])
+    findings = Findings(None, lambda stage: [Outcome(BoundariesPayload(effects))] if stage == "boundaries" else [])
     for split in splits:
         if split.slicing:
             yield from _slices(slicing.open_slicer(split, threads), split)

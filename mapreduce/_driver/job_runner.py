@@ -76,9 +76,12 @@ class JobRunner:
                 self._job = options.job._replace(n_reducers=self._cache.partitions)
             else:
                 self._job = options.job._replace(n_reducers=options.job.n_reducers or mappers)
-                self._start_workers_early(inputs, mappers)
+                if sum(file.weight for file in inputs.files) > mappers * _BYTES_WORTH_A_WORKER:
+                    self._start_workers_early(mappers, mappers)
 
             bundle = self._bundle = self._make_bundle()
+            if self._cache is None and self._job.reduce is not None:
+                self._start_workers_early(self._job.n_reducers, mappers)
             locations = inputs.locations(excluding=[pipe.location for pipe in resources.pipes])
             if self._job.sinks:
                 from .write_stage import OutputWriter
@@ -145,14 +148,11 @@ class JobRunner:
 
     # The steps of `start`.
 
-    def _start_workers_early(self, inputs: input_planning.Inputs, mappers: int) -> None:
-        """Start the workers that the job is sure to need, so that they load while the rest is planned."""
-        job, options = self._job, self._options
-        most = most_busy_workers(job, options.n_mappers, self._backend.most_workers(mappers), options.has_backups)
-        if sum(file.weight for file in inputs.files) > mappers * _BYTES_WORTH_A_WORKER:
-            self._backend.expect(min(mappers, most), most, self._resources.janitor)
-        elif job.reduce is not None:
-            self._backend.expect(min(job.n_reducers, most), most, self._resources.janitor)
+    def _start_workers_early(self, needed: int, mappers: int) -> None:
+        """Start workers that the job is sure to need, so that they load while the rest is planned."""
+        options = self._options
+        most = most_busy_workers(self._job, options.n_mappers, self._backend.most_workers(mappers), options.has_backups)
+        self._backend.expect(min(needed, most), most, self._resources.janitor)
 
     def _make_bundle(self) -> "Bundle":
         from .._serialize import bundling
@@ -174,15 +174,15 @@ class JobRunner:
         return files.NewFile(names.bundle(self._resources.scratch().local))
 
     def _make_plan(self, inputs: input_planning.Inputs, mappers: int) -> Plan:
-        from .._plan import survey_stages
+        from .._plan import scan_stages
 
         job, options, cache = self._job, self._options, self._cache
         workers = self._backend.most_workers(mappers)
         basis = cache.sharding_basis if cache else None
         shards = input_planning.make_shards(job, inputs.files, mappers, options.shard_size, basis)
-        surveys = survey_stages.shards_for(job, inputs.files, shards, None if cache else min(mappers, workers))
+        scans = scan_stages.shards_for(job, inputs.files, shards, None if cache else min(mappers, workers))
         memory = options.memory or self._backend.default_memory()
-        return make_plan(job, shards, surveys, options.n_mappers, workers, memory=memory, backups=options.has_backups)
+        return make_plan(job, shards, scans, options.n_mappers, workers, memory=memory, backups=options.has_backups)
 
     def _make_workspace(self) -> Workspace:
         scratch, cache = self._resources.scratch(), self._cache
@@ -200,7 +200,7 @@ class JobRunner:
 
     def _make_coordinator(self, bundle: "Bundle", runs_dir: str) -> "Coordinator":
         from .._plan.outcomes import Accepted
-        from .._plan.survey_stages import Findings
+        from .._plan.scan_stages import Findings
         from .coordinator import Coordinator, StageHooks
 
         job, plan, accepted = self._job, self._plan, Accepted()
@@ -222,7 +222,7 @@ class JobRunner:
             observers.append(self._history.observe)
         return Coordinator(plan.stages, self._options.policy, accepted, runs_dir, observers=observers, hooks=hooks)
 
-    def _check_pipes(self, news: object) -> None:
+    def _check_pipes(self, message: object) -> None:
         for pipe in self._resources.pipes:
             pipe.check()
 
@@ -243,7 +243,7 @@ class JobRunner:
         raise error from (None if fatal is None else results.load_cause(fatal.cause, bundle.classes))
 
     def _publish(self) -> list[str]:
-        """Commit all outputs. Returns the paths of the main one."""
+        """Commit all outputs. Return the paths of the main one."""
         if self._writer is None:
             return []
         # A cached part is copied and not linked, since an edit of an output must not reach the cache.

@@ -30,6 +30,8 @@ class SharedPool(NamedTuple):
 
 
 class CacheOptions(NamedTuple):
+    """The settings of a `Cache`."""
+
     directory: str
     size: int
     version: str | int | None

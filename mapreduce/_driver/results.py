@@ -55,6 +55,7 @@ def store_pairs(job: Job, last_stage: Sequence[Outcome], classes: ClassTable, sc
 def make_stats(
     maps: list[Outcome], reduces: list[Outcome], tracker: StatusTracker, reused: int, *, is_resume: bool
 ) -> Stats:
+    """Return the value of `Result.stats`. `reused` counts the tasks that came from the store."""
     spills = [run for outcome in maps for run in outcome.files.runs] if reduces else []
     return Stats(
         shards=len(maps),

@@ -16,7 +16,7 @@ _SAMPLES_PER_PARTITION = 200
 
 
 class Stage(NamedTuple):
-    """Tasks of one kind: "borders", "survey", "map", "reduce" or "write"."""
+    """Tasks of one kind: "boundaries", "schema", "map", "reduce" or "write"."""
 
     name: str
     tasks: int  # that are planned
@@ -89,14 +89,14 @@ def most_busy_workers(job: Job, mappers: int | None, workers: int, backups: bool
 def make_plan(
     job: Job,
     shards: Sequence[Shard],
-    surveys: Mapping[str, Sequence[Shard]],
+    scans: Mapping[str, Sequence[Shard]],
     mappers: int | None,
     workers: int,
     memory: int,
     backups: bool,
 ) -> Plan:
     """Return a job's plan. `mappers` is the limit that the user set, and `workers` the most that the backend has."""
-    stages = [Stage.of_shards(name, scan_shards, mappers) for name, scan_shards in surveys.items() if scan_shards]
+    stages = [Stage.of_shards(name, scan_shards, mappers) for name, scan_shards in scans.items() if scan_shards]
     stages.append(Stage.of_shards("map", shards, mappers))
     if job.reduce is not None:
         stages.append(Stage("reduce", job.n_reducers))

@@ -18,7 +18,7 @@ _MOST_ROWS, _HEAVY_KEYS, _SLOWEST_LINES = 200, 10, 10
 _HEADLINES = {"done": "finished", "failed": "failed", "cancelled": "was cancelled"}
 _LEGEND = {
     "read": "reading ahead",
-    "survey": "finding rows or types",
+    "schema": "finding rows or types",
     "map": "map",
     "reduce": "reduce",
     "write": "writing parts",
@@ -57,7 +57,7 @@ def _figures(history: History, status: Status) -> str:
         "Map calls": f"{sum(outcome.records for outcome in history.outcomes('map').values()):,}",
         "Shards": f"{status.maps.tasks:,}",
         "Partitions": f"{history.partitions:,}",
-        "Attempts": f"{sum(attempt.stage not in (READ, 'borders') for attempt in history.spells):,}",
+        "Attempts": f"{sum(attempt.stage not in (READ, 'boundaries') for attempt in history.spells):,}",
         "Retries": f"{status.maps.retries + status.reduces.retries:,}",
     }
     return f"<dl>{''.join(f'<div><dt>{name}</dt><dd>{value}</dd></div>' for name, value in figures.items())}</dl>"

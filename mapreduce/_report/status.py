@@ -60,7 +60,7 @@ class StatusTracker:
     def __init__(self, maps: int, size: int, reduces: int) -> None:
         self._tallies: dict[str, _Tally] = {"map": _Tally(maps, size), "reduce": _Tally(reduces, 0)}
         # A status counts the time of these with the nearest.
-        self._tallies |= {name: _Tally(0, 0) for name in (READ, "borders", "survey", "write")}
+        self._tallies |= {name: _Tally(0, 0) for name in (READ, "boundaries", "schema", "write")}
         self._running: dict[Attempt, tuple[Progress, float]] = {}  # the latest news, and when it last moved
         self._began = self._last = time.monotonic()
         self.attempts = 0
@@ -78,7 +78,7 @@ class StatusTracker:
             case Tick() | Started():  # half of all news
                 pass
             case StartAttempt(attempt):
-                self.attempts += attempt.stage not in (READ, "borders")
+                self.attempts += attempt.stage not in (READ, "boundaries")
                 self._tallies[attempt.stage].retries += attempt.number > 0
                 self._running[attempt] = Progress(attempt, 0, 0, 0, ""), now
             case Progress(attempt) if attempt in self._running:

@@ -10,7 +10,7 @@ from typing import Any
 from ._batches import Batches
 from ._csv.dialect import DEFAULT_QUOTE, Dialect
 from ._files import FileNames, Paths
-from ._lines import Chunks, JsonLines, Lines, WholeFiles
+from ._lines import Chunks, JsonLinesSource, LinesSource, WholeFiles
 from ._source import Source
 from ._stored import Items, as_source
 
@@ -34,7 +34,7 @@ __all__ = [
 
 def lines(paths: Paths, encoding: str | None = "utf-8", errors: str = "strict", newline: str | None = None) -> Source:
     r"""A record is a line without its end; bytes if `encoding` is None. With `newline="\n"`, nothing else ends one."""
-    return Lines(paths, encoding, errors, newline)
+    return LinesSource(paths, encoding, errors, newline)
 
 
 def chunks(paths: Paths, encoding: str | None = "utf-8", errors: str = "strict", newline: str | None = None) -> Source:
@@ -100,7 +100,7 @@ def csv(
 
 def jsonl(paths: Paths, encoding: str = "utf-8", errors: str = "strict") -> Source:
     """A record is the JSON value on a line. Blank lines are skipped."""
-    return JsonLines(paths, encoding, errors)
+    return JsonLinesSource(paths, encoding, errors)
 
 
 def parquet(paths: Paths, columns: Sequence[str] | None = None) -> Source:

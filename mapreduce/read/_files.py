@@ -65,7 +65,8 @@ class FileSource(BuiltinSource):
         more = ""
         if len(self._patterns) > 1:
             more = f" and {len(self._patterns) - 1:,} more"
-        return f"<{type(self).__name__} source of {RecordLocation(self._patterns[0])}{more}>"
+        kind = type(self).__name__.removesuffix("Source")
+        return f"<{kind} source of {RecordLocation(self._patterns[0])}{more}>"
 
     def _narrowed_to(self, columns: Sequence[str]) -> Source:
         can_choose = "_columns" in vars(self)

@@ -18,7 +18,7 @@ from ._text import UNDECODABLE, Block, legible, too_long, with_line_feeds
 from ._text_source import TextSource
 
 
-class Lines(TextSource):
+class LinesSource(TextSource):
     """The source behind `read.lines`, whose records are lines without their ends."""
 
     def _read(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
@@ -52,7 +52,7 @@ class Lines(TextSource):
     def _map_error_hint(self, split: InputSplit) -> str:
         """Suggest another source if the file's name shows that it holds rows."""
         match = re.search(r"\.(csv|tsv|jsonl|ndjson|parquet)(\.\w+)?$", compressors.bare_name(split.path or ""))
-        if match is None or type(self) is not Lines:
+        if match is None or type(self) is not LinesSource:
             return ""
         source = {"tsv": "csv", "ndjson": "jsonl"}.get(match[1], match[1])
         return f". Each record is a line of text. Use read.{source} to get rows"
@@ -77,7 +77,7 @@ def _line_of_record(lines: list[str], line_numbers: Sequence[int], record_number
     return lines[line_numbers.index(record_numbers[index])]
 
 
-class JsonLines(Lines):
+class JsonLinesSource(LinesSource):
     """The source behind `read.jsonl`, whose records are the JSON values on each line."""
 
     _has_columns = True

@@ -17,7 +17,7 @@ from .._shuffle.stored_pairs import StoredPairs, block_size, filing_keys, read_p
 from ..errors import DamagedRunError, InputError
 from ._batches import in_lists
 from ._frames import is_frame, rows_of
-from ._lines import Lines
+from ._lines import LinesSource
 from ._location import LazyMarks, RecordLocation
 from ._source import BuiltinSource, Source, SplitCapability
 from ._splits import Batch, InputSplit, ListingContext, Reject
@@ -40,7 +40,7 @@ def as_source(given: Any) -> Source:
     if isinstance(given, SourceProvider):
         return given._as_source()
     try:
-        return Lines(given, "utf-8", "strict")
+        return LinesSource(given, "utf-8", "strict")
     except TypeError:
         raise TypeError(
             f"an input must be a path, a source from `read` or a Result, not {short_repr(given)}; "

@@ -37,6 +37,7 @@ READ_THE_CLOCK = [
     "import time; time.time()",
     "import time as clock; x = 1; clock.time()",
     "from time import time as f; f()",
+    "import pandas._libs.tslibs as libs; libs.Timestamp.now()",
     "clock = time; clock.time()",
     "kind = moment; kind.now()",
     "list(map(show, ['%H']))",

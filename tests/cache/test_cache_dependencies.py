@@ -301,6 +301,20 @@ def test_numpy_and_what_we_import_ourselves_need_no_declaration(script):
     ]
 
 
+def test_inline_does_not_take_a_connection_for_a_lock(script, file):
+    file("import sqlite3, threading\nLOCK, DB = threading.Lock(), sqlite3.connect('blocks.db')", "helper.py")
+    source = """
+        from helper import DB, LOCK
+        from mapreduce import read, run
+        def locked(n):
+            with LOCK: return [(n, n)]
+        def connected(n): return [(n, DB.execute("select 1").fetchone())]
+        for function in (locked, connected):
+            print(run(function, inputs=read.items([1]), cache="c", backend="inline", depends_on=[]).stats.cached_tasks)
+    """
+    assert [script.output(source) for _ in range(2)] == ["0\n0\n", "1\n0\n"]
+
+
 def test_inline_cannot_see_what_the_callers_packages_have_read(job, capsys):
     import click
 

@@ -74,7 +74,7 @@ def _local(request, directory, trouble):
 
     real_pread, real_stamp, patch = local.os.pread, local._version_in, request.getfixturevalue("monkeypatch")
     patch.setattr(local.os, "pread", pread)
-    patch.setattr(local, "_stamp", stamp)
+    patch.setattr(local, "_version_in", stamp)
     yield str(directory), lambda name, data: request.getfixturevalue("file")(data, f"site/{name}")
 
 

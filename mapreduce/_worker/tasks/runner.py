@@ -64,10 +64,10 @@ class WorkerSlot(NamedTuple):
 
 
 def _task_class(stage: str) -> type[Task]:
-    if stage in ("borders", "survey"):
-        from .survey_tasks import BoundariesTask, SchemaTask
+    if stage in ("boundaries", "schema"):
+        from .scan_tasks import BoundariesTask, SchemaTask
 
-        return SchemaTask if stage == "survey" else BoundariesTask
+        return SchemaTask if stage == "schema" else BoundariesTask
     if stage == "write":
         from .write_task import WriteTask
 
@@ -112,7 +112,7 @@ class TaskRunner:
         try:
             sampler = self._new_sampler(attempt.stage)
             with sampler or nullcontext(), running(task.context):
-                if attempt.stage in ("survey", "map", "reduce"):  # the others run none of the user's code
+                if attempt.stage in ("schema", "map", "reduce"):  # the others run none of the user's code
                     self._run_setup_once()
                 with self._rngs.for_task(str(attempt)) as seeds_drawn:
                     with user_code.Region(is_user=attempt.stage in ("map", "reduce")):

@@ -1,7 +1,7 @@
 """Plan the stages that scan the input before the maps, and pass on what they find.
 
-Workers do these scans, since the caller would be slow at them. The stage "borders" finds row boundaries, in files whose
-split points may lie inside a record. The stage "survey" infers schemas, where every shard needs the same column types.
+Workers do these scans, since the caller would be slow at them. The stage "boundaries" finds where rows start, in files
+whose split points may lie inside one. The stage "schema" infers the column types that every shard must share.
 """
 
 from collections import defaultdict
@@ -20,7 +20,7 @@ def shards_for(
     job: Job, files: Sequence[InputSplit], shards: Sequence[Shard], workers: int | None
 ) -> dict[str, list[Shard]]:
     """Return the shards of each scanning stage. With no number of `workers`, no task's splits depend on another's."""
-    return {"borders": _boundary_shards(shards, workers), "survey": _schema_shards(job, files, shards)}
+    return {"boundaries": _boundary_shards(shards, workers), "schema": _schema_shards(job, files, shards)}
 
 
 def _boundary_shards(shards: Sequence[Shard], workers: int | None) -> list[Shard]:
@@ -56,7 +56,7 @@ class Findings:
 
     def added_to(self, split: InputSplit, stage: str) -> InputSplit:
         """Return a split with all that the stages before this one have found out about it."""
-        if split.states and stage != "borders":
+        if split.states and stage != "boundaries":
             split = split._replace(states=self._states[split.input, split.number, split.start])
         if stage == "map" and split.input in self._types:
             split = split._replace(types=self._types[split.input])
@@ -65,7 +65,7 @@ class Findings:
     @cached_property
     def _states(self) -> dict[tuple[int, int, int], tuple[int, int]]:
         """The parser's state at the start and end of each split, found by following each file from its start."""
-        outcomes = self._outcomes_of_stage("borders")
+        outcomes = self._outcomes_of_stage("boundaries")
         scans = [scan for outcome in outcomes for scan in outcome.payload_as(BoundariesPayload).transitions]
         states = {}
         end_state = 0
@@ -79,7 +79,7 @@ class Findings:
     def _types(self) -> dict[int, str]:
         """The merged schema of each input that needs one."""
         schemas_by_input = defaultdict(list)
-        for outcome in self._outcomes_of_stage("survey"):
+        for outcome in self._outcomes_of_stage("schema"):
             for index, schema in outcome.payload_as(SchemaPayload).types:
                 schemas_by_input[index].append(schema)
         merged = {}
