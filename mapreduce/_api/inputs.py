@@ -9,7 +9,7 @@ from typing import Any
 from .._plan.job import Callback
 from ..read._frames import is_frame
 from ..read._source import Source
-from ..read._stored import Readable, as_source
+from ..read._stored import SourceProvider, as_source
 from . import checks
 
 CheckedMap = tuple[Callback, int]  # a map function, and how many arguments it takes

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TextIO
 from .._fs.files import nameless_file
 from .._native.routing import RECORD
 from .._plan.messages import Assignment, Attempt, Capacity, Event, Started
-from .._serialize.import_hooks import ImportWatcher
+from .._serialize.module_versions import MidJobEditDetector
 from .._serialize.rng import TaskRngs
 from .._serialize.unpickling import LoadedBundle
 from .._worker.tasks.prints import Prints

@@ -1,4 +1,7 @@
-"""The shuffle's inner loops: compiled, or else their plain Python twin."""
+"""Export the compiled inner loops, or their fallback in plain Python if they cannot be loaded or are turned off.
+
+Each name is documented where `fallback` defines it.
+"""
 
 import os
 import warnings
@@ -10,7 +13,8 @@ if TYPE_CHECKING or WHY_NOT_COMPILED:
     from . import fallback as _chosen
 else:
     try:
-        # The module is not safe without the GIL, so a free-threaded Python turns that on. Each worker would say so.
+        # The module is not safe without the GIL, so a free-threaded Python turns the GIL on when it is imported.
+        # Every worker would print a warning about that.
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", r"The global interpreter lock \(GIL\) has been enabled", RuntimeWarning)
             from . import _compiled as _chosen
@@ -28,7 +32,7 @@ Merger = _chosen.Merger
 ResultWriter = _chosen.ResultWriter
 Target = _chosen.Target
 TextWriter = _chosen.TextWriter
-target_here = _chosen.target_here
+target_for_this_thread = _chosen.target_for_this_thread
 emit = _chosen.emit
 emit_keys = _chosen.emit_keys
 emit_pairs = _chosen.emit_pairs
@@ -41,10 +45,10 @@ set_target = _chosen.set_target
 AggregatingBuffer = _chosen.AggregatingBuffer
 JsonEncoder = _chosen.JsonEncoder
 JsonWriter = _chosen.JsonWriter
-SideMaker = _chosen.SideMaker
+JoinInputBuilder = _chosen.JoinInputBuilder
 are_plain = _chosen.are_plain
 csv_lines = _chosen.csv_lines
 cells_of = _chosen.cells_of
 dicts_of = _chosen.dicts_of
 emit_many = _chosen.emit_many
-CsvCells: Any = getattr(_chosen, "CsvCells", None)  # whose twin is the csv module
+CsvCells: Any = getattr(_chosen, "CsvCells", None)  # None in the fallback, where the csv module does its job

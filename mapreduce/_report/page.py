@@ -18,7 +18,7 @@ _SLOWEST_LINES_SHOWN = 10
 _HEADLINES = {"done": "finished", "failed": "failed", "cancelled": "was cancelled"}
 _LEGEND = {  # by CSS class
     "read": "reading ahead",
-    "survey": "finding rows or types",
+    "schema": "finding rows or types",
     "map": "map",
     "reduce": "reduce",
     "write": "writing parts",

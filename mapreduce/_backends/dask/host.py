@@ -105,7 +105,7 @@ def _find_refusal(job: ClusterJob) -> Refusal | None:
         return "storage", f"runs mapreduce as plain Python ({loops.WHY_NOT_COMPILED}). {advice}"
     for probe, option in job.probes.items():
         try:
-            files.stamp(probe)
+            files.version_of(probe)
             files.write_whole(names.probe(os.path.dirname(probe)), b"", option)
         except Exception as error:
             directory = os.path.dirname(os.path.dirname(probe))
@@ -113,7 +113,7 @@ def _find_refusal(job: ClusterJob) -> Refusal | None:
             return "storage", f"does not share {directory} with the caller ({files.describe(error)}). {advice}"
     for location in job.inputs:
         try:
-            files.stamp(location)
+            files.version_of(location)
         except Exception as error:
             advice = "Inputs must be at the same path on all machines, or in a bucket that they can all reach"
             return "input", f"cannot see the input {location} ({files.describe(error)}). {advice}"
