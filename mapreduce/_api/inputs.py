@@ -82,7 +82,7 @@ def _as_sources(inputs: Any) -> tuple[Source, ...]:
         raise TypeError(f"an input cannot be a {type(inputs).__name__}; give a path, or use read.items()")
     if isinstance(inputs, type):
         raise TypeError(f"an input must be an instance, such as {inputs.__name__}(), and not its class")
-    is_single = isinstance(inputs, str | bytes | os.PathLike | Readable | Source) or is_frame(inputs)
+    is_single = isinstance(inputs, str | bytes | os.PathLike | SourceProvider | Source) or is_frame(inputs)
     if is_single or not isinstance(inputs, Iterable):
         inputs = [inputs]
     sources = tuple(map(as_source, inputs))

@@ -33,7 +33,7 @@ def check_sinks(output: object, side_outputs: object, *, escapes_bytes: bool) ->
         if _is_within(inner.directory, outer.directory):
             problem = f"one output, {inner.directory}, is at or inside another, {outer.directory}"
             raise ValueError(redact(f"{problem}; put them side by side"))
-    return {name: sink._after(escapes_bytes) for name, sink in sinks.items()}
+    return {name: sink._for_job_inputs(escapes_bytes) for name, sink in sinks.items()}
 
 
 def check_report(path: str, sinks: "Iterable[Sink]") -> None:

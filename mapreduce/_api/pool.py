@@ -100,5 +100,5 @@ def _pack_setup(setup: Callable[[], object], directory: Scratch) -> PoolSetup:
                 f"the Pool's setup assigns the global {min(assigned)}, but each job gets the caller's globals. "
                 "Return the value, and read it from context().state"
             )
-    bundle = bundling.pack_setup(setup, lambda: files.NewFile(names.bundle(directory.local)))
+    bundle = bundling.write_setup_bundle(setup, lambda: files.NewFile(names.bundle(directory.local)))
     return PoolSetup(setup, bundle, digest(setup).text)

@@ -33,14 +33,14 @@ class Backend(ABC):
     """
 
     in_caller = False  # whether attempts run in the caller's process, so that the job need not be pickled
-    is_lasting = False  # whether its workers outlive a job, and so may have run others before this one
+    is_persistent = False  # whether its workers outlive a job, and so may have run others before this one
     janitor: Janitor | None = None  # the janitor of such workers, which also cleans up after their jobs
 
     def size(self) -> int:
         """Return the default number of mappers."""
         return machine.usable_cores()
 
-    def most_workers(self, n_mappers: int) -> int:
+    def max_workers(self, n_mappers: int) -> int:
         """Return the most workers that a job with this many mappers can have."""
         return max(n_mappers, self.size())
 

@@ -60,7 +60,7 @@ class InlineBackend(Backend):
         self._runner: TaskRunner | None = None
         self._observer: Observer | None = None
 
-    def most_workers(self, n_mappers: int) -> int:
+    def max_workers(self, n_mappers: int) -> int:
         return 1
 
     def open(self, launch: Launch) -> None:
@@ -73,8 +73,8 @@ class InlineBackend(Backend):
             self._observer = Observer(in_caller=True)
             self._observer.begin_job(workspace.declared)
             self._observer.use_environment(os.environ)
-        check_imports = partial(ImportWatcher().check, workspace.began)
-        rngs = TaskRngs(bundle.loan.chance, bundle.generators)
+        check_imports = partial(MidJobEditDetector().check, workspace.began)
+        rngs = TaskRngs(bundle.caller_rngs.rng_seeds, bundle.generators)
         loaded = LoadedBundle(launch.job, bundle.classes, rngs, check_imports)
         slot = WorkerSlot(0, prints, interruptible=True, read_log=self._observer)
         self._runner = TaskRunner(loaded, workspace, slot)

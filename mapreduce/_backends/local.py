@@ -55,7 +55,7 @@ class ProcessBackend(Backend):
                 raise ValueError("this Pool is closed")
             if workers.owner_pid != os.getpid():
                 raise ValueError("a Pool serves only the process that made it")
-            self.is_lasting = True
+            self.is_persistent = True
             self.janitor = workers.janitor
         self._workers = workers
         self._holds_job_lock = False
@@ -64,11 +64,11 @@ class ProcessBackend(Backend):
     def size(self) -> int:
         return self._workers.size if self._workers else super().size()
 
-    def most_workers(self, n_mappers: int) -> int:
-        return self._workers.size if self._workers else super().most_workers(n_mappers)
+    def max_workers(self, n_mappers: int) -> int:
+        return self._workers.size if self._workers else super().max_workers(n_mappers)
 
     def expect(self, workers: int, most: int, janitor: Janitor) -> None:
-        if self.is_lasting:
+        if self.is_persistent:
             return
         if self._workers is None:
             self._workers = LocalWorkers(most, janitor, persistent=False)
@@ -89,7 +89,7 @@ class ProcessBackend(Backend):
         )
 
     def want(self, workers: int) -> None:
-        if self._workers is not None and not self.is_lasting and workers > self._most_wanted:
+        if self._workers is not None and not self.is_persistent and workers > self._most_wanted:
             self._most_wanted = workers
             self._workers.processes.grow_to(workers, self._config.surroundings)
 
@@ -120,9 +120,9 @@ class ProcessBackend(Backend):
         if self._holds_job_lock:
             self._holds_job_lock = False
             try:
-                if self.is_lasting:
+                if self.is_persistent:
                     self._workers.processes.end_job(failed=failed)
             finally:
                 self._workers.job_lock.release()
-        if not self.is_lasting:
+        if not self.is_persistent:
             self._workers.close()

@@ -151,7 +151,7 @@ class JobRunner:
     def _start_workers_early(self, needed: int, mappers: int) -> None:
         """Start workers that the job is sure to need, so that they load while the rest is planned."""
         options = self._options
-        most = most_busy_workers(self._job, options.n_mappers, self._backend.most_workers(mappers), options.has_backups)
+        most = most_busy_workers(self._job, options.n_mappers, self._backend.max_workers(mappers), options.has_backups)
         self._backend.expect(min(needed, most), most, self._resources.janitor)
 
     def _make_bundle(self) -> "Bundle":
@@ -167,7 +167,7 @@ class JobRunner:
         if pool_setup is not None:
             pool_classes = pool_setup.bundle.numbered_objects
         else:
-            pool_classes = () if self._backend.is_lasting else None
+            pool_classes = () if self._backend.is_persistent else None
         return bundling.write_bundle(self._job, self._new_bundle_file, map_classes, pool_classes)
 
     def _new_bundle_file(self) -> files.NewFile:
@@ -177,7 +177,7 @@ class JobRunner:
         from .._plan import scan_stages
 
         job, options, cache = self._job, self._options, self._cache
-        workers = self._backend.most_workers(mappers)
+        workers = self._backend.max_workers(mappers)
         basis = cache.sharding_basis if cache else None
         shards = input_planning.make_shards(job, inputs.files, mappers, options.shard_size, basis)
         scans = scan_stages.shards_for(job, inputs.files, shards, None if cache else min(mappers, workers))

@@ -18,6 +18,7 @@ from heapq import heappop, heappush
 
 from .._plan.job import Policy
 from .._plan.messages import (
+    LOST_THE_RACE,
     READ,
     Accept,
     Attempt,
@@ -339,7 +340,7 @@ class Scheduler:
             stage.bytes_done += outcome.size
         self._commands.append(Accept(attempt, outcome))
         for other in list(self._attempts_of.get(attempt.key, ())):
-            self._stop(other, "another attempt finished first")
+            self._stop(other, LOST_THE_RACE)
 
     def _on_failed(self, event: Failed) -> None:
         self._end(event.attempt)

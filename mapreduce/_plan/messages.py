@@ -11,6 +11,7 @@ from .outcomes import Outcome, TaskKey
 Extra = TypeVar("Extra")
 Shard = tuple[InputSplit, ...]
 READ = "read"  # in place of a stage, for an attempt that makes the slice of the task with its number
+LOST_THE_RACE = "another attempt finished first"  # a reason for StopAttempt
 
 
 class Attempt(NamedTuple):

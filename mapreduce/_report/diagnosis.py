@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .._plan.job import Job
-from .._plan.messages import READ
+from .._plan.messages import LOST_THE_RACE, READ
 from .._plan.outcomes import ReducePayload
 from ..errors import redact
 from . import units
@@ -84,7 +84,7 @@ def _where_most_time_went(profile: Profile, status: Status) -> str:
 
 def _check_repeated_work(history: History) -> Iterator[_Finding]:
     """Find attempts that did not count, except those that lost a race with another attempt of their task."""
-    wasted = [span for span in history.wasted_spans() if "finished first" not in span.reason]
+    wasted = [span for span in history.wasted_spans() if LOST_THE_RACE not in span.reason]
     if not wasted:
         return
     worst = max(wasted, key=lambda span: span.seconds)

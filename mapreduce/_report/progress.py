@@ -57,7 +57,7 @@ class ProgressMonitor:
             self._draw_bars = open_bars(self._name, in_notebook=_in_notebook())
         if self._draw_bars is not None:
             self._draw_bars(self.status)
-        if self._callback:
+        if self._callback is not None:
             self._callback(self.status)
 
 

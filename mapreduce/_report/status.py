@@ -26,7 +26,7 @@ from .._plan.outcomes import Outcome
 JobPhase = Literal["map", "reduce", "done", "failed", "cancelled"]
 STALL_SECONDS = 5.0
 # The attempts of these stages only prepare the input, and are left out of a job's count of attempts.
-UNCOUNTED_STAGES = (READ, "borders")
+UNCOUNTED_STAGES = (READ, "boundaries")
 
 
 class PhaseStatus(NamedTuple):
@@ -71,7 +71,7 @@ class StatusTracker:
     def __init__(self, map_tasks: int, input_bytes: int, reduce_tasks: int) -> None:
         self._totals = {"map": _StageTotals(map_tasks, input_bytes), "reduce": _StageTotals(reduce_tasks)}
         # A status does not show these stages, and counts their time as part of the nearest phase.
-        for stage in (READ, "borders", "survey", "write"):
+        for stage in (READ, "boundaries", "schema", "write"):
             self._totals[stage] = _StageTotals()
         self._running: dict[Attempt, tuple[Progress, float]] = {}  # its latest progress, and when that last advanced
         self._began = time.monotonic()

@@ -32,7 +32,7 @@ try:
     from . import host
     from .connection import ClusterConnection, WorkerInfo
     from .demand import Demand
-    from .member import Member
+    from .member import ClusterMember
 except ImportError as missing:
     raise ImportError(f"a Dask backend needs distributed ({missing}); {how_to_install('dask')}") from None
 
@@ -59,7 +59,7 @@ class DaskBackend(Backend):
     def __init__(self, cluster: str | Client) -> None:
         self._cluster = ClusterConnection(cluster)
         self._token = ""  # names the job on its workers, and its topic; empty until `open`
-        self._members: dict[str, Member] = {}  # by address
+        self._members: dict[str, ClusterMember] = {}  # by address
         self._waiting: list[Assignment] = []  # not yet submitted to Dask
         self._running: dict[Attempt, _DaskTask] = {}  # submitted
         self._unstarted: dict[Attempt, Assignment] = {}  # submitted, with no `Started` event yet
@@ -80,7 +80,7 @@ class DaskBackend(Backend):
     def size(self) -> int:
         return sum(int(worker["nthreads"]) for worker in self._first_workers.values())
 
-    def most_workers(self, n_mappers: int) -> int:
+    def max_workers(self, n_mappers: int) -> int:
         return self.size()
 
     def default_memory(self) -> int:
@@ -283,7 +283,7 @@ class DaskBackend(Backend):
             member.is_responsive = now - member.last_heard < max_silence
             member.is_paused = info.get("status") == "paused"
 
-    def _invite(self, address: str, workers: dict[str, WorkerInfo]) -> Member:
+    def _invite(self, address: str, workers: dict[str, WorkerInfo]) -> ClusterMember:
         """Submit a worker's `host.join` task, giving it the lowest worker numbers that are free on its machine."""
         machine = workers[address]["host"]
         taken_numbers: set[int] = set()
@@ -294,7 +294,7 @@ class DaskBackend(Backend):
         numbers = list(islice(free_numbers, workers[address]["nthreads"]))
         machine_threads = sum(info["nthreads"] for info in workers.values() if info["host"] == machine)
         join_future = self._cluster.submit(address, host.join, self._pickled_job, numbers, machine_threads)
-        return Member(join_future, machine, numbers)
+        return ClusterMember(join_future, machine, numbers)
 
     def _check_members(self, workers: dict[str, WorkerInfo]) -> list[Event]:
         """Forget the members that have left, and return the last events of attempts that have ended silently."""

@@ -5,7 +5,7 @@ from distributed import Future
 from ..._plan.messages import Assignment, Attempt
 
 
-class Member:
+class ClusterMember:
     """Holds the state of a Dask worker that has been invited to a job. Each of its threads can run one attempt."""
 
     def __init__(self, join_future: Future, machine: str, numbers: list[int]) -> None:
