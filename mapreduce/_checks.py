@@ -1,4 +1,7 @@
-"""Check an argument that is a count, a size in bytes, or a flag. `name` is the argument's name, for the message."""
+"""Check an argument that is a count, a size in bytes, or a flag. `name` is the argument's name, for the message.
+
+Sources and sinks use these too. `_api/checks.py` has the checks that only `run` and its companions need.
+"""
 
 import operator
 import re

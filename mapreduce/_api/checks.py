@@ -1,4 +1,7 @@
-"""Check one argument that is a duration, a path or a function. `name` is what an error message calls it."""
+"""Check one argument that is a duration, a path or a function. `name` is what an error message calls it.
+
+Counts, sizes and flags are checked in `_checks.py`.
+"""
 
 import inspect
 import math

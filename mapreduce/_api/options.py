@@ -90,7 +90,7 @@ def _check_job(given: RunArguments) -> Job:
         input_names=labels,
         reduce=reduce,
         reduce_takes_three=reduce_arguments == 3,
-        sides=join_inputs,
+        join_inputs=join_inputs,
         combine=given["combine"],
         partitioner=None if partitioner is hash_partition else partitioner,
         sort_values=given["sort_values"],

@@ -75,7 +75,7 @@ class JobDigests:
 
         self._scan = CodeScan(options.option)
         reduce_parts = {
-            "reduce": self._of_callbacks(job.reduce, job.sort_values, job.sides),
+            "reduce": self._of_callbacks(job.reduce, job.sort_values, job.join_inputs),
             "the output": self._of(sink),
         }
         self.of_reduces = StageCode(self._shared_parts() | reduce_parts, self._scan)

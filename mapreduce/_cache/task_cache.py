@@ -97,12 +97,12 @@ class TaskCache:
         if stage != "map":
             return reading
         name = job.input_names[split.input]
-        name_and_side = None  # an input's mere index is no part of the key
+        named_input = None  # an input's mere index is no part of the key
         if isinstance(name, str):
-            name_and_side = name, job.sides.index(name) if job.sides else 0
+            named_input = name, job.join_inputs.index(name) if job.join_inputs else 0
         types = self._with_findings(split, stage).types
         schema = self._schema_identity(split.input, types) if types else ""
-        return *reading, self._digests.maps[split.input], name_and_side, schema
+        return *reading, self._digests.maps[split.input], named_input, schema
 
     def _make_schema_identity(self, index: int, types: str) -> str:
         inference = self._job.sources[index]._schema_capability

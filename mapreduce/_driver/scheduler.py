@@ -230,7 +230,10 @@ class Scheduler:
         if running.progress is None or running.started is None or self._now - running.last_advanced >= patience / 2:
             return True
         done, total = running.progress.done, running.progress.total
-        return (self._now - running.started) * (total - done) * stage.bytes_done > done * total * stage.seconds_taken
+        # Both estimates are multiplied by `done * stage.bytes_done`, either of which may be 0.
+        time_to_finish = (self._now - running.started) * (total - done) * stage.bytes_done
+        time_of_a_fresh_attempt = total * stage.seconds_taken * done
+        return time_to_finish > time_of_a_fresh_attempt
 
     def _older_than(self, seconds: float) -> list[Attempt]:
         """Return the attempts that have run so long. Reads and writes are exempt, as limits are for the user's code."""

@@ -8,7 +8,7 @@ from .._plan.job import Job
 from .._plan.messages import WriteSpec
 from .._plan.outcomes import Accepted, Outcome, Part, TaskOutput, WritePayload
 from .._plan.stages import Plan
-from ..write._publish import publish, publisher_for
+from ..write import _publish
 from .resources import JobResources
 
 
@@ -18,7 +18,8 @@ class OutputWriter:
     def __init__(self, job: Job, input_locations: list[str], resources: JobResources) -> None:
         self._job = job
         self._publishers = {
-            name: publisher_for(sink, input_locations, resources.add_directory) for name, sink in job.sinks.items()
+            name: _publish.publisher_for(sink, input_locations, resources.add_directory)
+            for name, sink in job.sinks.items()
         }
         # For each output, in its order: parts that are finished, and write tasks that will each give some.
         self._steps: dict[str, list[WriteSpec | Part]] = {}
@@ -60,7 +61,7 @@ class OutputWriter:
                     parts.append(step)
             publisher.take(parts, may_link)
         with exits.uninterrupted():
-            paths = publish(list(self._publishers.values()))
+            paths = _publish.publish(list(self._publishers.values()))
         return {name: paths[publisher] for name, publisher in self._publishers.items()}
 
 

@@ -34,7 +34,7 @@ class Run(NamedTuple):
     partitions: int
     widest_key: int  # the most bytes that a key and its form take together
     task: int | None = None  # the map task that wrote it
-    side: int = 0  # in a join, the number of the input that it comes from
+    join_input: int = 0  # in a join, the number of the input that it comes from
 
 
 def _with_checksum(data: bytes, offset: int) -> bytes:

@@ -33,7 +33,7 @@ class Job(NamedTuple):
     input_names: tuple[str | int, ...]
     reduce: "Callback | Aggregates | None"
     reduce_takes_three: bool
-    sides: tuple[str, ...]  # of a join: the inputs whose values reduce gets apart
+    join_inputs: tuple[str, ...]  # the names of the inputs whose values reduce gets apart
     combine: Callback | None
     partitioner: Callable[[Any, int], int] | Literal["range"] | None
     sort_values: Callable[[Any], object] | bool

@@ -2,6 +2,7 @@
 
 There are three ways to do it. By default the input is divided evenly among the mappers. With `shard_size` it is divided
 by size. For a cached job it is divided so that a change to one file moves no other file's splits.
+Sizes go by a split's `weight`, an estimate of its work in bytes.
 """
 
 from bisect import bisect_left, bisect_right
@@ -12,7 +13,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from .._threads import overlapped
-from ..read._source import LARGEST_SHARD, InputSplit, SliceSizes
+from ..read._source import USUAL_SHARD, InputSplit, SliceSizes
 from .job import MAX_SHARDS
 from .messages import Shard
 
@@ -152,7 +153,8 @@ def _stable_shards(
 ) -> list[Shard]:
     """Return shards that stay the same when other files come and go.
 
-    A group of small files ends after one that its own name and size choose, so a new file shifts no other group.
+    Whether a group of small files ends after a file depends only on a hash of that file's name, and on its size. So a
+    new file shifts no other group.
     """
 
     def fractions_of(file: InputSplit) -> list[float]:
@@ -236,7 +238,7 @@ def _even_shard_count(total: int, mappers: int) -> int:
     Small inputs get more rounds, since their maps may be slow ones. Huge ones get larger shards, since each is a run
     that every reducer must merge.
     """
-    largest = min(_HUGE_SHARD, max(LARGEST_SHARD, total // max(_MANY_SHARDS, 8 * mappers)))
+    largest = min(_HUGE_SHARD, max(USUAL_SHARD, total // max(_MANY_SHARDS, 8 * mappers)))
     fewest_rounds = 2 if total > mappers * _SMALL_INPUT_PER_MAPPER else 4
     return mappers * max(-(-total // (mappers * largest)), fewest_rounds)
 

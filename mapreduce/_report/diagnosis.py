@@ -235,7 +235,7 @@ def _check_merge_passes(history: History, status: Status) -> Iterator[_Finding]:
 
 def _check_missing_combiner(history: History, job: Job, status: Status) -> Iterator[_Finding]:
     """Find a shuffle that carried many values for each key of each map, which a combiner would have shrunk."""
-    if job.combine is not None or job.aggregates is not None or job.sides:
+    if job.combine is not None or job.aggregates is not None or job.join_inputs:
         return
     reduces = history.outcomes("reduce").values()
     values = sum(outcome.records for outcome in reduces)

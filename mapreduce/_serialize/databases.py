@@ -3,6 +3,7 @@
 A connection cannot be pickled, and a worker uses the one that its own import of the module opened. That is allowed
 only if both descriptions are equal. They name each file by its real path, and have a digest of any data that is in
 no file. A connection that cannot be described so gets a description that equals no other process's.
+`unpicklable` compares the descriptions, and refuses the job.
 """
 
 import os

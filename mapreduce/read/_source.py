@@ -26,14 +26,14 @@ from .._fs.base import FileVersion
 from .._os import user_code
 from ..errors import CallbackError, InputError, blaming
 from ._location import RecordLocation
-from ._splits import LARGEST_SHARD, Batch, InputSplit, ListingContext, Reject, Slice, SliceSizes
+from ._splits import USUAL_SHARD, Batch, InputSplit, ListingContext, Reject, Slice, SliceSizes
 
 if TYPE_CHECKING:
     from ._slices import Slicer
 
 # With the values that the interface is written in, so that the engine needs only this module.
 __all__ = [
-    "LARGEST_SHARD",
+    "USUAL_SHARD",
     "ArrowCapability",
     "Batch",
     "BuiltinSource",
@@ -172,7 +172,7 @@ class Source:
         for shard in self.shards():
             path = self.path_of(shard)
             size = self.size_of(shard)
-            weight = LARGEST_SHARD
+            weight = USUAL_SHARD
             if size is not None:
                 weight = required_count(f"{type(self).__name__}.size_of()", size, 0)
             if path is not None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from .._fs.base import FileVersion
 from ._location import RecordLocation
 
-LARGEST_SHARD = 64 << 20
+USUAL_SHARD = 64 << 20  # the default limit on a shard's size, which only a huge input raises
 
 
 class SliceSizes(NamedTuple):

@@ -86,8 +86,8 @@ class MapTask(Task):
         return loops.Buffer(self.codec, self.memory, partitions, new_run, partitioner, job.combine, fold)
 
     def _note_spill(self, writer: RunWriter, run: Run) -> None:
-        if self.state.input in self.job.sides:
-            run = run._replace(side=self.job.sides.index(self.state.input))
+        if self.state.input in self.job.join_inputs:
+            run = run._replace(join_input=self.job.join_inputs.index(self.state.input))
         self._runs.append(run)
         if self.job.partitioner == "range":
             seed = 31 * self.attempt.task + len(self._runs)

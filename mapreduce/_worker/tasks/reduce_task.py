@@ -33,7 +33,7 @@ class ReduceTask(Task):
         memory = self.memory
         if job.sort_values:
             memory //= 2  # the other half is for sorting
-        if job.sides:
+        if job.join_inputs:
             memory //= 2  # the other half is for the current key's values
 
         runs, split_points = _read_manifest(self.assignment.manifest)
@@ -45,10 +45,10 @@ class ReduceTask(Task):
             all_spans = merging.partition_spans(runs, partition)
 
         # Where there are too many runs to merge at once, some are merged first. A join keeps its inputs apart.
-        inputs = len(job.sides) or 1
+        inputs = len(job.join_inputs) or 1
         spans_by_input, merge_passes = [], 0
         for number in range(inputs):
-            spans = [span for span in all_spans if span.run.side == number]
+            spans = [span for span in all_spans if span.run.join_input == number]
             spans, passes = merging.merge_to_fan_in(spans, keys, memory // inputs, self.codec, self.temporary_run)
             spans_by_input.append(spans)
             merge_passes = max(merge_passes, passes)
@@ -76,11 +76,11 @@ class ReduceTask(Task):
         assert job.reduce is not None
         reduce = job.reduce if callable(job.reduce) else job.reduce.reducer(self.codec, loops.emit)
         sorter = ValueSorter(self, merger, memory) if job.sort_values else None
-        if not job.sides:
+        if not job.join_inputs:
             partition = self.attempt.task if job.reduce_takes_three else None
             loops.reduce_groups(merger, reduce, partition, sorter.sort if sorter else None)
             return
-        builder = loops.JoinInputBuilder(self.codec, 1 + min(_JOIN_INPUT_MEMORY, memory // (2 * len(job.sides))))
+        builder = loops.JoinInputBuilder(self.codec, 1 + min(_JOIN_INPUT_MEMORY, memory // (2 * len(job.join_inputs))))
 
         def reduce_sorted(key: Any, *inputs: Any) -> Any:
             assert sorter is not None
