@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import textwrap
+import threading
 
 import psutil
 import pytest
@@ -18,6 +19,7 @@ from hypothesis import HealthCheck, settings
 from servers import Cluster, S3Server
 
 import mapreduce
+from mapreduce._os import user_code
 
 _CALM = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", derandomize=True, max_examples=30, **_CALM)
@@ -43,6 +45,21 @@ def scratch(tmp_path_factory, monkeypatch):
     assert not list(directory.glob("mapreduce-*"))
     commands = [" ".join(child.cmdline()) for child in psutil.Process().children() if child.status() != "zombie"]
     assert not [command for command in commands if "mapreduce._os" in command]
+
+
+@pytest.fixture(autouse=True)
+def ignore_earlier_threads(monkeypatch):
+    """Keep threads that other tests left, such as a Dask client's, from counting as an inline job's user code."""
+    is_running, this = user_code.is_running, threading.current_thread()
+    others = [thread for thread in threading.enumerate() if thread is not this and "mapreduce" not in thread.name]
+
+    def is_running_for_this_test():
+        return is_running() and not any(
+            thread.ident == threading.get_ident() and thread.is_alive() for thread in others
+        )
+
+    if others:
+        monkeypatch.setattr(user_code, "is_running", is_running_for_this_test)
 
 
 @pytest.fixture(scope="session")
