@@ -176,3 +176,13 @@ def test_the_report_names_the_cause_and_the_cure(browser, file, tmp_path):
             assert "Estimates" in page.locator("#time").inner_text()
             widths = [bar.bounding_box()["width"] for bar in page.locator("#time rect").all()]
             assert widths[2] > 2 * (sum(widths) - widths[2])
+
+
+def test_a_callback_that_is_falsy_gets_every_status(inline):
+    class Phases(list):
+        def __call__(self, status):
+            self.append(status.phase)
+
+    phases = Phases()
+    inline(lambda n: [(n, n)], inputs=read.items([1]), progress=phases)
+    assert (phases[0], phases[-1]) == ("map", "done")
