@@ -163,8 +163,9 @@ def test_a_cancelled_call_is_a_bad_record_and_an_error_waits_for_no_slow_one(run
         await asyncio.sleep(600 if n == slow else 0)
         emit(n, n)
 
-    result = run(mapper, inputs=read.items(range(40)), skip_bad_records=1, n_mappers=2)
-    assert (len(result), result.skipped[0].record, result.stats.shards) == (39, "3", 2)
+    # Inline, the next job's error keeps this frame alive until the event loop has cancelled the slow record.
+    with run(mapper, inputs=read.items(range(40)), skip_bad_records=1, n_mappers=2) as result:
+        assert (len(result), result.skipped[0].record, result.stats.shards) == (39, "3", 2)
     with pytest.raises(TaskError, match="item 3: CancelledError"):
         run(functools.partial(mapper, slow=0), n_mappers=1, inputs=read.items(range(40)))
 
