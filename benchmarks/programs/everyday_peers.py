@@ -20,36 +20,36 @@ def save(out, rows, number=0):
 
 # The two tallies are written out, as someone would who wants them fast.
 def tally_readings(lines):
-    found = {}
+    tallies = {}
     for line in lines:
         station, text = line.split(";")
         value = float(text)
-        if (own := found.get(station)) is None:
-            found[station] = [1, value, value, value]
+        if (tally := tallies.get(station)) is None:
+            tallies[station] = [1, value, value, value]
             continue
-        own[0] += 1
-        own[1] += value
-        if value < own[2]:
-            own[2] = value
-        elif value > own[3]:
-            own[3] = value
-    return found
+        tally[0] += 1
+        tally[1] += value
+        if value < tally[2]:
+            tally[2] = value
+        elif value > tally[3]:
+            tally[3] = value
+    return tallies
 
 
 def tally_orders(rows):
-    found = {}
+    tallies = {}
     for row in rows:
         key, value = (row["country"], row["status"]), float(row["amount"])
-        if (own := found.get(key)) is None:
-            found[key] = [1, value, value, value]
+        if (tally := tallies.get(key)) is None:
+            tallies[key] = [1, value, value, value]
             continue
-        own[0] += 1
-        own[1] += value
-        if value < own[2]:
-            own[2] = value
-        elif value > own[3]:
-            own[3] = value
-    return found
+        tally[0] += 1
+        tally[1] += value
+        if value < tally[2]:
+            tally[2] = value
+        elif value > tally[3]:
+            tally[3] = value
+    return tallies
 
 
 def summaries(tallies):

@@ -26,7 +26,7 @@ class DependencyLogs:
     def __init__(
         self, store: CacheStore, changes: Callable[[list[tuple[str, ...]]], list[str]], ignores_code: bool
     ) -> None:
-        """For each read, `changes` names what has changed since, or gives an empty string."""
+        """`changes` takes reads, and returns the name of each one that has changed and "" for each that has not."""
         self._store = store
         self._changes = changes
         self._ignores_code = ignores_code

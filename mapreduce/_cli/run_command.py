@@ -101,7 +101,7 @@ def _parse_side_outputs(context: click.Context, option: click.Parameter, entries
 @click.option("--delimiter", metavar="CHAR", help=r"For csv; \t is a tab.  [default: worked out]")
 @click.option("--quote", metavar="CHAR", help="For csv; '' if fields are never quoted.  [default: \"]")
 @click.option("--escape", metavar="CHAR", help="For csv: the character after it is taken as it is.")
-@click.option("--comment", metavar="TEXT", help="For csv: rows that start with it are passed over.")
+@click.option("--comment", metavar="TEXT", help="For csv: rows that start with it are skipped.")
 @click.option("--no-header", is_flag=True, default=None, help="For csv: the first row is data, and records are lists.")
 @click.option("--skip-rows", type=int, metavar="N", help="For csv: lines to drop above the header.")
 @click.option("--newline", type=click.Choice([r"\n"]), help="For lines: nothing else ends one.")

@@ -16,10 +16,10 @@ from .._os import clock
 from ..errors import TaskError
 from . import definitions
 from .bytecode import code_without_positions, nested_codes
-from .module_versions import FileVersion, file_version
+from .module_versions import SizeAndTime, file_version
 from .namespaces import Namespace
 
-_accepted: dict[str, tuple[object, FileVersion, bytes]] = {}  # by path: the import's spec, the version, the source
+_accepted: dict[str, tuple[object, SizeAndTime, bytes]] = {}  # by path: the import's spec, the version, the source
 
 
 def check_unedited(namespace: Namespace) -> None:

@@ -20,13 +20,13 @@ from importlib.machinery import ModuleSpec
 from ..errors import TaskError
 from .module_origins import globals_of, user_module_files
 
-FileVersion = tuple[int, int]
-ModuleVersion = tuple[int | None, FileVersion | None, int | None]  # an import count, the file's version, its inode
+SizeAndTime = tuple[int, int]
+ModuleVersion = tuple[int | None, SizeAndTime | None, int | None]  # an import count, the file's version, its inode
 
 _latest_imports: dict[str, tuple[ModuleSpec, int]] = {}  # by name: the spec of the last import seen, and its count
 
 
-def file_version(status: os.stat_result) -> FileVersion:
+def file_version(status: os.stat_result) -> SizeAndTime:
     """Return a file's size and its modification time in nanoseconds."""
     return status.st_size, status.st_mtime_ns
 

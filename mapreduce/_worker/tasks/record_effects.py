@@ -73,7 +73,7 @@ class RecordEffects:
     """Holds a record's pairs, side outputs and counts. `target` stands in for the task's while the record is mapped."""
 
     def __init__(self, task: Task, *, can_close: bool) -> None:
-        """With `can_close`, a pair that comes once `is_closed` has been set fails the task."""
+        """Start with no effects. With `can_close`, emitting after `is_closed` is set fails the task."""
         self._task = task
         self.pairs = PendingPairs(task.codec)
         self.side_pairs = PendingPairs(task.codec)  # each is filed under its output's name

@@ -328,5 +328,5 @@ def _why_ragged(width: int, layout: CsvLayout) -> str:
         problem = f"but `names` has {expected}. If the file is not separated by {delimiter!r}, set `delimiter`"
     return (
         f"this row has {width} columns, {problem}; otherwise "
-        "`header=False` gives rows of any length as lists, and `skip_bad_records` passes over this one"
+        "`header=False` gives rows of any length as lists, and `skip_bad_records` skips this one"
     )

@@ -101,9 +101,7 @@ class Table(Sink):
             raise ValueError("`partition_by` and `part_size` make many files; give a directory, and its `format`")
         for name in self._partition_by:
             if name.startswith((".", "_")):
-                raise ValueError(
-                    f"readers pass over a folder whose name starts with {name[0]}; rename the column {name}"
-                )
+                raise ValueError(f"readers skip a folder whose name starts with {name[0]}; rename the column {name}")
             if self._schema and name not in self._schema:
                 raise ValueError(f"`partition_by` names the column {name!r}, which is not in the schema")
 
