@@ -192,8 +192,15 @@ class TaskRngs:
         self.on_new_generators: Callable[[], None] | None = None  # called when an import may have added some
 
     def current_generators(self) -> list[tuple[Any, int]]:
-        """Return each generator that the current task can use, with its seed. Imports add to the end."""
+        """Return each generator that the current task can use, with its seed."""
         return [(entry.generator, entry.seed) for entry in self._seeded if not _is_seed_sequence(entry.generator)]
+
+    def unseeded_generators(self) -> list[Any]:
+        """Return the global generators of modules that this process has imported and the caller had not."""
+        generators = (
+            _global_generator(module) for module in _GLOBAL_GENERATORS if module not in self._seeds.of_modules
+        )
+        return [generator for generator in generators if generator is not None]
 
     def has_used_rng(self) -> bool:
         """Return whether the current task has used random numbers."""

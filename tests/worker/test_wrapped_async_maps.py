@@ -155,6 +155,22 @@ def test_a_record_that_seeds_a_generator_keeps_that_stream(inline):
     assert list(inline(mapper, inputs=read.items(range(5)), shard_size="1MB")) == list(map(expected, range(5)))
 
 
+@pytest.mark.parametrize("where", ["inline", "processes"])
+def test_records_keep_their_streams_of_a_module_that_the_caller_has_not_imported(script, where):
+    source = """
+        import asyncio, sys
+        from mapreduce import emit, read, run
+        async def mapper(n):
+            import numpy.random
+            numpy.random.seed(n)
+            await asyncio.sleep(0.01)
+            emit(n, numpy.random.random() == numpy.random.RandomState(n).random_sample())
+        assert "numpy.random" not in sys.modules
+        print({same for _, same in run(mapper, inputs=read.items(range(40)), n_mappers=1, backend=sys.argv[1])})
+    """
+    assert script.output(source, where) == "{True}\n"
+
+
 def test_a_source_that_draws_is_not_disturbed_by_a_step_under_way(inline):
     step_began, source_drew = threading.Event(), threading.Event()
 

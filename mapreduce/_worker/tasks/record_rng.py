@@ -5,6 +5,7 @@ the task is set to the coroutine's own state. Afterwards that state is saved, an
 first state is derived from its number, and that of an asyncio task from the coroutine that started it.
 """
 
+import os
 import random
 import threading
 from collections.abc import Callable, Coroutine, Generator, Iterable, Iterator
@@ -24,14 +25,19 @@ class RecordRngs:
     def __init__(self, streams: TaskRngs) -> None:
         self.streams = streams
         self.generators: list[tuple[StateAccess, int]] = []  # each with its seed
+        self._known: set[int] = set()  # the ids of those generators
         self.lock = threading.RLock()  # held during a step, and while the task's thread runs code of the user's
         self.is_active = True
         self._add_new_generators()
         streams.on_new_generators = self._add_new_generators
 
     def _add_new_generators(self) -> None:
-        added = self.streams.current_generators()[len(self.generators) :]
-        self.generators += [(access_to(generator), seed) for generator, seed in added]
+        # A generator that the caller lacks starts from fresh entropy, but a record may still seed it for itself.
+        unseeded = [(generator, int.from_bytes(os.urandom(16))) for generator in self.streams.unseeded_generators()]
+        for generator, seed in self.streams.current_generators() + unseeded:
+            if id(generator) not in self._known:
+                self._known.add(id(generator))
+                self.generators.append((access_to(generator), seed))
         if _step.coroutine is not None:  # it has just imported their module
             _step.coroutine.load_states()
 
