@@ -249,6 +249,10 @@ class Source:
         """Return a source that has at least these of this one's columns."""
         return self
 
+    def _building_only(self, fields: frozenset[str]) -> "Source":
+        """Return a source whose rows may lack all fields but these. It finds the same bad records as this one."""
+        return self
+
     def _with_text_columns(self, columns: Sequence[str]) -> "Source":
         """Return a source in which these columns are declared as text, so that a missing value in them is None."""
         return self
