@@ -23,19 +23,20 @@ from mapreduce._encoding.runfile import RunWriter
 from mapreduce._fs.files import NewFile
 from mapreduce._native import _compiled, fallback
 from mapreduce._shuffle import merging
-from mapreduce._shuffle.aggregates import Aggregates
+from mapreduce._shuffle.aggregates import Aggregates, PartialReducer
 
 both = st.sampled_from([_compiled, fallback])
+REDUCERS = [(fallback, 1 << 26), (_compiled, 1 << 26), (_compiled, 1000)]  # and their memory
 budgets = st.sampled_from([1, 3000, 1 << 20])
 
 
 def shuffled(loops, feed, reduce=None, capacity=1 << 20):
-    """What a job would give, whose one map is `feed`. Either loops read what the other wrote."""
-    codec, writers, found = loops.Codec(ClassTable()), [], []
+    """What a job would give, whose one map is `feed`. All the `REDUCERS` must agree."""
+    codec, writers = loops.Codec(ClassTable()), []
     with tempfile.TemporaryDirectory() as directory:
 
-        def new_run():
-            writers.append(RunWriter(NewFile(f"{directory}/{len(writers)}"), 1))
+        def new_run(on_finish=None):
+            writers.append(RunWriter(NewFile(f"{directory}/{len(writers)}"), 1, on_finish=on_finish))
             return writers[-1]
 
         aggregates = reduce and Aggregates(reduce)
@@ -49,13 +50,22 @@ def shuffled(loops, feed, reduce=None, capacity=1 << 20):
             feed()
             target.finish()
             spans = merging.partition_spans([writer.run for writer in writers], 0)
-            codec = fallback.Codec(ClassTable())
-            fallback.set_target(fallback.CallTarget(codec, lambda *pair: found.append(pair)))
-            merger = fallback.Merger(merging.open_segments(spans, 1 << 20), codec)
-            fallback.reduce_groups(merger, aggregates.reducer(codec, fallback.emit) if reduce else collect)
+            results = [reduced(reader, spans, aggregates, memory, new_run) for reader, memory in REDUCERS]
         finally:
-            loops.set_target(None), fallback.set_target(None)
-    return found
+            _compiled.set_target(None), fallback.set_target(None)
+    assert len(set(map(repr, results))) == 1
+    return results[0]
+
+
+def reduced(loops, spans, aggregates, memory, new_run):
+    codec, pairs = loops.Codec(ClassTable()), []
+    loops.set_target(loops.CallTarget(codec, lambda *pair: pairs.append(pair)))
+    merger = loops.Merger(merging.open_segments(spans, 1 << 20), codec)
+    if aggregates:
+        loops.reduce_partials(merger, PartialReducer(aggregates, codec, memory, new_run))
+    else:
+        loops.reduce_groups(merger, collect)
+    return pairs
 
 
 def plain_sum(values, count=None):

@@ -54,5 +54,11 @@ cdef inline bint load_key_words(key, uint64_t* words) noexcept:
     return True
 
 
+cdef inline size_t cache_slot_of(uint64_t* words) noexcept:
+    cdef uint64_t mixed = words[0] + words[3] * 0x9E3779B97F4A7C15ULL
+    mixed += (words[2] ^ words[1] * 3) * 0xD6E8FEB86659FD93ULL
+    return (mixed ^ mixed >> 32) * 0xA3B195354A39B70DULL >> (64 - KEY_CACHE_BITS)
+
+
 cdef inline bint words_differ(uint64_t* a, uint64_t* b) noexcept:
     return (a[0] ^ b[0] | a[1] ^ b[1] | a[2] ^ b[2] | a[3] ^ b[3]) != 0

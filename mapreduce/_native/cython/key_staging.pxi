@@ -28,17 +28,22 @@ cdef inline bint stage_short_key(HashTable* table, StagedPair* pair, key) noexce
     return True
 
 
+cdef inline void hash_staged_key(HashTable* table, StagedPair* pair, Span key) noexcept:
+    """Hash an encoded key that lies within a `Bytes`, and prefetch its slot."""
+    pair.key_size = length(key)
+    pair.form_size = 0
+    load_head(key.start, pair.key_size, pair.head)
+    pair.hash = finish_hash(hash_bytes(key.start, pair.key_size, table_seed), pair.key_size)
+    prefetch(home_slot(table, pair.hash))
+
+
 cdef inline bint hash_and_check_form(HashTable* table, StagedPair* pair, Bytes* out, int flags) noexcept:
     """Hash the key that `out` ends with, and return whether its form must be staged too.
 
     Only a key's first form is kept. A key that is in the table now will still be there when the pair is inserted,
     because no spill comes in between.
     """
-    pair.key_size = out.size - pair.key_at
-    pair.form_size = 0
-    load_head(out.data + pair.key_at, pair.key_size, pair.head)
-    pair.hash = finish_hash(hash_bytes(out.data + pair.key_at, pair.key_size, table_seed), pair.key_size)
-    prefetch(home_slot(table, pair.hash))
+    hash_staged_key(table, pair, span_of(out.data + pair.key_at, out.size - pair.key_at))
     return flags & NEEDS_FORM and not find_slot(table, pair, out.data)[0]
 
 

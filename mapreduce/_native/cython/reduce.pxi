@@ -133,6 +133,38 @@ cdef int64_t record_heavy_key(Merger merger, int64_t count, int64_t size) except
     return 0
 
 
+# What the reduce loop needs to find the keys with the most values.
+cdef struct KeyTally:
+    int64_t values_before, bytes_before  # what the merger had read before the current key
+    int64_t heavy_threshold
+
+
+cdef inline int begin_key(Merger merger, KeyTally* tally) except -1:
+    """Move to the next key that is to be reduced, and decode it. Return whether there is one."""
+    while merger.next_group():
+        if merger.group_key.size and merger.group_key.data[0] == KEY_PLACEMENT:
+            check_placements(merger)
+            continue
+        merger.key = merger.decode_group_key(0)
+        merger.keys_read += 1
+        tally.values_before = merger.values_read
+        tally.bytes_before = merger.bytes_read
+        return True
+    return False
+
+
+cdef inline int end_key(Merger merger, KeyTally* tally) except -1:
+    """Raise any error in reading the key's values, and record the key if it had many."""
+    cdef int64_t count = merger.values_read - tally.values_before
+    if merger.broken is not None:
+        raise merger.broken
+    if merger.reading:
+        raise misuse.stale_values()
+    if count > tally.heavy_threshold:
+        tally.heavy_threshold = record_heavy_key(merger, count, merger.bytes_read - tally.bytes_before)
+    return 0
+
+
 def reduce_groups(Merger merger not None, reduce, partition=None, arrange=None, JoinInputBuilder maker=None, list ends=None):
     """Call `reduce` for each key of the merger, and emit what it returns or yields.
 
@@ -140,16 +172,10 @@ def reduce_groups(Merger merger not None, reduce, partition=None, arrange=None, 
     iterator. `maker` and `ends` are given for a join; see `join_arguments`.
     """
     cdef bint is_builtin = is_builtin_fold(reduce)
-    cdef int64_t values_before, bytes_before, heavy_threshold = 0
+    cdef KeyTally tally = KeyTally(0, 0, 0)
     cdef ReduceValues values, unsorted
-    while merger.next_group():
-        if merger.group_key.size and merger.group_key.data[0] == KEY_PLACEMENT:
-            check_placements(merger)
-            continue
-        key = merger.key = merger.decode_group_key(0)
-        merger.keys_read += 1
-        values_before = merger.values_read
-        bytes_before = merger.bytes_read
+    while begin_key(merger, &tally):
+        key = merger.key
         values = unsorted = values_of(merger, None)
         try:
             if arrange is not None:
@@ -175,11 +201,4 @@ def reduce_groups(Merger merger not None, reduce, partition=None, arrange=None, 
             raise
         finally:
             values.merger = unsorted.merger = None
-        if merger.broken is not None:
-            raise merger.broken
-        if merger.reading:
-            raise misuse.stale_values()
-        if merger.values_read - values_before > heavy_threshold:
-            heavy_threshold = record_heavy_key(
-                merger, merger.values_read - values_before, merger.bytes_read - bytes_before
-            )
+        end_key(merger, &tally)

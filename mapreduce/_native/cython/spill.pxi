@@ -32,10 +32,10 @@ cdef class Spiller:
         self.partitioner = partitioner
         self.combine = combine
 
-    cdef int write(self, HashTable* table, AggregatingBuffer aggregator) except -1:
+    cdef int write(self, HashTable* table, PartialWriter partials) except -1:
         """Write the table as a new run. Its index is freed, so the caller must reset it afterwards.
 
-        `aggregator` is the `AggregatingBuffer` that has the values of the keys, or None if the table has them.
+        `partials` writes the values of an `AggregatingBuffer`'s keys. It is None if the table has the values.
         """
         cdef size_t count = table.count
         cdef SortItem* items
@@ -47,7 +47,7 @@ cdef class Spiller:
             group_values(table, &self.grouped)
             items = <SortItem*>reserve(&self.items, 2 * count * sizeof(SortItem))
             self.assign_partitions(table, items)
-            return self.write_sorted(table, sort_items(table, items, items + count, self.partitions), aggregator)
+            return self.write_sorted(table, sort_items(table, items, items + count, self.partitions), partials)
         finally:
             release(&self.items)
             release(&self.grouped)
@@ -81,7 +81,7 @@ cdef class Spiller:
         except (Exception, SystemExit) as error:
             raise CallbackError("partitioner", key) from error
 
-    cdef int write_sorted(self, HashTable* table, SortItem* items, AggregatingBuffer aggregator) except -1:
+    cdef int write_sorted(self, HashTable* table, SortItem* items, PartialWriter partials) except -1:
         """Write a record for each item in order, and prefetch the entries and values of those that follow."""
         cdef BlockBuilder blocks = BlockBuilder(self.new_run())
         cdef uint8_t space[16]
@@ -92,13 +92,14 @@ cdef class Spiller:
             if i + 16 < table.count:
                 prefetch(entry_at(table, items[i + 16].entry))
                 self.prefetch_contents(table, entry_at(table, items[i + 8].entry))
-                if aggregator is not None:
-                    aggregator.prefetch_partials(items[i + 16].entry, items[i + 4].entry)
+                if partials is not None:
+                    partials.prefetch_partials(items[i + 16].entry, items[i + 8].entry)
             entry = entry_at(table, items[i].entry)
             key = key_of(table, entry)
-            if aggregator is not None and key.start[0] != KEY_PLACEMENT:
-                values = aggregator.encoded_partials(items[i].entry)
-            elif state_of(entry) >= SINGLE:
+            if partials is not None and key.start[0] != KEY_PLACEMENT:
+                partials.write(blocks, items[i].partition, key, form_of(table, entry), items[i].entry)
+                continue
+            if state_of(entry) >= SINGLE:
                 values = self.logged_values(table, entry)
             else:
                 values = write_inline_values(entry, space)

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, groupby, repeat
 from operator import itemgetter
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from ..._encoding import misuse, tags
 from ..._encoding.runfile import RunWriter, Segment
@@ -14,6 +14,9 @@ from .. import join_inputs
 from .blocks import BlockBuilder, RunRecord, records
 from .codec import Codec
 from .targets import emit, emit_pairs
+
+if TYPE_CHECKING:
+    from ..._shuffle.aggregates import PartialReducer
 
 _BATCH_BYTES = 64 << 10
 _HEAVY_KEYS = 10  # how many of the keys with the most values are kept for the report
@@ -259,3 +262,12 @@ def reduce_groups(
             misuse.explain_values(error)
             raise
         values.is_stale = True
+
+
+def reduce_partials(merger: Merger, reducer: "PartialReducer") -> None:
+    """Emit the result of a job's aggregates for every key of a merger, whose values are partials.
+
+    A result of None is emitted too.
+    """
+    for key, partials in merger.groups():
+        emit(key, reducer.reduce(key, partials))

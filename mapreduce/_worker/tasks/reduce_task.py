@@ -74,7 +74,13 @@ class ReduceTask(Task):
         """Call the reduce on each key. In a join, `input_ends` counts the segments up to the end of each input."""
         job = self.job
         assert job.reduce is not None
-        reduce = job.reduce if callable(job.reduce) else job.reduce.reducer(self.codec, loops.emit)
+        if not callable(job.reduce):
+            from ..._shuffle.aggregates import PartialReducer
+
+            # The merge's windows take a third of the memory.
+            loops.reduce_partials(merger, PartialReducer(job.reduce, self.codec, 2 * memory // 3, self.temporary_run))
+            return
+        reduce = job.reduce
         sorter = ValueSorter(self, merger, memory) if job.sort_values else None
         if not job.join_inputs:
             partition = self.attempt.task if job.reduce_takes_three else None

@@ -3,35 +3,86 @@
 import datetime
 import decimal
 import math
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from fractions import Fraction
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from .._encoding.limits import MAX_KEY_DIGITS
-from .._encoding.misuse import short_repr
-from .._types import nanos
+from ..._encoding.limits import MAX_KEY_DIGITS
+from ..._encoding.misuse import short_repr
+from ..._types import nanos
 
-ACTIVITY = "reduce"  # for the report
+if TYPE_CHECKING:
+    from .array_sums import ArraySum
 
-_EXACT = decimal.Context(prec=decimal.MAX_PREC, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX, traps=[])
+EXACT = decimal.Context(prec=decimal.MAX_PREC, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX, traps=[])
 _FLOAT_SCALE = 1074  # Every finite float is a whole multiple of 2 ** -_FLOAT_SCALE.
 
 
-def addend(value: Any) -> Any:
-    """Return a value as the plain number or timedelta that it equals. Raise if it cannot be added exactly."""
+def plain_number(value: Any) -> Any:
+    """Return a value as the int, float, Fraction or Decimal that it equals. Raise if it cannot be added exactly."""
     if isinstance(value, decimal.Decimal):
         if value.is_finite() and abs(value.adjusted()) >= MAX_KEY_DIGITS:
             raise ValueError(f"{short_repr(value)} is too large or too small to add exactly")
-        return decimal.Decimal(value)
+        return decimal.Decimal("NaN" if value.is_snan() else value)
     for kind in (int, float, Fraction):
         if isinstance(value, kind):
             return kind(value)
-    if isinstance(value, datetime.timedelta):
-        return nanos.join(*nanos.split(value))
     message = f"{short_repr(value)} is a {type(value).__name__}, not a number"
     if isinstance(value, str):
         message += ". Convert it, as read.csv does with `types`"
     raise TypeError(message)
+
+
+def number_or_timedelta(value: Any) -> Any:
+    """Return a value as the plain number or timedelta that it equals. Raise if it is neither."""
+    if isinstance(value, datetime.timedelta):
+        return nanos.join(*nanos.split(value))
+    return plain_number(value)
+
+
+def addend(value: Any) -> Any:
+    """Return a value as the plain number, timedelta or NumPy array that a sum takes. Raise if it is none of those."""
+    if not _is_array(value):
+        return number_or_timedelta(value)
+    if not value.ndim:
+        return number_or_timedelta(value.item())
+    from .array_sums import checked_copy
+
+    return checked_copy(value)
+
+
+def _is_array(value: Any) -> bool:
+    return isinstance(value, getattr(sys.modules.get("numpy"), "ndarray", ()))
+
+
+def is_finite(number: Any) -> bool:
+    """Return whether a plain number is neither an infinity nor NaN."""
+    if type(number) is decimal.Decimal:
+        return number.is_finite()
+    return type(number) is not float or math.isfinite(number)
+
+
+def square(number: Any) -> Any:
+    """Return the exact square of a plain number, or 0 if the number is not finite."""
+    if not is_finite(number):
+        return 0
+    if type(number) is decimal.Decimal:
+        return EXACT.multiply(number, number)
+    if type(number) is float:
+        return Fraction(number) ** 2
+    return number * number
+
+
+def divided_sum(addends: Sequence[Any], count: int | None) -> Any:
+    """Return the sum of the addends, divided by `count` unless that is None."""
+    kinds = set(map(type, addends))
+    if kinds == {float} or kinds == {int}:
+        with suppress(OverflowError, ValueError):
+            total = math.fsum(addends) if float in kinds else sum(addends)
+            return total if count is None else total / count
+    return ExactSum(addends).result(count)
 
 
 class ExactSum:
@@ -41,6 +92,7 @@ class ExactSum:
         # The entry for float sums only infinities and NaN, and the one for timedelta is in nanoseconds.
         self._sums: dict[type, Any] = {}
         self._scaled_floats = 0  # the sum of the finite floats, times 2 ** _FLOAT_SCALE
+        self._arrays: dict[tuple[int, ...], ArraySum] = {}  # by shape; only `result` objects to several
         for value in addends:
             self.add(value)
 
@@ -55,12 +107,21 @@ class ExactSum:
         elif isinstance(value, datetime.timedelta):
             kind = datetime.timedelta
             value = nanos.to_nanoseconds(value)
+        elif _is_array(value):
+            return self._add_array(value)
         before = sums.get(kind, 0)
         if kind is decimal.Decimal:
-            sums[kind] = _EXACT.add(before, value)
+            sums[kind] = EXACT.add(before, value)
         else:
             sums[kind] = before + value
         return int(sums[kind].__sizeof__() - before.__sizeof__())
+
+    def _add_array(self, array: Any) -> int:
+        if array.shape not in self._arrays:
+            from .array_sums import ArraySum
+
+            self._arrays[array.shape] = ArraySum(array.shape)
+        return self._arrays[array.shape].add(array)
 
     def addends(self) -> list[Any]:
         """Return a few values that have this exact sum, and that keep the types which decide the result's."""
@@ -70,6 +131,8 @@ class ExactSum:
         ]
         if self._scaled_floats:
             values.append(Fraction(self._scaled_floats, 1 << _FLOAT_SCALE))
+        for array_sum in self._arrays.values():
+            values += array_sum.addends()
         return values
 
     def result(self, count: int | None = None) -> Any:
@@ -78,6 +141,14 @@ class ExactSum:
         Any float makes the result a float. Otherwise any Fraction makes it a Fraction, and then any Decimal a Decimal.
         """
         sums = self._sums
+        if self._arrays:
+            if sums:
+                raise TypeError("arrays and single values cannot be added together")
+            if len(self._arrays) > 1:
+                first, second, *_ = sorted(self._arrays)
+                raise TypeError(f"arrays of different shapes cannot be added together: {first} and {second}")
+            (array_sum,) = self._arrays.values()
+            return array_sum.result(count, divided_sum)
         if datetime.timedelta in sums:
             if len(sums) > 1:
                 raise TypeError("timedeltas and numbers cannot be added together")
@@ -95,21 +166,21 @@ class ExactSum:
             return non_finite
 
         if sums.keys() <= {int, decimal.Decimal} and decimal.Decimal in sums:
-            total = _EXACT.add(decimals, sums.get(int, 0))
+            total = EXACT.add(decimals, sums.get(int, 0))
             return total if count is None else total / count
         exact = sum(map(Fraction, self.addends()), Fraction())
         if float in sums:
-            rounded = _as_float(exact)
+            rounded = as_float(exact)
             if count is None:
                 return rounded
             if math.isfinite(rounded):
                 return rounded / count
-            return _as_float(exact / count)  # The mean may fit in a float although the sum does not.
+            return as_float(exact / count)  # The mean may fit in a float although the sum does not.
         if Fraction in sums:
             return exact / (count or 1)
         if count is None:
             return int(exact)
-        return _as_float(exact / count)
+        return as_float(exact / count)
 
 
 def _mean_timedelta(nanoseconds: int, count: int) -> datetime.timedelta:
@@ -119,7 +190,7 @@ def _mean_timedelta(nanoseconds: int, count: int) -> datetime.timedelta:
     return round(Fraction(nanoseconds, 1000 * count)) * nanos.MICROSECOND
 
 
-def _as_float(exact: Fraction) -> float:
+def as_float(exact: Fraction) -> float:
     """Round to the nearest float, or to an infinity if the number is too large."""
     try:
         return float(exact)
