@@ -13,9 +13,8 @@ if TYPE_CHECKING:
     from ._api.pool import Pool
     from ._api.result import Result
     from ._api.run import run, submit
-    from ._native.loops import emit, emit_keys, emit_many
+    from ._native.loops import context, count, emit, emit_keys, emit_many, emit_to
     from ._report.status import Status
-    from ._worker.tasks.context import context, count, emit_to
 
 __version__ = "0.2.0"
 __all__ = [
@@ -51,12 +50,12 @@ _HOMES = {
     "Pool": "._api.pool",
     "Result": "._api.result",
     "Status": "._report.status",
-    "context": "._worker.tasks.context",
-    "count": "._worker.tasks.context",
+    "context": "._native.loops",
+    "count": "._native.loops",
     "emit": "._native.loops",
     "emit_keys": "._native.loops",
     "emit_many": "._native.loops",
-    "emit_to": "._worker.tasks.context",
+    "emit_to": "._native.loops",
     "hash_partition": "._api.partition",
     "run": "._api.run",
     "submit": "._api.run",

@@ -2,9 +2,19 @@
 #
 # A task installs its target with `set_target`, and pairs from that thread go straight to it. On another thread, `emit`
 # works only within a record of a concurrent map, whose target is found through a context variable.
+#
+# Under `skip_bad_records` and in a concurrent map, a record's pairs wait in `PendingEffects`, and reach the task's target
+# only once the record has succeeded. That target never has to undo anything. An error that it raises then fails the
+# task, as a sink's must. A target that refuses values *as the record's fault* says so in advance, in two methods:
+#
+# - `check(value)` raises what `put` would raise for the value. The default refuses nothing.
+# - `takes_columns(keys, values)` returns True if `put_columns` would refuse no row, so that the columns may wait whole.
+#   After False, the rows wait as pairs, and each is checked. A target that overrides `check` must override this too.
+#
+# Neither may change the target, and any thread may call them.
 
 cdef class Target:
-    """Receives emitted pairs. A subclass implements `put`, and may override `put_rows`, `drain` and `close`."""
+    """Receives emitted pairs. A subclass implements `put`, and may override the other methods that are not final."""
 
     cdef public object broken  # an error that lost pairs, kept so that the task fails even if user code catches it
     cdef public bint keeps_widths  # its pairs go straight to a Parquet output
@@ -16,6 +26,10 @@ cdef class Target:
         """Take one pair."""
         raise NotImplementedError
 
+    cdef int put_columns(self, keys, values, Py_ssize_t count) except -1:
+        """Take one pair for each row of a chunk from `columns.row_chunks`."""
+        return self.put_rows(Column(columns.layout_of(keys)), Column(columns.layout_of(values)), count)
+
     cdef int put_rows(self, Column keys, Column values, Py_ssize_t count) except -1:
         """Take one pair for each row of two columns."""
         cdef Py_ssize_t row
@@ -23,6 +37,15 @@ cdef class Target:
             self.put(keys.item(row), values.item(row))
             self.count += 1
         return 0
+
+    cdef int check(self, value) except -1:
+        """Raise if `put` would refuse the value, and a record that emits it may be skipped."""
+        return 0
+
+    cdef bint takes_columns(self, keys, values) except -1:
+        """Return True if `put_columns` would refuse no row of the chunk."""
+        cdef Column key_column = Column(columns.layout_of(keys))
+        return has_only_scalars(key_column, True) and has_only_scalars(Column(columns.layout_of(values)), False)
 
     cdef int drain(self) except -1:
         """Write out what is pending."""
@@ -58,6 +81,19 @@ cdef class Target:
         finally:
             self.busy = False
 
+    @cython.final
+    cdef int accept_columns(self, keys, values, Py_ssize_t count) except -1:
+        """Call `put_columns`. Raise if the target is busy or broken."""
+        if self.busy:
+            raise misuse.nested_emit()
+        if self.broken is not None:
+            raise self.broken
+        self.busy = True
+        try:
+            return self.put_columns(keys, values, count)
+        finally:
+            self.busy = False
+
     def add(self, key, value):
         self.accept(key, value)
 
@@ -66,6 +102,28 @@ cdef class Target:
         self.guarded_drain(last=True)
 
 
+cdef bint has_only_scalars(Column column, bint is_key) except -1:
+    """Return whether each cell of a column is a scalar that Python can hold, or a tuple or dict of such cells."""
+    cdef Py_ssize_t row, lowest = -1, highest = -1
+    if column.kind == OBJECTS or (column.kind == DICTS and is_key):
+        return False
+    if column.kind == DAYS or column.kind == MOMENTS:  # Arrow's range is wider than Python's
+        for row in range(column.count):
+            if column.is_present(row):
+                if lowest < 0 or column.integer(row) < column.integer(lowest):
+                    lowest = row
+                if highest < 0 or column.integer(row) > column.integer(highest):
+                    highest = row
+        try:
+            if lowest >= 0:
+                column.item(lowest)
+                column.item(highest)
+        except (OverflowError, ValueError):
+            return False
+    return all([has_only_scalars(part, is_key) for part in column.parts])
+
+
+cdef object RECORD = routing.RECORD
 cdef Target current_target = None
 cdef void* current_thread = NULL
 
@@ -82,11 +140,16 @@ def set_target(Target target):
     return previous
 
 
-cpdef Target target_for_this_thread():
+cdef inline object current_record():
+    """Return the record of a concurrent map that this thread or coroutine is mapping, or None."""
+    return get_value(RECORD)
+
+
+cdef Target target_for_this_thread():
     """Return the target for this thread's pairs. Raise if the thread may not emit."""
     if PyThreadState_Get() == current_thread:
         return current_target
-    record = routing.RECORD.get()
+    record = current_record()
     if record is not None:
         return <Target?>record.target
     if current_target is None:
@@ -96,14 +159,21 @@ cpdef Target target_for_this_thread():
 
 
 cdef inline int send(key, value) except -1:
-    """Pass a pair to this thread's target, by the fast path of a buffer where there is one."""
+    """Pass a pair to this thread's target."""
     if PyThreadState_Get() != current_thread:
         return target_for_this_thread().accept(key, value)
-    if type(current_target) is Buffer and (<Buffer>current_target).try_fast_put(key, value):
+    if type(current_target) is PendingEffects and (<PendingEffects>current_target).try_fast_put(key, value):
         return 0
-    if type(current_target) is AggregatingBuffer and (<AggregatingBuffer>current_target).try_fast_put(key, value):
+    return send_to(current_target, key, value)
+
+
+cdef inline int send_to(Target target, key, value) except -1:
+    """Pass a pair to a target, by the fast path of a buffer where there is one."""
+    if type(target) is Buffer and (<Buffer>target).try_fast_put(key, value):
         return 0
-    return current_target.accept(key, value)
+    if type(target) is AggregatingBuffer and (<AggregatingBuffer>target).try_fast_put(key, value):
+        return 0
+    return target.accept(key, value)
 
 
 def emit(key, value):
@@ -130,13 +200,7 @@ cdef send_columns(keys, values):
     if target.busy:
         raise misuse.nested_emit()
     for some_keys, some_values, count in columns.row_chunks(keys, values, target.keeps_widths):
-        if target.broken is not None:
-            raise target.broken
-        target.busy = True
-        try:
-            target.put_rows(Column(columns.layout_of(some_keys)), Column(columns.layout_of(some_values)), count)
-        finally:
-            target.busy = False
+        target.accept_columns(some_keys, some_values, count)
 
 
 cdef inline int send_pair(pair) except -1:

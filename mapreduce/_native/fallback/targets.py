@@ -42,6 +42,12 @@ class Target:
         finally:
             self.busy = False
 
+    def check(self, value: Any) -> None:
+        """Raise if `add` would refuse the value, and a record that emits it may be skipped. Any thread may call this.
+
+        Any other error from `add` fails the task, as a sink's must. By default, no value is refused.
+        """
+
     def finish(self) -> None:
         """Write whatever is pending, or raise the error that broke the target. No pair can be added afterwards."""
         self.busy = True
@@ -163,6 +169,11 @@ def set_target(target: Target | None) -> Target | None:
     _target = target
     _thread = get_ident()
     return previous
+
+
+def task_target() -> Target | None:
+    """Return the target that `set_target` was given, on any thread."""
+    return _target
 
 
 def target_for_this_thread() -> Target:

@@ -107,8 +107,8 @@ class Task:
 
     def release(self) -> None:
         """Break reference cycles, so that buffers and the worker's state are freed as soon as nothing uses them."""
-        self.state.emit_to = None
-        self.state.get_position = None
+        self.state.close_side_outputs()
+        self.state.find_positions = None
         self.target = None
         self._outputs = None
 
@@ -163,18 +163,17 @@ class Task:
     def open_outputs(self, merger: loops.Merger | None, has_results: bool = True) -> None:
         """Make `emit_to` work. With `has_results`, also point `target` at the task's share of the job's results."""
         self._outputs = TaskOutputs(self.job, self.codec, merger, self.new_file, self.workspace.memory - self.memory)
-        self.state.emit_to = self.emit_to
+        self.state.open_side_output = self._outputs.side_output
         if has_results:
             self.target = self._outputs.open_main()
 
-    def emit_to(self, output: str, key: Any, value: Any) -> None:
-        """Write a pair to a side output."""
-        if self._outputs is None or self.target is None or self.target.busy:
-            raise misuse.nested_emit()
-        self._outputs.side_output(output).add(key, value)
+    def new_pending_effects(self, capacity: int) -> loops.PendingEffects:
+        """Return a stand-in for `target` that holds back a record's effects, in at most `capacity` bytes of memory."""
+        assert self.target is not None
+        return loops.PendingEffects(self.codec, self.target, self.state, capacity)
 
     def close_outputs(self) -> Outcome:
         """Finish the outputs' files, and return an outcome that names them."""
         assert self._outputs is not None
-        self.state.emit_to = None
+        self.state.close_side_outputs()
         return self._outputs.complete()

@@ -25,7 +25,6 @@ from ...errors import CallbackError, MapReduceError, TaskError
 from ...read._source import Batch, InputSplit, Source
 from .base import AsyncResult, Task, emit_returned
 from .context import MANY_FILES
-from .record_effects import RecordEffects
 from .record_rng import RecordRngs
 from .skipping import Skipper
 
@@ -34,6 +33,7 @@ ACTIVITY = activity.STAGE  # for the report
 _DEFAULT_CONCURRENCY = 32  # of an async map
 _BACKLOG = 16  # times `concurrency`: the records that may wait behind one that is slow
 _AHEAD = 2  # times `concurrency`: the records started, so that a place that comes free is taken at once
+_HELD_BYTES = 2 << 20  # of one record's effects, beyond which they wait on disk
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 30.0  # seconds before a retry
 _jitter = random.Random()  # a generator of its own, so that the job's numbers are left alone
 
@@ -77,13 +77,13 @@ class ConcurrentRecord:
         self.awaitable: Any = None  # that the map has returned for it, if that call was not on the event loop
         self.error: BaseException | None = None
         self.is_done = False
+        self.held_bytes = 0  # that its effects took when it was done
         self.has_crashed_workers = False
         self.begin_try()
 
     def begin_try(self) -> None:
         """Start with no effects."""
-        self.effects = RecordEffects(self._task, can_close=True)
-        self.target = self.effects.target  # which `emit` looks for
+        self.target = self._task.new_pending_effects(_HELD_BYTES)  # which `emit` and `count` look for
 
     def value(self) -> Any:
         """Return the map's argument. It is a copy if there may be a second try, since the map may change it."""
@@ -243,7 +243,7 @@ class ConcurrentMap:
     def _pass_on(self, record: ConcurrentRecord) -> None:
         """Release a finished record's effects, or skip it, or raise its error."""
         with self._changed:
-            self._held_bytes -= record.effects.size
+            self._held_bytes -= record.held_bytes
         self._on_oldest(record)
         if record.has_crashed_workers:
             self._skipper.reject_fatal(record.batch, record.index)
@@ -253,7 +253,7 @@ class ConcurrentMap:
             error = record.error
             if error is None:
                 with self._shuffle_lock:
-                    record.effects.release()
+                    record.target.release()
             elif isinstance(error, KeyboardInterrupt) or not self._skipper.skip_failed(
                 record.batch, record.index, error
             ):
@@ -322,8 +322,9 @@ class ConcurrentMap:
     def _finish(self, record: ConcurrentRecord) -> None:
         with self._changed:
             self._running -= 1
-            self._held_bytes += record.effects.size
-            record.is_done = record.effects.is_closed = True
+            record.held_bytes = record.target.size
+            self._held_bytes += record.held_bytes
+            record.is_done = record.target.is_closed = True
             if record.error is not None and not self._task.assignment.skips_left and self._failed_record is None:
                 self._failed_record = record
             self._changed.notify()

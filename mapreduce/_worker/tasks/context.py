@@ -1,12 +1,11 @@
-"""What user code can ask of, and tell, the task that runs it: `context`, `count` and `emit_to`."""
+"""What user code can ask of the task that runs it, through `context()`."""
 
-import _thread
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from operator import attrgetter
 from typing import Any
 
-from ..._encoding import misuse
 from ..._native import loops
 from ..._native.routing import RECORD
 from ..._plan.job import MAX_COUNTERS, too_many_counters
@@ -14,25 +13,21 @@ from ..._plan.messages import Attempt
 from ...errors import TaskError
 
 MANY_FILES: Any = object()  # the path of a batch whose records come from several files
+_NOT_FETCHED = object()
 
-_record_counters_lock = _thread.allocate_lock()  # one record of a concurrent map may count from several threads
 
-
-class AttemptState:
+class AttemptState(loops.TaskState):
     """The engine's side of a `Context`: what the task tells user code, and what user code has done."""
 
     def __init__(self) -> None:
+        super().__init__(MAX_COUNTERS, too_many_counters)
         self.input: int | str | None = None
         self.path: str | None = None
         self.partition: int | None = None
-        self.get_position: Callable[[], object] | None = None
-        self.emit_to: Callable[[str, Any, Any], None] | None = None
-        self.counters: dict[str, float] = {}
-        self.current_counters = self.counters  # that `count` adds to; a record's own while its effects are held back
         self.finish_callbacks: list[Callable[[], object]] = []
+        self.setup_state: Any = _NOT_FETCHED
         # A task that has learned its number, or its input's, cannot be reused from the cache under another.
         self.revealed_task_number = False
-        self.revealed_input_number = False
 
 
 class Context:
@@ -83,97 +78,41 @@ class Context:
             )
         return path
 
-    @property
-    def position(self) -> Any:
-        """Where the current record is: fit for a key, ascending in input order, and the same at any sharding."""
-        state = self._attempt_state
-        state.revealed_input_number = True
-        if (record := RECORD.get()) is not None:
-            return record.position()
-        return None if state.get_position is None else state.get_position()
+    position = property(  # a function written in Python would cost as much as the rest of the look-up
+        attrgetter("_attempt_state.position"),
+        doc="Where the current record is: fit for a key, ascending in input order, and the same at any sharding.",
+    )
 
     @property
     def state(self) -> Any:
         """What `setup()` returned in this worker."""
-        return self._get_setup_state()
+        state = self._attempt_state
+        if state.setup_state is _NOT_FETCHED:
+            state.setup_state = self._get_setup_state()
+        return state.setup_state
 
     def on_finish(self, callback: Callable[[], object]) -> None:
         """Call `callback()` after this task's last record or key. It gives pairs as map does, and may count."""
         self._attempt_state.finish_callbacks.append(callback)
 
 
-_current: Context | None = None
-_NO_TASK = "context() and count() work only inside a job's functions, in their own process"
-
-
-def context() -> Context:
-    """Return the description of the running task."""
-    if _current is None:
-        raise RuntimeError(_NO_TASK)
-    return _current
-
-
-def emit_to(output: str, key: Any, value: Any) -> None:
-    """Write a pair to one of the job's `side_outputs`, from map or reduce. Only accepted attempts count."""
-    loops.target_for_this_thread()  # which raises on a thread that may not emit
-    if (record := RECORD.get()) is not None:
-        record.effects.add_side_pair(output, key, value)
-    elif _current is None or _current._attempt_state.emit_to is None:
-        raise misuse.no_task()
-    else:
-        _current._attempt_state.emit_to(output, key, value)
-
-
-def count(name: str, n: float = 1) -> None:
-    """Add `n` to a counter of `Result.counters`. Only accepted attempts count."""
-    if type(name) is not str:
-        if not isinstance(name, str):
-            raise TypeError(f"a counter's name must be a str, not {type(name).__name__}")
-        name = str.__str__(name)
-    if type(n) is not int and type(n) is not float:
-        n = _plain_number(n)
-    if (record := RECORD.get()) is not None:
-        with _record_counters_lock:
-            add_to_counter(record.effects.counters, name, n)
-    elif _current is None:
-        raise RuntimeError(_NO_TASK)
-    else:
-        add_to_counter(_current._attempt_state.current_counters, name, n)
-
-
-def add_to_counter(counters: dict[str, float], name: str, amount: float) -> None:
-    """Add to one of the counters. Raise if it would be one too many."""
-    before = counters.get(name)
-    if before is None and len(counters) >= MAX_COUNTERS:
-        raise too_many_counters()
-    counters[name] = (before or 0) + amount
-
-
-def _plain_number(number: Any) -> Any:
-    if hasattr(number, "item"):  # a NumPy scalar
-        return number.item()
-    if isinstance(number, int | float):
-        return number + 0  # which drops a subclass
-    raise TypeError(f"count() adds an int or a float, not {type(number).__name__}")
-
-
 @contextmanager
 def running(task: Context) -> Iterator[None]:
     """Make a context the current one. The outer one comes back, since an inline job may run inside another's map."""
-    global _current
-    outer, outer_target = _current, loops.set_target(None)
-    _current = task
+    state = task._attempt_state
+    state.context = task
+    outer_state, outer_target = loops.set_task_state(state), loops.set_target(None)
     try:
         yield
     finally:
-        _current = outer
+        loops.set_task_state(outer_state)
         loops.set_target(outer_target)
+        state.context = None  # which breaks a reference cycle
 
 
 def _leave_task() -> None:
     """Make a fork refuse pairs and counts, which would go to a copy that nobody reads."""
-    global _current
-    _current = None
+    loops.set_task_state(None)
     loops.set_target(None)
     RECORD.set(None)
 

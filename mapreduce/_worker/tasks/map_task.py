@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain, groupby
-from operator import attrgetter, length_hint
+from operator import attrgetter
 from types import GeneratorType
 from typing import TYPE_CHECKING, Any
 
@@ -37,12 +37,11 @@ _SECONDS_TO_CHECK = 3  # the longest search for damage after a failure, which is
 class MapTask(Task):
     """Maps one shard.
 
-    No counter is updated for each record. The current record is worked out when somebody asks, from how much is left
-    in the iterator over its batch.
+    Only an index is updated for each record. Its location and its position are worked out when somebody asks.
     """
 
-    _cursor: tuple[InputSplit, Batch, Iterator[Any]] | None = None  # the current batch, and what is left of it
-    _positions: tuple[Batch | None, Sequence[Any]] = None, ()  # the last batch whose records' positions were needed
+    # The current batch, and something with the `index` of its current record.
+    _cursor: "tuple[InputSplit, Batch, loops.RecordCursor | ConcurrentRecord] | None" = None
     _split: InputSplit | None = None  # that is being read
     _fraction_done = 0.0  # of that split, before the current batch
     _records_done = 0  # before the current batch
@@ -97,7 +96,7 @@ class MapTask(Task):
         assert self.target is not None
         skipper = Skipper(self)
         loops.set_target(self.target)
-        self.state.get_position = self._exact_position
+        self.state.find_positions = self._find_positions
         with collecting_unterminated_ends() as ends:
             for index, splits in groupby(self.assignment.shard, attrgetter("input")):
                 self._map_input(index, self._track_splits(splits), skipper)
@@ -152,19 +151,19 @@ class MapTask(Task):
         is_async = job.map_is_async[index]
         first_index, awaitable = 0, None
         if not (job.concurrency or is_async):
-            for split, batch, call in batches:
-                records = iter(batch.records)
-                try:
-                    self._map_batch(split, batch, call, records, skipper)
-                except AsyncResult as signal:  # the event loop takes over, from this record on
-                    is_async, awaitable = True, signal.result
-                    first_index = len(batch.records) - length_hint(records) - 1
-                    self._cursor = None
-                    self.state.path = split.path
-                    batches = chain([(split, batch, call)], batches)
-                    break
-            else:
-                return
+            with skipper.guarding():
+                for split, batch, call in batches:
+                    cursor = loops.RecordCursor(batch.records, self._records_done, skipper.guard)
+                    try:
+                        self._map_batch(split, batch, call, cursor, skipper)
+                    except AsyncResult as signal:  # the event loop takes over, from this record on
+                        is_async, awaitable, first_index = True, signal.result, cursor.index
+                        self._cursor = self.state.cursor = None
+                        self.state.path = split.path
+                        batches = chain([(split, batch, call)], batches)
+                        break
+                else:
+                    return
         from .concurrent_map import ConcurrentMap
 
         concurrent = ConcurrentMap(self, skipper, job.sources[index], is_async=is_async, on_oldest=self._note_oldest)
@@ -172,50 +171,49 @@ class MapTask(Task):
         concurrent.run(batches, self._records_done, first_index, awaitable)
 
     def _map_batch(
-        self, split: InputSplit, batch: Batch, call: Callback, records: Iterator[Any], skipper: Skipper
+        self, split: InputSplit, batch: Batch, call: Callback, cursor: loops.RecordCursor, skipper: Skipper
     ) -> None:
         job = self.job
-        self._cursor = split, batch, records
+        self._cursor = split, batch, cursor
+        self.state.cursor = cursor
         self.state.path = MANY_FILES if batch.is_mixed else split.path
+        loop = _map_records
+        if job.sources[split.input]._gives_pairs and job.map_takes_two[split.input]:
+            loop, call = _map_pairs, job.maps[split.input]
         if job.skip_bad_records:
-            skipper.map_batch(call, batch, records, self._records_done)
-        elif job.sources[split.input]._gives_pairs and job.map_takes_two[split.input]:
-            _map_pairs(job.maps[split.input], records)
+            skipper.map_batch(partial(loop, call), batch, cursor, self._records_done)
         else:
-            _map_records(call, records)
-        self._cursor = None
+            loop(call, cursor)
+        self._cursor = self.state.cursor = None
         self.state.path = self._split.path if self._split else None
         self._records_done += len(batch.records)
 
     def _note_oldest(self, record: "ConcurrentRecord | None") -> None:
         """Make a concurrent map's oldest record the current one. None says that the last one is done with."""
         if record is not None:
-            self._cursor = record.split, record.batch, iter(range(record.index + 1, len(record.batch.records)))
+            self._cursor = record.split, record.batch, record
         elif self._cursor is not None:
-            _, batch, rest = self._cursor
+            _, batch, last = self._cursor
             self._cursor = None
-            if not length_hint(rest):
+            if last.index == len(batch.records) - 1:
                 self._records_done += len(batch.records)
 
     # Where the task is.
 
-    def _exact_position(self) -> tuple[Any, ...] | None:
-        """Return the value of `context().position`."""
-        if self._cursor is None:
-            return None
-        split, batch, rest = self._cursor
-        if self._positions[0] is not batch:
-            with user_code.suspended():
-                self._positions = batch, batch.marks()
-        return split.input, split.number, self._positions[1][-1 - length_hint(rest)]
+    def _find_positions(self) -> tuple[int, int, Sequence[Any]]:
+        """Return the current batch's input, the number of its file, and the marks of its records."""
+        assert self._cursor is not None
+        split, batch, _ = self._cursor
+        with user_code.suspended():
+            return split.input, split.number, batch.marks()
 
     def _locate(self) -> tuple[RecordLocation | None, int, float]:
         """Return where the current record is, its index in its batch, and the fraction of its split before it."""
         cursor, split, fraction = self._cursor, self._split, self._fraction_done
         if cursor is None or not cursor[1].records:
             return RecordLocation(split.path) if split else None, 0, fraction
-        _, batch, rest = cursor
-        index = max(0, len(batch.records) - length_hint(rest) - 1)
+        _, batch, current = cursor
+        index = max(0, current.index)
         return batch.locate(index), index, fraction + (batch.done - fraction) * index / len(batch.records)
 
     def where(self) -> str:
@@ -306,8 +304,8 @@ def _map_records(call: Callback, records: Iterator[Any]) -> None:
 
 
 @activity.counts_as(activity.CALLS_MAP)
-def _map_pairs(function: Callback, pairs: Iterator[Any]) -> None:
+def _map_pairs(call: Callback, records: Iterator[Any]) -> None:
     """Call a map that takes a key and a value on each pair."""
-    for key, value in pairs:
-        if (result := function(key, value)) is not None:
+    for key, value in records:
+        if (result := call(key, value)) is not None:
             emit_returned(result)

@@ -2,6 +2,8 @@
 
 import io
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, TextIO
 
 from ..._fs import files
@@ -22,6 +24,20 @@ class _PrintFile(io.FileIO):
             raise
 
 
+class _FlaggingBuffer(io.BufferedWriter):
+    """A buffer that sets a flag at each write, so that compiled code can tell when it needs no flush."""
+
+    def __init__(self, raw: _PrintFile, flag: bytearray) -> None:
+        super().__init__(raw)
+        self._flag = flag
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        finally:
+            self._flag[0] = True
+
+
 class Prints:
     """The file that holds what the current attempt has printed."""
 
@@ -29,10 +45,27 @@ class Prints:
         """The descriptor must have been opened to append."""
         self.descriptor = descriptor
         self._raw = _PrintFile(descriptor, "a", closefd)
-        self.stream: TextIO = io.TextIOWrapper(io.BufferedWriter(self._raw), "utf-8", "surrogateescape")
+        self.has_unflushed = bytearray(1)  # a flag; it covers the stream's text only inside `flagging_all`
+        self._text = io.TextIOWrapper(_FlaggingBuffer(self._raw, self.has_unflushed), "utf-8", "surrogateescape")
+        self.stream: TextIO = self._text
+
+    @contextmanager
+    def flagging_all(self) -> Iterator[None]:
+        """Make each print in the block set `has_unflushed` at once, which slows it a little."""
+        self._set_write_through(True)
+        try:
+            yield
+        finally:
+            with suppress(StorageError):  # which `size` raises again
+                self._set_write_through(False)
+
+    def _set_write_through(self, is_on: bool) -> None:
+        if not self._raw.closed:
+            self._text.reconfigure(write_through=is_on)
 
     def size(self) -> int:
         """Flush, and return the size of all that has been printed, also by C code and by child processes."""
+        self.has_unflushed[0] = False
         if self._raw.closed:
             return os.fstat(self.descriptor).st_size
         self.stream.flush()

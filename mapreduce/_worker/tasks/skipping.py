@@ -1,25 +1,24 @@
 """Implement `skip_bad_records`: skip a record that cannot be read or mapped, and undo what it did."""
 
 import errno
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from ..._encoding import misuse
 from ..._native import loops
 from ..._os import activity, user_code
-from ..._plan.job import Callback
 from ..._plan.outcomes import Skipped
 from ..._plan.packed_rows import PackedRows
 from ...errors import CallbackError, InputError, MapReduceError, WorkerLostError, redact
 from ...read._location import RecordLocation
 from ...read._source import Batch
-from .base import AsyncResult, Task, emit_returned
+from .base import AsyncResult, Task
 from .failure import summarize
-from .record_effects import HELD_BYTES, RecordEffects
 
 ACTIVITY = activity.STAGE  # for the report
 
 _LONGEST_RECORD = 100_000  # characters of a skipped record that are kept
+_HELD_BYTES = 4 << 20  # of one record's effects, beyond which they wait on disk
 
 
 class Skipper:
@@ -27,8 +26,8 @@ class Skipper:
 
     def __init__(self, task: Task) -> None:
         self._task = task
-        self._effects = RecordEffects(task, can_close=False)
         self.skipped = PackedRows()
+        self.guard: loops.RecordGuard | None = None  # for the cursors over batches, inside `guarding`
 
     def reject(
         self, place: RecordLocation, reason: str, text: str | None = None, kind: type[MapReduceError] = InputError
@@ -59,75 +58,79 @@ class Skipper:
         self.skipped.append(Skipped(path, line, str(place), redact(reason), text and text[:_LONGEST_RECORD]))
         return True
 
-    @activity.counts_as(activity.CALLS_MAP)
-    def map_batch(self, call: Callback, batch: Batch, records: Iterator[Any], first_number: int) -> None:
-        """Map a batch's records one by one, and skip those that fail. `first_number` counts from the task's start."""
-        task, effects = self._task, self._effects
-        # This loop runs for every record, so what it needs is looked up once.
-        pairs, side_pairs, counters = effects.pairs, effects.side_pairs, effects.counters
-        accepted_pairs, current_pairs = pairs.accepted, pairs.current
-        marker = task.record_marker or [0]
-        size_printed = task.prints.size
-        attributes, callbacks = vars(task.context), task.state.finish_callbacks
-        fatal_records = task.assignment.fatal_records
-        most_held = HELD_BYTES if task.job.reduce else 0  # a sink's error must come while its record is current
-        async_result: AsyncResult | None = None
-
-        self._start_holding()
-        for number, record in enumerate(records, first_number):
-            if number in fatal_records:
-                self.reject_fatal(batch, number - first_number)
-                continue
-            printed_before = size_printed()
-            callbacks_before = len(callbacks)
-            attributes_before = attributes.copy() if attributes else ()
-            marker[0] = number + 1
-            try:
-                if (result := call(record)) is not None:
-                    emit_returned(result)
-            except AsyncResult as signal:
-                async_result = signal
-                break
-            except (Exception, SystemExit) as error:
-                will_retry = isinstance(error, task.job.retry_on) and not task.assignment.last_chance
-                if will_retry or not self.skip_failed(batch, number - first_number, error):
-                    raise
-                effects.discard()
-                size_printed()  # which flushes
-                task.prints.cut(printed_before)
-                # With a callback goes any attribute that says it has been registered.
-                del callbacks[callbacks_before:]
-                attributes.clear()
-                attributes.update(attributes_before)
-            finally:
-                marker[0] = 0
-            if side_pairs.size or counters:
-                effects.release_side_pairs_and_counts()
-            if pairs.size > most_held:
-                pairs.release(task.target)
-            else:
-                accepted_pairs += current_pairs
-                current_pairs.clear()
-        self._stop_holding()
-        if async_result is not None:
-            raise async_result
-
-    def _start_holding(self) -> None:
-        state = self._task.state
-        state.current_counters = self._effects.counters
-        state.emit_to = self._hold_side_pair
-        loops.set_target(self._effects.target)
-
-    def _stop_holding(self) -> None:
+    @contextmanager
+    def guarding(self) -> Iterator[None]:
+        """Make it possible to undo each record that `map_batch` maps in the block, if the job skips any."""
         task = self._task
-        task.state.current_counters = task.state.counters
-        task.state.emit_to = task.emit_to
-        self._effects.release()
-        loops.set_target(task.target)
-        if self._effects.target.broken:
-            raise self._effects.target.broken
+        if not task.job.skip_bad_records:
+            yield
+            return
+        self._effects = task.new_pending_effects(_HELD_BYTES)
+        marker = task.record_marker or memoryview(bytearray(8)).cast("q")
+        self.guard = loops.RecordGuard(
+            self._effects, marker, task.prints, vars(task.context), task.state.finish_callbacks
+        )
+        try:
+            with task.prints.flagging_all():
+                yield
+        finally:
+            marker[0] = 0
+            self.guard = None
 
-    def _hold_side_pair(self, output: str, key: Any, value: Any) -> None:
-        if self._effects.target.busy or (self._task.target is not None and self._task.target.busy):
-            raise misuse.nested_emit()
-        self._effects.add_side_pair(output, key, value)
+    def map_batch(
+        self, map_all: Callable[[Iterator[Any]], None], batch: Batch, cursor: loops.RecordCursor, first_number: int
+    ) -> None:
+        """Have `map_all` map a batch's records, and go on after each that may be skipped.
+
+        The cursor must have `guard`. `first_number` is the number, in the task, of the batch's first record.
+        """
+        task, guard = self._task, self.guard
+        assert guard is not None
+        records: Iterator[Any] = cursor
+        if task.assignment.fatal_records:
+            records = self._without_fatal(batch, cursor, first_number)
+        loops.set_target(self._effects)
+        try:
+            while not self._map_until_bad(map_all, records, batch, cursor):
+                self._undo(guard)
+        except AsyncResult:
+            guard.end()
+            raise
+        finally:
+            loops.set_target(task.target)
+        if self._effects.broken:
+            raise self._effects.broken
+
+    def _without_fatal(self, batch: Batch, cursor: loops.RecordCursor, first_number: int) -> Iterator[Any]:
+        for record in cursor:
+            if first_number + cursor.index in self._task.assignment.fatal_records:
+                self.reject_fatal(batch, cursor.index)
+            else:
+                yield record
+
+    def _map_until_bad(
+        self, map_all: Callable[[Iterator[Any]], None], records: Iterator[Any], batch: Batch, cursor: loops.RecordCursor
+    ) -> bool:
+        """Map records until one has been skipped. Return True if they ran out first."""
+        task = self._task
+        assert self.guard is not None
+        try:
+            map_all(records)
+        except (Exception, SystemExit) as error:
+            will_retry = isinstance(error, task.job.retry_on) and not task.assignment.last_chance
+            if will_retry or not self.guard.is_mapping or not self.skip_failed(batch, cursor.index, error):
+                raise
+            return False
+        return True
+
+    def _undo(self, guard: loops.RecordGuard) -> None:
+        """Undo all that the current record did."""
+        task = self._task
+        self._effects.discard()
+        if task.prints.size() > guard.printed_before:
+            task.prints.cut(guard.printed_before)
+        # With a callback goes any attribute that says it has been registered.
+        del task.state.finish_callbacks[guard.callbacks_before :]
+        attributes = vars(task.context)
+        attributes.clear()
+        attributes.update(guard.attributes_before or ())

@@ -1,0 +1,138 @@
+# Steps through a batch's records, and does what must be done between one record and the next.
+#
+# To undo a record's prints, the size of the file that holds them must be known from before the record. Python's prints
+# set a flag, but those of C code and child processes show only in the file, and a system call for each record would
+# cost half as much as a quick map. So the call is left out while the file is empty and records are too quick to have
+# changed that. The first write to a file has to allocate its storage, which takes a microsecond or more.
+
+cdef extern from "<time.h>":
+    struct timespec:
+        long tv_sec, tv_nsec
+    int CLOCK_MONOTONIC_RAW  # on macOS, the other clocks count whole microseconds
+    int clock_gettime(int, timespec*)
+    int clock_getres(int, timespec*)
+
+cdef extern from "<unistd.h>":
+    int SEEK_END
+    int64_t lseek(int, int64_t, int)
+
+cdef enum:
+    TOO_QUICK_TO_PRINT = 500  # nanoseconds
+    COARSEST_CLOCK = 100  # nanoseconds
+
+
+cdef inline int64_t nanoseconds() noexcept:
+    cdef timespec now
+    clock_gettime(CLOCK_MONOTONIC_RAW, &now)
+    return now.tv_sec * 1000000000LL + now.tv_nsec
+
+
+cdef bint has_fine_clock() noexcept:
+    cdef timespec step
+    return clock_getres(CLOCK_MONOTONIC_RAW, &step) == 0 and step.tv_sec == 0 and step.tv_nsec <= COARSEST_CLOCK
+
+
+@cython.final
+cdef class RecordGuard:
+    """Notes what is needed to undo a record before it is mapped, and releases its `effects` afterwards."""
+
+    cdef readonly bint is_mapping
+    cdef readonly int64_t printed_before
+    cdef readonly Py_ssize_t callbacks_before
+    cdef readonly dict attributes_before
+    cdef PendingEffects effects
+    cdef Py_buffer marker, has_unflushed
+    cdef object prints
+    cdef int descriptor
+    cdef dict attributes
+    cdef list callbacks
+    cdef bint trusts_clock
+    cdef int64_t last_begun  # when the last record began
+
+    def __cinit__(
+        self, PendingEffects effects not None, marker, prints, dict attributes not None, list callbacks not None
+    ):
+        self.effects = effects
+        acquire_buffer(&self.marker, marker, 8)
+        acquire_buffer(&self.has_unflushed, prints.has_unflushed, 1)
+        self.prints = prints
+        self.descriptor = prints.descriptor
+        self.attributes = attributes
+        self.callbacks = callbacks
+        self.trusts_clock = has_fine_clock()
+
+    def __dealloc__(self):
+        PyBuffer_Release(&self.marker)
+        PyBuffer_Release(&self.has_unflushed)
+
+    cdef inline int begin(self, int64_t number) except -1:
+        if (<uint8_t*>self.has_unflushed.buf)[0]:
+            self.printed_before = self.prints.size()
+        elif self.printed_before or not self.was_too_quick_to_print():
+            self.printed_before = lseek(self.descriptor, 0, SEEK_END)
+            if self.printed_before < 0:
+                self.printed_before = self.prints.size()  # which raises the error
+        self.callbacks_before = PyList_GET_SIZE(self.callbacks)
+        if self.attributes:
+            self.attributes_before = self.attributes.copy()
+        elif self.attributes_before is not None:
+            self.attributes_before = None
+        self.is_mapping = True
+        store64(self.marker.buf, number + 1)
+        return 0
+
+    cdef inline bint was_too_quick_to_print(self) noexcept:
+        """Return whether too little time has passed since the last call for a first write to the file."""
+        cdef int64_t earlier = self.last_begun
+        self.last_begun = nanoseconds()
+        return self.trusts_clock and self.last_begun - earlier < TOO_QUICK_TO_PRINT
+
+    cpdef int end(self) except -1:
+        """End the current record, if there is one, and release whatever effects it still has."""
+        if self.is_mapping:
+            store64(self.marker.buf, 0)
+            self.is_mapping = False
+            self.effects.release()
+        return 0
+
+
+@cython.final
+cdef class RecordCursor:
+    """Iterates over a batch's records. With a `guard`, asking for a record ends the last one and begins the new one."""
+
+    cdef readonly Py_ssize_t index
+    cdef tuple positions
+    cdef list records
+    cdef int64_t first_number
+    cdef RecordGuard guard
+
+    def __cinit__(self, records, int64_t first_number, RecordGuard guard):
+        self.records = records if type(records) is list else list(records)
+        self.first_number = first_number
+        self.guard = guard
+        self.index = -1
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        if self.guard is not None:
+            self.guard.end()
+        if self.index + 1 >= PyList_GET_SIZE(self.records):
+            raise StopIteration
+        self.index += 1
+        record = self.records[self.index]
+        if self.guard is not None:
+            self.guard.begin(self.first_number + self.index)
+        return record
+
+
+def offsets_after_line_feeds(bytes data not None, int64_t start):
+    """Return the offset of the byte after each line feed, for data that begins at the offset `start`."""
+    cdef Span whole = span_of_bytes(data), rest = whole, line
+    cdef list offsets = []
+    while length(rest):
+        line = take_line(&rest)
+        if line.end != whole.end:
+            offsets.append(start + (rest.start - whole.start))
+    return offsets
