@@ -7,6 +7,7 @@ clicks.csv, clicks.jsonl   the clicks again, with named fields
 links.tsv     200,000 links among 20,000 pages, whatever the size
 readings.txt  station;temperature, for 400 stations
 orders.csv, orders.parquet   id, customer, day, country, status, amount and a note, one in fifty of which is quoted
+wide.csv, wide.parquet   a hundred columns of numbers and short texts, for an eighth as many rows
 customers.csv id, name and segment, for a tenth as many rows
 docs.jsonl    id, language, URL and a text of about 1 KB, one in six of which repeats an earlier one
 docs.jsonl.gz, .zst, .bz2   the same as one stream; docs-gz/ and so on hold it in sixteen files
@@ -93,18 +94,6 @@ def _customers(rng: random.Random, size: int) -> Iterator[str]:
         yield f"{n},{_word(rng, 6).title()} {_word(rng, 8).title()},{rng.choice('ABCDE')}\n"
 
 
-def _orders(rng: random.Random, size: int) -> Iterator[str]:
-    countries, pick = [f"{_word(rng, 2).upper()}{n}" for n in range(50)], rng.randrange
-    notes = [("{} {}" if n % 50 else '"{}, {}"').format(_word(rng, 7), _word(rng, 9)) for n in range(5000)]
-    yield "id,customer,day,country,status,amount,note\n"
-    for first in itertools.count(0, _LINES):
-        yield "".join(
-            f"{n},{pick(max(1, size // 600))},2025-{pick(1, 13):02}-{pick(1, 29):02},{countries[pick(50)]},"
-            f"{('open', 'paid', 'sent', 'void')[pick(4)]},{pick(100, 90_000) / 100:.2f},{notes[pick(5000)]}\n"
-            for n in range(first, first + _LINES)
-        )
-
-
 def _docs(rng: random.Random, size: int) -> Iterator[str]:
     ranks = range(1, 50_001)
     words = [_word(rng, 2 + rank.bit_length() // 2) + ("" if rank % 997 else "é") for rank in ranks]
@@ -119,7 +108,6 @@ def _docs(rng: random.Random, size: int) -> Iterator[str]:
 _MAKERS = {
     "readings.txt": _readings,
     "customers.csv": _customers,
-    "orders.csv": _orders,
     "docs.jsonl": _docs,
     "links.tsv": _links,
     "text.txt": _text,
@@ -129,6 +117,40 @@ _MAKERS = {
     "records.txt": _records,
     "three.txt": _three_lines,
 }
+
+
+def pick(choices: int, column: int) -> str:
+    """Return SQL for a number below `choices`, which looks random and depends only on `id` and the column."""
+    return f"(hash(id * 128 + {column}) % {choices})::BIGINT"
+
+
+def _orders(size: int) -> str:
+    rng = random.Random(1)
+    countries = [f"{_word(rng, 2).upper()}{n}" for n in range(50)]
+    notes = [("{} {}" if n % 50 else "{}, {}").format(_word(rng, 7), _word(rng, 9)) for n in range(5000)]
+    return f"""
+        SELECT
+            id,
+            {pick(max(1, size // 600), 1)} AS customer,
+            make_date(2025, 1 + {pick(12, 2)}, 1 + {pick(28, 3)}) AS day,
+            {countries}[1 + {pick(50, 4)}] AS country,
+            ['open', 'paid', 'sent', 'void'][1 + {pick(4, 5)}] AS status,
+            (100 + {pick(89_900, 6)}) * 0.01 AS amount,
+            {notes}[1 + {pick(5000, 7)}] AS note
+        FROM range({size // 60}) AS ids(id)
+    """
+
+
+def _wide(size: int) -> str:
+    cells = []
+    for n in range(0, 100, 4):
+        cells += [f"{pick(90_000, n)} / 100", pick(5000, n + 1), f"'k' || {pick(300, n + 2)}", pick(2, n + 3)]
+    columns = ", ".join(f"{cell} AS c{n}" for n, cell in enumerate(cells))
+    return f"SELECT {columns} FROM range({size // 480}) AS ids(id)"
+
+
+# These are made by DuckDB, which is ten times as fast as a loop.
+_QUERIES = {"orders.csv": _orders, "wide.csv": _wide, "wide.parquet": _wide}
 
 
 def _pack(source: Path, targets: list[Path], extension: str) -> None:
@@ -155,6 +177,10 @@ def make(root: Path, name: str, megabytes: int) -> Path:
             (draft / f"{n:05}.txt").write_bytes(
                 b"".join(lines[len(lines) * n // 10_000 : len(lines) * (n + 1) // 10_000])
             )
+    elif name in _QUERIES:
+        import duckdb
+
+        duckdb.connect().sql(f"COPY ({_QUERIES[name](megabytes * 10**6)}) TO '{draft}' (FORMAT {path.suffix[1:]})")
     elif name == "orders.parquet":
         import pyarrow.csv
         import pyarrow.parquet

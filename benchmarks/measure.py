@@ -21,6 +21,9 @@ import psutil
 
 HERE = Path(__file__).parent
 PROGRAMS = HERE / "programs"
+# Added before a float is rounded, so that the last bit of a sum decides neither a tie nor the digits of a zero.
+_NUDGE = 1.234567e-7
+_NUMBER_TYPES = ("integer", "bigint", "hugeint", "double", "decimal")
 
 
 class Tool(NamedTuple):
@@ -31,6 +34,7 @@ class Tool(NamedTuple):
     writes: bool = True
     own_clock: bool = False  # count the seconds that it reports, which leave out its start
     meddle: Callable[[psutil.Process], None] | None = None  # runs on a thread beside the process
+    once: bool = False  # it runs only for its answer, so it is not repeated
 
 
 class Figures(NamedTuple):
@@ -75,8 +79,7 @@ def lines_digest(out: Path) -> int:
 
 
 def _six_digits(text: str) -> str:
-    """Round a float. The nudge keeps the last bit of a sum from deciding a tie, or the digits of a zero."""
-    return f"{float(text) + 1.234567e-7:.6g}"
+    return f"{float(text) + _NUDGE:.6g}"
 
 
 def rows_digest(out: Path) -> int:
@@ -87,6 +90,30 @@ def rows_digest(out: Path) -> int:
         with open(part, encoding="utf-8") as file:
             digest += sum(hash(frozenset(decode(line).items())) for line in file)
     return digest
+
+
+def table_digest(out: Path, sorted_by: str | None = None) -> tuple:
+    """Return a digest of the table in the directory `out`, whose name starts with "out". DuckDB reads it.
+
+    Numbers are compared to four decimal places, whatever their types. Rows may come in any order, unless `sorted_by`
+    names a column, whose values must then come in the same order.
+    """
+    import duckdb
+
+    [path] = out.glob("out*")
+    with duckdb.connect() as database:
+        rows = database.sql(f"FROM '{path}/**/*.parquet'" if path.is_dir() else f"FROM '{path}'")
+        cells = {}
+        for name, kind in zip(rows.columns, rows.types, strict=True):
+            if kind.id in _NUMBER_TYPES:
+                cells[name] = f'round("{name}"::DOUBLE + {_NUDGE}, 4)'
+            else:
+                cells[name] = f'"{name}"::VARCHAR'
+        names = sorted(cells)
+        digest = rows.aggregate(f"count(*), sum(hash({', '.join(cells[name] for name in names)}))").fetchall()
+        if sorted_by:
+            digest += rows.select(f"hash(row_number() OVER (), {cells[sorted_by]}) AS cell").sum("cell").fetchall()
+        return names, digest
 
 
 def _watch_memory(root: psutil.Process, samples: list[int], ended: threading.Event) -> None:
@@ -108,10 +135,11 @@ class Bench:
         """Return `full`, or `tiny` under --tiny."""
         return tiny if self.options.tiny else full
 
-    def selected(self, workloads: Iterable[str]) -> list[str]:
-        """Return those of the workloads that --only allows."""
-        only = self.options.only
-        return [workload for workload in workloads if not only or workload in only.split(",")]
+    def selected(self, workloads: Iterable[str], tiny_step: int = 1) -> list[str]:
+        """Return the workloads that --only names, or else all of them. --tiny takes one in every `tiny_step`."""
+        if self.options.only:
+            return [workload for workload in workloads if workload in self.options.only.split(",")]
+        return list(workloads)[:: self.size(1, tiny=tiny_step)]
 
     def input(self, name: str, megabytes: int | None = None) -> Path:
         """Return the path of an input that data.py describes, which is made if it is missing."""
@@ -144,20 +172,28 @@ class Bench:
         )
 
     def compare(
-        self, tools: list[Tool], path: Path, digest: Callable[[Path], int] = lines_digest, repeats: int | None = None
+        self,
+        tools: list[Tool],
+        path: Path,
+        digest: Callable[[Path], object] = lines_digest,
+        repeats: int | None = None,
+        check_once: bool = False,
     ) -> dict[str, Figures]:
         """Run the tools in turn, and return each one's median figures. Exit if an answer differs from the first.
 
-        Rows are slow to digest, so with `rows_digest` only each tool's first answer is checked.
+        With `check_once`, or with the slow `rows_digest`, only each tool's first answer is checked.
         """
+        check_once = check_once or digest is rows_digest
         runs: dict[str, list[Figures]] = {tool.name: [] for tool in tools}
         first_answer = None
         with tempfile.TemporaryDirectory(dir=path.parent) as directory:
             out = Path(directory, "out")
             for repeat in range(repeats or self.repeats):
                 for tool in tools:
+                    if repeat and tool.once:
+                        continue
                     runs[tool.name].append(self.time_once(tool, path, out))
-                    if tool.writes and (repeat == 0 or digest is not rows_digest):
+                    if tool.writes and (repeat == 0 or not check_once):
                         answer = digest(out)
                         if first_answer is None:
                             first_answer = answer
