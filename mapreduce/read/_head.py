@@ -84,6 +84,9 @@ class Head(WrapperSource):
     def _input_file_version(self, split: InputSplit) -> tuple[str, FileVersion] | None:
         return self._source._input_file_version(_inner_file(split))
 
+    def _building_only(self, fields: frozenset[str]) -> Source:
+        return self._around(self._source._building_only(fields))
+
     def _with_text_columns(self, columns: Sequence[str]) -> Source:
         return Head(self._source._with_text_columns(columns), self._count)
 

@@ -13,11 +13,12 @@ Splitting, slicing, schema inference and reading into Arrow are optional. Each i
 The capabilities are properties, because a source is pickled and digested through `vars(self)`.
 """
 
+import copy
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from .._checks import required_count
 from .._encoding.misuse import short_repr
@@ -135,6 +136,7 @@ class Source:
     _has_paths = True  # its records may have a path
     _runs_user_code = True  # reading it runs the user's code
     _escapes_bytes = False  # its text may hold lone surrogates that stand for undecodable bytes
+    _reads_unbuilt_fields = True  # after `_building_only`, it still notices a file that is damaged in the other fields
 
     def shards(self) -> Iterable[Any]:
         """Return small picklable descriptions of the input's parts, in input order. Runs in the caller."""
@@ -250,7 +252,10 @@ class Source:
         return self
 
     def _building_only(self, fields: frozenset[str]) -> "Source":
-        """Return a source whose rows may lack all fields but these. It finds the same bad records as this one."""
+        """Return a source whose rows may lack all fields but these.
+
+        It reads this one's splits, and finds the same bad records. `Batch.text_of` still gives a whole row's text.
+        """
         return self
 
     def _with_text_columns(self, columns: Sequence[str]) -> "Source":
@@ -307,6 +312,13 @@ class WrapperSource(BuiltinSource):
         self._escapes_bytes = source._escapes_bytes
         self._has_paths = source._has_paths
         self._runs_user_code = source._runs_user_code
+        self._reads_unbuilt_fields = source._reads_unbuilt_fields
+
+    def _around(self, source: Source) -> Self:
+        """Return a copy of this wrapper that wraps another source, which must have the same splits."""
+        wrapper = copy.copy(self)
+        wrapper._source = source
+        return wrapper
 
     def fingerprint(self) -> Any:
         return self._source.fingerprint()
