@@ -23,6 +23,7 @@ from ...read._location import RecordLocation
 from ...read._source import Batch, InputSplit, Reject, Source
 from .base import AsyncResult, Task, emit_returned
 from .context import MANY_FILES
+from .narrowing import source_for_map
 from .skipping import Skipper
 from .timer import every
 
@@ -128,7 +129,11 @@ class MapTask(Task):
         self, index: int, splits: Iterator[InputSplit], reject: Reject
     ) -> Iterator[tuple[InputSplit, Batch, Callback]]:
         """Yield each batch of one input, with its split and the function to call on its records."""
-        source, function, takes_two = self.job.sources[index], self.job.maps[index], self.job.map_takes_two[index]
+        source, function, takes_two = (
+            source_for_map(self.job, index),
+            self.job.maps[index],
+            self.job.map_takes_two[index],
+        )
 
         def call_with_pair(pair: Any) -> Any:
             return function(*pair)
