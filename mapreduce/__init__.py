@@ -1,9 +1,9 @@
 """Plain Python `map` and `reduce` functions, run over files of any size on every core."""
 
+import gc
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
 
-from .errors import InputError, MapReduceError, StorageError, TaskError, WorkerLostError
+TYPE_CHECKING = False  # as in `typing`, whose import would take most of the time of this one
 
 if TYPE_CHECKING:
     from . import agg, read, write
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from ._api.run import run, submit
     from ._native.loops import context, count, emit, emit_keys, emit_many, emit_to
     from ._report.status import Status
+    from .errors import InputError, MapReduceError, StorageError, TaskError, WorkerLostError
 
 __version__ = "0.2.0"
 __all__ = [
@@ -46,10 +47,15 @@ __all__ = [
 # Loaded on first use, since every worker imports this package and needs little of it.
 _HOMES = {
     "Cache": "._api.cache",
+    "InputError": ".errors",
     "JobHandle": "._api.handle",
+    "MapReduceError": ".errors",
     "Pool": "._api.pool",
     "Result": "._api.result",
     "Status": "._report.status",
+    "StorageError": ".errors",
+    "TaskError": ".errors",
+    "WorkerLostError": ".errors",
     "context": "._native.loops",
     "count": "._native.loops",
     "emit": "._native.loops",
@@ -61,14 +67,26 @@ _HOMES = {
     "submit": "._api.run",
 }
 
+
+def _load(module: str) -> object:
+    """Import one of our modules with the garbage collector paused, since an import leaves it little to find."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        return import_module(module, __name__)
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 if not TYPE_CHECKING:
 
-    def __getattr__(name: str) -> Any:
-        if name in ("agg", "read", "write"):
-            return import_module(f".{name}", __name__)
+    def __getattr__(name: str) -> object:
+        if name in ("agg", "errors", "read", "write"):
+            return _load(f".{name}")
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        globals()[name] = getattr(import_module(_HOMES[name], __name__), name)
+        globals()[name] = getattr(_load(_HOMES[name]), name)
         return globals()[name]
 
     def __dir__() -> list[str]:

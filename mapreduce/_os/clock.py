@@ -1,7 +1,12 @@
 """Measure time for time-outs, and find when this process started."""
 
+import os
+import sys
 import time
 
+from . import user_code
+
+_START_FIELD = 19  # of /proc/self/stat, counted from the one after the process's name
 _LONGEST_STEP = 1.0  # seconds; a longer gap between two readings counts as this much
 
 
@@ -25,9 +30,12 @@ class AwakeClock:
 
 def start_of_this_process() -> float:
     """Return when this process started, on the scale of `time.time`."""
-    import psutil
+    if sys.platform == "linux":  # where psutil, which is slow to import, knows the time of the boot only in seconds
+        with user_code.suspended(), open("/proc/self/stat", "rb") as file:
+            ticks_after_boot = int(file.read().rpartition(b")")[2].split()[_START_FIELD])
+        return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + ticks_after_boot / os.sysconf("SC_CLK_TCK")
+    else:
+        import psutil
 
-    started: float = psutil.Process().create_time()
-    if hasattr(time, "CLOCK_BOOTTIME"):  # Linux gives the time of its boot only in whole seconds
-        return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + started - psutil.boot_time()
-    return started
+        started: float = psutil.Process().create_time()
+        return started

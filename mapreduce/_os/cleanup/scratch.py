@@ -4,6 +4,7 @@
 """
 
 import os
+import sys
 import time
 import zlib
 from collections.abc import Iterable
@@ -11,6 +12,7 @@ from contextlib import suppress
 from functools import cache
 
 from ..._fs import files, local, masked_urls, names
+from ...errors import StorageError
 from ..locks import try_lock
 
 _UNLOCKED_GRACE = 3600  # seconds that a directory may exist without its lock file
@@ -18,14 +20,24 @@ _UNLOCKED_GRACE = 3600  # seconds that a directory may exist without its lock fi
 
 def default_parent() -> str:
     """Return where scratch directories go: the temporary directory or, if that is in RAM, a place on disk."""
-    import tempfile
-
-    usual = tempfile.gettempdir()
+    usual = _temporary_directory()
     user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     for path in (usual, "/var/tmp", user_cache):
         if os.access(path, os.W_OK) and not is_in_ram(path):
             return path
     return usual
+
+
+def _temporary_directory() -> str:
+    """Return what `tempfile.gettempdir` would. That module is slow to import, so its first choice is tried here."""
+    if "tempfile" not in sys.modules:
+        chosen = next(filter(None, map(os.environ.get, ("TMPDIR", "TEMP", "TMP"))), "/tmp")
+        with suppress(OSError, StorageError):
+            os.close(files.nameless_file(chosen))
+            return os.path.abspath(chosen)
+    import tempfile
+
+    return tempfile.gettempdir()
 
 
 def is_in_ram(directory: str) -> bool:
@@ -124,8 +136,22 @@ def discard(directory: str, url: str | None = None) -> bool:
             return False
     if noted_url is not None and not files.remove_tree(location):
         return False
-    files.remove_tree(directory)
+    try:
+        _remove_flat_directory(directory)
+    except OSError:
+        files.remove_tree(directory)
     return True
+
+
+def _remove_flat_directory(directory: str) -> None:
+    """Remove a directory that holds only files. This spares most jobs the import of `shutil`."""
+    descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        for name in os.listdir(descriptor):
+            os.unlink(name, dir_fd=descriptor)
+    finally:
+        os.close(descriptor)
+    os.rmdir(directory)
 
 
 @cache
