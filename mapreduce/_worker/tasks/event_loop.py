@@ -9,9 +9,8 @@ from functools import cache
 from types import FrameType, ModuleType
 from typing import Any
 
-from ..._native.loops import emit, emit_keys, emit_many
+from ..._native.loops import emit, emit_keys, emit_many, emit_to
 from ..._serialize.bytecode import mentions_of
-from .context import emit_to
 from .record_rng import with_child_streams
 
 
