@@ -20,6 +20,8 @@ import uuid
 from collections import Counter, namedtuple
 from pathlib import Path
 
+import numpy
+
 Point = namedtuple("Point", "x y")
 Box = dataclasses.make_dataclass("Box", ["content"], frozen=True)
 KEYS = [
@@ -37,10 +39,12 @@ KEYS = [
     True,
     ("a\0", (1, b""), 2.5),
     Point(1, ""),
+    (datetime.date.max, datetime.datetime.min, uuid.UUID(int=255)),
 ]
 VALUES = [*KEYS, 2**40, [1, [2, [3]]], {"name": "x" * 40, 1: {}}, Box(Point(None, [0.5])), "z" * 70_000]
 VALUES += [decimal.Decimal("-1.5"), decimal.Decimal("1" * 30), datetime.datetime.now(datetime.UTC), datetime.date.max]
 VALUES += [datetime.time(1), datetime.timedelta(-1, 1, 1), uuid.UUID(int=1)]
+VALUES += [[{"a": n, "long name": {n}, "é" * 9: Counter(a=n)} for n in range(3)], numpy.arange(3), numpy.float32(1)]
 CSV = ["1,-2.50,2024-02-29\n", 'é,"a ""b""\r\nc",\r\n', f",,{'9' * 40}\n", "\n", '1e5,.5,"', "7\n"]
 
 
@@ -85,7 +89,7 @@ def fuzz(seconds, directory):
     from mapreduce._shuffle import merging
 
     assert b"__asan_report" in Path(_compiled.__file__).read_bytes()
-    rng, table, outcomes = random.Random(1), ClassTable([Point, Box]), Counter()
+    rng, table, outcomes = random.Random(1), ClassTable([Point, Box, int, set, Counter, numpy.ndarray]), Counter()
     table.loads = bytes  # a mutated pickle is the standard library's to survive, and could run anything
     table.resolve = lambda reference: table.classes[int(reference)]
     codec = _compiled.Codec(table)

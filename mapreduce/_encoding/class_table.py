@@ -9,10 +9,11 @@ position in it. Sentinels are numbered in the same way, so that `value is MISSIN
 import copyreg
 import functools
 import sys
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from . import tags
+from .conversions import Conversion, conversion_of
 from .sentinels import HEAP_TYPE, PICKLING_HOOKS, ModuleSentinels, is_sentinel
 
 ACTIVITY = "encoding"  # for the report
@@ -24,6 +25,34 @@ def is_found_by_name(definition: Any) -> bool:
     for step in definition.__qualname__.split("."):
         named = getattr(named, step, None)
     return named is definition
+
+
+class Layout(NamedTuple):
+    """Says how the instances of a class are encoded as values."""
+
+    tag: int
+    reference: bytes  # to the class
+    conversion: Conversion | None  # for the tag CONVERTED
+
+
+class _Plain:
+    """Has the size of an instance that no compiled base class adds to."""
+
+
+def _plain_tag(cls: Any) -> int | None:
+    """Return the value tag of a named tuple, or of a class whose instances are nothing but their attributes."""
+    bases = [base for base in cls.__mro__[:-1] if base is not tuple]
+    if (
+        any(not base.__flags__ & HEAP_TYPE for base in bases)
+        or any(PICKLING_HOOKS & names.keys() or names.get("__slots__") for names in map(vars, bases))
+        or cls in copyreg.dispatch_table
+    ):
+        return None
+    if issubclass(cls, tuple) and hasattr(cls, "_make") and not cls.__dictoffset__:
+        return tags.NAMED_TUPLE
+    if cls.__new__ is object.__new__ and cls.__dictoffset__ and cls.__basicsize__ <= _Plain.__basicsize__:
+        return tags.INSTANCE
+    return None
 
 
 @functools.cache
@@ -108,32 +137,28 @@ class ClassTable:
         """Unpickle the output of `dumps`."""
         return _import_pickling().loads(data, self)
 
-    def layout(self, cls: Any) -> tuple[int, bytes] | None:
-        """Return the value tag and class reference for encoding instances of `cls`, or None if they need pickle.
-
-        Only named tuples and dataclasses that consist of nothing but their items or attributes can do without pickle.
-        """
-        bases = [base for base in cls.__mro__[:-1] if base is not tuple]
-        if (
-            any(not base.__flags__ & HEAP_TYPE for base in bases)
-            or any(PICKLING_HOOKS & names.keys() or names.get("__slots__") for names in map(vars, bases))
-            or cls in copyreg.dispatch_table
-            or (cls.__eq__ is object.__eq__ and not getattr(cls, "__dataclass_fields__", None))  # maybe a sentinel
-        ):
-            return None
-        if issubclass(cls, tuple) and hasattr(cls, "_make") and not cls.__dictoffset__:
-            tag = tags.NAMED_TUPLE
-        elif cls.__new__ is object.__new__ and hasattr(cls, "__dataclass_fields__") and cls.__dictoffset__:
-            tag = tags.INSTANCE
-        else:
-            return None
+    def layout(self, cls: Any) -> Layout | None:
+        """Return how to encode the instances of `cls`, or None if they need pickle."""
+        tag = _plain_tag(cls)
+        conversion = None
+        if tag is None:
+            tag, conversion = tags.CONVERTED, conversion_of(cls)
+            if conversion is None:
+                return None
         number = self.number_of(cls)
         if number is not None:
-            return tag, str(number).encode()
+            return Layout(tag, str(number).encode(), conversion)
         if cls.__module__ == "__main__" or not is_found_by_name(cls):
             return None
         self.modules.add(cls.__module__)
-        return tag, f"{cls.__module__}:{cls.__qualname__}".encode()
+        return Layout(tag, f"{cls.__module__}:{cls.__qualname__}".encode(), conversion)
+
+    def restorer(self, reference: bytes) -> Callable[[Any], Any]:
+        """Return the function that makes an instance of the referenced class from its converted value."""
+        conversion = conversion_of(self.resolve(reference))
+        if conversion is None:
+            raise ValueError("malformed shuffle data")
+        return conversion.restore
 
     def resolve(self, reference: bytes) -> type:
         """Return the class for a reference from `layout`, which is a number or `module:qualified.name`."""

@@ -33,6 +33,8 @@ _PLAIN_BASES: dict[type, Callable[[Any], Any]] = {
     bytes: bytes.__bytes__,
     tuple: lambda key: tuple(tuple.__iter__(key)),
 }
+_OTHER_TIMES = ("datetime", "time"), ("datetime", "timedelta"), ("pandas", "Timestamp"), ("pandas", "Timedelta")
+_Decomposer = Callable[[Any, ClassTable, Callable[[Any], bytes]], tuple[int, Any]]
 # What an error suggests in place of a key of each type.
 _ALTERNATIVES = {
     "list": "tuple(key)",
@@ -135,43 +137,67 @@ def decompose_key(key: Any, table: ClassTable, encode: Callable[[Any], bytes]) -
 
     `encode` encodes a nested key, and is needed to sort the items of a frozenset.
     """
-    cls: Any = type(key)
+    return _decomposer_of(type(key))(key, table, encode)  # type: ignore[arg-type]
+
+
+@functools.lru_cache(maxsize=1024)
+def _decomposer_of(cls: Any) -> _Decomposer:
+    """Return the function that does the work of `decompose_key` for one class."""
     if cls is _loaded_class("datetime", "date"):
-        return tags.KEY_DATE, (key.toordinal(),)
+        return lambda key, table, encode: (tags.KEY_DATE, (key.toordinal(),))
     if cls is _loaded_class("datetime", "datetime"):
-        return _decompose_datetime(key)
-    if (
-        cls is _loaded_class("datetime", "time")
-        or cls is _loaded_class("datetime", "timedelta")
-        or _is_nanosecond_class(cls)
-    ):
-        return _decompose_time(key)
+        return lambda key, table, encode: _decompose_datetime(key)
+    if any(cls is _loaded_class(*name) for name in _OTHER_TIMES) or _is_nanosecond_class(cls):
+        return lambda key, table, encode: _decompose_time(key)
     if cls is _loaded_class("decimal", "Decimal"):
-        return ENCODED, _encode_decimal(key)
-    if cls is _loaded_class("pandas", "Timestamp") or cls is _loaded_class("pandas", "Timedelta"):
-        return _decompose_time(key)
-    if isinstance(key, _loaded_class("pathlib", "PurePath")):
-        if isinstance(key, _loaded_class("pathlib", "PureWindowsPath")):
-            return tags.KEY_PATH, (True, *map(str.lower, key.parts))
-        return tags.KEY_PATH, (False, *key.parts)
+        return lambda key, table, encode: (ENCODED, _encode_decimal(key))
+    if issubclass(cls, _loaded_class("pathlib", "PureWindowsPath")):
+        return lambda key, table, encode: (tags.KEY_PATH, (True, *map(str.lower, key.parts)))
+    if issubclass(cls, _loaded_class("pathlib", "PurePath")):
+        return lambda key, table, encode: (tags.KEY_PATH, (False, *key.parts))
     if cls is _loaded_class("uuid", "UUID"):
-        return tags.KEY_UUID, (key.bytes,)
-    if cls is frozenset:
-        return tags.KEY_FROZENSET, (len(key), *sorted(map(encode, key)))  # a subset sorts first
-    if _is_numpy_scalar(key):
-        item = _numpy_item(key)
-        if not _is_numpy_scalar(item):
-            return PLAIN, item
-    if isinstance(key, enum.Enum) or (isinstance(key, tuple) and hasattr(cls, "_fields")):
-        for base, to_plain in _PLAIN_BASES.items():
-            if isinstance(key, base) and cls.__eq__ is base.__eq__:
-                return PLAIN, to_plain(key)
-        if isinstance(key, enum.Enum) and cls.__eq__ is object.__eq__:
-            return tags.KEY_ENUM, (table.label(cls), key.value if isinstance(key, enum.Flag) else key.name)
+        return lambda key, table, encode: (tags.KEY_UUID, (key.bytes,))
+    if cls is frozenset:  # Its length comes first, so that a subset sorts first.
+        return lambda key, table, encode: (tags.KEY_FROZENSET, (len(key), *sorted(map(encode, key))))
+    if issubclass(cls, enum.Enum) or (issubclass(cls, tuple) and hasattr(cls, "_fields")):
+        bases = [base for base in _PLAIN_BASES if issubclass(cls, base) and cls.__eq__ is base.__eq__]
+        if bases:
+            to_plain = _PLAIN_BASES[bases[0]]
+            return lambda key, table, encode: (PLAIN, to_plain(key))
+        if issubclass(cls, enum.Flag) and cls.__eq__ is object.__eq__:
+            return lambda key, table, encode: (tags.KEY_ENUM, (table.label(cls), key._value_))
+        if issubclass(cls, enum.Enum) and cls.__eq__ is object.__eq__:
+            return lambda key, table, encode: (tags.KEY_ENUM, (table.label(cls), key._name_))
+    if issubclass(cls, _loaded_class("numpy", "generic")):
+        return lambda key, table, encode: _decompose_numpy(key)
     fields = _compared_fields(cls)
-    if fields is not None:
-        return tags.KEY_DATACLASS, (table.label(cls), *[getattr(key, name) for name in fields])
-    raise _unsupported_key(cls)
+    if fields is None:
+        raise _unsupported_key(cls)
+    return lambda key, table, encode: (tags.KEY_DATACLASS, (table.label(cls), *[getattr(key, name) for name in fields]))
+
+
+def _decompose_numpy(key: Any) -> tuple[int, Any]:
+    item = _numpy_item(key)
+    if _is_numpy_scalar(item):
+        raise _unsupported_key(type(key))
+    return PLAIN, item
+
+
+def compose_key(tag: int, parts: list[Any]) -> Any:
+    """Return the tuple, date, naive datetime or UUID that has this tag and these parts."""
+    if tag == tags.KEY_TUPLE:
+        return tuple(parts)
+    if tag == tags.KEY_UUID:
+        import uuid
+
+        return uuid.UUID(bytes=parts[0])
+    import datetime
+
+    if tag == tags.KEY_DATE:
+        return datetime.date.fromordinal(*parts)
+    if tag == tags.KEY_NAIVE_DATETIME:
+        return datetime.datetime.min + datetime.timedelta(microseconds=parts[0])
+    raise ValueError("malformed shuffle data")
 
 
 def _unsupported_key(cls: type) -> TypeError:
@@ -232,7 +258,6 @@ def _is_numpy_scalar(key: object) -> bool:
     return isinstance(key, _loaded_class("numpy", "generic"))
 
 
-@functools.lru_cache(maxsize=1024)
 def _compared_fields(cls: type) -> tuple[str, ...] | None:
     """Return the fields that `==` compares, or None unless this is a frozen dataclass with the generated `__eq__`."""
     owner: Any = next(base for base in cls.__mro__ if "__eq__" in vars(base))
@@ -259,7 +284,7 @@ def without_numpy(key: Any) -> Any:
 
 def forget_classes() -> None:
     """Drop what has been cached about key classes, and the references to them."""
-    _compared_fields.cache_clear()
+    _decomposer_of.cache_clear()
 
 
 def _is_nanosecond_class(cls: type) -> bool:

@@ -53,6 +53,7 @@ TIMEDELTA = 0x9D
 UUID = 0x9E
 REPEAT = 0x9F  # followed by a count, and then by a small value that was emitted that many times in a row
 NUMPY = 0xA0
+CONVERTED = 0xA1  # followed by a reference to a class, and a simpler value that `conversions.py` describes
 
 LARGE_VALUE = 64 << 10  # a longer value gets a block of its own, read only when asked for
 MAX_VALUE_DEPTH = 24  # deeper values are pickled

@@ -111,8 +111,17 @@ cdef int put_key(Bytes* out, key, table, int depth) except -1:
     if <uint8_t>tag == NUMPY:
         return put_key(out, numpy_item(key, tag), table, depth) | HAS_NUMPY
     if tag and depth < MAX_KEY_DEPTH and put_scalar_key(out, key, tag):
-        return NEEDS_FORM
+        return 0 if is_whole_in_key(key, tag) else NEEDS_FORM
     return put_rare_key(out, key, table, depth)
+
+
+cdef inline int is_whole_in_key(key, int tag) except -1:
+    """Return whether `take_key` gives a scalar back from what `put_scalar_key` wrote."""
+    if tag == DATETIME:
+        return PyDateTime_DATE_GET_TZINFO(key) == <PyObject*>None and not PyDateTime_DATE_GET_FOLD(key)
+    if tag == UUID:
+        return key.is_safe is uuid_unknown
+    return tag == DATE
 
 
 cdef inline int put_key_real(Bytes* out, double real) except -1:
@@ -138,33 +147,42 @@ cdef int put_scalar_key(Bytes* out, key, int tag) except -1:
     """
     cdef int64_t number
     cdef PyObject* zone
+    cdef uint8_t digits[16]
     if tag == DECIMAL:
         return put_key_decimal(out, small_decimal(key))
     if tag == UUID:
-        owner = key.int.to_bytes(16, "big")
+        write_uuid(digits, key)
         put_byte(out, KEY_UUID)
-        put_key_text(out, KEY_BYTES, span_of_bytes(owner), True)
+        put_key_text(out, KEY_BYTES, span_of(digits, 16), True)
     elif tag == DATE:
         put_byte(out, KEY_DATE)
         put_key_int(out, read_ordinal(date_bytes(key)))
     elif tag == DATETIME:
         zone = PyDateTime_DATE_GET_TZINFO(key)
+        number = (read_ordinal(datetime_bytes(key)) - 1) * DAY + read_time_of_day(datetime_bytes(key) + 4)
         if zone != <PyObject*>None and zone != PyDateTime_TimeZone_UTC:
-            return False
+            offset = key.utcoffset()
+            if offset is None:
+                return False
+            number -= microseconds_in(offset)
         put_byte(out, KEY_NAIVE_DATETIME if zone == <PyObject*>None else KEY_AWARE_DATETIME)
-        put_key_int(out, (read_ordinal(datetime_bytes(key)) - 1) * DAY + read_time_of_day(datetime_bytes(key) + 4))
+        put_key_int(out, number)
     elif tag == TIME and PyDateTime_TIME_GET_TZINFO(key) == <PyObject*>None:
         put_byte(out, KEY_TIME)
         put_byte(out, KEY_ZERO)
         put_key_int(out, 1000 * read_time_of_day(time_bytes(key)))
     elif tag == TIMEDELTA and -100000 < PyDateTime_DELTA_GET_DAYS(key) < 100000:
-        number = PyDateTime_DELTA_GET_DAYS(key) * DAY + PyDateTime_DELTA_GET_SECONDS(key) * <int64_t>1000000
         put_byte(out, KEY_TIMEDELTA)
-        put_key_int(out, 1000 * (number + PyDateTime_DELTA_GET_MICROSECONDS(key)))
+        put_key_int(out, 1000 * microseconds_in(key))
     else:
         return False
     put_byte(out, KEY_END)
     return True
+
+
+cdef inline int64_t microseconds_in(delta) noexcept:
+    cdef int64_t seconds = PyDateTime_DELTA_GET_DAYS(delta) * <int64_t>86400 + PyDateTime_DELTA_GET_SECONDS(delta)
+    return seconds * 1000000 + PyDateTime_DELTA_GET_MICROSECONDS(delta)
 
 
 cdef int put_key_decimal(Bytes* out, DecimalObject* internals) except -1:
@@ -250,7 +268,7 @@ cdef bytes key_bytes(key, table, int depth):
 
 
 cdef object take_key(Span* span, int depth):
-    """Decode a key that needs no form: a str, bytes, a number, None, or a tuple of those."""
+    """Decode a key that needs no form: a str, bytes, a number, None, a date, a datetime, a UUID or a tuple."""
     cdef uint8_t tag = take(span, 1)[0]
     cdef list items
     if tag == KEY_STR or tag == KEY_BYTES:
@@ -263,6 +281,8 @@ cdef object take_key(Span* span, int depth):
         return take_key_number(span, tag)
     if tag == KEY_NONE:
         return None
+    if tag == KEY_DATE or tag == KEY_NAIVE_DATETIME or tag == KEY_UUID:
+        return take_scalar_key(span, tag)
     if tag != KEY_TUPLE or depth > MAX_KEY_DEPTH:
         malformed()
     items = []
@@ -292,17 +312,42 @@ cdef object take_nested_text(Span* span, uint8_t tag):
     return to_bytes(text.start, length(text))
 
 
-cdef object take_key_number(Span* span, uint8_t tag):
-    """Decode the int or float that follows `tag`."""
+cdef object take_scalar_key(Span* span, uint8_t tag):
+    """Decode the date, naive datetime or UUID that follows `tag`, as `key_types.compose_key` does."""
+    cdef uint8_t inner_tag = take(span, 1)[0]
+    cdef Span digits
+    if tag == KEY_UUID and inner_tag == KEY_BYTES:
+        owner = take_nested_text(span, inner_tag)
+        digits = span_of_bytes(owner)
+        key = take_uuid(&digits)
+    elif tag == KEY_DATE and KEY_ZERO < inner_tag <= KEY_ZERO + 3:
+        key = date_of(take_key_int(span, inner_tag) - EPOCH_ORDINAL)
+    elif tag == KEY_NAIVE_DATETIME and KEY_ZERO <= inner_tag <= KEY_ZERO + 8:
+        key = datetime_of(<uint64_t>take_key_int(span, inner_tag) - (EPOCH_ORDINAL - 1) * DAY, None)
+    else:
+        malformed()
+    if take(span, 1)[0] != KEY_END:
+        malformed()
+    return key
+
+
+cdef inline int64_t take_key_int(Span* span, uint8_t tag) except? -1:
+    """Consume the digits of the integer that follows `tag`."""
     cdef bint negative = tag < KEY_ZERO
     cdef int i, size = KEY_ZERO - tag if negative else tag - KEY_ZERO
     cdef const uint8_t* digits = take(span, size)
     cdef uint64_t bits = ~0ULL if negative else 0
-    cdef double real
     for i in range(size):
         bits = bits << 8 | digits[i]
+    return <int64_t>bits
+
+
+cdef object take_key_number(Span* span, uint8_t tag):
+    """Decode the int or float that follows `tag`."""
+    cdef int64_t whole = take_key_int(span, tag)
+    cdef double real
     if span.start == span.end or span.start[0] != KEY_FRACTION:
-        return <int64_t>bits
-    bits = swap_bytes(load64(take(span, 9) + 1))
-    store64(&real, ~bits if negative else bits ^ SIGN_BIT)
+        return whole
+    cdef uint64_t bits = swap_bytes(load64(take(span, 9) + 1))
+    store64(&real, ~bits if tag < KEY_ZERO else bits ^ SIGN_BIT)
     return real

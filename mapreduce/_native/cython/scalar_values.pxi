@@ -1,6 +1,8 @@
 # Encodes and decodes the scalars of `scalars.pxi` as values: a tag, a size, and a payload whose layout
 # `_encoding/scalars.py` describes. For example, date(2024, 2, 29) is 9A 04 07 E8 02 1D.
 
+from cpython.object cimport PyTypeObject
+
 # The time zones that were last encoded and last decoded, each with its reference. Most data has only one zone.
 cdef object last_zone = None, last_reference = None
 cdef object last_zone_read = None
@@ -10,7 +12,7 @@ cdef bytes last_reference_read = b""
 cdef int put_scalar(Bytes* out, value, int tag) except -1:
     """Append a registered scalar as a value, and return True. Return False if it must be pickled instead.
 
-    The payload is a part of fixed size, built in `to`, and then a suffix: a zone's reference, a UUID or a text.
+    The payload is a part of fixed size, built in `to`, and then a suffix: a zone's reference or a text.
     """
     global last_zone, last_reference
     cdef uint8_t to[24]
@@ -50,8 +52,8 @@ cdef int put_scalar(Bytes* out, value, int tag) except -1:
     elif tag == UUID:
         if value.is_safe is not uuid_unknown:
             return False
-        owner = value.int.to_bytes(16, "big")
-        suffix = span_of_bytes(owner)
+        write_uuid(to, value)
+        size = 16
     else:
         to[0] = tag >> 8
         size = 9
@@ -78,9 +80,52 @@ cdef int put_scalar(Bytes* out, value, int tag) except -1:
             return False
         suffix = span_of_bytes(owner)
     put_counted(out, <uint8_t>tag, size + length(suffix))
-    put(out, to, size)
-    put(out, suffix.start, length(suffix))
+    memcpy(reserve(out, sizeof(to)), to, sizeof(to))  # a copy of constant size is quicker
+    out.size += size
+    if length(suffix):
+        put(out, suffix.start, length(suffix))
     return True
+
+
+cdef inline int write_uuid(uint8_t* to, identifier) except -1:
+    """Write a UUID's 16 bytes."""
+    number = identifier.int
+    store64(to, swap_bytes(low_word(number >> 64)))
+    store64(to + 8, swap_bytes(low_word(number)))
+    return 0
+
+
+cdef object take_uuid(Span* data):
+    if uuid_type is None:
+        register_scalar_type(__import__("uuid").UUID)
+    identifier = new_object(uuid_type)
+    PyObject_GenericSetAttr(identifier, "int", int_of_16_bytes(take(data, 16)))
+    PyObject_GenericSetAttr(identifier, "is_safe", uuid_unknown)
+    return identifier
+
+
+cdef list numpy_types = [None] * 256  # by the character of the dtype
+
+
+cdef object take_numpy_scalar(Span* data):
+    cdef uint8_t code = take(data, 1)[0]
+    cdef double real
+    cdef float single
+    if numpy_types[code] is None:
+        numpy_types[code] = scalars.numpy_type(code)
+    cls = numpy_types[code]
+    if code == c"U":
+        return cls(to_str(data[0]))
+    cdef uint64_t bits = load64(take(data, 8))
+    memcpy(&real, &bits, 8)
+    if code != c"?" and code != c"e" and (<PyTypeObject*>cls).tp_basicsize == sizeof(PyObject) + 8:
+        if code == c"f":
+            single = <float>real
+            bits = load32(&single)
+        return new_numpy_scalar(cls, bits)
+    if code == c"d" or code == c"f" or code == c"e":
+        return cls(real)
+    return cls(<int64_t>bits)
 
 
 cdef inline object take_zone(Span reference):
@@ -99,7 +144,6 @@ cdef object take_scalar(Span data, uint8_t tag):
     """Decode the payload that `put_scalar` wrote."""
     cdef const uint8_t* at
     cdef uint64_t high
-    cdef double real
     if tag == DECIMAL:
         at = take(&data, 13)
         if length(data):
@@ -110,21 +154,9 @@ cdef object take_scalar(Span data, uint8_t tag):
             malformed()
         return new_decimal(at[0], <int>load32(at + 1), load64(at + 5), high)
     if tag == UUID:
-        if uuid_type is None:
-            register_scalar_type(__import__("uuid").UUID)
-        identifier = new_object(uuid_type)
-        PyObject_GenericSetAttr(identifier, "int", int.from_bytes(to_bytes(take(&data, 16), 16), "big"))
-        PyObject_GenericSetAttr(identifier, "is_safe", uuid_unknown)
-        return identifier
+        return take_uuid(&data)
     if tag == NUMPY:
-        tag = take(&data, 1)[0]
-        if tag == c"U":
-            return scalars.numpy_type(tag)(to_str(data))
-        at = take(&data, 8)
-        memcpy(&real, at, 8)
-        if tag == c"d" or tag == c"f" or tag == c"e":
-            return scalars.numpy_type(tag)(real)
-        return scalars.numpy_type(tag)(<int64_t>load64(at))
+        return take_numpy_scalar(&data)
     import_datetime_api()
     if tag == DATE:
         at = take(&data, 4)

@@ -30,3 +30,14 @@ static inline int import_datetime_api(void) {
     PyDateTimeAPI->DateTime_FromDateAndTimeAndFold(y, m, d, h, min, s, us, zone, fold, PyDateTimeAPI->DateTimeType)
 #define new_time(h, min, s, us, zone, fold) \
     PyDateTimeAPI->Time_FromTimeAndFold(h, min, s, us, zone, fold, PyDateTimeAPI->TimeType)
+
+#define int_of_16_bytes(big_endian) _PyLong_FromByteArray(big_endian, 16, 0, 0)
+#define low_word(number) PyLong_AsUnsignedLongLongMask(number)
+
+/* Make a NumPy number as its C interface does, which puts the number's bits right after the object's header.
+   The caller checks that the type has eight bytes there. */
+static inline PyObject *new_numpy_scalar(PyObject *type, uint64_t bits) {
+    PyObject *scalar = ((PyTypeObject *)type)->tp_alloc((PyTypeObject *)type, 0);
+    if (scalar != NULL) memcpy(scalar + 1, &bits, 8);
+    return scalar;
+}

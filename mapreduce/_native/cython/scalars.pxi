@@ -31,6 +31,9 @@ cdef extern from "scalars.h":
     object PyDelta_FromDSU(int, int, int)
     object new_datetime(int, int, int, int, int, int, int, object, int)
     object new_time(int, int, int, int, object, int)
+    object int_of_16_bytes(const uint8_t*)
+    uint64_t low_word(object) except? 0
+    object new_numpy_scalar(object, uint64_t)
 
 cdef enum:
     NEGATIVE = 1  # in a Decimal's flags

@@ -5,6 +5,10 @@
 
 cdef enum:
     NAME_CACHE_SLOTS = 256
+    SHAPE_SLOTS = 32
+    MAX_SHAPE_BYTES = 0x8000  # a dict whose keys take more gets no shape
+    SHAPE_MISSES = 32  # one in so many dicts that fit no shape replaces the one in its slot
+    CLASS_SLOTS = 16
 
 # A read position in the values of one record.
 cdef struct ValueStream:
@@ -50,10 +54,12 @@ cdef int skip_value(Span* span, int depth) except -1:
         return 0
     if ASCII <= tag <= PICKLE or DECIMAL <= tag <= UUID or tag == NUMPY:
         return take_sized(span, &skipped)
-    if depth > MAX_VALUE_DEPTH or not (TUPLE <= tag <= INSTANCE or tag == REPEAT):
+    if depth > MAX_VALUE_DEPTH or not (TUPLE <= tag <= INSTANCE or tag == REPEAT or tag == CONVERTED):
         malformed()
-    if tag == NAMED_TUPLE or tag == INSTANCE:
+    if tag == NAMED_TUPLE or tag == INSTANCE or tag == CONVERTED:
         take_sized(span, &skipped)
+    if tag == CONVERTED:
+        return skip_value(span, depth + 1)
     count = take_varint(span)
     if tag == REPEAT:
         count = 1
@@ -97,19 +103,60 @@ cdef inline Py_ssize_t take_count(Span* span) except -1:
     return count
 
 
+cdef inline bint take_if_next(Span* span, bytes expected) noexcept:
+    """Consume these bytes if they are next, and return whether they were."""
+    cdef Span wanted = span_of_bytes(expected)
+    cdef size_t size = length(wanted)
+    if size > length(span[0]):
+        return False
+    if size < 8:
+        if short_word(span_of(span.start, size)) != short_word(wanted):
+            return False
+    elif size <= 16:
+        if load64(span.start) != load64(wanted.start) or load64(span.start + size - 8) != load64(wanted.end - 8):
+            return False
+    elif memcmp(span.start, wanted.start, size):
+        return False
+    span.start += size
+    return True
+
+
+@cython.final
+cdef class RowShape:
+    """Holds the text keys of a dict that was decoded before, in their order.
+
+    Rows have the same keys again and again. The next one can be checked against their bytes, and start as a copy of
+    `template`. Then no key is decoded or hashed, and the dict never has to grow.
+    """
+
+    cdef tuple names, encoded_names
+    cdef dict template
+
+
+@cython.final
+cdef class ReferencedClass:
+    """Holds a class that encoded values refer to."""
+
+    cdef bytes reference
+    cdef object cls
+    cdef object restore  # None until a converted value needs it
+
+
 cdef class Decoder(Encoder):
     """Decodes values. It extends `Encoder` only so that `Codec` can inherit from both."""
 
-    cdef dict classes  # by their encoded references
+    cdef dict classes  # each `ReferencedClass`, by its reference
+    cdef list recent_classes  # the cache of `take_class`
     cdef list names  # the cache of `take_name`
-    cdef bytes last_reference
-    cdef object last_class
+    cdef list shapes  # the cache of `take_entries`
+    cdef size_t shape_misses
 
     def __init__(self, table):
         Encoder.__init__(self, table)
         self.classes = {}
+        self.recent_classes = [None] * CLASS_SLOTS
         self.names = [""] * NAME_CACHE_SLOTS
-        self.last_reference = None
+        self.shapes = [None] * SHAPE_SLOTS
 
     @cython.final
     cdef inline object next_value(self, ValueStream* stream):
@@ -157,29 +204,77 @@ cdef class Decoder(Encoder):
 
     @cython.final
     cdef object take_container(self, Span* span, uint8_t tag, int depth):
-        """Decode the tuple, list, dict, named tuple or instance that follows `tag`."""
-        cdef dict entries
+        """Decode the tuple, list, dict, named tuple, instance or converted value that follows `tag`."""
+        if tag == DICT:
+            return self.take_entries(span, None, depth)
         if tag == TUPLE:
             return self.take_tuple(span, depth)
         if tag == LIST:
             return [self.take_value(span, depth) for _ in range(take_count(span))]
-        if tag == DICT:
-            entries = {}
-            for _ in range(take_count(span)):
-                name = self.take_name(span, depth)
-                entries[name] = self.take_value(span, depth)
-            return entries
-        if tag != NAMED_TUPLE and tag != INSTANCE:
+        if tag != NAMED_TUPLE and tag != INSTANCE and tag != CONVERTED:
             malformed()
-        cls = self.take_class(span)
+        cdef ReferencedClass referenced = self.take_class(span)
         if tag == NAMED_TUPLE:
-            return new_tuple(cls, self.take_tuple(span, depth))
-        instance = new_object(cls)
-        entries = PyObject_GenericGetDict(instance, NULL)
-        for _ in range(take_count(span)):
+            return new_tuple(referenced.cls, self.take_tuple(span, depth))
+        if tag == INSTANCE:
+            instance = new_object(referenced.cls)
+            self.take_entries(span, PyObject_GenericGetDict(instance, NULL), depth)
+            return instance
+        if referenced.restore is None:
+            referenced.restore = self.table.restorer(referenced.reference)
+        return referenced.restore(self.take_value(span, depth))
+
+    @cython.final
+    cdef dict take_entries(self, Span* span, dict attributes, int depth):
+        """Decode keys and values into an instance's `attributes` or, if that is None, into a new dict. Return it."""
+        cdef Py_ssize_t count = take_count(span), done = 0
+        cdef size_t slot = 0
+        cdef RowShape shape = None
+        cdef dict entries = attributes
+        if count and length(span[0]) > 2:  # the slot follows from the first key's size and first byte too
+            slot = (count * 7 + span.start[1] * 5 + span.start[2]) % SHAPE_SLOTS
+            shape = <RowShape>self.shapes[slot]
+        if shape is not None and PyTuple_GET_SIZE(shape.names) == count:
+            if attributes is None:
+                entries = shape.template.copy()
+            while done < count and take_if_next(span, <bytes>PyTuple_GET_ITEM(shape.encoded_names, done)):
+                PyDict_SetItem(entries, <object>PyTuple_GET_ITEM(shape.names, done), self.take_value(span, depth))
+                done += 1
+            if done == count:
+                return entries
+            if attributes is None:
+                entries = {name: entries[name] for name in shape.names[:done]}
+        elif attributes is None:
+            entries = {}
+        for _ in range(count - done):
             name = self.take_name(span, depth)
             entries[name] = self.take_value(span, depth)
-        return instance
+        if count and (self.shape_misses < SHAPE_MISSES or self.shape_misses % SHAPE_MISSES == 0):
+            self.learn_shape(slot, entries)
+        self.shape_misses += count > 0
+        return entries
+
+    @cython.final
+    cdef int learn_shape(self, size_t slot, dict entries) except -1:
+        """Put the shape of a dict into a slot, unless it has a key that is not a str, or its keys are too long."""
+        cdef Bytes out = Bytes(NULL, 0, 0, 0)
+        cdef list encoded_names = []
+        cdef size_t start
+        try:
+            for name in entries:
+                start = out.size
+                if type(name) is not str or start + PyUnicode_GET_LENGTH(name) > MAX_SHAPE_BYTES:
+                    return 0
+                self.put_value(&out, name)
+                encoded_names.append(to_bytes(out.data + start, out.size - start))
+        finally:
+            release(&out)
+        cdef RowShape shape = RowShape()
+        shape.names = tuple(entries)
+        shape.encoded_names = tuple(encoded_names)
+        shape.template = dict.fromkeys(shape.names)
+        self.shapes[slot] = shape
+        return 0
 
     @cython.final
     cdef tuple take_tuple(self, Span* span, int depth):
@@ -211,17 +306,25 @@ cdef class Decoder(Encoder):
         return name
 
     @cython.final
-    cdef object take_class(self, Span* span):
-        """Consume a reference to a class, and return the class."""
+    cdef ReferencedClass take_class(self, Span* span):
+        """Consume a reference to a class, and look it up."""
         cdef Span text
         take_sized(span, &text)
-        if self.last_reference is None or compare(text, span_of_bytes(self.last_reference)):
-            reference = to_bytes(text.start, length(text))
-            if reference not in self.classes:
-                self.classes[reference] = self.table.resolve(reference)
-            self.last_reference = reference
-            self.last_class = self.classes[reference]
-        return self.last_class
+        if not length(text):
+            malformed()
+        cdef size_t slot = (length(text) + text.start[length(text) - 1]) % CLASS_SLOTS
+        cdef ReferencedClass referenced = <ReferencedClass>self.recent_classes[slot]
+        if referenced is not None and not compare(text, span_of_bytes(referenced.reference)):
+            return referenced
+        reference = to_bytes(text.start, length(text))
+        referenced = self.classes.get(reference)
+        if referenced is None:
+            referenced = ReferencedClass()
+            referenced.reference = reference
+            referenced.cls = self.table.resolve(reference)
+            self.classes[reference] = referenced
+        self.recent_classes[slot] = referenced
+        return referenced
 
 
 cdef object new_tuple = getattr(tuple, "__new__")
