@@ -31,11 +31,10 @@ def conversion_of(cls: Any) -> Conversion | None:
     """Return the conversion for the instances of exactly this class, or None if there is none."""
     if issubclass(cls, enum.Enum):
         return _enum_conversion(cls)
-    module = cls.__module__
-    if isinstance(module, str) and getattr(sys.modules.get(module), cls.__name__, None) is cls:
-        make_conversion = _LIBRARY_CLASSES.get((module.partition(".")[0], cls.__name__))
-        if make_conversion is not None:
-            return make_conversion(cls)
+    module = str(cls.__module__)
+    make_conversion = _LIBRARY_CLASSES.get((module.partition(".")[0], cls.__name__))
+    if make_conversion is not None and cls is getattr(sys.modules.get(module), cls.__name__, ()):
+        return make_conversion(cls)
     if cls.__new__ is not object.__new__ or cls in copyreg.dispatch_table:
         return None
     hooks = {name for base in cls.__mro__[:-1] for name in PICKLING_HOOKS & vars(base).keys()}
@@ -156,6 +155,12 @@ def _nanosecond_conversion(cls: Any) -> Conversion:
     return Conversion(nanos.split, lambda parts: nanos.join(*parts), is_scalar=True)
 
 
+def _pandas_time_conversion(cls: Any) -> Conversion:
+    """Convert a time of pandas to the arguments that its pickle has. One with a time zone is pickled after all."""
+    rebuild, _ = cls(0).__reduce__()
+    return Conversion(lambda time: time.__reduce__()[1], lambda parts: rebuild(*parts), is_scalar=True)
+
+
 def _from_parts(*names: str) -> Callable[[Any], Conversion]:
     """Return a maker of conversions for a number whose constructor takes these attributes."""
     return lambda cls: Conversion(operator.attrgetter(*names), lambda parts: cls(*parts), is_scalar=True)
@@ -178,6 +183,8 @@ _LIBRARY_CLASSES: dict[tuple[str, str], Callable[[Any], Conversion]] = {
     ("pathlib", "PosixPath"): lambda cls: Conversion(str, cls, is_scalar=True),
     ("pathlib", "PurePosixPath"): lambda cls: Conversion(str, cls, is_scalar=True),
     ("numpy", "ndarray"): _array_conversion,
+    ("pandas", "Timestamp"): _pandas_time_conversion,
+    ("pandas", "Timedelta"): _pandas_time_conversion,
     ("mapreduce", "MapEntries"): lambda cls: Conversion(list, cls),
     ("mapreduce", "NanoDatetime"): _nanosecond_conversion,
     ("mapreduce", "NanoTime"): _nanosecond_conversion,

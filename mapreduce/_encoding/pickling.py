@@ -40,13 +40,7 @@ def numbered_sentinel(number: int) -> object:
 class _ValuePickler(cloudpickle.Pickler):  # type: ignore[misc]
     """Pickles listed classes and sentinels as numbers, and records the modules that a pickle names."""
 
-    def __init__(self, file: io.BytesIO, table: ClassNumbering) -> None:
-        self.table = table
-        # cloudpickle's own table is a ChainMap, in which each look-up takes as long as pickling a small value.
-        self.dispatch_table: dict[type, Any] = {}
-        for reducers in reversed(cloudpickle.Pickler.dispatch_table.maps):
-            self.dispatch_table.update(reducers)
-        super().__init__(file, protocol=5)
+    table: ClassNumbering
 
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, type | types.FunctionType):
@@ -96,8 +90,10 @@ class _ValueUnpickler(pickle.Unpickler):
 def dumps(value: Any, table: ClassNumbering) -> bytes:
     """Pickle a value. Raise TypeError if it cannot be pickled."""
     file = io.BytesIO()
+    pickler = _ValuePickler(file, protocol=5)
+    pickler.table = table
     try:
-        _ValuePickler(file, table).dump(value)
+        pickler.dump(value)
     except (TypeError, RecursionError, pickle.PicklingError) as error:
         deep = isinstance(error, RecursionError) or "recursion" in str(error)
         why = "it is nested deeper than Python's recursion limit allows" if deep else str(error)

@@ -12,6 +12,7 @@ import uuid
 import zoneinfo
 
 import numpy
+import pandas
 import pydantic
 import pytest
 import strategies
@@ -108,6 +109,8 @@ UNPICKLED = [
     nanos.join(datetime.datetime(2020, 1, 1, tzinfo=datetime.UTC), 5),
     nanos.join(datetime.time(1), 999),
     nanos.join(datetime.timedelta(-1), 1),
+    pandas.Timestamp("2020-01-01 00:00:00.000000001"),
+    pandas.Timedelta(seconds=1).as_unit("s"),
     numpy.arange(6, dtype="int8").reshape(2, 3),
     numpy.array(1.5, dtype=">f4"),
     numpy.zeros((0, 2), dtype=bool),
@@ -140,6 +143,7 @@ def test_what_a_conversion_would_lose_is_pickled():
         numpy.array([None]),
         numpy.zeros(1, numpy.dtype(float, metadata={"unit": "m"})),
         OpenEnded(7),
+        pandas.Timestamp("2020-01-01", tz="UTC"),
         Plain(),
     ]
     for value in values:
