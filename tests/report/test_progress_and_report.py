@@ -105,6 +105,9 @@ class Point:
     def __init__(self, n):
         self.n = n
 
+    def __reduce__(self):
+        return Point, (self.n,)
+
 
 def _busy(n):
     emit(n, sum(i * i for i in range(20_000)))

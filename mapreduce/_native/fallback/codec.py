@@ -1,5 +1,6 @@
 """Encode keys and values as bytes, and decode them. `_encoding/tags.py` lists the tags."""
 
+import functools
 import struct
 from collections.abc import Iterator
 from itertools import repeat
@@ -69,6 +70,7 @@ class Codec:
 
     def __init__(self, table: ClassTable) -> None:
         self.table = table
+        self._restorer = functools.cache(table.restorer)
 
     def encode_key(self, key: Any) -> bytes:
         """Return bytes that are equal for equal keys, and that sort as the keys do.
@@ -129,7 +131,7 @@ class Codec:
         return self._read_key(ByteReader(key), nested=False)
 
     def _read_key(self, reader: ByteReader, nested: bool) -> Any:
-        """Decode a key that needs no form: a string, None, a number, or a tuple of those."""
+        """Decode a key that needs no form: a string, None, a number, a date, a datetime, a UUID or a tuple."""
         tag = reader.take(1)[0]
         if tag in (tags.KEY_STR, tags.KEY_BYTES):
             if nested:
@@ -144,11 +146,11 @@ class Codec:
             if tag == tags.KEY_STR:
                 return text.decode("utf-8", "surrogatepass")
             return bytes(text)
-        if tag == tags.KEY_TUPLE:
+        if tag >= tags.KEY_TUPLE:
             items = []
             while not reader.skip_if(tags.KEY_END):
                 items.append(self._read_key(reader, nested=True))
-            return tuple(items)
+            return key_types.compose_key(tag, items)
         if tag == tags.KEY_NONE:
             return None
         length = abs(tag - tags.KEY_ZERO)
@@ -219,6 +221,8 @@ class Codec:
                 instance: Any = object.__new__(self.table.resolve(reader.sized()))
                 vars(instance).update(self._read_dict(reader))
                 return instance
+            case tags.CONVERTED:
+                return self._restorer(reader.sized())(self._read_value(reader))
             case _ if tags.DECIMAL <= tag <= tags.NUMPY and tag != tags.REPEAT:
                 return scalars.decode(tag, reader.sized())
         raise ValueError("malformed shuffle data")

@@ -16,6 +16,8 @@ from contextlib import ExitStack, suppress
 from functools import cache
 from types import CodeType, FrameType
 
+from ..._encoding import scalars
+from ..._encoding.class_table import ClassTable
 from ..._os import activity
 from ..._serialize.module_origins import is_user_file
 from .time_samples import TaskProfile, TimeSample
@@ -70,6 +72,8 @@ def _why_pickled(value: object, depth: int = 0) -> type | None:
         items = list(value.values())
     elif type(value) is tuple or type(value) is list:
         items = list(value)
+    elif scalars.tag_of(type(value)) or ClassTable(growing=True).layout(type(value)):
+        items = []
     else:
         return type(value)
     for item in items[:20]:
