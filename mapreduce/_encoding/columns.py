@@ -1,4 +1,4 @@
-"""Prepare the columns that `emit_many` takes, as lists or as buffers that compiled code can read in place.
+"""Prepare the columns that `emit_many` takes and that rows are made from, for compiled code to read in place.
 
 NumPy, pandas, Polars and pyarrow are not imported until the user's code has imported them.
 """
@@ -13,7 +13,8 @@ from . import tags
 ACTIVITY = "encoding"  # for the report
 
 _CHUNK_ROWS = 1 << 16  # rows at a time, so that a column which must become objects takes little memory
-_MICROSECONDS_PER_UNIT = {"s": 10**6, "ms": 1000, "us": 1}
+_SMALL_DICTIONARY = 1024
+_UNITS_PER_SECOND = {"s": 1, "ms": 1000, "us": 10**6, "ns": 10**9}
 
 
 class Constant:
@@ -28,10 +29,12 @@ class ColumnLayout(NamedTuple):
 
     kind: int  # one of the column constants in `tags`
     rows: int = 0
-    detail: Any = None  # the objects, the constant, a dict's keys, a decimal's exponent, or a time's unit and zone
-    parts: Sequence["ColumnLayout"] = ()  # the columns of a tuple or dict, or the dictionary that codes refer to
-    data: object = None  # a buffer of the cells, or of their offsets in `text`
-    width: int = 0  # the bytes in one item of `data`
+    # The objects, the constant, a dict's keys, a decimal's exponent, a time's units in a second and its zone, or the
+    # class of a list and the offset that the first row of its child column has.
+    detail: Any = None
+    parts: Sequence["ColumnLayout"] = ()  # the columns of a tuple or dict, a list's items, or what codes refer to
+    data: object = None  # a buffer of the cells, or of their offsets in `text` or in the child column
+    width: int = 0  # the bytes in one item of `data`; for lists that have no offsets, the length of each
     start: int = 0  # the position of the first row in the buffers
     validity: object = None  # Arrow's bitmap of the rows that are not null
     text: object = None  # a buffer of the bytes of all strings
@@ -197,48 +200,88 @@ def _layout_of_arrow(array: Any) -> ColumnLayout | None:
     from pyarrow import types
 
     arrow_type = array.type
-    if types.is_dictionary(arrow_type) and types.is_signed_integer(arrow_type.index_type):
-        array.validate(full=True)
-        codes = _layout_of_arrow(array.indices)
-        if codes is None:
-            return None
-        return codes._replace(kind=tags.CODES, parts=[layout_of(array.dictionary)])
+    if not len(array):  # it may have no buffers
+        return None
+    if types.is_dictionary(arrow_type):
+        return _layout_of_codes(array)
     if arrow_type in (pyarrow.string(), pyarrow.large_string(), pyarrow.binary(), pyarrow.large_binary()):
         return _layout_of_strings(array)
-
-    detail: object = None
-    if types.is_signed_integer(arrow_type):
-        kind = tags.SIGNED
-    elif types.is_unsigned_integer(arrow_type):
-        kind = tags.UNSIGNED
-    elif types.is_float64(arrow_type) or types.is_float32(arrow_type):
-        kind = tags.REALS
-    elif types.is_boolean(arrow_type):
-        kind = tags.BITS
-    elif types.is_date32(arrow_type):
-        kind = tags.DAYS
-    elif types.is_decimal128(arrow_type):
-        kind = tags.DECIMALS
-        detail = -arrow_type.scale
-    elif (
-        types.is_timestamp(arrow_type) and arrow_type.unit in _MICROSECONDS_PER_UNIT and arrow_type.tz in (None, "UTC")
-    ):
-        kind = tags.MOMENTS
-        zone = pyarrow.lib.string_to_tzinfo(arrow_type.tz) if arrow_type.tz else None
-        detail = (_MICROSECONDS_PER_UNIT[arrow_type.unit], zone)
-    else:
+    if types.is_string_view(arrow_type):
+        return _layout_of_strings(array.cast(pyarrow.large_string()))
+    if types.is_binary_view(arrow_type):
+        return _layout_of_strings(array.cast(pyarrow.large_binary()))
+    if types.is_struct(arrow_type):
+        return _layout_of_structs(array)
+    if types.is_list(arrow_type) or types.is_large_list(arrow_type) or types.is_map(arrow_type):
+        return _layout_of_lists(array)
+    if types.is_fixed_size_list(arrow_type):
+        size = arrow_type.list_size
+        items = layout_of(array.values.slice(array.offset * size, len(array) * size))
+        return _nested_layout(array, tags.LISTS, (list, array.offset * size), [items])._replace(width=size)
+    if types.is_null(arrow_type):
+        return ColumnLayout(tags.OBJECTS, len(array), [None] * len(array))
+    kind_and_detail = _kind_of_fixed_width(arrow_type)
+    if kind_and_detail is None:
         return None
+    kind, detail = kind_and_detail
     validity, data = array.buffers()
     width = arrow_type.bit_width // 8
     return ColumnLayout(kind, len(array), detail, data=data, width=width, start=array.offset, validity=validity)
 
 
-def _layout_of_strings(array: Any) -> ColumnLayout | None:
-    """Describe an Arrow array of text or bytes. Return None if it has no offsets."""
-    array.validate(full=True)  # The compiled loops rely on this check of its offsets and its UTF-8.
+def _kind_of_fixed_width(arrow_type: Any) -> tuple[int, object] | None:
+    """Return the kind and the detail for an Arrow type whose cells all have one width, if it has a kind."""
+    import pyarrow
+    from pyarrow import types
+
+    if types.is_signed_integer(arrow_type):
+        return tags.SIGNED, None
+    if types.is_unsigned_integer(arrow_type):
+        return tags.UNSIGNED, None
+    if types.is_float64(arrow_type) or types.is_float32(arrow_type):
+        return tags.REALS, None
+    if types.is_boolean(arrow_type):
+        return tags.BITS, None
+    if types.is_date32(arrow_type):
+        return tags.DAYS, None
+    if types.is_decimal128(arrow_type):
+        return tags.DECIMALS, -arrow_type.scale
+    if types.is_timestamp(arrow_type):
+        zone = pyarrow.lib.string_to_tzinfo(arrow_type.tz) if arrow_type.tz else None
+        return tags.MOMENTS, (_UNITS_PER_SECOND[arrow_type.unit], zone)
+    if types.is_time(arrow_type):
+        return tags.CLOCKS, (_UNITS_PER_SECOND[arrow_type.unit], None)
+    if types.is_duration(arrow_type):
+        return tags.DURATIONS, (_UNITS_PER_SECOND[arrow_type.unit], None)
+    if isinstance(arrow_type, pyarrow.UuidType):
+        return tags.UUIDS, None
+    return None
+
+
+def _layout_of_codes(array: Any) -> ColumnLayout | None:
+    """Describe a dictionary-encoded Arrow array."""
+    from pyarrow import types
+
+    from .._types.from_arrow import types_within
+
+    if not len(array.dictionary):  # below a null struct, an index may be 0 all the same
+        return ColumnLayout(tags.OBJECTS, len(array), [None] * len(array))
+    indexes = array.indices
+    if not types.is_signed_integer(indexes.type):
+        indexes = indexes.cast("int64")
+    # Each slice of a column has its whole dictionary, which must not be checked or converted again and again.
+    is_large = len(array.dictionary) > max(len(array), _SMALL_DICTIONARY)
+    if is_large and not any("view" in str(inner) for inner in types_within(array.type)):  # Arrow cannot decode views
+        return layout_of(array.dictionary_decode())
+    codes = _layout_of_arrow(indexes)
+    assert codes is not None
+    return codes._replace(kind=tags.CODES, parts=[layout_of(array.dictionary)])
+
+
+def _layout_of_strings(array: Any) -> ColumnLayout:
+    """Describe an Arrow array of text or bytes."""
+    array.validate(full=True)  # The compiled loops rely on this check of its UTF-8.
     validity, offsets, text = array.buffers()
-    if not offsets:
-        return None
     type_name = str(array.type)
     return ColumnLayout(
         kind=tags.TEXTS if "string" in type_name else tags.BINARIES,
@@ -249,3 +292,32 @@ def _layout_of_strings(array: Any) -> ColumnLayout | None:
         validity=validity,
         text=text or b"",
     )
+
+
+def _layout_of_structs(array: Any) -> ColumnLayout | None:
+    """Describe an Arrow array of structs. Return None if two fields have one name."""
+    names = tuple(sys.intern(field.name) for field in array.type)
+    if len(set(names)) < len(names):
+        return None
+    return _nested_layout(array, tags.STRUCTS, names, [layout_of(array.field(index)) for index in range(len(names))])
+
+
+def _layout_of_lists(array: Any) -> ColumnLayout:
+    """Describe an Arrow array of lists or maps. Its child column has only the items of its own rows."""
+    from pyarrow import types
+
+    from .._types.maps import MapEntries
+
+    offsets = array.offsets
+    first = offsets[0].as_py()
+    items = array.values.slice(first, offsets[-1].as_py() - first)
+    if types.is_map(array.type):
+        entries = layout_of((items.field(0), items.field(1)))._replace(rows=len(items))
+        layout = _nested_layout(array, tags.LISTS, (MapEntries, first), [entries])
+    else:
+        layout = _nested_layout(array, tags.LISTS, (list, first), [layout_of(items)])
+    return layout._replace(data=array.buffers()[1], width=offsets.type.bit_width // 8)
+
+
+def _nested_layout(array: Any, kind: int, detail: object, parts: list[ColumnLayout]) -> ColumnLayout:
+    return ColumnLayout(kind, len(array), detail, parts, start=array.offset, validity=array.buffers()[0])

@@ -1,12 +1,13 @@
 """The sources behind `read.columns`: another source's rows as pyarrow RecordBatches, with one schema in every shard.
 
 Parquet, and CSV of plain types, know their schemas and make their own batches. Schema inference is then needed only to
-unify the schemas of several files. Any other source is read as rows twice: first to infer their types.
+unify the schemas of several files. Any other source is read twice: first to infer its types. JSON Lines is scanned
+as columns for that, and the rest are read as rows.
 """
 
 import json
 from base64 import b64decode, b64encode
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache, partial, reduce
 from importlib.util import find_spec
 from itertools import chain
@@ -14,18 +15,23 @@ from typing import TYPE_CHECKING, Any
 
 from .._types import capture, column_types
 from .._types.column_types import MAX_COLUMNS, Columns, SchemaConflict
-from .._types.schema import ANY, DeclaredType, fit_fields, parse_schema
+from .._types.schema import ANY, DeclaredType, fit_fields, fit_value, parse_schema
 from ..errors import InputError, how_to_install
 from ._batches import locate_group, marks_of_group
 from ._converters import convert_cells, converters_by_name
 from ._head import counting_arrow_rows
+from ._json_columns import JsonColumns, scan_columns
+from ._lines import JsonLinesSource
 from ._source import ArrowCapability, BuiltinSource, SchemaCapability, Source, WrapperSource
 from ._splits import Batch, InputSplit, Reject, ignore_bad_record
+from ._whole_text import with_whole_text
 
 if TYPE_CHECKING:
     from .._types.tables import TableBuilder
 
 _ADVICE = "Read it as rows, or give read.columns a `schema`"
+_BATCHES_IN_GROUP = 16  # of rows, or chunks of text, for one RecordBatch
+_UNFIT_ERRORS = TypeError, ValueError, OverflowError, RecursionError
 
 
 def columnar(source: Source, schema: Any) -> Source:
@@ -37,7 +43,20 @@ def columnar(source: Source, schema: Any) -> Source:
     return _OfRows(source, schema)
 
 
-class _OfBatches(WrapperSource):
+class _Columnar(WrapperSource):
+    """Base class of the sources of RecordBatches. With `_fields`, a batch may lack all other columns."""
+
+    def _read(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
+        batches = self._read_batches(split, reject)
+        if self._fields is None:
+            return batches
+        return with_whole_text(batches, partial(self._with_fields(None)._read_batches, split, ignore_bad_record))
+
+    def _read_batches(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
+        raise NotImplementedError
+
+
+class _OfBatches(_Columnar):
     """Takes the RecordBatches that a source makes itself, and casts them to one schema.
 
     A split's `types` is that Arrow schema, serialized.
@@ -59,12 +78,18 @@ class _OfBatches(WrapperSource):
             reads_records=False,
         )
 
-    def _read(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
-        from ._unify import cast_batch
+    def _building_only(self, fields: frozenset[str]) -> Source:
+        return self._with_fields(fields)
 
-        for batch in self._inner_arrow.read(split, reject):
+    def _read_batches(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
+        source = self._source if self._fields is None else self._source._building_only(self._fields)
+        assert source._arrow_capability is not None
+        for batch in source._arrow_capability.read(split, reject):
             if split.types:
-                batch = batch._replace(records=[cast_batch(batch.records[0], _parse_schema(split.types), split.path)])
+                from ._unify import cast_batch
+
+                schema = _parse_schema(split.types, self._fields)
+                batch = batch._replace(records=[cast_batch(batch.records[0], schema, split.path)])
             yield batch._replace(locate=partial(locate_group, batch.locate(0)))
 
 
@@ -73,10 +98,14 @@ def _serialize_schema(schema: Any) -> str:
 
 
 @lru_cache(maxsize=16)
-def _parse_schema(text: str) -> Any:
+def _parse_schema(text: str, names: frozenset[str] | None = None) -> Any:
+    """Return a serialized schema, with only the named columns if any are given."""
     import pyarrow
 
-    return pyarrow.ipc.read_schema(pyarrow.py_buffer(b64decode(text)))
+    schema = pyarrow.ipc.read_schema(pyarrow.py_buffer(b64decode(text)))
+    if names is None:
+        return schema
+    return pyarrow.schema([field for field in schema if field.name in names])
 
 
 def _merge_arrow_schemas(schemas: Sequence[str]) -> str:
@@ -88,7 +117,7 @@ def _merge_arrow_schemas(schemas: Sequence[str]) -> str:
     return _serialize_schema(unify_schemas(list(map(_parse_schema, distinct))))
 
 
-class _OfRows(WrapperSource):
+class _OfRows(_Columnar):
     """Builds RecordBatches from the dicts of any source.
 
     A split's `types` is the types of the values in each column, as JSON.
@@ -121,29 +150,70 @@ class _OfRows(WrapperSource):
         """Return the serialized Arrow schema that these inferred types lead to."""
         return _serialize_schema(self._tabulator(self._parse_types(types)).schema)
 
-    def _read(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
+    def _building_only(self, fields: frozenset[str]) -> Source:
+        if self._declared or not self._is_scanned:  # each declared column can make a bad record
+            return self
+        return self._with_fields(fields)
+
+    @property
+    def _is_scanned(self) -> bool:
+        return isinstance(self._source, JsonLinesSource) and self._source._can_scan
+
+    def _read_batches(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
         known = self._parse_types(split.types)
         # The types are missing only while `read.head` counts the batches. Each batch then gets a schema of its own.
         has_final_types = split.types or not self._needs_inference()
         shared = self._tabulator(known) if has_final_types else None
         for group in self._row_groups(split, reject):
             tabulator = shared or self._tabulator(_widened_for_rows(known, group))
-            for record_batch in tabulator.table(group.records[0]).to_batches():
-                yield group._replace(records=[record_batch])
+            rows = group.records[0]
+            if not isinstance(rows, JsonColumns):
+                for record_batch in tabulator.table(rows).to_batches():
+                    yield group._replace(records=[record_batch])
+            elif len(tabulator.schema):
+                fields = [field for field in tabulator.schema if self._fields is None or field.name in self._fields]
+                yield group._replace(records=[rows.record_batch(tabulator, fields)])
 
     def _row_groups(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
-        """Yield batches whose one record is a list of checked rows, enough for one RecordBatch."""
+        """Yield batches whose one record is enough rows for a RecordBatch: a list of checked ones, or `JsonColumns`."""
+        if not self._is_scanned:
+            # The batches of a user's source are single records.
+            batches_in_group = _BATCHES_IN_GROUP if isinstance(self._source, BuiltinSource) else 1024
+            yield from self._checked_groups(self._source._read(split, reject), reject, batches_in_group)
+            return
+        assert isinstance(self._source, JsonLinesSource)
+        for batch in self._source._read_bytes(split, reject, partial(self._scan, split), _BATCHES_IN_GROUP):
+            if isinstance(batch.records, list):
+                yield from self._checked_groups([batch], reject, batches_in_group=1)
+            else:
+                locate = partial(locate_group, batch.locate(0))
+                yield Batch([batch.records], locate, partial(marks_of_group, batch.marks, 0), batch.done)
+
+    def _scan(self, split: InputSplit, data: bytes) -> JsonColumns | None:
+        """Return the columns of a block of JSON Lines, or None if it may have a bad record."""
+        constants = {name: column.value for name, column in split.detail.folders.items()}
+        columns = scan_columns(data, self._declared or self._fields, constants)
+        if columns is not None and self._declared:
+            try:
+                columns.fit(self._declared, self._fitted_cell)
+            except _UNFIT_ERRORS:
+                return None
+        return columns
+
+    def _fitted_cell(self, name: str, cell: Any) -> Any:
+        return fit_value(_parse_cell(name, cell, self._declared[name].name), self._declared[name])
+
+    def _checked_groups(self, batches: Iterable[Batch], reject: Reject, batches_in_group: int) -> Iterator[Batch]:
+        """Yield batches whose one record is a list of the checked rows of so many of these."""
         rows: list[dict[str, Any]] = []
-        # The batches of a user's source are single records.
-        batches_in_group = 16 if isinstance(self._source, BuiltinSource) else 1024
-        for count, batch in enumerate(self._source._read(split, reject), 1):
+        for count, batch in enumerate(batches, 1):
             for index, record in enumerate(batch.records):
                 if not rows:
                     locate = partial(locate_group, batch.locate(index))
                     marks = partial(marks_of_group, batch.marks, index)
                 try:
                     rows.append(self._checked_row(record))
-                except (TypeError, ValueError, OverflowError, RecursionError) as error:
+                except _UNFIT_ERRORS as error:
                     reject(batch.locate(index), str(error), batch.text_of(index))
             if rows and count % batches_in_group == 0:
                 yield Batch([rows], locate, marks, batch.done)
@@ -196,11 +266,12 @@ def _parse_cell(column: str, cell: Any, type_name: str) -> Any:
 def _widened_for_rows(columns: Columns, group: Batch) -> Columns:
     """Return column types that hold both what `columns` do and a group's rows."""
     rows = group.records[0]
-    names = dict.fromkeys(chain.from_iterable(rows))
+    names = dict.fromkeys(rows.names if isinstance(rows, JsonColumns) else chain.from_iterable(rows))
     if len(columns.keys() | names.keys()) > MAX_COLUMNS:
         raise InputError(f"{group.locate(0).exact()}: the rows have over {MAX_COLUMNS:,} columns. {_ADVICE}")
     try:
-        return column_types.merge_columns(columns, column_types.infer_columns(rows, names))
+        kinds = rows.kinds() if isinstance(rows, JsonColumns) else column_types.infer_columns(rows, names)
+        return column_types.merge_columns(columns, kinds)
     except SchemaConflict as conflict:
         raise InputError(f"{group.locate(0).exact()}: {conflict}. {_ADVICE}") from None
 

@@ -4,12 +4,13 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from .._native import loops
 from ..errors import how_to_install
 
 _ROWS_AT_A_TIME = 4096
 
 
-def _is_pandas(given: object) -> bool:
+def is_pandas(given: object) -> bool:
     """Return whether it is a pandas DataFrame, without importing pandas."""
     return isinstance(given, getattr(sys.modules.get("pandas"), "DataFrame", ()))
 
@@ -17,14 +18,14 @@ def _is_pandas(given: object) -> bool:
 def is_frame(given: object) -> bool:
     """Return whether it is a pandas DataFrame, or any table that exports an Arrow stream, such as that of Polars."""
     kind = type(given)
-    return _is_pandas(given) or (
+    return is_pandas(given) or (
         hasattr(kind, "__arrow_c_stream__") and (hasattr(kind, "columns") or hasattr(kind, "schema"))
     )
 
 
 def rows_of(frame: Any) -> Iterator[dict[Any, Any]]:
     """Return an iterator over the rows of anything that `is_frame` accepts."""
-    if _is_pandas(frame):
+    if is_pandas(frame):
         return _pandas_rows(frame)
     return _arrow_rows(frame)
 
@@ -61,32 +62,44 @@ def _with_index_as_columns(frame: Any) -> Any:
     return frame
 
 
-def _pandas_rows(frame: Any) -> Iterator[dict[Any, Any]]:
-    from .._types.plain import cells_of_series
-
+def with_checked_columns(frame: Any) -> Any:
+    """Return a pandas frame whose columns are the fields of its rows. Raise if two have one name."""
     if len(frame):
         frame = _with_index_as_columns(frame)
     if frame.columns.has_duplicates:
         raise _repeated_column_error(frame.columns[frame.columns.duplicated()][0])
+    return frame
+
+
+def _pandas_rows(frame: Any) -> Iterator[dict[Any, Any]]:
+    from .._types.plain import cells_of_series
+
+    frame = with_checked_columns(frame)
     names = list(frame.columns)
     for start in range(0, len(frame), _ROWS_AT_A_TIME):
         columns = [cells_of_series(column) for _, column in frame.iloc[start : start + _ROWS_AT_A_TIME].items()]
         yield from (dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True))
 
 
-def _arrow_rows(frame: Any) -> Iterator[dict[Any, Any]]:
+def arrow_batches(frame: Any) -> Iterator[Any]:
+    """Yield the RecordBatches of a frame that exports an Arrow stream. Raise if two columns have one name."""
     try:
         import pyarrow
     except ImportError:
         raise ImportError(
             f"read.items needs pyarrow for a {type(frame).__name__}; {how_to_install('parquet')}"
         ) from None
-    from .._types.from_arrow import repeated_name, values_of
+    from .._types.from_arrow import repeated_name
 
     batches = pyarrow.RecordBatchReader.from_stream(frame)
     name = repeated_name(batches.schema)
     if name is not None:
         raise _repeated_column_error(name)
-    for batch in batches:
+    yield from batches
+
+
+def _arrow_rows(frame: Any) -> Iterator[dict[Any, Any]]:
+    for batch in arrow_batches(frame):
         for start in range(0, len(batch), _ROWS_AT_A_TIME):
-            yield from values_of(batch.slice(start, _ROWS_AT_A_TIME).to_struct_array())
+            rows = batch.slice(start, _ROWS_AT_A_TIME)
+            yield from loops.rows_of(rows.schema.names, rows.columns, len(rows))

@@ -13,9 +13,12 @@ from .._native import loops
 from ..errors import InputError
 from ._files import Paths, input_file_of
 from ._location import LazyMarks, RecordLocation, locate_line
+from ._source import Source
 from ._splits import Batch, InputSplit, Reject
 from ._text import UNDECODABLE, Block, legible, too_long, with_line_feeds
 from ._text_source import TextSource
+
+_CHUNKS_FOR_ROWS = 4  # in a block that is scanned, since each block's field names are decoded anew
 
 
 class LinesSource(TextSource):
@@ -87,41 +90,60 @@ class JsonLinesSource(LinesSource):
             raise ValueError("read.jsonl needs an encoding")
         super().__init__(paths, encoding, errors)
 
+    def _building_only(self, fields: frozenset[str]) -> Source:
+        return self._with_fields(fields) if self._can_scan else self
+
+    @property
+    def _can_parse_bytes(self) -> bool:
+        return self._encoding == "utf-8" and self._errors != "ignore"
+
+    @property
+    def _can_scan(self) -> bool:
+        """Whether compiled code can divide its lines into cells."""
+        return self._can_parse_bytes and loops.JsonCells is not None
+
     def _read(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
+        if not self._can_parse_bytes:
+            self._refuse_array(split)
+            return (_with_folder_columns(batch, split) for batch in super()._read(split, reject))
+        if self._fields is None:
+            return self._read_bytes(split, reject, lambda data: None, chunks_per_read=1)
+        return self._read_bytes(split, reject, _RowScanner(self._fields), _CHUNKS_FOR_ROWS)
+
+    def _read_bytes(
+        self, split: InputSplit, reject: Reject, scan: Callable[[bytes], Any], chunks_per_read: int
+    ) -> Iterator[Batch]:
+        """Read a UTF-8 file without decoding it. msgspec parses bytes, so only a block that it refuses is decoded.
+
+        `scan` is tried on each block first. It returns the batch's records, one for each line, or else None.
+        """
+        from msgspec.json import decode
+
+        self._refuse_array(split)
+        next_line = split.first_line
+        marks = self._marks(split)
+        for raw, origin, done, decode_block in self._raw_blocks(split, chunks_per_read):
+            data = with_line_feeds(raw)
+            records = scan(data)
+            if records is None:
+                with suppress(ValueError, RecursionError):
+                    records = list(map(decode, loops.lines_of_bytes(data)))
+            if records is None:
+                batch, next_line = self._batch_of(decode_block(), next_line, marks, reject)
+            else:
+                numbers = range(next_line, next_line + len(records))
+                next_line = numbers.stop
+                locate = partial(locate_line, origin, numbers)
+                source_text = _BlockLines(data).decoded
+                batch = Batch(records, locate, partial(marks.at, numbers), done, source_text=source_text)
+            yield _with_folder_columns(batch, split)
+
+    def _refuse_array(self, split: InputSplit) -> None:
         if split.is_at_top and self._may_be_array(split) and self._is_one_array(input_file_of(split)):
             raise InputError(
                 f"{RecordLocation(split.path)} is one JSON array, not JSON Lines. "
                 "Use read.files, and have map loop over json.loads(text)"
             )
-        can_parse_bytes = self._encoding == "utf-8" and self._errors != "ignore"
-        batches = self._read_bytes(split, reject) if can_parse_bytes else super()._read(split, reject)
-        for batch in batches:
-            for name, (_, value, _) in split.detail.folders.items():
-                for record in batch.records:
-                    if type(record) is dict:
-                        record.setdefault(name, value)
-            yield batch
-
-    def _read_bytes(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
-        """Read a UTF-8 file without decoding it. msgspec parses bytes, so only a block that it refuses is decoded."""
-        from msgspec.json import decode
-
-        next_line = split.first_line
-        marks = self._marks(split)
-        for data, origin, done, decode_block in self._raw_blocks(split):
-            lines = loops.lines_of_bytes(with_line_feeds(data))
-            records = None
-            with suppress(ValueError, RecursionError):
-                records = list(map(decode, lines))
-            if records is None:
-                batch, next_line = self._batch_of(decode_block(), next_line, marks, reject)
-            else:
-                numbers = range(next_line, next_line + len(lines))
-                next_line = numbers.stop
-                locate = partial(locate_line, origin, numbers)
-                source_text = partial(_decoded_line, lines)
-                batch = Batch(records, locate, partial(marks.at, numbers), done, source_text=source_text)
-            yield batch
 
     def _may_be_array(self, split: InputSplit) -> bool:
         """Return False if the split starts with an object. For a slice, this avoids opening the whole file again."""
@@ -171,8 +193,45 @@ class JsonLinesSource(LinesSource):
         return list(parsed.values()), list(parsed)
 
 
-def _decoded_line(lines: list[bytes], index: int) -> str:
-    return lines[index].decode()
+class _RowScanner:
+    """Makes rows that have only some fields, until a block shows that they leave out too little to be faster."""
+
+    def __init__(self, fields: frozenset[str]) -> None:
+        self._fields = fields
+        self._is_worthwhile = True
+
+    def __call__(self, data: bytes) -> list[dict[str, Any]] | None:
+        from msgspec.json import decode
+
+        if not self._is_worthwhile:
+            return None
+        cells = loops.JsonCells(data, self._fields, decode)
+        if not cells.is_scanned:
+            return None
+        self._is_worthwhile = 2 * cells.wanted_bytes < len(data)
+        return cells.rows()  # type: ignore[no-any-return]
+
+
+class _BlockLines:
+    """Gives the text of a block's lines, which it finds only if one is asked for."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        self._lines: list[bytes] = []
+
+    def decoded(self, index: int) -> str:
+        self._lines = self._lines or loops.lines_of_bytes(self._data)
+        return self._lines[index].decode()
+
+
+def _with_folder_columns(batch: Batch, split: InputSplit) -> Batch:
+    """Add the columns of the split's folders to each record that is a dict. Scanned columns have them already."""
+    if isinstance(batch.records, list):
+        for name, (_, value, _) in split.detail.folders.items():
+            for record in batch.records:
+                if type(record) is dict:
+                    record.setdefault(name, value)
+    return batch
 
 
 def _parse_json(line: str, msgspec_decode: Callable[[str], Any]) -> Any:

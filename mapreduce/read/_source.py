@@ -136,6 +136,8 @@ class Source:
     _has_paths = True  # its records may have a path
     _runs_user_code = True  # reading it runs the user's code
     _escapes_bytes = False  # its text may hold lone surrogates that stand for undecodable bytes
+    _copies_fields = False  # listing it copies its rows, or after `_building_only` just those fields of them
+    _fields: frozenset[str] | None = None  # set in a result of `_building_only`
     _reads_unbuilt_fields = True  # after `_building_only`, it still notices a file that is damaged in the other fields
 
     def shards(self) -> Iterable[Any]:
@@ -255,8 +257,15 @@ class Source:
         """Return a source whose rows may lack all fields but these.
 
         It reads this one's splits, and finds the same bad records. `Batch.text_of` still gives a whole row's text.
+        Its Arrow batches may lack the other columns too, but they end at the same rows.
         """
         return self
+
+    def _with_fields(self, fields: frozenset[str] | None) -> Self:
+        """Return a copy with these `_fields`, for a source that implements `_building_only` by looking at them."""
+        narrowed = copy.copy(self)
+        narrowed._fields = fields
+        return narrowed
 
     def _with_text_columns(self, columns: Sequence[str]) -> "Source":
         """Return a source in which these columns are declared as text, so that a missing value in them is None."""

@@ -86,7 +86,7 @@ class Batch(NamedTuple):
     Whatever is only needed now and then, such as a record's location, is a function. That keeps reading cheap.
     """
 
-    records: list[Any]
+    records: Sequence[Any]  # which may make a record anew each time that it is asked for
     locate: Callable[[int], RecordLocation]  # returns the location of the record at an index
     marks: Callable[[], Sequence[Any]]  # returns a value for each record that orders it in its file at any sharding
     done: float = 0.0  # the fraction of the split that has been read

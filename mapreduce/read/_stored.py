@@ -166,23 +166,31 @@ class Items(_RunSource):
         return list(shard)
 
     def __iter__(self) -> Iterator[Any]:
+        self._start_reading()
+        if is_frame(self._iterable):
+            return rows_of(self._iterable)
+        return iter(self._iterable)
+
+    def _start_reading(self) -> None:
+        """Raise if the items cannot be read here, or have been read and cannot be read again."""
         if not hasattr(self, "_iterable"):
             raise InputError("read.items() cannot be iterated in a worker; let the job use the items themselves")
         if self._is_used_up:
             raise InputError("this read.items() holds an iterator that has been used up; give it a list")
         self._is_used_up = isinstance(self._iterable, Iterator)
-        if is_frame(self._iterable):
-            return rows_of(self._iterable)
-        return iter(self._iterable)
+
+    def _numbered_items(self) -> Iterator[tuple[int, Any]]:
+        """Return an iterator over the keys and the values of the run."""
+        return enumerate(self)
 
     def _limited_to(self, count: int) -> Source:
         return Items(_FirstItems(self, count))
 
     def _list_input_files(self, index: int, planning: ListingContext) -> list[InputSplit]:
-        items = iter(self)
+        items = self._numbered_items()
         run_writer = RunWriter(files.NewFile(planning.new_spool()), partitions=1)
         pair_writer = loops.ResultWriter(loops.Codec(self._classes), run_writer)
-        for number, item in enumerate(items):
+        for number, item in items:
             try:
                 pair_writer.add(number, item)
             except (TypeError, ValueError) as error:
@@ -195,7 +203,7 @@ class Items(_RunSource):
         for pairs, done in self._read_pairs(split):
             first = pairs[0][0]
             items = [item for _, item in pairs]
-            yield Batch(items, partial(_locate_item, first), partial(range, first, first + len(pairs)), done)
+            yield Batch(items, partial(locate_item, first), partial(range, first, first + len(pairs)), done)
 
 
 class _FirstItems:
@@ -209,5 +217,5 @@ class _FirstItems:
         return islice(self._items, self._count)
 
 
-def _locate_item(first: int, index: int) -> RecordLocation:
+def locate_item(first: int, index: int) -> RecordLocation:
     return RecordLocation(None, note=f"item {first + index}")

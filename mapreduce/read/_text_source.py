@@ -167,7 +167,9 @@ class TextSource(FileSource):
         with closing(self._read_blocks(self._decode, split, chunks_per_read, threads)) as blocks:
             yield from starmap(Block, blocks)
 
-    def _raw_blocks(self, split: InputSplit) -> Iterator[tuple[bytes, RecordLocation, float, Callable[[], Block]]]:
+    def _raw_blocks(
+        self, split: InputSplit, chunks_per_read: int = 1
+    ) -> Iterator[tuple[bytes, RecordLocation, float, Callable[[], Block]]]:
         """Yield the split's blocks as bytes, for a parser that takes UTF-8.
 
         Each comes with the split's origin, the fraction done, and a function that decodes the block after all.
@@ -179,7 +181,7 @@ class TextSource(FileSource):
             return Block("".join(text for text, _ in texts), origin, done, fault)
 
         offset = split.slice.offset if split.slice else 0
-        for data, origin, done, _ in self._read_blocks(_text.keep_undecoded, split, chunks_per_read=1, threads=1):
+        for data, origin, done, _ in self._read_blocks(_text.keep_undecoded, split, chunks_per_read, threads=1):
             yield data, origin, done, partial(decode, data, origin.start + offset, origin, done)
             offset += len(data)
 

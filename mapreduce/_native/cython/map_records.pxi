@@ -1,70 +1,136 @@
-# Builds the records that a map receives: lists of a column's cells, dicts made from those lists, and lines of text.
+# Builds the records that a map receives: rows made from columns, and lines of text.
 
 def cells_of(array):
     """Return the cells of a NumPy or Arrow array as a list of Python objects."""
-    cdef Column column = Column(columns.layout_of(array))
-    cdef Py_ssize_t row
-    cdef TextCache cache
-    cdef list texts
+    return list_of_cells(Column(columns.layout_of(array)))
+
+
+cdef list list_of_cells(Column column):
     if column.kind == OBJECTS:
         return column.detail
-    if column.kind == CODES and column.part(0).kind == TEXTS and column.part(0).count <= column.count:
-        texts = [column.part(0).item(row) for row in range(column.part(0).count)]
-        return [texts[column.integer(row)] if column.is_present(row) else None for row in range(column.count)]
-    if column.kind == REALS and column.validity.buf == NULL:
-        return [column.real(row) for row in range(column.count)]
-    if column.kind != TEXTS:
-        return [column.item(row) for row in range(column.count)]
-    cache = TextCache()
-    return [cache.text(column.span(row)) if column.is_present(row) else None for row in range(column.count)]
+    if column.kind == CODES and column.part(0).kind in (TEXTS, BINARIES):  # so that each is made only once
+        column.parts = (column_of_list(list_of_cells(column.part(0))),)
+    return column.items(0, column.count)
 
 
-cdef enum:
-    TEXT_CACHE_SLOTS = 512
+cdef Column column_of_list(list cells):
+    return Column(columns.ColumnLayout(OBJECTS, len(cells), cells))
 
 
-@cython.final
-cdef class TextCache:
-    """Reuses the str objects for texts of up to seven bytes while one list is being filled.
-
-    Short texts repeat down a column, and finding one again costs less than making it.
-    """
-
-    cdef PyObject* texts[TEXT_CACHE_SLOTS]  # borrowed from the list that is being filled
-    cdef uint64_t words[TEXT_CACHE_SLOTS]  # each text's bytes, with its length plus one in the top byte
-
-    cdef inline object text(self, Span text):
-        if length(text) > 7:
-            return to_str(text)
-        cdef uint64_t word = short_word(text) | <uint64_t>(length(text) + 1) << 56
-        cdef size_t slot = word * 0x9E3779B97F4A7C15ULL >> 55
-        if self.words[slot] == word:
-            return <object>self.texts[slot]
-        string = to_str(text)
-        self.words[slot] = word
-        self.texts[slot] = <PyObject*>string
-        return string
+def rows_of(names, cells_by_column, Py_ssize_t count):
+    """Return a sequence of `count` dicts, given the column names and a list or an Arrow array for each name."""
+    return Rows(names, cells_by_column, count)
 
 
 def dicts_of(names, list lists not None, Py_ssize_t count):
-    """Return `count` rows as dicts, given the column names and a list of cells for each name."""
-    # The string constants in a map's code are interned too, so its look-ups succeed by identity.
-    cdef tuple keys = tuple([intern(name) if type(name) is str else name for name in names])
-    cdef dict template = dict.fromkeys(keys), record
-    cdef Py_ssize_t row, index
-    cdef list rows = []
-    if len(lists) != len(keys) or any([type(cells) is not list or len(cells) != count for cells in lists]):
-        raise ValueError("each name needs a list of that length")
-    for row in range(count):
-        record = template.copy() if len(keys) > 5 else {}  # an empty dict has to grow after five keys
-        for index in range(len(keys)):
-            PyDict_SetItem(
-                record,
-                <object>PyTuple_GET_ITEM(keys, index),
-                <object>PyList_GET_ITEM(<object>PyList_GET_ITEM(lists, index), row),
-            )
-        rows.append(record)
-    return rows
+    """Return `count` rows as a list of dicts, given the column names and a list of cells for each name."""
+    return Rows(names, lists, count)[:]
+
+
+@cython.final
+cdef class Rows:
+    """A sequence of dicts that makes each one when it is asked for.
+
+    A map is done with most rows before it gets the next, so their memory is used again while it is in the CPU's cache.
+    A cell that might have no Python value is made at the start, so that the error is the reader's.
+    """
+
+    cdef tuple names
+    cdef tuple sources  # for each name, a list or a Column
+    cdef dict template
+    cdef Py_ssize_t count
+
+    def __cinit__(self, names, cells_by_column, Py_ssize_t count):
+        cdef Column column
+        # The string constants in a map's code are interned too, so its look-ups succeed by identity.
+        self.names = tuple([intern(name) if type(name) is str else name for name in names])
+        self.template = dict.fromkeys(self.names)
+        self.count = count
+        sources = []
+        for cells in cells_by_column:
+            if len(cells) != count:
+                raise ValueError("each name needs a column of that length")
+            if type(cells) is not list:
+                column = Column(columns.layout_of(cells))
+                is_eager = column.kind in (OBJECTS, CODES) or column.may_fail()
+                cells = list_of_cells(column) if is_eager else column
+            sources.append(cells)
+        self.sources = tuple(sources)
+        if len(self.sources) != len(self.names):
+            raise ValueError("each name needs a column of that length")
+
+    def __len__(self):
+        return self.count
+
+    def __getitem__(self, index):
+        cdef Py_ssize_t row
+        rows = range(self.count)[index]
+        if type(rows) is int:
+            return self.new_row(rows)
+        return [self.new_row(row) for row in rows]
+
+    def __iter__(self):
+        return RowIterator(self)
+
+    cdef inline object cell(self, Py_ssize_t index, Py_ssize_t row):
+        cdef PyObject* source = PyTuple_GET_ITEM(self.sources, index)
+        if type(<object>source) is not list:
+            return (<Column>source).item(row)
+        if row >= PyList_GET_SIZE(<object>source):
+            raise IndexError("a column's list has become shorter")
+        return <object>PyList_GET_ITEM(<object>source, row)
+
+    cdef dict new_row(self, Py_ssize_t row):
+        cdef Py_ssize_t index, width = PyTuple_GET_SIZE(self.names)
+        cdef dict record = self.template.copy() if width > 5 else {}  # an empty dict has to grow after five keys
+        for index in range(width):
+            PyDict_SetItem(record, <object>PyTuple_GET_ITEM(self.names, index), self.cell(index, row))
+        return record
+
+    cdef inline bint refill(self, record, Py_ssize_t row) except -1:
+        """Put a row's cells into an earlier row's dict and return True, unless its keys have been changed since."""
+        cdef Py_ssize_t index, position = 0
+        cdef PyObject* name
+        cdef PyObject* earlier
+        if len(<dict>record) != PyTuple_GET_SIZE(self.names):
+            return False
+        for index in range(PyTuple_GET_SIZE(self.names)):
+            if not PyDict_Next(record, &position, &name, &earlier) or name != PyTuple_GET_ITEM(self.names, index):
+                return False
+            cell = self.cell(index, row)
+            if <PyObject*>cell != earlier:
+                PyDict_SetItem(record, <object>name, cell)
+        return True
+
+
+@cython.final
+cdef class RowIterator:
+    """Iterates over `Rows`. As `zip` does with its tuples, it fills a dict again once nothing else refers to it."""
+
+    cdef Rows rows
+    cdef Py_ssize_t next_row
+    cdef object last, before_last  # a loop's variable still holds the last row while it asks for the next
+
+    def __cinit__(self, Rows rows not None):
+        self.rows = rows
+
+    def __iter__(self):
+        return self
+
+    def __length_hint__(self):
+        return self.rows.count - self.next_row
+
+    def __next__(self):
+        cdef Py_ssize_t row = self.next_row
+        if row >= self.rows.count:
+            raise StopIteration
+        self.next_row += 1
+        record = self.before_last
+        self.before_last = self.last
+        if record is None or reference_count(record) > 1 or not self.rows.refill(record, row):
+            record = self.rows.new_row(row)
+        self.last = record
+        return record
 
 
 cdef inline Span take_line(Span* rest) noexcept:

@@ -1,12 +1,13 @@
 """Have a source build only the fields that a job's map uses."""
 
 from ..._plan.job import Job
-from ..._serialize.used_fields import used_fields
 from ...read._source import Source
 
 
 def source_for_map(job: Job, index: int) -> Source:
     """Return the source of one of a job's inputs, which may leave out the fields that its map is proven not to use."""
+    from ..._serialize.used_fields import used_fields  # which the caller need not load before it starts its workers
+
     source = job.sources[index]
     if job.skip_bad_files and not source._reads_unbuilt_fields:  # which files are skipped must not depend on the map
         return source
@@ -14,3 +15,13 @@ def source_for_map(job: Job, index: int) -> Source:
     if fields is None:
         return source
     return source._building_only(fields)
+
+
+def job_to_list(job: Job) -> Job:
+    """Return the job whose inputs the caller lists, so that it copies no column of a data frame that is not used."""
+    if job.skip_bad_records:  # a skipped record is shown whole
+        return job
+    sources = (
+        source_for_map(job, index) if source._copies_fields else source for index, source in enumerate(job.sources)
+    )
+    return job._replace(sources=tuple(sources))

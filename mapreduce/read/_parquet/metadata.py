@@ -1,7 +1,7 @@
 """Answer questions about a Parquet file from its footer. Each `parquet` is an open `pyarrow.parquet.ParquetFile`."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -40,6 +40,15 @@ def selectors(path: list[str]) -> Iterator[str]:
     return accumulate(path, lambda parent, name: f"{parent}.{name}")
 
 
+def leaves_of(parquet: Any, columns: Sequence[str] | None) -> list[int]:
+    """Return the indexes of the leaves that these names select. None selects all."""
+    paths = parquet.reader.column_paths
+    if columns is None:
+        return list(range(len(paths)))
+    chosen = set(columns)
+    return [index for index, path in enumerate(paths) if not chosen.isdisjoint(selectors(path))]
+
+
 def range_indexes(parquet: Any) -> dict[str, range]:
     """Return the named columns that pandas kept in its metadata alone, which it does for an index that is a range."""
     indexes = (parquet.schema_arrow.pandas_metadata or {}).get("index_columns", ())
@@ -55,8 +64,8 @@ def range_indexes(parquet: Any) -> dict[str, range]:
     }
 
 
-def repetitive_text_columns(parquet: Any, group_numbers: range) -> list[str]:
-    """Return the text columns to read as dictionaries in these row groups, so that each value is made only once.
+def repetitive_text_columns(parquet: Any, group_numbers: range, leaves: list[int]) -> list[str]:
+    """Return which of these leaves to read as dictionaries in these row groups, so that each text is made only once.
 
     They are those that take under a byte or so a row.
     """
@@ -65,7 +74,7 @@ def repetitive_text_columns(parquet: Any, group_numbers: range) -> list[str]:
     groups = list(map(parquet.metadata.row_group, group_numbers))
     return [
         column.path
-        for index, column in enumerate(parquet.schema)
+        for index, column in zip(leaves, map(parquet.schema.column, leaves), strict=True)
         if column.logical_type.type == "STRING"
         and column.path == column.name
         and groups[0].column(index).total_uncompressed_size < 1.25 * groups[0].num_rows

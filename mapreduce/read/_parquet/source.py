@@ -12,9 +12,10 @@ from ..._native import loops
 from ...errors import InputError, how_to_install
 from .._files import FileSource, Paths, input_file_of, open_file, translating_errors
 from .._location import RecordLocation
-from .._source import ArrowCapability, SplitCapability
+from .._source import ArrowCapability, Source, SplitCapability
 from .._splits import Batch, InputSplit, ListingContext, Reject, split_at
-from .metadata import range_indexes, repetitive_text_columns, row_group_starts, row_groups_of, selectors
+from .._whole_text import with_whole_text
+from .metadata import leaves_of, range_indexes, repetitive_text_columns, row_group_starts, row_groups_of, selectors
 
 _BATCH_BYTES = 1 << 20
 _BATCH_ROWS = 8192
@@ -55,6 +56,7 @@ class Parquet(FileSource):
     """
 
     _has_columns = True
+    _reads_unbuilt_fields = False
 
     def __init__(self, paths: Paths, columns: Sequence[str] | None) -> None:
         if find_spec("pyarrow") is None:
@@ -83,6 +85,9 @@ class Parquet(FileSource):
             fractions = [row / total for row in first_rows if row]
         return split_at(input_file, [int(fraction * input_file.end) for fraction in fractions])
 
+    def _building_only(self, fields: frozenset[str]) -> Source:
+        return self._with_fields(fields)
+
     # Opening a file, and choosing its columns.
 
     @contextmanager
@@ -99,11 +104,20 @@ class Parquet(FileSource):
             }
             parquet = ParquetFile(file, **options)
             if use_dictionaries:
-                repetitive = repetitive_text_columns(parquet, row_groups_of(split, row_group_starts(parquet)))
+                groups = row_groups_of(split, row_group_starts(parquet))
+                repetitive = repetitive_text_columns(parquet, groups, leaves_of(parquet, self._columns_to_read()))
                 if repetitive:
                     parquet = ParquetFile(file, metadata=parquet.metadata, read_dictionary=repetitive, **options)
             self._check_columns(split, parquet)
             yield parquet
+
+    def _columns_to_read(self) -> Sequence[str] | None:
+        """Return the names that select the chosen columns which are needed. None selects all."""
+        if self._fields is None:
+            return self._columns
+        if self._columns is None:
+            return sorted(self._fields)
+        return [name for name in self._columns if not self._fields.isdisjoint(selectors(name.split(".")))]
 
     def _check_columns(self, split: InputSplit, parquet: Any) -> None:
         """Refuse a file that lacks one of the chosen columns, or in which two of them have one name."""
@@ -142,22 +156,24 @@ class Parquet(FileSource):
         """Return the chosen names, or else top-level ones, that select the whole of each column with INT96 times."""
         leaves = parquet.reader.column_paths
         roots = {path[0] for path, leaf in zip(leaves, parquet.schema, strict=True) if leaf.physical_type == "INT96"}
-        if self._columns is None:
+        columns = self._columns_to_read()
+        if columns is None:
             return sorted(roots)
         names = {selector for path in leaves if path[0] in roots for selector in selectors(path)}
-        return [name for name in self._columns if name in names]
+        return [name for name in columns if name in names]
 
     # Reading.
 
     def _read_row_groups(
-        self, split: InputSplit, *, scale: int, use_dictionaries: bool = False, only_int96: bool = False
+        self, split: InputSplit, *, as_rows: bool = False, only_int96: bool = False
     ) -> Iterator[_ParquetRows]:
-        """Yield the rows of the split's row groups, in batches of `scale` times the usual size."""
-        with self._open(split, use_dictionaries=use_dictionaries) as parquet, ExitStack() as stack:
+        """Yield the rows of the split's row groups, in batches that suit Python's rows, or else Arrow."""
+        with self._open(split, use_dictionaries=as_rows) as parquet, ExitStack() as stack:
             int96_columns = self._int96_columns(parquet)
             if only_int96 and not int96_columns:
                 return
-            columns = int96_columns if only_int96 else self._columns
+            columns = int96_columns if only_int96 else self._columns_to_read()
+            leaves = leaves_of(parquet, columns)
             fine_parquet = None
             if int96_columns:
                 fine_parquet = stack.enter_context(self._open(split, int96_unit="ns"))
@@ -169,8 +185,10 @@ class Parquet(FileSource):
             row = first_row
             for number in groups:
                 group = parquet.metadata.row_group(number)
-                rows_that_fit = scale * _BATCH_BYTES * group.num_rows // max(1, group.total_byte_size)
-                size = min(scale * _BATCH_ROWS, 1 + rows_that_fit)
+                if as_rows:
+                    size = _batch_rows(group, sum(group.column(leaf).total_uncompressed_size for leaf in leaves))
+                else:  # a map sees where these batches end, so that must not depend on the fields that it uses
+                    size = _batch_rows(group, group.total_byte_size, scale=_ARROW_BATCH_SCALE)
                 fine_batches = repeat(None)
                 if fine_parquet:
                     fine_batches = fine_parquet.iter_batches(size, [number], int96_columns, use_threads=False)
@@ -186,17 +204,20 @@ class Parquet(FileSource):
                     )
 
     def _read(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
+        batches = self._read_rows(split)
+        if self._fields is None:
+            return batches
+        return with_whole_text(batches, partial(self._with_fields(None)._read_rows, split))
+
+    def _read_rows(self, split: InputSplit) -> Iterator[Batch]:
         with translating_errors(split.path):
-            for rows in self._read_row_groups(split, scale=1, use_dictionaries=True):
+            for rows in self._read_row_groups(split, as_rows=True):
                 locate = partial(_locate_row, split.path, rows.indexes.start)
                 try:
-                    columns = _python_columns(rows.batch, rows.nanosecond_columns())
+                    records = _python_rows(rows)
                 except (OverflowError, ValueError):
                     _raise_for_first_bad_cell(rows.batch, locate)
                     raise
-                for name, (values, _) in rows.virtual_columns.items():
-                    columns[name] = _virtual_cells(values, rows.indexes)
-                records = loops.dicts_of(list(columns), list(columns.values()), len(rows.indexes))
                 yield Batch(records, locate, partial(list, rows.indexes), rows.done)
 
     # Reading into Arrow.
@@ -216,7 +237,7 @@ class Parquet(FileSource):
         return schema
 
     def _read_arrow(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
-        for rows in self._read_row_groups(split, scale=_ARROW_BATCH_SCALE):
+        for rows in self._read_row_groups(split):
             batch = rows.batch.replace_schema_metadata()
             if rows.fine is not None:
                 # If a schema was inferred, the batch is cast to it later. An input of one file has none.
@@ -234,7 +255,7 @@ class Parquet(FileSource):
         """Read the split's INT96 columns, and return the types of those that need nanoseconds."""
         types: dict[str, Any] = {}
         with translating_errors(split.path):
-            for rows in self._read_row_groups(split, scale=_ARROW_BATCH_SCALE, only_int96=True):
+            for rows in self._read_row_groups(split, only_int96=True):
                 types |= {name: fine.type for name, fine in rows.nanosecond_columns().items()}
                 if len(types) == rows.fine.num_columns:
                     break
@@ -242,7 +263,7 @@ class Parquet(FileSource):
 
     def _nanosecond_columns_of_file(self, split: InputSplit) -> Collection[str]:
         """Return the INT96 columns that need nanoseconds anywhere in the split's file, so that its splits agree."""
-        key = split.location, split.detail.version, split.detail.member, repr(self._columns)
+        key = split.location, split.detail.version, split.detail.member, repr(self._columns_to_read())
         names = _last_scanned.get(key)
         if names is None:
             names = list(self._nanosecond_types(input_file_of(split)))
@@ -307,14 +328,22 @@ def _in_nanoseconds(batch: Any, fine: Any, names: Collection[str], path: str | N
     return batch
 
 
-def _python_columns(batch: Any, nanosecond_columns: dict[str, Any]) -> dict[str, list[Any]]:
-    """Return a RecordBatch's columns as lists of Python values, with the nanoseconds of INT96 times."""
-    columns = dict(zip(batch.schema.names, map(loops.cells_of, batch.columns), strict=True))
-    for name, fine in nanosecond_columns.items():
+def _batch_rows(group: Any, size: int, scale: int = 1) -> int:
+    """Return how many rows of a row group to read at once, given the bytes that it has in all."""
+    rows_that_fit: int = scale * _BATCH_BYTES * group.num_rows // max(1, size)
+    return min(scale * _BATCH_ROWS, 1 + rows_that_fit)
+
+
+def _python_rows(rows: _ParquetRows) -> Sequence[dict[str, Any]]:
+    """Return rows as dicts, with the nanoseconds of INT96 times and the virtual columns."""
+    columns = dict(zip(rows.batch.schema.names, rows.batch.columns, strict=True))
+    for name, fine in rows.nanosecond_columns().items():
         from .int96 import with_nanoseconds
 
-        columns[name] = with_nanoseconds(columns[name], loops.cells_of(fine))
-    return columns
+        columns[name] = with_nanoseconds(loops.cells_of(columns[name]), loops.cells_of(fine))
+    for name, (values, _) in rows.virtual_columns.items():
+        columns[name] = _virtual_cells(values, rows.indexes)
+    return loops.rows_of(list(columns), list(columns.values()), len(rows.indexes))
 
 
 def _raise_for_first_bad_cell(batch: Any, locate: Callable[[int], RecordLocation]) -> None:
@@ -322,7 +351,7 @@ def _raise_for_first_bad_cell(batch: Any, locate: Callable[[int], RecordLocation
     for name in batch.schema.names:
         for index in range(len(batch)):
             try:
-                _python_columns(batch.select([name]).slice(index, 1), {})
+                loops.cells_of(batch[name].slice(index, 1))
             except (OverflowError, ValueError) as error:
                 raise InputError(
                     f"{locate(index)}: Python has no value for what the column {name!r} holds ({error}). "

@@ -1,0 +1,239 @@
+"""The source behind `read.items` of a large data frame, which travels to workers as columns and not as rows.
+
+The frame is copied to a run in chunks of rows, and each chunk is one item there. A column of a chunk is in Arrow's
+format if that gives exactly the values of `_frames.rows_of`, and otherwise is those values themselves, encoded. A
+worker decodes only the columns that its map uses.
+"""
+
+import datetime
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from decimal import Decimal
+from functools import partial
+from importlib.util import find_spec
+from typing import Any, Self
+
+from .._native import loops
+from .._os import user_code
+from ..errors import InputError
+from ._frames import arrow_batches, is_pandas, with_checked_columns
+from ._source import Source
+from ._splits import Batch, InputSplit, Reject
+from ._stored import Items, locate_item
+from ._whole_text import with_whole_text
+
+_FEWEST_CELLS = 100_000  # a smaller frame takes less time as rows than a worker's import of pyarrow does
+_CHUNK_BYTES = 1 << 20
+_CHUNK_ROWS = range(256, 16_384)  # the limits on a chunk's rows, unless they are large
+_CHUNKS = 128  # within those limits, so that many workers can share the frame
+
+_NEVER_MISSING = frozenset((str, bytes, int, bool, datetime.date, type(None)))  # pandas takes none of them for NaN
+_IMMUTABLE = _NEVER_MISSING | {float, Decimal, datetime.datetime, datetime.time, datetime.timedelta}
+
+# A column of a chunk is one of these forms, its data, and a detail:
+# - _ARROW: a serialized schema and a batch of one column; and any time zone that its values are to be converted to.
+# - _LIST: the encoded list of its values.
+# - _CELLS: each value encoded on its own, so that two rows never share one that can be changed.
+_ARROW, _LIST, _CELLS = range(3)
+_PackedColumn = tuple[int, list[bytes], Any]
+
+
+def frame_source(frame: Any) -> Source:
+    """Return the source of a data frame's rows."""
+    shape = _shape_of(frame)
+    if (shape is not None and shape[0] * shape[1] < _FEWEST_CELLS) or find_spec("pyarrow") is None:
+        return Items(frame)
+    return FrameColumns(frame)
+
+
+def _shape_of(frame: Any) -> tuple[int, int] | None:
+    """Return the numbers of rows and columns of a frame that is in memory. Any other might have to run a query."""
+    if type(frame).__module__.partition(".")[0] in ("pyarrow", "polars") or is_pandas(frame):
+        return getattr(frame, "shape", None)
+    return None
+
+
+class FrameColumns(Items):
+    """Reads a data frame's rows from chunks of its columns.
+
+    A chunk's key is the index of its first row. Its value is its number of rows, and its columns by name.
+    """
+
+    _copies_fields = True
+
+    def __copy__(self) -> Self:
+        """Return a copy that has the frame too, which a pickle leaves out."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        return other
+
+    def _numbered_items(self) -> Iterator[tuple[int, Any]]:
+        self._start_reading()
+        frame, codec = self._iterable, loops.Codec(self._classes)
+        total_rows, _ = _shape_of(frame) or (_CHUNKS * 1024, 0)
+        most_rows = min(max(total_rows // _CHUNKS, _CHUNK_ROWS.start), _CHUNK_ROWS.stop)
+        pack: Callable[[loops.Codec, Any, int], _PackedColumn]
+        if is_pandas(frame):
+            tables, columns_of, pack = iter([with_checked_columns(frame)]), _pandas_columns, _pack_series
+        else:
+            tables, columns_of, pack = arrow_batches(frame), _arrow_columns, _pack_array
+        first, rows = 0, _CHUNK_ROWS.start
+        for table in tables:
+            start = 0
+            while start < len(table):
+                count = min(rows, len(table) - start)
+                columns = {
+                    name: pack(codec, column, first)
+                    for name, column in columns_of(table, start, count)
+                    if self._fields is None or name in self._fields
+                }
+                size = sum(sum(map(len, data)) for _, data, _ in columns.values())
+                rows = min(most_rows, 1 + count * _CHUNK_BYTES // max(1, size))
+                if size <= 8 * _CHUNK_BYTES or count == 1:  # or else it is made again, with fewer rows
+                    yield first, (count, columns)
+                    start += count
+                    first += count
+
+    def _building_only(self, fields: frozenset[str]) -> Source:
+        if isinstance(vars(self).get("_iterable"), Iterator):  # a copy could not note here that it has been used up
+            return self
+        return self._with_fields(fields)
+
+    def _read(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
+        batches = self._read_chunks(split, self._fields)
+        if self._fields is None:
+            return batches
+        return with_whole_text(batches, partial(self._read_chunks, split, None))
+
+    def _read_chunks(self, split: InputSplit, fields: frozenset[str] | None) -> Iterator[Batch]:
+        codec = loops.Codec(self._classes)
+        for pairs, done in self._read_pairs(split):
+            for first, (count, columns) in pairs:
+                names = [name for name in columns if fields is None or name in fields]
+                try:
+                    with user_code.running():  # unpickling a value runs the code of its class
+                        cells = [_unpack(codec, *columns[name]) for name in names]
+                    records = loops.rows_of(names, cells, count)
+                except (OverflowError, ValueError) as error:
+                    where = f"items {first} to {first + count - 1} of read.items()"
+                    raise InputError(f"{where}: Python has no value for one of their cells ({error})") from None
+                yield Batch(records, partial(locate_item, first), partial(range, first, first + count), done)
+
+
+def _pandas_columns(table: Any, start: int, count: int) -> Iterator[tuple[Any, Any]]:
+    return table.iloc[start : start + count].items()  # type: ignore[no-any-return]
+
+
+def _arrow_columns(table: Any, start: int, count: int) -> Iterator[tuple[Any, Any]]:
+    return zip(table.schema.names, table.slice(start, count).columns, strict=True)
+
+
+def _pack_series(codec: loops.Codec, series: Any, first: int) -> _PackedColumn:
+    """Pack a column of a pandas frame, whose first row has the index `first`."""
+    import pyarrow
+
+    from .._types.plain import cells_of_series
+
+    if _is_same_in_arrow(series.dtype):
+        with suppress(pyarrow.ArrowException, UnicodeError):  # such as text with half a surrogate pair
+            array = pyarrow.array(series)
+            if isinstance(array, pyarrow.ChunkedArray):
+                array = array.combine_chunks()
+            if series.dtype.kind != "f" or array.null_count == series.isna().sum():  # NaN may be either
+                form, data, _ = _pack_array(codec, array, first)
+                return form, data, getattr(series.dtype, "tz", None)
+    if series.dtype == object:
+        cells = series.tolist()
+        if _NEVER_MISSING.issuperset(map(type, cells)):
+            return _pack_values(codec, cells, first, are_immutable=True)
+    return _pack_values(codec, cells_of_series(series), first)
+
+
+def _is_same_in_arrow(dtype: Any) -> bool:
+    """Return whether Arrow gives the same Python values for a column of this pandas type as pandas does."""
+    pandas = sys.modules["pandas"]
+    if isinstance(dtype, pandas.CategoricalDtype):
+        return bool(dtype.categories.inferred_type in ("string", "integer"))
+    if isinstance(dtype, pandas.DatetimeTZDtype):
+        return type(dtype.tz).__name__ in ("timezone", "ZoneInfo")
+    if isinstance(dtype, pandas.StringDtype):
+        return True
+    if isinstance(dtype, pandas.ArrowDtype):
+        return dtype.kind in "iubU" or str(dtype.pyarrow_dtype) == "double"
+    if isinstance(dtype, pandas.SparseDtype) or not type(dtype).__module__.startswith(("numpy", "pandas")):
+        return False
+    return dtype.kind in "iubMm" or dtype.name.lower() in ("float32", "float64")
+
+
+def _pack_array(codec: loops.Codec, array: Any, first: int) -> _PackedColumn:
+    """Pack an Arrow array, whose first row has the index `first`."""
+    import pyarrow
+
+    from .._types.from_arrow import values_of
+
+    with suppress(pyarrow.ArrowException):
+        compact_type = _compact_type(array.type)
+        if compact_type is not None:
+            compact = array if compact_type == array.type else array.cast(compact_type)
+            batch = pyarrow.RecordBatch.from_arrays([compact], [""])
+            return _ARROW, [batch.schema.serialize().to_pybytes(), batch.serialize().to_pybytes()], None
+    return _pack_values(codec, values_of(array), first)
+
+
+def _compact_type(arrow_type: Any) -> Any:
+    """Return a type with the same values, of which a slice is serialized without the rest of its array; or None.
+
+    An extension type has none, since a worker may not know it.
+    """
+    import pyarrow
+    from pyarrow import types
+
+    if types.is_dictionary(arrow_type):
+        return _compact_type(arrow_type.value_type)
+    if types.is_string_view(arrow_type):
+        return pyarrow.large_string()
+    if types.is_binary_view(arrow_type):
+        return pyarrow.large_binary()
+    if isinstance(arrow_type, pyarrow.BaseExtensionType):
+        return None
+    fields = [arrow_type.field(index) for index in range(arrow_type.num_fields)]
+    inner = [_compact_type(field.type) for field in fields]
+    if any(part is None for part in inner) or "list_view" in str(arrow_type):
+        return None
+    if inner == [field.type for field in fields]:
+        return arrow_type
+    if types.is_struct(arrow_type):
+        return pyarrow.struct([field.with_type(part) for field, part in zip(fields, inner, strict=True)])
+    if types.is_list(arrow_type) or types.is_large_list(arrow_type):
+        return pyarrow.large_list(inner[0])
+    return None
+
+
+def _pack_values(codec: loops.Codec, cells: list[Any], first: int, *, are_immutable: bool = False) -> _PackedColumn:
+    if are_immutable or _IMMUTABLE.issuperset(map(type, cells)):
+        with suppress(TypeError, ValueError):  # too large together, or one cannot be pickled
+            return _LIST, [codec.encode(cells)], None
+    encoded = []
+    for number, cell in enumerate(cells, first):
+        try:
+            encoded.append(codec.encode(cell))
+        except (TypeError, ValueError) as error:
+            raise InputError(f"item {number} of read.items(): {error}") from None
+    return _CELLS, encoded, None
+
+
+def _unpack(codec: loops.Codec, form: int, data: list[bytes], zone: datetime.tzinfo | None) -> Any:
+    """Return a column of a chunk as a list or as an Arrow array."""
+    if form == _LIST:
+        return codec.decode(data[0])
+    if form == _CELLS:
+        return list(map(codec.decode, data))
+    import pyarrow
+
+    schema, batch = map(pyarrow.py_buffer, data)
+    array = pyarrow.ipc.read_record_batch(batch, pyarrow.ipc.read_schema(schema)).column(0)
+    if zone is None:
+        return array
+    in_utc = loops.cells_of(array.view(pyarrow.timestamp(array.type.unit, "+00:00")))
+    return [moment and moment.astimezone(zone) for moment in in_utc]
