@@ -81,6 +81,8 @@ def mutate(rng, data):
 
 
 def fuzz(seconds, directory):
+    import fuzz_columns
+
     from mapreduce._encoding import tags
     from mapreduce._encoding.class_table import ClassTable
     from mapreduce._encoding.runfile import RunWriter
@@ -151,7 +153,7 @@ def fuzz(seconds, directory):
 
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
-        for target in [decode, decode_key, scan_csv] * 20 + [merge]:
+        for target in [decode, decode_key, scan_csv] * 20 + [merge] + fuzz_columns.targets(rng, mutate) * 20:
             try:
                 target()
                 outcomes[target.__name__, "accepted"] += 1

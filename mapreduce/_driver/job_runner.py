@@ -23,6 +23,7 @@ from .._plan.outcomes import Outcome, total_counters
 from .._plan.stages import Plan, make_plan, most_busy_workers
 from .._report.progress import ProgressMonitor
 from .._report.status import JobPhase, StatusTracker
+from .._worker.tasks.narrowing import job_to_list
 from ..errors import MapReduceError, StorageError, printable, redact
 from .options import Options, SharedPool
 from .resources import JobResources
@@ -68,7 +69,7 @@ class JobRunner:
 
             # A cache knows a pipe by all of its content, which must therefore be there first.
             follow_pipe = None if options.stores_tasks else resources.follow_pipe
-            inputs = input_planning.list_inputs(options.job, resources.new_spool, follow_pipe)
+            inputs = input_planning.list_inputs(job_to_list(options.job), resources.new_spool, follow_pipe)
             if options.stores_tasks:
                 from .job_cache import JobCache
 

@@ -48,11 +48,12 @@ class TableBuilder:
 
     def table(self, rows: list[dict[str, Any]]) -> Any:
         """Return captured rows as a pyarrow Table."""
-        arrays = []
-        for field, values in zip(self.schema, cells_by_column(rows, self.schema.names), strict=True):
-            kind = self._kinds.get(field.name)
-            if kind is None:
-                arrays.append(to_arrow.to_typed_array(values, field.type))
-            else:
-                arrays.append(to_arrow.to_array(values, kind))
+        arrays = list(map(self.array, self.schema, cells_by_column(rows, self.schema.names)))
         return pyarrow.Table.from_arrays(arrays, schema=self.schema)
+
+    def array(self, field: Any, values: list[Any]) -> Any:
+        """Return the captured values of one of the schema's fields as a pyarrow Array."""
+        kind = self._kinds.get(field.name)
+        if kind is None:
+            return to_arrow.to_typed_array(values, field.type)
+        return to_arrow.to_array(values, kind)

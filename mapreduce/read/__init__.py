@@ -10,6 +10,7 @@ from typing import Any
 from ._batches import Batches
 from ._csv.dialect import DEFAULT_QUOTE, Dialect
 from ._files import FileNames, Paths
+from ._frames import is_frame
 from ._lines import Chunks, JsonLinesSource, LinesSource, WholeFiles
 from ._source import Source
 from ._stored import Items, as_source
@@ -115,6 +116,10 @@ def items(iterable: Any) -> Source:
 
     Items are copied to scratch space as they come, so a generator may be long.
     """
+    if is_frame(iterable):
+        from ._frame_columns import frame_source
+
+        return frame_source(iterable)
     return Items(iterable)
 
 

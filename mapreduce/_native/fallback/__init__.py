@@ -17,6 +17,7 @@ pickles every container, and never folds integers or counts repeated values.
 
 from .buffer import AggregatingBuffer, Buffer, partition_of
 from .codec import Codec
+from .map_records import rows_of
 from .merge import JoinInputBuilder, Merger, reduce_groups
 from .pending_effects import PendingEffects
 from .record_cursor import RecordCursor, RecordGuard, offsets_after_line_feeds
@@ -68,6 +69,7 @@ __all__ = [
     "offsets_after_line_feeds",
     "partition_of",
     "reduce_groups",
+    "rows_of",
     "set_target",
     "set_task_state",
 ]
