@@ -41,7 +41,16 @@ KEYS = [
 VALUES = [*KEYS, 2**40, [1, [2, [3]]], {"name": "x" * 40, 1: {}}, Box(Point(None, [0.5])), "z" * 70_000]
 VALUES += [decimal.Decimal("-1.5"), decimal.Decimal("1" * 30), datetime.datetime.now(datetime.UTC), datetime.date.max]
 VALUES += [datetime.time(1), datetime.timedelta(-1, 1, 1), uuid.UUID(int=1)]
-CSV = ["1,-2.50,2024-02-29\n", 'é,"a ""b""\r\nc",\r\n', f",,{'9' * 40}\n", "\n", '1e5,.5,"', "7\n"]
+CSV = ["1,-2.50,2024-02-29\n", 'é,"a ""b""\r\nc",\r\n', f",,{'9' * 40}\n", "\n", '1e5,.5,"', "7\n", '"",,\r', "#! a\n"]
+CSV += [
+    '"1.234.567,5", 0.30000000000000004,"12\xa0345"\n',
+    "a\\,\\\nb¦true¦NA\n",
+    "1,234,5,,\n",
+    f"-{'7' * 30}.5e-3,nan\n",
+]
+CSV += ["2024-02-29T23:59:59.123456789+01:30,23:59:59.5,3 September 24 11:59 PM\n", "31/12/2024 0:1:2.3Z,1-Jan-2024\n"]
+CSV_KINDS = "raw", "str", "int", "float", "Decimal", "bool", "date", "datetime", "time"
+CSV_FORMATS = None, None, "%d %B %y %I:%M %p", "%d/%m/%Y %H:%M:%S.%f%z", "%d-%b-%Y", "%"
 
 
 def build_and_rerun(seconds):
@@ -77,12 +86,13 @@ def mutate(rng, data):
 
 
 def fuzz(seconds, directory):
-    from mapreduce._encoding import tags
     from mapreduce._encoding.class_table import ClassTable
     from mapreduce._encoding.runfile import RunWriter
     from mapreduce._fs.files import NewFile
     from mapreduce._native import _compiled
     from mapreduce._shuffle import merging
+    from mapreduce.read._csv.dialect import Dialect
+    from mapreduce.read._spelling import Spelling
 
     assert b"__asan_report" in Path(_compiled.__file__).read_bytes()
     rng, table, outcomes = random.Random(1), ClassTable([Point, Box]), Counter()
@@ -105,12 +115,22 @@ def fuzz(seconds, directory):
 
     def scan_csv():
         text = mutate(rng, "".join(rng.choices(CSV, k=rng.randrange(5))).encode()).decode(errors="replace")
-        width = rng.choice([1, 3, 3])
-        cells = _compiled.CsvCells(text, ord(","), rng.choice([ord('"'), -1]), ord("#"), width, rng.random() < 0.8)
-        for column in range(width):  # also of what it gave up on
-            cells.texts(column)
-            for kind in (tags.TEXTS, tags.SIGNED, tags.REALS, tags.DECIMALS, tags.DAYS):
-                cells.values(column, kind), cells.buffers(column, kind, rng.random() < 0.5)
+        marks = [
+            rng.choice(choices) for choices in (",,,¦", ('"', '"', None), ("\\", None), ("#!", None), (False, True))
+        ]
+        cells = _compiled.CsvCells(text, Dialect(*marks), rng.choice([0, 1, 3, 3]), rng.random() < 0.2)
+        if rng.random() < 0.3:
+            cells.drop(cells.doubtful)
+        cells.line_numbers(1), cells.widths(), cells.lists([]), [cells.row_text(row) for row in range(cells.rows)]
+        cache = _compiled.CellCache(len(text))
+        number_marks = rng.choice([(".", None), (",", "."), (".", " ")])
+        spelling = Spelling(rng.choice([(), ("NA", "")]), *number_marks, rng.choice(CSV_FORMATS))
+        for kind in CSV_KINDS:  # also of a block that it gave up on
+            parser, column = _compiled.CellParser(kind, spelling), rng.randrange(4)
+            values, misses = parser.values(cells, column, cache)
+            cells.lists([values]), cells.texts(column, misses), cells.rows_that_may_split_a_number(column, 2, True)
+            parser.check(cells, column), parser.extremes(cells, column), parser.forms(cells, column)
+            parser.buffers(cells, column, rng.choice([0, 6, 9, 38]), rng.choice([18, 38]))
 
     def merge():
         writers = []

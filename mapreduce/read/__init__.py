@@ -5,7 +5,7 @@ files are decompressed as they are read, and a .tar or .zip file is read as a di
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from ._batches import Batches
 from ._csv.dialect import DEFAULT_QUOTE, Dialect
@@ -63,9 +63,13 @@ def csv(
     encoding: str = "utf-8",
     errors: str = "strict",
     *,
-    columns: Sequence[str] | None = None,
-    types: Mapping[str, Callable[[str], Any]] | None = None,
+    columns: Sequence[str | int] | None = None,
+    types: Mapping[Any, Callable[[str], Any] | Literal["infer"]] | Literal["infer"] | None = None,
     names: Sequence[str] | None = None,
+    null: str | Sequence[str] = (),
+    decimal: str = ".",
+    thousands: str | None = None,
+    formats: Mapping[Any, str] | None = None,
     quote: str | None = DEFAULT_QUOTE,
     escape: str | None = None,
     comment: str | None = None,
@@ -74,13 +78,18 @@ def csv(
 
     `columns` chooses some. Cells are text, unless `types` gives a column a converter, such as `int`, `Decimal`,
     `date` or any function; an empty cell is then None, though with `str` a quoted one is empty text.
-    `names` are for a file with no header.
+    `types="infer"` gives each column the narrowest type that holds all of its values unchanged, and the key `...`
+    stands for all other columns. `names` are for a file with no header; without them, columns go by index.
+
+    In typed columns, the texts in `null` are None, numbers have the `decimal` and `thousands` marks, and `formats` has
+    the `strptime` format of each column of dates or times that is not in ISO 8601.
 
     Each file's delimiter is worked out unless it is given. `skip_rows` lines are dropped from the top.
     `quote=None` is for files with no quoting. `escape` takes the character after it as it is. A row that
     starts with `comment` is skipped.
     """
     from ._csv.source import Csv  # imported late, since every worker imports this module
+    from ._spelling import checked_spelling
 
     if not isinstance(delimiter, str | None):
         raise TypeError(f"delimiter must be one character, or None to have it worked out; got {delimiter!r}")
@@ -95,6 +104,8 @@ def csv(
         columns=columns,
         types=types,
         names=names,
+        spelling=checked_spelling(null, decimal, thousands),
+        formats=formats,
     )
 
 

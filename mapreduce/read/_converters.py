@@ -4,26 +4,23 @@ A converter is what the user gives in `types`: a type such as `int` or `date`, o
 that we know stands for a stricter function of ours.
 """
 
-import re
 import sys
 import types
 import typing
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
-from .._encoding import tags
 from .._encoding.misuse import short_repr
 from .._os import user_code
+from ._spelling import NUMBER_TYPES, PLAIN, Spelling, advice_for
 
 Converter = Callable[[str], Any]
 RefuseCell = Callable[[int, str], object]  # takes the index of a cell that does not convert, and the reason
-# The function to call, a description of the text that it expects, and the type's tag if compiled code converts it.
-_Conversion = tuple[Converter, str, int | None]
+_Conversion = tuple[Converter, str]  # the function to call, and a description of the text that it expects
 
 _BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(("false", "f", "no", "n", "0"), False)
-_GROUPED_DIGITS = r"\d[,' \xa0\u202f]\d|\d\.\d+\.\d"
 
 
 def _without_underscores(number_type: Converter) -> Converter:
@@ -57,13 +54,13 @@ def _uuid(text: str) -> object:
 
 
 _BASIC_CONVERSIONS: dict[Any, _Conversion] = {
-    str: (str, "text", None),
-    int: (_without_underscores(int), "an int", tags.SIGNED),
-    float: (_without_underscores(float), "a float", tags.REALS),
-    bool: (lambda text: _BOOLEANS[text.strip().lower()], "true or false", None),
-    _uuid: (_uuid, "a UUID", None),
-    list: (_from_json(list), "a JSON array", None),
-    dict: (_from_json(dict), "a JSON object", None),
+    str: (str, "text"),
+    int: (_without_underscores(int), "an int"),
+    float: (_without_underscores(float), "a float"),
+    bool: (lambda text: _BOOLEANS[text.strip().lower()], "true or false"),
+    _uuid: (_uuid, "a UUID"),
+    list: (_from_json(list), "a JSON array"),
+    dict: (_from_json(dict), "a JSON object"),
 }
 
 
@@ -74,34 +71,38 @@ def _all_conversions() -> dict[Any, _Conversion]:
 
     from ._decimals_and_times import TIME_CONVERSIONS, strict_decimal
 
-    decimal_conversion = _without_underscores(strict_decimal), "a Decimal", tags.DECIMALS
+    decimal_conversion = _without_underscores(strict_decimal), "a Decimal"
     return {**_BASIC_CONVERSIONS, Decimal: decimal_conversion, **TIME_CONVERSIONS}
 
 
-def _conversion_of(converter: Converter) -> _Conversion:
-    """Return our conversion for a type that we know. Anything else is called as it is, and has no description."""
-    if isinstance(converter, type) or converter is _uuid:
-        conversion = _BASIC_CONVERSIONS.get(converter) or _all_conversions().get(converter)
-        if conversion is not None:
-            return conversion
-    return converter, "", None
+def type_name_of(converter: Converter) -> str:
+    """Return the name in Python of a type that we know, and "" for any other converter."""
+    if converter is _uuid:
+        return "UUID"
+    if isinstance(converter, type) and (converter in _BASIC_CONVERSIONS or converter in _all_conversions()):
+        return converter.__name__
+    return ""
 
 
 @cache
 def converters_by_name() -> dict[str, Converter]:
     """Return the types that we know, by their names in Python."""
-    return {"UUID" if converter is _uuid else converter.__name__: converter for converter in _all_conversions()}
+    return {type_name_of(converter): converter for converter in _all_conversions()}
 
 
-def compiled_tag(converter: Converter) -> int | None:
-    """Return the tag by which compiled code does this conversion, or None if it does not."""
-    _, _, tag = _conversion_of(converter)
-    return tag
+def _conversion_of(converter: Converter, spelling: Spelling) -> _Conversion:
+    """Return our conversion for a type that we know. Anything else is called as it is, and has no description."""
+    type_name = type_name_of(converter)
+    if not type_name:
+        return converter, ""
+    if spelling.format:
+        from ._decimals_and_times import by_format
 
-
-def is_number(converter: Converter) -> bool:
-    """Return whether the converter is `int`, `float` or `Decimal`."""
-    return compiled_tag(converter) in (tags.SIGNED, tags.REALS, tags.DECIMALS)
+        return by_format(type_name, spelling.format), f"a {type_name} in the format {spelling.format}"
+    convert, expected = _BASIC_CONVERSIONS.get(converter) or _all_conversions()[converter]
+    if type_name in NUMBER_TYPES and not spelling.has_plain_numbers:
+        return lambda text: convert(spelling.plain_number(text)), expected
+    return convert, expected
 
 
 def checked_converter(column: str, given: Any) -> Converter:
@@ -124,28 +125,42 @@ def checked_converter(column: str, given: Any) -> Converter:
     return converter
 
 
-def convert_cells(cells: Sequence[str], converter: Converter, refuse: RefuseCell) -> list[Any]:
-    """Return the value of each cell. An empty cell is None, and so is one that is reported to `refuse`."""
-    convert, expected, _ = _conversion_of(converter)
-    if (converter is int or converter is float) and "_" not in "".join(cells):
+def convert_cells(
+    cells: Sequence[str], converter: Converter, refuse: RefuseCell, spelling: Spelling = PLAIN
+) -> list[Any]:
+    """Return the value of each cell. An empty cell or a null marker is None, and so is one that goes to `refuse`."""
+    convert, expected = _conversion_of(converter, spelling)
+    if (converter is int or converter is float) and spelling == PLAIN and "_" not in "".join(cells):
         with suppress(ValueError):
             return list(map(converter, cells))
+    if spelling.null:
+        cells = ["" if spelling.is_null_marker(text) else text for text in cells]
     values = []
     with user_code.Region(is_user=not expected):  # a function of the user's may read files
         for text in cells:
             try:
                 values.append(convert(text) if text.strip() else None)
             except Exception as error:
-                refuse(len(values), _why_not_converted(text, converter, expected, error))
+                if expected:
+                    reason = f"which is not {expected}. {_advice(text[:100], converter, spelling)}"
+                else:
+                    name = getattr(converter, "__name__", "its converter")
+                    reason = f"on which {name} raised {type(error).__name__}: {str(error)[:200]}"
+                refuse(len(values), f"holds {short_repr(text)}, {reason}")
                 values.append(None)
     return values
 
 
-def _why_not_converted(text: str, converter: Converter, expected: str, error: Exception) -> str:
-    if not expected:
-        name = getattr(converter, "__name__", "its converter")
-        return f"holds {short_repr(text)}, on which {name} raised {type(error).__name__}: {str(error)[:200]}"
-    advice = "To take it, give `types` a function of your own"
-    if is_number(converter) and re.search(_GROUPED_DIGITS, text):
-        advice = f"It has a decimal comma or a thousands separator, and only you know which. {advice}"
-    return f"holds {short_repr(text)}, which is not {expected}. {advice}"
+@lru_cache(maxsize=256)
+def _advice(text: str, converter: Converter, spelling: Spelling) -> str:
+    """Return the sentences that say how a cell which does not convert could be taken."""
+
+    def converts(other_spelling: Spelling) -> bool:
+        convert, _ = _conversion_of(converter, other_spelling)
+        try:
+            convert(text)
+        except (ValueError, ArithmeticError):
+            return False
+        return True
+
+    return advice_for(text, type_name_of(converter), spelling, converts)

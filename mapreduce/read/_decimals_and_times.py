@@ -9,7 +9,6 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from .._encoding import tags
 from .._types import nanos
 
 _STRICT = decimal.Context(traps=[decimal.InvalidOperation])
@@ -57,10 +56,22 @@ def _duration(text: str) -> object:
     return nanos.timedelta_from_nanoseconds(-nanoseconds if sign else nanoseconds)
 
 
-# For each type: its converter, a description of the text that it expects, and its tag if compiled code converts it.
-TIME_CONVERSIONS: dict[Any, tuple[Callable[[str], object], str, int | None]] = {
-    datetime.date: (_date, "a date such as 2024-12-31", tags.DAYS),
-    datetime.datetime: (_keeping_nanoseconds(datetime.datetime), "a datetime such as 2024-12-31 23:59:00", None),
-    datetime.time: (_keeping_nanoseconds(datetime.time), "a time such as 23:59:00", None),
-    datetime.timedelta: (_duration, "a timedelta such as PT90S or 0:01:30", None),
+def by_format(type_name: str, time_format: str) -> Callable[[str], object]:
+    """Return a converter to a date, a datetime or a time, from text in a format of `strptime`."""
+
+    def convert(text: str) -> object:
+        value = datetime.datetime.strptime(text.strip(), time_format)
+        if type_name == "date":
+            return value.date()
+        return value.timetz() if type_name == "time" else value
+
+    return convert
+
+
+# For each type: its converter, and a description of the text that it expects.
+TIME_CONVERSIONS: dict[Any, tuple[Callable[[str], object], str]] = {
+    datetime.date: (_date, "a date such as 2024-12-31"),
+    datetime.datetime: (_keeping_nanoseconds(datetime.datetime), "a datetime such as 2024-12-31 23:59:00"),
+    datetime.time: (_keeping_nanoseconds(datetime.time), "a time such as 23:59:00"),
+    datetime.timedelta: (_duration, "a timedelta such as PT90S or 0:01:30"),
 }

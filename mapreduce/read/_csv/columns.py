@@ -1,116 +1,256 @@
 """Make records from a CSV file's rows of text: choose the columns, convert their cells, and add those of folders."""
 
-import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, cast
 
 from ..._native import loops
 from ...errors import InputError
-from .._converters import Converter, RefuseCell, checked_converter, compiled_tag, convert_cells, is_number
+from .._converters import Converter, RefuseCell, convert_cells
 from .._location import RecordLocation
-from .._splits import InputSplit
-from .rows import TextRows
+from .._spelling import NUMBER_TYPES, TIME_TYPES
+from .._splits import USUAL_SHARD, InputSplit
+from .options import ColumnType, ColumnTypes, matching_name
+from .split_numbers import NumberColumn
+from .text_rows import ParsedRows, ScannedRows, TextRows
 
-# The parts of a number before and after a comma.
-_INTEGER_PART = re.compile(r"\s*[-+]?\d+")
-_THOUSANDS_GROUP = re.compile(r"\d{3}(\.\d+)?")
-_ANY_DIGITS = re.compile(r"\d+(\.\d+)?")
+if TYPE_CHECKING:
+    from .._folders import FolderColumn
 
-
-def checked_names(option: str, given: Any) -> tuple[str, ...] | None:
-    """Return the user's value of an option that lists column names. Raise unless they are distinct strings."""
-    if given is None:
-        return None
-    names = () if isinstance(given, str) or not hasattr(given, "__iter__") else tuple(given)
-    if not names or not all(isinstance(name, str) for name in names):
-        raise TypeError(f"{option} must be a list of names, such as ['id', 'amount']; got {given!r}")
-    if len(set(names)) < len(names):
-        raise ValueError(f"{option} names a column twice: {given!r}")
-    return names
+_COMPILED_TYPES = "str", "bool", *NUMBER_TYPES, *TIME_TYPES
 
 
-def checked_types(types: object, columns: Sequence[str] | None) -> dict[str, Converter]:
-    """Return the converter of each column in the user's `types`. Raise if one is not among the chosen `columns`."""
-    if types is None:
-        return {}
-    if not isinstance(types, Mapping) or not all(isinstance(name, str) for name in types):
-        raise TypeError(f"types must be a dict of names and converters, such as {{'amount': float}}; got {types!r}")
-    for name in types:
-        if columns is not None and name not in columns:
-            raise ValueError(f"`types` names the column {name!r}, which `columns` leaves out")
-    return {name: checked_converter(name, given) for name, given in types.items()}
+class CellColumn:
+    """Converts the cells at one position of the rows. Compiled code takes those it can, and Python takes the rest."""
+
+    def __init__(self, label: str, position: int, kind: ColumnType, cache: Any) -> None:
+        """`cache` is the compiled `CellCache` of the split."""
+        self.label = label
+        self.position = position
+        self.kind = kind
+        self.can_refuse = kind.converter not in (None, str) and not kind.is_inferred
+        self._cache = cache
+
+    @cached_property
+    def _parser(self) -> Any:
+        kind = self.kind
+        if kind.name not in _COMPILED_TYPES or _needs_locale(kind.spelling.format):
+            return None
+        return loops.CellParser("raw" if kind.converter is None else kind.name, kind.spelling)
+
+    def parser_for(self, rows: TextRows) -> tuple[Any, Any]:
+        """Return the compiled `CellParser` and the rows' `CsvCells`, or two Nones if Python must convert every cell."""
+        if isinstance(rows, ScannedRows) and self._parser is not None:
+            return self._parser, rows.cells
+        return None, None
+
+    def values(self, rows: TextRows, refuse: RefuseCell) -> list[Any]:
+        """Return the column's values. A cell that does not convert is None, and is reported to `refuse`."""
+        parser, cells = self.parser_for(rows)
+        if parser is not None:
+            values, misses = parser.values(cells, self.position, self._cache)
+            if misses:
+                for index, value in zip(misses, self.convert(rows, misses, refuse), strict=True):
+                    values[index] = value
+            return cast("list[Any]", values)
+        if self.kind.converter is None:
+            return rows.texts(self.position)
+        if self.kind.converter is str:
+            is_marker = self.kind.spelling.is_null_marker
+            texts = cast(ParsedRows, rows).nullable_texts(self.position)
+            return [None if text is None or is_marker(text) else text for text in texts]
+        return self.convert(rows, range(len(rows.numbers)), refuse)
+
+    def check(self, rows: TextRows, refuse: RefuseCell) -> None:
+        """Report the cells that do not convert to `refuse`, and make as few objects as possible."""
+        if not self.can_refuse:
+            return
+        parser, cells = self.parser_for(rows)
+        indexes = range(len(rows.numbers)) if parser is None else parser.check(cells, self.position)
+        if indexes:
+            self.convert(rows, indexes, refuse)
+
+    def convert(self, rows: TextRows, indexes: Sequence[int], refuse: RefuseCell) -> list[Any]:
+        """Convert the cells of the rows with these indexes in Python."""
+
+        def refuse_cell(index: int, reason: str) -> None:
+            refuse(indexes[index], f"the column {self.label!r} {reason}")
+
+        texts = rows.texts(self.position, indexes)
+        return convert_cells(texts, self.kind.converter or str, refuse_cell, self.kind.spelling)
+
+
+def _needs_locale(time_format: str | None) -> bool:
+    """Return whether a format has names of months, or AM and PM, and those may not be English in this process."""
+    if time_format is None or not any(code in time_format for code in ("%b", "%B", "%p")):
+        return False
+    import locale
+
+    return not locale.setlocale(locale.LC_TIME).startswith(("C", "POSIX", "en_US"))
+
+
+class ConstantColumn:
+    """Holds the value that a folder such as `year=2024/` gives to every row of a file."""
+
+    can_refuse = False
+
+    def __init__(self, label: str, folder: "FolderColumn", kind: ColumnType, path: str | None) -> None:
+        """Raise if the folder's text does not convert."""
+
+        def refuse(index: int, reason: str) -> None:
+            raise InputError(f"{RecordLocation(path)}: its folder for the column {label!r} {reason}")
+
+        self.label = label
+        self.text = folder.text
+        self.kind = kind
+        self.value = folder.value
+        if kind.converter is None:
+            self.kind = ColumnType(folder.kind)
+        elif kind.converter is str:
+            is_null = folder.text is None or kind.spelling.is_null_marker(folder.text)
+            self.value = None if is_null else folder.text
+        else:
+            [self.value] = convert_cells([folder.text or ""], kind.converter, refuse, kind.spelling)
+
+    def values(self, rows: TextRows, refuse: RefuseCell) -> list[Any]:
+        """Return the value once for each row."""
+        return [self.value] * len(rows.numbers)
+
+    def check(self, rows: TextRows, refuse: RefuseCell) -> None:
+        """Do nothing, since the value has been converted."""
+
+
+Column = CellColumn | ConstantColumn
 
 
 class CsvColumns:
     """Knows where each column of one file's records comes from, and how to convert it."""
 
     def __init__(
-        self, split: InputSplit, header: Sequence[str], chosen: Sequence[str] | None, types: Mapping[str, Converter]
+        self,
+        split: InputSplit,
+        header: Sequence[str] | None,
+        chosen: Sequence[str] | None,
+        types: ColumnTypes,
+        inferred: Mapping[str, Converter],
+        *,
+        has_names: bool,
     ) -> None:
-        """Raise if the file lacks a column that is chosen or has a type."""
-        self._split = split
-        self.types = types
-        self.positions = {name: position for position, name in enumerate(header)}
-        present = [*header, *(name for name in split.detail.folders if name not in self.positions)]
-        for name in (*(chosen or ()), *types):
-            if name not in present:
-                advice = ""
-                if len(header) == 1:
-                    advice = ". If that is several columns, set `delimiter`"
-                listed = ", ".join(present)[:500]
-                raise InputError(f"{RecordLocation(split.path)} has no column {name!r}; it has {listed}{advice}")
-        self.names = list(chosen or present)
-        self.constants = {name: self._folder_value(name) for name in self.names if name not in self.positions}
+        """Raise if the file lacks a column that is chosen or has a type. An empty file has no `header`.
 
-    def _folder_value(self, name: str) -> Any:
-        column = self._split.detail.folders[name]
-
-        def refuse(index: int, reason: str) -> None:
-            raise InputError(f"{RecordLocation(self._split.path)}: its folder for the column {name!r} {reason}")
-
-        if name not in self.types:
-            return column.value
-        if self.types[name] is str:
-            return column.text
-        return convert_cells([column.text or ""], self.types[name], refuse)[0]
-
-    def check_for_split_number(self, row: list[str]) -> str | None:
-        """Return why a row is bad if a comma in a number may have shifted its cells, or else None.
-
-        This is for a row that is longer than the header, but only by empty cells.
+        `inferred` has the converters that a survey has found, by label.
         """
-        for name, converter in self.types.items():
-            position = self.positions.get(name)
-            if not is_number(converter) or position is None:
-                continue
-            after_comma = _THOUSANDS_GROUP if converter is int else _ANY_DIGITS
-            if _INTEGER_PART.fullmatch(row[position]) and after_comma.fullmatch(row[position + 1]):
-                return (
-                    f"this row has more cells than the header, and the column {name!r} may hold "
-                    f"{row[position]},{row[position + 1]} without quotes. "
-                    "Quote that, or take away the commas at the row's end"
-                )
-        return None
+        self._split = split
+        self._types = types
+        self._inferred = inferred
+        self._cache = loops.CellCache and loops.CellCache(split.weight or USUAL_SHARD)
+        self.has_names = has_names
+        self.is_open_ended = not has_names and chosen is None  # each row has as many columns as it has cells
+        self._least_width = 0
+        self._columns: list[Column] = []
+        if header is not None:
+            self._columns = self._named_columns(header, chosen)
+        elif not has_names and chosen is not None:
+            self._columns = [self._column_at(int(label)) for label in chosen]
+            self._least_width = 1 + max(map(int, chosen))
 
-    def records(self, rows: TextRows, refuse: RefuseCell) -> list[dict[str, Any]]:
-        """Return a dict for each row. A cell that does not convert is None, and is reported to `refuse`."""
-        return loops.dicts_of(self.names, [self.cells(name, rows, refuse) for name in self.names], len(rows.numbers))
+    def _named_columns(self, header: Sequence[str], chosen: Sequence[str] | None) -> list[Column]:
+        """Return the columns, each labelled as the user spells its name, if the user does."""
+        positions = {name: position for position, name in enumerate(header)}
+        folders = self._split.detail.folders
+        present = dict.fromkeys([*header, *folders])
+        kinds = {}
+        labels = {}
+        for label, kind in self._types.by_label.items():
+            name = self._find(label, present, header)
+            if name in kinds:
+                raise InputError(f"{RecordLocation(self._split.path)}: `types` names the column {name!r} twice")
+            kinds[name] = kind
+            labels[name] = label
+        names = {labels.get(name, name): name for name in present}
+        if chosen is not None:
+            names = {label: self._find(label, present, header) for label in chosen}
+        columns: list[Column] = []
+        for label, name in names.items():
+            kind = self._with_inferred(label, kinds.get(name, self._types.others))
+            if name in positions:
+                columns.append(CellColumn(label, positions[name], kind, self._cache))
+            else:
+                columns.append(ConstantColumn(label, folders[name], kind, self._split.path))
+        return columns
 
-    def cells(self, name: str, rows: TextRows, refuse: RefuseCell) -> list[Any]:
-        """Return one column's values in these rows."""
-        if name in self.constants:
-            return [self.constants[name]] * len(rows.numbers)
-        position = self.positions[name]
-        converter = self.types.get(name)
-        if converter is None:
-            return rows.column(position)
-        if converter is str:
-            return rows.nullable_column(position)
-        tag = compiled_tag(converter) if rows.is_compiled else None
-        if tag is not None:
-            values: list[Any] | None = rows.cells.values(position, tag)  # None if any cell needs Python's conversion
-            if values:
-                return values
-        return convert_cells(
-            rows.column(position), converter, lambda index, reason: refuse(index, f"the column {name!r} {reason}")
-        )
+    def _find(self, label: str, present: Mapping[str, None], header: Sequence[str]) -> str:
+        """Return the file's name for a column that the user names, or raise."""
+        name = label if label in present else matching_name(label, list(present))
+        if name is not None:
+            return name
+        advice = ""
+        if len(header) == 1:
+            advice = ". If that is several columns, set `delimiter`"
+        listed = ", ".join(present)[:500]
+        raise InputError(f"{RecordLocation(self._split.path)} has no column {label!r}; it has {listed}{advice}")
+
+    def _column_at(self, position: int) -> CellColumn:
+        label = str(position)
+        kind = self._with_inferred(label, self._types.by_label.get(label, self._types.others))
+        return CellColumn(label, position, kind, self._cache)
+
+    def _with_inferred(self, label: str, kind: ColumnType) -> ColumnType:
+        if kind.is_inferred:
+            return kind._replace(converter=self._inferred.get(label, str))
+        return kind
+
+    def known(self) -> list[Column]:
+        """Return the columns that are known before any row is read."""
+        return [] if self.is_open_ended else self._columns
+
+    def of(self, rows: TextRows) -> list[Column]:
+        """Return the columns that these rows have."""
+        if not self.is_open_ended:
+            return self._columns
+        return self._first_columns(max(rows.widths(), default=0))
+
+    def _first_columns(self, count: int) -> list[Column]:
+        self._columns += map(self._column_at, range(len(self._columns), count))
+        return self._columns[:count]
+
+    def number_columns(self) -> list[NumberColumn]:
+        """Return the named columns that the user has declared to hold numbers."""
+        return [
+            NumberColumn(column.label, column.position, is_int=column.kind.converter is int)
+            for column in self._columns
+            if self.has_names and isinstance(column, CellColumn)
+            if column.can_refuse and column.kind.name in NUMBER_TYPES
+        ]
+
+    def check_widths(self, rows: TextRows, refuse: RefuseCell) -> None:
+        """Report the rows that lack a column which is chosen by its index."""
+        widths = rows.widths() if self._least_width else []
+        if min(widths, default=self._least_width) < self._least_width:
+            for index, width in enumerate(widths):
+                if width < self._least_width:
+                    refuse(index, f"this row has {width} columns, but `columns` has the index {self._least_width - 1}")
+
+    def records(self, rows: TextRows, refuse: RefuseCell, fields: frozenset[str] | None) -> list[Any]:
+        """Return a dict or a list for each row. A cell that does not convert is None, and is reported to `refuse`.
+
+        If there are `fields`, a dict has only those of them that it would have had. The other cells are only checked.
+        """
+        if not self.has_names:
+            return self._lists(rows, refuse)
+        built = {}
+        for column in self._columns:
+            if fields is None or column.label in fields:
+                built[column.label] = column.values(rows, refuse)
+            elif column.can_refuse:
+                column.check(rows, refuse)
+        return loops.dicts_of(list(built), list(built.values()), len(rows.numbers))
+
+    def _lists(self, rows: TextRows, refuse: RefuseCell) -> list[list[Any]]:
+        if not self.is_open_ended:
+            self.check_widths(rows, refuse)
+            return list(map(list, zip(*[column.values(rows, refuse) for column in self._columns], strict=True)))
+        columns = self.of(rows)
+        while columns and columns[-1].kind.converter is None:
+            columns.pop()
+        return rows.lists([column.values(rows, refuse) for column in columns])

@@ -1,105 +1,25 @@
 """Parse the blocks of a CSV file into rows of text cells, and reject the bad rows.
 
-Compiled code takes blocks that have only plain rows, and the csv module takes the rest.
+Compiled code scans each block, and the csv module parses the rows that it finds doubtful. A block that has a misquoted
+row or an undecodable byte goes to the csv module whole.
 """
 
-import re
-from bisect import bisect_right
 from collections.abc import Callable, Generator, Iterator, Sequence
-from functools import cached_property
-from itertools import accumulate, islice, pairwise
-from operator import itemgetter
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import NamedTuple
 
-from ..._encoding import tags
 from ..._native import loops
 from ...errors import InputError
 from .._location import RecordLocation
 from .._splits import Reject
 from .._text import UNDECODABLE, Block, count_lines, iter_lines, legible
-from .dialect import STILL_OPEN, Dialect, cannot_skip, private_csv, why_misquoted
+from .dialect import STILL_OPEN, cannot_skip, private_csv, why_misquoted
 from .layout import TITLE_ADVICE, CsvLayout, is_empty, without_padding
 from .long_rows import WatchedLines, read_long_row
+from .split_numbers import NumberColumn, why_split
+from .text_rows import ParsedRows, ScannedRows, TextRows
 
 _LONG_ROW = 256 << 10  # a shorter row that spans blocks is parsed again with each of them
-
-_CompiledParser = Callable[[str], Any]  # returns the `CsvCells` of a block's text
-
-
-class TextRows:
-    """Holds some rows of a block, with the numbers of the lines that they start on."""
-
-    def __init__(
-        self, cells: Any, numbers: Sequence[int], block: Block, dialect: Dialect, *, block_line: int, end_line: int
-    ) -> None:
-        """`cells` is a list of rows, or the compiled `CsvCells`.
-
-        `block_line` is the number of the block's first line, and `end_line` that of the line after the rows.
-        """
-        self.cells = cells
-        self.numbers = numbers
-        self.is_compiled = not isinstance(cells, list)
-        self.origin = block.origin
-        self.done = block.done
-        self._all_numbers = numbers  # also of the rows that are dropped from `cells` and `numbers` later
-        self._block_line = block_line
-        self._end_line = end_line
-        self._text = block.text
-        self._dialect = dialect
-
-    def column(self, position: int) -> list[str]:
-        """Return a column's texts."""
-        if self.is_compiled:
-            return self.cells.texts(position)  # type: ignore[no-any-return]
-        return list(map(itemgetter(position), self.cells))
-
-    def nullable_column(self, position: int) -> list[str | None]:
-        """Return a column's texts, in which an empty cell is None unless it is in quotes."""
-        if self.is_compiled:
-            return self.cells.values(position, tags.TEXTS)  # type: ignore[no-any-return]
-        texts = self.column(position)
-        if "" not in texts or self._with_quotes_shown is None:
-            return [text or None for text in texts]
-        return [text if row[position] else None for text, row in zip(texts, self._with_quotes_shown, strict=True)]
-
-    def text_at(self, number: int) -> str:
-        """Return the text of the row that starts on this line, as it is in the file but without its line end."""
-        return legible(self._raw_text_at(number).rstrip("\r\n"))
-
-    def reject(self, number: int, reason: str, reject: Reject) -> None:
-        """Pass the row that starts on this line to `reject`."""
-        reject(self.origin._replace(line=number), reason, self.text_at(number))
-
-    @cached_property
-    def _with_quotes_shown(self) -> list[list[str]] | None:
-        """The rows, in which only the cells that are empty and unquoted are empty; or None if that is so already.
-
-        The csv module gives "" for an empty cell, quoted or not. So the rows are parsed again with each pair of quotes
-        doubled, which moves no cell's boundaries, but leaves a quote inside each empty cell that was quoted.
-        """
-        if not self._dialect.quote:
-            return None
-        pair = 2 * self._dialect.quote
-        separators = self._dialect.delimiter + "\r\n"
-        quotes = re.escape(pair)
-        cell_ends = re.escape(separators)
-        if not re.search(f"{quotes}(?<![^{cell_ends} ]{quotes})(?![^{cell_ends}])", self._text):
-            return None
-        texts = map(self._raw_text_at, self.numbers)
-        # Writers start a row that has no values with a pair of quotes, so that it is not taken for an empty line.
-        doubled = (text if text.rstrip(separators) == pair else text.replace(pair, 2 * pair) for text in texts)
-        return list(self._dialect.reader(doubled))
-
-    @cached_property
-    def _offsets(self) -> list[int]:
-        """Where each row starts in the block's text, and where the last one ends."""
-        lines = iter_lines(self._text)
-        boundaries = [self._block_line, *self._all_numbers, self._end_line]
-        return list(accumulate(sum(map(len, islice(lines, end - start))) for start, end in pairwise(boundaries)))
-
-    def _raw_text_at(self, number: int) -> str:
-        next_row = bisect_right(self._all_numbers, number)
-        return self._text[self._offsets[next_row - 1] : self._offsets[next_row]]
 
 
 class ParseRules(NamedTuple):
@@ -108,8 +28,8 @@ class ParseRules(NamedTuple):
     layout: CsvLayout
     # Whether quotes may well be plain characters, so that a field of several lines needs a closer look.
     doubts_quotes: bool
-    # Takes a row that is padded further than the header. Returns why it is bad, or None.
-    check_padded: Callable[[list[str]], str | None] | None
+    # The columns in which a number's comma may have been taken for a delimiter.
+    number_columns: Sequence[NumberColumn]
     reject: Reject
     # Returns whether the file has grown. If so, a last row that is unfinished was still being written.
     has_grown: Callable[[], bool]
@@ -119,7 +39,6 @@ def parse_rows(blocks: Iterator[Block], first_line: int, lines_to_skip: int, rul
     """Yield the rows of a split's blocks. A row that is unfinished at a block's end joins the next block."""
     blocks = _skip_lines(blocks, lines_to_skip)
     line = first_line + lines_to_skip
-    compiled_parser = _compiled_parser(rules)
     unfinished = ""
     fault = ""  # of the unfinished row
     for block in blocks:
@@ -132,7 +51,7 @@ def parse_rows(blocks: Iterator[Block], first_line: int, lines_to_skip: int, rul
                     return
                 raise cannot_skip(location, STILL_OPEN)
             block = completed
-        line, unfinished = yield from _parse_block(block, line, compiled_parser, rules)
+        line, unfinished = yield from _parse_block(block, line, rules)
         fault = ""
         if block.fault and UNDECODABLE in unfinished:
             fault = block.fault
@@ -154,39 +73,38 @@ def _skip_lines(blocks: Iterator[Block], count: int) -> Iterator[Block]:
             yield block
 
 
-def _compiled_parser(rules: ParseRules) -> _CompiledParser | None:
-    """Return None if the compiled code is missing, or cannot parse this layout."""
-    dialect = rules.layout.dialect
-    names = rules.layout.names
-    if loops.CsvCells is None or not names or dialect.escape or dialect.spaced:
-        return None
-    codes = [ord(text[0]) if text else -1 for text in (dialect.delimiter, dialect.quote, dialect.comment)]
-    if max(codes) > 127:
-        return None
-    return lambda text: loops.CsvCells(text, *codes, len(names), not rules.doubts_quotes)
-
-
-def _parse_block(
-    block: Block, line: int, compiled_parser: _CompiledParser | None, rules: ParseRules
-) -> Generator[TextRows, None, tuple[int, str]]:
+def _parse_block(block: Block, line: int, rules: ParseRules) -> Generator[TextRows, None, tuple[int, str]]:
     """Yield the whole rows of a block that starts on this line.
 
     Return the number of the line after them, and the text from there on.
     """
     cells = None
-    if compiled_parser and not block.fault:
-        cells = compiled_parser(block.text)
-    if cells is None or not cells.is_plain:
+    if loops.CsvCells is not None and not block.fault:
+        cells = loops.CsvCells(block.text, rules.layout.dialect, len(rules.layout.names or ()), rules.doubts_quotes)
+    if cells is None or not cells.is_scanned:
         del cells  # which holds a copy of the text
         return (yield from _parse_with_csv_module(block, line, rules))
-    numbers: Sequence[int]
-    if cells.first_lines is None:  # each row is one line
-        numbers = range(line, line + cells.rows)
-    else:
-        numbers = [line + offset for offset in cells.first_lines]
-    end_line = line + cells.lines
-    yield TextRows(cells, numbers, block, rules.layout.dialect, block_line=line, end_line=end_line)
-    return end_line, cells.rest
+    rows = ScannedRows(cells, block, line)
+    _settle_doubtful_rows(rows, rules)
+    yield rows
+    return line + cells.lines, cells.rest
+
+
+def _settle_doubtful_rows(rows: ScannedRows, rules: ParseRules) -> None:
+    """Parse the rows that the compiled scanner cannot judge with the csv module, and drop those that are irregular."""
+    cells = rows.cells
+    doubtful = set(cells.doubtful)
+    if cells.widest > rules.layout.width:
+        for column in rules.number_columns:
+            doubtful.update(cells.rows_that_may_split_a_number(column.position, rules.layout.width, column.is_int))
+    if not doubtful:
+        return
+    indexes = sorted(doubtful)
+    parsed = list(rules.layout.dialect.reader(map(cells.row_text, indexes)))
+    if rules.doubts_quotes:
+        _check_for_swallowed_rows(parsed, [rows.numbers[index] for index in indexes], rows.origin)
+    pairs = zip(indexes, parsed, strict=True)
+    rows.drop({index for index, row in pairs if not _keep_or_reject(row, rows, rows.numbers[index], "", rules)})
 
 
 def _parse_with_csv_module(
@@ -214,7 +132,7 @@ def _parse_with_csv_module(
             numbers = [block_line + start for start in starts]
             if rules.doubts_quotes:
                 _check_for_swallowed_rows(cells, numbers, block.origin)
-        rows = TextRows(cells, numbers, block, dialect, block_line=block_line, end_line=end_line)
+        rows = ParsedRows(cells, numbers, block, dialect, block_line=block_line, end_line=end_line)
         if block.fault or not _are_regular(cells, rules.layout.names):
             _drop_irregular_rows(rows, block.fault, rules)
         yield rows
@@ -289,34 +207,34 @@ def _are_regular(rows: list[list[str]], names: tuple[str, ...] | None) -> bool:
     return not any(is_empty(row) for row in rows if not row[0].strip())
 
 
-def _drop_irregular_rows(rows: TextRows, fault: str, rules: ParseRules) -> None:
-    """Remove the empty rows, reject and remove the ragged and undecodable ones, and trim the padding of the rest."""
+def _drop_irregular_rows(rows: ParsedRows, fault: str, rules: ParseRules) -> None:
+    """Remove the empty rows, and reject and remove the ragged and undecodable ones."""
+    pairs = enumerate(zip(rows.numbers, rows.cells, strict=True))
+    rows.drop({index for index, (number, row) in pairs if not _keep_or_reject(row, rows, number, fault, rules)})
+
+
+def _keep_or_reject(row: list[str], rows: TextRows, number: int, fault: str, rules: ParseRules) -> bool:
+    """Return whether the row that starts on this line is a record. Reject it if it is not, unless it is empty."""
     layout = rules.layout
     names = layout.names
     quote = layout.dialect.quote
-    kept = {}
-    for number, row in zip(rows.numbers, rows.cells, strict=True):
-        if is_empty(row):
-            # A quote shows that empty cells were meant.
-            is_meant = row and quote and quote in rows.text_at(number) and len(row) == len(names or row)
-            if not is_meant:
-                continue
-        reason = None
-        if fault and any(UNDECODABLE in cell for cell in row):
-            reason = fault
-        elif names is not None:
-            trimmed = without_padding(row, len(names))
-            if len(trimmed) != len(names):
-                reason = _why_ragged(len(trimmed), layout)
-            elif len(row) > layout.width and rules.check_padded is not None:
-                reason = rules.check_padded(row)
-            row = trimmed
-        if reason is None:
-            kept[number] = row
-        else:
-            rows.reject(number, reason, rules.reject)
-    rows.cells = list(kept.values())
-    rows.numbers = list(kept)
+    if is_empty(row):
+        # A quote shows that empty cells were meant.
+        is_meant = row and quote and quote in rows.text_at(number) and len(row) == len(names or row)
+        if not is_meant:
+            return False
+    reason = None
+    if fault and any(UNDECODABLE in cell for cell in row):
+        reason = fault
+    elif names is not None:
+        width = len(without_padding(row, len(names)))
+        if width != len(names):
+            reason = _why_ragged(width, layout)
+        elif len(row) > layout.width:
+            reason = why_split(row, rules.number_columns)
+    if reason is not None:
+        rows.reject(number, reason, rules.reject)
+    return reason is None
 
 
 def _why_ragged(width: int, layout: CsvLayout) -> str:

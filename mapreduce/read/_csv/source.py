@@ -1,12 +1,13 @@
 """The source behind `read.csv`.
 
 `layout.py` works out a file's dialect and header, `boundaries.py` finds where it can be split, `rows.py` parses its
-text into rows of cells, and `columns.py` or `arrow.py` makes records of those.
+text into rows of cells, and `columns.py` or `arrow.py` makes records of those. Where types depend on the values,
+`survey.py` goes through all rows first.
 """
 
 import copy
 import io
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
@@ -14,24 +15,26 @@ from typing import TYPE_CHECKING, Any, BinaryIO, cast
 from ..._checks import flag
 from ..._fs import files
 from ...errors import BadFileError, InputError
-from .._converters import Converter
 from .._files import Paths, input_file_of, open_file, translating_errors
 from .._growth import is_half_written
 from .._location import RecordLocation, locate_line
-from .._source import ArrowCapability, Source, SplitCapability
-from .._splits import Batch, InputSplit, Reject, split_at
+from .._source import ArrowCapability, SchemaCapability, Source, SplitCapability
+from .._spelling import Spelling
+from .._splits import Batch, InputSplit, Reject, ignore_bad_record, split_at
 from .._text import UNDECODABLE, Block, iter_lines, line_start
 from .._text_source import TextSource
 from .boundaries import BETWEEN_ROWS, UNREADABLE, BoundaryFinder, offset_after_lines
-from .columns import CsvColumns, checked_names, checked_types
+from .columns import CsvColumns
 from .dialect import DEFAULT_QUOTE, Dialect
 from .layout import CsvLayout, find_layout
-from .rows import ParseRules, TextRows, parse_rows, refusing_joined_rows
+from .options import checked_columns, checked_names, checked_types
+from .rows import ParseRules, parse_rows, refusing_joined_rows
+from .text_rows import TextRows
 
 if TYPE_CHECKING:
     from .._slices import Slicer
 
-_CHUNKS_PER_ARROW_BATCH = 8
+_CHUNKS_PER_BLOCK_OF_COLUMNS = 8  # blocks can be larger where their rows do not become objects
 _SMALL_FILE = 4 << 20  # the caller scans all of a file up to this size
 _MOST_NEARBY_SEARCHES = 1024  # by the caller, in one larger file
 _STATES_TO_BE_FOUND = BETWEEN_ROWS, BETWEEN_ROWS  # a placeholder, which has workers find a split's real `states`
@@ -41,6 +44,7 @@ class Csv(TextSource):
     """Reads the rows of CSV files. Each file has its own header and, unless one is given, its own delimiter."""
 
     _has_columns = True
+    _fields: frozenset[str] | None = None  # if set, rows need no others
 
     def __init__(
         self,
@@ -51,9 +55,11 @@ class Csv(TextSource):
         encoding: str,
         errors: str,
         *,
-        columns: Sequence[str] | None,
-        types: Mapping[str, Converter] | None,
-        names: Sequence[str] | None,
+        columns: object,
+        types: object,
+        names: object,
+        spelling: Spelling,
+        formats: object,
     ) -> None:
         """Check the arguments of `read.csv`. An empty delimiter in `dialect` is worked out for each file."""
         if encoding is None:
@@ -65,20 +71,26 @@ class Csv(TextSource):
         super().__init__(paths, encoding, errors)
         self._quote_was_given = dialect.quote is not DEFAULT_QUOTE
         self._dialect = dialect._replace(quote=dialect.quote[0] if dialect.quote else None)  # as a plain str
-        self._names = checked_names("names", names)
-        self._columns = checked_names("columns", columns)
-        self._types = checked_types(types, self._columns)
+        self._names = checked_names(names)
         self._header = header and names is None
         self._skip_rows = skip_rows
-        if not header and names is None and (columns is not None or types):
-            raise ValueError("`columns` and `types` go by name; for a file with no header, give `names`")
+        self._columns = checked_columns(columns, self._names, has_header=self._header)
+        self._types = checked_types(types, formats, spelling, self._columns, self._names, has_header=self._header)
+
+    @property
+    def _has_names(self) -> bool:
+        """Whether its records are dicts, rather than lists."""
+        return self._header or self._names is not None
+
+    def _building_only(self, fields: frozenset[str]) -> Source:
+        narrowed = copy.copy(self)
+        narrowed._fields = fields
+        return narrowed
 
     def _with_text_columns(self, columns: Sequence[str]) -> Source:
         typed = copy.copy(self)
-        typed._types = dict(self._types)
-        for name in columns:
-            if self._columns is None or name in self._columns:
-                typed._types.setdefault(name, str)
+        chosen = [name for name in columns if self._columns is None or name in self._columns]
+        typed._types = self._types.for_schema(dict.fromkeys(chosen, str))
         return typed
 
     def _layout(self, split: InputSplit) -> CsvLayout:
@@ -151,20 +163,28 @@ class Csv(TextSource):
     # Reading.
 
     def _read(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
-        layout = self._layout(split)
-        split = _aligned_to_rows(split, layout)
+        split, layout, columns = self._open(split)
         marks = self._marks(split)
-        columns = self._columns_of(split, layout)
         reject = self._guarded(reject, layout)
         for rows in self._rows(split, layout, columns, reject):
             bad: dict[int, str] = {}
-            records: list[Any] = rows.cells if columns is None else columns.records(rows, bad.setdefault)
-            numbers = _reject_bad_rows(rows, bad, reject)
+            records = columns.records(rows, bad.setdefault, self._fields)
             if bad:
                 records = [record for index, record in enumerate(records) if index not in bad]
-            locate = partial(locate_line, rows.origin, numbers)
-            source_text = partial(_row_text, rows, numbers)
-            yield Batch(records, locate, partial(marks.at, numbers), rows.done, source_text=source_text)
+                rows.reject_and_drop(bad, reject)
+            locate = partial(locate_line, rows.origin, rows.numbers)
+            yield Batch(records, locate, partial(marks.at, rows.numbers), rows.done, source_text=rows.text_of)
+
+    def _open(self, split: InputSplit) -> tuple[InputSplit, CsvLayout, CsvColumns]:
+        """Return the split with its ends at row boundaries, and the layout and the columns of its file."""
+        layout = self._layout(split)
+        inferred = {}
+        if split.types and self._types.has_inferred:
+            from .survey import inferred_types
+
+            inferred = inferred_types(split.types)
+        columns = CsvColumns(split, layout.names, self._columns, self._types, inferred, has_names=self._has_names)
+        return _aligned_to_rows(split, layout), layout, columns
 
     def _guarded(self, reject: Reject, layout: CsvLayout) -> Reject:
         """Keep `reject` from skipping many rows as one, unless the user has confirmed that the file uses quotes."""
@@ -172,62 +192,80 @@ class Csv(TextSource):
             return reject
         return refusing_joined_rows(reject, layout)
 
-    def _columns_of(self, split: InputSplit, layout: CsvLayout) -> CsvColumns | None:
-        """Return None for a file without column names, whose records are lists."""
-        if layout.names is None:
-            return None
-        return CsvColumns(split, layout.names, self._columns, self._types)
-
     def _rows(
-        self, split: InputSplit, layout: CsvLayout, columns: CsvColumns | None, reject: Reject, chunks_per_read: int = 1
+        self, split: InputSplit, layout: CsvLayout, columns: CsvColumns, reject: Reject, chunks_per_read: int = 1
     ) -> Iterator[TextRows]:
         delimiter = layout.dialect.delimiter
         rules = ParseRules(
             layout,
             doubts_quotes=delimiter == "\t" and not self._quote_was_given,
-            check_padded=columns.check_for_split_number if columns and delimiter == "," else None,
+            number_columns=columns.number_columns() if delimiter == "," else (),
             reject=reject,
             has_grown=partial(is_half_written, split),
         )
         lines_to_skip = layout.preamble if split.is_at_top else 0
         return parse_rows(self._blocks(split, chunks_per_read), split.first_line, lines_to_skip, rules)
 
+    # Finding the types that depend on the values.
+
+    @property
+    def _schema_capability(self) -> SchemaCapability | None:
+        return self._inference(for_arrow=False) if self._types.has_inferred else None
+
+    def _inference(self, *, for_arrow: bool) -> SchemaCapability:
+        from . import survey
+
+        def infer(split: InputSplit) -> str:
+            split, layout, columns = self._open(split)
+            blocks = self._rows(split, layout, columns, ignore_bad_record, _CHUNKS_PER_BLOCK_OF_COLUMNS)
+            return survey.survey_rows(blocks, columns, for_arrow=for_arrow)
+
+        return SchemaCapability(
+            is_needed=lambda input_files: True,
+            infer=infer,
+            merge=survey.merge_surveys,
+            identity=_arrow_identity if for_arrow else survey.identity_of,
+            reads_records=True,
+        )
+
     # Reading into Arrow.
 
     @property
-    def _arrow_capability(self) -> ArrowCapability | None:
-        """Return None unless the columns have names, and types that settle their Arrow types."""
-        import datetime
+    def _arrow_capability(self) -> ArrowCapability:
+        inference = self._inference(for_arrow=True) if self._arrow_needs_survey else None
+        return ArrowCapability(self._arrow_schema, self._read_arrow, inference)
 
-        has_plain_types = all(kind in (str, int, float, bool, datetime.date) for kind in self._types.values())
-        has_names = self._header or self._names is not None
-        if has_plain_types and has_names and not self._errors.startswith("surrogate"):
-            return ArrowCapability(self._arrow_schema, self._read_arrow)
-        return None
+    @property
+    def _arrow_needs_survey(self) -> bool:
+        """Whether the columns, or their Arrow types, depend on the rows."""
+        return not self._types.settle_arrow_types or not (self._has_names or self._columns)
 
     def _arrow_schema(self, split: InputSplit) -> Any:
-        from .arrow import schema_of
+        from .arrow import BatchBuilder
 
-        return schema_of(split, self._columns_of(split, self._layout(split)))
+        _, _, columns = self._open(split._replace(states=None))
+        return BatchBuilder(columns, survey="", fields=None, checks_texts=False).schema
 
     def _read_arrow(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
-        from .arrow import record_batch, schema_of
+        from .arrow import BatchBuilder, placeholder_batch
 
-        layout = self._layout(split)
-        split = _aligned_to_rows(split, layout)
+        split, layout, columns = self._open(split)
         marks = self._marks(split)
-        columns = self._columns_of(split, layout)
-        if columns is None:
-            return
-        schema = schema_of(split, columns)
         reject = self._guarded(reject, layout)
-        for rows in self._rows(split, layout, columns, reject, chunks_per_read=_CHUNKS_PER_ARROW_BATCH):
-            bad: dict[int, str] = {}
-            batch = record_batch(rows, columns, schema, bad)
-            numbers = _reject_bad_rows(rows, bad, reject)
-            if numbers:
-                locate = partial(locate_line, rows.origin, numbers)
-                yield Batch([batch], locate, partial(marks.at, numbers[:1]), rows.done)
+        survey = split.types if self._arrow_needs_survey else ""
+        builder = BatchBuilder(columns, survey, self._fields, checks_texts=self._errors.startswith("surrogate"))
+        is_counting = self._arrow_needs_survey and not survey  # as `read.head` does, before the survey
+        for rows in self._rows(split, layout, columns, reject, _CHUNKS_PER_BLOCK_OF_COLUMNS):
+            batch = placeholder_batch(columns, rows) if is_counting else builder.build(rows, reject)
+            if rows.numbers:
+                locate = partial(locate_line, rows.origin, rows.numbers)
+                yield Batch([batch], locate, partial(marks.at, rows.numbers[:1]), rows.done)
+
+
+def _arrow_identity(survey: str) -> str:
+    from .arrow import identity_of
+
+    return identity_of(survey)
 
 
 def _lines_noting_faults(blocks: Iterator[Block], faults: list[str]) -> Iterator[str]:
@@ -286,16 +324,3 @@ def _aligned_to_rows(split: InputSplit, layout: CsvLayout) -> InputSplit:
             start = finder.next_boundary(split.start, start_state, split.end)
         end = size if start == size else finder.next_boundary(split.end, end_state, size)
         return split._replace(start=start, end=end)
-
-
-def _reject_bad_rows(rows: TextRows, bad: dict[int, str], reject: Reject) -> Sequence[int]:
-    """Reject the rows in `bad`, which maps indexes to reasons, and return the line numbers of the others."""
-    if not bad:
-        return rows.numbers
-    for index in sorted(bad):
-        rows.reject(rows.numbers[index], bad[index], reject)
-    return [number for index, number in enumerate(rows.numbers) if index not in bad]
-
-
-def _row_text(rows: TextRows, numbers: Sequence[int], index: int) -> str:
-    return rows.text_at(numbers[index])

@@ -1,0 +1,178 @@
+"""Go through all rows of CSV before the maps, to find the types that depend on the values.
+
+Those are the inferred types and, for `read.columns`, details such as a Decimal's places. A *survey* has a finding for
+each column, and travels as JSON. Bad rows are left out of it.
+"""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache, reduce
+from typing import Any, NamedTuple
+
+from ..._types import capture, column_types
+from ..._types.column_types import NULL, ColumnKind, Columns, SchemaConflict
+from ...errors import InputError
+from .._converters import Converter, RefuseCell
+from .columns import CellColumn, Column, ConstantColumn, CsvColumns
+from .inference import Form, converter_for, forms_of, is_text, type_name_for
+from .text_rows import TextRows
+
+_ADVICE = "Read it as rows, or give read.columns a `schema`"
+_INFERRED = "infer"
+_SAMPLE_FREE_TYPES = "str", "float", "bool", "date"  # each has one Arrow type
+
+
+class Finding(NamedTuple):
+    """Summarises the cells of one column."""
+
+    type_name: str  # of its converter, which is "" for a function of the user's; or _INFERRED
+    forms: int = 0  # of an inferred column
+    kind: ColumnKind = NULL  # of any other
+
+    @classmethod
+    def before_rows(cls, column: Column) -> "Finding":
+        """Return what is known of a column without a look at its cells."""
+        name = column.kind.name
+        if column.kind.is_inferred:
+            return cls(_INFERRED)
+        return cls(name, kind=_plain_kind(name) if name in (*_SAMPLE_FREE_TYPES, "int") else NULL)
+
+    @property
+    def final_kind(self) -> ColumnKind:
+        """The kind of the column's values, once the finding covers all of them."""
+        if self.type_name == _INFERRED:
+            name = type_name_for(self.forms)
+            if name != "datetime":
+                return _plain_kind(name)
+            name = "aware datetime" if self.forms & Form.AWARE else name
+            return ColumnKind(name, detail=bool(self.forms & Form.NANOSECONDS))
+        if self.kind.name == "null" and self.type_name not in ("", "list", "dict"):
+            return ColumnKind(self.type_name)
+        return self.kind
+
+
+Survey = dict[str, Finding]  # by label
+
+
+def _plain_kind(type_name: str) -> ColumnKind:
+    return ColumnKind(type_name, detail=64 if type_name == "float" else 0)
+
+
+def survey_rows(blocks: Iterator[TextRows], columns: CsvColumns, *, for_arrow: bool) -> str:
+    """Return the survey of a split's rows. Unless it is `for_arrow`, only inferred columns are looked at."""
+    survey = {column.label: Finding.before_rows(column) for column in columns.known()}
+    for rows in blocks:
+        samples = samples_of_good_rows(rows, columns, for_arrow=for_arrow)
+        if not rows.numbers:
+            continue
+        for column in columns.of(rows):
+            label = column.label
+            finding = survey.get(label) or Finding.before_rows(column)
+            if column.kind.is_inferred and not is_text(finding.forms):
+                finding = finding._replace(forms=finding.forms | _forms_in(column, rows))
+            elif label in samples:
+                finding = finding._replace(kind=_widened(label, finding.kind, samples[label], rows))
+            survey[label] = finding
+        if len(survey) > column_types.MAX_COLUMNS and for_arrow:
+            raise InputError(f"{rows.origin}: the rows have over {column_types.MAX_COLUMNS:,} columns. {_ADVICE}")
+        is_settled = all(is_text(finding.forms) for finding in survey.values() if finding.type_name == _INFERRED)
+        if is_settled and not samples and not columns.is_open_ended:
+            break
+    return json.dumps(survey)
+
+
+def samples_of_good_rows(rows: TextRows, columns: CsvColumns, *, for_arrow: bool) -> dict[str, list[Any]]:
+    """Drop the bad rows. Return some values of each column whose Arrow type depends on them, which need the same type.
+
+    The user's functions are called only if their values are needed.
+    """
+    while True:
+        bad: dict[int, str] = {}
+        samples = {}
+        columns.check_widths(rows, bad.setdefault)
+        for column in columns.of(rows):
+            if for_arrow and column.kind.name not in _SAMPLE_FREE_TYPES and not column.kind.is_inferred:
+                samples[column.label] = _sample(column, rows, bad.setdefault)
+            elif column.kind.name:
+                column.check(rows, bad.setdefault)
+        if not bad:
+            return samples
+        rows.drop(bad)
+
+
+def _sample(column: Column, rows: TextRows, refuse: RefuseCell) -> list[Any]:
+    indexes: Sequence[int] = range(len(rows.numbers))
+    if isinstance(column, ConstantColumn):
+        return captured_cells(column.values(rows, refuse)[:1], indexes[:1], refuse)
+    parser, cells = column.parser_for(rows)
+    if parser is not None:
+        indexes = parser.extremes(cells, column.position)
+    return captured_cells(column.convert(rows, indexes, refuse), indexes, refuse)
+
+
+def captured_cells(values: Iterable[Any], indexes: Iterable[int], refuse: RefuseCell) -> list[Any]:
+    """Return the values of some rows as a column holds them. One that no column holds is None, and goes to `refuse`."""
+    cells = []
+    for index, value in zip(indexes, values, strict=True):
+        try:
+            cells.append(capture.captured(value))
+        except (TypeError, ValueError, OverflowError, RecursionError) as error:
+            refuse(index, str(error))
+            cells.append(None)
+    return cells
+
+
+def _forms_in(column: Column, rows: TextRows) -> int:
+    if not isinstance(column, CellColumn):
+        return forms_of([column.text or ""], column.kind.spelling)
+    parser, cells = column.parser_for(rows)
+    forms, misses = (0, None) if parser is None else parser.forms(cells, column.position)
+    return forms | forms_of(rows.texts(column.position, misses), column.kind.spelling)
+
+
+def _widened(label: str, kind: ColumnKind, values: list[Any], rows: TextRows) -> ColumnKind:
+    try:
+        of_values = column_types.call_for_field(label, column_types.infer_kind, values)
+        return column_types.call_for_field(label, column_types.merge_kinds, kind, of_values)
+    except SchemaConflict as conflict:
+        location = rows.origin._replace(line=rows.numbers[0], note="or later")
+        raise InputError(f"{location.exact()}: {conflict}. {_ADVICE}") from None
+
+
+def merge_surveys(surveys: Sequence[str]) -> str:
+    """Return the survey that covers the rows of all of these, with the columns in the order of their appearance."""
+    try:
+        return json.dumps(reduce(_merge_two, map(_parse, dict.fromkeys(surveys))))
+    except SchemaConflict as conflict:
+        raise InputError(f"the rows of read.columns do not fit one schema: {conflict}. {_ADVICE}") from None
+
+
+def _merge_two(first: Survey, second: Survey) -> Survey:
+    merged = dict(first)
+    for label, finding in second.items():
+        known = first.get(label, finding)
+        kind = column_types.call_for_field(label, column_types.merge_kinds, known.kind, finding.kind)
+        merged[label] = Finding(known.type_name, known.forms | finding.forms, kind)
+    return merged
+
+
+def _parse(survey: str) -> Survey:
+    findings = json.loads(survey).items()
+    return {label: Finding(name, forms, ColumnKind.from_json(kind)) for label, (name, forms, kind) in findings}
+
+
+@lru_cache(maxsize=16)
+def inferred_types(survey: str) -> dict[str, Converter]:
+    """Return the converter of each inferred column, by label."""
+    findings = _parse(survey).items()
+    return {label: converter_for(finding.forms) for label, finding in findings if finding.type_name == _INFERRED}
+
+
+def identity_of(survey: str) -> str:
+    """Return as much of a survey as makes a difference to the rows."""
+    return repr(sorted((label, converter.__name__) for label, converter in inferred_types(survey).items()))
+
+
+def kinds_in(survey: str) -> Columns:
+    """Return the kind of each column's values."""
+    return {label: finding.final_kind for label, finding in _parse(survey).items()}
