@@ -62,3 +62,5 @@ dicts_of = _chosen.dicts_of
 rows_of = _chosen.rows_of
 emit_many = _chosen.emit_many
 CsvCells: Any = getattr(_chosen, "CsvCells", None)  # None in the fallback, where the csv module does its job
+CellCache: Any = getattr(_chosen, "CellCache", None)  # these two serve only `CsvCells`
+CellParser: Any = getattr(_chosen, "CellParser", None)

@@ -70,7 +70,7 @@ class _OfBatches(_Columnar):
 
     @property
     def _schema_capability(self) -> SchemaCapability:
-        return SchemaCapability(
+        return self._inner_arrow.inference or SchemaCapability(
             is_needed=lambda input_files: len(input_files) > 1,
             infer=lambda split: _serialize_schema(self._inner_arrow.schema(split)),
             merge=_merge_arrow_schemas,
@@ -83,9 +83,10 @@ class _OfBatches(_Columnar):
 
     def _read_batches(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
         source = self._source if self._fields is None else self._source._building_only(self._fields)
-        assert source._arrow_capability is not None
-        for batch in source._arrow_capability.read(split, reject):
-            if split.types:
+        arrow = source._arrow_capability
+        assert arrow is not None
+        for batch in arrow.read(split, reject):
+            if split.types and arrow.inference is None:
                 from ._unify import cast_batch
 
                 schema = _parse_schema(split.types, self._fields)

@@ -100,23 +100,18 @@ class Head(WrapperSource):
 
     @property
     def _schema_capability(self) -> SchemaCapability | None:
-        inner = self._source._schema_capability
-        if inner is None:
-            return None
-        return SchemaCapability(
-            is_needed=inner.is_needed,
-            infer=lambda split: inner.infer(_inner_file(split)),
-            merge=inner.merge,
-            identity=inner.identity,
-            reads_records=inner.reads_records,
-        )
+        return _over_inner_files(self._source._schema_capability)
 
     @property
     def _arrow_capability(self) -> ArrowCapability | None:
         inner = self._source._arrow_capability
         if inner is None:
             return None
-        return ArrowCapability(schema=lambda split: inner.schema(_inner_file(split)), read=self._read_arrow)
+        return ArrowCapability(
+            schema=lambda split: inner.schema(_inner_file(split)),
+            read=self._read_arrow,
+            inference=_over_inner_files(inner.inference),
+        )
 
     def _read_arrow(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
         _, count = split.detail
@@ -155,6 +150,19 @@ def counting_arrow_rows(source: Source) -> Source:
     if isinstance(source, Head):
         return _ArrowHead(counting_arrow_rows(source._source), source._count)
     return source
+
+
+def _over_inner_files(inner: SchemaCapability | None) -> SchemaCapability | None:
+    """Return the inner source's schema inference, for the splits of a head."""
+    if inner is None:
+        return None
+    return SchemaCapability(
+        is_needed=inner.is_needed,
+        infer=lambda split: inner.infer(_inner_file(split)),
+        merge=inner.merge,
+        identity=inner.identity,
+        reads_records=inner.reads_records,
+    )
 
 
 def _inner_file(split: InputSplit) -> InputSplit:

@@ -120,13 +120,20 @@ class ArrowCapability:
 
     `schema(split)` returns the split's `pyarrow.Schema` without reading its rows. `read(split, reject)` yields batches
     whose one record is a `pyarrow.RecordBatch`.
+
+    A source whose schema depends on its values has an `inference`. `schema` is then not called, and `read` gives every
+    batch the schema that the split's `types` stand for.
     """
 
     def __init__(
-        self, schema: Callable[[InputSplit], Any], read: Callable[[InputSplit, Reject], Iterator[Batch]]
+        self,
+        schema: Callable[[InputSplit], Any],
+        read: Callable[[InputSplit, Reject], Iterator[Batch]],
+        inference: SchemaCapability | None = None,
     ) -> None:
         self.schema = schema
         self.read = read
+        self.inference = inference
 
 
 class Source:

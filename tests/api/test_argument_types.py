@@ -17,7 +17,7 @@ RIGHT = {
     **dict.fromkeys(["skip_bad_records", "skip_bad_files", "skip_rows", "head n"], COUNT),
     **dict.fromkeys(["flush_interval", "task_timeout", "backup_after"], SECONDS),
     **dict.fromkeys(["inputs", "paths", "dir", "head source", "batches source"], PATH),
-    **dict.fromkeys(["side_outputs", "types"], ("{}",)),
+    **dict.fromkeys(["side_outputs", "types", "formats"], ("{}",)),
     "iterable": ["b'x'", "{}", "[1]"],
 }
 # Parameters that answer every wrong value with a ValueError, whatever its type.

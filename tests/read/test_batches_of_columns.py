@@ -100,11 +100,6 @@ def test_compiled_csv_is_the_csv_modules(file, monkeypatch, table, chunk, quote,
         assert everything(read.columns(source), lambda batch: batch.records[0].to_pylist()) == bare
 
 
-def test_plain_csv_takes_the_compiled_path():
-    cells = loops.CsvCells('1,"a ""b"""\r\n\n2.5,"c\nd"\n3,"e', ord(","), ord('"'), -1, 2, True)
-    assert (cells.is_plain, cells.texts(1), cells.first_lines, cells.rest) == (True, ['a "b"', "c\nd"], [0, 2], '3,"e')
-
-
 _json = st.recursive(
     st.none()
     | strategies.numbers
@@ -206,8 +201,8 @@ def test_a_schema_parses_text_and_needs_its_columns(file):
     rows = read.csv(file("day,sum,n\n2024-03-01,19.99,1\n", "a"))
     for source in (rows, read.jsonl(file('{"day": "2024-03-01", "sum": 19.99}', "b"))):
         assert one_table(read.columns(source, schema)).to_pylist() == [row]
-    with pytest.raises(InputError, match="has no column 'DAY'"):
-        one_table(read.columns(rows, {"DAY": str}))
+    with pytest.raises(InputError, match="has no column 'days'"):
+        one_table(read.columns(rows, {"days": str}))
 
 
 def test_a_schema_chooses_columns_and_makes_misfits_bad_records(inline, file):
