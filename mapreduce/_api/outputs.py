@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from itertools import permutations
 from typing import TYPE_CHECKING
 
-from .._checks import flag
 from .._fs import files
 from .._plan.job import MAIN
 from .._report import REPORT_MARK
@@ -60,7 +59,7 @@ def _as_sink(description: str, output: object) -> "Sink":
         raise TypeError(f"{description} must be a path or a sink from `write`, not {type(output).__name__}")
     if not hasattr(output, "directory"):
         raise TypeError(f"{type(output).__name__}.__init__ must call super().__init__(dir)")
-    flag("overwrite", output.overwrite)  # a subclass may compute it, and so avoid the check on assignment
+    output._check_overwrite(output.overwrite)  # a subclass may compute it, and so avoid the check on assignment
     return output
 
 

@@ -102,11 +102,20 @@ def _redo(move: Move) -> None:
         return
     if move.replaced_version is not None and journal.output_version(move.target) not in ("", move.replaced_version):
         return
+    if _has_later_commit(move):
+        return
     try:
         move.make()
     except OSError as error:
         if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):  # something else has filled the directory since
             raise
+
+
+def _has_later_commit(move: Move) -> bool:
+    """Return whether the move's target is the `_PUBLISHING` of another job, which has yet to move its parts."""
+    directory, name = os.path.split(move.target)
+    pending = replacement.pending(directory) if name == names.PUBLISHING else None
+    return pending is not None and pending.staging != os.path.basename(move.staging)
 
 
 def _finish_replacement(directory: str, staging_name: str) -> None:

@@ -3,6 +3,8 @@
 The new parts wait in a hidden directory inside it. Putting `_PUBLISHING` in place, which lists them, is the
 commit: before that nothing has changed, and after it anyone can finish the job, or read the new parts where
 they lie. `_SUCCESS` is removed while parts move, so that other tools do not take the directory for complete.
+
+A replacement of some of a table's partitions names only their parts, and says that all others stay.
 """
 
 import os
@@ -20,6 +22,7 @@ class Replacement(NamedTuple):
     staging: str  # the staging directory's name
     parts: dict[str, tuple[str, int]]  # each new part's staged name and size, by its final path in the directory
     obsolete: list[str]  # the old parts to remove
+    keeps_other_parts: bool = False  # the parts that it does not name are in the new output too
 
 
 def write_json(staging: str, content: object) -> str:
@@ -36,7 +39,10 @@ def prepare(directory: str, replacement: Replacement) -> str:
     """Write the file that is to become `_PUBLISHING`, and return its location."""
     store = files.store_of(directory)
     staging = names.join(directory, replacement.staging)
-    location = write_json(staging, replacement._asdict())
+    fields = replacement._asdict()
+    if not replacement.keeps_other_parts:
+        del fields["keeps_other_parts"]  # 0.2.0 follows only a list without this field
+    location = write_json(staging, fields)
     store.sync_directory(staging)
     store.sync_directory(directory)
     return location
@@ -88,6 +94,13 @@ def part_locations(directory: str, replacement: Replacement) -> dict[str, str]:
     return dict(zip(replacement.parts, overlapped(locate, replacement.parts), strict=True))
 
 
+def complete_pending(directory: str) -> None:
+    """Complete the replacement that a killed job left in a directory, if there is one. The caller holds its lock."""
+    unfinished = pending(directory)
+    if unfinished is not None:
+        complete(directory, unfinished)
+
+
 def complete(directory: str, replacement: Replacement) -> None:
     """Move the new parts into place, remove the old ones, and exchange `_PUBLISHING` for `_SUCCESS`.
 
@@ -108,7 +121,9 @@ def complete(directory: str, replacement: Replacement) -> None:
     overlapped(lambda move: store.move(*move), moves)
     overlapped(store.delete, [names.join(directory, name) for name in replacement.obsolete])
     for folder in sorted(set(folders_of(replacement.obsolete)).difference(folders), reverse=True):
-        if not store.names_in(names.join(directory, folder)):
+        if store.names_in(names.join(directory, folder)):
+            store.sync_directory(names.join(directory, folder))
+        else:
             store.remove_tree(names.join(directory, folder))
     for folder in folders:
         store.sync_directory(names.join(directory, folder))

@@ -12,6 +12,7 @@ from .._fs.base import UNNAMED_FOLDERS, DirectoryEntry, InputFile, Store
 from .._fs.names import STDIN
 from .._threads import overlapped
 from ..errors import InputError, redact
+from ._output_watch import OutputWatch, Unsettled
 
 SkipFile = Callable[[str, str], object]  # takes a file's path, and the reason why it cannot be read
 
@@ -37,8 +38,8 @@ def find(pattern: str, skip_file: SkipFile | None = None) -> list[InputFile]:
                         raise error
                     skip_file(path, redact(f"cannot read {path}: {files.describe(error)}"))
                 return inputs
-            except (_Unsettled, FileNotFoundError) as error:
-                if isinstance(error, FileNotFoundError) and not listing.has_changed():
+            except (Unsettled, FileNotFoundError) as error:
+                if isinstance(error, FileNotFoundError) and not listing.outputs.has_changed():
                     raise
                 time.sleep(_PAUSE)
     except OSError as error:
@@ -53,19 +54,13 @@ def _advice_for_data(pattern: str) -> str:
     return "" if looks_like_path else "; if that is data and not a path, use inputs=read.items([...])"
 
 
-class _Unsettled(Exception):
-    """An output is being published, so the listing must be made again."""
-
-
 class _Listing:
     """Makes one attempt to list a pattern. With `can_wait`, it gives up at an output that is being published."""
 
     def __init__(self, store: Store, can_wait: bool) -> None:
         self._store = store
-        self._can_wait = can_wait
+        self.outputs = OutputWatch(store, can_wait)
         self._children: dict[str, list[DirectoryEntry]] = {}  # of each directory listed so far, by its path
-        self._markers: list[InputFile] = []  # the _SUCCESS of each output that it has looked into
-        self._saw_output = False
         self._examined: dict[str, DirectoryEntry] = {}
         self.broken_links: list[tuple[str, OSError]] = []
 
@@ -77,15 +72,17 @@ class _Listing:
             root = store.look(pattern)
         except (FileNotFoundError, NotADirectoryError):
             directory, steps = store.split(pattern)
-            if not steps:
+            if not self.outputs.look_above(directory) and not steps:  # a commit may have yet to make the folder
                 raise
             root = DirectoryEntry(directory, "", store.canonical(directory), is_directory=True)
-        if not root.is_directory:
-            return self._named_file(root)
+        else:
+            if not root.is_directory:
+                return self._named_file(root)
+            self.outputs.look_above(root.path)
         inputs = self._files_below(root, steps)
-        if self.has_changed():
-            raise _Unsettled
-        if not inputs and not self._saw_output and not self.broken_links:
+        if self.outputs.has_changed():
+            raise Unsettled
+        if not inputs and not self.outputs.saw_output and not self.broken_links:
             if steps:
                 raise InputError(f"no file matches {pattern}{_advice_for_data(pattern)}")
             raise InputError(f"{pattern} holds no file to read; {hidden.RULE}")
@@ -147,18 +144,6 @@ class _Listing:
                 raise
             self.broken_links.append((entry.path, error))
             return None
-
-    def has_changed(self) -> bool:
-        """Return whether an output that this listing looked into has been replaced since, as its `_SUCCESS` shows."""
-        try:
-            for marker in self._markers:
-                if marker.stamp is not None:
-                    now = self._store.version_of(marker.location)
-                    if (now.size, now.version) != (marker.stamp.size, marker.stamp.version):
-                        return True
-            return False
-        except FileNotFoundError:
-            return True
 
     def _walk(self, root: DirectoryEntry, steps: list[str]) -> Iterator[DirectoryEntry]:
         """Yield the files below `root` that a glob's steps match, with all files in the directories that they match.
@@ -228,38 +213,9 @@ class _Listing:
         return [self._examined[entry.path] if entry.needs_examining else entry for entry in entries]
 
     def _list(self, directory: DirectoryEntry, deep: bool) -> list[DirectoryEntry]:
-        """Return a directory's entries by name. An output that is half published shows its new parts alone."""
+        """Return a directory's entries by name. An output that is half published shows as it will be."""
         if directory.path not in self._children:
-            children = directory.children or self._store.entries(directory, deep)
-            by_name = {child.name: child for child in children}
-            new_parts = None
-            if names.PUBLISHING in by_name:
-                new_parts = self._committed_parts(directory, has_success=names.SUCCESS in by_name)
-            if new_parts is not None:
-                children = new_parts
-            elif names.SUCCESS in by_name:
-                marker = self._store.input_file(by_name[names.SUCCESS], named=False)
-                if marker is not None:
-                    self._markers.append(marker)
-            self._saw_output |= names.SUCCESS in by_name or names.PUBLISHING in by_name
+            listed = directory.children or self._store.entries(directory, deep)
+            children = self.outputs.committed_entries(directory, listed)
             self._children[directory.path] = sorted(children, key=lambda child: child.name)
         return self._children[directory.path]
-
-    def _committed_parts(self, directory: DirectoryEntry, has_success: bool) -> list[DirectoryEntry] | None:
-        """Return the new parts of an output whose job was killed after its commit, or None if the output is whole."""
-        from .._commit import replacement
-        from .._fs.tree import directory_tree
-
-        pending = replacement.pending(directory.path)
-        if pending is None and has_success:
-            return None
-        if self._can_wait:
-            raise _Unsettled
-        if pending is None:
-            raise InputError(f"{directory.path} is the output of a job that did not finish; run that job again")
-
-        def part_entry(path: str, name: str, location: str) -> DirectoryEntry:
-            return DirectoryEntry(path, name, path, is_directory=False, stored_at=location, needs_examining=True)
-
-        locations = replacement.part_locations(directory.path, pending)
-        return directory_tree(self._store, directory.path, locations.items(), part_entry)

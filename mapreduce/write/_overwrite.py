@@ -22,6 +22,7 @@ _WORKING_FILE_PREFIXES = (names.STAGING_PREFIX, names.OUTPUT_LOCK_PREFIX)
 # These are not the user's files: a file browser's settings, and the names that NFS and FUSE give to a deleted file
 # that is still open.
 _SYSTEM_FILE = re.compile(r"\.DS_Store|\.(nfs|fuse_hidden)[0-9a-fA-F]+")
+_KEEP_OTHERS = '`overwrite="partitions"` replaces only the partitions that this job has rows for, and keeps the others'
 
 
 def replaceable_parts(directory: str, sink: Sink) -> list[str]:
@@ -30,9 +31,7 @@ def replaceable_parts(directory: str, sink: Sink) -> list[str]:
     Raise StorageError if the directory holds anything else, or holds a complete output and the sink has no
     `overwrite`. A commit that a killed job left unfinished is finished first, so the caller must hold the lock.
     """
-    unfinished = replacement.pending(directory)
-    if unfinished:
-        replacement.complete(directory, unfinished)
+    replacement.complete_pending(directory)
     folders = dict(_list_folders(DirectoryEntry(directory, "", directory, is_directory=True), ""))
     markers = {name for name in folders[""] & _MARKERS if files.size_of(names.join(directory, name)) == 0}
     # Without a marker, nothing shows that a job wrote these files, whatever their names.
@@ -44,9 +43,12 @@ def replaceable_parts(directory: str, sink: Sink) -> list[str]:
         if not folder:
             foreign -= markers
         if foreign:
+            advice = "Move that away, or write elsewhere"
+            if folder and sink._partition_by:
+                advice = f"If it is a table that another tool wrote, {_KEEP_OTHERS}. Or else write elsewhere"
             raise StorageError(
                 f"the output directory {sink.directory} is not empty: it holds {folder + min(foreign)!r}, which is no "
-                "part of an earlier job's output. Move that away, or write elsewhere"
+                f"part of an earlier job's output. {advice}"
             )
         parts += [folder + name for name in part_names]
     if names.SUCCESS in folders[""] and not sink.overwrite:
@@ -63,7 +65,8 @@ def _advice(parts: list[str]) -> str:
         return "Set `overwrite` to replace it, or write elsewhere"
     return (
         f"Setting `overwrite` replaces the whole table: it deletes all partitions ({len(partitions):,} now, such as "
-        f"{min(partitions)}), including those that this job does not write. To keep them, write elsewhere"
+        f"{min(partitions)}), including those that this job does not write. With the table's `partition_by`, "
+        f"{_KEEP_OTHERS}"
     )
 
 
