@@ -123,5 +123,5 @@ def _try_again(action: Callable[[], object], moves: Sequence[Move]) -> None:
         raise StorageError(
             f"the commit of {outputs} was interrupted, and could be neither finished nor undone: "
             f"{files.describe(error).rstrip('.')}. As after a kill, jobs read either the old output or the new one. "
-            "When the store works again, run the job with `overwrite`"
+            "When the store works again, repeat the job. If it has no `overwrite`, it needs that"
         ) from None

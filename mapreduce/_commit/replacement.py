@@ -83,12 +83,15 @@ def part_locations(directory: str, replacement: Replacement) -> dict[str, str]:
     """Return where each new part is now, staged or in place, by its final name. Raise OSError if one is lost."""
     staging = names.join(directory, replacement.staging)
     waiting = set(files.store_of(directory).names_in(staging))
+    advice = f"remove {directory}"
+    if replacement.keeps_other_parts:
+        advice = f"remove {names.join(directory, names.PUBLISHING)}, and write the partitions that it lists again"
 
     def locate(name: str) -> str:
         staged, size = replacement.parts[name]
         location = names.join(staging, staged) if staged in waiting else names.join(directory, name)
         if files.size_of(location) != size:
-            raise OSError(f"the part {name}, which {names.PUBLISHING} lists, is lost; remove {directory}")
+            raise OSError(f"the part {name}, which {names.PUBLISHING} lists, is lost; {advice}")
         return location
 
     return dict(zip(replacement.parts, overlapped(locate, replacement.parts), strict=True))

@@ -18,6 +18,7 @@ from .plain import simplify
 
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,4})?")
 _FRACTION = re.compile(r"\.([0-9]+)")
+_SPACED_DATETIME = re.compile(r"[0-9-]{10} [0-9:.]+(?P<zone>.*)")
 _SYNONYMS = {"infinity": "inf", "-infinity": "-inf", "-nan": "nan", "null": None}
 
 
@@ -33,6 +34,20 @@ class WrittenFolders(NamedTuple):
         if text is None or level not in self.typed_levels:
             return text
         return _typed_value(text)
+
+    def spelled_like(self, name: str, level: int, example: str) -> str:
+        """Return a new folder's name in the style of an existing one at its level.
+
+        Only a datetime changes. DuckDB and Spark write one with a space, and take the whole column for text if a
+        folder has a `T` there. Spark does so too if a folder has a zone.
+        """
+        column, text = hive.parse(name)
+        style = _SPACED_DATETIME.fullmatch(hive.parse(example)[1] or "")
+        if level not in self.typed_levels or text is None or style is None or text[10:11] != "T":
+            return name
+        if not style["zone"]:
+            text = text.removesuffix("+00:00")
+        return hive.folder_name(column, text.replace("T", " ").encode())
 
 
 def summarize(values_by_folder: Mapping[str, Sequence[object]]) -> str:

@@ -106,12 +106,11 @@ def _is_castable(source: Any, target: Any) -> bool:
         return False
     if types.is_struct(source) and source.names != target.names:
         return False
-    fields = ((source.field(index), target.field(index)) for index in range(source.num_fields))
-    return all((new.nullable or not old.nullable) and _is_castable(old.type, new.type) for old, new in fields)
+    return all(_is_castable(source.field(index).type, target.field(index).type) for index in range(source.num_fields))
 
 
 def _cast_exactly(array: Any, target: Any) -> Any:
-    """Cast an array. Raise ArrowException unless a cast back gives the same values."""
+    """Cast an array. Raise ArrowException unless the result is valid, and a cast back gives the same values."""
     from pyarrow import compute
 
     if types.is_integer(array.type) and types.is_decimal(target):
@@ -122,9 +121,20 @@ def _cast_exactly(array: Any, target: Any) -> Any:
         is_same = compute.all(compute.or_(compute.equal(array, back), compute.is_nan(array))).as_py()
     else:
         is_same = back.equals(array)
-    if not is_same:
-        raise pyarrow.ArrowInvalid("the cast changes a value")
+    if not is_same or _lacks_required_value(cast):
+        raise pyarrow.ArrowInvalid("a value does not fit")
     return cast
+
+
+def _lacks_required_value(array: Any) -> bool:
+    """Return whether a nested field that may not be null has a null, which Arrow's casts do not always check."""
+    if not array.type.num_fields:
+        return False
+    children = array.flatten() if types.is_struct(array.type) else [array.values]
+    return any(
+        (child.null_count and not array.type.field(index).nullable) or _lacks_required_value(child)
+        for index, child in enumerate(children)
+    )
 
 
 def _reshaped(value: Any, declared: DeclaredType) -> Any:

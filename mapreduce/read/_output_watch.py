@@ -8,7 +8,6 @@ the output as it will be once that commit is finished.
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from .._fs import names
@@ -51,16 +50,15 @@ class OutputWatch:
         while "=" in os.path.basename(directory):
             directory, name = os.path.split(directory)
             folder = f"{name}/{folder}".rstrip("/")
-            with suppress(PermissionError):  # a bucket's policy may allow only the folder
-                success = self._version_of(names.join(directory, names.SUCCESS))
-                commit = None
-                if self._version_of(names.join(directory, names.PUBLISHING)) is not None:
-                    commit = self._unfinished_commit(directory, has_success=success is not None)
-                elif success is None:
-                    self._markers[names.join(directory, names.PUBLISHING)] = None
+            success = self._version_of(names.join(directory, names.SUCCESS))
+            if self._version_of(names.join(directory, names.PUBLISHING)) is not None:
+                commit = self._unfinished_commit(directory, has_success=success is not None)
                 if commit is not None:
                     self._commits[root] = commit, folder
                     return True
+            if success is None:
+                self._watch_for_first_commit(directory)
+            else:
                 self._markers[names.join(directory, names.SUCCESS)] = success
         return False
 
@@ -80,15 +78,22 @@ class OutputWatch:
             if marker is not None and marker.stamp is not None:
                 self._markers[marker.location] = marker.stamp
         elif _is_top_of_table(directory, entries) and _may_be_updated(directory.path):
-            # Another tool wrote this table, and left no marker. An update brings these two, in this order.
-            for name in (names.PUBLISHING, names.SUCCESS):
-                self._markers[self._store.join(directory.path, name)] = None
+            self._watch_for_first_commit(directory.path)
         return entries
+
+    def _watch_for_first_commit(self, directory: str) -> None:
+        """Watch a table that has no marker, as when another tool wrote it. An update brings these two, in turn."""
+        for name in (names.PUBLISHING, names.SUCCESS):
+            self._markers[names.join(directory, name)] = None
 
     def _version_of(self, location: str) -> FileVersion | None:
         try:
             return self._store.version_of(location)
         except (FileNotFoundError, NotADirectoryError):
+            return None
+        except PermissionError:  # which is how a bucket with a narrow policy answers for a file that it lacks
+            if self._markers.get(location) is not None:
+                raise
             return None
 
     def _unfinished_commit(self, directory: str, has_success: bool) -> "_UnfinishedCommit | None":

@@ -235,6 +235,13 @@ def test_a_commit_that_release_0_2_left_half_done_is_read_and_finished(file, tmp
     assert len(files_in(tmp_path / "table")) == 4
 
 
+def test_a_lost_part_does_not_bring_advice_to_remove_the_table(file, tmp_path):
+    fields = {"staging": STAGING, "parts": {"day=tue/part-00000.csv": ["gone", 1]}, "obsolete": []}
+    marker = file(json.dumps(fields | {"keeps_other_parts": True}), "table/_PUBLISHING")
+    with pytest.raises(StorageError, match=f"is lost; remove {marker}, and write the partitions"):
+        update(tmp_path / "table", day("wed", "next"), "csv")
+
+
 def test_a_killed_jobs_move_does_not_replace_a_later_commit(file, tmp_path):
     later = json.dumps({"staging": STAGING.replace("aa", "bb"), "parts": {}, "obsolete": []})
     move = journal.Move(file("{}", f"table/{STAGING}/list"), file(later, "table/_PUBLISHING"), "")

@@ -65,6 +65,7 @@ def _keep(table, field, **options):
         (pa.list_(pa.float32()), [[1, 2], [], None], [[1.0, 2.0], [], None]),
         (pa.list_(pa.float64()), [(1, 0.5)], [[1.0, 0.5]]),
         (pa.list_(POINT), [[]], None),
+        (pa.list_(pa.field("element", pa.int8(), nullable=False)), [[1], None], None),
         (POINT, [{"y": "a", "x": 1}, {"y": "b"}], [{"x": 1, "y": "a"}, {"x": None, "y": "b"}]),
         (POINT, [{}], [{"x": None, "y": None}]),
         (pa.struct([pa.field("x", pa.int8(), nullable=False)]), [None], None),

@@ -157,6 +157,22 @@ def test_a_folder_is_known_by_its_value(file, table, value, spelling, is_same):
     assert sorted(row["amount"] for row in rows_of(table, "csv")) == (["new"] if is_same else ["new", "old"])
 
 
+@pytest.mark.parametrize(
+    ("existing", "added"),
+    [
+        ("2024-03-01 10%3A00%3A00", "2024-03-02%2000%3A00%3A00"),
+        ("2024-03-01%2010%3A00%3A00%2B00", "2024-03-02%2000%3A00%3A00%2B00%3A00"),
+        ("2024-03-01T10%3A00%3A00%2B00%3A00", "2024-03-02T00%3A00%3A00%2B00%3A00"),
+    ],
+    ids=["Spark", "DuckDB", "ours"],
+)
+def test_a_new_datetime_is_spelled_like_the_others(file, table, existing, added):
+    file("amount\nold\n", f"table/day={existing}/data_0.csv")
+    for _ in range(2):
+        paths = update(table, day(datetime.datetime(2024, 3, 2, tzinfo=datetime.UTC), "new"), "csv").paths
+        assert paths == [f"{table}/day={added}/part-00000.csv"]
+
+
 def test_all_spellings_of_a_partition_are_replaced_at_every_level(file, table):
     for folder in ("m=01/d=1", "m=1/d=01", "m=01/d=2", "%6D=1/d=1"):
         file('{"n": "old"}\n', f"table/{folder}/data_0.json")
@@ -308,6 +324,17 @@ def test_a_listing_starts_again_if_the_table_is_updated_meanwhile(table, monkeyp
         (table / "_SUCCESS").unlink()
     monkeypatch.setattr(LocalStore, "entries", update_first)
     assert rows_of(f"{table}{below}", "jsonl") == rows("mon", "tue")
+
+
+def test_a_store_that_will_not_say_whether_a_marker_exists(file, table, monkeypatch):
+    def version_of(store, location, real=LocalStore.version_of):
+        if not os.path.exists(location):
+            raise PermissionError("Forbidden")
+        return real(store, location)
+
+    file("amount\n1\n", "table/day=mon/data_0.csv")
+    monkeypatch.setattr(LocalStore, "version_of", version_of)
+    assert (rows_of(table, "csv"), rows_of(table / "day=mon", "csv")) == (day("mon", "1"), [{"amount": "1"}])
 
 
 def test_the_option_needs_partition_by():

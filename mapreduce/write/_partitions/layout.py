@@ -62,8 +62,9 @@ class Layout:
         self._check_markers()
         places = {}
         replaced_folders: set[str] = set()
+        example = next(self._kept_parts("", replaced_folders), None)
         for folder in self._written.paths:
-            places[folder], spellings = self._find(folder)
+            places[folder], spellings = self._find(folder, example)
             replaced_folders.update(spellings)
         replaced = [name for parts in overlapped(self._parts_to_replace, sorted(replaced_folders)) for name in parts]
         kept_part = next(self._kept_parts("", replaced_folders), None)
@@ -146,10 +147,11 @@ class Layout:
             raise self._refusal(f"another job has not finished its own output in {partition}", "Run that job again")
         return self._parts_in(partition)
 
-    def _find(self, written_folder: str) -> tuple[str, list[str]]:
+    def _find(self, written_folder: str, example: str | None) -> tuple[str, list[str]]:
         """Return the folder that takes the parts of a written one, and all folders that now hold its partition.
 
-        An existing spelling is used where there is one, since a catalog may have recorded it.
+        An existing spelling is used where there is one, since a catalog may have recorded it. A new folder is spelled
+        like those on the path of `example`, which is any of the table's parts.
         """
         place = ""
         spellings = [""]
@@ -160,6 +162,8 @@ class Layout:
                 if self._list(parent)[name].is_link:  # it may lead to another disk, or to another table
                     raise self._refusal(f"{names.join(parent, name)} is a symbolic link", "Put the folder in its place")
             spellings = [names.join(parent, name) for parent, name in matches]
+            if not spellings and example is not None:
+                step = self._written.spelled_like(step, level, example.split("/")[level])
             place = names.join(place, step)
             if not spellings:
                 self._check_is_new(place)
