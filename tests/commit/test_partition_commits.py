@@ -14,28 +14,13 @@ from mapreduce.write import _publish
 KILLS = """
     import itertools, json, os, shutil, sys
     from pathlib import Path
+    from interruptions import is_killed
     from mapreduce import InputError, emit, emit_to, read, run, write
-    from mapreduce._os.cleanup import janitor, scratch
+    from mapreduce._os.cleanup import scratch
     from mapreduce.read import _listing
-    from mapreduce.write import _publish
-    from support import die
 
-    left, _listing._PATIENCE, scratch._UNLOCKED_GRACE = None, 0, -1
-    janitor.Janitor._tell = lambda *given: None  # as in a power cut
+    _listing._PATIENCE, scratch._UNLOCKED_GRACE = 0, -1
     os.fsync = lambda descriptor: sys.audit("os.fsync")
-
-    def step(event, arguments):
-        global left
-        if left is not None and (event == "open" or event.startswith(("os.", "shutil.", "fcntl."))):
-            left -= 1
-            if left < 0:
-                left = None
-                die()
-
-    def armed(publishers, publish=_publish.publish):
-        global left
-        left = number
-        return publish(publishers)
 
     def table():
         return write.table("place/table", "csv", partition_by=("m", "d"), overwrite="partitions")
@@ -73,17 +58,11 @@ KILLS = """
         Path("start/table", name).write_text("word\\nold\\n")
     old, new = ["old"] * 4, ["old", "new", "new", "new"]
 
-    sys.addaudithook(step)
     seen = []
     for number in itertools.count():
         shutil.rmtree("place", ignore_errors=True)
         shutil.copytree("start", "place")
-        if not (child := os.fork()):
-            _publish.publish = armed
-            job("new", [(1, 2), (2, 1), (3, 1)])
-            os._exit(0)
-        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        assert status in (0, -9)
+        was_killed = is_killed(lambda: job("new", [(1, 2), (2, 1), (3, 1)]), number)
         after_kill = state()
 
         # The next job reads the table too, and adds a row for each one that it reads.
@@ -95,7 +74,7 @@ KILLS = """
         assert not [*Path("place").rglob(".mapreduce-*"), *Path("place").rglob("_PUBLISHING")], number
         assert Path("place/log.jsonl").exists() == (after_next == new)
         seen.append([{str(old): "old", str(new): "new"}[str(found)] for found in (after_kill, after_next)])
-        if status == 0:
+        if not was_killed:
             break
     print(json.dumps([[states for states, _ in itertools.groupby(seen)], number]))
 """
@@ -109,51 +88,15 @@ def test_a_kill_before_each_file_operation(script):
 
 
 RACES = """
-    import fcntl, itertools, json, os, shutil, sys
+    import itertools, json, os, shutil, sys
     from pathlib import Path
-    from mapreduce.write import _publish
+    from interruptions import Racer
     from partitioned_tables import rows_of, update
 
     os.fsync = lambda descriptor: None
-    real_publish, real_flock = _publish.publish, fcntl.flock
 
-    class Racer:
-        '''A job in a process of its own, which reports when it is held or blocked.'''
-
-        def __init__(self, rows, steps):
-            (self.news, self.tell), (self.gate, self.opener) = os.pipe(), os.pipe()
-            self.steps, self.pid = steps, os.fork()
-            if not self.pid:
-                _publish.publish, fcntl.flock = self.publish, self.flock
-                update("place/table", rows, "csv")
-                os._exit(0)
-            os.close(self.tell), os.close(self.gate)
-
-        def publish(self, publishers):
-            sys.addaudithook(self.step)
-            return real_publish(publishers)
-
-        def step(self, event, arguments):
-            if event == "open" or event.startswith(("os.", "shutil.", "fcntl.")):
-                self.steps -= 1
-                if self.steps == -1:
-                    os.write(self.tell, b"h")
-                    os.read(self.gate, 1)
-
-        def flock(self, descriptor, operation):
-            try:
-                real_flock(descriptor, operation | fcntl.LOCK_NB)
-            except BlockingIOError:
-                if not operation & fcntl.LOCK_NB:
-                    os.write(self.tell, b"b")
-                real_flock(descriptor, operation)
-
-        def wait(self):
-            return os.read(self.news, 1)  # nothing, once it has ended
-
-        def end(self):
-            assert os.waitpid(self.pid, 0)[1] == 0
-            os.close(self.news), os.close(self.opener)
+    def racer(rows, steps):
+        return Racer(lambda: update("place/table", rows, "csv").close(), steps)
 
     update("place/table", [{"day": "kept", "job": "old"}], "csv")
     update("place/table", [{"day": "kept", "job": "old"}], "csv")  # which loads all modules, so that they add no steps
@@ -164,15 +107,15 @@ RACES = """
     for steps in itertools.count():
         shutil.rmtree("place", ignore_errors=True)
         shutil.copytree("start", "place")
-        second = Racer([{"job": "second", "day": name} for name in ("b", "both")], 0)
-        assert second.wait() == b"h"  # it has written its parts, and is about to commit
-        first = Racer([{"day": name, "job": "first"} for name in ("a", "both", "both")], steps)
-        is_held = first.wait() == b"h"
-        os.write(second.opener, b"g")
-        was_blocked |= second.wait() == b"b"
+        second = racer([{"job": "second", "day": name} for name in ("b", "both")], 0)
+        assert second.wait() == "held"  # it has written its parts, and is about to commit
+        first = racer([{"day": name, "job": "first"} for name in ("a", "both", "both")], steps)
+        is_held = first.wait() == "held"
+        second.release()
+        was_blocked |= second.wait() == "blocked"
         if is_held:
-            os.write(first.opener, b"g")
-        first.end(), second.end()
+            first.release()
+        assert first.end() == second.end() == 0
         assert len({path.read_text().split()[0] for path in Path("place/table").glob("*/part-*")}) == 1
         assert not list(Path("place").rglob("[._][!S]*")), steps
         outcomes.append(" ".join(f"{row['day']}:{row['job']}" for row in rows_of("place/table", "csv")))

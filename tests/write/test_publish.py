@@ -58,28 +58,13 @@ def test_two_jobs_do_not_mix_in_one_output(file, tmp_path):
 KILLS = """
     import itertools, os, shutil, sys
     from pathlib import Path
+    from interruptions import is_killed
     from mapreduce import InputError, emit_to, read, run, write
-    from mapreduce._os.cleanup import janitor, scratch
+    from mapreduce._os.cleanup import scratch
     from mapreduce.read import _listing
-    from mapreduce.write import _publish
-    from support import die
 
-    left, _listing._PATIENCE, scratch._UNLOCKED_GRACE = None, 0, -1
-    janitor.Janitor._tell = lambda *given: None  # as in a power cut
+    _listing._PATIENCE, scratch._UNLOCKED_GRACE = 0, -1
     os.fsync = lambda descriptor: sys.audit("os.fsync")
-
-    def step(event, arguments):
-        global left
-        if left is not None and (event == "open" or event.startswith(("os.", "shutil.", "fcntl."))):
-            left -= 1
-            if left < 0:
-                left = None
-                die()
-
-    def armed(parts, publish=_publish.publish):
-        global left
-        left = number
-        return publish(parts)
 
     def job(words, places):
         kinds = {"out": {"format": "jsonl"}, "folders": {"format": "jsonl", "partition_by": "value"}, "one.jsonl": {}}
@@ -101,23 +86,18 @@ KILLS = """
         assert name == "one.jsonl" or [row["value"] for row in read.jsonl(f"place/{name}/*")] == words
         return words
 
-    sys.addaudithook(step)
     old, new, places, seen = sys.argv[1].split(), ["new", "newer"], sys.argv[2:], []
     for number in itertools.count():
         shutil.rmtree("place", ignore_errors=True)
         os.mkdir("place")
         if old:
             job(old, places)
-        if not (child := os.fork()):
-            _publish.publish = armed
-            job(new, places)
-            os._exit(0)
-        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        assert status in (0, -9) and all(found(name) in (old, new) for name in places)
+        was_killed = is_killed(lambda: job(new, places), number)
+        assert all(found(name) in (old, new) for name in places)
         job(["next"], places[-1:])
         seen.append([found(name) for name in places[:-1]])
         assert found(places[-1]) == ["next"] and not list(Path("place", places[-1]).glob("[._][!S]*"))
-        if status == 0:
+        if not was_killed:
             break
     print(*(words for words, _ in itertools.groupby(seen)), number > 20, sep="\\n")
 """
