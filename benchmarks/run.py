@@ -12,7 +12,7 @@ import comparisons
 from measure import HERE, Bench
 
 # Each of these suites is the function `main` of the module of that name.
-MODULE_SUITES = ["breadth", "breadth_scale", "again", "calls", "project", "simulate", "chaos", "fuzz"]
+MODULE_SUITES = ["breadth", "breadth_scale", "again", "calls", "daily_table", "project", "simulate", "chaos", "fuzz"]
 SUITES = [*comparisons.SUITES, *MODULE_SUITES]
 
 

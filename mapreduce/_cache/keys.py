@@ -140,5 +140,6 @@ class JobDigests:
 def _sink_identity(sink: object) -> object:
     """Return what identifies a sink. Where one of ours writes makes no difference to what it writes."""
     if type(sink).__module__.startswith("mapreduce."):
-        return type(sink), vars(sink) | {"directory": None, "overwrite": None}
+        reports_folders = vars(sink)["overwrite"] == "partitions"
+        return type(sink), vars(sink) | {"directory": None, "overwrite": reports_folders}
     return sink

@@ -36,6 +36,7 @@ _FLAGS = {name: flag_for(name) for name in _ARGUMENTS_NAMED_LIKE_FLAGS.split()} 
 def with_flags(message: str) -> str:
     """Rewrite the first line of one of the library's messages, so that it names flags in place of Python arguments."""
     first_line, newline, rest = message.partition("\n")
+    first_line = first_line.replace('`overwrite="partitions"`', "--overwrite-partitions")
     first_line = _ARGUMENT.sub(_argument_as_flag, first_line)
     first_line = re.sub(r"Use read\.(parquet|jsonl|csv)", r"Use `mapreduce run` with --format \1", first_line)
     first_line = first_line.replace("use write.jsonl", "use --output-format jsonl")

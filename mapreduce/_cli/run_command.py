@@ -112,6 +112,7 @@ def _parse_side_outputs(context: click.Context, option: click.Parameter, entries
 @click.option("--value", metavar="A,B", callback=_parse_names, help="For rows: the value's columns.")
 @click.option("--schema", metavar="A=TYPE,...", callback=_parse_types, help="For rows: all columns, and their types.")
 @click.option("--partition-by", metavar="A,B", callback=_parse_names, help="For rows: the columns that make folders.")
+@click.option("--overwrite-partitions", is_flag=True, help="Replace only the folders that this job has rows for.")
 @click.option("--part-size", metavar="SIZE", help="For rows: the most that a file takes, such as 256MB.")
 @click.option(
     "--side-output",
@@ -135,6 +136,9 @@ def run(
     table_options = _pop_given(options, _TABLE_OPTIONS)
     pair_format = options.pop("output_format")
     table_format = options.pop("table")
+    overwrites_partitions = options.pop("overwrite_partitions")
+    if overwrites_partitions and "partition_by" not in table_options:
+        raise click.UsageError("--overwrite-partitions needs --partition-by")
 
     # Plain paths in the job file are defaults for FILE and --output. Its sources and sinks are used as they are.
     arguments = job_file.load(job)
@@ -166,6 +170,8 @@ def run(
         inputs = _first_records(inputs, head)
     as_sink = partial(_as_sink, overwrite=invocation.sink_options.get("overwrite", False), is_trial=head is not None)
     arguments["side_outputs"] = {name: as_sink(output) for name, output in side_outputs.items()}
+    if overwrites_partitions:  # after the above, since --overwrite still holds for the side outputs
+        invocation.sink_options["overwrite"] = "partitions"
     if job_sink:
         arguments["output"] = as_sink(job_sink)
     result = invocation.run(make_sink, inputs=inputs, **arguments)
@@ -225,7 +231,10 @@ def _as_sink(given: Any, *, overwrite: bool, is_trial: bool) -> write.Sink:
         sink = write.table(given)
     else:
         sink = write.tsv(given)
-    sink.overwrite = overwrite or (sink.overwrite and not is_trial)
+    if overwrite:
+        sink.overwrite = sink.overwrite or True  # "partitions" stays, or the table would lose its other folders
+    elif is_trial:
+        sink.overwrite = False
     return sink
 
 

@@ -67,6 +67,12 @@ class JobRunner:
             resources.add_backend(self._backend)
             mappers = options.n_mappers or self._backend.size()
 
+            for sink in options.job.sinks.values():
+                if sink.overwrite == "partitions":  # the job may read that table too
+                    from ..write._publish import finish_killed_commit
+
+                    finish_killed_commit(sink)
+
             # A cache knows a pipe by all of its content, which must therefore be there first.
             follow_pipe = None if options.stores_tasks else resources.follow_pipe
             inputs = input_planning.list_inputs(job_to_list(options.job), resources.new_spool, follow_pipe)

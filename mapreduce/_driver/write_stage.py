@@ -39,7 +39,8 @@ class OutputWriter:
         if self._job.sinks[name]._stages_rows:
             from .._plan.write_specs import plan_table_writes
 
-            yield from plan_table_writes(self._job, name, maps, reduces, plan.workers)
+            settle_columns = self._publishers[name].settle_columns
+            yield from plan_table_writes(self._job, name, maps, reduces, plan.workers, settle_columns)
             return
         store = files.store_of(self._publishers[name].staging)
         for output in maps + reduces:

@@ -39,6 +39,7 @@ class TaskOutput(NamedTuple):
     staged_runs: tuple[Run, ...] = ()
     columns: str = "[]"  # a summary of the staged rows' columns, as JSON
     pairs: int = 0
+    folders: str = ""  # under `overwrite="partitions"`, a summary of the staged rows' folders, as JSON
 
 
 class TaskFiles(NamedTuple):

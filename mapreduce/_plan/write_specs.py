@@ -2,10 +2,11 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar, cast
 
 from .._encoding.runfile import BlockIndex, Run
+from .._types.column_types import Columns
 from ..write._table.sinks import Table
 from ..write._table.staging import resolve_columns
 from .job import Job
@@ -23,7 +24,12 @@ TaskRuns = tuple[Run, ...]  # the run files in which one map or reduce task stag
 
 
 def plan_table_writes(
-    job: Job, name: str, maps: Sequence[TaskOutput], partitions: Sequence[TaskOutput], workers: int
+    job: Job,
+    name: str,
+    maps: Sequence[TaskOutput],
+    partitions: Sequence[TaskOutput],
+    workers: int,
+    settle_columns: Callable[[Columns, list[str]], Columns],
 ) -> list[WriteSpec]:
     """Return a write spec for each task that will make parts of the output `name`, in the order of those parts.
 
@@ -34,6 +40,7 @@ def plan_table_writes(
     outputs = [*maps, *partitions]
     row_count = sum(output.pairs for output in outputs)
     columns = resolve_columns(table, (output.columns for output in outputs), row_count)
+    columns = settle_columns(columns, [output.folders for output in outputs])
     template = WriteSpec(name, json.dumps(columns))
 
     if table._is_one_file:

@@ -43,6 +43,7 @@ class ColumnKind(NamedTuple):
     # The nested kinds: a dict's by field, a tuple's by position, a list's "item", or a map's "key" and "value".
     parts: Mapping[str, Any] = {}
     int_type: str = ""  # such as "uint16", if all of the integers came with a type that this one holds
+    kept_field: str = ""  # the `KeptField` to cast the column to, as text, if its table keeps parts of other jobs
 
     @classmethod
     def from_json(cls, fields: list[Any]) -> "ColumnKind":

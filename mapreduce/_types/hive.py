@@ -21,11 +21,12 @@ def folder_name(column: str, text: bytes | None) -> str:
     return f"{quote(column, safe='')}={value}"
 
 
+def parse(name: str) -> tuple[str, str | None]:
+    """Return the column and the value that a folder's name holds. The column is "" if the name holds none."""
+    column, equals, value = name.partition("=")
+    return unquote(column) if equals else "", None if value == _NULL else unquote(value)
+
+
 def values_in(path: str) -> dict[str, str | None]:
     """Return the columns and values that the folders in a file's path name."""
-    values = {}
-    for folder in path.split("/")[:-1]:
-        column, equals, value = folder.partition("=")
-        if column and equals:
-            values[unquote(column)] = None if value == _NULL else unquote(value)
-    return values
+    return {column: value for column, value in map(parse, path.split("/")[:-1]) if column}

@@ -9,6 +9,7 @@ import pyarrow
 
 from . import hive, to_arrow
 from .column_types import Columns, cells_by_column
+from .kept_fields import KeptField
 from .schema import ANY, DeclaredType, with_declared_types
 
 
@@ -29,7 +30,10 @@ class TableBuilder:
                 fields.append((name, to_arrow.type_of(self._kinds[name])))
             else:
                 fields.append(declared[name].field)
-        self.schema = pyarrow.schema(fields)
+        self._kept = {name: KeptField.from_text(kind.kept_field) for name, kind in columns.items() if kind.kept_field}
+        self.schema = pyarrow.schema(
+            self._kept[name].field if name in self._kept else field for name, field in zip(columns, fields, strict=True)
+        )
 
     def without(self, names: Sequence[str]) -> Self:
         """Return a copy that leaves these columns out, and records their types in the schema's metadata.
@@ -37,7 +41,9 @@ class TableBuilder:
         This is for the columns whose values are in the names of folders.
         """
         rest = copy.copy(self)
-        left_out = {name: self._type_name(name) for name in names if name in self.schema.names}
+        left_out = {
+            name: self._type_name(name) for name in names if name in self.schema.names and name not in self._kept
+        }
         if left_out:
             fields = [field for field in self.schema if field.name not in left_out]
             rest.schema = pyarrow.schema(fields, {hive.FOLDER_TYPES_KEY: json.dumps(left_out)})
@@ -55,5 +61,9 @@ class TableBuilder:
         """Return the captured values of one of the schema's fields as a pyarrow Array."""
         kind = self._kinds.get(field.name)
         if kind is None:
-            return to_arrow.to_typed_array(values, field.type)
-        return to_arrow.to_array(values, kind)
+            array = to_arrow.to_typed_array(values, self._declared[field.name].field.type)
+        else:
+            array = to_arrow.to_array(values, kind)
+        if field.name in self._kept:
+            return self._kept[field.name].cast(array)
+        return array

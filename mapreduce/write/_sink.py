@@ -5,7 +5,7 @@ A task calls `Sink.open` to begin a part, `write` for each pair, and `close` at 
 
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, BinaryIO, Protocol, Self
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Protocol, Self
 
 from .._checks import flag
 from .._compression import compressors
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .._native import loops
 
 Row = dict[str, Any]  # cells by column name
+Overwrite = bool | Literal["partitions"]
 
 DEFAULT_NAME = "part-{:05}"
 FORMATS = ("parquet", "csv", "tsv", "jsonl", "xlsx")
@@ -92,7 +93,7 @@ class Sink:
     def __init__(
         self,
         dir: str | os.PathLike[str],
-        overwrite: bool = False,
+        overwrite: Overwrite = False,
         name: str = DEFAULT_NAME,
         compression: str | None = None,
     ) -> None:
@@ -118,8 +119,14 @@ class Sink:
     def __setattr__(self, name: str, value: object) -> None:
         """Check `overwrite` whenever it is assigned, since it permits a deletion."""
         if name == "overwrite":
-            flag(name, value)
+            self._check_overwrite(value)
         super().__setattr__(name, value)
+
+    def _check_overwrite(self, value: object) -> None:
+        if not isinstance(value, str) or value != "partitions":
+            flag("overwrite", value)
+        elif not self._partition_by:
+            raise ValueError('`overwrite="partitions"` needs a table with `partition_by`')
 
     def open(self, file: BinaryIO) -> PartWriter:
         """Begin one part. Runs in a worker, once for each attempt."""

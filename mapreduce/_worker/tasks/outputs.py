@@ -94,6 +94,7 @@ class TaskOutputs:
         return output.target
 
     def _open_staged_rows(self, name: str, table: "Table") -> _OpenOutput:
+        from ..._types.folder_values import summarize
         from ...write._table.staging import RowStager
 
         runs: list[Run] = []
@@ -119,7 +120,8 @@ class TaskOutputs:
             columns = stager.summary()
             rows.finish()
             needed = tuple(run for run in runs if run.index_offset or table._has_empty_parts)
-            return TaskOutput(name, staged_runs=needed, columns=columns)
+            folders = summarize(stager.folder_values) if table.overwrite == "partitions" else ""
+            return TaskOutput(name, staged_runs=needed, columns=columns, folders=folders)
 
         target = loops.CallTarget(self._codec, stager.write)
         target.keeps_widths = table._keeps_widths

@@ -4,6 +4,7 @@ from typing import Any, BinaryIO
 
 import pyarrow
 
+from ..._types.kept_fields import uses_int96
 from .format import Group, PartFile
 
 _FOOTER_SLACK = 32  # bytes by which a column's entry in the footer may grow, when its data lies further into a file
@@ -21,7 +22,8 @@ class ParquetPart(PartFile):
     def _new_writer(self, file: BinaryIO) -> Any:
         from pyarrow.parquet import ParquetWriter
 
-        return ParquetWriter(file, self._schema, compression=self._compression, write_page_checksum=True)
+        options = {"write_page_checksum": True, "use_deprecated_int96_timestamps": uses_int96(self._schema)}
+        return ParquetWriter(file, self._schema, compression=self._compression, **options)
 
     def _measure_file(self, rows: Group | None) -> tuple[int, int]:
         """Return the size, and the number of leaf columns, of a file that held only these rows."""

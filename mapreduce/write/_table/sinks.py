@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Self
 from ... import _checks
 from ..._compression import compressors
 from ...errors import how_to_install
-from .._sink import DEFAULT_NAME, FORMATS, PartWriter, Row, Sink, convert_cells
+from .._sink import DEFAULT_NAME, FORMATS, Overwrite, PartWriter, Row, Sink, convert_cells
 from .._text import key_value_row
 from .rows import RowShape, as_tuple, checked_column_names
 
@@ -41,6 +41,7 @@ class Table(Sink):
     A row is the key's columns and then the value's. A dict, dataclass or named tuple gives its fields, and `key` and
     `value` name the rest; `key=()` leaves the key out. `schema` is a dict of types, or a pyarrow schema.
     `partition_by` names the columns that become folders, and `part_size` caps each file.
+    `overwrite="partitions"` replaces only the folders that the job has rows for.
     """
 
     _has_empty_parts = False
@@ -56,7 +57,7 @@ class Table(Sink):
         schema: Any = None,
         partition_by: str | Sequence[str] = (),
         part_size: int | str | None = None,
-        overwrite: bool = False,
+        overwrite: Overwrite = False,
         compression: str | None = None,
     ) -> None:
         path_text = os.fspath(path)
@@ -65,6 +66,7 @@ class Table(Sink):
         self._format = _checked_format(path_text, format, format_in_name)
         self._compression = self._checked_compression(path_text, compression)
         file_compression = None if self._format in _BINARY_FORMATS else self._compression
+        self._partition_by = as_tuple(checked_column_names("partition_by", partition_by))
         super().__init__(path, overwrite, f"{DEFAULT_NAME}.{self._format}", file_compression)
         if self._is_one_file and file_compression and not compressors.by_name(self.directory):
             self.directory += compressors.EXTENSIONS[file_compression]
@@ -76,7 +78,6 @@ class Table(Sink):
 
             self._schema = parse_schema(schema)
         self._part_size = _checks.size("part_size", part_size)
-        self._partition_by = as_tuple(checked_column_names("partition_by", partition_by))
         self._check_partitioning()
         self._errors = "strict"
 

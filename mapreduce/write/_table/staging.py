@@ -58,6 +58,7 @@ class RowStager:
         self._encode = loops.Codec(ClassTable()).encode
         self._row_count = 0
         self._folder_cache: dict[tuple[Any, ...], str] = {}
+        self.folder_values: dict[str, tuple[Any, ...]] = {}  # for each folder, the values in one of its rows
 
         # A column's rank is whether it comes from the value, and then the sort key of the first row that had it.
         self._ranks: dict[str, tuple[bool, str]] = {}
@@ -111,13 +112,17 @@ class RowStager:
         columns = self._table._partition_by
         values = tuple(row.get(name, ...) for name in columns)  # `...` marks a missing column, and is never cached
         if not _CACHEABLE_TYPES.issuperset(map(type, values)):
-            return _folder_of(row, columns)
+            return self._noted(_folder_of(row, columns), values)
         folder = self._folder_cache.get(values)
         if folder is None:
             if len(self._folder_cache) >= _MAX_CACHED_FOLDERS:
                 self._folder_cache.clear()
-            folder = _folder_of(row, columns)
+            folder = self._noted(_folder_of(row, columns), values)
             self._folder_cache[values] = folder
+        return folder
+
+    def _noted(self, folder: str, values: tuple[Any, ...]) -> str:
+        self.folder_values[folder] = values
         return folder
 
     def _add_columns(self, key: Any, row: Row) -> None:
