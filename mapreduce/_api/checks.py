@@ -45,7 +45,7 @@ def check_function(name: str, function: object, forms: dict[int, str]) -> int:
     """
     if not callable(function):
         raise TypeError(f"{name} must be a function, not {type(function).__name__}")
-    if is_async(function) and name not in ("map", "setup"):
+    if is_async(function) and name not in ("map", "function", "setup"):
         raise TypeError(f"{name} must be a plain function, not an async one")
     try:
         # A decorator's own parameters decide, unless it takes `*args`. Then those of the function that it wraps do.

@@ -35,6 +35,7 @@ class Backend(ABC):
     in_caller = False  # whether attempts run in the caller's process, so that the job need not be pickled
     is_persistent = False  # whether its workers outlive a job, and so may have run others before this one
     janitor: Janitor | None = None  # the janitor of such workers, which also cleans up after their jobs
+    start_cost = 0.001  # about how many seconds a worker is idle between two attempts
 
     def size(self) -> int:
         """Return the default number of mappers."""
@@ -65,6 +66,9 @@ class Backend(ABC):
 
     def want(self, workers: int) -> None:  # noqa: B027
         """Take a hint that the job could keep this many workers busy, now or in its reduce stage."""
+
+    def wake(self) -> None:  # noqa: B027
+        """Make the current or next call of `poll` return at once. Any thread may call this, at any time."""
 
     @abstractmethod
     def open(self, launch: Launch) -> None:

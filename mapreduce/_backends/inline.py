@@ -67,6 +67,7 @@ class InlineBackend(Backend):
         bundle, workspace = launch.bundle, launch.workspace
         prints = Prints(nameless_file(launch.local_dir), closefd=True)
         self._captured_stdout = prints.stream
+        self._prints_are_live = launch.job.per_item is not None
         if workspace.durable:
             from .._cache.tracking.observer import Observer
 
@@ -76,7 +77,7 @@ class InlineBackend(Backend):
         check_imports = partial(MidJobEditDetector().check, workspace.began)
         rngs = TaskRngs(bundle.caller_rngs.rng_seeds, bundle.generators)
         loaded = LoadedBundle(launch.job, bundle.classes, rngs, check_imports)
-        slot = WorkerSlot(0, prints, interruptible=True, read_log=self._observer)
+        slot = WorkerSlot(0, prints, self._events.append, interruptible=True, read_log=self._observer)
         self._runner = TaskRunner(loaded, workspace, slot)
 
     def start(self, assignment: Assignment) -> None:
@@ -87,15 +88,21 @@ class InlineBackend(Backend):
         self._waiting.clear()
 
     def poll(self, timeout: float) -> list[Event]:
-        events, self._events = self._events, []
-        if events or not self._waiting:
-            return events
+        if self._waiting and not self._events:
+            self._events.append(self._run(self._waiting.popleft()))  # after any that the attempt sends
+        events = self._events.copy()
+        self._events.clear()
+        return events
+
+    def _run(self, assignment: Assignment) -> Event:
         assert self._captured_stdout is not None and self._runner is not None
         with _task_lock, self._observer.watching() if self._observer else nullcontext():
+            if self._prints_are_live:
+                return self._runner.run(assignment)
             real_stdout = sys.stdout
             sys.stdout = _TaskStdout(real_stdout, self._captured_stdout)
             try:
-                return [self._runner.run(self._waiting.popleft())]
+                return self._runner.run(assignment)
             finally:
                 sys.stdout = real_stdout
 

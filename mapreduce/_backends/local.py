@@ -2,6 +2,8 @@
 
 import os
 import threading
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 
 from .._fs import logins
 from .._os import machine, stdio
@@ -30,6 +32,7 @@ class LocalWorkers:
         # A worker keeps one file open for all of its prints. In a job's `tmp_dir`, that would outlast the job.
         self.prints_dir = default_parent() if persistent else None
         self.job_lock = threading.Lock()  # held by the job that is using the workers
+        self.waiting_jobs: set[object] = set()  # for that lock
         self.closed = False
         self.setup: SetupBundle | None = None
         self.owner_pid = os.getpid()
@@ -59,7 +62,9 @@ class ProcessBackend(Backend):
             self.janitor = workers.janitor
         self._workers = workers
         self._holds_job_lock = False
+        self._wanted = 0
         self._most_wanted = 0
+        self._woken = SimpleQueue[None]()  # for a job that waits without the workers
 
     def size(self) -> int:
         return self._workers.size if self._workers else super().size()
@@ -88,7 +93,14 @@ class ProcessBackend(Backend):
             pool_setup=self._workers.setup,
         )
 
+    def wake(self) -> None:
+        if self._woken.empty():
+            self._woken.put(None)
+        if self._workers is not None and self._holds_job_lock:
+            self._workers.processes.wake()
+
     def want(self, workers: int) -> None:
+        self._wanted = workers
         if self._workers is not None and not self.is_persistent and workers > self._most_wanted:
             self._most_wanted = workers
             self._workers.processes.grow_to(workers, self._config.surroundings)
@@ -102,27 +114,43 @@ class ProcessBackend(Backend):
         self._workers.processes.stop(attempt)
 
     def poll(self, timeout: float) -> list[Event]:
-        """Return the workers' events. The first is the `Capacity`, which comes once it is this job's turn."""
+        """Return the workers' events. The first is the `Capacity`, which comes once it is this job's turn.
+
+        A job that wants no worker, such as an `imap` whose consumer is busy, lets a waiting job have the Pool.
+        """
         assert self._workers is not None
         if self._workers.closed:
             raise MapReduceError("the Pool was closed before the job had ended")
         if self._holds_job_lock:
-            return deliver_logs(self._workers.processes.poll(timeout))
+            if self._wanted or not self._workers.waiting_jobs:
+                return deliver_logs(self._workers.processes.poll(timeout))
+            self._end_turn(self._workers, failed=False)
+            return [Capacity(0)]
+        if not self._wanted:
+            with suppress(Empty):
+                self._woken.get(timeout=timeout)
+            return []
+        self._workers.waiting_jobs.add(self)
         self._holds_job_lock = self._workers.job_lock.acquire(timeout=timeout)
         if not self._holds_job_lock or self._workers.closed:
             return []
+        self._workers.waiting_jobs.discard(self)
         deliver_logs(self._workers.processes.poll(0))  # this removes the workers that were lost between jobs
         return [self._capacity]
 
     def close(self, failed: bool) -> None:
         if self._workers is None:
             return
+        self._workers.waiting_jobs.discard(self)
         if self._holds_job_lock:
-            self._holds_job_lock = False
-            try:
-                if self.is_persistent:
-                    self._workers.processes.end_job(failed=failed)
-            finally:
-                self._workers.job_lock.release()
+            self._end_turn(self._workers, failed=failed)
         if not self.is_persistent:
             self._workers.close()
+
+    def _end_turn(self, workers: LocalWorkers, *, failed: bool) -> None:
+        self._holds_job_lock = False
+        try:
+            if self.is_persistent:
+                workers.processes.end_job(failed=failed)
+        finally:
+            workers.job_lock.release()

@@ -9,8 +9,10 @@ processes that it left behind are found and killed.
 """
 
 import selectors
+import socket
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 from .._fs import names
@@ -40,6 +42,9 @@ class ProcessPool:
         self._token = token
         self._spawn_options = SpawnOptions(stderr, persistent)
         self._selector = selectors.DefaultSelector()
+        self._wake_up, self._woken = socket.socketpair()
+        self._wake_up.setblocking(False)
+        self._selector.register(self._woken, selectors.EVENT_READ)
         self._idle: list[WorkerProcess] = []  # the most recently used one is last
         self._busy: dict[Attempt, WorkerProcess] = {}
         self._ended_marks: set[str] = set()  # of removed workers whose descendants have yet to be killed
@@ -75,6 +80,9 @@ class ProcessPool:
         now = self._clock.now()
         events: list[Event | Logged] = []
         for key, mask in ready:
+            if key.fileobj is self._woken:
+                self._woken.recv(4096)
+                continue
             if mask & selectors.EVENT_WRITE:
                 self._flush(key.data)
             if mask & selectors.EVENT_READ:
@@ -84,6 +92,11 @@ class ProcessPool:
             for worker in list(self._busy.values()):
                 events += self._check_health(worker, now)
         return events
+
+    def wake(self) -> None:
+        """Make the current or next call of `poll` return at once. Any thread may call this."""
+        with suppress(OSError):  # it has been woken often enough, or is closed
+            self._wake_up.send(b"!")
 
     def end_job(self, *, failed: bool) -> None:
         """Kill the workers that are still busy, and tell the others to forget the job.
@@ -109,6 +122,9 @@ class ProcessPool:
 
     def close(self) -> None:
         """End all workers and their descendants. Busy workers are killed, and idle ones get some time to exit."""
+        self._selector.unregister(self._woken)
+        self._wake_up.close()
+        self._woken.close()
         deadline = time.monotonic() + (_CHECK_SECONDS if self._busy else _EXIT_SECONDS)
         for worker in list(self._busy.values()):
             self._remove(worker)

@@ -107,14 +107,20 @@ class CachedJob:
             stdio.say(f"the job {self.record.label!r} {what}, since {why}")
             self.explanations.append(f"since {why}")
 
-    def why_not_stored(self, stage: str, path: str | None, has_types: bool) -> str:
-        """Return why nothing is stored for a task."""
+    def changed_code(self, stage: str) -> str:
+        """Return what has changed in a stage's code, data or settings since the job's last run, or else nothing."""
         before = self._earlier.parts.get(stage, {}) if self._earlier else {}
         for words, digest in self.record.parts.get(stage, {}).items():
             if before and before.get(words) != digest:
                 names = self._changed_names.get(stage) or [words]
                 more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
                 return f"{', '.join(names[:_MOST_NAMED])}{more} changed"
+        return ""
+
+    def why_not_stored(self, stage: str, path: str | None, has_types: bool) -> str:
+        """Return why nothing is stored for a task."""
+        if changed := self.changed_code(stage):
+            return changed
         if stage == "reduce":
             return _NOT_DONE
         or_columns = ", or has other columns" if has_types else ""
@@ -137,6 +143,11 @@ class CachedJob:
             counts = f"{reused[stage]:,} reused from {self.store.directory}, and {to_run} to run"
             stdio.say(f"{stage} tasks: {counts}, since {reason}{more} (the job {self.record.label!r})")
             self.explanations.append(f"in {redone:,} of {redone + reused[stage]:,} {stage} tasks, since {reason}{more}")
+
+    def explain_items(self, reason: str) -> None:
+        """Say in a line why `imap` redoes items, unless its results are not kept anyway."""
+        if self.stores_tasks and (self._earlier is None or self._earlier.was_kept):
+            stdio.say(f"items in {self.store.directory} are redone, since {reason} (the job {self.record.label!r})")
 
 
 def _label_and_identity(job: Job, name: str | None) -> tuple[str, str]:

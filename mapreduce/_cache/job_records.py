@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from .._plan.shards import ShardingBasis
 from .input_digests import text_digest
-from .store import JOB, TASK, CacheStore
+from .store import ITEMS, JOB, TASK, CacheStore
 
 _SAMPLED_INPUTS = 64
 _MOST_JOBS = 200
@@ -129,7 +129,7 @@ def usage(store: CacheStore) -> Iterator[Usage]:
 
     def tasks_and_bytes(names: Iterable[str]) -> tuple[int, int]:
         present = sizes.keys() & set(names)
-        return sum(name.endswith(TASK) for name in present), sum(sizes[name] for name in present)
+        return sum(name.endswith((TASK, ITEMS)) for name in present), sum(sizes[name] for name in present)
 
     by_job = defaultdict[str, list[JobRecord]](list)  # an edit leaves the record of the earlier code, for a way back
     for record in _all_records(store):

@@ -1,7 +1,8 @@
 """The directory behind `cache` and `resume`. docs/architecture.md gives its format.
 
 Nothing in it changes in place. A file appears whole, by a link or a rename, and a job links what it reuses into a
-directory of its own. So jobs need no lock, and the worst that a kill or a removal can cause is a miss.
+directory of its own. So jobs need no lock, and the worst that a kill or a removal can cause is a miss. Only
+`imap`'s journals grow, and `item_journal` has the same outcome for them.
 """
 
 import json
@@ -21,7 +22,8 @@ from ..errors import StorageError
 
 FORMAT = 3
 TASK, LOG, JOB, INPUTS = ".task", ".log", ".job", ".inputs"  # the kinds of records
-_OURS = re.compile(r"[0-9a-f]{64}(-\d+)?\.(task|log|job|inputs|run|result|part|draft|stdout)")
+ITEMS = ".items"  # a journal of `imap`'s results
+_OURS = re.compile(r"[0-9a-f]{64}(-\d+)?\.(task|log|job|inputs|items|run|result|part|draft|stdout)")
 _OF_FORMAT_1 = re.compile(r"(map|reduce)-\d+-\d+-[0-9a-f]{16}\.\w+|(manifest|bundle|probe|job)-[0-9a-f]{16}")
 _FORMAT_FILE, _KEPT = "format", "kept"
 

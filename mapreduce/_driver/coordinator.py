@@ -29,7 +29,7 @@ from ..read._growth import has_grown
 from ..read._source import InputSplit
 from .scheduler import Scheduler
 
-_POLL_SECONDS = 0.1
+POLL_SECONDS = 0.1
 
 Observer = Callable[[Event | Command], None]
 
@@ -93,7 +93,7 @@ class Coordinator:
             if self.scheduler.stage != "done":
                 later_reduces = [stage.tasks for stage in self._ahead if stage.shards is None]
                 workers.want(max([self.scheduler.demand, *later_reduces]))
-                events = workers.poll(_POLL_SECONDS)
+                events = workers.poll(POLL_SECONDS)
             elif not self._advance():
                 return
             for event in (*events, Tick(self._clock.now())):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from .._backends.base import Backend
 from .._cache import job_records
@@ -10,14 +11,18 @@ from .._cache.declared import DeclaredFiles
 from .._cache.keys import KeyOptions
 from .._cache.store import CacheStore
 from .._cache.task_cache import TaskCache
+from .._encoding.class_table import ClassTable
 from .._fs import files
-from .._plan.job import Job
+from .._plan.job import Job, PerItem
 from .._plan.stages import Plan
 from .._serialize.bundling import Bundle
 from ..errors import InputError, StorageError
 from ..read._source import InputSplit
 from .options import Options
 from .resources import JobResources
+
+if TYPE_CHECKING:
+    from .._cache.item_cache import ItemCache
 
 
 class JobCache:
@@ -64,8 +69,6 @@ class JobCache:
         self, job: Job, plan: Plan, bundle: Bundle, with_findings: Callable[[InputSplit, str], InputSplit]
     ) -> TaskCache:
         """Return the object that recalls and stores the planned job's tasks."""
-        options = self._options
-        pool_seeds = options.pool_setup.bundle.caller_rngs.rng_seeds.seeds() if options.pool_setup else set()
         self._tasks = TaskCache(
             self._job,
             job,
@@ -73,13 +76,31 @@ class JobCache:
             bundle,
             with_findings=with_findings,
             changes=self._backend.changes,
-            pool_seeds=pool_seeds,
+            pool_seeds=self._pool_seeds(),
         )
-        if options.cache is not None:
-            self._resources.before_removal.callback(self._trim, options.cache.size)
-        if options.depends_on:
-            self._resources.before_removal.callback(self._check_declared)
+        self._tidy_afterwards(self._tasks)
         return self._tasks
+
+    def begin_items(self, per_item: PerItem, bundle: Bundle, classes: ClassTable) -> "ItemCache":
+        """Return the object that recalls and stores the results of `imap`, which are encoded with these classes."""
+        from .._cache.item_cache import ItemCache
+
+        seeds = bundle.caller_rngs.rng_seeds.seeds() | self._pool_seeds()
+        items = ItemCache(self._job, per_item, classes, changes=self._backend.changes, seeds=seeds)
+        self._resources.before_removal.callback(items.close)
+        self._tidy_afterwards(items)
+        return items
+
+    def _pool_seeds(self) -> set[int]:
+        setup = self._options.pool_setup
+        return setup.bundle.caller_rngs.rng_seeds.seeds() if setup else set()
+
+    def _tidy_afterwards(self, work: "TaskCache | ItemCache") -> None:
+        options = self._options
+        if options.cache is not None:
+            self._resources.before_removal.callback(self._trim, work, options.cache.size)
+        if options.depends_on:
+            self._resources.before_removal.callback(self._check_declared, work)
 
     @property
     def reused_tasks(self) -> int:
@@ -91,15 +112,15 @@ class JobCache:
         if self._options.cache is None:
             self._resources.after_removal.callback(self.store.demolish)
 
-    def _check_declared(self) -> None:
+    def _check_declared(self, work: "TaskCache | ItemCache") -> None:
         """Discard the new tasks if a declared file changed under the job, since they may have read either version."""
         with suppress(InputError, StorageError):
             declared = self._declared_now()
             if declared is not None and declared.digest == self.declared_digest:
                 return
-        self._tasks.discard_new_tasks()
+        work.discard_new_tasks()
 
-    def _trim(self, limit: int) -> None:
+    def _trim(self, work: "TaskCache | ItemCache", limit: int) -> None:
         with suppress(StorageError):  # a full disk is a reason to trim
-            self._job.record.save(self.store, self._tasks.uses())
+            self._job.record.save(self.store, work.uses())
         job_records.trim(self.store, limit, self._job.record)

@@ -61,10 +61,7 @@ class JobRunner:
         with self._ending_on_error():
             if not loops.COMPILED:
                 _warn_of_fallback()
-            stdio.occupy_closed_streams()
-            self._backend = _connect(options)
-            resources.add_backend(self._backend)
-            mappers = options.n_mappers or self._backend.size()
+            mappers = self._connect_backend()
 
             # A cache knows a pipe by all of its content, which must therefore be there first.
             follow_pipe = None if options.stores_tasks else resources.follow_pipe
@@ -147,6 +144,13 @@ class JobRunner:
             self._bundle.caller_rngs.settle(self._seeds_drawn)
 
     # The steps of `start`.
+
+    def _connect_backend(self) -> int:
+        """Connect to the job's backend, and return the number of mappers."""
+        stdio.occupy_closed_streams()
+        self._backend = _connect(self._options)
+        self._resources.add_backend(self._backend)
+        return self._options.n_mappers or self._backend.size()
 
     def _start_workers_early(self, needed: int, mappers: int) -> None:
         """Start workers that the job is sure to need, so that they load while the rest is planned."""

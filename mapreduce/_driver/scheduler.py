@@ -31,6 +31,7 @@ from .._plan.messages import (
     Lost,
     Progress,
     Resize,
+    Returned,
     Reuse,
     Revoke,
     StartAttempt,
@@ -165,7 +166,7 @@ class Scheduler:
         commands, self._commands = self._commands, []
         return commands
 
-    def _on_attempt_event(self, event: Started | Progress | Finished | Failed | Lost) -> None:
+    def _on_attempt_event(self, event: Started | Progress | Returned | Finished | Failed | Lost) -> None:
         running = self._running[event.attempt]
         match event:
             case Started():
@@ -177,6 +178,8 @@ class Scheduler:
                 ):
                     running.last_advanced = self._now
                 running.progress = event
+            case Returned():
+                self._on_returned(event)
             case _ if event.attempt.stage == READ and running.reader is not None:
                 self._on_read_ended(event, running.reader)
             case Finished():
@@ -185,6 +188,13 @@ class Scheduler:
                 self._on_failed(event)
             case Lost():
                 self._on_lost(event)
+
+    def _on_returned(self, event: Returned) -> None:
+        raise NotImplementedError("only a chunk of imap returns anything before its end")
+
+    def _name_of(self, attempt: Attempt) -> str:
+        """Return what an error calls an attempt's work."""
+        return str(attempt)
 
     def _task(self, attempt: Attempt) -> TaskState:
         return self._stages[attempt.stage].tasks[attempt.task]
@@ -432,5 +442,5 @@ class Scheduler:
             if attempt in self._running:
                 seen = self._stop(attempt, "timed out")
                 tries = self._task(attempt).failures + 1
-                message = f"{attempt} ran past task_timeout={limit:g} s{seen}, and has now failed {tries} times"
-                self._retry(attempt, TaskError(message))
+                message = f"ran past task_timeout={limit:g} s{seen}, and has now failed {tries} times"
+                self._retry(attempt, TaskError(f"{self._name_of(attempt)} {message}"))

@@ -32,10 +32,16 @@ def replay(outcomes: Iterable[Outcome]) -> None:
         _check_file(path, size)
         decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
         for offset in range(0, size, _STEP):
-            text = decoder.decode(files.read_range(path, offset, offset + _STEP), offset + _STEP >= size)
-            try:
-                sys.stdout.write(text)
-            except UnicodeEncodeError:  # the task wrote bytes, or text that this terminal's encoding lacks
-                sys.stdout.flush()
-                sys.stdout.buffer.write(text.encode("utf-8", "surrogateescape"))
+            show(decoder.decode(files.read_range(path, offset, offset + _STEP), offset + _STEP >= size))
+
+
+def show(text: str) -> None:
+    """Write what a task printed to the caller's stdout, if it has one."""
+    if sys.stdout is None:
+        return
+    try:
+        sys.stdout.write(text)
+    except UnicodeEncodeError:  # the task wrote bytes, or text that this terminal's encoding lacks
         sys.stdout.flush()
+        sys.stdout.buffer.write(text.encode("utf-8", "surrogateescape"))
+    sys.stdout.flush()

@@ -15,6 +15,7 @@ MAX_PARTITIONS = 100_000
 MAX_SHARDS = 2_000_000
 MAX_CONCURRENCY = 10_000
 MAX_COUNTERS = 250_000
+DEFAULT_CONCURRENCY = 32  # of an async map
 
 Callback = Callable[..., Any]  # whose number of arguments has been checked
 
@@ -22,6 +23,19 @@ Callback = Callable[..., Any]  # whose number of arguments has been checked
 def too_many_counters() -> TaskError:
     """Return the error for a counter beyond MAX_COUNTERS."""
     return TaskError(f"a job may have at most {MAX_COUNTERS:,} counters; to count more things, emit them as keys")
+
+
+class PerItem(NamedTuple):
+    """The options of a job that gives one result for each item, as `imap` does."""
+
+    batch: int | None = None
+    seed: int | None = None
+    return_exceptions: bool = False
+    classes: tuple[type, ...] = ()  # that the first items are made of
+
+    def place_of(self, index: int) -> str:
+        """Return the words for the call whose first item has this index."""
+        return f"item {index}" if self.batch is None else f"the batch from item {index}"
 
 
 class Job(NamedTuple):
@@ -49,6 +63,7 @@ class Job(NamedTuple):
     max_attempts: int
     skip_bad_records: int
     skip_bad_files: int
+    per_item: PerItem | None = None  # only for `imap`, which has no sources
 
     @property
     def sinks(self) -> "dict[str, Sink]":
@@ -71,6 +86,11 @@ class Job(NamedTuple):
     def is_concurrent(self) -> bool:
         """Whether a map runs on many records at once."""
         return bool(self.concurrency) or any(self.map_is_async)
+
+    @property
+    def calls_at_once(self) -> int:
+        """How many records a map runs on at once, in one worker."""
+        return self.concurrency or (DEFAULT_CONCURRENCY if self.is_concurrent else 1)
 
     def skip_limit_note(self) -> str:
         """Return the words to add to the error of a record that could not be skipped."""

@@ -1,12 +1,15 @@
-"""What passes between coordinator, backend and workers: paths and offsets, never records."""
+"""What passes between coordinator, backend and workers: paths and offsets, and records only for `imap`."""
 
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from .._encoding.runfile import Run
 from .._shuffle.ranges import EVERYTHING, KeyRange
 from ..errors import MapReduceError
 from ..read._source import InputSplit, Slice
-from .outcomes import Outcome, TaskKey
+from .outcomes import ChunkReport, Outcome, TaskKey
+
+if TYPE_CHECKING:
+    from .chunks import Chunk
 
 Extra = TypeVar("Extra")
 Shard = tuple[InputSplit, ...]
@@ -53,6 +56,7 @@ class Assignment(NamedTuple):
     is_partial: bool = False  # its shard lacks a bad file
     write_spec: WriteSpec | None = None
     reader: int | None = None  # it should run in the worker that had the last attempt with this number
+    chunk: "Chunk | None" = None  # in place of a shard, for a task of `imap`
 
 
 class BadFile(NamedTuple):
@@ -87,6 +91,14 @@ class Progress(NamedTuple):
     total: int
     records: int
     place: str
+
+
+class Returned(NamedTuple):
+    """A chunk of `imap` that is still running has results, prints or unstarted calls for the caller."""
+
+    attempt: Attempt
+    report: ChunkReport
+    extras: tuple[object, ...] = ()
 
 
 class Finished(NamedTuple):
@@ -140,7 +152,7 @@ class Tick(NamedTuple):
     now: float
 
 
-Event = Capacity | Started | Progress | Finished | Failed | Lost | Unobserved | Tick
+Event = Capacity | Started | Progress | Returned | Finished | Failed | Lost | Unobserved | Tick
 
 
 # Commands, from the scheduler.

@@ -1,7 +1,7 @@
 """What an attempt reports when it finishes: a part that all tasks have, and a payload for its kind of task."""
 
-from collections.abc import Callable, Iterable
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from .._encoding.runfile import Run
 from ..read._source import Slice
@@ -128,7 +128,25 @@ class WritePayload(NamedTuple):
     parts: tuple[Part, ...] = ()
 
 
-Payload = SlicePayload | BoundariesPayload | SchemaPayload | MapPayload | ReducePayload | WritePayload
+class ChunkReport(NamedTuple):
+    """What a worker has to tell of one of `imap`'s chunks, since it last reported on it."""
+
+    positions: Sequence[int]  # in the chunk, of the calls that have ended
+    results: list[Any]  # for each of those: a packed value, a list of them for a batch, or a Raised
+    kept: int  # the calls from this position on are given back
+    seconds: float = 0.0  # since the chunk began
+    oldest_call_seconds: float = 0.0  # since the oldest running call began
+    size: int = 0  # of the results, as `Packer.size` counts it
+    has_errors: bool = False
+    expects_large: bool = False
+    printed: bytes = b""
+    # For the cache.
+    has_used_rng: bool = False
+    classes_cited: int = 0
+    setup_seeds: tuple[int, ...] = ()  # of the caller's random generators that a `setup` drew from
+
+
+Payload = SlicePayload | BoundariesPayload | SchemaPayload | MapPayload | ReducePayload | WritePayload | ChunkReport
 OnePayload = TypeVar("OnePayload", bound=Payload)
 
 

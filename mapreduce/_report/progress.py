@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 
 from .._plan.messages import Command, Event, Tick
-from .status import JobPhase, Status, StatusTracker
+from .status import ItemTracker, JobPhase, Status, StatusTracker
 
 _UPDATE_SECONDS = 0.1
 _QUIET_SECONDS = 1.0  # by default, a job that ends sooner shows no bars
@@ -54,7 +54,8 @@ class ProgressMonitor:
         if self._draw_bars is None and self._bars_delay is not None and self.status.seconds >= self._bars_delay:
             from .bars import open_bars
 
-            self._draw_bars = open_bars(self._name, in_notebook=_in_notebook())
+            is_imap = isinstance(self.tracker, ItemTracker)
+            self._draw_bars = open_bars(self._name, in_notebook=_in_notebook(), is_one_line=is_imap)
         if self._draw_bars is not None:
             self._draw_bars(self.status)
         if self._callback is not None:

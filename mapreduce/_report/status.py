@@ -40,6 +40,9 @@ class PhaseStatus(NamedTuple):
     retries: int = 0
     seconds: float = 0.0  # spent in this phase
     rate: float = 0.0  # bytes per second
+    items_done: int = 0  # this and the next two count the items of `imap`, `read.items` and `read.paths`
+    items: int | None = 0  # None while an iterator has not ended
+    item_rate: float = 0.0  # items per second
 
 
 class Status(NamedTuple):
@@ -63,6 +66,8 @@ class _StageTotals:
         self.bytes_reused = 0  # by tasks that an earlier job did; these do not count towards the rate
         self.retries = 0
         self.seconds = 0.0
+        self.items_done = 0
+        self.items_reused = 0
 
 
 class StatusTracker:
@@ -172,4 +177,36 @@ class StatusTracker:
             retries=totals.retries,
             seconds=totals.seconds,
             rate=rate,
+        )
+
+
+class ItemTracker(StatusTracker):
+    """Gives the `Status` of an `imap`, whose coordinator counts its items."""
+
+    def __init__(self, items: int | None) -> None:
+        super().__init__(0, 0, 0)
+        self.items = items
+        self._chunks_done = 0
+
+    def add_items(self, count: int, *, are_reused: bool) -> None:
+        """Count items whose results have come from workers, or from the cache."""
+        self._totals["map"].items_done += count
+        if are_reused:
+            self._totals["map"].items_reused += count
+
+    def observe(self, message: Event | Command) -> None:
+        super().observe(message)
+        if isinstance(message, Finished):
+            self._chunks_done += 1
+
+    def _phase_status(self, stage: str) -> PhaseStatus:
+        status, totals = super()._phase_status(stage), self._totals[stage]
+        if stage != "map":
+            return status
+        return status._replace(
+            tasks_done=self._chunks_done,
+            tasks=self._chunks_done + status.tasks_running,
+            items_done=totals.items_done,
+            items=None if self.items is None else max(self.items, totals.items_done),
+            item_rate=(totals.items_done - totals.items_reused) / totals.seconds if totals.seconds else 0.0,
         )

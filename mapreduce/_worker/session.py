@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from .._encoding.class_table import ClassTable
 from .._fs import files, logins, names
 from .._os.environment import ProcessEnvironment
-from .._plan.messages import Assignment, Attempt, Failed, Finished, Progress, Unobserved
+from .._plan.messages import Assignment, Attempt, Event, Failed, Finished, Progress, Unobserved
 from .._serialize import bundle_format
 from .._serialize.bundle_format import BundleTable
 from .._serialize.unpickling import BundleLoader, LoadedBundle
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 class Session:
     """Holds everything in a worker that outlasts an attempt."""
 
-    def __init__(self, number: int, mark: str, lasting: bool, send: Callable[[Unobserved], None]) -> None:
+    def __init__(self, number: int, mark: str, lasting: bool, send: Callable[[Event], None]) -> None:
         """A `lasting` worker belongs to a Pool."""
         self._number, self._mark, self._lasting, self._send = number, mark, lasting, send
         self._prints: Prints | None = None
@@ -118,8 +118,9 @@ class Session:
             faulthandler.disable()
         else:
             faulthandler.enable(2)  # the one trace that a crash leaves
+        pool_setup = pool.result if pool else None
         slot = WorkerSlot(
-            self._number, self._prints, marker, pool_setup=pool.result if pool else None, read_log=self._observer
+            self._number, self._prints, self._send, marker, pool_setup=pool_setup, read_log=self._observer
         )
         return TaskRunner(loaded, config.workspace, slot)
 

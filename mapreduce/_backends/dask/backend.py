@@ -56,6 +56,8 @@ class _DaskTask(NamedTuple):
 class DaskBackend(Backend):
     """Runs one job on a Dask cluster, given a `distributed.Client` or a scheduler's address."""
 
+    start_cost = 0.01
+
     def __init__(self, cluster: str | Client) -> None:
         self._cluster = ClusterConnection(cluster)
         self._token = ""  # names the job on its workers, and its topic; empty until `open`
@@ -123,6 +125,9 @@ class DaskBackend(Backend):
         self._token = job.token
         inbox = self._inbox
         self._cluster.client.subscribe_topic(self._token, lambda event: inbox.put(pickle.loads(event[1]["messages"])))
+
+    def wake(self) -> None:
+        self._inbox.put([])
 
     def want(self, workers: int) -> None:
         self._wanted_workers = workers

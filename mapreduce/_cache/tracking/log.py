@@ -32,11 +32,16 @@ class DependencyLog:
         self.taken = set()
         self.name = ""
 
+    def peek(self) -> tuple[str, tuple[Dependency, ...]]:
+        """Return the dependencies that were added since the last `take`, after a name for the log with them."""
+        new = tuple(sorted(self._new.copy()))
+        if not new:
+            return self.name, new
+        return hashlib.sha256(ascii((self.name, new)).encode()).hexdigest(), new
+
     def take(self) -> tuple[Dependency, ...]:
         """Return the dependencies that were added since the last call, and give the longer log a new name."""
-        new = tuple(sorted(self._new.copy()))
+        self.name, new = self.peek()
         self._new = set()
         self.taken.update(new)
-        if new:
-            self.name = hashlib.sha256(ascii((self.name, new)).encode()).hexdigest()
         return new

@@ -154,7 +154,7 @@ class ModuleTracker:
             self._imported_by_tasks.append((code, module_origins.globals_of(module)))
         return code
 
-    def finish_task(self) -> None:
+    def note_imports(self) -> None:
         """Record the installed modules that have been imported, and the clocks that the user's late imports read."""
         clocks = ClockFinder()
         while self._imported_by_tasks:

@@ -96,12 +96,22 @@ class Observer:
 
     def take_new_reads(self) -> NewReads:
         """Return what has been read since the last call."""
-        if self._processes_made != _processes_made():
-            self._on_process()
-        self._modules.finish_task()
+        self._note_processes_and_imports()
         self._paths.finish_task()
         earlier, reads = self._log.name, self._log.take()
         return NewReads(self._log.name, earlier, reads)
+
+    def peek_new_reads(self) -> NewReads:
+        """Return what a running task has read so far, as a branch of the log. Another thread may call this."""
+        self._note_processes_and_imports()
+        self._paths.check_again()
+        name, reads = self._log.peek()
+        return NewReads(name, self._log.name, reads)
+
+    def _note_processes_and_imports(self) -> None:
+        if self._processes_made != _processes_made():
+            self._on_process()
+        self._modules.note_imports()
 
     def _note_unobserved(self, reason: str) -> None:
         if reason not in self._unobserved:

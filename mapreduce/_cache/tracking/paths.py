@@ -100,8 +100,12 @@ class PathTracker:
         elif self._versions[path] != version:
             self._log.add((CONTENT, path, UNKNOWN))
 
-    def finish_task(self) -> None:
+    def check_again(self) -> None:
         """Look again at the files that the task read. If one changed meanwhile, nobody knows which version it saw."""
         for path in self._read_by_task.copy():
             self._note_content(path)
+
+    def finish_task(self) -> None:
+        """Check the task's files for the last time."""
+        self.check_again()
         self._read_by_task.clear()

@@ -28,7 +28,8 @@ def _is_ours(frame: traceback.FrameSummary) -> bool:
     return frame.filename.startswith(PACKAGE_DIR) or frame.filename.endswith((".pxi", ".pyx"))
 
 
-def _users_traceback(error: BaseException) -> str:
+def users_traceback(error: BaseException) -> str:
+    """Return an exception's traceback without our own frames, or nothing if it has no others."""
     report = traceback.TracebackException.from_exception(error)
     report.stack[:] = [frame for frame in report.stack if not _is_ours(frame)]
     return "".join(report.format()).rstrip() if report.stack else ""
@@ -39,7 +40,7 @@ def blame(role: str, function: object, where: str, error: BaseException, hint: s
     who = f"the {role} function {_name_of(function)}" if callable(function) else role
     on_what = f" on {where}" if where else ""
     message = f"{who} failed{on_what}: {summarize(error)}{hint}"
-    return TaskError("\n\n".join(filter(None, (message, _users_traceback(error)))))
+    return TaskError("\n\n".join(filter(None, (message, users_traceback(error)))))
 
 
 def unwrap(error: BaseException) -> tuple[CallbackError | None, BaseException]:

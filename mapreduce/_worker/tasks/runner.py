@@ -1,6 +1,7 @@
 """Run the attempts of one job in a worker, one after another, and report each as an event."""
 
 import os
+from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -11,7 +12,7 @@ from ..._native import loops
 from ..._os import activity, user_code
 from ..._os.overflow import TASK_SCRATCH
 from ..._plan.job import Job, Workspace
-from ..._plan.messages import READ, Assignment, Failed, Finished, Progress
+from ..._plan.messages import READ, Assignment, Failed, Finished, Progress, Returned
 from ..._plan.outcomes import BundleUsage, Outcome
 from ..._plan.packed_rows import PackedRows
 from ..._serialize.unpickling import LoadedBundle
@@ -51,12 +52,16 @@ class ReadLog(Protocol):
     def take_new_reads(self) -> object:
         """Return what has been read since the last call, as an extra for the cache."""
 
+    def peek_new_reads(self) -> object:
+        """Return the same in the middle of a task, from any thread, and leave it for the next call too."""
+
 
 class WorkerSlot(NamedTuple):
     """What a backend provides in the process that runs attempts."""
 
     worker: int
     prints: Prints
+    send: Callable[[Returned], None]  # to the coordinator, while an attempt runs
     record_marker: memoryview | None = None  # one shared integer, for whoever sees this process die
     interruptible: bool = False  # a KeyboardInterrupt is the caller's Ctrl-C
     pool_setup: SetupResult | None = None
@@ -82,6 +87,8 @@ class TaskRunner:
         self.job: Job = loaded.payload
         self._classes = loaded.classes
         self._rngs = loaded.streams
+        if self.job.per_item is not None and self.job.per_item.seed is not None:
+            self._rngs.derive_all_from(self.job.per_item.seed)
         self._check_code = loaded.check
         self._workspace = workspace
         self._slot = slot
@@ -148,10 +155,24 @@ class TaskRunner:
     def _new_task(self, assignment: Assignment) -> Task:
         state = AttemptState()
         context = Context(assignment.attempt, self._slot.worker, self._get_setup_state, state)
+        if assignment.chunk is not None:
+            from .chunk_task import ChunkServices, ChunkTask
+
+            services = ChunkServices(self._classes, self._slot.send, self._extras_so_far, self._setup_seeds)
+            return ChunkTask(self._environment, assignment, context, state, services)
         task = _task_class(assignment.attempt.stage)(self._environment, assignment, context, state)
         if isinstance(task, ReadTask):
             task.slicer, self._slicer = self._slicer, None
         return task
+
+    def _extras_so_far(self) -> tuple[object, ...]:
+        """Return the extras for results that a running task sends ahead, after the check that a finished one gets."""
+        self._check_code()
+        return () if self._slot.read_log is None else (self._slot.read_log.peek_new_reads(),)
+
+    def _setup_seeds(self) -> set[int]:
+        """Return the seeds of the caller's random generators that the job's or the Pool's `setup` drew from."""
+        return {seed for setup in (self._setup_result, self._slot.pool_setup) if setup for seed in setup.drawn}
 
     def _new_sampler(self, stage: str) -> "Sampler | None":
         if not self._workspace.is_sampled:
@@ -184,9 +205,7 @@ class TaskRunner:
             if split.slice is not None:
                 files.remove(split.slice.location)
         self._check_code()
-        for setup in (self._setup_result, self._slot.pool_setup):
-            if setup is not None:
-                seeds_drawn |= setup.drawn
+        seeds_drawn |= self._setup_seeds()
         usage = BundleUsage(tuple(seeds_drawn), self._classes.cited, tuple(self._classes.modules), loops.COMPILED)
         return outcome._replace(counters=PackedRows(task.state.counters.items()).packed(), usage=usage)
 
