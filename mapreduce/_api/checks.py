@@ -50,7 +50,7 @@ def check_function(name: str, function: object, forms: dict[int, str]) -> int:
     """
     if not callable(function):
         raise TypeError(f"{name} must be a function, not {type(function).__name__}")
-    if is_async(function) and name not in ("map", "setup"):
+    if is_async(function) and name not in ("map", "function", "setup"):
         raise TypeError(f"{name} must be a plain function, not an async one")
     if _is_bare(function) and not function.__code__.co_kwonlyargcount and function.__code__.co_argcount == min(forms):
         return min(forms)
