@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from . import agg, read, write
     from ._api.cache import Cache
     from ._api.handle import JobHandle
+    from ._api.imap import imap
     from ._api.partition import hash_partition
     from ._api.pool import Pool
     from ._api.result import Result
@@ -38,6 +39,7 @@ __all__ = [
     "emit_many",
     "emit_to",
     "hash_partition",
+    "imap",
     "read",
     "run",
     "submit",
@@ -63,6 +65,7 @@ _HOMES = {
     "emit_many": "._native.loops",
     "emit_to": "._native.loops",
     "hash_partition": "._api.partition",
+    "imap": "._api.imap",
     "run": "._api.run",
     "submit": "._api.run",
 }

@@ -108,11 +108,15 @@ class ClassTable:
         value = self.sentinels[number]
         return value if is_sentinel(value) else object.__new__(type(value))
 
+    def add(self, cls: type) -> None:
+        """Give a class the next number."""
+        self.classes.append(cls)
+        self._numbers[cls] = len(self.classes) - 1
+
     def number_of(self, cls: type) -> int | None:
         """Return a class's number, or None if it is not listed. A growing table first adds any heap type."""
         if self.growing and cls not in self._numbers and cls.__flags__ & HEAP_TYPE:
-            self._numbers[cls] = len(self.classes)
-            self.classes.append(cls)
+            self.add(cls)
         number = self._numbers.get(cls)
         if number is not None:
             self.cited = max(self.cited, number + 1)

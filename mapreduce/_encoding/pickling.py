@@ -3,7 +3,7 @@
 import io
 import pickle
 import types
-from typing import Any, Protocol
+from typing import Any, BinaryIO, Protocol
 
 import cloudpickle
 
@@ -86,10 +86,16 @@ class _ValueUnpickler(pickle.Unpickler):
         return super().find_class(module, name)
 
 
-@activity.counts_as(activity.PICKLES)
 def dumps(value: Any, table: ClassNumbering) -> bytes:
     """Pickle a value. Raise TypeError if it cannot be pickled."""
     file = io.BytesIO()
+    dump(value, file, table)
+    return file.getvalue()
+
+
+@activity.counts_as(activity.PICKLES)
+def dump(value: Any, file: io.BufferedIOBase, table: ClassNumbering) -> None:
+    """Pickle a value into a file, to which large buffers go without a copy."""
     pickler = _ValuePickler(file, protocol=5)
     pickler.table = table
     try:
@@ -98,11 +104,15 @@ def dumps(value: Any, table: ClassNumbering) -> bytes:
         deep = isinstance(error, RecursionError) or "recursion" in str(error)
         why = "it is nested deeper than Python's recursion limit allows" if deep else str(error)
         raise TypeError(f"the value cannot be pickled: {why}") from None
-    return file.getvalue()
 
 
 def loads(data: bytes, table: ClassNumbering) -> Any:
     """Unpickle the output of `dumps`."""
+    return load(io.BytesIO(data), table)
+
+
+def load(file: BinaryIO, table: ClassNumbering) -> Any:
+    """Unpickle what `dump` wrote."""
     # Keep the unpickler out of any variable. A loaded traceback can hold this frame, and the garbage collector cannot
     # see into an unpickler to break that cycle.
-    return _ValueUnpickler(io.BytesIO(data)).using(table).load()
+    return _ValueUnpickler(file).using(table).load()

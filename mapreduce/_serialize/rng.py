@@ -109,7 +109,7 @@ def _digest(data: bytes) -> int:
 class RngStart(NamedTuple):
     """Holds a generator's state at the start of a job, and the seed that is derived from it."""
 
-    state: bytes
+    state: bytes  # empty where only the seed counts
     seed: int
 
 
@@ -191,6 +191,22 @@ class TaskRngs:
         self.seeds_used_by_records: set[int] = set()  # filled by a concurrent map, whose records have their own streams
         self.on_new_generators: Callable[[], None] | None = None  # called when an import may have added some
 
+    def derive_all_from(self, seed: int) -> None:
+        """Make the job's streams depend on this seed, and not on the caller's generators or on what it has imported."""
+
+        def start(name: object) -> RngStart:
+            return RngStart(b"", _digest(f"{seed:x} {name}".encode()))
+
+        reached = [start(number) for number in range(len(self._from_bundle))]
+        self._seeds = RngSeeds({module: start(module) for module in _GLOBAL_GENERATORS}, reached, turn=seed)
+        self._from_bundle = list(zip((generator for generator, _ in self._from_bundle), reached, strict=True))
+
+    def rename_task(self, name: str) -> None:
+        """Seed the generators again in the middle of a task, as for a task with this name."""
+        self.task_name = f"{name} {self._seeds.turn}"
+        for entry in self._seeded:
+            _reseed(entry.generator, int.from_bytes(self.task_name.encode()) << 128 | entry.seed)
+
     def current_generators(self) -> list[tuple[Any, int]]:
         """Return each generator that the current task can use, with its seed."""
         return [(entry.generator, entry.seed) for entry in self._seeded if not _is_seed_sequence(entry.generator)]
@@ -241,7 +257,7 @@ class TaskRngs:
             # Generators may share their state, so each step is done for all of them before the next.
             earlier_states = [_get_state(generator) for generator, _ in generators]
             for generator, start in generators:
-                if task is None:
+                if task is None and start.state:
                     _set_state(generator, start.state)
                 else:
                     _reseed(generator, int.from_bytes(self.task_name.encode()) << 128 | start.seed)

@@ -20,7 +20,7 @@ from typing import Any
 from ..._native import loops
 from ..._native.routing import RECORD
 from ..._os import activity, user_code
-from ..._plan.job import Callback
+from ..._plan.job import DEFAULT_CONCURRENCY, Callback
 from ...errors import CallbackError, MapReduceError, TaskError
 from ...read._source import Batch, InputSplit, Source
 from .base import AsyncResult, Task, emit_returned
@@ -30,12 +30,16 @@ from .skipping import Skipper
 
 ACTIVITY = activity.STAGE  # for the report
 
-_DEFAULT_CONCURRENCY = 32  # of an async map
 _BACKLOG = 16  # times `concurrency`: the records that may wait behind one that is slow
 _AHEAD = 2  # times `concurrency`: the records started, so that a place that comes free is taken at once
 _HELD_BYTES = 2 << 20  # of one record's effects, beyond which they wait on disk
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 30.0  # seconds before a retry
 _jitter = random.Random()  # a generator of its own, so that the job's numbers are left alone
+
+
+def pause_before_retry(failures: int) -> float:
+    """Return the seconds to wait after so many failed tries. They double each time, and vary at random."""
+    return min(_LONGEST_PAUSE, _FIRST_PAUSE * 2.0 ** min(failures - 1, 10)) * _jitter.uniform(0.5, 1)
 
 
 class _BatchPositions:
@@ -117,7 +121,7 @@ class ConcurrentMap:
         self._source_may_draw = source._runs_user_code
         shuffle_may_draw = task.job.combine not in (None, sum, min, max) or callable(task.job.partitioner)
         self._shuffle_lock = self._rngs.lock if shuffle_may_draw else nullcontext()
-        self._concurrency = task.job.concurrency or _DEFAULT_CONCURRENCY
+        self._concurrency = task.job.concurrency or DEFAULT_CONCURRENCY
         self._threads: ThreadPoolExecutor | None = None
         if is_async:
             import asyncio
@@ -282,7 +286,7 @@ class ConcurrentMap:
             if not isinstance(record.error, job.retry_on) or isinstance(record.error, MapReduceError | CallbackError):
                 return
             record.begin_try()
-            yield min(_LONGEST_PAUSE, _FIRST_PAUSE * 2 ** min(number, 10)) * _jitter.uniform(0.5, 1)
+            yield pause_before_retry(number + 1)
 
     def _map_on_thread(self, record: ConcurrentRecord, call: Callback) -> None:
         for pause in self._pauses(record):
