@@ -13,11 +13,12 @@ Splitting, slicing, schema inference and reading into Arrow are optional. Each i
 The capabilities are properties, because a source is pickled and digested through `vars(self)`.
 """
 
+import copy
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from .._checks import required_count
 from .._encoding.misuse import short_repr
@@ -119,13 +120,20 @@ class ArrowCapability:
 
     `schema(split)` returns the split's `pyarrow.Schema` without reading its rows. `read(split, reject)` yields batches
     whose one record is a `pyarrow.RecordBatch`.
+
+    A source whose schema depends on its values has an `inference`. `schema` is then not called, and `read` gives every
+    batch the schema that the split's `types` stand for.
     """
 
     def __init__(
-        self, schema: Callable[[InputSplit], Any], read: Callable[[InputSplit, Reject], Iterator[Batch]]
+        self,
+        schema: Callable[[InputSplit], Any],
+        read: Callable[[InputSplit, Reject], Iterator[Batch]],
+        inference: SchemaCapability | None = None,
     ) -> None:
         self.schema = schema
         self.read = read
+        self.inference = inference
 
 
 class Source:
@@ -135,6 +143,9 @@ class Source:
     _has_paths = True  # its records may have a path
     _runs_user_code = True  # reading it runs the user's code
     _escapes_bytes = False  # its text may hold lone surrogates that stand for undecodable bytes
+    _copies_fields = False  # listing it copies its rows, or after `_building_only` just those fields of them
+    _fields: frozenset[str] | None = None  # set in a result of `_building_only`
+    _reads_unbuilt_fields = True  # after `_building_only`, it still notices a file that is damaged in the other fields
 
     def shards(self) -> Iterable[Any]:
         """Return small picklable descriptions of the input's parts, in input order. Runs in the caller."""
@@ -250,8 +261,18 @@ class Source:
         return self
 
     def _building_only(self, fields: frozenset[str]) -> "Source":
-        """Return a source whose rows may lack all fields but these. It finds the same bad records as this one."""
+        """Return a source whose rows may lack all fields but these.
+
+        It reads this one's splits, and finds the same bad records. `Batch.text_of` still gives a whole row's text.
+        Its Arrow batches may lack the other columns too, but they end at the same rows.
+        """
         return self
+
+    def _with_fields(self, fields: frozenset[str] | None) -> Self:
+        """Return a copy with these `_fields`, for a source that implements `_building_only` by looking at them."""
+        narrowed = copy.copy(self)
+        narrowed._fields = fields
+        return narrowed
 
     def _with_text_columns(self, columns: Sequence[str]) -> "Source":
         """Return a source in which these columns are declared as text, so that a missing value in them is None."""
@@ -307,6 +328,13 @@ class WrapperSource(BuiltinSource):
         self._escapes_bytes = source._escapes_bytes
         self._has_paths = source._has_paths
         self._runs_user_code = source._runs_user_code
+        self._reads_unbuilt_fields = source._reads_unbuilt_fields
+
+    def _around(self, source: Source) -> Self:
+        """Return a copy of this wrapper that wraps another source, which must have the same splits."""
+        wrapper = copy.copy(self)
+        wrapper._source = source
+        return wrapper
 
     def fingerprint(self) -> Any:
         return self._source.fingerprint()
