@@ -1,8 +1,8 @@
 """agg and emit_many, compiled and twin, against plain Python."""
 
+import collections
 import datetime
 import math
-import tempfile
 from decimal import Decimal, localcontext
 from fractions import Fraction
 
@@ -12,60 +12,14 @@ import polars
 import pyarrow
 import pytest
 import strategies
+from aggregating import both, budgets, shuffled
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import collect, emit_pair, sequential
 
 from mapreduce import TaskError, agg, emit, emit_keys, emit_many, read
 from mapreduce._encoding import columns
-from mapreduce._encoding.class_table import ClassTable
-from mapreduce._encoding.runfile import RunWriter
-from mapreduce._fs.files import NewFile
 from mapreduce._native import _compiled, fallback
-from mapreduce._shuffle import merging
-from mapreduce._shuffle.aggregates import Aggregates, PartialReducer
-
-both = st.sampled_from([_compiled, fallback])
-REDUCERS = [(fallback, 1 << 26), (_compiled, 1 << 26), (_compiled, 1000)]  # and their memory
-budgets = st.sampled_from([1, 3000, 1 << 20])
-
-
-def shuffled(loops, feed, reduce=None, capacity=1 << 20):
-    """What a job would give, whose one map is `feed`. All the `REDUCERS` must agree."""
-    codec, writers = loops.Codec(ClassTable()), []
-    with tempfile.TemporaryDirectory() as directory:
-
-        def new_run(on_finish=None):
-            writers.append(RunWriter(NewFile(f"{directory}/{len(writers)}"), 1, on_finish=on_finish))
-            return writers[-1]
-
-        aggregates = reduce and Aggregates(reduce)
-        target = (
-            loops.AggregatingBuffer(codec, capacity, 1, new_run, None, aggregates)
-            if reduce
-            else loops.Buffer(codec, capacity, 1, new_run)
-        )
-        loops.set_target(target)
-        try:
-            feed()
-            target.finish()
-            spans = merging.partition_spans([writer.run for writer in writers], 0)
-            results = [reduced(reader, spans, aggregates, memory, new_run) for reader, memory in REDUCERS]
-        finally:
-            _compiled.set_target(None), fallback.set_target(None)
-    assert len(set(map(repr, results))) == 1
-    return results[0]
-
-
-def reduced(loops, spans, aggregates, memory, new_run):
-    codec, pairs = loops.Codec(ClassTable()), []
-    loops.set_target(loops.CallTarget(codec, lambda *pair: pairs.append(pair)))
-    merger = loops.Merger(merging.open_segments(spans, 1 << 20), codec)
-    if aggregates:
-        loops.reduce_partials(merger, PartialReducer(aggregates, codec, memory, new_run))
-    else:
-        loops.reduce_groups(merger, collect)
-    return pairs
 
 
 def plain_sum(values, count=None):
@@ -102,12 +56,18 @@ def plain(values):
         "first": values[0],
         "last": values[-1],
         "top": sorted(there, key=rank, reverse=True)[:3],
+        "all": values,
+        "distinct": len(set(map(rank, there))),
     }
 
 
 def every(field=None):
     found = {name: getattr(agg, name)(field) for name in ("sum", "mean", "min", "max", "first", "last")}
     return {"n": agg.count(), **found, "top": agg.top(3, field=field)}
+
+
+def listing(field=None):
+    return {"all": agg.collect(field), "distinct": agg.count_distinct(field)}
 
 
 _floats = st.floats() | st.floats(-1e6, 1e6) | st.sampled_from([0.1, 1e100, -1e100, 1.0, 1e-100, 1.7e308, -1.7e308])
@@ -132,7 +92,7 @@ def test_each_aggregate_is_what_plain_python_gives(loops, capacity, pairs, field
         for key, value in pairs:
             loops.emit(key, {None: value, 1: ("", value), "x": {"x": value}}[field])
 
-    reduce = dict(list(every(field).items())[: 5 if only_numeric else None])
+    reduce = dict(list((every(field) | listing(field)).items())[: 5 if only_numeric else None])
     wanted = {key: {name: plain(values)[name] for name in reduce} for key, values in sequential(pairs).items()}
     found = dict(shuffled(loops, feed, reduce, capacity))
     assert {key: repr(row) for key, row in found.items()} == {key: repr(row) for key, row in wanted.items()}
@@ -169,6 +129,63 @@ def test_many_words_with_floats(capacity):
     ]
     found = shuffled(_compiled, lambda: _compiled.emit_pairs(pairs), {"sum": agg.sum(), "max": agg.max()}, capacity)
     assert dict(found) == {key: {"sum": sum(values), "max": max(values)} for key, values in sequential(pairs).items()}
+
+
+_ranks = st.sampled_from([st.integers(0, 9), st.text("ab", max_size=3).map(lambda text: "x" * 130 + text), st.dates()])
+
+
+@given(budgets, st.sampled_from([1, 2, 10]), _ranks.flatmap(lambda ranks: st.lists(ranks, min_size=1)), st.randoms())
+def test_top_of_many_rows_keeps_ties_in_input_order(capacity, k, ranks, rng):
+    rows = [{"n": n, "rank": rng.choice([None, *ranks])} for n in range(10 if capacity == 1 else 300)]
+    best = sorted((row for row in rows if row["rank"] is not None), key=lambda row: row["rank"], reverse=True)[:k]
+    reduce = {"rows": agg.top(k, by="rank"), "n": agg.top(k, by=lambda row: row["rank"], field="n")}
+    wanted = [("k", {"rows": best, "n": [row["n"] for row in best]})]
+    assert shuffled(_compiled, lambda: _compiled.emit_pairs([("k", row) for row in rows]), reduce, capacity) == wanted
+    table = pyarrow.Table.from_pylist(rows)
+    assert shuffled(_compiled, lambda: _compiled.emit_many("k", table), reduce["rows"], capacity) == [("k", best)]
+
+
+class Counted:
+    """A value that counts how often it is encoded."""
+
+    encodings = 0
+
+    def __init__(self, score):
+        self.score = score
+
+    def __reduce__(self):
+        Counted.encodings += 1
+        return int, (self.score,)
+
+
+def test_top_does_not_encode_a_value_that_cannot_win(monkeypatch):
+    monkeypatch.setattr(Counted, "encodings", 0)
+    pairs = [("k", Counted(-n)) for n in range(5000)]
+    assert shuffled(_compiled, lambda: _compiled.emit_pairs(pairs), agg.top(2, by="score")) == [("k", [0, -1])]
+    assert Counted.encodings < 100
+
+
+Sale = collections.namedtuple("Sale", "shop amount")
+_other_values = st.sampled_from(
+    [
+        st.booleans(),
+        st.timedeltas(datetime.timedelta(-200_000), datetime.timedelta(200_000)),
+        st.integers(-9, 9).map(numpy.int16) | st.floats(width=32).map(numpy.float32),
+        st.datetimes(),
+        st.tuples(st.floats(0, 1), st.text(max_size=2)),
+    ]
+)
+
+
+@given(budgets, _other_values.flatmap(lambda values: st.lists(values, min_size=1, max_size=9)), st.integers(0, 2))
+def test_other_types_and_fields_are_as_in_the_fallback(capacity, values, shape):
+    field, make = [("amount", Sale), (-1, lambda *cells: list(cells)), (1, Sale)][shape]
+    pairs = [("k", make("north", value)) for value in values]
+    reduce = every(field) | listing(field) | {"median": agg.median(field), "n": agg.count(field)}
+    if isinstance(values[0], datetime.datetime | tuple):
+        del reduce["sum"], reduce["mean"], reduce["median"]
+    wanted = shuffled(fallback, lambda: fallback.emit_pairs(pairs), reduce)
+    assert repr(shuffled(_compiled, lambda: _compiled.emit_pairs(pairs), reduce, capacity)) == repr(wanted)
 
 
 def test_a_job(run):
@@ -216,6 +233,12 @@ def test_one_hot_key_is_not_shuffled(inline):
         (agg.max("x"), {"x": 1}, {"y": 2}, r"agg.max\('x'\) cannot take it: the value {'y': 2} has no field 'x'"),
         (agg.min(1), (0, 1), "ab", "has no field 1"),
         (agg.top(1), 1, {}, "fit for a key"),
+        (agg.count_distinct(), 1, [], "fit for a key"),
+        (agg.median(), 1, "2", r"agg.median\(\) cannot take it: '2' is a str, not a number"),
+        (agg.quantile(0.9, 0), (1,), ("2",), r"agg.quantile\(0.9, 0\) cannot take it"),
+        (agg.std(), 1, datetime.timedelta(), "is a timedelta, not a number"),
+        (agg.sum(), numpy.ones(2), numpy.array(["a", "b"]), "an array of <U1 cannot be added"),
+        (agg.sum(), numpy.ones(2), numpy.ma.array([1, 2], mask=[0, 1]), "a masked array"),
     ],
 )
 def test_a_value_that_cannot_be_aggregated_is_its_records_fault(inline, aggregate, good, bad, message):
@@ -228,7 +251,7 @@ def test_a_value_that_cannot_be_aggregated_is_its_records_fault(inline, aggregat
 
 @pytest.mark.parametrize("shard_size", [1, "1MB"])
 @pytest.mark.parametrize(
-    ("aggregate", "other"), [(agg.max(), "n/a"), (agg.top(1), "n/a"), (agg.sum(), datetime.timedelta())]
+    ("aggregate", "other"), [(agg.max(), "n/a"), (agg.top(1), "n/a"), (agg.sum(), datetime.timedelta()), (agg.median(), datetime.timedelta())]
 )
 def test_values_that_do_not_go_together_fail_at_any_sharding(inline, aggregate, other, shard_size):
     with pytest.raises(TaskError, match=r"failed on key 'k'.*(number and str|timedeltas and numbers)"):
@@ -241,7 +264,9 @@ def test_values_that_do_not_go_together_fail_at_any_sharding(inline, aggregate, 
     ("job", "error"),
     [
         ({"reduce": agg.sum}, TypeError),
+        ({"reduce": agg.Aggregate}, TypeError),
         ({"reduce": {"n": sum}}, TypeError),
+        ({"reduce": {}}, TypeError),
         ({"reduce": agg.sum(), "combine": sum}, ValueError),
     ],
 )
@@ -304,9 +329,10 @@ def test_emit_many_is_emit_for_each_row(monkeypatch, loops, capacity, drawn, str
     monkeypatch.setattr(columns, "_CHUNK_ROWS", stretch)
     (keys, key_cells), (values, value_cells) = drawn
     field = 0 if isinstance(values, tuple) else None
-    reduces = [None, {"n": agg.count(field), "low": agg.min(field), "high": agg.max(field)}]
+    choices = {"n": agg.count(field), "low": agg.min(field), "high": agg.max(field), "last": agg.last(field)}
+    reduces = [None, choices | listing(field) | {"top": agg.top(2, by=field)}]
     if all(isinstance(cell if field is None else cell[0], int | float | Decimal | None) for cell in value_cells):
-        reduces.append({"sum": agg.sum(field), "n": agg.count()})
+        reduces.append({"sum": agg.sum(field), "n": agg.count(), "std": agg.std(field), "median": agg.median(field)})
     for reduce in reduces:
         one_by_one = shuffled(fallback, lambda: fallback.emit_pairs(zip(key_cells, value_cells, strict=True)), reduce)
         assert repr(shuffled(loops, lambda: loops.emit_many(keys, values), reduce, capacity)) == repr(one_by_one)

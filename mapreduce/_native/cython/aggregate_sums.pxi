@@ -180,6 +180,5 @@ cdef int read_duration(value, Item* item) except -1:
     if scalar_tag(value) != TIMEDELTA or not -100000 < PyDateTime_DELTA_GET_DAYS(value) < 100000:
         return False
     item.form = DURATION_ITEM
-    item.integer = PyDateTime_DELTA_GET_DAYS(value) * DAY + PyDateTime_DELTA_GET_SECONDS(value) * <int64_t>1000000
-    item.integer += PyDateTime_DELTA_GET_MICROSECONDS(value)
+    item.integer = microseconds_in(value)
     return True
