@@ -180,6 +180,18 @@ cdef const uint8_t* skip_json_container(const uint8_t* at, const uint8_t* end, i
     return NULL
 
 
+cdef inline double read_json_float(Span text) except? -1:
+    """Return the float for a number that the scanner has checked."""
+    cdef NumberMarks marks
+    cdef ParsedNumber number
+    cdef double real
+    marks.point = c"."
+    marks.group_count = 0
+    if read_number(text, &marks, &number) and to_real(&number, &real):
+        return real
+    return float(to_str(text))
+
+
 cdef inline bint read_json_integer(Span text, int64_t* integer) noexcept:
     """Parse an integer that has been skipped, and return whether it fits in 64 bits."""
     cdef bint is_negative = text.start[0] == c"-"
@@ -448,7 +460,7 @@ cdef class JsonCells:
             if cell.kind == JSON_BOOL:
                 to[cell.row >> 3] |= (cell.size == 4) << (cell.row & 7)  # the length of "true"
             elif cell.kind == JSON_FLOAT:
-                read_real(self.text_of(cell), &real)
+                real = read_json_float(self.text_of(cell))
                 memcpy(to + 8 * <size_t>cell.row, &real, 8)
             elif cell.kind == JSON_INT:
                 read_json_integer(self.text_of(cell), &integer)
