@@ -1,10 +1,20 @@
-"""The rules for counts and for held effects that the compiled loops and their fallback share."""
+"""The rules for `context`, `count` and held effects that the compiled loops and their fallback share."""
 
 import sys
 from typing import Any
 
 from .._encoding.columns import Constant
 from ..errors import TaskError
+
+MANY_FILES: Any = object()  # the path of a batch whose records come from several files
+
+
+def no_one_path() -> TaskError:
+    """Return the error for asking for such a batch's path."""
+    return TaskError(
+        "context().path has no one answer, since this batch holds records of several files. "
+        "A map that takes (path, batch) gets batches of one file each"
+    )
 
 
 def no_context() -> RuntimeError:

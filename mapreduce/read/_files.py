@@ -2,9 +2,9 @@
 
 import copy
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, cast
 
 from .._compression import compressors
@@ -25,7 +25,7 @@ Path = str | os.PathLike[str]
 Paths = Path | Iterable[Path]
 
 _TYPICAL_COMPRESSION_RATIO = 4
-_ARCHIVE_SUFFIXES = (".zip", ".tar", ".tgz", ".tbz2", ".txz")
+_ARCHIVE_SUFFIX = re.compile(r"\.(zip|tar|tgz|tbz2|txz)")
 _ENDLESS = FileVersion(1 << 62, "")  # stands for the version of a pipe whose end has not come yet
 
 
@@ -103,7 +103,7 @@ class FileSource(BuiltinSource):
     def _expand(self, index: int, listed: InputFile, planning: ListingContext) -> list[InputSplit]:
         """Return the input files that a listed file stands for: itself, its copy if it is a pipe, or its members."""
         path, location, version, _ = listed
-        may_be_archive = any(suffix in path.lower() for suffix in _ARCHIVE_SUFFIXES)
+        may_be_archive = _ARCHIVE_SUFFIX.search(path.lower()) is not None
         if version is None:
             location, is_growing = _spool(listed, planning, may_follow=self._reads_in_order and not may_be_archive)
             if is_growing:
@@ -215,40 +215,45 @@ def _archive_members(archive: InputSplit, planning: ListingContext, *, reads_in_
 
 @contextmanager
 def translating_errors(path: str | None) -> Iterator[None]:
-    """Name the file in any failure, and decide whether it is a bad file, which `skip_bad_files` may skip.
-
-    Each decompressor and parser has exceptions of its own for damage. NotImplementedError means a valid file that
-    uses a feature we lack, and a store's failure has become a FetchError by now. Neither is a bad file.
-    """
+    """Name the file in any failure, and decide whether it is a bad file, which `skip_bad_files` may skip."""
     try:
         yield
     except (MapReduceError, MemoryError):
         raise
-    except (NotImplementedError, ImportError) as error:
-        raise InputError(f"cannot read {RecordLocation(path)}: {files.describe(error)}") from None
     except Exception as error:
-        raise BadFileError(f"cannot read {RecordLocation(path)}: {files.describe(error)}") from None
+        raise _translated(error, path) from None
+
+
+def _translated(error: Exception, path: str | None) -> InputError:
+    """Return our error for a failure to read a file.
+
+    Each decompressor and parser has exceptions of its own for damage. NotImplementedError means a valid file that
+    uses a feature we lack, and a store's failure has become a FetchError by now. Neither is a bad file.
+    """
+    kind = InputError if isinstance(error, NotImplementedError | ImportError) else BadFileError
+    return kind(f"cannot read {RecordLocation(path)}: {files.describe(error)}")
 
 
 @contextmanager
 def open_file(split: InputSplit, end: int) -> Iterator[BinaryIO]:
     """Open the whole file that a split is part of. Any of it can be read, but nothing is read ahead past `end`."""
     detail: FileDetail = split.detail
-    if detail.is_followed:
-        from .._fs.pipes import PipeFollower
-
-        with translating_errors(split.path):
-            yield cast(BinaryIO, PipeFollower(split.location))
-        return
     member = detail.member
-    guard = partial(streams.fetching, RecordLocation(split.path))
-    with (
-        translating_errors(split.path),
-        streams.open_planned(split.location, detail.version, member.end if member else end, guard) as file,
-    ):
-        if member is None:
-            yield file
-        else:
-            from .._fs.archives import open_member
+    try:  # as in `translating_errors`, which a job with many small files would feel
+        if detail.is_followed:
+            from .._fs.pipes import PipeFollower
 
-            yield open_member(file, member)
+            yield cast(BinaryIO, PipeFollower(split.location))
+            return
+        guard = streams.fetching(RecordLocation(split.path))
+        with streams.open_planned(split.location, detail.version, member.end if member else end, guard) as file:
+            if member is None:
+                yield file
+            else:
+                from .._fs.archives import open_member
+
+                yield open_member(file, member)
+    except (MapReduceError, MemoryError):
+        raise
+    except Exception as error:
+        raise _translated(error, split.path) from None

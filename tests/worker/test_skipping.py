@@ -155,3 +155,10 @@ def test_positions_are_the_same_with_skipping_and_at_any_sharding(inline, file, 
     assert [line for _, line in whole] == list(source)
     assert [position for position, _ in whole] == sorted({position for position, _ in whole})
     assert positions(shard_size=30_000, skip_bad_records=1) == whole
+
+
+def test_bad_records_far_into_a_file_have_their_true_lines(inline, file):
+    path = file("".join("bad\n" if n % 7 == 0 else "1\n" for n in range(1, 60_000)))
+    result = inline(lambda line: count("n", int(line)), inputs=path, shard_size=50_000, skip_bad_records=10**5)
+    expected = [(n, f"{path}, line {n}") for n in range(7, 60_000, 7)]
+    assert [(skipped.line, skipped.place) for skipped in result.skipped] == expected

@@ -32,6 +32,21 @@ cdef bint has_fine_clock() noexcept:
     return clock_getres(CLOCK_MONOTONIC_RAW, &step) == 0 and step.tv_sec == 0 and step.tv_nsec <= COARSEST_CLOCK
 
 
+cdef bint update_in_place(dict copy, dict original) except -1:
+    """Bring a copy of a dict up to date, which is quicker than a new one. Return False if their keys differ."""
+    cdef Py_ssize_t position = 0, copy_position = 0
+    cdef PyObject* key
+    cdef PyObject* value
+    cdef PyObject* copied_key
+    cdef PyObject* copied_value
+    while PyDict_Next(original, &position, &key, &value):
+        if not PyDict_Next(copy, &copy_position, &copied_key, &copied_value) or key != copied_key:
+            return False
+        if value != copied_value:
+            PyDict_SetItem(copy, <object>key, <object>value)
+    return len(copy) == len(original)
+
+
 @cython.final
 cdef class RecordGuard:
     """Notes what is needed to undo a record before it is mapped, and releases its `effects` afterwards."""
@@ -66,26 +81,33 @@ cdef class RecordGuard:
         PyBuffer_Release(&self.has_unflushed)
 
     cdef inline int begin(self, int64_t number) except -1:
+        cdef int64_t now
         if (<uint8_t*>self.has_unflushed.buf)[0]:
             self.printed_before = self.prints.size()
-        elif self.printed_before or not self.was_too_quick_to_print():
-            self.printed_before = lseek(self.descriptor, 0, SEEK_END)
-            if self.printed_before < 0:
-                self.printed_before = self.prints.size()  # which raises the error
+        elif self.printed_before:
+            self.measure_prints()
+        else:
+            now = nanoseconds()
+            if now - self.last_begun >= TOO_QUICK_TO_PRINT or not self.trusts_clock:
+                self.measure_prints()
+                if now - self.last_begun < 2 * TOO_QUICK_TO_PRINT:  # the call must not make the next record look slow
+                    now = nanoseconds()
+            self.last_begun = now
         self.callbacks_before = PyList_GET_SIZE(self.callbacks)
         if self.attributes:
-            self.attributes_before = self.attributes.copy()
+            if self.attributes_before is None or not update_in_place(self.attributes_before, self.attributes):
+                self.attributes_before = self.attributes.copy()
         elif self.attributes_before is not None:
             self.attributes_before = None
         self.is_mapping = True
         store64(self.marker.buf, number + 1)
         return 0
 
-    cdef inline bint was_too_quick_to_print(self) noexcept:
-        """Return whether too little time has passed since the last call for a first write to the file."""
-        cdef int64_t earlier = self.last_begun
-        self.last_begun = nanoseconds()
-        return self.trusts_clock and self.last_begun - earlier < TOO_QUICK_TO_PRINT
+    cdef inline int measure_prints(self) except -1:
+        self.printed_before = lseek(self.descriptor, 0, SEEK_END)
+        if self.printed_before < 0:
+            self.printed_before = self.prints.size()  # which raises the error
+        return 0
 
     cpdef int end(self) except -1:
         """End the current record, if there is one, and release whatever effects it still has."""

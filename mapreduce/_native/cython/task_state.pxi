@@ -21,9 +21,9 @@ cdef class Counter:
 cdef class TaskState:
     """Holds an attempt's counters and side outputs, and knows its current record."""
 
-    cdef public object context, open_side_output, find_positions
+    cdef public object context, open_side_output, find_positions, input, path, partition
     cdef public RecordCursor cursor
-    cdef public bint revealed_input_number
+    cdef public bint revealed_task_number, revealed_input_number
     cdef dict counter_of, side_target_of
     cdef Py_ssize_t max_counters
     cdef object too_many_counters
@@ -43,20 +43,6 @@ cdef class TaskState:
             name: counter.whole if counter.total is None else counter.total
             for name, counter in self.counter_of.copy().items()
         }
-
-    @property
-    def position(self):
-        cdef RecordCursor cursor = self.cursor
-        self.revealed_input_number = True
-        record = current_record()
-        if record is not None:
-            return record.position()
-        if cursor is None or self.find_positions is None:
-            return None
-        if cursor.positions is None:
-            cursor.positions = self.find_positions()
-        with cython.boundscheck(True):
-            return cursor.positions[0], cursor.positions[1], cursor.positions[2][cursor.index]
 
     def close_side_outputs(self):
         self.open_side_output = None
@@ -86,6 +72,76 @@ cdef class TaskState:
                 raise misuse.no_task()
             target = self.side_target_of[output] = self.open_side_output(output)
         return target.accept(key, value)
+
+
+cdef object MANY_FILES = effect_rules.MANY_FILES
+
+
+cdef class TaskView:
+    """The attributes of `context()` that tell user code about its task."""
+
+    cdef TaskState task_state
+    cdef object task_number, get_setup_state, setup_state
+    cdef bint has_setup_state
+
+    def __init__(self, TaskState task_state not None, task, get_setup_state):
+        self.task_state = task_state
+        self.task_number = task
+        self.get_setup_state = get_setup_state
+
+    def __reduce__(self):
+        raise TypeError("context() belongs to its task, and cannot be copied or emitted; use its attributes")
+
+    @property
+    def task(self):
+        """The task's number."""
+        self.task_state.revealed_task_number = True
+        return self.task_number
+
+    @property
+    def input(self):
+        """The index or name, in `inputs`, of the current record's input."""
+        if type(self.task_state.input) is int:
+            self.task_state.revealed_input_number = True
+        return self.task_state.input
+
+    @property
+    def partition(self):
+        """The number of the partition that is being reduced."""
+        self.task_state.revealed_task_number = True
+        return self.task_state.partition
+
+    @property
+    def path(self):
+        """The file of the current record."""
+        record = current_record()
+        path = self.task_state.path if record is None else record.path
+        if path is MANY_FILES:
+            raise effect_rules.no_one_path()
+        return path
+
+    @property
+    def position(self):
+        """Where the current record is: fit for a key, ascending in input order, and the same at any sharding."""
+        cdef RecordCursor cursor = self.task_state.cursor
+        self.task_state.revealed_input_number = True
+        record = current_record()
+        if record is not None:
+            return record.position()
+        if cursor is None or self.task_state.find_positions is None:
+            return None
+        if cursor.positions is None:
+            cursor.positions = self.task_state.find_positions()
+        with cython.boundscheck(True):
+            return cursor.positions[0], cursor.positions[1], cursor.positions[2][cursor.index]
+
+    @property
+    def state(self):
+        """What `setup()` returned in this worker."""
+        if not self.has_setup_state:
+            self.setup_state = self.get_setup_state()
+            self.has_setup_state = True
+        return self.setup_state
 
 
 cdef TaskState current_state = None

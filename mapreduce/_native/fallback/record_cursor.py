@@ -59,7 +59,7 @@ class RecordCursor:
     """
 
     index = -1  # of the current record
-    positions: tuple[int, int, Sequence[Any]] | None = None  # kept here by `TaskState.position`
+    positions: tuple[int, int, Sequence[Any]] | None = None  # kept here by `TaskView.position`
 
     def __init__(self, records: Iterable[Any], first_number: int, guard: RecordGuard | None) -> None:
         self._records = iter(records)

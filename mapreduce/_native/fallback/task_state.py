@@ -27,6 +27,11 @@ class TaskState:
     cursor: "RecordCursor | None" = None  # over the batch that is being mapped
     # Returns that batch's input, the number of its file, and the marks of its records.
     find_positions: Callable[[], tuple[int, int, Sequence[Any]]] | None = None
+    input: int | str | None = None
+    path: str | None = None
+    partition: int | None = None
+    # A task that has learned its number, or its input's, cannot be reused from the cache under another.
+    revealed_task_number = False
     revealed_input_number = False
 
     def __init__(self, max_counters: int, too_many_counters: Callable[[], Exception]) -> None:
@@ -39,20 +44,6 @@ class TaskState:
     def counters(self) -> dict[str, float]:
         """A copy of the counters, in the order of their first counts."""
         return dict(self._counters)
-
-    @property
-    def position(self) -> Any:
-        """The value of `context().position`."""
-        self.revealed_input_number = True
-        if (record := routing.RECORD.get()) is not None:
-            return record.position()
-        cursor = self.cursor
-        if cursor is None or self.find_positions is None:
-            return None
-        if cursor.positions is None:
-            cursor.positions = self.find_positions()
-        input_number, file_number, marks = cursor.positions
-        return input_number, file_number, marks[cursor.index]
 
     def close_side_outputs(self) -> None:
         """Make `emit_to` fail from now on, and let go of the side outputs' targets."""
@@ -68,6 +59,65 @@ class TaskState:
         if self.open_side_output is None:
             raise misuse.no_task()
         self.open_side_output(output).add(key, value)
+
+
+class TaskView:
+    """The attributes of `context()` that tell user code about its task."""
+
+    __slots__ = ("_get_setup_state", "_task", "_task_state")
+
+    def __init__(self, task_state: TaskState, task: int, get_setup_state: Callable[[], Any]) -> None:
+        self._task_state = task_state
+        self._task = task
+        self._get_setup_state = get_setup_state
+
+    @property
+    def task(self) -> int:
+        """The task's number."""
+        self._task_state.revealed_task_number = True
+        return self._task
+
+    @property
+    def input(self) -> int | str | None:
+        """The index or name, in `inputs`, of the current record's input."""
+        if type(self._task_state.input) is int:
+            self._task_state.revealed_input_number = True
+        return self._task_state.input
+
+    @property
+    def partition(self) -> int | None:
+        """The number of the partition that is being reduced."""
+        self._task_state.revealed_task_number = True
+        return self._task_state.partition
+
+    @property
+    def path(self) -> str | None:
+        """The file of the current record."""
+        record = routing.RECORD.get()
+        path: str | None = self._task_state.path if record is None else record.path
+        if path is effect_rules.MANY_FILES:
+            raise effect_rules.no_one_path()
+        return path
+
+    @property
+    def position(self) -> Any:
+        """Where the current record is: fit for a key, ascending in input order, and the same at any sharding."""
+        state = self._task_state
+        state.revealed_input_number = True
+        if (record := routing.RECORD.get()) is not None:
+            return record.position()
+        cursor = state.cursor
+        if cursor is None or state.find_positions is None:
+            return None
+        if cursor.positions is None:
+            cursor.positions = state.find_positions()
+        input_number, file_number, marks = cursor.positions
+        return input_number, file_number, marks[cursor.index]
+
+    @property
+    def state(self) -> Any:
+        """What `setup()` returned in this worker."""
+        return self._get_setup_state()
 
 
 _state: TaskState | None = None

@@ -12,27 +12,34 @@ import random
 import threading
 from collections import deque
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from functools import partial
-from typing import Any
+from types import CoroutineType
+from typing import TYPE_CHECKING, Any
 
 from ..._native import loops
+from ..._native.effect_rules import MANY_FILES
 from ..._native.routing import RECORD
 from ..._os import activity, user_code
 from ..._plan.job import Callback
 from ...errors import CallbackError, MapReduceError, TaskError
 from ...read._source import Batch, InputSplit, Source
 from .base import AsyncResult, Task, emit_returned
-from .context import MANY_FILES
 from .record_rng import RecordRngs
 from .skipping import Skipper
+
+if TYPE_CHECKING:
+    from .coroutine_pool import CoroutinePool
 
 ACTIVITY = activity.STAGE  # for the report
 
 _DEFAULT_CONCURRENCY = 32  # of an async map
 _BACKLOG = 16  # times `concurrency`: the records that may wait behind one that is slow
 _AHEAD = 2  # times `concurrency`: the records started, so that a place that comes free is taken at once
+# The task's thread is woken to start more records once so few are left, since waking it for each would be slow.
+_LOW_WATER = 1.5  # times `concurrency`
+_LONGEST_SLEEP = 0.05  # seconds, after which it looks at what is done in any case
 _HELD_BYTES = 2 << 20  # of one record's effects, beyond which they wait on disk
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 30.0  # seconds before a retry
 _jitter = random.Random()  # a generator of its own, so that the job's numbers are left alone
@@ -119,18 +126,20 @@ class ConcurrentMap:
         self._shuffle_lock = self._rngs.lock if shuffle_may_draw else nullcontext()
         self._concurrency = task.job.concurrency or _DEFAULT_CONCURRENCY
         self._threads: ThreadPoolExecutor | None = None
+        self._coroutines: CoroutinePool | None = None
         if is_async:
-            import asyncio
+            from . import coroutine_pool
 
-            self._semaphore = asyncio.Semaphore(self._concurrency)
+            self._coroutines = coroutine_pool.CoroutinePool(self._concurrency)
         else:
             self._threads = ThreadPoolExecutor(self._concurrency, "mapreduce-map")
         # In input order: records, and calls that reject what the source could not read.
-        self._queue: deque[tuple[ConcurrentRecord, Future[Any]] | Callable[[], None]] = deque()
+        self._queue: deque[ConcurrentRecord | Callable[[], None]] = deque()
         self._started_numbers: deque[int] = deque()  # of the records in the queue that are being mapped
         self._positions = _BatchPositions()
         self._given_up = threading.Event()
-        self._changed = threading.Condition()  # guards the next three
+        self._lock = threading.Lock()  # guards the three fields after the next
+        self._changed = threading.Condition(self._lock)
         self._running = 0
         self._held_bytes = 0
         self._failed_record: ConcurrentRecord | None = None  # whose error need not wait for earlier records
@@ -177,7 +186,7 @@ class ConcurrentMap:
         """Start a record: alone if it may have crashed an earlier attempt, and not at all if it is known to."""
         if record.number in self._task.assignment.fatal_records:
             record.is_done = record.has_crashed_workers = True
-            self._queue.append((record, Future()))
+            self._queue.append(record)
         elif self._is_suspect(record.number):
             self._drain_until(self._is_empty)
             self._start(record, call)
@@ -203,17 +212,15 @@ class ConcurrentMap:
     def _start(self, record: ConcurrentRecord, call: Callback) -> None:
         self._started_numbers.append(record.number)
         self._mark_oldest()
-        with self._changed:
+        with self._lock:
             self._running += 1
         variables = contextvars.copy_context()
         variables.run(RECORD.set, record)
+        self._queue.append(record)
         if self._threads is not None:
-            future = self._threads.submit(variables.run, self._map_on_thread, record, call)
-        else:
-            from . import event_loop
-
-            future = variables.run(event_loop.start, self._map_on_loop(record, call))
-        self._queue.append((record, future))
+            self._threads.submit(variables.run, self._map_on_thread, record, call)
+        elif self._coroutines is not None:
+            self._coroutines.submit(variables, partial(self._map_on_loop, record, call))
 
     def _mark_oldest(self) -> None:
         """Leave the oldest running record's number where the caller will find it after a crash."""
@@ -224,25 +231,25 @@ class ConcurrentMap:
         """Pass on what the oldest records gave, and wait for more of them until `is_enough()`."""
         queue = self._queue
         while True:
-            while queue and (not isinstance(queue[0], tuple) or queue[0][0].is_done):
+            while queue and (not isinstance(queue[0], ConcurrentRecord) or queue[0].is_done):
                 entry = queue.popleft()
-                if isinstance(entry, tuple):
-                    self._pass_on(entry[0])
+                if isinstance(entry, ConcurrentRecord):
+                    self._pass_on(entry)
                 else:
                     entry()
             if self._failed_record is not None:
                 self._pass_on(self._failed_record)
-            with self._changed:
+            with self._lock:
                 if is_enough():
                     return
                 oldest = queue[0]
-                if isinstance(oldest, tuple) and not oldest[0].is_done and self._failed_record is None:
-                    self._on_oldest(oldest[0])
-                    self._changed.wait()
+                if isinstance(oldest, ConcurrentRecord) and not oldest.is_done and self._failed_record is None:
+                    self._on_oldest(oldest)
+                    self._changed.wait(_LONGEST_SLEEP)
 
     def _pass_on(self, record: ConcurrentRecord) -> None:
         """Release a finished record's effects, or skip it, or raise its error."""
-        with self._changed:
+        with self._lock:
             self._held_bytes -= record.held_bytes
         self._on_oldest(record)
         if record.has_crashed_workers:
@@ -265,11 +272,10 @@ class ConcurrentMap:
 
     def _shut_down(self) -> None:
         self._given_up.set()
-        for entry in self._queue:
-            if isinstance(entry, tuple):
-                entry[1].cancel()
         if self._threads is not None:
-            self._threads.shutdown(wait=not self._queue)
+            self._threads.shutdown(wait=not self._queue, cancel_futures=True)
+        elif self._coroutines is not None:
+            self._coroutines.cancel()
         self._rngs.close()
 
     # On the pool's threads, or on the event loop.
@@ -302,14 +308,15 @@ class ConcurrentMap:
         self._finish(record)
 
     async def _map_on_loop(self, record: ConcurrentRecord, call: Callback) -> None:
-        import asyncio
+        for pause in self._pauses(record):
+            if self._given_up.is_set():
+                break
+            if pause:
+                import asyncio
 
-        async with self._semaphore:
-            for pause in self._pauses(record):
-                if pause:
-                    await asyncio.sleep(pause)
-                await self._try_on_loop(record, call)
-            self._finish(record)
+                await asyncio.sleep(pause)
+            await self._try_on_loop(record, call)
+        self._finish(record)
 
     async def _try_on_loop(self, record: ConcurrentRecord, call: Callback) -> None:
         """Make one try at a record. Each try draws the same random numbers."""
@@ -320,14 +327,15 @@ class ConcurrentMap:
             record.error = error
 
     def _finish(self, record: ConcurrentRecord) -> None:
-        with self._changed:
+        with self._lock:
             self._running -= 1
             record.held_bytes = record.target.size
             self._held_bytes += record.held_bytes
             record.is_done = record.target.is_closed = True
             if record.error is not None and not self._task.assignment.skips_left and self._failed_record is None:
                 self._failed_record = record
-            self._changed.notify()
+            if record.error is not None or self._running <= _LOW_WATER * self._concurrency:
+                self._changed.notify()
 
 
 async def _map_record(record: ConcurrentRecord, call: Callback) -> None:
@@ -335,8 +343,10 @@ async def _map_record(record: ConcurrentRecord, call: Callback) -> None:
     result, record.awaitable = record.awaitable, None
     if result is None:
         result = call(record.value())
-    while isinstance(result, Awaitable) and not isinstance(result, AsyncIterable):
+    while type(result) is CoroutineType or (isinstance(result, Awaitable) and not isinstance(result, AsyncIterable)):
         result = await result
+        if result is None:
+            return
     if isinstance(result, AsyncIterable):
         async for pair in result:
             loops.emit_pairs([pair])

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..._encoding.runfile import Run, RunWriter
 from ..._native import loops
+from ..._native.effect_rules import MANY_FILES
 from ..._os import activity, user_code
 from ..._plan.job import Callback
 from ..._plan.messages import BadFile, Progress
@@ -22,7 +23,6 @@ from ...read._growth import collecting_unterminated_ends
 from ...read._location import RecordLocation
 from ...read._source import Batch, InputSplit, Reject, Source
 from .base import AsyncResult, Task, emit_returned
-from .context import MANY_FILES
 from .narrowing import source_for_map
 from .skipping import Skipper
 from .timer import every

@@ -3,6 +3,7 @@
 import errno
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 from ..._native import loops
@@ -21,12 +22,20 @@ _LONGEST_RECORD = 100_000  # characters of a skipped record that are kept
 _HELD_BYTES = 4 << 20  # of one record's effects, beyond which they wait on disk
 
 
+def _count_lines_above(location: str, start: int, only_line_feeds: bool) -> int | None:
+    """Return the number of lines above a byte of a file, or None if it would take long to count them."""
+    with user_code.suspended():
+        exact = RecordLocation(None, 1, location, start, only_line_feeds=only_line_feeds).exact()
+    return None if exact.start or exact.line is None else exact.line - 1
+
+
 class Skipper:
     """Decides whether a map task may skip a bad record, and lists those that it has skipped."""
 
     def __init__(self, task: Task) -> None:
         self._task = task
         self.skipped = PackedRows()
+        self._lines_above = lru_cache(maxsize=1)(_count_lines_above)
         self.guard: loops.RecordGuard | None = None  # for the cursors over batches, inside `guarding`
 
     def reject(
@@ -51,8 +60,10 @@ class Skipper:
     def _try_to_skip(self, place: RecordLocation, reason: str, text: str | None) -> bool:
         if len(self.skipped) >= self._task.assignment.skips_left:
             return False
-        with user_code.suspended():
-            place = place.exact()
+        if place.line and place.start:
+            lines_above = self._lines_above(place.location, place.start, place.only_line_feeds)
+            if lines_above is not None:
+                place = place._replace(line=place.line + lines_above, start=0)
         path = place.path and redact(place.path)
         line = None if place.start else place.line
         self.skipped.append(Skipped(path, line, str(place), redact(reason), text and text[:_LONGEST_RECORD]))
