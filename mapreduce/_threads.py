@@ -101,11 +101,12 @@ def overlapped(function: Callable[[Item], Answer], items: Iterable[Item]) -> lis
     """
     rest = iter(items)
     answers = []
-    waited = 0.0
+    began, worked_before = time.monotonic(), time.thread_time()
     for item in rest:
-        began = time.monotonic() - time.thread_time()
         answers.append(function(item))
-        waited += time.monotonic() - time.thread_time() - began
+        waited = time.monotonic() - began
+        if waited > _MEAN_WAIT_SECONDS * len(answers):  # only then is the slower clock worth reading
+            waited -= time.thread_time() - worked_before
         if waited > max(_TOTAL_WAIT_SECONDS, _MEAN_WAIT_SECONDS * len(answers)):
             answers += in_threads(function, rest, _IO_THREADS)
     return answers

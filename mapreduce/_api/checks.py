@@ -3,16 +3,21 @@
 Counts, sizes and flags are checked in `_checks.py`.
 """
 
-import inspect
 import math
 import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from types import FunctionType
+from typing import TYPE_CHECKING, TypeGuard
 
 from .._fs import files
 
+if TYPE_CHECKING:
+    from inspect import Signature
+
 _MAX_SECONDS = 1e9
+_ASYNC_FLAGS = 0x80 | 0x200  # CO_COROUTINE and CO_ASYNC_GENERATOR
 
 
 def check_seconds(name: str, value: object) -> float | None:
@@ -47,6 +52,8 @@ def check_function(name: str, function: object, forms: dict[int, str]) -> int:
         raise TypeError(f"{name} must be a function, not {type(function).__name__}")
     if is_async(function) and name not in ("map", "setup"):
         raise TypeError(f"{name} must be a plain function, not an async one")
+    if _is_bare(function) and not function.__code__.co_kwonlyargcount and function.__code__.co_argcount == min(forms):
+        return min(forms)
     try:
         # A decorator's own parameters decide, unless it takes `*args`. Then those of the function that it wraps do.
         signature = _signature(function, follow_wrapped=False)
@@ -80,11 +87,22 @@ def check_join_order(reduce: Callable[..., object], input_names: tuple[str, ...]
 
 def is_async(function: Callable[..., object]) -> bool:
     """Return whether a function, or a callable object's `__call__`, is defined with `async def`."""
+    if _is_bare(function):
+        return bool(function.__code__.co_flags & _ASYNC_FLAGS)
+    import inspect
+
     candidates = function, type(function).__call__
     return any(inspect.iscoroutinefunction(each) or inspect.isasyncgenfunction(each) for each in candidates)
 
 
-def _signature(function: Callable[..., object], *, follow_wrapped: bool) -> inspect.Signature:
+def _is_bare(function: object) -> TypeGuard[FunctionType]:
+    """Return whether a function's code says all that `inspect` would, which is slow to import."""
+    return type(function) is FunctionType and not vars(function)
+
+
+def _signature(function: Callable[..., object], *, follow_wrapped: bool) -> "Signature":
+    import inspect
+
     if sys.version_info < (3, 14):
         return inspect.signature(function, follow_wrapped=follow_wrapped)
     else:  # annotations would be evaluated now, and may name what is imported only under TYPE_CHECKING

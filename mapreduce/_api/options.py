@@ -1,6 +1,5 @@
 """Check the arguments of `run`, before any process starts."""
 
-import inspect
 import os
 import re
 import sys
@@ -172,6 +171,8 @@ def _check_other_functions(given: RunArguments) -> None:
     """Check `combine`, `partitioner`, `sort_values` and `setup`."""
     combine = given["combine"]
     if combine is not None and combine not in _BUILTIN_FOLDS:
+        import inspect
+
         checks.check_function("combine", combine, {2: "key, values"})
         if inspect.isgeneratorfunction(combine):
             raise TypeError("combine must return one value; it cannot yield")

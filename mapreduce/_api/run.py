@@ -1,8 +1,8 @@
 """The two ways to run a job: `run`, which waits for it, and `submit`, which runs it in the background."""
 
-import inspect
 import os
 from collections.abc import Callable, Iterable, Mapping
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec
 
 from .._driver.job_runner import JobRunner
@@ -84,6 +84,8 @@ def _in_background(function: "Callable[Arguments, Result]") -> "Callable[Argumen
 
     def submit(*args: Arguments.args, **kwargs: Arguments.kwargs) -> "JobHandle":
         """Start a job as `run` does, but return a `JobHandle` on the running job as soon as its inputs are planned."""
+        import inspect
+
         from .handle import JobHandle
 
         given = inspect.signature(function).bind(*args, **kwargs)
@@ -91,7 +93,11 @@ def _in_background(function: "Callable[Arguments, Result]") -> "Callable[Argumen
         return JobHandle(JobRunner(check_options(given.arguments)))
 
     submit.__qualname__ = "submit"
-    submit.__signature__ = inspect.signature(function).replace(return_annotation="JobHandle")  # type: ignore[attr-defined]
+    # `help` shows the signature of this copy. Making a `Signature` here would import `inspect`, which is slow.
+    shown = FunctionType(function.__code__, function.__globals__, "submit", function.__defaults__)
+    shown.__kwdefaults__ = function.__kwdefaults__
+    shown.__annotations__ = function.__annotations__ | {"return": "JobHandle"}
+    vars(submit)["__wrapped__"] = shown
     return submit
 
 

@@ -78,10 +78,12 @@ class JobRunner:
                 self._job = options.job._replace(n_reducers=options.job.n_reducers or mappers)
                 if sum(file.weight for file in inputs.files) > mappers * _BYTES_WORTH_A_WORKER:
                     self._start_workers_early(mappers, mappers)
+                if self._job.reduce is not None:
+                    self._start_workers_early(self._job.n_reducers, mappers)
+                elif inputs.files:
+                    self._start_workers_early(1, mappers)
 
             bundle = self._bundle = self._make_bundle()
-            if self._cache is None and self._job.reduce is not None:
-                self._start_workers_early(self._job.n_reducers, mappers)
             locations = inputs.locations(excluding=[pipe.location for pipe in resources.pipes])
             if self._job.sinks:
                 from .write_stage import OutputWriter

@@ -57,13 +57,18 @@ class _LocalWriter(FileWriter):
     discard = close
 
 
-@contextmanager
-def _descriptor(path: str) -> Iterator[int]:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
+class _descriptor:
+    """Opens a file to read for a `with` block. It is a class, since a generator would cost as much as the opening."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def __enter__(self) -> int:
+        self._number = os.open(self._path, os.O_RDONLY)
+        return self._number
+
+    def __exit__(self, *exception: object) -> None:
+        os.close(self._number)
 
 
 def _fetch(descriptor: int, count: int, position: int) -> bytes:
@@ -79,6 +84,8 @@ def _fetch(descriptor: int, count: int, position: int) -> bytes:
 
 def _checksum_of_ends(descriptor: int, size: int) -> int:
     head = _fetch(descriptor, min(size, _END_BYTES), 0)
+    if len(head) == size:
+        return zlib.crc32(head)
     start = max(len(head), size - _END_BYTES)
     return zlib.crc32(_fetch(descriptor, size - start, start), zlib.crc32(head))
 
@@ -132,7 +139,9 @@ class LocalStore(Store):
     quick_to_scan = 1 << 30
 
     def absolute(self, location: str) -> str:
-        return os.path.join(os.getcwd(), location).rstrip("/") or "/"
+        if not location.startswith("/"):
+            location = f"{os.getcwd().rstrip('/')}/{location}"
+        return location.rstrip("/") or "/"
 
     def canonical(self, location: str) -> str:
         return os.path.realpath(location)
@@ -157,11 +166,12 @@ class LocalStore(Store):
 
     def entries(self, directory: DirectoryEntry, deep: bool) -> list[DirectoryEntry]:
         entries = []
+        path_prefix, identity_prefix = os.path.join(directory.path, ""), os.path.join(directory.identity, "")
         with suppress(FileNotFoundError, NotADirectoryError), os.scandir(directory.path or ".") as items:
             for item in items:
-                path = os.path.join(directory.path, item.name)
+                path = path_prefix + item.name
                 is_link = item.is_symlink() and os.path.isdir(item)
-                identity = os.path.realpath(path) if is_link else os.path.join(directory.identity, item.name)
+                identity = os.path.realpath(path) if is_link else identity_prefix + item.name
                 is_directory = is_link or item.is_dir(follow_symlinks=False)
                 entries.append(DirectoryEntry(path, item.name, identity, is_directory, is_link=is_link))
         return entries
@@ -182,7 +192,7 @@ class LocalStore(Store):
                     return InputFile(entry.path, location, None)
                 version = newer
             ends = _checksum_of_ends(descriptor, version.size)
-        return InputFile(entry.path, location, version._replace(ends=ends))
+        return InputFile(entry.path, location, FileVersion(version.size, version.version, ends, version.inode))
 
     def checksum_of_ends(self, path: str, size: int) -> int:
         """Return the `FileVersion.ends` that a file would have if it ended after `size` bytes."""

@@ -3,14 +3,16 @@
 import errno
 import io
 import os
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, BinaryIO, cast
 
 from ..errors import ChangedError, FetchError, MapReduceError
 from . import files
 from .base import Fetch, FileVersion
 from .local import LOCAL
+
+_UNGUARDED = nullcontext()
 
 
 class PlannedFile(io.RawIOBase):
@@ -51,49 +53,54 @@ class PlannedFile(io.RawIOBase):
         return len(data)
 
 
-@contextmanager
-def fetching(name: object) -> Iterator[None]:
-    """Turn a store's failure into a FetchError, which no decompressor or parser takes for damage in the file."""
-    try:
-        yield
-    except OSError as error:
-        raise FetchError(f"cannot read {name}: {files.describe(error)}") from None
+class fetching:
+    """Turns a store's failure into a FetchError, which no decompressor or parser takes for damage in the file.
+
+    This is a class, since it is entered for every read, and a generator would cost as much as a short one.
+    """
+
+    def __init__(self, name: object) -> None:
+        self._name = name
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, OSError):
+            raise FetchError(f"cannot read {self._name}: {files.describe(error)}") from None
 
 
 @contextmanager
 def open_planned(
-    location: str,
-    planned: FileVersion,
-    end: int | None = None,
-    guard: Callable[[], AbstractContextManager[None]] = nullcontext,
+    location: str, planned: FileVersion, end: int | None = None, guard: AbstractContextManager[None] = _UNGUARDED
 ) -> Iterator[BinaryIO]:
     """Open an input, and check before and after that it is still the file that was planned on.
 
-    Nothing is read ahead past `end`. Every call to the store is made inside `guard()`.
+    Nothing is read ahead past `end`. Every call to the store is made inside `guard`, which must be reusable.
     """
     store = files.store_of(location).pinned_to(planned)
     stop = planned.size if end is None else min(end, planned.size)
 
-    def check() -> None:
-        with guard():
-            _check_unchanged(location, planned)
-
     def guarded_fetch(count: int, position: int) -> bytes:
-        with guard():
+        with guard:
             return fetch(count, position)
 
-    check()
-    with ExitStack() as stack:
-        with guard():
-            fetch = stack.enter_context(store.open(location, planned.size, stop))
-        try:
-            yield cast(BinaryIO, PlannedFile(location, planned.size, guarded_fetch))
-        except MapReduceError:
-            raise
-        except Exception:
-            check()  # a file that was replaced in the middle of a read looks damaged
-            raise
-    check()
+    with guard:
+        _check_unchanged(location, planned)
+        opened = store.open(location, planned.size, stop)
+        fetch = opened.__enter__()
+    try:
+        yield cast(BinaryIO, PlannedFile(location, planned.size, guarded_fetch))
+    except MapReduceError:
+        raise
+    except Exception:
+        with guard:
+            _check_unchanged(location, planned)  # a file that was replaced in the middle of a read looks damaged
+        raise
+    finally:
+        opened.__exit__(None, None, None)
+    with guard:
+        _check_unchanged(location, planned)
 
 
 def _check_unchanged(location: str, planned: FileVersion) -> None:

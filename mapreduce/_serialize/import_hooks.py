@@ -1,8 +1,9 @@
 """Run code of ours around each import of a source module."""
 
+import contextlib
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import ModuleType
 from typing import Any
@@ -75,3 +76,23 @@ def around_imports(surround: Callable[[str, dict[str, Any]], AbstractContextMana
             yield
     finally:
         is_active = False
+
+
+def after_import(name: str, action: Callable[[], None]) -> None:
+    """Call `action` as soon as a module of the standard library has been imported, by whatever code needs it.
+
+    It is called at once if the module is loaded already, or if the library has no source files to hook.
+    """
+    if name in sys.modules or type(contextlib.__loader__) is not SourceFileLoader:
+        action()
+        return
+
+    @contextmanager
+    def calling_afterwards(module: str, namespace: dict[str, Any]) -> Iterator[None]:
+        yield
+        if module == name:
+            hooked.close()
+            action()
+
+    hooked = ExitStack()
+    hooked.enter_context(around_imports(calling_afterwards))

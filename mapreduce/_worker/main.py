@@ -1,19 +1,19 @@
 """The main program of a worker process: run what the pool sends, job after job, until it hangs up."""
 
 import gc
-import logging
 import os
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from .._os import user_code
 from .._os.cleanup import marks
 from .._plan.messages import Assignment, Failed, Progress, Started
+from .._serialize.import_hooks import after_import
 from . import channel
 from .channel import JobConfig
-from .log_forwarding import Forwarder
 from .session import Session
 
 HEARTBEAT_SECONDS = 0.25
@@ -103,16 +103,26 @@ def _exit_within(seconds: float) -> None:
     timer.start()
 
 
+def _forward_logs(connection: _Connection, worker_pid: int) -> None:
+    """Send log records to the caller, from this worker but not from its forks."""
+    import logging
+
+    from .log_forwarding import Forwarder
+
+    if os.getpid() == worker_pid:
+        forwarder = Forwarder(connection.send)
+        logging.root.addHandler(forwarder)
+        os.register_at_fork(after_in_child=lambda: logging.root.removeHandler(forwarder))
+
+
 def main(descriptor: int, number: int, mark: str, lasting: bool) -> None:
     """Serve the pool at the other end of a socket. `mark` identifies this worker's own child processes."""
     gc.freeze()  # our own modules, which collections and the exit then need not walk
     gc.enable()
     gc.set_threshold(20_000)  # or each batch of records would set off a collection
     connection = _Connection(descriptor)
-    forwarder = Forwarder(connection.send)
-    logging.root.addHandler(forwarder)
     os.register_at_fork(after_in_child=connection.disown)
-    os.register_at_fork(after_in_child=lambda: logging.root.removeHandler(forwarder))
+    after_import("logging", partial(_forward_logs, connection, os.getpid()))
     with user_code.suspended():
         worker = _Worker(connection, Session(number, mark, lasting, connection.send))
         stopping = threading.Event()

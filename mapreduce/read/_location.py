@@ -36,13 +36,17 @@ class RecordLocation(NamedTuple):
         return self
 
     def __str__(self) -> str:
-        name = "standard input" if self.path == STDIN else printable(redact(self.path or ""), keep="")
         line = ""
         if self.line:
             line = f"line {self.line}"
             if self.start:
                 line += f" after byte {self.start}"
-        return ", ".join(filter(None, (name, line, self.note)))
+        return ", ".join(filter(None, (_shown_name(self.path), line, self.note)))
+
+
+@lru_cache(maxsize=1)  # for a file with many bad records
+def _shown_name(path: str | None) -> str:
+    return "standard input" if path == STDIN else printable(redact(path or ""), keep="")
 
 
 def locate_line(origin: RecordLocation, line_numbers: Sequence[int], index: int) -> RecordLocation:

@@ -29,6 +29,11 @@ _BYTE_ORDER_MARKS = (  # UTF-32 comes first, since its little-endian mark starts
 )
 
 
+def is_plain_text(head: bytes) -> bool:
+    """Return whether a file's first bytes are surely neither compressed nor refused by `check_is_text`."""
+    return not is_binary(head) and not head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+
+
 def check_is_text(head: bytes, encoding: str, errors: str) -> None:
     """Raise an error with advice if a file's first bytes are not text in this encoding.
 

@@ -7,18 +7,19 @@ this way, such as a compressed one, is shared out by `_slices.py`.
 
 import codecs
 import io
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from itertools import accumulate, chain, count, starmap
 from typing import TYPE_CHECKING, AnyStr, BinaryIO
 
 from .._compression import compressors
+from .._native import loops
 from . import _text
 from ._files import FileSource, Paths, input_file_of, open_file
 from ._growth import is_half_written
 from ._location import LazyMarks, RecordLocation
-from ._not_text import check_is_text
+from ._not_text import check_is_text, is_plain_text
 from ._source import SliceCapability, SplitCapability
 from ._splits import InputSplit, split_at
 from ._text import Block
@@ -127,24 +128,30 @@ class TextSource(FileSource):
 
     def _marks(self, split: InputSplit) -> LazyMarks:
         """Return the marks of the split's lines, by line number."""
-        return LazyMarks(partial(self._line_marks, split), split.first_line)
+        return LazyMarks(lambda: chain.from_iterable(self._line_marks(split)), split.first_line)
 
-    def _line_marks(self, split: InputSplit) -> Iterator[int]:
-        """Yield a mark for each line: its byte offset if the file can be split, and otherwise its number.
+    def _line_marks(self, split: InputSplit) -> Iterator[Iterable[int]]:
+        """Yield the lines' marks in groups: their byte offsets if the file can be split, and otherwise their numbers.
 
         A split that starts in the middle of a file knows the offsets of its lines, but not their numbers.
         """
         if split.slice or not self._can_split(input_file_of(split)):
-            yield from count(split.first_line)
+            yield count(split.first_line)
             return
         with open_file(split, split.end + _text.CHUNK) as file:
             start = file.seek(_text.line_start(file, split.start, split.end))
-            buffered = io.BufferedReader(file, _text.CHUNK)  # type: ignore[type-var]
-            wrapper = io.TextIOWrapper(buffered, "latin-1", newline="\n" if self._only_line_feeds else "")
-            lines: Iterator[str] = wrapper
             if self._errors == "ignore":
-                lines = self._rejoin_line_ends(wrapper)
-            yield from accumulate(map(len, lines), initial=start)
+                buffered = io.BufferedReader(file, _text.CHUNK)  # type: ignore[type-var]
+                lines = io.TextIOWrapper(buffered, "latin-1", newline="\n" if self._only_line_feeds else "")
+                yield accumulate(map(len, self._rejoin_line_ends(lines)), initial=start)
+                return
+            yield [start]
+            chunks = _text.keep_undecoded(iter(partial(file.read, _text.CHUNK), b""), start)
+            for data, _ in _text.whole_lines(chunks, RecordLocation(split.path, only_line_feeds=self._only_line_feeds)):
+                if b"\r" in data and not self._only_line_feeds:
+                    data = data.replace(b"\r\n", b" \n").replace(b"\r", b"\n")
+                yield loops.offsets_after_line_feeds(data, start)
+                start += len(data)
 
     def _rejoin_line_ends(self, lines: Iterator[str]) -> Iterator[str]:
         """Yield Latin-1 lines as they would be divided after decoding with `errors="ignore"`.
@@ -225,6 +232,12 @@ class TextSource(FileSource):
         self, file: BinaryIO, input_file: InputSplit, chunks_per_read: int, threads: int
     ) -> Iterator[bytes]:
         """Return all of a file's content, decompressed if need be. Raise if it does not start like text."""
+        is_small = input_file.end <= _text.CHUNK and not input_file.detail.member
+        if is_small and not compressors.by_name(input_file.path or ""):  # one read serves for everything
+            content = file.read()
+            if is_plain_text(content[: compressors.HEAD_BYTES]):
+                return iter([content])
+            file.seek(0)
         chunks = self._decompressed(file, input_file, chunks_per_read, threads)
         if chunks is None:
             chunks = iter(lambda: file.read(chunks_per_read * _text.CHUNK), b"")

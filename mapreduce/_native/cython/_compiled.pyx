@@ -10,7 +10,8 @@ A pair travels through the files in this order:
 4. `merge.pxi` merges the runs, and `reduce.pxi` calls reduce with values from `value_decoder.pxi`.
 5. What reduce emits goes to a target of `output_targets.pxi` or `row_formats.pxi`.
 
-`csv_scanner.pxi`, `columns.pxi` and `map_records.pxi` speed up the reading of input.
+`csv_scanner.pxi`, `columns.pxi` and `map_records.pxi` speed up the reading of input. `task_state.pxi`,
+`record_cursor.pxi` and `pending_effects.pxi` do the work that counters, positions and skipping need for each record.
 
 The files are included, not imported, so that the C compiler can inline across them. They share one namespace, and
 these conventions:
@@ -24,6 +25,7 @@ these conventions:
 cimport cython
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
+from cpython.contextvars cimport get_value
 from cpython.dict cimport PyDict_GetItem, PyDict_Next, PyDict_SetItem
 from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_AsDouble
 from cpython.list cimport PyList_GET_ITEM, PyList_GET_SIZE
@@ -38,10 +40,12 @@ from libc.string cimport memchr, memcmp, memcpy, memset
 
 import heapq
 import os
+import pickle
 from sys import intern
 
 from mapreduce._encoding import columns, key_types, limits, misuse, scalars
-from mapreduce._native import join_inputs, routing
+from mapreduce._native import effect_rules, join_inputs, routing
+from mapreduce._os.overflow import OverflowFile
 from mapreduce.errors import CallbackError
 
 cdef extern from "Python.h":
@@ -103,6 +107,9 @@ include "map_records.pxi"
 include "csv_conversions.pxi"
 include "csv_scanner.pxi"
 include "emit.pxi"
+include "pending_effects.pxi"
+include "record_cursor.pxi"
+include "task_state.pxi"
 include "hash_table.pxi"
 include "sort.pxi"
 include "key_staging.pxi"

@@ -270,9 +270,15 @@ cdef class AggregatingBuffer(Target):
             self.fold(index, states, column.item(row))
         return 0
 
-    def check(self, value):
-        """Raise if `emit` would refuse the value. Any thread may call this."""
-        self.extract_items(value, [None] * self.aggregate_count)
+    cdef int check(self, value) except -1:
+        if self.takes_numbers and (type(value) is float or type(value) is int):
+            return 0
+        return self.extract_items(value, [None] * self.aggregate_count)
+
+    cdef bint takes_columns(self, keys, values) except -1:
+        if not Target.takes_columns(self, keys, values):
+            return False
+        return self.numeric_columns(Column(columns.layout_of(values))) is not None
 
     cdef int extract_items(self, value, list items) except -1:
         """Fill `items` with what each aggregate needs of a value. Raise if one of them refuses it.

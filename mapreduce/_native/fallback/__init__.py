@@ -8,7 +8,8 @@ Follow a pair through the modules in this order:
 - `blocks`: a run's records are packed into blocks.
 - `merge`: a reducer merges the runs, and calls reduce for each key.
 
-`rows` has the loops that sources and sinks use for lines, CSV and JSON.
+`rows` has the loops that sources and sinks use for lines, CSV and JSON. `task_state`, `record_cursor` and
+`pending_effects` do the work that counters, positions and skipping need for each record.
 
 Tests compare the two implementations, and each reads the other's files. Those files need not be identical: this one
 pickles every container, and never folds integers or counts repeated values.
@@ -17,6 +18,8 @@ pickles every container, and never folds integers or counts repeated values.
 from .buffer import AggregatingBuffer, Buffer, partition_of
 from .codec import Codec
 from .merge import JoinInputBuilder, Merger, reduce_groups
+from .pending_effects import PendingEffects
+from .record_cursor import RecordCursor, RecordGuard, offsets_after_line_feeds
 from .rows import JsonEncoder, are_plain, cells_of, count_line_feeds, csv_lines, dicts_of, lines_of, lines_of_bytes
 from .targets import (
     CallTarget,
@@ -29,8 +32,8 @@ from .targets import (
     emit_many,
     emit_pairs,
     set_target,
-    target_for_this_thread,
 )
+from .task_state import TaskState, TaskView, context, count, emit_to, set_task_state
 
 __all__ = [
     "AggregatingBuffer",
@@ -41,11 +44,18 @@ __all__ = [
     "JsonEncoder",
     "JsonWriter",
     "Merger",
+    "PendingEffects",
+    "RecordCursor",
+    "RecordGuard",
     "ResultWriter",
     "Target",
+    "TaskState",
+    "TaskView",
     "TextWriter",
     "are_plain",
     "cells_of",
+    "context",
+    "count",
     "count_line_feeds",
     "csv_lines",
     "dicts_of",
@@ -53,10 +63,12 @@ __all__ = [
     "emit_keys",
     "emit_many",
     "emit_pairs",
+    "emit_to",
     "lines_of",
     "lines_of_bytes",
+    "offsets_after_line_feeds",
     "partition_of",
     "reduce_groups",
     "set_target",
-    "target_for_this_thread",
+    "set_task_state",
 ]

@@ -3,15 +3,14 @@
 import asyncio
 import os
 import threading
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from functools import cache
 from types import FrameType, ModuleType
 from typing import Any
 
-from ..._native.loops import emit, emit_keys, emit_many
+from ..._native.loops import emit, emit_keys, emit_many, emit_to
 from ..._serialize.bytecode import mentions_of
-from .context import emit_to
 from .record_rng import with_child_streams
 
 
@@ -31,6 +30,11 @@ def _new_task(loop: asyncio.AbstractEventLoop, coroutine: Any, /, **options: Any
 def start(coroutine: Coroutine[Any, Any, Any]) -> Future[Any]:
     """Start a coroutine on the loop, with the calling thread's context variables."""
     return asyncio.run_coroutine_threadsafe(coroutine, _loop())
+
+
+def call_soon(callback: Callable[[], object]) -> None:
+    """Have the loop's thread call a function."""
+    _loop().call_soon_threadsafe(callback)
 
 
 def cancel_emitters() -> list[str]:

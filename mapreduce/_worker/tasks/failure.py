@@ -1,9 +1,12 @@
 """Turn an exception in a task into an error that says what failed, and where."""
 
-import traceback
+from typing import TYPE_CHECKING
 
 from ..._serialize.module_origins import PACKAGE_DIR
 from ...errors import CallbackError, TaskError
+
+if TYPE_CHECKING:
+    from traceback import FrameSummary
 
 _LONGEST_MESSAGE = 2000
 
@@ -24,11 +27,13 @@ def _name_of(function: object) -> str:
     return str(getattr(function, "__name__", type(function).__name__))
 
 
-def _is_ours(frame: traceback.FrameSummary) -> bool:
+def _is_ours(frame: "FrameSummary") -> bool:
     return frame.filename.startswith(PACKAGE_DIR) or frame.filename.endswith((".pxi", ".pyx"))
 
 
 def _users_traceback(error: BaseException) -> str:
+    import traceback
+
     report = traceback.TracebackException.from_exception(error)
     report.stack[:] = [frame for frame in report.stack if not _is_ours(frame)]
     return "".join(report.format()).rstrip() if report.stack else ""
