@@ -19,7 +19,7 @@ from . import _text
 from ._files import FileSource, Paths, input_file_of, open_file
 from ._growth import is_half_written
 from ._location import LazyMarks, RecordLocation
-from ._not_text import check_is_text
+from ._not_text import check_is_text, is_plain_text
 from ._source import SliceCapability, SplitCapability
 from ._splits import InputSplit, split_at
 from ._text import Block
@@ -234,6 +234,12 @@ class TextSource(FileSource):
         self, file: BinaryIO, input_file: InputSplit, chunks_per_read: int, threads: int
     ) -> Iterator[bytes]:
         """Return all of a file's content, decompressed if need be. Raise if it does not start like text."""
+        is_small = input_file.end <= _text.CHUNK and not input_file.detail.member
+        if is_small and not compressors.by_name(input_file.path or ""):  # one read serves for everything
+            content = file.read()
+            if is_plain_text(content[: compressors.HEAD_BYTES]):
+                return iter([content])
+            file.seek(0)
         chunks = self._decompressed(file, input_file, chunks_per_read, threads)
         if chunks is None:
             chunks = iter(lambda: file.read(chunks_per_read * _text.CHUNK), b"")

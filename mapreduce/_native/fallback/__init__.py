@@ -34,7 +34,7 @@ from .targets import (
     emit_pairs,
     set_target,
 )
-from .task_state import TaskState, context, count, emit_to, set_task_state
+from .task_state import TaskState, TaskView, context, count, emit_to, set_task_state
 
 __all__ = [
     "AggregatingBuffer",
@@ -51,6 +51,7 @@ __all__ = [
     "ResultWriter",
     "Target",
     "TaskState",
+    "TaskView",
     "TextWriter",
     "are_plain",
     "cells_of",
