@@ -14,7 +14,23 @@ from typing import Any, SupportsFloat
 from ._checks import required_count
 from ._shuffle.aggregates import Aggregate, Aggregator, Field, choices, lists, sums
 
-__all__ = ["Aggregate", "collect", "count", "count_distinct", "first", "last", "max", "mean", "median", "min", "quantile", "std", "sum", "top", "var"]
+__all__ = [
+    "Aggregate",
+    "collect",
+    "count",
+    "count_distinct",
+    "first",
+    "last",
+    "max",
+    "mean",
+    "median",
+    "min",
+    "quantile",
+    "std",
+    "sum",
+    "top",
+    "var",
+]
 
 
 def count(field: Field = None) -> Aggregator:
@@ -53,7 +69,7 @@ def median(field: Field = None) -> Aggregator:
 
 def quantile(q: float, field: Field = None) -> Aggregator:
     """Find the exact quantile `q`, from 0 to 1, by linear interpolation as `numpy.quantile` does. None is skipped."""
-    if not isinstance(q, SupportsFloat) or isinstance(q, bool) or getattr(q, "ndim", 0):
+    if not isinstance(q, SupportsFloat) or isinstance(q, bool) or hasattr(q, "__len__"):
         raise TypeError(f"`q` must be one number from 0 to 1, as in agg.quantile(0.95, 'amount'); got {q!r}")
     if not 0 <= float(q) <= 1:
         raise ValueError(f"`q` must be from 0 to 1, such as 0.95 for the 95th percentile; got {q!r}")

@@ -251,7 +251,8 @@ def test_a_value_that_cannot_be_aggregated_is_its_records_fault(inline, aggregat
 
 @pytest.mark.parametrize("shard_size", [1, "1MB"])
 @pytest.mark.parametrize(
-    ("aggregate", "other"), [(agg.max(), "n/a"), (agg.top(1), "n/a"), (agg.sum(), datetime.timedelta()), (agg.median(), datetime.timedelta())]
+    ("aggregate", "other"),
+    [(agg.max(), "n/a"), (agg.top(1), "n/a"), (agg.sum(), datetime.timedelta()), (agg.median(), datetime.timedelta())],
 )
 def test_values_that_do_not_go_together_fail_at_any_sharding(inline, aggregate, other, shard_size):
     with pytest.raises(TaskError, match=r"failed on key 'k'.*(number and str|timedeltas and numbers)"):

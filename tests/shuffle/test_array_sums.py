@@ -47,7 +47,9 @@ def test_an_array_is_copied_when_it_is_emitted(inline):
 
 
 @pytest.mark.parametrize("shard_size", [1, "1MB"])
-@pytest.mark.parametrize(("other", "message"), [(numpy.ones(1), r"shapes .* \(1,\) and \(2,\)"), (1.0, "single values")])
+@pytest.mark.parametrize(
+    ("other", "message"), [(numpy.ones(1), r"shapes .* \(1,\) and \(2,\)"), (1.0, "single values")]
+)
 def test_other_shapes_fail_with_their_key(inline, other, message, shard_size):
     with pytest.raises(TaskError, match=f"failed on key 'k'.*{message}"):
         inline(emit_pair, agg.sum(), inputs=read.items([("k", numpy.ones(2)), ("k", other)]), shard_size=shard_size)

@@ -58,15 +58,18 @@ def test_states_merge_in_input_order(loops, capacity, pairs, by_columns):
     }
 
 
+@pytest.mark.slow
 def test_a_job_with_a_local_class_and_a_cache(run, tmp_path):
     class Shouted(Joined):
-        def finish(self, state):
-            return super().finish(state) + "!"
+        def add(self, state, value):
+            return super().add(state, value[0] + "!")
 
-    job = {"inputs": read.items([("k", "a"), ("k", "b")]), "cache": tmp_path / "cache"}
-    results = [run(emit_pair, {"it": Shouted(separator), "n": agg.count_distinct()}, **job) for separator in "--+"]
-    assert [dict(result)["k"] for result in results] == [{"it": text, "n": 2} for text in ("A-B!", "A-B!", "A+B!")]
-    assert [result.stats.cached_tasks > 0 for result in results] == [False, True, False]
+    job = {"inputs": read.items(["a", "b"]), "cache": tmp_path / "cache", "depends_on": []}
+    for separator, q, is_cached in [("-", 0, False), ("-", 0, True), ("+", 0, False), ("+", 1, False)]:
+        reduce = {"text": Shouted(separator), "code": agg.quantile(q, 1)}
+        with run(lambda text: emit("k", (text, ord(text))), reduce, 1, **job) as result:
+            assert dict(result) == {"k": {"text": f"A!{separator}B!", "code": 97 + q}}
+            assert (result.stats.cached_tasks > 0) == is_cached
 
 
 def test_add_gets_a_copy_and_none_is_a_result(inline):
@@ -99,7 +102,11 @@ def test_a_value_that_add_refuses_is_its_records_fault(inline):
     ("method", "replacement", "message"),
     [
         ("add", lambda self, state, value: state.append(value), r"item 0: TypeError: Broken.add\(\) returned None"),
-        ("merge", lambda self, a, b: a.extend(b), r"Broken failed on key 'k': TypeError: Broken.merge\(\) returned None"),
+        (
+            "merge",
+            lambda self, a, b: a.extend(b),
+            r"Broken failed on key 'k': TypeError: Broken.merge\(\) returned None",
+        ),
         ("finish", lambda self, state: 1 / 0, "the aggregate Broken failed on key 'k': ZeroDivisionError"),
     ],
 )

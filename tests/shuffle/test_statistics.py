@@ -94,7 +94,10 @@ def test_quantiles_are_those_of_numpy(loops, capacity, values, q):
         assert all(map(math.isnan, result.values()))
     elif isinstance(numbers[0], Decimal | Fraction):
         exact = numpy.array(list(map(Fraction, numbers)))
-        assert list(map(Fraction, result.values())) == [numpy.quantile(exact, Fraction(str(q))), statistics.median(exact)]
+        assert list(map(Fraction, result.values())) == [
+            numpy.quantile(exact, Fraction(str(q))),
+            statistics.median(exact),
+        ]
         assert set(map(type, result.values())) == {type(numbers[0])}
     else:
         assert list(result.values()) == numpy.quantile(numpy.array(numbers, float), [q, 0.5]).tolist()
@@ -131,13 +134,15 @@ def test_a_key_with_more_values_than_fit_in_memory(draw):
     rng = random.Random(1)
     values = [draw(rng, n) for n in range(9001)]
     ordered = sorted(values)
-    reduce = {"low": agg.quantile(0), "quartile": agg.quantile(0.25), "median": agg.median(), "sum": agg.max()}
+    reduce = {"low": agg.quantile(0), "quartile": agg.quantile(0.25), "median": agg.median(), "max": agg.max()}
     reduce |= {"distinct": agg.count_distinct(), "all": agg.collect()}
     wanted = [ordered[0], ordered[2250], ordered[4500], ordered[-1], len(set(values)), values]
     assert list(result_of(_compiled, values, reduce).values()) == wanted
 
 
-@pytest.mark.parametrize(("q", "error"), [("amount", TypeError), ([0.1], TypeError), (95, ValueError), (math.nan, ValueError)])
+@pytest.mark.parametrize(
+    ("q", "error"), [("amount", TypeError), ([0.1], TypeError), (95, ValueError), (math.nan, ValueError)]
+)
 def test_a_bad_quantile_is_refused(q, error):
     with pytest.raises(error, match="from 0 to 1"):
         agg.quantile(q)

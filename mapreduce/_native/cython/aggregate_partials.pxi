@@ -1,8 +1,8 @@
 # Encodes the states of a `StateTable` as the partials that `_shuffle/aggregates` defines.
 #
-# For example, a sum of 2 and 3 becomes [2, 5]: a count, and then what is to be added up. With several aggregates, a key's
-# partial is a tuple of theirs. Each record of a run holds exactly one partial. A key has one such record, after one more
-# for each sealed piece of a long list, in which the other aggregates' partials are None.
+# For example, a sum of 2 and 3 becomes [2, 5]: a count, and then what is to be added up. With several aggregates, a
+# key's partial is a tuple of theirs. Each record of a run holds exactly one partial. A key has one such record, after
+# one more for each sealed piece of a long list, in which the other aggregates' partials are None.
 
 cdef inline int put_real(Bytes* out, double real) except -1:
     cdef uint8_t* to = reserve(out, 9)

@@ -1,8 +1,8 @@
 # Merges and finishes one aggregate's partials of one key, straight from their bytes.
 #
 # Each `finish_` function gets a span for each partial, and consumes one value from the front of each. It returns the
-# result, or DECLINED for anything that it does not know, such as a Fraction or a pickle. The key then goes to the Python
-# code, which also raises any error. All the spans end within a `Bytes`, so there is slack after them.
+# result, or DECLINED for anything that it does not know, such as a Fraction or a pickle. The key then goes to the
+# Python code, which also raises any error. All the spans end within a `Bytes`, so there is slack after them.
 
 cdef object DECLINED = object()
 

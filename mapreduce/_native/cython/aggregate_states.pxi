@@ -84,7 +84,7 @@ cdef size_t state_size(int kind) noexcept:
 
 
 cdef class AggregateSet:
-    """The base of the classes that work on all of a job's aggregates. In their methods, `index` is the number of one."""
+    """The base of the classes that work on all of a job's aggregates, which `index` numbers in their methods."""
 
     cdef Codec codec
     cdef tuple parts  # each aggregate's Python object

@@ -30,7 +30,9 @@ cdef inline bint add_product(Expansion* total, double a, double b) noexcept:
     return add_to_expansion(total, product) and add_to_expansion(total, fma(a, b, -product))
 
 
-cdef bint try_variance(int64_t count, Expansion* values, Expansion* squares, bint is_deviation, double* result) noexcept:
+cdef bint try_variance(
+    int64_t count, Expansion* values, Expansion* squares, bint is_deviation, double* result
+) noexcept:
     """Find the variance or deviation of at least two numbers, rounded once, from their sum and that of their squares.
 
     The numerator, `count * squares - values**2`, is exact. What follows is done in two doubles, to about 100 bits. That
@@ -84,9 +86,9 @@ cdef inline size_t move_lower_to_front(double* values, size_t count, double pivo
 
 
 cdef void select_in_place(double* values, size_t count, size_t index) noexcept:
-    """Put at `index` the value that a sort would, with none larger before it and none smaller after. This is quickselect.
+    """Put at `index` the value that a sort would, with none larger before it and none smaller after.
 
-    No value may be NaN. The pivots are random, so that no order of the values is slow.
+    No value may be NaN. This is quickselect with random pivots, so that no order of the values is slow.
     """
     cdef size_t lower
     cdef double pivot

@@ -203,7 +203,9 @@ cdef class StateTable(AggregateSet):
             best.size = size
         return 0
 
-    cdef inline int fold_region(self, int index, int kind, Region* region, Item* item, const uint8_t* encoded) except -1:
+    cdef inline int fold_region(
+        self, int index, int kind, Region* region, Item* item, const uint8_t* encoded
+    ) except -1:
         cdef uint8_t number[16]
         cdef Span data, earlier
         if item.form == ENCODED_ITEM:

@@ -1,9 +1,9 @@
 # The target of a map's pairs when reduce is made of aggregates. It folds them into a `StateTable`, and spills that when
 # it is full. `aggregates.pxi` has the overview.
 #
-# As in `buffer.pxi`, pairs wait in a stage while the memory that they need is prefetched. There are two stages, of which
-# at most one is in use at a time, so that pairs are folded in order. The general one has encoded keys, and an item for
-# each aggregate. The other has floats under short keys, and finds their states through the cache of `key_cache.pxi`.
+# As in `buffer.pxi`, pairs wait in a stage while the memory that they need is prefetched. Of the two stages, at most
+# one is in use at a time, so that pairs are folded in order. The general one has encoded keys, and an item for each
+# aggregate. The other has floats under short keys, and finds their states through the cache of `key_cache.pxi`.
 
 cdef enum:
     CACHED_KEYS = 2048  # a table with no more keys stays in the processor's cache, and needs no prefetching
@@ -174,7 +174,7 @@ cdef class AggregatingBuffer(Target):
     # The stage of floats.
 
     cdef inline int try_fast_put(self, key, value) except -1:
-        """Stage a float under a short key, and return whether the pair was one. None of the user's code can run here."""
+        """Stage a float under a short key, and return whether the pair was one. No user code can run here."""
         cdef PendingFloat* pair = self.floats + self.float_count
         if type(value) is not float or not self.takes_numbers or self.busy or self.expired:
             return False

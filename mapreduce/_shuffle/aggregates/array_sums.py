@@ -121,13 +121,14 @@ class ArraySum:
         return sums or [numpy.zeros(self._shape)]
 
     def _take_out_extremes(self, batch: Any) -> Any:
-        """Zero the batch's huge numbers, infinities and NaN. Keep the first as Fractions, and return the others' sum."""
+        """Take huge numbers out of a batch, as Fractions. Also take out infinities and NaN, and return their sum."""
         is_finite = numpy.isfinite(batch)
         with numpy.errstate(invalid="ignore"):
             non_finite = numpy.where(is_finite, 0.0, batch).sum(axis=0)
         batch[~is_finite] = 0
         is_huge = numpy.abs(batch) >= _HUGE
         if is_huge.any():
-            self._add_objects(numpy.frompyfunc(Fraction, 1, 1)(numpy.where(is_huge, batch, 0.0)).sum(axis=0))
+            fractions: Any = numpy.frompyfunc(Fraction, 1, 1)(numpy.where(is_huge, batch, 0.0))
+            self._add_objects(fractions.sum(axis=0))
             batch[is_huge] = 0
         return non_finite

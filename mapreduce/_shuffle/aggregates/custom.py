@@ -48,7 +48,10 @@ class Aggregate(ABC):
 
 
 class Custom(Aggregator):
-    """Runs a user's `Aggregate`. An item is an encoded value, so that `add` gets a copy. A partial is an encoded state."""
+    """Runs a user's `Aggregate`.
+
+    An item is an encoded value, so that `add` gets a copy. A partial is an encoded state.
+    """
 
     kind = tags.CUSTOM
     keeps_items_unchanged = True
