@@ -42,6 +42,11 @@ class Batches(WrapperSource):
         for split, batch in self._source._read_all(splits, reject):
             taken = 0
             while taken < len(batch.records):
+                starts = range(taken, len(batch.records) - self._size + 1, self._size)
+                if not pending and len(starts) > 1:
+                    yield split, self._whole_lists(batch, starts)
+                    taken += len(starts) * self._size
+                    continue
                 if not pending:  # a list has the split, location and mark of its first record
                     first_split = split
                     is_mixed = False
@@ -56,6 +61,16 @@ class Batches(WrapperSource):
                     pending = []
         if pending:
             yield first_split, Batch([pending], locate, marks, done=1.0, is_mixed=is_mixed)
+
+    def _whole_lists(self, batch: Batch, starts: range) -> Batch:
+        """Return one batch of the lists that start at these indexes of another, and end within it."""
+        return Batch(
+            records=[batch.records[start : start + self._size] for start in starts],
+            locate=lambda index: locate_group(batch.locate(starts[index]), 0),
+            marks=lambda: batch.marks()[starts.start : starts.stop : starts.step],
+            done=batch.done,
+            is_mixed=batch.is_mixed,
+        )
 
 
 def locate_group(first: RecordLocation, index: int) -> RecordLocation:

@@ -13,12 +13,12 @@ from importlib.util import find_spec
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
-from .._types import capture, column_types
+from .._types import column_types
 from .._types.column_types import MAX_COLUMNS, Columns, SchemaConflict
-from .._types.schema import ANY, DeclaredType, fit_fields, fit_value, parse_schema
+from .._types.schema import ANY, DeclaredType, parse_schema
 from ..errors import InputError, how_to_install
 from ._batches import locate_group, marks_of_group
-from ._converters import convert_cells, converters_by_name
+from ._checked_rows import UNFIT_ERRORS, checked_row, checked_rows
 from ._head import counting_arrow_rows
 from ._json_columns import JsonColumns, scan_columns
 from ._lines import JsonLinesSource
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 _ADVICE = "Read it as rows, or give read.columns a `schema`"
 _BATCHES_IN_GROUP = 16  # of rows, or chunks of text, for one RecordBatch
-_UNFIT_ERRORS = TypeError, ValueError, OverflowError, RecursionError
+_ROWS_IN_GROUP = 1 << 15  # which end a group of fewer batches
 
 
 def columnar(source: Source, schema: Any) -> Source:
@@ -195,43 +195,39 @@ class _OfRows(_Columnar):
         columns = scan_columns(data, self._declared or self._fields, constants)
         if columns is not None and self._declared:
             try:
-                columns.fit(self._declared, self._fitted_cell)
-            except _UNFIT_ERRORS:
+                columns.fit(self._declared)
+            except UNFIT_ERRORS:
                 return None
         return columns
-
-    def _fitted_cell(self, name: str, cell: Any) -> Any:
-        return fit_value(_parse_cell(name, cell, self._declared[name].name), self._declared[name])
 
     def _checked_groups(self, batches: Iterable[Batch], reject: Reject, batches_in_group: int) -> Iterator[Batch]:
         """Yield batches whose one record is a list of the checked rows of so many of these."""
         rows: list[dict[str, Any]] = []
         for count, batch in enumerate(batches, 1):
-            for index, record in enumerate(batch.records):
-                if not rows:
-                    locate = partial(locate_group, batch.locate(index))
-                    marks = partial(marks_of_group, batch.marks, index)
-                try:
-                    rows.append(self._checked_row(record))
-                except _UNFIT_ERRORS as error:
-                    reject(batch.locate(index), str(error), batch.text_of(index))
-            if rows and count % batches_in_group == 0:
+            first_index, good_rows = self._good_rows(batch, reject)
+            if good_rows and not rows:
+                locate = partial(locate_group, batch.locate(first_index))
+                marks = partial(marks_of_group, batch.marks, first_index)
+            rows += good_rows
+            if rows and (count % batches_in_group == 0 or len(rows) >= _ROWS_IN_GROUP):
                 yield Batch([rows], locate, marks, batch.done)
                 rows = []
         if rows:
             yield Batch([rows], locate, marks, done=1.0)
 
-    def _checked_row(self, record: Any) -> dict[str, Any]:
-        """Return a copy of a record that has plain values, of the declared types. Raise if it cannot be a row."""
-        if not isinstance(record, dict) or not all(type(name) is str for name in record):
-            raise TypeError(f"read.columns needs rows, as dicts with text keys, and this is a {type(record).__name__}")
-        if not self._declared:
-            return capture.captured(record)  # type: ignore[no-any-return]
-        cells = {
-            name: _parse_cell(name, capture.captured(record.get(name)), declared.name)
-            for name, declared in self._declared.items()
-        }
-        return fit_fields(cells, self._declared)
+    def _good_rows(self, batch: Batch, reject: Reject) -> tuple[int, list[dict[str, Any]]]:
+        """Reject a batch's bad records. Return the index of the first good one, and all good ones as checked rows."""
+        if len(batch.records) > 1:  # a lone record may be an object that its source goes on to change
+            rows = checked_rows(batch.records, self._declared)
+            if rows is not None:
+                return 0, rows
+        by_index = {}
+        for index, record in enumerate(batch.records):
+            try:
+                by_index[index] = checked_row(record, self._declared)
+            except UNFIT_ERRORS as error:
+                reject(batch.locate(index), str(error), batch.text_of(index))
+        return min(by_index, default=0), list(by_index.values())
 
     def _parse_types(self, types: str) -> Columns:
         """Return the columns of a split's `types`, with a null column for each declared one that it lacks."""
@@ -248,19 +244,6 @@ def _is_fully_declared(declared: DeclaredType) -> bool:
     if declared.field is not None or declared.name in ("bool", "int", "float", "str", "bytes", "date", "UUID"):
         return True
     return bool(declared.parts) and all(map(_is_fully_declared, declared.parts.values()))
-
-
-def _parse_cell(column: str, cell: Any, type_name: str) -> Any:
-    """Convert a cell to its declared type if it is text. CSV has only text, and JSON has no dates or Decimals."""
-
-    def refuse(index: int, reason: str) -> None:
-        raise ValueError(f"the column {column!r} {reason.partition('. To take it')[0]}")
-
-    if type(cell) is float and type_name == "Decimal":
-        cell = repr(cell)
-    if type(cell) is str and type_name != "str" and type_name in converters_by_name():
-        return convert_cells([cell], converters_by_name()[type_name], refuse)[0]
-    return cell
 
 
 def _widened_for_rows(columns: Columns, group: Batch) -> Columns:

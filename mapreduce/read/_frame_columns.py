@@ -7,7 +7,7 @@ worker decodes only the columns that its map uses.
 
 import datetime
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import partial
@@ -18,15 +18,14 @@ from .._native import loops
 from .._os import user_code
 from ..errors import InputError
 from ._frames import arrow_batches, is_pandas, with_checked_columns
-from ._source import Source
+from ._source import Source, SplitCapability
 from ._splits import Batch, InputSplit, Reject
-from ._stored import Items, locate_item
+from ._stored import Items, locate_item, split_by_keys
 from ._whole_text import with_whole_text
 
 _FEWEST_CELLS = 100_000  # a smaller frame takes less time as rows than a worker's import of pyarrow does
 _CHUNK_BYTES = 1 << 20
-_CHUNK_ROWS = range(256, 16_384)  # the limits on a chunk's rows, unless they are large
-_CHUNKS = 128  # within those limits, so that many workers can share the frame
+_CHUNK_ROWS = range(256, 32_768)  # the rows of the first chunk, and the most of any
 
 _NEVER_MISSING = frozenset((str, bytes, int, bool, datetime.date, type(None)))  # pandas takes none of them for NaN
 _IMMUTABLE = _NEVER_MISSING | {float, Decimal, datetime.datetime, datetime.time, datetime.timedelta}
@@ -71,8 +70,6 @@ class FrameColumns(Items):
     def _numbered_items(self) -> Iterator[tuple[int, Any]]:
         self._start_reading()
         frame, codec = self._iterable, loops.Codec(self._classes)
-        total_rows, _ = _shape_of(frame) or (_CHUNKS * 1024, 0)
-        most_rows = min(max(total_rows // _CHUNKS, _CHUNK_ROWS.start), _CHUNK_ROWS.stop)
         pack: Callable[[loops.Codec, Any, int], _PackedColumn]
         if is_pandas(frame):
             tables, columns_of, pack = iter([with_checked_columns(frame)]), _pandas_columns, _pack_series
@@ -89,11 +86,18 @@ class FrameColumns(Items):
                     if self._fields is None or name in self._fields
                 }
                 size = sum(sum(map(len, data)) for _, data, _ in columns.values())
-                rows = min(most_rows, 1 + count * _CHUNK_BYTES // max(1, size))
+                rows = min(_CHUNK_ROWS.stop, 1 + count * _CHUNK_BYTES // max(1, size))
                 if size <= 8 * _CHUNK_BYTES or count == 1:  # or else it is made again, with fewer rows
                     yield first, (count, columns)
                     start += count
                     first += count
+
+    @property
+    def _split_capability(self) -> SplitCapability:
+        return SplitCapability(_split_within_chunks)
+
+    def _split_identity(self, split: InputSplit) -> object:
+        return super()._split_identity(split), split.start, split.end
 
     def _building_only(self, fields: frozenset[str]) -> Source:
         if isinstance(vars(self).get("_iterable"), Iterator):  # a copy could not note here that it has been used up
@@ -108,17 +112,48 @@ class FrameColumns(Items):
 
     def _read_chunks(self, split: InputSplit, fields: frozenset[str] | None) -> Iterator[Batch]:
         codec = loops.Codec(self._classes)
-        for pairs, done in self._read_pairs(split):
-            for first, (count, columns) in pairs:
-                names = [name for name in columns if fields is None or name in fields]
-                try:
-                    with user_code.running():  # unpickling a value runs the code of its class
-                        cells = [_unpack(codec, *columns[name]) for name in names]
-                    records = loops.rows_of(names, cells, count)
-                except (OverflowError, ValueError) as error:
-                    where = f"items {first} to {first + count - 1} of read.items()"
-                    raise InputError(f"{where}: Python has no value for one of their cells ({error})") from None
-                yield Batch(records, partial(locate_item, first), partial(range, first, first + count), done)
+        for first, columns, wanted, done in self._chunks_of(split):
+            names = [name for name in columns if fields is None or name in fields]
+            part = slice(wanted.start - first, wanted.stop - first)
+            try:
+                with user_code.running():  # unpickling a value runs the code of its class
+                    cells = [_unpack(codec, *columns[name], part) for name in names]
+                records = loops.rows_of(names, cells, len(wanted))
+            except (OverflowError, ValueError) as error:
+                where = f"items {wanted[0]} to {wanted[-1]} of read.items()"
+                raise InputError(f"{where}: Python has no value for one of their cells ({error})") from None
+            yield Batch(records, partial(locate_item, wanted.start), partial(range, wanted.start, wanted.stop), done)
+
+    def _chunks_of(self, split: InputSplit) -> Iterator[tuple[int, dict[Any, _PackedColumn], range, float]]:
+        """Yield each chunk's first row and columns, the rows of it that the split has, and the fraction done."""
+        if not split.end:
+            for pairs, done in self._read_pairs(split):
+                for first, (count, columns) in pairs:
+                    yield first, columns, range(first, first + count), done
+            return
+        shared = [pair for pairs, _ in self._read_pairs(split) for pair in pairs]
+        total = sum(count for _, (count, _) in shared)
+        for first, (count, columns) in shared:
+            start, stop = (shared[0][0] + total * share // split.end for share in (split.start, split.start + 1))
+            if wanted := range(max(start, first), min(stop, first + count)):
+                yield first, columns, wanted, (wanted.stop - start) / (stop - start)
+
+
+def _split_within_chunks(all_keys: InputSplit, fractions: Sequence[float]) -> list[InputSplit]:
+    """Divide a frame between its chunks and, if they are too few, within them.
+
+    A split that has only a share of the rows of its chunks is share number `start` of `end` equal ones.
+    """
+    splits = split_by_keys(all_keys, fractions)
+    total = sum(split.weight for split in splits)
+    divided = []
+    for split in splits:
+        shares = round((len(fractions) + 1) * split.weight / max(1, total))
+        if shares > 1 and split.weight <= 16 * _CHUNK_BYTES:
+            divided += [split._replace(start=n, end=shares, weight=split.weight // shares) for n in range(shares)]
+        else:
+            divided.append(split)
+    return divided
 
 
 def _pandas_columns(table: Any, start: int, count: int) -> Iterator[tuple[Any, Any]]:
@@ -223,16 +258,16 @@ def _pack_values(codec: loops.Codec, cells: list[Any], first: int, *, are_immuta
     return _CELLS, encoded, None
 
 
-def _unpack(codec: loops.Codec, form: int, data: list[bytes], zone: datetime.tzinfo | None) -> Any:
-    """Return a column of a chunk as a list or as an Arrow array."""
+def _unpack(codec: loops.Codec, form: int, data: list[bytes], zone: datetime.tzinfo | None, rows: slice) -> Any:
+    """Return some rows of a chunk's column as a list or as an Arrow array."""
     if form == _LIST:
-        return codec.decode(data[0])
+        return codec.decode(data[0])[rows]
     if form == _CELLS:
-        return list(map(codec.decode, data))
+        return list(map(codec.decode, data[rows]))
     import pyarrow
 
     schema, batch = map(pyarrow.py_buffer, data)
-    array = pyarrow.ipc.read_record_batch(batch, pyarrow.ipc.read_schema(schema)).column(0)
+    array = pyarrow.ipc.read_record_batch(batch, pyarrow.ipc.read_schema(schema)).column(0)[rows]
     if zone is None:
         return array
     in_utc = loops.cells_of(array.view(pyarrow.timestamp(array.type.unit, "+00:00")))

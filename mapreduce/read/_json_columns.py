@@ -1,12 +1,13 @@
 """Hold a block of JSON Lines as columns, for `read.columns`. The compiled scanner has divided it into cells."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from .._encoding import tags
 from .._native import loops
 from .._types.column_types import Columns, call_for_field, infer_kind
 from .._types.schema import DeclaredType
+from ._checked_rows import fit_column
 
 if TYPE_CHECKING:
     from .._types.tables import TableBuilder
@@ -42,15 +43,15 @@ class JsonColumns:
     def __len__(self) -> int:
         return self._count
 
-    def fit(self, declared: Mapping[str, DeclaredType], fit_cell: Callable[[str, Any], Any]) -> None:
-        """Convert the declared columns to their types. Raise what `fit_cell(name, value)` does for any value."""
+    def fit(self, declared: Mapping[str, DeclaredType]) -> None:
+        """Convert the declared columns to their types. Raise as `fit_column` does if a value does not fit."""
         self.names = list(declared)
         for name, declared_type in declared.items():
             samples = self._samples_of(name)
             if name not in self._lists and _needs_no_conversion(samples, declared_type):
-                self._samples[name] = [fit_cell(name, sample) for sample in samples]
+                self._samples[name] = fit_column(name, samples, declared_type)
             else:
-                self._lists[name] = [fit_cell(name, value) for value in self._values_of(name)]
+                self._lists[name] = fit_column(name, self._values_of(name), declared_type)
 
     def kinds(self) -> Columns:
         """Return the kind of each column. Raise SchemaConflict if one has none."""

@@ -49,7 +49,7 @@ class LinesSource(TextSource):
     ) -> tuple[list[Any], Sequence[int]]:
         """Return the records on these lines, and the number of each record's line."""
         if self._as_bytes:
-            return [line.encode("latin-1") for line in lines], numbers
+            return loops.lines_of_bytes("\n".join([*lines, ""]).encode("latin-1")), numbers
         return lines, numbers
 
     def _map_error_hint(self, split: InputSplit) -> str:
@@ -119,10 +119,11 @@ class JsonLinesSource(LinesSource):
         """
         from msgspec.json import decode
 
-        self._refuse_array(split)
         next_line = split.first_line
         marks = self._marks(split)
         for raw, origin, done, decode_block in self._raw_blocks(split, chunks_per_read):
+            if next_line == split.first_line and not raw.startswith(b"{"):
+                self._refuse_array(split)
             data = with_line_feeds(raw)
             records = scan(data)
             if records is None:

@@ -18,6 +18,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING, Any, Self
 
 from .._checks import required_count
@@ -49,6 +50,8 @@ __all__ = [
     "SplitCapability",
     "WrapperSource",
 ]
+
+_RECORDS_IN_BATCH = 64  # of a user's source that returns a list
 
 
 def _has_no_states(split: InputSplit) -> Sequence[int]:
@@ -192,7 +195,14 @@ class Source:
         locate = partial(_locate_in_shard, split.path, suffix)
         with blaming(f"{type(self).__name__}.records({short_repr(split.detail)})"):
             with user_code.running():
-                records = iter(self.records(split.detail))
+                given = self.records(split.detail)
+                records = iter(given)
+            if type(given) is range or type(given) is tuple or type(given) is list:
+                number = 1
+                while some := list(islice(records, _RECORDS_IN_BATCH)):
+                    yield Batch(some, partial(locate, number), partial(range, number, number + len(some)))
+                    number += len(some)
+                return
             # Each record is a batch of its own, since a generator may yield one object again and again, changed.
             for number, record in enumerate(user_code.iterate(records, is_user=True), 1):
                 yield Batch([record], partial(locate, number), partial(range, number, number + 1))

@@ -70,7 +70,7 @@ class _RunSource(BuiltinSource):
 
     @property
     def _split_capability(self) -> SplitCapability:
-        return SplitCapability(_split_by_keys)
+        return SplitCapability(split_by_keys)
 
     def _read_pairs(self, split: InputSplit) -> Iterator[tuple[list[Any], float]]:
         """Yield lists of the split's pairs, each with the fraction done."""
@@ -89,7 +89,7 @@ def _split_of_runs(index: int, runs: tuple[Run, ...]) -> InputSplit:
     return InputSplit(index, path=None, location="", start=0, end=0, weight=weight, detail=(runs, EVERYTHING))
 
 
-def _split_by_keys(all_keys: InputSplit, fractions: Sequence[float]) -> list[InputSplit]:
+def split_by_keys(all_keys: InputSplit, fractions: Sequence[float]) -> list[InputSplit]:
     """Divide a group of runs into ranges of keys, by a sample of the keys in their block indexes."""
     runs, _ = all_keys.detail
     stride = 1 + all_keys.weight // (block_size(len(runs)) * _SAMPLED_KEYS_PER_SPLIT * (len(fractions) + len(runs)))

@@ -220,5 +220,5 @@ def test_a_large_frame_is_shared_among_workers_in_chunks_of_bounded_size(monkeyp
 def test_a_cell_of_a_frame_that_cannot_be_sent_is_named():
     with pytest.raises(InputError, match=r"item 1 of read\.items"):
         in_columns(pandas.DataFrame({"a": [1, (n for n in ())]}))
-    with pytest.raises(InputError, match=r"items 0 to 1 of read\.items.*Python has no value"):
+    with pytest.raises(InputError, match=r"items 1 to 1 of read\.items.*Python has no value"):
         in_columns(pyarrow.table({"a": pyarrow.array([0, 10**7], pyarrow.date32())}))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from importlib.util import find_spec
-from itertools import repeat
+from itertools import accumulate, repeat
 from typing import Any, NamedTuple
 
 from ..._native import loops
@@ -15,6 +15,7 @@ from .._location import RecordLocation
 from .._source import ArrowCapability, Source, SplitCapability
 from .._splits import Batch, InputSplit, ListingContext, Reject, split_at
 from .._whole_text import with_whole_text
+from .footer import row_group_sizes
 from .metadata import leaves_of, range_indexes, repetitive_text_columns, row_group_starts, row_groups_of, selectors
 
 _BATCH_BYTES = 1 << 20
@@ -78,8 +79,8 @@ class Parquet(FileSource):
 
     def _split_file(self, input_file: InputSplit, fractions: Sequence[float]) -> list[InputSplit]:
         if input_file.end <= _SMALL_FILE:  # it may have fewer row groups than splits, and an empty one is a wasted task
-            with self._open(input_file) as parquet:
-                starts = row_group_starts(parquet)
+            with open_file(input_file, end=0) as file:
+                starts = list(accumulate(row_group_sizes(file) or (), initial=0))
             total = starts[-1]
             first_rows = {starts[bisect_left(starts, fraction * total)] for fraction in fractions}
             fractions = [row / total for row in first_rows if row]

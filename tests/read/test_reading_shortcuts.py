@@ -1,0 +1,118 @@
+"""Each shortcut of a reader gives what the plain way does."""
+
+import datetime
+import io
+import subprocess
+import sys
+from decimal import Decimal
+
+import pyarrow
+import pyarrow.parquet
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mapreduce import context, emit, read, run
+from mapreduce._types.schema import parse_schema
+from mapreduce.errors import TaskError
+from mapreduce.read._checked_rows import UNFIT_ERRORS, checked_row, checked_rows
+from mapreduce.read._frame_columns import FrameColumns
+from mapreduce.read._parquet.footer import row_group_sizes
+
+_ZONE = datetime.timezone(datetime.timedelta(hours=1))
+_ALIKE = [
+    [None, 1, 300, 2**63],
+    [None, 0.5, 0.1, 2, 2**53 + 1],
+    [None, "1", "", "2024-02-29", "\ud800"],
+    [True, False, 1],
+    [datetime.date.max, datetime.datetime(2024, 1, 1), datetime.datetime(2024, 1, 1, tzinfo=_ZONE)],
+    [Decimal("1.50"), Decimal("NaN")],
+    [[], [1, None], ["\ud800"], [(1, 2)], {"x": [1.5]}, {"\ud800": 1}, {1: {2}}],
+]
+_TYPES = [None, int, float, str, bool, Decimal, datetime.date, list[float], pyarrow.int8(), pyarrow.float32()]
+
+
+@settings(max_examples=10 * settings().max_examples)
+@given(
+    st.sampled_from(_ALIKE).flatmap(lambda cells: st.lists(st.sampled_from(cells), min_size=1, max_size=3)),
+    st.sampled_from(_TYPES),
+)
+def test_rows_that_are_checked_at_once_equal_those_checked_one_by_one(cells, declared_type):
+    declared = {} if declared_type is None else parse_schema({"a": declared_type})
+    records = [{"a": cell, "b": 1} for cell in cells]
+    try:
+        expected = [checked_row(record, declared) for record in records]
+    except UNFIT_ERRORS:
+        expected = None
+    rows = checked_rows(records, declared)
+    if rows is not None or declared:  # without a schema, values that would change are left to `checked_row`
+        assert repr(rows) == repr(expected)
+
+
+@pytest.mark.parametrize(("rows", "group_size"), [(0, 1), (5, 2), (400, 20), (300, 300)])
+def test_the_footer_gives_the_sizes_of_row_groups(rows, group_size):
+    file = io.BytesIO()
+    table = pyarrow.table({"a": pyarrow.array(range(rows), "int64"), "b": [{"c": ["x"]}] * rows, "d": [0.5] * rows})
+    pyarrow.parquet.write_table(table, file, row_group_size=group_size, write_page_index=True)
+    metadata = pyarrow.parquet.read_metadata(file)
+    assert row_group_sizes(file) == [metadata.row_group(n).num_rows for n in range(metadata.num_row_groups)]
+
+
+@given(st.binary(max_size=40), st.integers(0, 50))
+def test_a_damaged_footer_raises_nothing(footer, stated_size):
+    sizes = row_group_sizes(io.BytesIO(footer + stated_size.to_bytes(4, "little") + b"PAR1"))
+    assert all(size >= 0 for size in sizes or ())
+
+
+def test_reading_parquet_imports_no_more_than_it_needs(tmp_path):
+    columns = {
+        "zoned": pyarrow.array([1, 2], pyarrow.timestamp("ns", "Europe/Berlin")),
+        "nested": [[{"day": datetime.date.max, "amount": Decimal("1.5"), "time": datetime.time(1)}]] * 2,
+        "text": ["a", None],
+    }
+    pyarrow.parquet.write_table(pyarrow.table(columns), tmp_path / "f.parquet", row_group_size=1)
+    program = (
+        "import sys; from mapreduce import emit, read, run\n"
+        "def loaded(row): emit(len(row), [name for name in ('pandas', 'pyarrow.compute') if name in sys.modules])\n"
+        "print(list(run(loaded, inputs=read.parquet('f.parquet'), n_mappers=2)), 'pyarrow' in sys.modules)"
+    )
+    output = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert output.stdout == "[(3, []), (3, [])] False\n"
+
+
+class Numbers(read.Source):
+    def __init__(self, container):
+        self.container = container
+
+    def shards(self):
+        return [200]
+
+    def records(self, shard):
+        return self.container(range(shard))
+
+
+@pytest.mark.parametrize("size", [1, 3, 64, 100])
+def test_lists_of_records_have_the_same_places_however_they_are_read(size):
+    def note(numbers):
+        emit(context().position, numbers)
+        if 130 in numbers:
+            raise ValueError("bad")
+
+    def outcome(container):
+        result = run(note, inputs=read.batches(Numbers(container), size), backend="inline", skip_bad_records=1)
+        return list(result), list(result.skipped)
+
+    assert outcome(list) == outcome(iter)
+
+
+def test_a_record_in_a_list_is_named_by_its_number():
+    with pytest.raises(TaskError, match="record 131 of shard 200"):
+        run(lambda n: emit(None, 1 / (n - 130)), inputs=Numbers(tuple), backend="inline")
+
+
+@pytest.mark.parametrize("rows", [3, 1000])
+def test_a_frame_of_few_chunks_is_still_shared_evenly(rows):
+    source = FrameColumns(pyarrow.table({"n": range(rows)}))
+    result = run(lambda row: emit(context().task, row["n"]), inputs=source, backend="inline", n_mappers=2)
+    assert [number for _, number in result] == list(range(rows))
+    assert len({task for task, _ in result}) == min(rows, 8)
