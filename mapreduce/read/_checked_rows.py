@@ -45,7 +45,7 @@ def checked_rows(records: Sequence[Any], declared: Mapping[str, DeclaredType]) -
             columns.append(fit_column(name, cells if _are_captured(cells) else list(map(captured, cells)), column))
     except UNFIT_ERRORS:
         return None
-    return loops.dicts_of(list(declared), columns, len(rows))
+    return list(loops.rows_of(list(declared), columns, len(rows)))
 
 
 def _are_captured(values: list[Any], levels: int = _MOST_LEVELS) -> bool:

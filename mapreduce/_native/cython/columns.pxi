@@ -4,56 +4,7 @@
 from cpython.list cimport PyList_New, PyList_SET_ITEM
 
 cdef enum:
-    SHARED_SLOTS = 512
     NANOSECONDS = 1000000000  # in a second
-
-
-@cython.final
-cdef class TextCache:
-    """Keeps the objects of recent cells, each under a word that stands for its value.
-
-    Dates and short texts repeat down a column, and finding one again costs less than making it.
-    """
-
-    cdef PyObject* cells[SHARED_SLOTS]
-    cdef uint64_t words[SHARED_SLOTS]
-
-    def __dealloc__(self):
-        cdef int slot
-        for slot in range(SHARED_SLOTS):
-            Py_XDECREF(self.cells[slot])
-
-    cdef inline object text(self, Span text):
-        if length(text) > 7:
-            return to_str(text)
-        cdef uint64_t word = short_word(text) | <uint64_t>length(text) << 56
-        cdef PyObject* known = self.find(word)
-        if known != NULL:
-            return <object>known
-        return self.keep(word, to_str(text))
-
-    cdef inline object date(self, int64_t days):
-        cdef uint64_t word = <uint64_t>days | 0xFFULL << 56  # which no text has
-        cdef PyObject* known = self.find(word)
-        if known != NULL:
-            return <object>known
-        return self.keep(word, date_of(days))
-
-    cdef inline PyObject* find(self, uint64_t word) noexcept:
-        cdef size_t slot = shared_slot(word)
-        return self.cells[slot] if self.words[slot] == word else NULL
-
-    cdef inline object keep(self, uint64_t word, cell):
-        cdef size_t slot = shared_slot(word)
-        Py_INCREF(cell)
-        Py_XDECREF(self.cells[slot])
-        self.cells[slot] = <PyObject*>cell
-        self.words[slot] = word
-        return cell
-
-
-cdef inline size_t shared_slot(uint64_t word) noexcept:
-    return word * 0x9E3779B97F4A7C15ULL >> 55
 
 
 cdef int acquire_buffer(Py_buffer* view, source, size_t needed) except -1:
@@ -81,7 +32,7 @@ cdef class Column:
     cdef bytes zone_reference  # that zone as a value's encoding has it, or None if there is no such form
     cdef int64_t first_item  # the offset that the first row of a list's child column has
     cdef tuple parts  # the child columns
-    cdef TextCache shared  # or None
+    cdef CellCache shared  # the objects of recent dates or short texts, or None
 
     def __cinit__(self, layout):
         self.kind, self.count, self.detail, parts, data, self.width, self.start, validity, text = layout
@@ -105,7 +56,7 @@ cdef class Column:
         elif self.kind == LISTS:
             self.detail, self.first_item = self.detail
         elif self.kind in (TEXTS, DAYS) and self.count >= 256:
-            self.shared = TextCache()
+            self.shared = CellCache(self.count)
         self.check_references()
 
     cdef int check_references(self) except -1:
@@ -207,7 +158,7 @@ cdef class Column:
         if self.kind == CODES:
             return self.part(0).item(self.integer(row))
         if self.kind == DAYS:
-            return date_of(self.integer(row)) if self.shared is None else self.shared.date(self.integer(row))
+            return date_of(self.integer(row)) if self.shared is None else self.shared_date(self.integer(row))
         if self.kind == DECIMALS:
             return decimal_of(self.digits(row), self.detail)
         if self.kind in (MOMENTS, CLOCKS, DURATIONS):
@@ -247,6 +198,14 @@ cdef class Column:
         for index in range(PyTuple_GET_SIZE(self.parts)):
             PyDict_SetItem(cells, <object>PyTuple_GET_ITEM(self.detail, index), self.part(index).item(row))
         return cells
+
+    cdef inline object shared_date(self, int64_t days):
+        cdef uint64_t key[2]
+        key[0], key[1] = days, 1
+        cdef CachedValue* slot = self.shared.slot_for(key)
+        if not self.shared.holds(slot, key):
+            self.shared.store(slot, key, date_of(days))
+        return <object>slot.value
 
     cdef inline int64_t split_time(self, int64_t units, int64_t* days) noexcept:
         """Divide a count of the column's units into whole days, and the nanoseconds that remain. Return the latter."""

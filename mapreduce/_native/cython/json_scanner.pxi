@@ -194,6 +194,17 @@ cdef inline bint read_json_integer(Span text, int64_t* integer) noexcept:
     return magnitude < (1ULL << 63) + is_negative
 
 
+cdef inline double read_json_real(Span text) except? -1:
+    """Parse a float that has been skipped."""
+    cdef NumberMarks marks
+    cdef ParsedNumber number
+    cdef double real = 0
+    marks.point, marks.group_count = c".", 0
+    if read_number(text, &marks, &number) and to_real(&number, &real):
+        return real
+    return float(to_str(text))
+
+
 cdef int put_unescaped(Bytes* out, Span string) except -1:
     """Append the UTF-8 of a string that has been skipped. `string` includes its quotes."""
     cdef Span rest = span_of(string.start + 1, length(string) - 2)
@@ -448,7 +459,7 @@ cdef class JsonCells:
             if cell.kind == JSON_BOOL:
                 to[cell.row >> 3] |= (cell.size == 4) << (cell.row & 7)  # the length of "true"
             elif cell.kind == JSON_FLOAT:
-                read_real(self.text_of(cell), &real)
+                real = read_json_real(self.text_of(cell))
                 memcpy(to + 8 * <size_t>cell.row, &real, 8)
             elif cell.kind == JSON_INT:
                 read_json_integer(self.text_of(cell), &integer)

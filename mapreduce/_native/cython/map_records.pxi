@@ -22,11 +22,6 @@ def rows_of(names, cells_by_column, Py_ssize_t count):
     return Rows(names, cells_by_column, count)
 
 
-def dicts_of(names, list lists not None, Py_ssize_t count):
-    """Return `count` rows as a list of dicts, given the column names and a list of cells for each name."""
-    return Rows(names, lists, count)[:]
-
-
 @cython.final
 cdef class Rows:
     """A sequence of dicts that makes each one when it is asked for.

@@ -1,9 +1,15 @@
 """Make the rows that a map receives from columns."""
 
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any
 
-from .rows import cells_of, dicts_of
+from ..._encoding.columns import as_list
+
+
+def cells_of(array: Any) -> list[Any]:
+    """Return the cells of a NumPy or Arrow array as Python values."""
+    return as_list(array)
 
 
 def rows_of(names: Sequence[Any], cells_by_column: Sequence[Any], count: int) -> Sequence[dict[Any, Any]]:
@@ -11,4 +17,6 @@ def rows_of(names: Sequence[Any], cells_by_column: Sequence[Any], count: int) ->
 
     The compiled version makes a row only when it is asked for, and makes it anew each time.
     """
-    return dicts_of(names, list(map(cells_of, cells_by_column)), count)
+    if not names:
+        return [{} for _ in range(count)]
+    return list(map(dict, map(zip, repeat(names), zip(*map(cells_of, cells_by_column), strict=True))))
