@@ -36,7 +36,7 @@ def targets(rng, mutate):
         common = columns.ColumnLayout(0, 3, data=offsets, width=4, validity=rng.choice([None, mutate(rng, b"\5")]))
         wide = common._replace(data=mutate(rng, bytes(48)))
         choices = [
-            common._replace(kind=tags.TEXTS, text=mutate(rng, b"ab")),
+            common._replace(kind=tags.TEXTS, text=mutate(rng, b"ab" * rng.choice([1, 8]))),
             common._replace(kind=tags.DAYS),
             wide._replace(kind=tags.DECIMALS, width=16, detail=-2),
             wide._replace(kind=tags.UUIDS, width=16),

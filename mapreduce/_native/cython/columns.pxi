@@ -32,7 +32,7 @@ cdef class Column:
     cdef bytes zone_reference  # that zone as a value's encoding has it, or None if there is no such form
     cdef int64_t first_item  # the offset that the first row of a list's child column has
     cdef tuple parts  # the child columns
-    cdef CellCache shared  # the objects of recent dates or short texts, or None
+    cdef CellCache shared  # the objects of recent cells, in a column of dates or of text
 
     def __cinit__(self, layout):
         self.kind, self.count, self.detail, parts, data, self.width, self.start, validity, text = layout
@@ -55,7 +55,7 @@ cdef class Column:
             self.zone_reference = b"" if self.detail is None else scalars.zone_reference(self.detail)
         elif self.kind == LISTS:
             self.detail, self.first_item = self.detail
-        elif self.kind in (TEXTS, DAYS) and self.count >= 256:
+        elif self.kind in (TEXTS, DAYS):
             self.shared = CellCache(self.count)
         self.check_references()
 
@@ -154,11 +154,11 @@ cdef class Column:
     cdef object other_item(self, Py_ssize_t row):
         """Do the work of `item` for the kinds that it does not inline. The cell is not null."""
         if self.kind == TEXTS:
-            return to_str(self.span(row)) if self.shared is None else self.shared.text(self.span(row))
+            return self.shared_text(self.span(row))
         if self.kind == CODES:
             return self.part(0).item(self.integer(row))
         if self.kind == DAYS:
-            return date_of(self.integer(row)) if self.shared is None else self.shared_date(self.integer(row))
+            return self.shared_date(self.integer(row))
         if self.kind == DECIMALS:
             return decimal_of(self.digits(row), self.detail)
         if self.kind in (MOMENTS, CLOCKS, DURATIONS):
@@ -198,6 +198,11 @@ cdef class Column:
         for index in range(PyTuple_GET_SIZE(self.parts)):
             PyDict_SetItem(cells, <object>PyTuple_GET_ITEM(self.detail, index), self.part(index).item(row))
         return cells
+
+    cdef inline object shared_text(self, Span text):
+        if <uint8_t*>self.text.buf + self.text.len - text.start < 16:  # the cache reads so many bytes
+            return to_str(text)
+        return self.shared.text(text)
 
     cdef inline object shared_date(self, int64_t days):
         cdef uint64_t key[2]
