@@ -58,7 +58,6 @@ JsonCells: Any = getattr(_chosen, "JsonCells", None)  # None in the fallback, wh
 are_plain = _chosen.are_plain
 csv_lines = _chosen.csv_lines
 cells_of = _chosen.cells_of
-dicts_of = _chosen.dicts_of
 rows_of = _chosen.rows_of
 emit_many = _chosen.emit_many
 CsvCells: Any = getattr(_chosen, "CsvCells", None)  # None in the fallback, where the csv module does its job

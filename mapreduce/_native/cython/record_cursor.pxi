@@ -102,12 +102,12 @@ cdef class RecordCursor:
 
     cdef readonly Py_ssize_t index
     cdef tuple positions
-    cdef list records
+    cdef object records  # an iterator, since a batch may make its rows one at a time
     cdef int64_t first_number
     cdef RecordGuard guard
 
     def __cinit__(self, records, int64_t first_number, RecordGuard guard):
-        self.records = records if type(records) is list else list(records)
+        self.records = iter(records)
         self.first_number = first_number
         self.guard = guard
         self.index = -1
@@ -118,10 +118,8 @@ cdef class RecordCursor:
     def __next__(self):
         if self.guard is not None:
             self.guard.end()
-        if self.index + 1 >= PyList_GET_SIZE(self.records):
-            raise StopIteration
+        record = next(self.records)
         self.index += 1
-        record = self.records[self.index]
         if self.guard is not None:
             self.guard.begin(self.first_number + self.index)
         return record

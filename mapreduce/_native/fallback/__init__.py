@@ -17,11 +17,11 @@ pickles every container, and never folds integers or counts repeated values.
 
 from .buffer import AggregatingBuffer, Buffer, partition_of
 from .codec import Codec
-from .map_records import rows_of
+from .map_records import cells_of, rows_of
 from .merge import JoinInputBuilder, Merger, reduce_groups
 from .pending_effects import PendingEffects
 from .record_cursor import RecordCursor, RecordGuard, offsets_after_line_feeds
-from .rows import JsonEncoder, are_plain, cells_of, count_line_feeds, csv_lines, dicts_of, lines_of, lines_of_bytes
+from .rows import JsonEncoder, are_plain, count_line_feeds, csv_lines, lines_of, lines_of_bytes
 from .targets import (
     CallTarget,
     JsonWriter,
@@ -58,7 +58,6 @@ __all__ = [
     "count",
     "count_line_feeds",
     "csv_lines",
-    "dicts_of",
     "emit",
     "emit_keys",
     "emit_many",

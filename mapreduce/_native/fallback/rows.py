@@ -1,22 +1,7 @@
 """Make records from columns and from text, and render rows as CSV and JSON."""
 
-from collections.abc import Callable, Sequence
-from itertools import repeat
+from collections.abc import Callable
 from typing import Any
-
-from ..._encoding.columns import as_list
-
-
-def cells_of(array: Any) -> list[Any]:
-    """Return the cells of a NumPy or Arrow array as Python values."""
-    return as_list(array)
-
-
-def dicts_of(names: Sequence[str], lists: list[list[Any]], count: int) -> list[dict[str, Any]]:
-    """Turn one list for each named column into `count` rows, as dicts."""
-    if not lists:
-        return [{} for _ in range(count)]
-    return list(map(dict, map(zip, repeat(names), zip(*lists, strict=True))))
 
 
 def lines_of(text: str) -> list[str]:

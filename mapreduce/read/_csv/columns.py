@@ -231,7 +231,7 @@ class CsvColumns:
                 if width < self._least_width:
                     refuse(index, f"this row has {width} columns, but `columns` has the index {self._least_width - 1}")
 
-    def records(self, rows: TextRows, refuse: RefuseCell, fields: frozenset[str] | None) -> list[Any]:
+    def records(self, rows: TextRows, refuse: RefuseCell, fields: frozenset[str] | None) -> Sequence[Any]:
         """Return a dict or a list for each row. A cell that does not convert is None, and is reported to `refuse`.
 
         If there are `fields`, a dict has only those of them that it would have had. The other cells are only checked.
@@ -244,7 +244,7 @@ class CsvColumns:
                 built[column.label] = column.values(rows, refuse)
             elif column.can_refuse:
                 column.check(rows, refuse)
-        return loops.dicts_of(list(built), list(built.values()), len(rows.numbers))
+        return loops.rows_of(list(built), list(built.values()), len(rows.numbers))
 
     def _lists(self, rows: TextRows, refuse: RefuseCell) -> list[list[Any]]:
         if not self.is_open_ended:
