@@ -7,6 +7,7 @@ import errno
 import struct
 from bisect import bisect_left
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 from zlib import crc32
@@ -22,6 +23,7 @@ _HEADER = struct.Struct("<IBI")  # the payload's length, kind and checksum; then
 _HEADER_SIZE = _HEADER.size + 4
 _PARTITION_ENTRY = struct.Struct("<QQ")  # where a partition starts and ends; then a checksum
 _PARTITION_ENTRY_SIZE = _PARTITION_ENTRY.size + 4
+_ENTRIES_PER_READ = 64
 _MAGIC = b"mrrun\x00\x00\x01"
 
 
@@ -227,12 +229,26 @@ def partition_span(run: Run, partition: int) -> tuple[int, int]:
     """Return the offsets at which a partition starts and ends in a run."""
     if run.partitions == 1:
         return 0, run.index_offset
-    offset = run.size - len(_MAGIC) - (run.partitions - partition) * _PARTITION_ENTRY_SIZE
-    entry = _read_range(run, offset, offset + _PARTITION_ENTRY_SIZE)
-    if entry != _with_checksum(entry[:-4], offset):
+    page, index = divmod(partition, _ENTRIES_PER_READ)
+    offset, entries = _read_partition_entries(run, page)
+    position = index * _PARTITION_ENTRY_SIZE
+    entry = entries[position : position + _PARTITION_ENTRY_SIZE]
+    if entry != _with_checksum(entry[:-4], offset + position):
+        _read_partition_entries.cache_clear()  # the file itself may be sound
         raise damaged(run, "damaged in its partition table")
     start, end = _PARTITION_ENTRY.unpack_from(entry)
     return start, end
+
+
+@lru_cache(maxsize=1024)
+def _read_partition_entries(run: Run, page: int) -> tuple[int, bytes]:
+    """Return the offset and the bytes of some entries of a run's partition table.
+
+    A worker reduces partitions in ascending order, so its next tasks need the neighbours of the entry that it asks for.
+    """
+    table_end = run.size - len(_MAGIC)
+    offset = table_end - (run.partitions - page * _ENTRIES_PER_READ) * _PARTITION_ENTRY_SIZE
+    return offset, _read_range(run, offset, min(table_end, offset + _ENTRIES_PER_READ * _PARTITION_ENTRY_SIZE))
 
 
 class BlockIndex:
