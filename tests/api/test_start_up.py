@@ -50,6 +50,9 @@ NOTHING, ARROW = set(), {"numpy", "pyarrow"}  # pyarrow imports NumPy where that
 JOBS = {
     "csv to aggregates": ('run(by_name, {"n": agg.sum()}, 1, inputs=CSV, output="out.csv")', NOTHING, NOTHING),
     "json lines": ('run(keep, None, 1, inputs=read.jsonl("in.jsonl"), output=write.jsonl("out"))', NOTHING, NOTHING),
+    "inferred types": ('dict(run(by_name, sum, 1, inputs=read.csv("in.csv", types="infer")))', NOTHING, NOTHING),
+    "columns": ('run(lambda b: emit_many(b["name"], b["n"]), sum, 1, inputs=read.columns(CSV))', NOTHING, ARROW),
+    "imap": ("list(imap(abs, [1, 2], 1))", NOTHING, NOTHING),
     "cached": ('dict(run(by_name, sum, 1, inputs=CSV, cache="cache"))', NOTHING, NOTHING),
 }
 
