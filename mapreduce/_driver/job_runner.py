@@ -70,6 +70,11 @@ class JobRunner:
 
                     finish_killed_commit(sink)
 
+            if not options.stores_tasks:
+                self._job = options.job._replace(n_reducers=options.job.n_reducers or mappers)
+                if self._job.reduce is not None:
+                    self._start_workers_early(self._job.n_reducers, mappers)
+
             # A cache knows a pipe by all of its content, which must therefore be there first.
             follow_pipe = None if options.stores_tasks else resources.follow_pipe
             inputs = input_planning.list_inputs(job_to_list(options.job), resources.new_spool, follow_pipe)
@@ -78,14 +83,9 @@ class JobRunner:
 
                 self._cache = JobCache(options, resources, inputs.files, mappers, self._backend)
                 self._job = options.job._replace(n_reducers=self._cache.partitions)
-            else:
-                self._job = options.job._replace(n_reducers=options.job.n_reducers or mappers)
-                if sum(file.weight for file in inputs.files) > mappers * _BYTES_WORTH_A_WORKER:
-                    self._start_workers_early(mappers, mappers)
-                if self._job.reduce is not None:
-                    self._start_workers_early(self._job.n_reducers, mappers)
-                elif inputs.files:
-                    self._start_workers_early(1, mappers)
+            elif inputs.files:
+                is_large = sum(file.weight for file in inputs.files) > mappers * _BYTES_WORTH_A_WORKER
+                self._start_workers_early(mappers if is_large else 1, mappers)
 
             bundle = self._bundle = self._make_bundle()
             locations = inputs.locations(excluding=[pipe.location for pipe in resources.pipes])

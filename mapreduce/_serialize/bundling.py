@@ -1,6 +1,5 @@
 """Write a job's bundle, in the caller."""
 
-import linecache
 import os
 import pickle
 import sys
@@ -268,5 +267,6 @@ def _module_entry(namespace: Namespace) -> ModuleEntry:
 
 def _notebook_cells(code_files: set[str]) -> dict[str, object]:
     """Return the `linecache` entries of code that is in no file, so that tracebacks in workers can show its lines."""
-    entries = {name: linecache.cache[name] for name in code_files & linecache.cache.keys() if not os.path.exists(name)}
+    cache = getattr(sys.modules.get("linecache"), "cache", {})
+    entries = {name: cache[name] for name in code_files & cache.keys() if not os.path.exists(name)}
     return {name: entry for name, entry in entries.items() if len(entry) > 1}  # a lazy entry has one item

@@ -3,7 +3,6 @@
 import builtins
 import gc
 import importlib
-import linecache
 import os
 import pickle
 import sys
@@ -95,7 +94,10 @@ class BundleLoader:
         self.rebuilder.find_counterparts(table.counterparts)
         check_late_objects = self.rebuilder.find_worker_objects(table.worker_objects, table.assigned_globals)
         self._undo.enter_context(settings.apply(table.settings))
-        linecache.cache.update(table.notebook_cells)  # type: ignore[arg-type]
+        if table.notebook_cells:
+            import linecache
+
+            linecache.cache.update(table.notebook_cells)  # type: ignore[arg-type]
         with open(self._path, "rb") as file:
             unpickler = _BundleUnpickler(file, self.rebuilder, _map_buffers(file, table.buffers))
             with user_code.running():
