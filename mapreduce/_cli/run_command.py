@@ -3,7 +3,7 @@
 import datetime
 import decimal
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -40,6 +40,10 @@ _SOURCE_OPTIONS = {
     "no_header": ["csv"],
     "types": ["csv"],
     "names": ["csv"],
+    "null": ["csv"],
+    "decimal": ["csv"],
+    "thousands": ["csv"],
+    "formats": ["csv"],
     "columns": ["csv", "parquet"],
     "newline": ["lines"],
 }
@@ -61,30 +65,53 @@ def _parse_names(context: click.Context, option: click.Parameter, text: str | No
     return tuple(name.strip() for name in text.split(","))
 
 
-def _parse_types(context: click.Context, option: click.Parameter, text: str | None) -> dict[str, type] | None:
+def _parse_schema(context: click.Context, option: click.Parameter, text: str | None) -> dict[str, object] | None:
     """Parse `A=TYPE,B=TYPE`. An empty or absent argument gives None."""
-    entries = _parse_names(context, option, text)
-    if not entries:
-        return None
+    return _types_by_name(_parse_names(context, option, text) or (), _TYPES) or None
+
+
+def _parse_types(context: click.Context, option: click.Parameter, text: str | None) -> dict[object, object] | None:
+    """Parse types as for a schema. A type may also be `infer`, which alone, like the name `...`, covers the rest."""
+    entries = [
+        "...=infer" if entry.lower() == "infer" else entry for entry in _parse_names(context, option, text) or ()
+    ]
+    types = _types_by_name(entries, {**_TYPES, "infer": "infer"})
+    return {... if name == "..." else name: kind for name, kind in types.items()} or None
+
+
+def _types_by_name(entries: Iterable[str], known: Mapping[str, object]) -> dict[str, object]:
     types = {}
     for entry in entries:
         name, _, type_name = entry.rpartition("=")
         type_name = type_name.strip().lower()
-        if not name or type_name not in _TYPES:
-            raise click.BadParameter(f"each must be NAME=TYPE, with a type from {', '.join(_TYPES)}")
-        types[name.strip()] = _TYPES[type_name]
+        if not name or type_name not in known:
+            raise click.BadParameter(f"each must be NAME=TYPE, with a type from {', '.join(known)}")
+        types[name.strip()] = known[type_name]
     return types
+
+
+def _parse_formats(context: click.Context, option: click.Parameter, entries: tuple[str, ...]) -> dict[str, str] | None:
+    """Parse each `NAME=FORMAT`. None stands for no entries."""
+    return _parse_pairs(entries, "NAME=FORMAT, such as day=%d/%m/%Y") or None
+
+
+def _none_if_empty(context: click.Context, option: click.Parameter, entries: tuple[str, ...]) -> object:
+    return entries or None
 
 
 def _parse_side_outputs(context: click.Context, option: click.Parameter, entries: tuple[str, ...]) -> dict[str, str]:
     """Parse each `NAME=PATH`."""
-    paths = {}
+    return _parse_pairs(entries, "NAME=PATH, such as rejects=rejects.csv")
+
+
+def _parse_pairs(entries: Iterable[str], expected: str) -> dict[str, str]:
+    pairs = {}
     for entry in entries:
-        name, _, path = entry.partition("=")
-        if not name or not path:
-            raise click.BadParameter("it must be NAME=PATH, such as rejects=rejects.csv")
-        paths[name] = path
-    return paths
+        name, _, value = entry.partition("=")
+        if not name or not value:
+            raise click.BadParameter(f"it must be {expected}")
+        pairs[name] = value
+    return pairs
 
 
 @click.command()
@@ -96,7 +123,16 @@ def _parse_side_outputs(context: click.Context, option: click.Parameter, entries
     help="What a record is.  [default: lines]",
 )
 @click.option("--columns", metavar="A,B", callback=_parse_names, help="For csv and parquet: only these.")
-@click.option("--types", metavar="A=TYPE,...", callback=_parse_types, help=f"For csv: {', '.join(_TYPES)}.")
+@click.option(
+    "--types",
+    metavar="A=TYPE,...",
+    callback=_parse_types,
+    help=f"For csv: {', '.join(_TYPES)} or infer. `infer` alone is for all other columns.",
+)
+@click.option("--null", multiple=True, metavar="TEXT", callback=_none_if_empty, help="For typed csv: a missing value.")
+@click.option("--decimal", metavar="CHAR", help="For typed csv: the decimal mark.  [default: .]")
+@click.option("--thousands", metavar="CHAR", help="For typed csv: the thousands separator.")
+@click.option("--formats", multiple=True, metavar="A=FORMAT", callback=_parse_formats, help="For csv: as day=%d/%m/%Y.")
 @click.option("--names", metavar="A,B", callback=_parse_names, help="For csv with no header: the columns' names.")
 @click.option("--delimiter", metavar="CHAR", help=r"For csv; \t is a tab.  [default: worked out]")
 @click.option("--quote", metavar="CHAR", help="For csv; '' if fields are never quoted.  [default: \"]")
@@ -110,7 +146,7 @@ def _parse_side_outputs(context: click.Context, option: click.Parameter, entries
 @click.option("--table", type=click.Choice(["parquet", "csv", "tsv", "jsonl"]), help="Write rows, as this.")
 @click.option("--key", metavar="A,B", callback=_parse_names, help="For rows: the key's columns; '' leaves it out.")
 @click.option("--value", metavar="A,B", callback=_parse_names, help="For rows: the value's columns.")
-@click.option("--schema", metavar="A=TYPE,...", callback=_parse_types, help="For rows: all columns, and their types.")
+@click.option("--schema", metavar="A=TYPE,...", callback=_parse_schema, help="For rows: all columns, and their types.")
 @click.option("--partition-by", metavar="A,B", callback=_parse_names, help="For rows: the columns that make folders.")
 @click.option("--part-size", metavar="SIZE", help="For rows: the most that a file takes, such as 256MB.")
 @click.option(
@@ -202,6 +238,7 @@ def _make_source(source_format: str, invocation: Invocation, options: Options) -
             raise click.UsageError(f"{flag_for(name)} needs --format {' or '.join(_SOURCE_OPTIONS[name])}")
     if options.pop("no_header", None):
         options["header"] = False
+        options |= _with_indexes(options)
     if "delimiter" in options:
         options["delimiter"] = unescape_tab(options["delimiter"])
     if options.get("quote") == "":
@@ -212,6 +249,21 @@ def _make_source(source_format: str, invocation: Invocation, options: Options) -
         options |= invocation.decoding
     source: read.Source = getattr(read, source_format)(invocation.files, **options)
     return source
+
+
+def _with_indexes(options: Options) -> Options:
+    """Return the options that name columns of a file with no header, with digits as indexes unless --names has them."""
+
+    def label(name: object) -> object:
+        is_index = isinstance(name, str) and name.isdecimal() and name not in options.get("names", ())
+        return int(str(name)) if is_index else name
+
+    changed: Options = {}
+    if "columns" in options:
+        changed["columns"] = list(map(label, options["columns"]))
+    for option in options.keys() & {"types", "formats"}:
+        changed[option] = {label(name): value for name, value in options[option].items()}
+    return changed
 
 
 def _as_sink(given: Any, *, overwrite: bool, is_trial: bool) -> write.Sink:

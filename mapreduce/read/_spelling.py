@@ -89,8 +89,8 @@ def advice_for(text: str, type_name: str, spelling: Spelling, converts: Callable
 
     `converts` returns whether the cell converts to its column's type in another spelling.
     """
-    if not re.search("[1-9]", text) and type_name not in ("list", "dict"):
-        return f"To take it as a missing value, add it to `null`; otherwise {_OWN_FUNCTION}"
+    if not re.search(r"[^\D0]", text) and type_name not in ("list", "dict"):
+        return "To take it as a missing value, add it to `null`. If the row is not data, `skip_bad_records` skips it"
     if type_name in NUMBER_TYPES and re.search(_GROUPED_DIGITS, text):
         settings = [_describe_marks(other, spelling) for other in _other_marks(text) if converts(other)]
         if settings:

@@ -23,7 +23,7 @@ cdef struct ParsedNumber:
     bint is_long  # it has over 19 digits, not counting leading zeros, so `digits` has overflowed
     uint64_t digits
     int places  # less any exponent
-    Span mantissa  # its text without the sign and the exponent
+    Span mantissa  # its text without the sign and the exponent, if it is long
 
 
 cdef inline bint is_digit(uint8_t byte) noexcept:
@@ -89,8 +89,35 @@ cdef int count_significant_digits(Span mantissa) noexcept:
     return count
 
 
+cdef inline bint read_short_number(Span text, uint8_t point, ParsedNumber* number) noexcept:
+    """Parse up to eight bytes that are digits and at most one point, all at once. Return whether the text is that."""
+    if not 0 < length(text) <= 8:
+        return False
+    # Each digit becomes its value, and the last one moves to the top byte. Adding 0x76 carries into bit 7 from 10 on.
+    cdef uint64_t word = (load64(text.start) ^ 0x3030303030303030ULL) << 8 * (8 - length(text))
+    cdef uint64_t before_point, others = (word + 0x7676767676767676ULL | word) & 0x8080808080808080ULL
+    number.places = 0
+    if others:
+        number.places = leading_zeros(others) >> 3
+        if others & others - 1 or (text.end - 1 - number.places)[0] != point or length(text) == 1:
+            return False
+        before_point = (others >> 7) - 1
+        word = (word & before_point) << 8 | word & ~(before_point << 8 | 0xFF)
+    word = (10 * word + (word >> 8)) & 0x00FF00FF00FF00FFULL  # neighbours join in pairs, then fours, then all eight
+    word = (100 * word + (word >> 16)) & 0x0000FFFF0000FFFFULL
+    number.digits = <uint32_t>(10000 * word + (word >> 32))
+    number.is_integer = not others
+    number.negative = number.is_long = False
+    number.is_padded = text.start[0] == c"0" and length(text) > 1 and is_digit(text.start[1])
+    return True
+
+
 cdef inline bint read_number(Span text, const NumberMarks* marks, ParsedNumber* number) noexcept:
     """Parse a text that is not empty, and return whether it is a finite number."""
+    return read_short_number(text, marks.point, number) or read_any_number(text, marks, number)
+
+
+cdef bint read_any_number(Span text, const NumberMarks* marks, ParsedNumber* number) noexcept:
     cdef bint has_plus = text.start[0] == c"+", has_negative_exponent
     cdef uint64_t exponent = 0
     cdef int count, grouped = 0

@@ -8,6 +8,12 @@
 
 from libc.string cimport memmove
 
+cdef extern from "csv_scanner.h":
+    uint64_t find_special_bytes(const uint8_t*, uint8_t, uint8_t, uint8_t)
+
+cdef enum:
+    SCAN_STEP = 64  # the number of bytes that `find_special_bytes` reads
+
 # The offsets of a cell's text in the copy of the block, without its quotes.
 cdef struct Cell:
     uint32_t start, end
@@ -131,7 +137,7 @@ cdef class CsvCells:
     cdef Span original  # the block, with its quotes
     cdef object owner
     cdef Character delimiter
-    cdef int quote, escape  # bytes, or -1 for none
+    cdef int quote, escape  # bytes; or -1 for none, whose low byte is never in UTF-8
     cdef bytes comment
     cdef bint is_spaced, doubts_quotes
     cdef Py_ssize_t width
@@ -152,7 +158,7 @@ cdef class CsvCells:
         self.quote = ord(dialect.quote) if dialect.quote else -1
         self.escape = ord(dialect.escape) if dialect.escape else -1
         self.comment = (dialect.comment or "").encode("utf-8", "surrogatepass")
-        self.is_spaced = dialect.spaced
+        self.is_spaced = dialect.spaced and dialect.delimiter != " "
         self.doubts_quotes = doubts_quotes
         self.width = width
         self.doubtful = []
@@ -163,7 +169,7 @@ cdef class CsvCells:
         swap_and_clear(&self.cells, &spare_cells)
         swap_and_clear(&self.row_table, &spare_rows)
         put(&self.text, self.original.start, length(self.original))
-        memset(reserve(&self.text, 16), c"\n", 16)
+        memset(reserve(&self.text, SCAN_STEP), c"\n", SCAN_STEP)
         self.is_scanned = self.scan()
 
     def __dealloc__(self):
@@ -207,46 +213,59 @@ cdef class CsvCells:
 
     cdef inline int scan_row(self, uint8_t** position, CsvRow* row, Py_ssize_t* inner_lines) except -1:
         """Record one row's cells, move `position` to the byte after the last one, and return a `ScanResult`."""
-        cdef uint8_t* base = self.text.data
-        cdef uint8_t* at = position[0]
-        cdef Character delimiter = self.delimiter
-        cdef int result, quote = self.quote
-        cdef bint is_spaced = self.is_spaced, is_simple = self.escape < 0 and delimiter.size == 1
-        cdef Cell* cell = <Cell*>reserve(&self.cells, sizeof(Cell))
-        cdef Cell* limit = <Cell*>(self.cells.data + self.cells.capacity - SLACK)
+        cdef Cell* cell
+        cdef int result
         row.first_cell = self.cells.size // sizeof(Cell)
         while True:
-            if cell >= limit:
-                self.cells.size = <uint8_t*>cell - self.cells.data
-                cell = <Cell*>reserve(&self.cells, 2 * sizeof(Cell))
-                limit = <Cell*>(self.cells.data + self.cells.capacity - SLACK)
-            while is_spaced and at[0] == c" ":
-                at += 1
-            if is_simple and at[0] != quote:
-                cell.start = at - base
-                at = find_stop(at, <uint8_t>delimiter.word, <uint8_t>delimiter.word)
-                cell.end = at - base
-                cell += 1
-                if at[0] != <uint8_t>delimiter.word:
-                    break
-                at += 1
-                continue
-            position[0] = at
-            if at[0] == quote:
+            while self.is_spaced and position[0][0] == c" ":
+                position[0] += 1
+            if position[0][0] != self.quote and self.scan_plain_cells(position):
+                break
+            cell = <Cell*>reserve(&self.cells, sizeof(Cell))
+            self.cells.size += sizeof(Cell)
+            if position[0][0] == self.quote:
                 result = self.scan_quoted_cell(position, cell, inner_lines)
             else:
                 result = self.scan_unquoted_cell(position, cell, inner_lines)
             if result != COMPLETE:
                 return result
-            at = position[0]
-            cell += 1
-            if not is_character_at(at, delimiter):
+            if not is_character_at(position[0], self.delimiter):
                 break
-            at += delimiter.size
-        position[0] = at
-        self.cells.size = <uint8_t*>cell - self.cells.data
+            position[0] += self.delimiter.size
         row.width = self.cells.size // sizeof(Cell) - row.first_cell
         return COMPLETE
+
+    cdef inline int scan_plain_cells(self, uint8_t** position) except -1:
+        """Record the cells from `position` on that have no special character, and move it past them.
+
+        Return whether the row ends with them. If not, `position` is at the start of the next cell.
+        """
+        cdef uint8_t* base = self.text.data
+        cdef uint8_t* at = position[0]
+        cdef uint8_t* chunk = at
+        cdef uint8_t* stop
+        cdef Character delimiter = self.delimiter
+        cdef bint is_spaced = self.is_spaced
+        cdef uint64_t stops
+        cdef Cell* cell
+        while True:
+            cell = <Cell*>reserve(&self.cells, SCAN_STEP * sizeof(Cell))
+            stops = find_special_bytes(chunk, <uint8_t>delimiter.word, <uint8_t>self.quote, <uint8_t>self.escape)
+            while stops:
+                stop = chunk + trailing_zeros(stops)
+                stops &= stops - 1
+                cell.start = at - base
+                cell.end = stop - base
+                if not is_character_at(stop, delimiter):
+                    position[0] = stop if is_line_end(stop[0]) else at
+                    self.cells.size = <uint8_t*>(cell + is_line_end(stop[0])) - self.cells.data
+                    return is_line_end(stop[0])
+                cell += 1
+                at = stop + delimiter.size
+                while is_spaced and at[0] == c" ":
+                    at += 1
+            self.cells.size = <uint8_t*>cell - self.cells.data
+            chunk += SCAN_STEP
 
     cdef inline ScanResult scan_quoted_cell(self, uint8_t** position, Cell* cell, Py_ssize_t* inner_lines) noexcept:
         """Record the cell whose opening quote is at `position`, and move that past its closing quote."""
@@ -276,7 +295,7 @@ cdef class CsvCells:
         return COMPLETE
 
     cdef inline ScanResult scan_unquoted_cell(self, uint8_t** position, Cell* cell, Py_ssize_t* inner_lines) noexcept:
-        """Record the cell at `position`, in a dialect with an escape or a delimiter of several bytes."""
+        """Record the cell at `position`, which does not start with a quote, and move that to its end."""
         cdef uint8_t* end = self.text.data + self.text.size
         cdef uint8_t* at = position[0]
         cdef uint8_t* to = at

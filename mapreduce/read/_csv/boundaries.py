@@ -14,7 +14,7 @@ Most of that scanning can be avoided:
   with quotes, and a second download of one in a remote store.
 - If the text converges near every split point, the caller finds the boundaries itself, and the maps need not wait for
   a stage of workers.
-- Text with no quote or escape character needs no regular expression, and nor does the inside of a long quoted field.
+- Text with no quote, such as the inside of a long quoted field, rarely needs a regular expression.
 """
 
 import re
@@ -40,7 +40,8 @@ class RowScanner:
     """Follows the state of a CSV reader through whole lines of text."""
 
     def __init__(self, dialect: Dialect) -> None:
-        self._special = [character for character in (dialect.quote, dialect.escape) if character]
+        self._quote = dialect.quote
+        self._escape = dialect.escape
         self._token = _token_pattern(dialect)
         # For each state that the dialect has, a text that would put a reader in it.
         self.openings = {BETWEEN_ROWS: ""}
@@ -92,7 +93,9 @@ class RowScanner:
         """Return the state after these lines, by going through all of them."""
         if not lines or state not in self.openings:
             return state
-        if not any(character in lines for character in self._special):
+        has_quote = self._quote and self._quote in lines
+        may_end_escaped = self._escape and self._escape in lines[-3:]
+        if not has_quote and not may_end_escaped:
             return QUOTED if state == QUOTED else BETWEEN_ROWS
         text = self.openings[state] + lines
         last = deque(self._token.finditer(text), maxlen=1)
