@@ -3,13 +3,16 @@
 import datetime
 from decimal import Decimal
 
+import pyarrow
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from mapreduce import InputError, read
 from mapreduce._native import loops
+from mapreduce._types.schema import parse_schema
 from mapreduce.read import _text
+from mapreduce.read._columnar import _OfRows
 from mapreduce.read._converters import convert_cells, type_name_of
 from mapreduce.read._csv import columns as csv_columns
 from mapreduce.read._csv import rows as csv_rows
@@ -245,6 +248,7 @@ def tables(draw):
 
 @settings(max_examples=2 * settings().max_examples)
 @given(tables(), st.frozensets(st.sampled_from("abcz")))
+@example(("1,2\nx,x", {"names": ["a", "b"], "types": {"a": "infer", "b": int}}), frozenset("b"))
 def test_building_only_some_fields_changes_no_answer_and_no_bad_record(file, monkeypatch, table, fields):
     text, options = table
     source = read.csv(file(text), **options)
@@ -265,3 +269,32 @@ def test_compiled_batches_are_pythons_and_hold_the_rows(file, monkeypatch, table
     rows, bad = outcome(source)
     if not isinstance(batches, str) and batches[1] == bad and "000000001" not in text and "1234567" not in text:
         assert [row for row, _ in batches[0]] == [row for row, _, _ in rows]
+
+
+_DECLARED = {
+    str: [str, pyarrow.large_string(), pyarrow.dictionary(pyarrow.int32(), pyarrow.string())],
+    int: [int, pyarrow.uint8(), pyarrow.uint64()],
+    float: [float, pyarrow.float32()],
+    bool: [bool],
+    Decimal: [Decimal, pyarrow.decimal128(4, 2), pyarrow.decimal256(50, 1)],
+    datetime.date: [datetime.date, pyarrow.date64()],
+    datetime.datetime: [datetime.datetime, *map(pyarrow.timestamp, ["s", "ns"]), pyarrow.timestamp("us", "UTC")],
+    datetime.time: [datetime.time, pyarrow.time32("s"), pyarrow.time64("ns")],
+}
+
+
+@settings(max_examples=3 * settings().max_examples)
+@given(st.lists(st.sampled_from(list(_DECLARED)), min_size=2, max_size=2), st.booleans(), st.data())
+def test_batches_follow_a_schema_as_they_do_when_made_from_rows(file, kinds, has_fields, data):
+    schema = {name: data.draw(st.sampled_from(_DECLARED[kind])) for name, kind in zip("ab", kinds, strict=True)}
+    if has_fields and all(isinstance(declared, pyarrow.DataType) for declared in schema.values()):
+        schema = pyarrow.schema([pyarrow.field(name, declared, nullable=False) for name, declared in schema.items()])
+    lines = data.draw(st.lists(st.tuples(*(st.sampled_from(_CELLS[kind]) for kind in kinds)).map(",".join), max_size=4))
+    source = read.csv(file("\n".join(lines)), ",", names=["a", "b"])
+    of_rows = _OfRows(source._with_schema(parse_schema(schema)), schema)
+    assert not isinstance(read.columns(source, schema), _OfRows)
+
+    def without_reasons(found):  # which may name either of two bad cells
+        return "error" if isinstance(found, str) else repr((found[0], [(line, text) for line, _, text in found[1]]))
+
+    assert without_reasons(outcome(read.columns(source, schema))) == without_reasons(outcome(of_rows))

@@ -102,7 +102,7 @@ def test_types_come_from_all_shards_of_all_files(run, file, tmp_path):
 def test_a_head_and_batches_have_the_types_of_all_files(file):
     source = read.csv([file("n\n1\n2\n", "a"), file("n\n2.5\n", "b")], types="infer")
     assert repr(records(read.head(source, 1))) == "[{'n': 1.0}]"
-    assert repr(records(read.batches(source, 3))) == "[[{'n': 1.0}, {'n': 2.0}, {'n': 2.5}]]"
+    assert repr(list(read.batches(source, 3))) == "[[{'n': 1.0}, {'n': 2.0}, {'n': 2.5}]]"
     assert repr(rows_of_batches(records(read.columns(read.head(source, 1))))) == "[{'n': 1.0}]"
     assert repr(rows_of_batches(records(read.head(read.columns(source), 1)))) == "[{'n': 1.0}, {'n': 2.0}]"
 
@@ -244,6 +244,6 @@ def test_columns_of_any_compiled_type_import_no_pandas(script, file):
 
         source = read.columns(read.csv("in", types={"a": Decimal, "b": datetime, "c": bool, "d": int}))
         result = run(lambda batch: [batch.shape], inputs=source, backend="inline", skip_bad_records=1)
-        print(list(result), "pandas" in sys.modules)
+        print(sum(rows for rows, _ in result), "pandas" in sys.modules)
     """
-    assert script.output(program).strip() == "[(2, 6)] False"
+    assert script.output(program).strip() == "2 False"

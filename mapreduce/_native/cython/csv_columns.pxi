@@ -194,7 +194,7 @@ cdef class CellParser:
         if not length(text) or self.is_null_marker(text):
             return NULL_CELL
         if self.kind <= DECIMAL_CELLS:
-            is_parsed = read_number(text, &self.marks, &cell.number)
+            is_parsed = read_cell_number(text, &self.marks, &cell.number)
             if self.kind == INT_CELLS:
                 is_parsed = is_parsed and to_integer(&cell.number, &cell.integer)
             elif self.kind == DECIMAL_CELLS:
@@ -462,7 +462,7 @@ cdef class CellParser:
             if cell.time.nanosecond % 1000:
                 form |= NANOSECONDS_FORM
             return form if 1678 <= cell.time.year <= 2261 else form | DISTANT_FORM
-        if not read_number(text, &self.marks, &cell.number):
+        if not read_cell_number(text, &self.marks, &cell.number):
             if read_true_or_false(text, &cell.integer):
                 return BOOL_FORM
             return NOT_FINITE_FORM if is_not_finite(text) else 0

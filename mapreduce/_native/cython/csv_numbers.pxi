@@ -112,12 +112,13 @@ cdef inline bint read_short_number(Span text, uint8_t point, ParsedNumber* numbe
     return True
 
 
-cdef inline bint read_number(Span text, const NumberMarks* marks, ParsedNumber* number) noexcept:
+cdef inline bint read_cell_number(Span text, const NumberMarks* marks, ParsedNumber* number) noexcept:
+    """Do as `read_number`, but faster, for a text after which eight bytes can be read."""
+    return read_short_number(text, marks.point, number) or read_number(text, marks, number)
+
+
+cdef bint read_number(Span text, const NumberMarks* marks, ParsedNumber* number) noexcept:
     """Parse a text that is not empty, and return whether it is a finite number."""
-    return read_short_number(text, marks.point, number) or read_any_number(text, marks, number)
-
-
-cdef bint read_any_number(Span text, const NumberMarks* marks, ParsedNumber* number) noexcept:
     cdef bint has_plus = text.start[0] == c"+", has_negative_exponent
     cdef uint64_t exponent = 0
     cdef int count, grouped = 0

@@ -1,23 +1,24 @@
 """Make records from a CSV file's rows of text: choose the columns, convert their cells, and add those of folders."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, cast
 
 from ..._native import loops
 from ...errors import InputError
 from .._converters import Converter, RefuseCell, convert_cells
 from .._location import RecordLocation
-from .._spelling import NUMBER_TYPES, TIME_TYPES
+from .._spelling import NUMBER_TYPES
 from .._splits import USUAL_SHARD, InputSplit
-from .options import ColumnType, ColumnTypes, matching_name
+from .options import COMPILED_TYPES, ColumnType, ColumnTypes, matching_name
 from .split_numbers import NumberColumn
 from .text_rows import ParsedRows, ScannedRows, TextRows
 
 if TYPE_CHECKING:
     from .._folders import FolderColumn
 
-_COMPILED_TYPES = "str", "bool", *NUMBER_TYPES, *TIME_TYPES
+_FEW_DELETIONS = 200  # up to so many items are quicker to delete from a list than the rest are to copy in Python
 
 
 class CellColumn:
@@ -34,7 +35,7 @@ class CellColumn:
     @cached_property
     def _parser(self) -> Any:
         kind = self.kind
-        if kind.name not in _COMPILED_TYPES or _needs_locale(kind.spelling.format):
+        if kind.name not in COMPILED_TYPES or _needs_locale(kind.spelling.format):
             return None
         return loops.CellParser("raw" if kind.converter is None else kind.name, kind.spelling)
 
@@ -144,6 +145,7 @@ class CsvColumns:
         self._types = types
         self._inferred = inferred
         self._cache = loops.CellCache and loops.CellCache(split.weight or USUAL_SHARD)
+        self.declared = types.declared
         self.has_names = has_names
         self.is_open_ended = not has_names and chosen is None  # each row has as many columns as it has cells
         self._least_width = 0
@@ -231,26 +233,52 @@ class CsvColumns:
                 if width < self._least_width:
                     refuse(index, f"this row has {width} columns, but `columns` has the index {self._least_width - 1}")
 
-    def records(self, rows: TextRows, refuse: RefuseCell, fields: frozenset[str] | None) -> list[Any]:
-        """Return a dict or a list for each row. A cell that does not convert is None, and is reported to `refuse`.
+    def records(self, rows: TextRows, bad: dict[int, str], fields: frozenset[str] | None) -> Sequence[Any]:
+        """Return a dict or a list for each good row, and add the index of each other row to `bad`, with the reason.
 
         If there are `fields`, a dict has only those of them that it would have had. The other cells are only checked.
         """
         if not self.has_names:
-            return self._lists(rows, refuse)
-        built = {}
-        for column in self._columns:
-            if fields is None or column.label in fields:
-                built[column.label] = column.values(rows, refuse)
+            return _without(self._lists(rows, bad.setdefault), bad)
+        built: dict[str, list[Any]] = {
+            column.label: [] for column in self._columns if fields is None or column.label in fields
+        }
+        for column in in_checking_order(self._columns):
+            if column.label in built:
+                built[column.label] = column.values(rows, bad.setdefault)
             elif column.can_refuse:
-                column.check(rows, refuse)
-        return loops.dicts_of(list(built), list(built.values()), len(rows.numbers))
+                column.check(rows, bad.setdefault)
+        cells = [_without(values, bad) for values in built.values()]
+        return loops.rows_of(list(built), cells, len(rows.numbers) - len(bad))
 
     def _lists(self, rows: TextRows, refuse: RefuseCell) -> list[list[Any]]:
         if not self.is_open_ended:
             self.check_widths(rows, refuse)
-            return list(map(list, zip(*[column.values(rows, refuse) for column in self._columns], strict=True)))
+            return list(map(list, zip(*_values_of(self._columns, rows, refuse), strict=True)))
         columns = self.of(rows)
         while columns and columns[-1].kind.converter is None:
             columns.pop()
-        return rows.lists([column.values(rows, refuse) for column in columns])
+        return rows.lists(_values_of(columns, rows, refuse))
+
+
+def in_checking_order(columns: list[Column]) -> list[Column]:
+    """Return the columns with the inferred ones last, since a row has the reason of the first cell that is refused.
+
+    An inferred type may not fit a row that is bad already, but it is never the cause.
+    """
+    return sorted(columns, key=attrgetter("kind.is_inferred"))
+
+
+def _values_of(columns: list[Column], rows: TextRows, refuse: RefuseCell) -> list[list[Any]]:
+    values = {column.label: column.values(rows, refuse) for column in in_checking_order(columns)}
+    return [values[column.label] for column in columns]
+
+
+def _without(items: list[Any], indexes: Collection[int]) -> list[Any]:
+    """Return the items that do not have these indexes."""
+    if len(indexes) > _FEW_DELETIONS:
+        return [item for index, item in enumerate(items) if index not in indexes]
+    remaining = items.copy() if indexes else items
+    for index in sorted(indexes, reverse=True):
+        del remaining[index]
+    return remaining

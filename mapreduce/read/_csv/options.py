@@ -6,12 +6,16 @@ A column goes by a *label*: its name or, in a file with no names, its index as t
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .._converters import Converter, checked_converter, type_name_of
-from .._spelling import PLAIN, TIME_TYPES, Spelling
+from .._converters import Converter, checked_converter, converters_by_name, type_name_of
+from .._spelling import NUMBER_TYPES, PLAIN, TIME_TYPES, Spelling
+
+if TYPE_CHECKING:
+    from ..._types.schema import DeclaredType
 
 _INFER = "infer"
+COMPILED_TYPES = "str", "bool", *NUMBER_TYPES, *TIME_TYPES
 FIXED_ARROW_TYPES = "str", "int", "float", "bool", "date"  # the types whose Arrow types need no look at the values
 
 
@@ -33,6 +37,7 @@ class ColumnTypes(NamedTuple):
 
     by_label: Mapping[str, ColumnType]
     others: ColumnType
+    declared: Mapping[str, "DeclaredType"] = {}  # a schema, if Arrow batches are to follow one
 
     @property
     def has_inferred(self) -> bool:
@@ -42,18 +47,26 @@ class ColumnTypes(NamedTuple):
     @property
     def settle_arrow_types(self) -> bool:
         """Whether every column's Arrow type is known without a look at its values."""
+        if self.declared:
+            return all(kind.field is not None or kind.name in FIXED_ARROW_TYPES for kind in self.declared.values())
         kinds = *self.by_label.values(), self.others
         return not self.has_inferred and all(kind.name in FIXED_ARROW_TYPES for kind in kinds)
 
-    def for_schema(self, converters: Mapping[str, Converter]) -> "ColumnTypes":
-        """Return the types under a schema. Its converters apply where there is none, and nothing is inferred."""
+    def for_schema(self, declared: Mapping[str, "DeclaredType"], chosen: Sequence[str]) -> "ColumnTypes":
+        """Return the types under a schema, whose own apply to the `chosen` columns that have none. Nothing is inferred.
+
+        Arrow batches can follow the schema only if compiled code converts each of its columns to the declared type.
+        """
         by_label = {label: kind._replace(is_inferred=False) for label, kind in self.by_label.items()}
-        for name, converter in converters.items():
+        can_follow = all(name in chosen for name in declared)
+        for name in filter(declared.__contains__, chosen):
+            type_name = declared[name].name
             label = matching_name(name, list(self.by_label)) or name
             kind = self.by_label.get(label, self.others)
-            if kind.converter is None or kind.is_inferred:
-                by_label[label] = ColumnType(converter, kind.spelling)
-        return ColumnTypes(by_label, self.others._replace(is_inferred=False))
+            if (kind.converter is None or kind.is_inferred) and type_name in converters_by_name():
+                kind = by_label[label] = ColumnType(converters_by_name()[type_name], kind.spelling)
+            can_follow = can_follow and kind.name == type_name and type_name in COMPILED_TYPES
+        return ColumnTypes(by_label, self.others._replace(is_inferred=False), declared if can_follow else {})
 
 
 def matching_name(wanted: str, names: Sequence[str]) -> str | None:

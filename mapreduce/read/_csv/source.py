@@ -7,7 +7,7 @@ text into rows of cells, and `columns.py` or `arrow.py` makes records of those. 
 
 import copy
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
@@ -27,11 +27,12 @@ from .boundaries import BETWEEN_ROWS, UNREADABLE, BoundaryFinder, offset_after_l
 from .columns import CsvColumns
 from .dialect import DEFAULT_QUOTE, Dialect
 from .layout import CsvLayout, find_layout
-from .options import checked_columns, checked_names, checked_types
+from .options import checked_columns, checked_names, checked_types, matching_name
 from .rows import ParseRules, parse_rows, refusing_joined_rows
 from .text_rows import TextRows
 
 if TYPE_CHECKING:
+    from ..._types.schema import DeclaredType
     from .._slices import Slicer
 
 _CHUNKS_PER_BLOCK_OF_COLUMNS = 8  # blocks can be larger where their rows do not become objects
@@ -44,7 +45,6 @@ class Csv(TextSource):
     """Reads the rows of CSV files. Each file has its own header and, unless one is given, its own delimiter."""
 
     _has_columns = True
-    _fields: frozenset[str] | None = None  # if set, rows need no others
 
     def __init__(
         self,
@@ -83,14 +83,18 @@ class Csv(TextSource):
         return self._header or self._names is not None
 
     def _building_only(self, fields: frozenset[str]) -> Source:
-        narrowed = copy.copy(self)
-        narrowed._fields = fields
-        return narrowed
+        return self._with_fields(fields)
 
-    def _with_text_columns(self, columns: Sequence[str]) -> Source:
+    def _with_schema(self, declared: Mapping[str, "DeclaredType"]) -> Source:
+        if not self._has_names and not all(name.isdecimal() and str(int(name)) == name for name in declared):
+            raise ValueError("the schema has names, but the file has no header. Give `names`, or the names 0, 1, ...")
         typed = copy.copy(self)
-        chosen = [name for name in columns if self._columns is None or name in self._columns]
-        typed._types = self._types.for_schema(dict.fromkeys(chosen, str))
+        if self._columns is None:
+            typed._columns = tuple(declared)
+        else:
+            respelled = {matching_name(name, self._columns): name for name in declared}
+            typed._columns = tuple(respelled.get(label, label) for label in self._columns)
+        typed._types = self._types.for_schema(declared, typed._columns)
         return typed
 
     def _layout(self, split: InputSplit) -> CsvLayout:
@@ -168,9 +172,8 @@ class Csv(TextSource):
         reject = self._guarded(reject, layout)
         for rows in self._rows(split, layout, columns, reject):
             bad: dict[int, str] = {}
-            records = columns.records(rows, bad.setdefault, self._fields)
+            records = columns.records(rows, bad, self._fields)
             if bad:
-                records = [record for index, record in enumerate(records) if index not in bad]
                 rows.reject_and_drop(bad, reject)
             locate = partial(locate_line, rows.origin, rows.numbers)
             yield Batch(records, locate, partial(marks.at, rows.numbers), rows.done, source_text=rows.text_of)
@@ -224,8 +227,9 @@ class Csv(TextSource):
             is_needed=lambda input_files: True,
             infer=infer,
             merge=survey.merge_surveys,
-            identity=_arrow_identity if for_arrow else survey.identity_of,
+            identity=self._arrow_identity if for_arrow else survey.identity_of,
             reads_records=True,
+            needs_all_files=True,
         )
 
     # Reading into Arrow.
@@ -233,12 +237,19 @@ class Csv(TextSource):
     @property
     def _arrow_capability(self) -> ArrowCapability:
         inference = self._inference(for_arrow=True) if self._arrow_needs_survey else None
-        return ArrowCapability(self._arrow_schema, self._read_arrow, inference)
+        return ArrowCapability(
+            self._arrow_schema, self._read_arrow, inference, follows_schema=bool(self._types.declared)
+        )
 
     @property
     def _arrow_needs_survey(self) -> bool:
         """Whether the columns, or their Arrow types, depend on the rows."""
         return not self._types.settle_arrow_types or not (self._has_names or self._columns)
+
+    def _arrow_identity(self, survey: str) -> str:
+        from .arrow import identity_of
+
+        return identity_of(survey, self._types.declared)
 
     def _arrow_schema(self, split: InputSplit) -> Any:
         from .arrow import BatchBuilder
@@ -260,12 +271,6 @@ class Csv(TextSource):
             if rows.numbers:
                 locate = partial(locate_line, rows.origin, rows.numbers)
                 yield Batch([batch], locate, partial(marks.at, rows.numbers[:1]), rows.done)
-
-
-def _arrow_identity(survey: str) -> str:
-    from .arrow import identity_of
-
-    return identity_of(survey)
 
 
 def _lines_noting_faults(blocks: Iterator[Block], faults: list[str]) -> Iterator[str]:

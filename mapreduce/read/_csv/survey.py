@@ -11,15 +11,17 @@ from typing import Any, NamedTuple
 
 from ..._types import capture, column_types
 from ..._types.column_types import NULL, ColumnKind, Columns, SchemaConflict
+from ..._types.schema import DeclaredType, fit_value
 from ...errors import InputError
 from .._converters import Converter, RefuseCell
 from .columns import CellColumn, Column, ConstantColumn, CsvColumns
 from .inference import Form, converter_for, forms_of, is_text, type_name_for
+from .options import FIXED_ARROW_TYPES
 from .text_rows import TextRows
 
 _ADVICE = "Read it as rows, or give read.columns a `schema`"
 _INFERRED = "infer"
-_SAMPLE_FREE_TYPES = "str", "float", "bool", "date"  # each has one Arrow type
+_SAMPLE_FREE_TYPES = "str", "float", "bool", "date"  # each has one Arrow type, which holds all of its values
 
 
 class Finding(NamedTuple):
@@ -35,7 +37,7 @@ class Finding(NamedTuple):
         name = column.kind.name
         if column.kind.is_inferred:
             return cls(_INFERRED)
-        return cls(name, kind=_plain_kind(name) if name in (*_SAMPLE_FREE_TYPES, "int") else NULL)
+        return cls(name, kind=_plain_kind(name) if name in FIXED_ARROW_TYPES else NULL)
 
     @property
     def final_kind(self) -> ColumnKind:
@@ -92,7 +94,7 @@ def samples_of_good_rows(rows: TextRows, columns: CsvColumns, *, for_arrow: bool
         columns.check_widths(rows, bad.setdefault)
         for column in columns.of(rows):
             if for_arrow and column.kind.name not in _SAMPLE_FREE_TYPES and not column.kind.is_inferred:
-                samples[column.label] = _sample(column, rows, bad.setdefault)
+                samples[column.label] = sample_of(column, columns.declared.get(column.label), rows, bad.setdefault)
             elif column.kind.name:
                 column.check(rows, bad.setdefault)
         if not bad:
@@ -100,22 +102,42 @@ def samples_of_good_rows(rows: TextRows, columns: CsvColumns, *, for_arrow: bool
         rows.drop(bad)
 
 
-def _sample(column: Column, rows: TextRows, refuse: RefuseCell) -> list[Any]:
-    indexes: Sequence[int] = range(len(rows.numbers))
+def sample_of(column: Column, declared: DeclaredType | None, rows: TextRows, refuse: RefuseCell) -> list[Any]:
+    """Return some values that need the same Arrow type as the whole column, and refuse those that fit none."""
+    indexes = range(len(rows.numbers))
     if isinstance(column, ConstantColumn):
-        return captured_cells(column.values(rows, refuse)[:1], indexes[:1], refuse)
+        return _sample_of_constant(column, declared, indexes, refuse)
     parser, cells = column.parser_for(rows)
-    if parser is not None:
-        indexes = parser.extremes(cells, column.position)
-    return captured_cells(column.convert(rows, indexes, refuse), indexes, refuse)
+    if parser is None:
+        return stored_cells(column.label, column.values(rows, refuse), indexes, declared, refuse)
+    extremes = parser.extremes(cells, column.position)
+    unfit: dict[int, str] = {}
+    sample = stored_cells(column.label, column.convert(rows, extremes, refuse), extremes, declared, unfit.setdefault)
+    if not unfit:
+        return sample
+    # Any number of other values may not fit either.
+    return stored_cells(column.label, column.values(rows, refuse), indexes, declared, refuse)
 
 
-def captured_cells(values: Iterable[Any], indexes: Iterable[int], refuse: RefuseCell) -> list[Any]:
-    """Return the values of some rows as a column holds them. One that no column holds is None, and goes to `refuse`."""
+def _sample_of_constant(
+    column: ConstantColumn, declared: DeclaredType | None, indexes: range, refuse: RefuseCell
+) -> list[Any]:
+    def refuse_all(first: int, reason: str) -> None:
+        for index in indexes:
+            refuse(index, reason)
+
+    return stored_cells(column.label, [column.value], [0], declared, refuse_all)
+
+
+def stored_cells(
+    label: str, values: Iterable[Any], indexes: Iterable[int], declared: DeclaredType | None, refuse: RefuseCell
+) -> list[Any]:
+    """Return the values of some rows as their column holds them. One that it cannot is None, and goes to `refuse`."""
     cells = []
     for index, value in zip(indexes, values, strict=True):
         try:
-            cells.append(capture.captured(value))
+            cell = capture.captured(value)
+            cells.append(cell if declared is None else column_types.call_for_field(label, fit_value, cell, declared))
         except (TypeError, ValueError, OverflowError, RecursionError) as error:
             refuse(index, str(error))
             cells.append(None)
@@ -173,6 +195,7 @@ def identity_of(survey: str) -> str:
     return repr(sorted((label, converter.__name__) for label, converter in inferred_types(survey).items()))
 
 
+@lru_cache(maxsize=16)
 def kinds_in(survey: str) -> Columns:
     """Return the kind of each column's values."""
     return {label: finding.final_kind for label, finding in _parse(survey).items()}
