@@ -38,7 +38,10 @@ def columnar(source: Source, schema: Any) -> Source:
     """Return a source of RecordBatches with the rows of `source`. `schema` is the user's, or None."""
     if find_spec("pyarrow") is None:
         raise ImportError(f"read.columns needs pyarrow; {how_to_install('parquet')}")
-    if schema is None and source._arrow_capability is not None:
+    if schema is not None:
+        source = source._with_schema(parse_schema(schema))
+    arrow = source._arrow_capability
+    if arrow is not None and (schema is None or arrow.follows_schema):
         return _OfBatches(counting_arrow_rows(source))
     return _OfRows(source, schema)
 
@@ -127,8 +130,7 @@ class _OfRows(_Columnar):
     def __init__(self, source: Source, schema: Any) -> None:
         self._declared = {} if schema is None else parse_schema(schema)
         if self._declared:
-            text_columns = [name for name, declared in self._declared.items() if declared.name == "str"]
-            source = source._narrowed_to(list(self._declared))._with_text_columns(text_columns)
+            source = source._narrowed_to(list(self._declared))
         super().__init__(source)
 
     @property

@@ -1,7 +1,8 @@
 """The source behind `read.head`, which has the first records of another source."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from .._checks import required_count
 from .._fs.base import FileVersion
@@ -9,6 +10,9 @@ from ..errors import BadFileError, CallbackError, FetchError, MapReduceError
 from ._location import RecordLocation
 from ._source import ArrowCapability, SchemaCapability, Source, WrapperSource
 from ._splits import Batch, InputSplit, ListingContext, Reject, ignore_bad_record
+
+if TYPE_CHECKING:
+    from .._types.schema import DeclaredType
 
 
 class Head(WrapperSource):
@@ -24,7 +28,16 @@ class Head(WrapperSource):
         self._gives_pairs = source._gives_pairs
 
     def _list_input_files(self, index: int, planning: ListingContext) -> list[InputSplit]:
-        return self._first_files(self._source._list_input_files(index, planning))
+        input_files = self._source._list_input_files(index, planning)
+        splits = self._first_files(input_files)
+        if self._needs_all_files:  # a file past the last record stays as an empty split, for schema inference
+            splits += [later._replace(weight=0, detail=(later, 0)) for later in input_files[len(splits) :]]
+        return splits
+
+    @property
+    def _needs_all_files(self) -> bool:
+        inference = self._source._schema_capability
+        return inference is not None and inference.needs_all_files
 
     def _first_files(self, input_files: list[InputSplit]) -> list[InputSplit]:
         """Return a split for each of the inner source's files, up to the one that has the last record."""
@@ -47,6 +60,8 @@ class Head(WrapperSource):
 
     def _read(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
         input_file, remaining = split.detail
+        if not remaining:
+            return
         # Bad records wait here until it is known that they do not lie beyond the last record that is wanted.
         rejected: list[tuple[RecordLocation, str, str | None]] = []
         for batch in self._read_inner(input_file._replace(types=split.types), lambda *bad: rejected.append(bad)):
@@ -87,8 +102,8 @@ class Head(WrapperSource):
     def _building_only(self, fields: frozenset[str]) -> Source:
         return self._around(self._source._building_only(fields))
 
-    def _with_text_columns(self, columns: Sequence[str]) -> Source:
-        return Head(self._source._with_text_columns(columns), self._count)
+    def _with_schema(self, declared: Mapping[str, "DeclaredType"]) -> Source:
+        return self._around(self._source._with_schema(declared))
 
     @property
     def _split_capability(self) -> None:
@@ -111,27 +126,19 @@ class Head(WrapperSource):
             schema=lambda split: inner.schema(_inner_file(split)),
             read=self._read_arrow,
             inference=_over_inner_files(inner.inference),
+            follows_schema=inner.follows_schema,
         )
 
     def _read_arrow(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
-        _, count = split.detail
-        if count:
-            return counting_arrow_rows(self)._read(split, reject)
-        return iter(())
+        return counting_arrow_rows(self)._read(split, reject)
 
 
 class _ArrowHead(Head):
-    """Reads the first rows of a source's Arrow batches, with the schema that all of the source's files have.
+    """Reads the first rows of a source's Arrow batches, with the schema that all of the source's files have."""
 
-    A file past the last row stays as an empty split, so that schema inference still sees it.
-    """
-
-    def _first_files(self, input_files: list[InputSplit]) -> list[InputSplit]:
-        splits = super()._first_files(input_files)
-        for input_file in input_files[len(splits) :]:
-            empty = input_file._replace(end=input_file.start, weight=0)
-            splits.append(empty._replace(detail=(empty, 0)))
-        return splits
+    @property
+    def _needs_all_files(self) -> bool:
+        return True
 
     def _read_inner(self, input_file: InputSplit, reject: Reject) -> Iterator[Batch]:
         arrow = self._source._arrow_capability
@@ -162,6 +169,7 @@ def _over_inner_files(inner: SchemaCapability | None) -> SchemaCapability | None
         merge=inner.merge,
         identity=inner.identity,
         reads_records=inner.reads_records,
+        needs_all_files=inner.needs_all_files,
     )
 
 

@@ -15,7 +15,7 @@ The capabilities are properties, because a source is pickled and digested throug
 
 import copy
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
@@ -30,6 +30,7 @@ from ._location import RecordLocation
 from ._splits import USUAL_SHARD, Batch, InputSplit, ListingContext, Reject, Slice, SliceSizes
 
 if TYPE_CHECKING:
+    from .._types.schema import DeclaredType
     from ._slices import Slicer
 
 # With the values that the interface is written in, so that the engine needs only this module.
@@ -97,6 +98,7 @@ class SchemaCapability:
     - `infer(split)` returns the schema of one split, and `merge(schemas)` combines several.
     - `identity(schema)` returns as much of a schema as makes a difference to the records, for cache keys.
     - `reads_records` says whether `infer` reads all of a split, rather than a header or footer.
+    - `needs_all_files` says whether even the first few records take their schema from every file.
     """
 
     def __init__(
@@ -107,12 +109,14 @@ class SchemaCapability:
         merge: Callable[[Sequence[str]], str],
         identity: Callable[[str], str],
         reads_records: bool,
+        needs_all_files: bool = False,
     ) -> None:
         self.is_needed = is_needed
         self.infer = infer
         self.merge = merge
         self.identity = identity
         self.reads_records = reads_records
+        self.needs_all_files = needs_all_files
 
 
 class ArrowCapability:
@@ -122,7 +126,7 @@ class ArrowCapability:
     whose one record is a `pyarrow.RecordBatch`.
 
     A source whose schema depends on its values has an `inference`. `schema` is then not called, and `read` gives every
-    batch the schema that the split's `types` stand for.
+    batch the schema that the split's `types` stand for. With `follows_schema`, that is the one given to `_with_schema`.
     """
 
     def __init__(
@@ -130,10 +134,12 @@ class ArrowCapability:
         schema: Callable[[InputSplit], Any],
         read: Callable[[InputSplit, Reject], Iterator[Batch]],
         inference: SchemaCapability | None = None,
+        follows_schema: bool = False,
     ) -> None:
         self.schema = schema
         self.read = read
         self.inference = inference
+        self.follows_schema = follows_schema
 
 
 class Source:
@@ -274,8 +280,8 @@ class Source:
         narrowed._fields = fields
         return narrowed
 
-    def _with_text_columns(self, columns: Sequence[str]) -> "Source":
-        """Return a source in which these columns are declared as text, so that a missing value in them is None."""
+    def _with_schema(self, declared: Mapping[str, "DeclaredType"]) -> "Source":
+        """Return a source that parses its text as these columns' types, where it has been given no others."""
         return self
 
 
