@@ -17,19 +17,19 @@ cdef inline int put_list_partial(Bytes* out, Bytes* arena, Region* region) excep
     return put(out, arena.data + region.at, region.size)
 
 
-cdef int put_sum_partial(Bytes* out, SumState* total, const double* square_terms, Codec codec) except -1:
-    """Append the partial of a sum. `square_terms` is NULL, or has the floats of a sum of squares."""
-    cdef double reals[SQUARE_TERMS]
+cdef int put_sum_partial(Bytes* out, SumState* total, const double* lower_squares, Codec codec) except -1:
+    """Append the partial of a sum. `lower_squares` is NULL, or has the further floats of a sum of squares."""
+    cdef double reals[2 + LOWER_SQUARES]
     cdef int i, real_count = 0
     cdef bint has_scaled = total.seen & (SAW_INT | SAW_DECIMAL | SAW_DURATION) != 0
-    if square_terms != NULL:
-        for i in range(SQUARE_TERMS):
-            reals[real_count] = square_terms[i]
-            real_count += square_terms[i] != 0
-    elif total.seen & SAW_FLOAT:
+    if total.seen & SAW_FLOAT:
         reals[0] = non_finite_sum(total) if total.seen & SAW_NON_FINITE else total.high
         reals[1] = total.low
         real_count = 1 + (total.low != 0)
+    if lower_squares != NULL:
+        for i in range(LOWER_SQUARES):
+            reals[real_count] = lower_squares[i]
+            real_count += lower_squares[i] != 0
     others = () if total.python_total == NULL else (<object>total.python_total).addends()
     put_counted(out, LIST, 1 + real_count + has_scaled + len(others))
     put_int(out, total.count)
@@ -115,7 +115,7 @@ cdef class PartialWriter:
         if spec.kind == VARIANCE:
             put_counted(out, TUPLE, 2)
             put_sum_partial(out, &variance.values, NULL, self.table.codec)
-            return put_sum_partial(out, &variance.squares, variance.square_terms, self.table.codec)
+            return put_sum_partial(out, &variance.squares, variance.lower_squares, self.table.codec)
         if spec.kind <= MAX:
             return self.table.codec.put_value(out, best_of(<BestState*>state))
         if spec.kind == CUSTOM:

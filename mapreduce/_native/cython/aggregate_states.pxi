@@ -31,12 +31,12 @@ cdef struct SumState:
     int places, seen
 
 cdef enum:
-    SQUARE_TERMS = 4
+    LOWER_SQUARES = 4
 
-# The state of var or std. The squares of floats have twice as many bits as they do, and so take more doubles.
+# The state of var or std. A float's square has twice its bits, so `lower_squares` takes what `squares` cannot.
 cdef struct VarianceState:
     SumState values, squares
-    double square_terms[SQUARE_TERMS]
+    double lower_squares[LOWER_SQUARES]
 
 # The state of min or max: the value that it has chosen so far.
 cdef struct BestState:

@@ -130,12 +130,17 @@ cdef inline bint try_add_square(VarianceState* state, Item* item, double* left_o
         return not isfinite(item.real)  # The sum of the values records those.
     cdef double upper = rounded_product(item.real, item.real)
     cdef double lower = fma(item.real, item.real, -upper)
-    upper = add_with_error(state.square_terms, upper)
-    for level in range(1, SQUARE_TERMS):
-        upper = add_with_error(state.square_terms + level, upper)
-        lower = add_with_error(state.square_terms + level, lower)
-    left_over[0] = upper
-    left_over[1] = lower
+    cdef double* terms = state.lower_squares
+    state.squares.seen |= SAW_FLOAT
+    upper = add_with_error(&state.squares.low, add_with_error(&state.squares.high, upper))
+    lower = add_with_error(terms + 1, add_with_error(terms, lower))
+    if upper != 0 or lower != 0:
+        for level in range(LOWER_SQUARES):
+            upper = add_with_error(terms + level, upper)
+        for level in range(2, LOWER_SQUARES):
+            lower = add_with_error(terms + level, lower)
+        left_over[0] = upper
+        left_over[1] = lower
     return True
 
 

@@ -3,6 +3,7 @@
 # The hash table gives each key a number, and that key's states lie side by side at `number * stride` in `states`.
 
 cdef enum:
+    CACHED_BYTES = 0x8000  # states that take no more stay in the processor's cache, and need no prefetching
     PYTHON_TOTAL_BYTES = 1200  # about what an exact sum in Python takes
     OBJECT_BYTES = 48  # about what a Python object takes besides its content
     # The memory of a user's state is estimated from its encoded size, and from the values added since it was measured.
@@ -54,20 +55,27 @@ cdef class StateTable(AggregateSet):
         cdef uint32_t entry = find_slot(&self.keys, pair, staged_bytes)[0]
         return self.states.data + (entry - 1) * self.stride if entry else NULL
 
-    cdef inline void prefetch_key(self, StagedPair* pair) noexcept:
-        """Prefetch the entry and the states that a staged key likely has. Its slot has been prefetched before."""
-        cdef uint64_t slot = home_slot(&self.keys, pair.hash)[0]
-        cdef size_t number = <uint32_t>slot - 1
-        if slot:
-            prefetch(entry_at(&self.keys, number))
-            self.prefetch_states(number * self.stride)
-
     cdef inline void prefetch_states(self, size_t offset) noexcept:
         cdef size_t done = 0
         while done < self.stride:
             prefetch(self.states.data + offset + done)
             done += 64
         prefetch(self.states.data + offset + self.stride - 1)
+
+    cdef inline int find_offsets(
+        self, StagedPair* pairs, int count, const uint8_t* staged_bytes, size_t* offsets
+    ) except -1:
+        """Store the offset of each staged key's states. The keys' slots have been prefetched already."""
+        cdef int i
+        cdef bint is_large = self.states.size > CACHED_BYTES
+        if is_large:
+            for i in range(count):
+                prefetch(entry_at(&self.keys, <uint32_t>home_slot(&self.keys, pairs[i].hash)[0]) - 1)
+        for i in range(count):
+            offsets[i] = self.offset_of(pairs + i, staged_bytes)
+            if is_large:
+                self.prefetch_states(offsets[i])
+        return 0
 
     cdef inline int64_t offset_of(self, StagedPair* pair, const uint8_t* staged_bytes) except -1:
         """Return the offset of a staged key's states, which are created if the key is new."""

@@ -5,10 +5,6 @@
 # one is in use at a time, so that pairs are folded in order. The general one has encoded keys, and an item for each
 # aggregate. The other has floats under short keys, and finds their states through the cache of `key_cache.pxi`.
 
-cdef enum:
-    CACHED_KEYS = 2048  # a table with no more keys stays in the processor's cache, and needs no prefetching
-
-
 @cython.final
 cdef class AggregatingBuffer(Target):
     """Folds a map's pairs into the states of aggregates, and spills their partials as sorted runs."""
@@ -157,11 +153,7 @@ cdef class AggregatingBuffer(Target):
         cdef size_t offsets[STAGE_PAIRS]
         cdef int i, count = self.pair_count
         self.pair_count = 0
-        if self.table.keys.count > CACHED_KEYS:
-            for i in range(count):
-                self.table.prefetch_key(self.pairs + i)
-        for i in range(count):
-            offsets[i] = self.table.offset_of(self.pairs + i, self.staged_bytes.data)
+        self.table.find_offsets(self.pairs, count, self.staged_bytes.data, offsets)
         for i in range(self.table.count):
             self.table.fold_items(i, offsets, self.items + i, count, self.staged_bytes.data)
         self.staged_bytes.size = 0

@@ -1,7 +1,7 @@
 # Prepares a key for insertion into a hash table: encodes it into a `StagedPair`, hashes it, and prefetches its slot.
 #
-# A short str or an int fits in the pair's `head`. Any other key is appended to the buffer's staged bytes, and its form
-# follows it there if it needs one and the table does not have the key yet.
+# A short str, an int or a short tuple of cells fits in the pair's `head`. Any other key is appended to the buffer's
+# staged bytes, and its form follows it there if it needs one and the table does not have the key yet.
 
 # The seed is random, so that no input can be crafted to collide in a table. Partitioning does not use it.
 cdef uint64_t table_seed = int.from_bytes(os.urandom(8), "little")
@@ -67,12 +67,61 @@ cdef inline int stage_key(HashTable* table, StagedPair* pair, Bytes* out, key, C
     return 0
 
 
+cdef inline int short_key_of_cell(PyObject* part, Py_ssize_t row, uint64_t* word) noexcept:
+    """Encode an int or a text of a column as an item of a tuple, if it fits in one word. Return its size, or else 0."""
+    cdef uint64_t head[2]
+    cdef Span text
+    cdef int size
+    if (<Column>part).kind == CODES and (<Column>part).is_present(row):
+        row = (<Column>part).integer(row)
+        part = PyTuple_GET_ITEM((<Column>part).parts, 0)
+    if not (<Column>part).is_present(row):
+        return 0
+    if (<Column>part).kind == SIGNED:
+        size = key_of_int((<Column>part).integer(row), head)
+        word[0] = head[0]
+        return size if size <= 8 else 0
+    if (<Column>part).kind != TEXTS:
+        return 0
+    text = (<Column>part).span(row)
+    if length(text) > 6 or has_zero(short_word(text) | ~0ULL << 8 * length(text)):
+        return 0
+    word[0] = short_word(text) << 8 | KEY_STR
+    return length(text) + 2  # The zero above the text is its KEY_END.
+
+
+cdef inline bint stage_short_tuple(HashTable* table, StagedPair* pair, Column keys, Py_ssize_t row) noexcept:
+    """Stage a row of a tuple of columns if it has ints and short texts that fit in the pair's head. Return whether so.
+
+    The key is put together in two words. Bytes that were stored one by one would be slow to load for the hash.
+    """
+    cdef uint64_t word, low = KEY_TUPLE, high = 0
+    cdef int item_size, size = 1
+    cdef Py_ssize_t index
+    for index in range(PyTuple_GET_SIZE(keys.parts)):
+        item_size = short_key_of_cell(PyTuple_GET_ITEM(keys.parts, index), row, &word)
+        if not item_size or size + item_size >= HEAD:
+            return False
+        if size < 8:
+            low |= word << 8 * size
+            high = word >> 64 - 8 * size
+        else:
+            high |= word << 8 * (size - 8)
+        size += item_size
+    pair.head[0] = low
+    pair.head[1] = high
+    hash_short_key(table, pair, size + 1)  # The zero above the items is the tuple's KEY_END.
+    return True
+
+
 cdef inline int stage_cell(
     HashTable* table, StagedPair* pair, Bytes* out, Column keys, Py_ssize_t row, Codec codec
 ) except -1:
     """Stage the key in one row of a column."""
     if keys.kind == SIGNED and keys.is_present(row):
         hash_short_key(table, pair, key_of_int(keys.integer(row), pair.head))
+        return 0
+    if keys.kind == TUPLES and stage_short_tuple(table, pair, keys, row):
         return 0
     if keys.kind == OBJECTS:
         return stage_key(table, pair, out, keys.item(row), codec)
