@@ -5,12 +5,15 @@ import decimal
 import math
 from pathlib import Path
 
+import numpy
+
 # Each has values that go together, so that most keys get as far as their result.
 VALUES = [
     [0.5, -1e-30, 1e15 + 0.25, 7, 2**40, None],
     [1.5, math.nan, math.inf, 1e300, 2**62],
     [decimal.Decimal("-1.25"), decimal.Decimal("9" * 30), 3],
     [datetime.timedelta(1, 1, 1), datetime.timedelta(-5), None],
+    [numpy.arange(3), numpy.ones(3), numpy.full((2, 2), 0.1, "f4"), numpy.zeros(0)],
     ["a", "é" * 100, "b" * 20_000],
 ]
 
@@ -28,6 +31,7 @@ def targets(rng, mutate, directory):
 
     table = ClassTable()
     table.loads = bytes  # a mutated pickle is the standard library's to survive, and could run anything
+    table.resolve = lambda reference: numpy.ndarray
     codec = _compiled.Codec(table)
     of_anything = [agg.count(), agg.min(), agg.max(), agg.first(), agg.last(), agg.top(1), agg.top(9)]
     of_anything += [agg.collect(), agg.count_distinct()]
@@ -63,6 +67,8 @@ def targets(rng, mutate, directory):
             path.unlink()
         values = rng.choice(VALUES)
         choices = of_anything if isinstance(values[0], str) else of_anything + 2 * of_numbers
+        if isinstance(values[0], numpy.ndarray):
+            choices = [agg.sum(), agg.last()]
         aggregates = Aggregates(dict(enumerate(rng.choices(choices, k=rng.choice([1, 1, 3])))))
         buffer = _compiled.AggregatingBuffer(codec, rng.choice([1000, 10**6]), 1, new_run, None, aggregates)
         for _ in range(rng.choice([1, 5, 60])):

@@ -12,7 +12,7 @@ from mapreduce import TaskError, agg, emit, read
 from mapreduce._native import _compiled
 
 SUMS = {"sum": agg.sum(), "mean": agg.mean()}
-_dtypes = st.lists(st.sampled_from(["f8", "f4", "i8", "u8", "i1", "?", ">f8"]), min_size=1, max_size=2)
+_dtypes = st.lists(st.sampled_from(["f8", "f4", "i8", "u8", "i4", "i1", "?", ">f8"]), min_size=1, max_size=2)
 _arrays = st.tuples(_dtypes, st.sampled_from([(2,), (2, 2), (0,)])).flatmap(
     lambda drawn: st.lists(arrays(st.sampled_from(drawn[0]), drawn[1]), min_size=1, max_size=12)
 )
@@ -36,6 +36,11 @@ def test_many_vectors_of_all_sizes_add_up_exactly():
     assert_same_as_by_element(_compiled, 1 << 20, list(numpy.random.default_rng(1).lognormal(0, 20, (1500, 3)) - 1))
 
 
+@pytest.mark.parametrize("cell", [2**52 + 1, 2**62, 0.1, 1e299, numpy.float32(0.1)])
+def test_long_sums_of_strided_and_whole_arrays(cell):
+    assert_same_as_by_element(_compiled, 1 << 20, [numpy.full(2, cell)] * 3000 + [numpy.full(4, cell)[::2]])
+
+
 def test_an_array_is_copied_when_it_is_emitted(inline):
     def mapper(_):
         vector = numpy.zeros(2, int)
@@ -52,4 +57,4 @@ def test_an_array_is_copied_when_it_is_emitted(inline):
 )
 def test_other_shapes_fail_with_their_key(inline, other, message, shard_size):
     with pytest.raises(TaskError, match=f"failed on key 'k'.*{message}"):
-        inline(emit_pair, agg.sum(), inputs=read.items([("k", numpy.ones(2)), ("k", other)]), shard_size=shard_size)
+        inline(emit_pair, agg.sum(), inputs=read.items([("k", numpy.ones(2))] * 2 + [("k", other)]), shard_size=shard_size)

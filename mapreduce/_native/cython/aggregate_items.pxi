@@ -53,6 +53,7 @@ cdef class ItemReader(AggregateSet):
     cdef tuple fields  # of each aggregate
     cdef tuple rankings  # each aggregate's `by`, which only top has
     cdef object record_type  # the last type whose fields were found to be attributes
+    cdef object array_type  # NumPy's, once a sum has met an array
 
     def __init__(self, codec, parts):
         self.fields = tuple([part.field for part in parts])
@@ -136,6 +137,10 @@ cdef class ItemReader(AggregateSet):
             return tag != 0 or type(field) in (str, bytes, bool, tuple, list, dict)
         if kind == MIN or kind == MAX:
             return self.is_fit_to_compare(field, space.encoded) and hold_in_item(item, space, field)
+        if type(field) is self.array_type and kind == SUM and put_array(space.encoded, field):
+            end_encoded_item(item, space, start)
+            item.form = ARRAY_ITEM
+            return True
         if type(field) is bool:
             item.integer = field is True
             return True
@@ -196,6 +201,8 @@ cdef class ItemReader(AggregateSet):
         if taken is None:
             item.form = NO_ITEM
             return 0
+        if kind == SUM and hasattr(taken, "shape"):
+            self.array_type = type(taken)
         if kind <= VARIANCE:
             return read_machine_number(taken, item) or hold_in_item(item, space, taken)
         if kind == TOP:

@@ -17,9 +17,12 @@ cdef inline int put_list_partial(Bytes* out, Bytes* arena, Region* region) excep
     return put(out, arena.data + region.at, region.size)
 
 
-cdef int put_sum_partial(Bytes* out, SumState* total, const double* lower_squares, Codec codec) except -1:
-    """Append the partial of a sum. `lower_squares` is NULL, or has the further floats of a sum of squares."""
-    cdef double reals[2 + LOWER_SQUARES]
+cdef int put_sum_partial(Bytes* out, SumState* total, const double* lower_squares, list arrays, Codec codec) except -1:
+    """Append the partial of a sum.
+
+    `lower_squares` is NULL, or has the further floats of a sum of squares. `arrays` is None, or has the sum's arrays.
+    """
+    cdef double reals[2 + LOWER_SQUARES + 3]
     cdef int i, real_count = 0
     cdef bint has_scaled = total.seen & (SAW_INT | SAW_DECIMAL | SAW_DURATION) != 0
     if total.seen & SAW_FLOAT:
@@ -30,14 +33,21 @@ cdef int put_sum_partial(Bytes* out, SumState* total, const double* lower_square
         for i in range(LOWER_SQUARES):
             reals[real_count] = lower_squares[i]
             real_count += lower_squares[i] != 0
-    others = () if total.python_total == NULL else (<object>total.python_total).addends()
-    put_counted(out, LIST, 1 + real_count + has_scaled + len(others))
+        if not total.seen & SAW_DECIMAL and total.scaled >> 63:  # An int that large would be pickled.
+            has_scaled = False
+            for i in range(3):
+                reals[real_count] = ldexp(<int64_t>(total.scaled >> 43 * i) & (1LL << 43) - 1, 43 * i)
+                real_count += 1
+    cdef list others = arrays
+    if total.python_total != NULL:
+        others = (arrays or []) + (<object>total.python_total).addends()
+    put_counted(out, LIST, 1 + real_count + has_scaled + (len(others) if others else 0))
     put_int(out, total.count)
     for i in range(real_count):
         put_real(out, reals[i])
     if has_scaled:
         codec.put_value(out, scaled_sum_of(total))
-    if total.python_total != NULL:
+    if others:
         for addend in others:
             codec.put_value(out, addend)
     return 0
@@ -111,11 +121,14 @@ cdef class PartialWriter:
         if spec.kind == COUNT:
             return put_int(out, (<int64_t*>state)[0])
         if spec.kind == SUM:
-            return put_sum_partial(out, <SumState*>state, NULL, self.table.codec)
+            arrays = None
+            if (<SumState*>state).seen & SAW_ARRAY:
+                arrays = arrays_of_sum(<SumState*>state, &self.table.arena, self.table.parts[index])
+            return put_sum_partial(out, <SumState*>state, NULL, arrays, self.table.codec)
         if spec.kind == VARIANCE:
             put_counted(out, TUPLE, 2)
-            put_sum_partial(out, &variance.values, NULL, self.table.codec)
-            return put_sum_partial(out, &variance.squares, variance.lower_squares, self.table.codec)
+            put_sum_partial(out, &variance.values, NULL, None, self.table.codec)
+            return put_sum_partial(out, &variance.squares, variance.lower_squares, None, self.table.codec)
         if spec.kind <= MAX:
             return self.table.codec.put_value(out, best_of(<BestState*>state))
         if spec.kind == CUSTOM:

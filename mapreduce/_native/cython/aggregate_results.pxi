@@ -86,8 +86,11 @@ cdef inline object result_of_sum(SumState* total, bint is_mean):
     return total.high + total.low
 
 
-cdef int take_expansion(Span* span, Expansion* total, int64_t* count) except -1:
-    """Consume a sum's partial, and add it to `total` and `count`. Return False unless it has only floats and ints."""
+cdef int take_expansion(Span* span, Expansion* total, int64_t* count, bint* is_finite) except -1:
+    """Consume a sum's partial, and add it to `total` and `count`. Return False unless it has only floats and ints.
+
+    An infinity or NaN is not added, but clears `is_finite`.
+    """
     cdef Item item
     cdef Py_ssize_t addends = take_sum_header(span, count)
     for _ in range(addends):
@@ -97,7 +100,9 @@ cdef int take_expansion(Span* span, Expansion* total, int64_t* count) except -1:
             if not add_to_expansion(total, <double>(item.integer >> 32) * 2.0**32):
                 return False
             item.real = <uint32_t>item.integer
-        if not add_to_expansion(total, item.real):
+        if not isfinite(item.real):
+            is_finite[0] = False
+        elif not add_to_expansion(total, item.real):
             return False
     return addends >= 0
 
@@ -105,6 +110,7 @@ cdef int take_expansion(Span* span, Expansion* total, int64_t* count) except -1:
 cdef object finish_variance(Span* partials, size_t count, bint is_deviation):
     cdef Expansion values, squares
     cdef int64_t value_count = 0, square_count = 0
+    cdef bint is_finite = True
     cdef double result
     cdef size_t i
     values.count = squares.count = 0
@@ -112,12 +118,14 @@ cdef object finish_variance(Span* partials, size_t count, bint is_deviation):
         if not skip_tag(partials + i, NONE) and not (
             skip_tag(partials + i, TUPLE)
             and skip_tag(partials + i, 2)
-            and take_expansion(partials + i, &values, &value_count)
-            and take_expansion(partials + i, &squares, &square_count)
+            and take_expansion(partials + i, &values, &value_count, &is_finite)
+            and take_expansion(partials + i, &squares, &square_count, &is_finite)
         ):
             return DECLINED
     if value_count < 2:
         return None
+    if not is_finite:
+        return NAN
     if not try_variance(value_count, &values, &squares, is_deviation, &result):
         return DECLINED
     return result

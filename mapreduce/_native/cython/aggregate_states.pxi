@@ -12,6 +12,7 @@ cdef enum:
     DURATION_ITEM  # a timedelta of `integer` microseconds
     OBJECT_ITEM  # `held`, which something else keeps alive
     ENCODED_ITEM  # `size` bytes, at offset `at` of the staged bytes
+    ARRAY_ITEM  # such bytes, which `aggregate_arrays.pxi` describes
 
 # What one aggregate needs of one value.
 cdef struct Item:
@@ -27,7 +28,7 @@ cdef struct SumState:
     PyObject* python_total  # NULL until a value does not fit in the other fields
     int64_t count
     double high, low  # floats, whose exact sum is that of these two
-    int128 scaled  # the sum of ints and Decimals times 10**places, or that of timedeltas in microseconds
+    int128 scaled  # the sum of ints and Decimals times 10**places, that of timedeltas in microseconds, or where arrays are
     int places, seen
 
 cdef enum:
@@ -126,7 +127,7 @@ cdef inline object replace_reference(PyObject** slot, value):
 
 
 cdef object object_of(Item* item):
-    """Return an item as a Python object. It must be neither empty nor encoded."""
+    """Return an item as a Python object. It must be a number, a timedelta or an object."""
     if item.form == REAL_ITEM:
         return item.real
     if item.form == INTEGER_ITEM:

@@ -13,7 +13,8 @@ cdef enum:
     SAW_INFINITY = 16
     SAW_MINUS_INFINITY = 32  # NaN sets both, as the two infinities add up to it
     SAW_NON_FINITE = 48
-    DURATION_PLACES = -1  # in `places`, where no number matches it
+    SAW_ARRAY = 64
+    NO_PLACES = -100000  # in `places` when `scaled` holds no number; no int or Decimal can be scaled to it
 
 
 cdef inline double rounding_error(double a, double b, double total) noexcept:
@@ -70,17 +71,23 @@ cdef inline double non_finite_sum(SumState* total) noexcept:
     return INFINITY if total.seen & SAW_INFINITY else -INFINITY
 
 
+cdef bint try_shift_digits(int128* digits, int places) noexcept:
+    """Multiply by `10**places`, and return whether the product fits. If not, `digits` is left with any value."""
+    if places > 38:
+        return False
+    if places > 19 and multiply128_overflows(digits[0], POWERS_OF_TEN[places - 19], digits):
+        return False
+    return not multiply128_overflows(digits[0], POWERS_OF_TEN[min(places, 19)], digits)
+
+
 cdef inline bint try_add_digits(SumState* total, int128 digits, int places, int seen) noexcept:
     """Add `digits / 10**places`, unless it does not fit. `seen` is SAW_INT or SAW_DECIMAL."""
     cdef int128 scaled = total.scaled
-    if places != total.places or places < 0:
-        if not 0 <= places < 20 or total.places == DURATION_PLACES:
+    if places > total.places:
+        if not try_shift_digits(&scaled, places - total.places):
             return False
-        if places > total.places:
-            if multiply128_overflows(scaled, POWERS_OF_TEN[places - total.places], &scaled):
-                return False
-        elif multiply128_overflows(digits, POWERS_OF_TEN[total.places - places], &digits):
-            return False
+    elif places < total.places and not try_shift_digits(&digits, total.places - places):
+        return False
     if add128_overflows(scaled, digits, &scaled) or not -decimal_limit() < scaled < decimal_limit():
         return False
     total.scaled = scaled
@@ -90,11 +97,13 @@ cdef inline bint try_add_digits(SumState* total, int128 digits, int places, int 
 
 
 cdef bint try_add_duration(SumState* total, int64_t microseconds) noexcept:
-    """Add a timedelta, unless the sum has ints or Decimals, or would not fit in 64 bits."""
-    if total.seen & (SAW_INT | SAW_DECIMAL) or add_overflows(<int64_t>total.scaled, microseconds, &microseconds):
+    """Add a timedelta, unless the sum has ints, Decimals or arrays, or would not fit in 64 bits."""
+    if total.seen & (SAW_INT | SAW_DECIMAL | SAW_ARRAY):
+        return False
+    if add_overflows(<int64_t>total.scaled, microseconds, &microseconds):
         return False
     total.scaled = microseconds
-    total.places = DURATION_PLACES
+    total.places = NO_PLACES
     total.seen |= SAW_DURATION
     return True
 

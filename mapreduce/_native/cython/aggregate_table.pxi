@@ -100,7 +100,7 @@ cdef class StateTable(AggregateSet):
                 (<int64_t*>(first + offsets[i]))[0] += items[i * step].form != NO_ITEM
         elif kind == SUM:
             for i in range(count):
-                self.fold_sum(index, <SumState*>(first + offsets[i]), items + i * step)
+                self.fold_sum(index, <SumState*>(first + offsets[i]), items + i * step, encoded)
         elif kind == VARIANCE:
             for i in range(count):
                 self.fold_variance(index, <VarianceState*>(first + offsets[i]), items + i * step)
@@ -144,13 +144,22 @@ cdef class StateTable(AggregateSet):
         item.real = real
         return self.fold_items(index, &offset, &item, 1, NULL)
 
-    cdef inline int fold_sum(self, int index, SumState* total, Item* item) except -1:
+    cdef inline int fold_sum(self, int index, SumState* total, Item* item, const uint8_t* encoded) except -1:
         if item.form == NO_ITEM:
             return 0
         total.count += 1
         if try_add_item(total, item):
             return 0
+        if item.form == ARRAY_ITEM:
+            return self.fold_array(index, total, span_of(encoded + item.at, item.size))
         return self.fold_rare_addend(index, total, item)
+
+    cdef int fold_array(self, int index, SumState* total, Span item) except -1:
+        cdef Span elements = item
+        if try_add_array(total, item, &self.arena):
+            return 0
+        elements.start += header_size(item.start)
+        return self.add_in_python(index, total, array_of(item.start, elements, self.parts[index]))
 
     cdef int fold_rare_addend(self, int index, SumState* total, Item* item) except -1:
         """Add an item that `try_add_item` declined."""
@@ -170,7 +179,7 @@ cdef class StateTable(AggregateSet):
         cdef double left_over[2]
         if item.form == NO_ITEM:
             return 0
-        self.fold_sum(index, &state.values, item)
+        self.fold_sum(index, &state.values, item, NULL)
         state.squares.count += 1
         if not try_add_square(state, item, left_over):
             self.add_in_python(index, &state.squares, self.parts[index].square(object_of(item)))

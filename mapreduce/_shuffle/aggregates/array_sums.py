@@ -15,6 +15,7 @@ import numpy
 
 _BATCH_BYTES = 64 << 10
 _LEAST_IN_BATCH = 6
+_FEW_ELEMENTS = 32  # So few are added one by one in less time than NumPy takes for a batch.
 _ARRAY_OVERHEAD = 150  # the bytes of an array besides its elements
 _PYTHON_NUMBER_BYTES = 48
 _HUGE = 2.0**900  # From here on, extracting a layer could overflow.
@@ -66,12 +67,15 @@ class ArraySum:
 
     def addends(self) -> list[Any]:
         """Return a few arrays that have this exact sum. There is one of floats if any that was added had floats."""
-        self._condense()
+        if len(self._floats) + len(self._integers) > _LEAST_IN_BATCH:
+            self._condense()
         objects = [] if self._objects is None else [self._objects]
         return self._floats + self._integers + objects
 
     def result(self, count: int | None, divided_sum: Callable[[Sequence[Any], int | None], Any]) -> Any:
         """Return the sum or, given the `count` of arrays, their mean. `divided_sum` gives that for one element."""
+        if self._integers or math.prod(self._shape) > _FEW_ELEMENTS:
+            self._condense()
         addends = self.addends()
         if len(addends) == len(self._floats) <= 2:  # One addition rounds once, as the rule demands.
             with numpy.errstate(all="ignore"):

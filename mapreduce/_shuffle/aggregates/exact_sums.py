@@ -5,7 +5,6 @@ import decimal
 import math
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
@@ -79,9 +78,11 @@ def divided_sum(addends: Sequence[Any], count: int | None) -> Any:
     """Return the sum of the addends, divided by `count` unless that is None."""
     kinds = set(map(type, addends))
     if kinds == {float} or kinds == {int}:
-        with suppress(OverflowError, ValueError):
+        try:
             total = math.fsum(addends) if float in kinds else sum(addends)
             return total if count is None else total / count
+        except (OverflowError, ValueError):
+            pass
     return ExactSum(addends).result(count)
 
 

@@ -26,26 +26,37 @@ def variance_from_sums(count: int, addends: Sequence[Any], squares: Sequence[Any
     kind = result_type(set(map(type, addends)))
     if not all(map(is_finite, addends)):
         return kind("NaN")
-    total = sum(map(Fraction, addends), Fraction())
-    result = (count * sum(map(Fraction, squares), Fraction()) - total * total) / (count * (count - 1))
+    total, total_denominator = _sum_as_ratio(addends)
+    total_of_squares, squares_denominator = _sum_as_ratio(squares)
+    numerator = count * total_of_squares * total_denominator**2 - total**2 * squares_denominator
+    denominator = count * (count - 1) * squares_denominator * total_denominator**2
     if kind is Decimal:
         if as_deviation:
-            result = _square_root(result, 10 ** (decimal.getcontext().prec + 2 + result.denominator.bit_length()))
-        return Decimal(result.numerator) / result.denominator
+            digits = decimal.getcontext().prec + 2 + denominator.bit_length() // 6
+            numerator, denominator = _square_root(numerator, denominator, 10**digits)
+        return Decimal(numerator) / denominator
     if as_deviation:
-        return as_float(_square_root(result, 2 ** (60 + result.denominator.bit_length())))
-    return result if kind is Fraction else as_float(result)
+        return as_float(Fraction(*_square_root(numerator, denominator, 2 ** (60 + denominator.bit_length() // 2))))
+    variance = Fraction(numerator, denominator)
+    return variance if kind is Fraction else as_float(variance)
 
 
-def _square_root(number: Fraction, scale: int) -> Fraction:
-    """Return a number that rounds as the square root does, to any step that is a multiple of `2 / scale`.
+def _sum_as_ratio(numbers: Sequence[Any]) -> tuple[int, int]:
+    """Return the numerator and denominator of the sum of finite numbers. Fractions take several times as long."""
+    ratios = [number.as_integer_ratio() for number in numbers]
+    common = math.lcm(*[denominator for _, denominator in ratios])
+    return sum(numerator * (common // denominator) for numerator, denominator in ratios), common
+
+
+def _square_root(numerator: int, denominator: int, scale: int) -> tuple[int, int]:
+    """Return a ratio that rounds as this one's square root does, to any step that is a multiple of `2 / scale`.
 
     If the root is no multiple of `1 / scale`, that is the midpoint of the two multiples around it.
     """
-    scaled = number * scale**2
-    floor = math.isqrt(math.floor(scaled))
-    is_inexact = floor**2 != scaled
-    return Fraction(2 * floor + is_inexact, 2 * scale)
+    scaled = numerator * scale**2
+    floor = math.isqrt(scaled // denominator)
+    is_inexact = floor**2 * denominator != scaled
+    return 2 * floor + is_inexact, 2 * scale
 
 
 def quantile(q: float, count: int, kind: type, select: Callable[[int], Any]) -> Any:

@@ -4,6 +4,7 @@ They import `exact_sums` only when they need it, since that is slow and the comp
 """
 
 import math
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -56,6 +57,12 @@ class Sum(_Adding):
         from .exact_sums import addend
 
         return addend(item)
+
+    def array_of(self, doubles: bytes, shape: tuple[int, ...], are_integers: bool) -> Any:
+        """Return an addend for the elements of an array, which the compiled buffer holds as doubles."""
+        numpy = sys.modules["numpy"]  # An array has been emitted, so it is loaded.
+        array = numpy.frombuffer(doubles).reshape(shape)
+        return array.astype(numpy.int64 if are_integers else numpy.float64)
 
     def start(self, item: Any, codec: "Codec") -> SumPartial:
         return [0] if item is None else [1, item]
