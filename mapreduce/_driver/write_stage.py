@@ -1,4 +1,4 @@
-"""Plan the last stage, which makes each output's parts from what maps and reduces wrote, and publish those parts."""
+"""Plan the last stages, which make each output's parts from what maps and reduces wrote, and publish those parts."""
 
 from collections.abc import Iterator, Sequence
 
@@ -28,10 +28,31 @@ class OutputWriter:
         """Return the hidden directory in which each output's parts wait for the commit."""
         return {name: publisher.staging for name, publisher in self._publishers.items()}
 
-    def plan_writes(self, plan: Plan, accepted: Accepted) -> list[WriteSpec]:
-        """Return the tasks of the write stage, once all maps and reduces are done."""
-        self._steps = {name: list(self._steps_of(name, plan, accepted)) for name in self._publishers}
+    def plan_writes(self, stage: str, plan: Plan, accepted: Accepted) -> list[WriteSpec]:
+        """Return the tasks of one of the `WRITE_STAGES`, once all stages before it are done."""
+        if stage == "write":
+            self._steps = {name: list(self._steps_of(name, plan, accepted)) for name in self._publishers}
+        else:
+            self._note_parts("write", accepted)
+            for name, fragments in self._fragments.items():
+                self._steps[name] = [WriteSpec(name, files=tuple((path, size) for path, size, _ in fragments))]
         return [step for steps in self._steps.values() for step in steps if isinstance(step, WriteSpec)]
+
+    def _note_parts(self, stage: str, accepted: Accepted) -> None:
+        """Replace each of a finished stage's tasks in `_steps` with the parts that it made, or note its fragments."""
+        self._fragments = defaultdict(list)
+        tasks = count()
+        for name, steps in self._steps.items():
+            self._steps[name] = []
+            for step in steps:
+                if not isinstance(step, WriteSpec):
+                    self._steps[name].append(step)
+                    continue
+                parts = accepted[stage, next(tasks)].payload_as(WritePayload).parts
+                if step.fragment is None:
+                    self._steps[name] += parts
+                else:
+                    self._fragments[name] += parts
 
     def _steps_of(self, name: str, plan: Plan, accepted: Accepted) -> Iterator[WriteSpec | Part]:
         maps = _written_to(name, plan.stage("map").outcomes(accepted))

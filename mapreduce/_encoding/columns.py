@@ -42,6 +42,13 @@ def _is_instance(given: object, module: str, *names: str) -> bool:
     return module in sys.modules and isinstance(given, tuple(getattr(sys.modules[module], name) for name in names))
 
 
+def is_array(column: object) -> bool:
+    """Return whether a column from `row_chunks` is an Arrow array, or a NumPy array of no subclass."""
+    if _is_instance(column, "pyarrow", "Array"):
+        return True
+    return type(column) is getattr(sys.modules.get("numpy"), "ndarray", None)
+
+
 def _normalize(given: Any, lengths: set[int]) -> Any:
     """Return a column as a tuple or dict of columns, a `Constant`, or something that has a length and slices.
 
@@ -83,12 +90,12 @@ def _normalize(given: Any, lengths: set[int]) -> Any:
     return list(given)
 
 
-def _slice_rows(column: Any, start: int, end: int) -> Any:
+def slice_rows(column: Any, start: int, end: int) -> Any:
     """Return a range of rows of a normalized column, with the chunks of an Arrow array combined into one."""
     if isinstance(column, tuple):
-        return tuple(_slice_rows(part, start, end) for part in column)
+        return tuple(slice_rows(part, start, end) for part in column)
     if isinstance(column, dict):
-        return {name: _slice_rows(part, start, end) for name, part in column.items()}
+        return {name: slice_rows(part, start, end) for name, part in column.items()}
     if isinstance(column, Constant):
         return column
     if len(column) > end - start:
@@ -136,7 +143,7 @@ def row_chunks(keys: Any, values: Any, with_widths: bool = False) -> Iterator[tu
     count = lengths.pop()
     boundaries = sorted({*range(0, count, _CHUNK_ROWS), *_dictionary_changes(both), count})
     for start, end in pairwise(boundaries):
-        some_keys, some_values = _slice_rows(both, start, end)
+        some_keys, some_values = slice_rows(both, start, end)
         yield some_keys, some_values, end - start
 
 

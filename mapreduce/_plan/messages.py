@@ -30,14 +30,16 @@ class Attempt(NamedTuple):
 
 
 class WriteSpec(NamedTuple):
-    """The staged rows that one task makes into parts."""
+    """The work of one write task: staged rows to make into parts, or else finished files to join into one part."""
 
     output: str
     columns: str = "[]"  # as JSON
     groups: tuple[tuple[Run, ...], ...] = ()  # runs to merge, and groups to read in turn
+    interleaved: tuple[Run, ...] = ()  # runs to read after those, whose rows are merged by their own keys
     keys: KeyRange = EVERYTHING
     even_if_empty: bool = False
-    copy: tuple[str, int] | None = None  # or else the path and size of a finished part to copy to the output's store
+    fragment: int | None = None  # the number of the fragment, if its part is a piece of one file
+    files: tuple[tuple[str, int], ...] = ()  # the paths and sizes of a file's fragments, or of one part to copy
 
 
 class Assignment(NamedTuple):

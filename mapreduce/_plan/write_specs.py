@@ -2,12 +2,14 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from typing import TypeVar, cast
 
 from .._encoding.runfile import BlockIndex, Run
+from .._shuffle import ranges
+from ..write._table.final_columns import resolve_columns
 from ..write._table.sinks import Table
-from ..write._table.staging import resolve_columns
 from .job import Job
 from .messages import WriteSpec
 from .outcomes import TaskOutput
@@ -37,19 +39,52 @@ def plan_table_writes(
     template = WriteSpec(name, json.dumps(columns))
 
     if table._is_one_file:
+        in_turn = [run for output in maps for run in output.staged_runs]
+        of_partitions = [run for output in partitions for run in output.staged_runs]
         if job.is_interleaved:
-            return [_spec_for_one_file(template, in_turn=maps, merged=partitions)]
-        return [_spec_for_one_file(template, in_turn=outputs, merged=[])]
+            return _specs_for_one_file(table, template, in_turn, of_partitions, workers)
+        return _specs_for_one_file(table, template, in_turn + of_partitions, [], workers)
     task_runs = [output.staged_runs for output in outputs if output.staged_runs]
     specs = list(_specs_for_directory(table, template, task_runs, workers))
     return specs or [template._replace(even_if_empty=True)]
 
 
-def _spec_for_one_file(template: WriteSpec, in_turn: Sequence[TaskOutput], merged: Sequence[TaskOutput]) -> WriteSpec:
-    """Return a spec that reads the runs of `in_turn` one after another, and then merges those of `merged` by key."""
-    groups: list[tuple[Run, ...]] = [(run,) for output in in_turn for run in output.staged_runs]
-    groups.append(tuple(run for output in merged for run in output.staged_runs))
-    return template._replace(groups=tuple(groups), even_if_empty=True)
+def _task_bytes(runs: Sequence[Run], workers: int) -> int:
+    """Return how many bytes of staged rows a write task should get."""
+    return min(_MAX_TASK_BYTES, max(_MIN_TASK_BYTES, _staged_bytes(runs) // (2 * workers)))
+
+
+def _specs_for_one_file(
+    table: Table, template: WriteSpec, in_turn: list[Run], interleaved: list[Run], workers: int
+) -> list[WriteSpec]:
+    """Divide one file into fragments, unless it is small. Its rows are those of `in_turn`, and then of `interleaved`."""
+    task_bytes = _task_bytes(in_turn + interleaved, workers)
+    if workers == 1 or not table._new_format().has_fragments or _staged_bytes(in_turn + interleaved) < 2 * task_bytes:
+        return [template._replace(groups=_in_turn(in_turn), interleaved=tuple(interleaved), even_if_empty=True)]
+    specs = []
+    sizes = {run: _staged_bytes([run]) for run in in_turn}
+    for is_large, runs in groupby(in_turn, lambda run: sizes[run] >= 2 * task_bytes):
+        if is_large:
+            for run in runs:
+                specs += [template._replace(groups=((run,),), keys=keys) for keys in _key_ranges([run], task_bytes)]
+        else:
+            neighbours = _group_neighbours({run: sizes[run] for run in runs}, task_bytes)
+            specs += [template._replace(groups=_in_turn(group)) for group in neighbours]
+    if interleaved:
+        key_ranges = _key_ranges(interleaved, task_bytes)
+        specs += [template._replace(interleaved=tuple(interleaved), keys=keys) for keys in key_ranges]
+    return [spec._replace(fragment=number, even_if_empty=number == 0) for number, spec in enumerate(specs)]
+
+
+def _in_turn(runs: Iterable[Run]) -> tuple[tuple[Run, ...], ...]:
+    return tuple((run,) for run in runs)
+
+
+def _key_ranges(runs: list[Run], task_bytes: int) -> list[ranges.KeyRange]:
+    """Divide the keys of some runs into ranges that have about `task_bytes` each."""
+    samples = [sample for run in runs for sample in BlockIndex(run).weighted_keys()]
+    points = ranges.split_points(samples, max(1, _staged_bytes(runs) // task_bytes))
+    return [ranges.key_range(points, part) for part in range(len(points) + 1)]
 
 
 def _specs_for_directory(
@@ -57,17 +92,17 @@ def _specs_for_directory(
 ) -> Iterator[WriteSpec]:
     """Divide the rows by folder, or else by size, or else with one part for each task that staged rows."""
     all_runs = [run for runs in task_runs for run in runs]
-    task_bytes = min(_MAX_TASK_BYTES, max(_MIN_TASK_BYTES, _staged_bytes(all_runs) // (2 * workers)))
+    task_bytes = _task_bytes(all_runs, workers)
     split_bytes = max(task_bytes, _PARTS_PER_TASK * (table._part_size or 0))
     if table._partition_by:
         yield from _specs_by_folder(template, all_runs, task_bytes, split_bytes)
     elif table._part_size:
         sizes = {runs: _staged_bytes(runs) for runs in task_runs}
         for neighbours in _group_neighbours(sizes, split_bytes):
-            yield template._replace(groups=tuple((run,) for runs in neighbours for run in runs))
+            yield template._replace(groups=_in_turn(run for runs in neighbours for run in runs))
     else:
         for runs in task_runs:
-            yield template._replace(groups=tuple((run,) for run in runs), even_if_empty=table._has_empty_parts)
+            yield template._replace(groups=_in_turn(runs), even_if_empty=table._has_empty_parts)
 
 
 def _specs_by_folder(template: WriteSpec, runs: list[Run], task_bytes: int, split_bytes: int) -> Iterator[WriteSpec]:

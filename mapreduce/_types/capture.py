@@ -14,6 +14,7 @@ from typing import Any
 from . import nanos
 from .maps import MapEntries
 from .plain import simplify_once
+from .plain_cells import PlainCells
 
 MAX_DIGITS = 76  # in Arrow's widest decimal
 MAX_PARQUET_LEVELS = 98  # pyarrow reads a schema of 100 levels, of which its root and a leaf are two.
@@ -33,6 +34,10 @@ NARROW_INTS = {  # with their values, narrowest first
     "uint64": range(2**64),
 }
 NARROW_FLOATS = {"float16": 16, "float32": 32}  # with their bits
+
+_PLAIN_KINDS = "null", "bool", "int", "float", "str", "bytes", "Decimal", "UUID"
+_PLAIN_TIME_KINDS = "date", "datetime", "aware datetime", "time", "timedelta"
+PLAIN_CELLS = PlainCells(frozenset(_PLAIN_KINDS + _PLAIN_TIME_KINDS), nests=True)  # for which a plain copy is captured
 
 _AS_THEY_ARE = frozenset((type(None), bool, int, float, bytes, datetime.date, uuid.UUID))
 # How to convert an instance of a subclass to its built-in base class, without calling any override.
@@ -57,6 +62,8 @@ def captured(value: Any, levels: int = sys.maxsize) -> Any:
         return value
     if kind in _AS_THEY_ARE:
         return value
+    if kind is datetime.datetime:
+        return _capture_time(value, 0)
     if isinstance(value, dict):
         levels = _levels_left(levels - 1)
         return {captured(key, levels): captured(item, levels) for key, item in value.items()}

@@ -3,10 +3,10 @@
 import enum
 import os
 import sys
+from functools import lru_cache
 from types import ModuleType
 from typing import Any
 
-from . import nanos
 
 
 def simplify_once(value: Any) -> Any:
@@ -26,9 +26,7 @@ def simplify_once(value: Any) -> Any:
     if numpy is not None and isinstance(value, numpy.generic | numpy.ndarray):
         return _from_numpy(value, numpy)
     if hasattr(kind, "__dataclass_fields__"):
-        import dataclasses
-
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return dataclass_fields(value)
     if isinstance(value, set | frozenset):
         try:
             return sorted(value)
@@ -39,6 +37,19 @@ def simplify_once(value: Any) -> Any:
     if hasattr(value, "tolist"):
         return value.tolist()
     return value
+
+
+def dataclass_fields(instance: Any) -> dict[str, Any]:
+    """Return the fields of a dataclass instance by name."""
+    cls: type = type(instance)
+    return {name: getattr(instance, name) for name in _field_names(cls)}
+
+
+@lru_cache(maxsize=256)
+def _field_names(cls: type) -> list[str]:
+    import dataclasses
+
+    return [field.name for field in dataclasses.fields(cls)]
 
 
 def simplify(value: Any) -> Any:
@@ -53,6 +64,8 @@ def simplify(value: Any) -> Any:
 
 def cells_of_series(column: Any) -> list[Any]:
     """Return the cells of a pandas Series as Python values, with None for those that are missing."""
+    from . import nanos
+
     values = [None if missing else value for value, missing in zip(column.tolist(), column.isna(), strict=True)]
     if column.dtype.kind in "Mm":
         return [nanos.join(*nanos.split(value)) if hasattr(value, "asm8") else value for value in values]
@@ -61,6 +74,8 @@ def cells_of_series(column: Any) -> list[Any]:
 
 def _from_numpy(value: Any, numpy: ModuleType) -> Any:
     """Take a NumPy scalar or array one step nearer to plain values."""
+    from . import nanos
+
     if value is getattr(sys.modules.get("numpy.ma"), "masked", None):
         return None
     if value.dtype.names and not value.ndim:

@@ -1,4 +1,4 @@
-"""Build Arrow tables from captured rows."""
+"""Build Arrow tables of one schema from captured rows, or from columns."""
 
 import copy
 import json
@@ -9,6 +9,7 @@ import pyarrow
 
 from . import hive, to_arrow
 from .column_types import Columns, cells_by_column
+from .from_arrow import values_of
 from .schema import ANY, DeclaredType, with_declared_types
 
 
@@ -48,11 +49,24 @@ class TableBuilder:
 
     def table(self, rows: list[dict[str, Any]]) -> Any:
         """Return captured rows as a pyarrow Table."""
-        arrays = []
-        for field, values in zip(self.schema, cells_by_column(rows, self.schema.names), strict=True):
-            kind = self._kinds.get(field.name)
-            if kind is None:
-                arrays.append(to_arrow.to_typed_array(values, field.type))
-            else:
-                arrays.append(to_arrow.to_array(values, kind))
+        names = self.schema.names
+        return self.table_of_columns(dict(zip(names, cells_by_column(rows, names), strict=True)), len(rows))
+
+    def table_of_columns(self, columns: dict[str, Any], count: int) -> Any:
+        """Return `count` rows as a pyarrow Table. A column is a list of captured cells, an Arrow array, or absent."""
+        arrays = [self._array(field.name, field.type, columns.get(field.name), count) for field in self.schema]
         return pyarrow.Table.from_arrays(arrays, schema=self.schema)
+
+    def _array(self, name: str, arrow_type: Any, column: Any, count: int) -> Any:
+        if column is None:
+            return pyarrow.nulls(count, arrow_type)
+        if isinstance(column, pyarrow.Array):
+            from .casting import cast_array
+
+            array = cast_array(column, arrow_type)
+            if array is not None:
+                return array
+            column = values_of(column)
+        if name in self._kinds:
+            return to_arrow.to_array(column, self._kinds[name])
+        return to_arrow.to_typed_array(column, arrow_type)

@@ -69,38 +69,23 @@ def row_encoder() -> loops.JsonEncoder:
     return loops.JsonEncoder(_row_by_json_module)
 
 
-class JsonLinesEncoder:
-    """Turns rows into JSON Lines, for `write.jsonl` and `write.table` alike.
+def open_json_lines(
+    file: BinaryIO,
+    sink_label: str,
+    make_row: Callable[[Any, Any], Row],
+    *,
+    takes_dicts: bool = False,
+    drops_keys: bool = False,
+) -> PartWriter:
+    """Return a writer that puts the line for `make_row(key, value)` into `file`, for each pair.
 
-    Lines that can go straight to their file do so through `open_part`. A table whose lines must be staged first takes
-    each from `encode_line`.
+    With `takes_dicts`, a dict is its own row if its key is None or `drops_keys` is set, which spares that call.
     """
 
-    def __init__(self) -> None:
-        self._encoder = row_encoder()
-        self._encode = self._encoder.text_of
+    def explain(key: Any, error: Exception) -> Exception:
+        if isinstance(error, CONVERSION_ERRORS):
+            return unwritable_pair(sink_label, key, error)
+        return error
 
-    def encode_line(self, row: Row) -> bytes:
-        return self._encode(row) + b"\n"
-
-    def open_part(
-        self,
-        file: BinaryIO,
-        sink_label: str,
-        make_row: Callable[[Any, Any], Row],
-        *,
-        takes_dicts: bool = False,
-        drops_keys: bool = False,
-    ) -> PartWriter:
-        """Return a writer that puts the line for `make_row(key, value)` into `file`, for each pair.
-
-        With `takes_dicts`, a dict is its own row if its key is None or `drops_keys` is set, which spares that call.
-        """
-
-        def explain(key: Any, error: Exception) -> Exception:
-            if isinstance(error, CONVERSION_ERRORS):
-                return unwritable_pair(sink_label, key, error)
-            return error
-
-        codec = loops.Codec(ClassTable())
-        return TargetWriter(loops.JsonWriter(codec, file, self._encoder, make_row, explain, takes_dicts, drops_keys))
+    codec = loops.Codec(ClassTable())
+    return TargetWriter(loops.JsonWriter(codec, file, row_encoder(), make_row, explain, takes_dicts, drops_keys))

@@ -110,7 +110,7 @@ class Lines(_TextSink):
         return _open_text_part(file, is_tsv=False, errors=self._errors or "strict")
 
 
-def key_value_row(key: Any, value: Any) -> dict[str, Any]:
+def _key_value_row(key: Any, value: Any) -> dict[str, Any]:
     """Return a pair as a row with the two columns `key` and `value`."""
     return {"key": key, "value": value}
 
@@ -119,6 +119,6 @@ class JsonLines(Sink):
     """Writes each pair on a line, as `{"key": ..., "value": ...}`."""
 
     def open(self, file: BinaryIO) -> PartWriter:
-        from ._json_encoding import JsonLinesEncoder
+        from ._json_encoding import open_json_lines
 
-        return JsonLinesEncoder().open_part(file, "write.jsonl", key_value_row)
+        return open_json_lines(file, "write.jsonl", _key_value_row)

@@ -34,6 +34,10 @@ def render_table_cell(value: Any, errors: str) -> bytes | None:
 
     The text is meant for tools that infer a column's type from it, so a Decimal is written without an exponent.
     """
+    if type(value) is str:
+        return value.encode("utf-8", errors)
+    if type(value) is list or type(value) is dict:
+        return value_encoder()(value)
     value = simplify(value)
     if isinstance(value, bytes | bytearray):
         raise TypeError("text cannot hold bytes; decode them, or write Parquet")

@@ -8,7 +8,8 @@ A pair travels through the files in this order:
 2. `keys.pxi` and `value_encoder.pxi` turn it into bytes, and `hash_table.pxi` groups it by key.
 3. When the table is full, `spill.pxi` sorts it (`sort.pxi`) and writes it as a run (`blocks.pxi`).
 4. `merge.pxi` merges the runs, and `reduce.pxi` calls reduce with values from `value_decoder.pxi`.
-5. What reduce emits goes to a target of `output_targets.pxi` or `row_formats.pxi`.
+5. What reduce emits goes to a target of `output_targets.pxi` or `json_lines.pxi`. A table's rows go to
+   `row_collector.pxi`, and then through `cell_packing.pxi` or `table_lines.pxi`.
 
 `csv_scanner.pxi`, `columns.pxi` and `map_records.pxi` speed up the reading of input.
 
@@ -41,7 +42,7 @@ import os
 from sys import intern
 
 from mapreduce._encoding import columns, key_types, limits, misuse, scalars
-from mapreduce._native import join_inputs, routing
+from mapreduce._native import join_inputs, routing, table_rows
 from mapreduce.errors import CallbackError
 
 cdef extern from "Python.h":
@@ -115,4 +116,8 @@ include "merge.pxi"
 include "join.pxi"
 include "reduce.pxi"
 include "output_targets.pxi"
-include "row_formats.pxi"
+include "json_lines.pxi"
+include "plain_cells.pxi"
+include "row_collector.pxi"
+include "cell_packing.pxi"
+include "table_lines.pxi"

@@ -4,7 +4,7 @@
 # works only within a record of a concurrent map, whose target is found through a context variable.
 
 cdef class Target:
-    """Receives emitted pairs. A subclass implements `put`, and may override `put_rows`, `drain` and `close`."""
+    """Receives emitted pairs. A subclass implements `put`, and may override the methods that follow it."""
 
     cdef public object broken  # an error that lost pairs, kept so that the task fails even if user code catches it
     cdef public bint keeps_widths  # its pairs go straight to a Parquet output
@@ -15,6 +15,10 @@ cdef class Target:
     cdef int put(self, key, value) except -1:
         """Take one pair."""
         raise NotImplementedError
+
+    cdef bint put_columns(self, keys, values, Py_ssize_t count) except -1:
+        """Take all rows of a chunk from `columns.row_chunks` and return True, or take none and return False."""
+        return False
 
     cdef int put_rows(self, Column keys, Column values, Py_ssize_t count) except -1:
         """Take one pair for each row of two columns."""
@@ -134,6 +138,8 @@ cdef send_columns(keys, values):
             raise target.broken
         target.busy = True
         try:
+            if target.put_columns(some_keys, some_values, count):
+                continue
             target.put_rows(Column(columns.layout_of(some_keys)), Column(columns.layout_of(some_values)), count)
         finally:
             target.busy = False

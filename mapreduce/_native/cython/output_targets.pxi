@@ -1,5 +1,5 @@
 # The targets for a job's output, which is what reduce emits, or what map emits in a job with no reduce. They pass each
-# pair to a function, store it for a `Result`, or write it as a line of text. JSON is in `row_formats.pxi`.
+# pair to a function, store it for a `Result`, or write it as a line of text. JSON is in `json_lines.pxi`.
 
 cdef enum:
     TEXT_BUFFER = 0x30000  # text is written to its file once this many bytes are pending

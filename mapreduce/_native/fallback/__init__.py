@@ -8,7 +8,7 @@ Follow a pair through the modules in this order:
 - `blocks`: a run's records are packed into blocks.
 - `merge`: a reducer merges the runs, and calls reduce for each key.
 
-`rows` has the loops that sources and sinks use for lines, CSV and JSON.
+`rows` has the loops that sources and sinks use for lines and JSON, and `tables` those of the table writer.
 
 Tests compare the two implementations, and each reads the other's files. Those files need not be identical: this one
 pickles every container, and never folds integers or counts repeated values.
@@ -17,7 +17,8 @@ pickles every container, and never folds integers or counts repeated values.
 from .buffer import AggregatingBuffer, Buffer, partition_of
 from .codec import Codec
 from .merge import JoinInputBuilder, Merger, reduce_groups
-from .rows import JsonEncoder, are_plain, cells_of, count_line_feeds, csv_lines, dicts_of, lines_of, lines_of_bytes
+from .rows import JsonEncoder, cells_of, count_line_feeds, dicts_of, lines_of, lines_of_bytes
+from .tables import CellCopier, RowCollector, csv_lines, pack_cells
 from .targets import (
     CallTarget,
     JsonWriter,
@@ -44,7 +45,9 @@ __all__ = [
     "ResultWriter",
     "Target",
     "TextWriter",
-    "are_plain",
+    "CellCopier",
+    "RowCollector",
+    "pack_cells",
     "cells_of",
     "count_line_feeds",
     "csv_lines",

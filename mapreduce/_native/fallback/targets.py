@@ -42,6 +42,19 @@ class Target:
         finally:
             self.busy = False
 
+    def add_columns(self, keys: Any, values: Any, count: int) -> bool:
+        """Take all rows of a chunk from `columns.row_chunks` and return True, or take none and return False."""
+        if self.busy:
+            raise misuse.nested_emit()
+        self.busy = True
+        try:
+            is_taken = self._add_columns(keys, values, count)
+        finally:
+            self.busy = False
+        if is_taken:
+            self.count += count
+        return is_taken
+
     def finish(self) -> None:
         """Write whatever is pending, or raise the error that broke the target. No pair can be added afterwards."""
         self.busy = True
@@ -59,6 +72,9 @@ class Target:
 
     def _add(self, key: Any, value: Any) -> None:
         raise NotImplementedError
+
+    def _add_columns(self, keys: Any, values: Any, count: int) -> bool:
+        return False
 
     def _finish(self) -> None:
         """Write whatever is pending, which by default is nothing."""
@@ -198,8 +214,10 @@ def emit_keys(keys: Iterable[Any], value: Any) -> None:
 
 def emit_many(keys: Any, values: Any) -> None:
     """`emit` for each row of two columns. A tuple of columns makes tuples."""
-    for some_keys, some_values, count in columns.row_chunks(keys, values, target_for_this_thread().keeps_widths):
-        emit_pairs(zip(columns.as_list(some_keys, count), columns.as_list(some_values, count), strict=True))
+    target = target_for_this_thread()
+    for some_keys, some_values, count in columns.row_chunks(keys, values, target.keeps_widths):
+        if not target.add_columns(some_keys, some_values, count):
+            emit_pairs(zip(columns.as_list(some_keys, count), columns.as_list(some_values, count), strict=True))
 
 
 def emit_pairs(pairs: Iterable[Any]) -> None:

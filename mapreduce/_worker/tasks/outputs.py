@@ -94,36 +94,32 @@ class TaskOutputs:
         return output.target
 
     def _open_staged_rows(self, name: str, table: "Table") -> _OpenOutput:
+        from ...write._table.staged_runs import FolderRuns, OrderedRuns
         from ...write._table.staging import RowStager
 
         runs: list[Run] = []
-        merger = self._merger
+        job = self._job
 
         def new_run() -> RunWriter:
             return self._new_run("draft", lambda writer, run: runs.append(run))
 
-        def current_key() -> bytes:
-            return b"" if merger is None else merger.encoded_key
-
-        rows: loops.Target
+        is_interleaved = table._is_one_file and job.is_interleaved and self._merger is not None
+        store: FolderRuns | OrderedRuns
         if table._partition_by:
-            memory = min(_LARGEST_SORT_BUFFER, 1 + self._memory // count_partitioned_outputs(self._job))
-            rows = loops.Buffer(self._codec, memory, 1, new_run)
-            add = rows.add
-            stager = RowStager(table, lambda folder, data: add(folder, (folder, data)), current_key)
+            memory = min(_LARGEST_SORT_BUFFER, self._memory // count_partitioned_outputs(job))
+            store = FolderRuns(new_run, self._codec, memory)
         else:
-            rows = loops.ResultWriter(self._codec, new_run(), merger)
-            stager = RowStager(table, rows.add, current_key)
+            store = OrderedRuns(new_run, self._codec, job.n_reducers if is_interleaved else 1)
+        stager = RowStager(table, self._codec, store.add, self._merger, labels_keys=is_interleaved)
+        stager.collector.keeps_widths = table._keeps_widths
 
         def complete() -> TaskOutput:
-            columns = stager.summary()
-            rows.finish()
+            stager.collector.finish()
+            store.finish()
             needed = tuple(run for run in runs if run.index_offset or table._has_empty_parts)
-            return TaskOutput(name, staged_runs=needed, columns=columns)
+            return TaskOutput(name, staged_runs=needed, columns=stager.summary())
 
-        target = loops.CallTarget(self._codec, stager.write)
-        target.keeps_widths = table._keeps_widths
-        return _OpenOutput(target, complete)
+        return _OpenOutput(stager.collector, complete)
 
     def _open_part(self, name: str, sink: "Sink") -> _OpenOutput:
         file = self._new_file("part", name)

@@ -1,17 +1,18 @@
-"""One attempt of a write task, which makes parts of a table's staged rows, or copies a finished part."""
+"""One attempt of a write task, which makes parts of a table's staged rows, or joins finished files into one."""
 
 from collections.abc import Iterator
-from typing import Any, cast
+from itertools import chain
+from typing import cast
 
 from ..._fs import files
-from ..._native import loops
 from ..._plan.messages import Progress, WriteSpec
 from ..._plan.outcomes import Outcome, Part, WritePayload
-from ..._shuffle import merging
 from ..._types.column_types import columns_from_json
 from ...errors import redact
 from ...write._table.assembly import PartAssembler
+from ...write._table.format import Batch
 from ...write._table.sinks import Table
+from ...write._table.staged_runs import StagedRunReader
 from .base import Task
 
 ACTIVITY = "writing"  # for the report
@@ -25,11 +26,13 @@ class WriteTask(Task):
     def run(self) -> Outcome:
         spec = self.assignment.write_spec
         assert spec is not None
-        if spec.copy is not None:
-            return Outcome(WritePayload((self._copy_part(spec.output, *spec.copy),)))
+        if spec.files:
+            return Outcome(WritePayload((self._join_files(spec),)))
         parts = []
 
         def new_part() -> files.NewFile:
+            if spec.fragment is not None:
+                return self.new_file("fragment", cacheable=False)
             return self.new_file("part", spec.output, cacheable=False)
 
         def finish_part(file: files.NewFile, folder: str) -> None:
@@ -37,28 +40,31 @@ class WriteTask(Task):
             parts.append((file.location, file.size, folder))
 
         table = cast(Table, self.job.sinks[spec.output])
-        assembler = PartAssembler(table, columns_from_json(spec.columns), new_part, finish_part)
-        assembler.write(self._staged_rows(spec), spec.even_if_empty)
+        columns = columns_from_json(spec.columns)
+        assembler = PartAssembler(table, columns, new_part, finish_part, is_continuation=bool(spec.fragment))
+        assembler.write(self._staged_batches(table, spec), spec.even_if_empty)
         self.remove_files(".merge")
         return Outcome(WritePayload(tuple(parts)))
 
-    def _copy_part(self, output: str, path: str, size: int) -> Part:
-        files.check_part(path, size)
-        part = self.new_file("part", output, cacheable=False)
-        files.copy_into(part, path)
+    def _join_files(self, spec: WriteSpec) -> Part:
+        for path, size in spec.files:
+            files.check_part(path, size)
+        part = self.new_file("part", spec.output, cacheable=False)
+        if len(spec.files) == 1:
+            files.copy_into(part, spec.files[0][0])
+        else:
+            cast(Table, self.job.sinks[spec.output])._new_format().concatenate_fragments(spec.files, part)
         part.finish()
         return part.location, part.size, ""
 
-    def _staged_rows(self, spec: WriteSpec) -> Iterator[list[Any]]:
-        """Yield the task's rows in batches, in their final order."""
-        memory = self.workspace.memory
-        for runs in spec.groups:
-            spans = merging.range_spans(runs, spec.keys)
-            spans, _ = merging.merge_to_fan_in(spans, spec.keys, memory, self.codec, self.temporary_run)
-            merger = loops.Merger(merging.open_segments(spans, memory), self.codec, *spec.keys)
-            while batch := merger.next_batch():
-                self._rows += len(batch)
-                yield batch
+    def _staged_batches(self, table: Table, spec: WriteSpec) -> Iterator[tuple[str, Batch]]:
+        """Yield the task's batches in their final order, each with its folder."""
+        reader = StagedRunReader(table._new_format(), self.codec, self.workspace.memory, self.temporary_run)
+        in_turn = (item for runs in spec.groups for item in reader.merged(runs, spec.keys))
+        interleaved = (("", batch) for batch in reader.interleaved(spec.interleaved, spec.keys))
+        for folder, batch in chain(in_turn, interleaved):
+            self._rows += len(batch)
+            yield folder, batch
 
     def where(self) -> str:
         spec = self.assignment.write_spec

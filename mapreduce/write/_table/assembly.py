@@ -1,6 +1,5 @@
-"""The second pass of writing a table: staged rows, read in their final order, become parts."""
+"""The second pass of writing a table: staged batches, read in their final order, become parts."""
 
-import marshal
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from operator import itemgetter
@@ -10,23 +9,22 @@ from ..._encoding.class_table import ClassTable
 from ..._native import loops
 from ..._os.overflow import OverflowFile
 from ..._types.column_types import Columns
-from .format import Group, PartFile
-from .staging import RowStager, resolve_columns
+from .final_columns import resolve_columns
+from .format import Batch, Group, PartFile
+from .staging import RowStager
 
 if TYPE_CHECKING:
     from .hooks import TableHooks
 
-StagedRows = list[tuple[str, bytes]]  # each row's folder, and its staged bytes
-
 # A part is closed at this share of `part_size`, since the rest is not worth one more row group or compressed frame.
 _FULL_SHARE = 0.98
-_MAX_BUFFERED_BYTES = 64 << 10
 
 
 class PartAssembler:
-    """Writes staged rows to parts, with a new part for each folder, and whenever `part_size` is reached.
+    """Writes staged batches to parts, with a new part for each folder, and whenever `part_size` is reached.
 
-    `new_file` opens the file for a part. `on_part_done` takes that file once it is complete, and its folder.
+    `new_file` opens the file for a part. `on_part_done` takes that file once it is complete, and its folder. With
+    `is_continuation`, the part is a fragment of one file, other than its first.
     """
 
     def __init__(
@@ -35,13 +33,15 @@ class PartAssembler:
         columns: Columns,
         new_file: Callable[[], Any],
         on_part_done: Callable[[Any, str], object],
+        *,
+        is_continuation: bool = False,
     ) -> None:
         self._part_size = table._part_size
         self._format = table._new_format()
         self._format.begin(columns, has_part_size=self._part_size is not None)
         self._new_file = new_file
         self._on_part_done = on_part_done
-        self._decode = loops.Codec(ClassTable()).decode
+        self._is_continuation = is_continuation
         self._bytes_per_row = 0.0  # an estimate of a row's size in a file, or 0 before any is written
 
         # These describe the current part.
@@ -51,16 +51,16 @@ class PartAssembler:
         self._part_has_rows = False
         self._bytes_left = 0
 
-    def write(self, batches: Iterable[StagedRows], even_if_empty: bool) -> None:
-        """Write all rows, of which those of one folder must be adjacent.
+    def write(self, batches: Iterable[tuple[str, Batch]], even_if_empty: bool) -> None:
+        """Write all batches, each of which comes with its folder. Those of one folder must be adjacent.
 
         If there are no rows, `even_if_empty` asks for one part that has only the header or schema.
         """
         has_rows = False
-        for folder, folder_batches in groupby(_split_by_folder(batches), itemgetter(0)):
+        for folder, folder_batches in groupby(batches, itemgetter(0)):
             has_rows = True
-            self._folder = folder or ""
-            for group in self._convert_to_groups(rows for _, rows in folder_batches):
+            self._folder = folder
+            for group in self._convert_to_groups(batch for _, batch in folder_batches):
                 if self._part_size is None:
                     self._current_part().add(group)
                 else:
@@ -71,13 +71,13 @@ class PartAssembler:
             self._current_part()
             self._close_part()
 
-    def _convert_to_groups(self, batches: Iterable[StagedRows]) -> Iterator[Group]:
-        """Convert batches of staged rows, and yield them joined into groups of the size that the format wants."""
+    def _convert_to_groups(self, batches: Iterable[Batch]) -> Iterator[Group]:
+        """Convert staged batches, and yield them joined into groups of the size that the format wants."""
         format = self._format
         converted: list[Group] = []
         size = 0
-        for rows in _resize_batches(batches, format.min_batch_bytes, format.max_batch_rows):
-            batch, batch_size = format.convert(self._decode_rows(rows))
+        for staged in _split_long_batches(batches, format.max_batch_rows):
+            batch, batch_size = format.convert(staged)
             converted.append(batch)
             size += batch_size
             if size >= format.group_bytes:
@@ -89,18 +89,12 @@ class PartAssembler:
         if converted:
             yield format.concatenate(converted)
 
-    def _decode_rows(self, rows: StagedRows) -> list[Any]:
-        """Return what the format's `stage_row` made of each row."""
-        if self._format.has_columns:
-            return [self._decode(data) for _, data in rows]
-        return [data for _, data in rows]
-
     def _current_part(self) -> PartFile:
         """Return the open part, and begin a new one if there is none."""
         if self._part is None:
             file = self._new_file()
             self._file = file
-            self._part = self._format.open(file, self._folder)
+            self._part = self._format.open(file, self._folder, is_continuation=self._is_continuation)
             self._part_has_rows = False
             if self._part_size:
                 self._bytes_left = self._part_size - self._part.empty_size()
@@ -150,58 +144,32 @@ class PartAssembler:
             self._bytes_per_row = min(self._bytes_per_row, size) / 2
 
 
-def _split_by_folder(batches: Iterable[StagedRows]) -> Iterator[tuple[str, StagedRows]]:
-    """Split each batch where the folder changes, and yield the smaller batches with their folders."""
-    for batch in batches:
-        for folder, rows in groupby(batch, itemgetter(0)):
-            yield folder, list(rows)
-
-
-def _resize_batches(batches: Iterable[StagedRows], min_bytes: int, max_rows: int) -> Iterator[StagedRows]:
-    """Join batches that have too few bytes, and split those that have too many rows."""
-    pending: StagedRows = []
-    size = 0
-    for rows in batches:
-        pending += rows
-        size += sum(map(len, map(itemgetter(1), rows)))
-        if size >= min_bytes or len(pending) >= max_rows:
-            yield from _split_by_count(pending, max_rows)
-            pending = []
-            size = 0
-    yield from _split_by_count(pending, max_rows)
-
-
-def _split_by_count(rows: StagedRows, max_rows: int) -> Iterator[StagedRows]:
-    return (rows[start : start + max_rows] for start in range(0, len(rows), max_rows))
+def _split_long_batches(batches: Iterable[Batch], max_rows: int) -> Iterator[Batch]:
+    return (batch[start : start + max_rows] for batch in batches for start in range(0, len(batch), max_rows))
 
 
 class SingleFileWriter:
     """Runs both passes by itself, for a caller of `Table.open` that has one open file, such as standard output.
 
-    Staged rows wait in a temporary file until `close`.
+    Staged batches wait in a temporary file until `close`.
     """
 
     def __init__(self, table: "TableHooks", file: BinaryIO) -> None:
         self._table = table
         self._file = file
         self._batches_on_disk = OverflowFile()
-        self._buffer: StagedRows = []
-        self._buffered_bytes = 0
-        self._stager = RowStager(table, self._store_row)
-        self.write = self._stager.write
+        self._stager = RowStager(table, loops.Codec(ClassTable()), self._store_batch)
 
-    def _store_row(self, folder: str, data: bytes) -> None:
-        self._buffer.append(("", data))
-        self._buffered_bytes += len(data)
-        if self._buffered_bytes >= _MAX_BUFFERED_BYTES:
-            self._batches_on_disk.add(marshal.dumps(self._buffer))
-            self._buffer = []
-            self._buffered_bytes = 0
+    def write(self, key: Any, value: Any) -> None:
+        self._stager.collector.add(key, value)
+
+    def _store_batch(self, batch: Batch, labels: list[Any]) -> None:
+        self._batches_on_disk.add(batch.to_bytes())
 
     def close(self) -> None:
         with self._batches_on_disk:
-            self._batches_on_disk.add(marshal.dumps(self._buffer))
-            # The one stager has seen every row, and so has checked their number already.
-            columns = resolve_columns(self._table, [self._stager.summary()], row_count=0)
+            self._stager.collector.finish()
+            columns = resolve_columns(self._table, [self._stager.summary()], self._stager.collector.count)
             assembler = PartAssembler(self._table, columns, lambda: self._file, lambda file, folder: None)
-            assembler.write(map(marshal.loads, self._batches_on_disk), even_if_empty=True)
+            load = self._table._new_format().load
+            assembler.write((("", load(data)) for data in self._batches_on_disk), even_if_empty=True)

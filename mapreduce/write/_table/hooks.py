@@ -4,9 +4,9 @@ The sink starts those passes itself when it is given a single open file, so they
 the type checker imports this module.
 """
 
+from collections.abc import Callable
 from typing import Any, Protocol
 
-from ..._types.column_types import ColumnKind, Columns
 from ..._types.schema import DeclaredType
 from .._sink import Row
 from .format import TableFormat
@@ -24,8 +24,6 @@ class TableHooks(Protocol):
     _part_size: int | None
     _errors: str  # as in `str.encode`
 
-    def _make_row(self, key: Any, value: Any) -> Row: ...
-
-    def _column_kinds(self, key_kind: ColumnKind, value_kind: ColumnKind) -> Columns: ...
+    def _row_maker(self) -> Callable[[Any, Any], Row]: ...
 
     def _new_format(self) -> TableFormat: ...

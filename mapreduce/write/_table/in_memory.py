@@ -10,27 +10,25 @@ import pyarrow
 from ..._encoding.class_table import ClassTable
 from ..._native import loops
 from ..._types.tables import TableBuilder
+from .column_batch import ColumnBatch
+from .final_columns import resolve_columns
 from .sinks import Table
-from .staging import RowStager, resolve_columns
-
-_BATCH_ROWS = 8192
+from .staging import RowStager
 
 
 def to_arrow_table(pairs: Iterable[tuple[Any, Any]], key: object, value: str | Sequence[str]) -> Any:
     """Return the pyarrow Table that `write.table` would write as Parquet, given the same `key` and `value`.
 
-    It takes the same two passes as a file does, but keeps the staged rows in memory.
+    It takes the same two passes as a file does, but keeps the staged batches in memory.
     """
     sink = Table("the table", "parquet", key=key, value=value)
     sink._label = "Result.to_arrow"
-    staged_rows: list[bytes] = []
-    stager = RowStager(sink, lambda folder, data: staged_rows.append(data))
-    deque(starmap(stager.write, pairs), maxlen=0)  # a loop over the pairs that runs in C
+    batches: list[Any] = []
+    stager = RowStager(sink, loops.Codec(ClassTable()), lambda batch, labels: batches.append(batch))
+    deque(starmap(stager.collector.add, pairs), maxlen=0)  # a loop over the pairs that runs in C
+    stager.collector.finish()
 
-    columns = resolve_columns(sink, [stager.summary()], len(staged_rows))
-    tabulator = TableBuilder(columns, {})
-    decode = loops.Codec(ClassTable()).decode
-    batches = []
-    for start in range(0, len(staged_rows) or 1, _BATCH_ROWS):  # with no rows, one empty batch carries the schema
-        batches.append(tabulator.table(list(map(decode, staged_rows[start : start + _BATCH_ROWS]))))
-    return pyarrow.concat_tables(batches)
+    builder = TableBuilder(resolve_columns(sink, [stager.summary()], stager.collector.count), {})
+    if not batches:
+        batches.append(ColumnBatch({}, 0))  # which carries the schema
+    return pyarrow.concat_tables([builder.table_of_columns(batch.columns, len(batch)) for batch in batches])

@@ -1,17 +1,27 @@
 """The table formats that have a line for each row: CSV, TSV and JSON Lines."""
 
-import datetime
 import io
 import re
+from array import array
+from collections.abc import Sequence
 from typing import Any, BinaryIO
 
 from ..._compression import compressors
+from ..._encoding import columns as emitted_columns
+from ..._encoding import tags
 from ..._native import loops
 from ..._types.column_types import Columns
-from .._json_encoding import JsonLinesEncoder
-from .._sink import Row, convert_cells
+from ..._types.plain_cells import PlainCells
+from .._json_encoding import row_encoder
 from .._text_cells import render_table_cell
 from .format import PartFile, TableFormat
+from .lines import CsvLayout, Lines
+
+# The arrays whose cells CSV never refuses.
+_RENDERABLE_ARRAYS = (
+    *(tags.SIGNED, tags.UNSIGNED, tags.REALS, tags.DECIMALS),
+    *(tags.BITS, tags.BOOLS, tags.TEXTS, tags.DAYS, tags.MOMENTS),
+)
 
 # Finds what makes a header's name, or a row's only cell, need quotes. Where no other cell shows which character is the
 # delimiter, a reader might choose any of the usual ones. It might also drop white space, a comment, a byte order mark
@@ -25,19 +35,25 @@ class _LineFormat(TableFormat):
     _header = b""
 
     def __init__(self, compression: str | None) -> None:
-        super().__init__()
         self._compression = compression
 
     def begin(self, columns: Columns, *, has_part_size: bool) -> None:
         self._has_part_size = has_part_size
 
-    def convert(self, staged_rows: list[Any]) -> tuple[list[bytes], int]:
-        return staged_rows, sum(map(len, staged_rows))
+    def load(self, data: bytes) -> Lines:
+        return Lines.from_bytes(data)
 
-    def open(self, file: BinaryIO, folder: str) -> PartFile:
+    def convert(self, batch: Lines) -> tuple[Lines, int]:
+        return batch, batch.size
+
+    def concatenate(self, groups: Sequence[Lines]) -> Lines:
+        return Lines.concatenate(groups)
+
+    def open(self, file: BinaryIO, folder: str, *, is_continuation: bool = False) -> PartFile:
+        header = b"" if is_continuation else self._header
         if self._has_part_size:
-            return _SizeLimitedPart(file, self._header, self._compression)
-        return _StreamedPart(file, self._header, self._compression)
+            return _SizeLimitedPart(file, header, self._compression)
+        return _StreamedPart(file, header, self._compression)
 
 
 class _StreamedPart(PartFile):
@@ -48,8 +64,8 @@ class _StreamedPart(PartFile):
         self._stream = compressors.compressing(file, compression) if compression else file
         self._stream.write(header)
 
-    def add(self, rows: list[bytes]) -> None:
-        self._stream.write(b"".join(rows))
+    def add(self, rows: Lines) -> None:
+        self._stream.write(rows.data)
 
     def close(self) -> None:
         if self._stream is not self._file:
@@ -75,10 +91,10 @@ class _SizeLimitedPart(PartFile):
     def empty_size(self) -> int:
         return 0  # the header is measured with the first group
 
-    def measure(self, rows: list[bytes]) -> tuple[bytes, int]:
+    def measure(self, rows: Lines) -> tuple[bytes, int]:
+        data = rows.data
         if self._is_empty:
-            rows = [self._header, *rows]
-        data = b"".join(rows)
+            data = self._header + data
         if self._compression:
             compressed = _UnclosableBuffer()
             with compressors.compressing(compressed, self._compression) as stream:
@@ -92,22 +108,28 @@ class _SizeLimitedPart(PartFile):
 
     def close(self) -> None:
         if self._is_empty:
-            header, _ = self.measure([])
+            header, _ = self.measure(Lines.of([]))
             self.add(header)
 
 
 class JsonLinesFormat(_LineFormat):
     """Stages each row as its finished line, for a table of JSON Lines that is one file, or has folders or a size."""
 
-    has_columns = False
-
     def __init__(self, compression: str | None) -> None:
         super().__init__(compression)
-        self.stage_row = JsonLinesEncoder().encode_line  # type: ignore[method-assign]  # spares a call for each row
+        self.encode_row = row_encoder().text_of
+
+    def pack(self, columns: dict[str, list[bytes]], count: int) -> tuple[Lines, Columns]:
+        (objects,) = columns.values()
+        return Lines(b"\n".join([*objects, b""]), array("I", [len(text) + 1 for text in objects])), {}
 
 
 class CsvFormat(_LineFormat):
     """Writes CSV or TSV. A missing value is an empty cell, and an empty text is `""`."""
+
+    plain_cells = PlainCells(
+        frozenset(("null", "bool", "int", "float", "str", "Decimal", "date", "datetime", "aware datetime"))
+    )
 
     def __init__(self, compression: str | None, delimiter: bytes, errors: str) -> None:
         super().__init__(compression)
@@ -115,23 +137,21 @@ class CsvFormat(_LineFormat):
         self._errors = errors
         self._has_special_character = re.compile(rb'[%s"\r\n]' % delimiter).search
 
-    def _cell(self, value: Any) -> bytes:
-        """Return a value's text, in quotes if it needs them."""
-        if type(value) is int or type(value) is float:
-            return repr(value).encode()
-        if type(value) is datetime.date or type(value) is datetime.datetime:
-            return value.isoformat().encode()
-        text = value.encode("utf-8", self._errors) if type(value) is str else render_table_cell(value, self._errors)
+    def stage_cell(self, cell: Any) -> bytes:
+        """Return a cell's text, in quotes if it needs them."""
+        text = render_table_cell(cell, self._errors)
         if text is None:
             return b""
         if not text or self._has_special_character(text) or text.strip() != text:
             return _quoted(text)
         return text
 
-    def stage_row(self, row: Row) -> Row:
-        if loops.are_plain(row):  # no cell can change or be refused, so `convert` renders them later, in bulk
-            return row
-        return convert_cells(self._cell, row)
+    def takes_array(self, column: Any) -> bool:
+        return emitted_columns.is_array(column) and emitted_columns.layout_of(column).kind in _RENDERABLE_ARRAYS
+
+    def pack(self, columns: dict[str, Any], count: int) -> tuple[Lines, Columns]:
+        data, lengths = loops.csv_lines(list(columns.values()), count, self._delimiter, self.stage_cell)
+        return Lines(data, array("I", lengths), CsvLayout(tuple(columns), self._delimiter)), {}
 
     def begin(self, columns: Columns, *, has_part_size: bool) -> None:
         super().begin(columns, has_part_size=has_part_size)
@@ -142,13 +162,28 @@ class CsvFormat(_LineFormat):
             cells.append(_quoted(text) if _is_ambiguous(text) else text)
         self._header = self._delimiter.join(cells) + b"\n"
 
-    def convert(self, staged_rows: list[Any]) -> tuple[list[bytes], int]:
-        lines = loops.csv_lines(staged_rows, self._names, self._delimiter, self._cell)
-        width = len(self._names)
-        if width == 1:
-            lines = [_quoted(line) if line[:1] != b'"' and _is_ambiguous(line) else line for line in lines]
-        # A line with fewer bytes than columns has only delimiters. Readers would skip it, so quote its first cell.
-        return super().convert([line + b"\n" if len(line) >= width else b'""' + line + b"\n" for line in lines])
+    def convert(self, batch: Lines) -> tuple[Lines, int]:
+        batch = batch.with_columns(self._names)
+        if self._may_have_ambiguous_lines(batch):
+            batch = Lines.of(list(map(self._unambiguous, batch.split())), batch.layout)
+        return batch, batch.size
+
+    def _may_have_ambiguous_lines(self, batch: Lines) -> bool:
+        """Return False if `_unambiguous` would change no line, which is far quicker to find for all lines at once."""
+        if min(batch.lengths) <= len(self._names):
+            return True
+        if len(self._names) > 1:
+            return False
+        text = b"\n" + batch.data
+        return any(sign in text for sign in (b",", b";", b"|", b"\t", b"\n#", b"\n\xef"))
+
+    def _unambiguous(self, line: bytes) -> bytes:
+        """Add the quotes that a line needs because it has only one cell, or no value at all."""
+        if len(self._names) == 1 and not line.startswith(b'"') and _is_ambiguous(line[:-1]):
+            return _quoted(line[:-1]) + b"\n"
+        if len(line) <= len(self._names):  # it has only delimiters, and readers would skip it
+            return b'""' + line
+        return line
 
 
 def _quoted(text: bytes) -> bytes:

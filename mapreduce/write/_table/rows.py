@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from ..._encoding.misuse import short_repr
+from ..._native.table_rows import numbered_names
+from ..._types.plain import dataclass_fields
 from .._sink import Row
 
 if TYPE_CHECKING:
@@ -38,30 +40,34 @@ class RowShape:
     `key` is `...` if the user gave no name. The key's column is then called "key", and a key of None gives no column.
     """
 
+    keeps_whole = False  # the key and the value are one cell each, whatever they are
+
     def __init__(self, key: object, value: object) -> None:
-        self._key_is_named = key is not ...
-        self._key_names = checked_column_names("key", key) if self._key_is_named else "key"
-        self._value_names = checked_column_names("value", value)
-        self.drops_keys = self._key_names == ()
+        self.key_is_named = key is not ...
+        self.key_names = checked_column_names("key", key) if self.key_is_named else "key"
+        self.value_names = checked_column_names("value", value)
+        self.drops_keys = self.key_names == ()
         # Whether a value that is a dict is the row as it stands, provided that its key is None or dropped.
-        self.takes_dicts = isinstance(self._value_names, str) and (self.drops_keys or not self._key_is_named)
+        self.takes_dicts = isinstance(self.value_names, str) and (self.drops_keys or not self.key_is_named)
 
     def default_columns(self) -> list[str]:
         """Return the columns of a table that has no rows."""
-        return list(dict.fromkeys(as_tuple(self._key_names) + as_tuple(self._value_names)))
+        return list(dict.fromkeys(as_tuple(self.key_names) + as_tuple(self.value_names)))
 
-    def key_cells(self, key: Any) -> Row:
-        """Return the part of a row that comes from its key."""
-        if key is None and not self._key_is_named:
+    def cells_of(self, role: str, given: Any) -> Row:
+        """Return the part of a row that comes from its "key" or from its "value"."""
+        if role == "value":
+            return _to_cells(role, given, self.value_names)
+        if given is None and not self.key_is_named:
             return {}
-        return _to_cells("key", key, self._key_names)
+        return _to_cells(role, given, self.key_names)
 
     def make_row(self, key: Any, value: Any) -> Row:
         """Return a pair's row. It may be the user's own dict, so the caller must not change it or keep it."""
         if type(value) is dict and self.takes_dicts and (key is None or self.drops_keys):
             return value
-        value_cells = _to_cells("value", value, self._value_names)
-        key_cells = self.key_cells(key)
+        value_cells = self.cells_of("value", value)
+        key_cells = self.cells_of("key", key)
         if not key_cells:
             return value_cells
         row = key_cells | value_cells
@@ -75,7 +81,22 @@ class RowShape:
 
     def column_kinds(self, key_kind: "ColumnKind", value_kind: "ColumnKind") -> "Columns":
         """Return the kind of each column that `make_row` makes of keys and values of these kinds."""
-        return _to_column_kinds(key_kind, self._key_names) | _to_column_kinds(value_kind, self._value_names)
+        return _to_column_kinds(key_kind, self.key_names) | _to_column_kinds(value_kind, self.value_names)
+
+
+class PairShape(RowShape):
+    """Turns each pair into a row with the two columns `key` and `value`."""
+
+    keeps_whole = True
+
+    def __init__(self) -> None:
+        super().__init__("key", "value")
+
+    def cells_of(self, role: str, given: Any) -> Row:
+        return {role: given}
+
+    def column_kinds(self, key_kind: "ColumnKind", value_kind: "ColumnKind") -> "Columns":
+        return {"key": key_kind, "value": value_kind}
 
 
 def _to_cells(role: str, given: Any, names: ColumnNames) -> Row:
@@ -91,7 +112,7 @@ def _to_cells(role: str, given: Any, names: ColumnNames) -> Row:
         if fields is not None:
             return fields
         if isinstance(given, tuple):
-            return {f"{names}_{index}": item for index, item in enumerate(given)}
+            return dict(zip(numbered_names(names, len(given)), given, strict=True))
         return {names: given}
     if given is None or not names:
         return dict.fromkeys(names)
@@ -108,7 +129,7 @@ def _to_column_kinds(kind: "ColumnKind", names: ColumnNames) -> "Columns":
         return {}
     if isinstance(names, str):
         if kind.name == "tuple":
-            return {f"{names}_{index}": part for index, part in kind.parts.items()}
+            return dict(zip(numbered_names(names, len(kind.parts)), kind.parts.values(), strict=True))
         if kind.name == "dict":
             return dict(kind.parts)
         return {names: kind}
@@ -126,7 +147,5 @@ def _record_fields(given: Any) -> Row | None:
     if isinstance(given, tuple):
         return given._asdict() if hasattr(given, "_asdict") else None
     if hasattr(type(given), "__dataclass_fields__"):
-        import dataclasses
-
-        return {field.name: getattr(given, field.name) for field in dataclasses.fields(given)}
+        return dataclass_fields(given)
     return None

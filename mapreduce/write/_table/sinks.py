@@ -5,22 +5,21 @@ The package's docstring tells how rows become parts.
 
 import copy
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, BinaryIO, Self
 
 from ... import _checks
 from ..._compression import compressors
 from ...errors import how_to_install
-from .._sink import DEFAULT_NAME, FORMATS, PartWriter, Row, Sink, convert_cells
-from .._text import key_value_row
-from .rows import RowShape, as_tuple, checked_column_names
+from .._sink import DEFAULT_NAME, FORMATS, PartWriter, Row, Sink
+from .rows import PairShape, RowShape, as_tuple, checked_column_names
 
 if TYPE_CHECKING:
-    from ..._types.column_types import ColumnKind, Columns
     from ..._types.schema import DeclaredType
     from .format import TableFormat
 
+_MAX_SHEET_NAME = 31
 _PARQUET_CODECS = ("snappy", "gzip", "zstd", "brotli", "lz4")
 # The formats that are not text, each with the library that writes it. They are compressed inside, not as a whole.
 _BINARY_FORMATS = {"parquet": "pyarrow", "xlsx": "xlsxwriter"}
@@ -40,7 +39,8 @@ class Table(Sink):
 
     A row is the key's columns and then the value's. A dict, dataclass or named tuple gives its fields, and `key` and
     `value` name the rest; `key=()` leaves the key out. `schema` is a dict of types, or a pyarrow schema.
-    `partition_by` names the columns that become folders, and `part_size` caps each file.
+    `partition_by` names the columns that become folders, and `part_size` caps each file. `sheet` names the sheet of an
+    xlsx file.
     """
 
     _has_empty_parts = False
@@ -58,6 +58,7 @@ class Table(Sink):
         part_size: int | str | None = None,
         overwrite: bool = False,
         compression: str | None = None,
+        sheet: str | None = None,
     ) -> None:
         path_text = os.fspath(path)
         format_in_name = format_of_file(path_text)
@@ -78,6 +79,7 @@ class Table(Sink):
         self._part_size = _checks.size("part_size", part_size)
         self._partition_by = as_tuple(checked_column_names("partition_by", partition_by))
         self._check_partitioning()
+        self._sheet = _checked_sheet(sheet, self._format)
         self._errors = "strict"
 
         regroups_rows = bool(self._is_one_file or self._partition_by or self._part_size)
@@ -110,23 +112,21 @@ class Table(Sink):
         sink._errors = "surrogateescape" if escapes_bytes else "strict"
         return sink
 
-    def _make_row(self, key: Any, value: Any) -> Row:
-        """Return a pair's row, fitted to the schema if there is one. Without one, it may be the user's own dict."""
-        row = self._shape.make_row(key, value)
-        if not self._schema:
-            return row
-        from ..._types import capture, schema
+    def _row_maker(self) -> Callable[[Any, Any], Row]:
+        """Return a function that makes a pair's row, fitted to the schema if there is one.
 
-        return schema.fit_fields(convert_cells(capture.captured, row), self._schema)
+        Without a schema, the row may be the user's own dict.
+        """
+        if not self._schema:
+            return self._shape.make_row
+        from .declared import RowFitter
+
+        return RowFitter(self._shape, self._schema).make_row
 
     @property
     def _keeps_widths(self) -> bool:
         """Whether its column types follow those of the arrays that `emit_many` is given."""
         return self._format == "parquet" and not self._schema
-
-    def _column_kinds(self, key_kind: "ColumnKind", value_kind: "ColumnKind") -> "Columns":
-        """Lay out the kinds of keys and of values as `_make_row` lays out a key and a value."""
-        return self._shape.column_kinds(key_kind, value_kind)
 
     def _new_format(self) -> "TableFormat":
         """Return a new object that writes this table's format. Each is imported on demand, to keep start-up short."""
@@ -137,7 +137,7 @@ class Table(Sink):
         if self._format == "xlsx":
             from .xlsx import XlsxFormat
 
-            return XlsxFormat()
+            return XlsxFormat(self._sheet)
         from .line_formats import CsvFormat, JsonLinesFormat
 
         if self._format == "jsonl":
@@ -147,18 +147,21 @@ class Table(Sink):
 
     def open(self, file: BinaryIO) -> PartWriter:
         if self._format == "jsonl":
-            from .._json_encoding import JsonLinesEncoder
+            from .._json_encoding import open_json_lines
 
-            return JsonLinesEncoder().open_part(
+            return open_json_lines(
                 file,
                 self._label,
-                self._make_row,
+                self._row_maker(),
                 takes_dicts=self._shape.takes_dicts and not self._schema,
                 drops_keys=self._shape.drops_keys,
             )
         from .assembly import SingleFileWriter
 
-        return SingleFileWriter(self, file)
+        one_file = copy.copy(self)
+        one_file._partition_by = ()
+        one_file._part_size = None
+        return SingleFileWriter(one_file, file)
 
 
 def _checked_format(path: str, given: str | None, in_name: str | None) -> str:
@@ -175,6 +178,24 @@ def _checked_format(path: str, given: str | None, in_name: str | None) -> str:
     if library is not None and find_spec(library) is None:
         raise ImportError(f"writing {chosen} needs {library}; {how_to_install(chosen)}")
     return chosen
+
+
+def _checked_sheet(name: object, format: str) -> str | None:
+    """Return the `sheet` option. Raise unless Excel would take it as the name of a sheet."""
+    if name is None:
+        return None
+    if not isinstance(name, str):
+        raise TypeError(f"sheet must be a name, such as 'Sales', not {name!r}")
+    if format != "xlsx":
+        raise ValueError(f"`sheet` is for an xlsx file, and this table is {format}")
+    has_forbidden_character = not name.isprintable() or any(character in name for character in "[]:*?/\\")
+    is_too_long = len(name.encode("utf-16-le", "replace")) > 2 * _MAX_SHEET_NAME
+    if not name or is_too_long or has_forbidden_character or name != name.strip("'") or name.lower() == "history":
+        raise ValueError(
+            f"Excel would refuse the sheet name {name!r}. A name has 1 to {_MAX_SHEET_NAME} printable characters, none "
+            "of [ ] : * ? / \\, and no apostrophe at either end, and it is not 'History'"
+        )
+    return name
 
 
 def _compressions_for(format: str) -> tuple[str, ...]:
@@ -200,9 +221,4 @@ class Pairs(Table):
     ) -> None:
         super().__init__(dir, "parquet", key="key", compression=compression)
         Sink.__init__(self, dir, overwrite, name)  # a table has no option for its parts' names
-
-    def _make_row(self, key: Any, value: Any) -> Row:
-        return key_value_row(key, value)
-
-    def _column_kinds(self, key_kind: "ColumnKind", value_kind: "ColumnKind") -> "Columns":
-        return key_value_row(key_kind, value_kind)
+        self._shape = PairShape()

@@ -1,249 +1,231 @@
-"""The first pass of writing a table: a task checks each row as it is emitted, and stages it.
+"""The first pass of writing a table: a task checks each row as it is emitted, and stages its rows in batches.
 
-A part's header or schema, and which rows it holds, are known only once every task is done. So rows wait in run files,
-and each task sums up the columns that it saw. `resolve_columns` merges those summaries, and `assembly.py` is the second
-pass.
+`RowStager` defines the rules. Its `collector` takes the pairs, and calls on it for each row that is new or wrong in
+any way, and for each batch. Each task also sums up the columns that it saw, for `final_columns.py`.
 """
 
-import datetime
 import json
-import re
-from collections.abc import Callable, Iterable
-from decimal import Decimal
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ..._encoding.class_table import ClassTable
+from ..._encoding import columns as emitted_columns
 from ..._native import loops
-from ..._types import column_types, hive
-from ..._types.column_types import MAX_COLUMNS, ColumnKind, Columns, SchemaConflict
+from ..._os import user_code
+from ..._types import column_types
+from ..._types.column_types import MAX_COLUMNS, Columns, SchemaConflict
+from ..._types.plain_cells import fitting_cells
 from ..._types.widths import SourceWidths, with_source_widths
-from ...errors import StorageError, TaskError, redact
 from .._sink import CONVERSION_ERRORS, Row, convert_cells, unwritable_pair
-from .._text_cells import render_table_cell
-from .format import batch_bytes, batch_rows
+from . import emitted_arrays
+from .final_columns import TOO_MANY_COLUMNS, describe_conflict, too_many_rows
+from .folders import FolderNames
+from .format import Batch, batch_rows
 
 if TYPE_CHECKING:
+    from ..._types.schema import DeclaredType
     from .hooks import TableHooks
 
-# Types are inferred from batches of rows of about this size. Both limits are adjusted for wide tables.
-_BATCH_BYTES = 256 << 10
-_BATCH_ROWS = 2048
+ACTIVITY = "writing"  # for the report
 
-_MAX_FOLDER_NAME_BYTES = 255
-_MAX_FOLDER_PATH_BYTES = 1000
-_MAX_CACHED_FOLDERS = 16_384
-# Equal values of these types have the same folder, so they can be the keys of a cache. True and 1 could not.
-_CACHEABLE_TYPES = frozenset((str, int, datetime.date, type(None)))
+# Takes a batch, and the label of each row in it, or none. `RowCollector` says what a label is.
+StoreBatch = Callable[[Batch, list[Any]], object]
 
-_TOO_MANY_COLUMNS = f"a table may have at most {MAX_COLUMNS:,} columns; put such a dict in a column of its own"
+# A batch should fit in the CPU's cache, unless that leaves too few rows to be worth the fixed cost of each column.
+_BATCH_ROWS = 4096
+_BATCH_BYTES = 512 << 10
+_BATCH_BYTES_PER_COLUMN = 16 << 10
+_MAX_BATCH_BYTES = 4 << 20
+_MIN_COLUMN_ROWS = 128  # fewer rows from `emit_many` are cheaper one at a time
+_LINE = ""  # the one column of a format that has none
 
 
 class RowStager:
     """Checks and stages the rows of one task, and keeps track of their columns.
 
-    `store_row` takes each row's folder and its staged bytes. `current_sort_key` returns what orders the current row
-    among the rows of all tasks, which in a reduce is its encoded key. By default, only the order of the tasks counts.
+    In a reduce, `merger` knows the current key, which orders a row among those of all tasks. With `labels_keys`, the
+    rows are labelled with it.
     """
+
+    widths_type = SourceWidths
 
     def __init__(
         self,
         table: "TableHooks",
-        store_row: Callable[[str, bytes], object],
-        current_sort_key: Callable[[], bytes] = bytes,
+        codec: loops.Codec,
+        store: StoreBatch,
+        merger: loops.Merger | None = None,
+        *,
+        labels_keys: bool = False,
     ) -> None:
         self._table = table
         self._format = table._new_format()
-        self._store_row = store_row
-        self._current_sort_key = current_sort_key
-        self._encode = loops.Codec(ClassTable()).encode
-        self._row_count = 0
-        self._folder_cache: dict[tuple[Any, ...], str] = {}
-
+        self._codec = codec
+        self._store = store
+        self._merger = merger
+        self._labels_keys = labels_keys
+        self._folder_names = FolderNames(table._partition_by, table._schema)
         # A column's rank is whether it comes from the value, and then the sort key of the first row that had it.
         self._ranks: dict[str, tuple[bool, str]] = {}
         self._kinds: Columns = {}
 
-        # These rows are staged already, but their types are yet to be inferred. Their keys are kept for errors.
-        self._pending_keys: list[Any] = []
-        self._pending_rows: list[Row] = []
-        self._pending_bytes = 0
-        self._pending_widths: SourceWidths | None = None
-        self._batch_bytes = _BATCH_BYTES
-        self._batch_rows = _BATCH_ROWS
+        # The compiled collector reads these, to handle the common row by itself.
+        self.shape = table._shape
+        self.make_row = table._row_maker()
+        self.takes_dicts = self.shape.takes_dicts and not table._schema
+        self.encode_row = self._format.encode_row
+        self.checks_every_row = self._format.most_rows is not None
+        self.partition_by = table._partition_by
+        self.folders = self._folder_names.known
 
-    def write(self, key: Any, value: Any) -> None:
-        """Stage one pair as a row. Raise if the table cannot hold it."""
-        table = self._table
-        format = self._format
-        widths = None
-        if type(value) is tuple and value and type(value[0]) is SourceWidths:  # as `emit_many` wraps narrow numbers
-            widths, value = value
-        if widths != self._pending_widths:
-            self._infer_pending()
-            self._pending_widths = widths
-        try:
-            row = table._make_row(key, value)
-            folder = self._cached_folder_of(row) if table._partition_by else ""
-            staged_row = format.stage_row(row)
-            if self._row_count == format.most_rows:
-                raise ValueError(_too_many_rows(table, self._row_count + 1, self._row_count))
-            if format.has_columns and not row.keys() <= self._ranks.keys():
-                self._add_columns(key, row)
-        except CONVERSION_ERRORS as error:
-            raise unwritable_pair(table._label, key, error) from None
-        data = self._encode(staged_row) if format.has_columns else staged_row
-        self._store_row(folder, data)
-        self._row_count += 1
-        if format.is_inferred is not None:
-            self._pending_keys.append(key)
-            self._pending_rows.append(staged_row)
-            self._pending_bytes += len(data)
-            if self._pending_bytes >= self._batch_bytes or len(self._pending_rows) >= self._batch_rows:
-                self._infer_pending()
+        self.collector = loops.RowCollector(codec, self, merger if labels_keys else None)
+        self._limit_batches()
+        if self.encode_row is not None:
+            self.collector.add_column(_LINE, self._format.plain_cells, bytes)
 
     def summary(self) -> str:
-        """Return the name, rank and kind of each column seen, as JSON for `resolve_columns`."""
-        self._infer_pending()
+        """Return the name, rank and kind of each column seen, as JSON. The collector must have finished."""
         columns = [(name, rank, self._kinds.get(name, column_types.NULL)) for name, rank in self._ranks.items()]
         return json.dumps(columns)
 
-    def _cached_folder_of(self, row: Row) -> str:
-        columns = self._table._partition_by
-        values = tuple(row.get(name, ...) for name in columns)  # `...` marks a missing column, and is never cached
-        if not _CACHEABLE_TYPES.issuperset(map(type, values)):
-            return _folder_of(row, columns)
-        folder = self._folder_cache.get(values)
-        if folder is None:
-            if len(self._folder_cache) >= _MAX_CACHED_FOLDERS:
-                self._folder_cache.clear()
-            folder = _folder_of(row, columns)
-            self._folder_cache[values] = folder
-        return folder
+    # One row.
 
-    def _add_columns(self, key: Any, row: Row) -> None:
-        """Check and rank the columns that this row is the first to have."""
-        new_names = [name for name in row if name not in self._ranks]
+    def check_row(self, key: Any, value: Any) -> tuple[Row, str]:
+        """Return a pair's staged cells and its folder, and add any new columns. Raise if the table cannot hold it."""
+        value = self._without_widths(value)
+        format = self._format
+        try:
+            row = self.make_row(key, value)
+            folder = self._folder_names.of_row(row) if self.partition_by else ""
+            if self.encode_row is not None:
+                return {_LINE: self.encode_row(row)}, folder
+            format.check_columns(row)
+            cells = convert_cells(format.stage_cell, row)
+            if self.collector.count == format.most_rows:
+                raise ValueError(too_many_rows(self._table, self.collector.count + 1, self.collector.count))
+            new_names = [name for name in row if name not in self._ranks]
+            self._check_names(new_names)
+        except CONVERSION_ERRORS as error:
+            raise unwritable_pair(self._table._label, key, error) from None
+        if new_names:
+            self._add_columns(key, new_names)
+        return cells, folder
+
+    def _without_widths(self, value: Any) -> Any:
+        """Return a value without the widths that `emit_many` wraps narrow numbers in. Other widths start a batch."""
+        widths = None
+        if type(value) is tuple and value and type(value[0]) is SourceWidths:
+            widths, value = value
+        if widths != self.collector.widths:
+            self.collector.flush()
+            self.collector.widths = widths
+        return value
+
+    def _check_names(self, new_names: list[Any]) -> None:
         for name in new_names:
             if not isinstance(name, str):
                 raise TypeError(f"a column's name must be a str, and the value has the key {name!r}")
             name.encode("utf-8", self._table._errors)  # raises for half a surrogate pair
         if len(self._ranks) + len(new_names) > MAX_COLUMNS:
-            raise ValueError(_TOO_MANY_COLUMNS)
-        key_cells = self._table._shape.key_cells(key)
-        sort_key = self._current_sort_key()[:256].hex()
-        self._ranks |= {name: (name not in key_cells, sort_key) for name in new_names}
-        self._batch_rows = min(_BATCH_ROWS, batch_rows(len(self._ranks)))
+            raise ValueError(TOO_MANY_COLUMNS)
 
-    def _infer_pending(self) -> None:
-        """Merge the types of the pending rows into those of the columns."""
-        if not self._pending_rows:
-            return
-        try:
-            self._kinds = self._merge_kinds(self._kinds, self._pending_rows)
-        except SchemaConflict:
-            self._raise_for_conflicting_row()
-            raise
-        self._pending_keys = []
-        self._pending_rows = []
-        self._pending_bytes = 0
-        self._batch_bytes = max(_BATCH_BYTES, batch_bytes(column_types.count_leaves(self._kinds)))
+    def _add_columns(self, key: Any, new_names: list[str]) -> None:
+        """Rank the columns that the current row is the first to have, and tell the collector how to stage them."""
+        if self.collector.rows >= batch_rows(len(self._ranks) + len(new_names)):
+            self.collector.flush()
+        key_cells = self.shape.cells_of("key", key)
+        sort_key = "" if self._merger is None else self._merger.encoded_key[:256].hex()
+        for name in map(str.__str__, new_names):
+            self._ranks[name] = name not in key_cells, sort_key
+            declared = self._table._schema.get(name)
+            if declared is None:
+                self.collector.add_column(name, self._format.plain_cells, self._format.stage_cell)
+            else:
+                plain = fitting_cells(self._format.plain_cells, declared)
+                self.collector.add_column(name, plain, partial(self._stage_declared_cell, declared))
+        self._limit_batches()
 
-    def _raise_for_conflicting_row(self) -> None:
-        """Go through the pending rows one at a time, and raise with the key of the first that does not fit."""
-        kinds = self._kinds
-        for key, row in zip(self._pending_keys, self._pending_rows, strict=True):
+    def _stage_declared_cell(self, declared: "DeclaredType", cell: Any) -> Any:
+        from .declared import fitted_cell
+
+        return self._format.stage_cell(fitted_cell(cell, declared))
+
+    def _limit_batches(self) -> None:
+        arrays = max(len(self._ranks), column_types.count_leaves(self._kinds))
+        self.collector.max_rows = min(_BATCH_ROWS, batch_rows(len(self._ranks)))
+        self.collector.max_bytes = min(_MAX_BATCH_BYTES, max(_BATCH_BYTES, arrays * _BATCH_BYTES_PER_COLUMN))
+
+    # A batch.
+
+    def write_rows(self, cells: dict[str, list[Any]], keys: list[Any], labels: list[Any]) -> None:
+        """Stage the collector's pending rows. Raise, with the key of the first row at fault, if their types conflict."""
+        with user_code.suspended():
             try:
-                kinds = self._merge_kinds(kinds, [row])
+                batch, kinds = self._format.pack(cells, len(keys))
+                self._kinds = self._merged(self._kinds, kinds)
+            except SchemaConflict:
+                self._raise_for_conflicting_row(cells, keys)
+                raise
+            self._limit_batches()
+            self._store(batch, labels)
+
+    def _raise_for_conflicting_row(self, cells: dict[str, list[Any]], keys: list[Any]) -> None:
+        kinds = self._kinds
+        for row, key in enumerate(keys):
+            try:
+                row_kinds = self._format.kinds_of({name: [column[row]] for name, column in cells.items()})
+                kinds = self._merged(kinds, row_kinds)
             except SchemaConflict as conflict:
-                reason = _describe_conflict(conflict)
+                reason = describe_conflict(conflict)
                 raise unwritable_pair(self._table._label, key, reason, is_current_pair=False) from None
 
-    def _merge_kinds(self, known: Columns, rows: list[Row]) -> Columns:
-        """Return column kinds that hold both the `known` kinds and these rows. Raise SchemaConflict if none do."""
-        names = filter(self._format.is_inferred, set().union(*rows))
-        columns = column_types.infer_columns(rows, names)
-        if self._pending_widths is not None:
-            sources = self._table._column_kinds(*self._pending_widths.kinds())
-            columns = {
-                name: with_source_widths(kind, sources.get(name, column_types.NULL)) for name, kind in columns.items()
+    def _merged(self, known: Columns, kinds: Columns) -> Columns:
+        """Merge the kinds of a batch into the known ones. Raise SchemaConflict if no types hold both."""
+        widths = self.collector.widths
+        if isinstance(widths, SourceWidths):
+            sources = self.shape.column_kinds(*widths.kinds())
+            kinds = {
+                name: with_source_widths(kind, sources.get(name, column_types.NULL)) for name, kind in kinds.items()
             }
-        return column_types.merge_columns(known, columns)
+        return column_types.merge_columns(known, kinds)
 
+    def write_columns(self, keys: Any, values: Any, count: int) -> bool:
+        """Stage a chunk of `emit_many` as one batch. Return False, with nothing staged, if it must go row by row.
 
-def resolve_columns(table: "TableHooks", summaries: Iterable[str], row_count: int) -> Columns:
-    """Merge the summaries of all tasks, in task order, into the table's final columns.
+        That is also how any error is raised, with the key of the row at fault.
+        """
+        if count < _MIN_COLUMN_ROWS or self.checks_every_row or self.encode_row is not None:
+            return False
+        first_key, first_value = emitted_arrays.first_pair(keys, values)
+        self.check_row(self._codec.checked_key(first_key), first_value)  # which adds the columns, and sets the widths
+        if self.collector.widths is not None:
+            _, values = values
+        columns = emitted_arrays.columns_of(self.shape, keys, values)
+        if columns is None or not columns.keys() <= self._ranks.keys():
+            return False
+        self.collector.flush()
+        try:
+            labels = self._labels_of(columns, count)
+            staged = {name: self._staged_column(name, column, count) for name, column in columns.items()}
+            with user_code.suspended():
+                batch, kinds = self._format.pack(staged, count)
+            self._kinds = self._merged(self._kinds, kinds)
+        except CONVERSION_ERRORS:
+            return False
+        with user_code.suspended():
+            self._store(batch, labels)
+        return True
 
-    Unless a schema gives the order, the keys' columns come first. The others follow in the order in which they would
-    first appear in a `Result`. Raise if the table has too many rows or columns, or if the tasks' types conflict.
-    """
-    row_limit = table._new_format().most_rows
-    if row_limit is not None and row_count > row_limit:
-        raise StorageError(_too_many_rows(table, row_count, row_limit))
-    ranks: dict[str, tuple[bool, str, int, int]] = {}
-    kinds: Columns = {}
-    for task, summary in enumerate(summaries):
-        for position, (name, (is_from_value, sort_key), kind_as_json) in enumerate(json.loads(summary)):
-            rank = (is_from_value, sort_key, task, position)
-            ranks[name] = min(ranks.get(name, rank), rank)
-            known_kind = kinds.get(name, column_types.NULL)
-            try:
-                kinds[name] = column_types.call_for_field(
-                    name, column_types.merge_kinds, known_kind, ColumnKind.from_json(kind_as_json)
-                )
-            except SchemaConflict as conflict:
-                raise _unwritable_table(table, _describe_conflict(conflict)) from None
-        if len(ranks) > MAX_COLUMNS:
-            raise _unwritable_table(table, _TOO_MANY_COLUMNS)
+    def _staged_column(self, name: str, column: Any, count: int) -> Any:
+        if not self._table._schema and self._format.takes_array(column):
+            return column
+        return self.collector.staged_cells(name, emitted_arrays.cells_of(column, count))
 
-    if table._schema:
-        names = list(table._schema)
-    elif ranks:
-        names = sorted(ranks, key=ranks.__getitem__)
-    else:
-        names = table._shape.default_columns() or ["value"]
-    return {name: kinds.get(name, column_types.NULL) for name in names}
-
-
-def _folder_of(row: Row, columns: tuple[str, ...]) -> str:
-    """Return the path of a row's Hive folder, such as `year=2024/month=5`."""
-    missing = [name for name in columns if name not in row]
-    if missing:
-        present = ", ".join(map(str, row))[:300]
-        raise ValueError(f"`partition_by` names the column {missing[0]!r}, and this row has only {present}")
-    texts = convert_cells(_folder_text, {name: row[name] for name in columns})
-    names = list(map(hive.folder_name, texts, texts.values()))
-    longest = max(names, key=len)
-    if len(longest) > _MAX_FOLDER_NAME_BYTES or sum(map(len, names)) + len(names) > _MAX_FOLDER_PATH_BYTES:
-        raise ValueError(
-            f"the value of the column {columns[names.index(longest)]} is too long for a folder's name, which may "
-            f"take {_MAX_FOLDER_NAME_BYTES} bytes once it is escaped, and all of a row's together "
-            f"{_MAX_FOLDER_PATH_BYTES:,}"
-        )
-    return "/".join(names)
-
-
-def _folder_text(value: Any) -> bytes | None:
-    """Return a value's text for a folder's name, not yet escaped. Equal numbers, such as 1 and 1.0, get the same."""
-    if isinstance(value, list | tuple | dict | set | frozenset):
-        raise TypeError(f"a {type(value).__name__} cannot name a folder")
-    text = render_table_cell(value, "strict")
-    if text is not None and isinstance(value, float | Decimal) and re.fullmatch(rb"-?\d+\.\d+", text):
-        if not value:  # also -0.0
-            return b"0"
-        return text.rstrip(b"0").rstrip(b".")
-    return text
-
-
-def _describe_conflict(conflict: SchemaConflict) -> str:
-    return f"the pairs do not fit one Parquet schema: {conflict}. Give each column one type, or write JSON Lines"
-
-
-def _too_many_rows(table: "TableHooks", row_count: int, row_limit: int) -> str:
-    return (
-        f"{redact(table.directory)} would have {row_count:,} rows or more, and a sheet holds {row_limit:,} below its "
-        "header. Write CSV or Parquet"
-    )
-
-
-def _unwritable_table(table: "TableHooks", reason: str) -> TaskError:
-    return TaskError(f"{table._label} cannot write {redact(table.directory)}: {reason}")
+    def _labels_of(self, columns: dict[str, Any], count: int) -> list[Any]:
+        if self._labels_keys and self._merger is not None:
+            return [self._merger.encoded_key] * count
+        if not self.partition_by:
+            return []
+        missing = emitted_columns.Constant(None)  # which only a schema allows
+        cells = [emitted_arrays.cells_of(columns.get(name, missing), count) for name in self.partition_by]
+        return self._folder_names.of_columns(cells)

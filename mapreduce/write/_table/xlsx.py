@@ -4,15 +4,19 @@ import datetime
 import decimal
 import math
 import numbers
+import pickle
 import tempfile
+from collections.abc import Sequence
 from typing import Any, BinaryIO
 
+from ..._native import loops
 from ..._os.overflow import local_scratch
 from ..._types.column_types import Columns
 from ..._types.plain import simplify
-from .._sink import Row, convert_cells
+from .._sink import Row
 from .._text_cells import render_table_cell
 from .format import PartFile, TableFormat
+from .lines import Lines
 
 _MAX_TEXT_LENGTH = 32_767  # in UTF-16 code units
 _EXACT_DIGITS = 15
@@ -76,28 +80,47 @@ class XlsxFormat(TableFormat):
     """Writes a table as a workbook with one sheet."""
 
     most_rows = 1_048_575  # below the header
+    has_fragments = False
 
-    def stage_row(self, row: Row) -> Row:
-        return convert_cells(_to_excel_value, row)
+    def __init__(self, sheet: str | None) -> None:
+        self._sheet = sheet
+
+    def stage_cell(self, cell: Any) -> ExcelValue | None:
+        return _to_excel_value(cell)
+
+    def pack(self, columns: dict[str, list[Any]], count: int) -> tuple[Lines, Columns]:
+        """Return a batch in which each line is a pickled row, without its empty cells."""
+        rows = loops.dicts_of(list(columns), list(columns.values()), count)
+        filled_rows = ({name: cell for name, cell in row.items() if cell is not None} for row in rows)
+        return Lines.of(list(map(pickle.dumps, filled_rows))), {}
+
+    def load(self, data: bytes) -> Lines:
+        return Lines.from_bytes(data)
 
     def begin(self, columns: Columns, *, has_part_size: bool) -> None:
         self._names = list(columns)
 
-    def open(self, file: BinaryIO, folder: str) -> PartFile:
-        return _WorkbookPart(file, self._names)
+    def convert(self, batch: Lines) -> tuple[list[Row], int]:
+        return list(map(pickle.loads, batch.split())), self.group_bytes
+
+    def concatenate(self, groups: Sequence[list[Row]]) -> list[Row]:
+        return [row for group in groups for row in group]
+
+    def open(self, file: BinaryIO, folder: str, *, is_continuation: bool = False) -> PartFile:
+        return _WorkbookPart(file, self._names, self._sheet)
 
 
 class _WorkbookPart(PartFile):
     """Writes rows below a frozen header. XlsxWriter keeps them in temporary files until the workbook is closed."""
 
-    def __init__(self, file: BinaryIO, names: list[str]) -> None:
+    def __init__(self, file: BinaryIO, names: list[str], sheet: str | None) -> None:
         from xlsxwriter import Workbook
 
         from .xlsx_text import ExactTextWorksheet
 
         self._directory = tempfile.TemporaryDirectory(dir=local_scratch())
         self._book = Workbook(file, {"constant_memory": True, "tmpdir": self._directory.name, "use_zip64": True})
-        self._sheet = self._book.add_worksheet(worksheet_class=ExactTextWorksheet)
+        self._sheet = self._book.add_worksheet(sheet, worksheet_class=ExactTextWorksheet)
         self._styles = {kind: self._book.add_format({"num_format": text}) for kind, text in _NUMBER_FORMATS.items()}
         self._column_numbers = {name: number for number, name in enumerate(names)}
         self._next_row = 0
@@ -109,8 +132,7 @@ class _WorkbookPart(PartFile):
     def add(self, rows: list[Row]) -> None:
         for row in rows:
             for name, value in row.items():
-                if value is not None:
-                    self._write_cell(self._next_row, self._column_numbers[name], value)
+                self._write_cell(self._next_row, self._column_numbers[name], value)
             self._next_row += 1
 
     def _write_cell(self, row: int, column: int, value: ExcelValue) -> None:

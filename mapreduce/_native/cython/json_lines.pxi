@@ -1,7 +1,7 @@
-# Renders output rows as CSV and as JSON Lines.
+# Renders values as JSON, and rows as JSON Lines.
 #
-# Only *plain* cells are handled here: those whose text is certain to be what the Python code would write. Every other
-# cell goes to a Python function that the caller supplies, so the output does not depend on which path wrote it.
+# Only *plain* values are handled here: those whose text is certain to be what the Python code would write. Every other
+# value goes to a Python function that the caller supplies, so the output does not depend on which path wrote it.
 
 cdef inline bint is_plain_scalar(value) noexcept:
     """Return whether this is a date, a naive datetime, or a small Decimal with 0 to 29 places.
@@ -20,113 +20,6 @@ cdef int register_plain_scalars() except -1:
     for cls in (datetime.date, datetime.datetime, decimal.Decimal):
         register_scalar_once(cls)
     return 0
-
-
-def are_plain(dict row not None):
-    """Return True only if no cell of the row can change later, or be refused by CSV or Parquet."""
-    cdef Py_ssize_t position = 0
-    cdef PyObject* name
-    cdef PyObject* borrowed
-    cdef Span text
-    cdef int64_t number
-    while PyDict_Next(row, &position, &name, &borrowed):
-        cell = <object>borrowed
-        if type(cell) is str:
-            if PyUnicode_KIND(cell) != 1:
-                owner = utf8_of(cell, &text)
-                if has_surrogates(text):
-                    return False
-        elif not (
-            type(cell) is float
-            or cell is None
-            or type(cell) is bool
-            or (type(cell) is int and read_int64(cell, &number))
-        ):
-            if not scalar_tag(cell):
-                register_scalar_once(type(cell))
-            if not is_plain_scalar(cell):
-                return False
-    return True
-
-
-cdef inline bint has_surrogates(Span text) noexcept:
-    """Return whether UTF-8 text has an encoded surrogate, which is 0xED and then a byte from 0xA0 up."""
-    while length(text):
-        text.start = <uint8_t*>memchr(text.start, 0xED, length(text))
-        if text.start == NULL:
-            break
-        if text.start[1] >= 0xA0:
-            return True
-        text.start += 1
-    return False
-
-
-cdef inline bint needs_quotes(Span text, uint8_t delimiter) noexcept:
-    """Return whether a CSV cell may need quotes, in which case Python renders it.
-
-    That is so if it is empty, has a space at either end, or has the delimiter, a quote or a byte below 14.
-    """
-    cdef uint8_t may_need = not length(text) or text.start[0] == c" " or text.start[length(text) - 1] == c" "
-    cdef size_t index
-    for index in range(length(text)):
-        may_need |= (text.start[index] == delimiter) | (text.start[index] == c'"') | (text.start[index] < 14)
-    return may_need
-
-
-cdef inline int put_float_text(Bytes* out, double real) except -1:
-    """Append a float of up to 15 digits and 4 places just as `repr` writes it, and return True.
-
-    Return False, with nothing written, for zero and for any other float.
-    """
-    cdef double scaled = floor(fabs(real) * 1e4 + 0.5)
-    if not 0 < scaled < 1e15 or scaled / 1e4 != fabs(real):
-        return False
-    if real < 0:
-        put_byte(out, c"-")
-    put_int_text(out, <int64_t>scaled // 10000)
-    put_int_text(out, 10000 + <int64_t>scaled % 10000)  # the leading 1 keeps the zeros, and becomes the point
-    out.data[out.size - 5] = c"."
-    while out.data[out.size - 1] == c"0" and out.data[out.size - 2] != c".":
-        out.size -= 1
-    return True
-
-
-def csv_lines(list rows not None, tuple names not None, bytes delimiter not None, render):
-    """Return each row as a line of CSV, with the cells of `names` and without a line end.
-
-    `render` returns the bytes for a cell that is not plain. A cell that is bytes has been rendered already.
-    """
-    cdef Bytes out = Bytes(NULL, 0, 0, 0)
-    cdef uint8_t separator = delimiter[0]
-    cdef list lines = []
-    cdef dict row
-    cdef Span text
-    cdef int64_t number
-    try:
-        for row in rows:
-            out.size = 0
-            for name in names:
-                cell = row.get(name)
-                if type(cell) is str:
-                    owner = utf8_of(cell, &text)
-                if type(cell) is str and not needs_quotes(text, separator):
-                    put(&out, text.start, length(text))
-                elif type(cell) is int and read_int64(cell, &number):
-                    put_int_text(&out, number)
-                elif type(cell) is float and put_float_text(&out, PyFloat_AS_DOUBLE(cell)):
-                    pass  # the call has written it
-                elif cell is not None:
-                    if type(cell) is bytes:
-                        owner = cell
-                    else:
-                        owner = render(cell)
-                    text = span_of_bytes(<bytes?>owner)
-                    put(&out, text.start, length(text))
-                put_byte(&out, separator)
-            lines.append(to_bytes(out.data, out.size - 1 if out.size else 0))
-        return lines
-    finally:
-        release(&out)
 
 
 cdef bint is_plain_json(value, int depth) noexcept:
