@@ -31,6 +31,7 @@ from .._plan.messages import (
     Lost,
     Progress,
     Resize,
+    Returned,
     Reuse,
     Revoke,
     StartAttempt,
@@ -40,7 +41,7 @@ from .._plan.messages import (
     Unobserved,
 )
 from .._plan.outcomes import Outcome, SlicePayload, TaskKey
-from .._plan.stages import MAX_SLICES, Stage
+from .._plan.stages import MAX_SLICES, WRITE_STAGES, Stage
 from ..errors import InputError, MapReduceError, StorageError, TaskError, WorkerLostError
 from .stage_state import FileKey, SliceReader, StageState, TaskState
 
@@ -56,6 +57,9 @@ class _RunningAttempt:
         self.started: float | None = None  # None until a worker has taken it up
         self.progress: Progress | None = None
         self.last_advanced = 0.0
+
+
+_NEVER_BACKED_UP = READ, *WRITE_STAGES
 
 
 class Scheduler:
@@ -165,7 +169,7 @@ class Scheduler:
         commands, self._commands = self._commands, []
         return commands
 
-    def _on_attempt_event(self, event: Started | Progress | Finished | Failed | Lost) -> None:
+    def _on_attempt_event(self, event: Started | Progress | Returned | Finished | Failed | Lost) -> None:
         running = self._running[event.attempt]
         match event:
             case Started():
@@ -177,6 +181,8 @@ class Scheduler:
                 ):
                     running.last_advanced = self._now
                 running.progress = event
+            case Returned():
+                self._on_returned(event)
             case _ if event.attempt.stage == READ and running.reader is not None:
                 self._on_read_ended(event, running.reader)
             case Finished():
@@ -185,6 +191,13 @@ class Scheduler:
                 self._on_failed(event)
             case Lost():
                 self._on_lost(event)
+
+    def _on_returned(self, event: Returned) -> None:
+        raise NotImplementedError("only a chunk of imap returns anything before its end")
+
+    def _name_of(self, attempt: Attempt) -> str:
+        """Return what an error calls an attempt's work."""
+        return str(attempt)
 
     def _task(self, attempt: Attempt) -> TaskState:
         return self._stages[attempt.stage].tasks[attempt.task]
@@ -241,7 +254,7 @@ class Scheduler:
         return [
             attempt
             for attempt, running in self._running.items()
-            if running.started is not None and running.started <= limit and attempt.stage not in (READ, "write")
+            if running.started is not None and running.started <= limit and attempt.stage not in _NEVER_BACKED_UP
         ]
 
     def _start(self, stage: StageState, number: int, reader: SliceReader | None) -> None:
@@ -383,8 +396,9 @@ class Scheduler:
         if (reduces := self._stages.get("reduce")) is not None:
             self._revoke_all(reduces)
             reduces.rebuild_queues()
-        if (writes := self._stages.pop("write", None)) is not None:  # it is planned from the others' outcomes
-            self._revoke_all(writes)
+        for name in WRITE_STAGES:
+            if (writes := self._stages.pop(name, None)) is not None:
+                self._revoke_all(writes)
 
     def _revoke_all(self, stage: StageState) -> None:
         for number, task in stage.tasks.items():
@@ -432,5 +446,5 @@ class Scheduler:
             if attempt in self._running:
                 seen = self._stop(attempt, "timed out")
                 tries = self._task(attempt).failures + 1
-                message = f"{attempt} ran past task_timeout={limit:g} s{seen}, and has now failed {tries} times"
-                self._retry(attempt, TaskError(message))
+                message = f"ran past task_timeout={limit:g} s{seen}, and has now failed {tries} times"
+                self._retry(attempt, TaskError(f"{self._name_of(attempt)} {message}"))

@@ -2,12 +2,13 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import TypeVar, cast
 
 from .._encoding.runfile import BlockIndex, Run
 from .._shuffle import ranges
+from .._types.column_types import Columns
 from ..write._table.final_columns import resolve_columns
 from ..write._table.sinks import Table
 from .job import Job
@@ -25,7 +26,12 @@ TaskRuns = tuple[Run, ...]  # the run files in which one map or reduce task stag
 
 
 def plan_table_writes(
-    job: Job, name: str, maps: Sequence[TaskOutput], partitions: Sequence[TaskOutput], workers: int
+    job: Job,
+    name: str,
+    maps: Sequence[TaskOutput],
+    partitions: Sequence[TaskOutput],
+    workers: int,
+    settle_columns: Callable[[Columns, list[str]], Columns],
 ) -> list[WriteSpec]:
     """Return a write spec for each task that will make parts of the output `name`, in the order of those parts.
 
@@ -36,6 +42,7 @@ def plan_table_writes(
     outputs = [*maps, *partitions]
     row_count = sum(output.pairs for output in outputs)
     columns = resolve_columns(table, (output.columns for output in outputs), row_count)
+    columns = settle_columns(columns, [output.folders for output in outputs])
     template = WriteSpec(name, json.dumps(columns))
 
     if table._is_one_file:
@@ -57,7 +64,7 @@ def _task_bytes(runs: Sequence[Run], workers: int) -> int:
 def _specs_for_one_file(
     table: Table, template: WriteSpec, in_turn: list[Run], interleaved: list[Run], workers: int
 ) -> list[WriteSpec]:
-    """Divide one file into fragments, unless it is small. Its rows are those of `in_turn`, and then of `interleaved`."""
+    """Divide one file into fragments, unless it is small. The rows of `in_turn` come before the others."""
     task_bytes = _task_bytes(in_turn + interleaved, workers)
     if workers == 1 or not table._new_format().has_fragments or _staged_bytes(in_turn + interleaved) < 2 * task_bytes:
         return [template._replace(groups=_in_turn(in_turn), interleaved=tuple(interleaved), even_if_empty=True)]

@@ -5,8 +5,9 @@ called with or, if there was no reduce, the pair's position.
 """
 
 import heapq
+from collections import deque
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, starmap
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -46,6 +47,12 @@ def read_pairs(
     merger = loops.Merger(open_segments(range_spans(runs, keys), _READING_MEMORY), loops.Codec(classes), *keys)
     while batch := merger.next_batch():
         yield batch, merger.bytes_read
+
+
+def copy_pairs(runs: tuple[Run, ...], classes: ClassTable, target: loops.Target) -> None:
+    """Merge runs, and add their pairs to a target."""
+    for pairs, _ in read_pairs(runs, classes):
+        deque(starmap(target.add, pairs), maxlen=0)  # a loop over the pairs that runs in C
 
 
 def filing_keys(runs: tuple[Run, ...], keys: KeyRange) -> Iterator[tuple[bytes, int]]:

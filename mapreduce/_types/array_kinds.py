@@ -12,7 +12,7 @@ from pyarrow import types
 
 from . import nanos
 from .column_types import MAP_ENTRIES, MAX_FIELDS, NEVER_A_MAP, NULL, PLAIN_LIST, ColumnKind
-from .from_arrow import repeated_name
+from .from_arrow import as_list_of_entries, is_any_list, repeated_name
 
 _MAX_DEPTH = 24
 _NANOSECONDS_PER_UNIT = {"s": 10**9, "ms": 10**6, "us": 1000, "ns": 1}
@@ -91,19 +91,6 @@ def _kind_of_nested(array: Any, depth: int) -> ColumnKind:
         detail = NEVER_A_MAP if len(items) else PLAIN_LIST
         return ColumnKind("list", detail=detail, parts={"item": _kind_of(items, depth)})
     raise _UnusualArray
-
-
-def is_any_list(arrow_type: Any) -> bool:
-    """Return whether a type is a list, a large list or a list of fixed size."""
-    return bool(types.is_list(arrow_type) or types.is_large_list(arrow_type) or types.is_fixed_size_list(arrow_type))
-
-
-def as_list_of_entries(maps: Any) -> Any:
-    """Return an array of maps as lists of structs, which have more of pyarrow's methods."""
-    list_type = pyarrow.list_(maps.type.field(0))
-    return pyarrow.Array.from_buffers(
-        list_type, len(maps), maps.buffers()[:2], offset=maps.offset, children=[maps.values]
-    )
 
 
 def _bounds(numbers: Any) -> tuple[int, int]:

@@ -3,10 +3,9 @@
 from typing import Any
 
 import pyarrow
-import pyarrow.compute
 from pyarrow import types
 
-from .array_kinds import as_list_of_entries, is_any_list
+from .from_arrow import as_list_of_entries, is_any_list
 
 
 def cast_array(array: Any, target: Any) -> Any | None:
@@ -63,6 +62,8 @@ def _cast_map(array: Any, target: Any) -> Any:
 
 def _offsets_and_items(lists: Any) -> tuple[Any, Any]:
     """Return offsets that start at 0, and only the items that they refer to."""
+    import pyarrow.compute
+
     offsets = lists.offsets
     items = lists.values[offsets[0].as_py() : offsets[-1].as_py()]
     return pyarrow.compute.subtract(offsets, offsets[0]), items

@@ -8,7 +8,6 @@ from types import ModuleType
 from typing import Any
 
 
-
 def simplify_once(value: Any) -> Any:
     """Return a value one step nearer to a plain one, or the value itself if there is no such step.
 

@@ -8,8 +8,10 @@ from typing import Any, Self
 import pyarrow
 
 from . import hive, to_arrow
+from .casting import cast_array
 from .column_types import Columns, cells_by_column
 from .from_arrow import values_of
+from .kept_fields import KeptField
 from .schema import ANY, DeclaredType, with_declared_types
 
 
@@ -27,10 +29,14 @@ class TableBuilder:
         fields = []
         for name in columns:
             if name in self._kinds:
-                fields.append((name, to_arrow.type_of(self._kinds[name])))
+                fields.append(pyarrow.field(name, to_arrow.type_of(self._kinds[name])))
             else:
                 fields.append(declared[name].field)
-        self.schema = pyarrow.schema(fields)
+        self._types = {name: field.type for name, field in zip(columns, fields, strict=True)}  # before any kept field
+        self._kept = {name: KeptField.from_text(kind.kept_field) for name, kind in columns.items() if kind.kept_field}
+        self.schema = pyarrow.schema(
+            self._kept[name].field if name in self._kept else field for name, field in zip(columns, fields, strict=True)
+        )
 
     def without(self, names: Sequence[str]) -> Self:
         """Return a copy that leaves these columns out, and records their types in the schema's metadata.
@@ -38,7 +44,9 @@ class TableBuilder:
         This is for the columns whose values are in the names of folders.
         """
         rest = copy.copy(self)
-        left_out = {name: self._type_name(name) for name in names if name in self.schema.names}
+        left_out = {
+            name: self._type_name(name) for name in names if name in self.schema.names and name not in self._kept
+        }
         if left_out:
             fields = [field for field in self.schema if field.name not in left_out]
             rest.schema = pyarrow.schema(fields, {hive.FOLDER_TYPES_KEY: json.dumps(left_out)})
@@ -54,19 +62,23 @@ class TableBuilder:
 
     def table_of_columns(self, columns: dict[str, Any], count: int) -> Any:
         """Return `count` rows as a pyarrow Table. A column is a list of captured cells, an Arrow array, or absent."""
-        arrays = [self._array(field.name, field.type, columns.get(field.name), count) for field in self.schema]
+        nulls = pyarrow.nulls(count)
+        arrays = [self.array(name, columns.get(name, nulls)) for name in self.schema.names]
         return pyarrow.Table.from_arrays(arrays, schema=self.schema)
 
-    def _array(self, name: str, arrow_type: Any, column: Any, count: int) -> Any:
-        if column is None:
-            return pyarrow.nulls(count, arrow_type)
-        if isinstance(column, pyarrow.Array):
-            from .casting import cast_array
+    def array(self, name: str, column: Any) -> Any:
+        """Return a list of captured cells, or an Arrow array, with the type of one of the schema's fields."""
+        array = self._typed_array(name, column)
+        if name in self._kept:
+            return self._kept[name].cast(array)
+        return array
 
-            array = cast_array(column, arrow_type)
+    def _typed_array(self, name: str, column: Any) -> Any:
+        if isinstance(column, pyarrow.Array):
+            array = cast_array(column, self._types[name])
             if array is not None:
                 return array
             column = values_of(column)
         if name in self._kinds:
             return to_arrow.to_array(column, self._kinds[name])
-        return to_arrow.to_typed_array(column, arrow_type)
+        return to_arrow.to_typed_array(column, self._types[name])

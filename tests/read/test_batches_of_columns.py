@@ -12,12 +12,10 @@ from hypothesis import strategies as st
 from support import records
 
 from mapreduce import InputError, agg, emit_many, read
-from mapreduce._native import fallback, loops
+from mapreduce._native import loops
 from mapreduce._plan.shards import plan_shards
-from mapreduce._types import capture
 from mapreduce.read import _text
 from mapreduce.write import _json_encoding
-from mapreduce.write._table.line_formats import CsvFormat
 
 _CELLS = {
     None: [
@@ -100,11 +98,6 @@ def test_compiled_csv_is_the_csv_modules(file, monkeypatch, table, chunk, quote,
         assert everything(read.columns(source), lambda batch: batch.records[0].to_pylist()) == bare
 
 
-def test_plain_csv_takes_the_compiled_path():
-    cells = loops.CsvCells('1,"a ""b"""\r\n\n2.5,"c\nd"\n3,"e', ord(","), ord('"'), -1, 2, True)
-    assert (cells.is_plain, cells.texts(1), cells.first_lines, cells.rest) == (True, ['a "b"', "c\nd"], [0, 2], '3,"e')
-
-
 _json = st.recursive(
     st.none()
     | strategies.numbers
@@ -150,9 +143,6 @@ def test_compiled_cells_are_pythons(cells):
     row = {str(at): cell for at, cell in enumerate(cells)}
     (encoder := _json_encoding.row_encoder()).text_of("x" * 200_000)
     assert encoder.text_of(row) == _json_encoding.encode_with_json_module(row)
-    if loops.are_plain(row):
-        arguments = [row], tuple(row), b",", CsvFormat(None, b",", "strict")._cell
-        assert (loops.csv_lines(*arguments), capture.captured(row)) == (fallback.csv_lines(*arguments), row)
 
 
 def one_table(source, **options):
@@ -206,8 +196,8 @@ def test_a_schema_parses_text_and_needs_its_columns(file):
     rows = read.csv(file("day,sum,n\n2024-03-01,19.99,1\n", "a"))
     for source in (rows, read.jsonl(file('{"day": "2024-03-01", "sum": 19.99}', "b"))):
         assert one_table(read.columns(source, schema)).to_pylist() == [row]
-    with pytest.raises(InputError, match="has no column 'DAY'"):
-        one_table(read.columns(rows, {"DAY": str}))
+    with pytest.raises(InputError, match="has no column 'days'"):
+        one_table(read.columns(rows, {"days": str}))
 
 
 def test_a_schema_chooses_columns_and_makes_misfits_bad_records(inline, file):

@@ -8,7 +8,7 @@ def pack_cells(list cells not None):
     cdef Py_ssize_t row
     for row in range(len(cells)):
         kinds |= cell_kind(<object>PyList_GET_ITEM(cells, row))
-    cdef int kind = kinds & ~NULL_CELL, places = 0
+    cdef int kind = kinds & ~NONE_CELL, places = 0
     if kind == INT_CELL | FLOAT_CELL:
         kind = FLOAT_CELL
     if not kind or kind & (kind - 1) or kind >= UUID_CELL:
@@ -25,7 +25,7 @@ def pack_cells(list cells not None):
         buffers = pack_numbers(cells, kind)
     if buffers is None:
         return None
-    validity = pack_bits(cells, None, False) if kinds & NULL_CELL else None
+    validity = pack_bits(cells, None, False) if kinds & NONE_CELL else None
     return CELL_KINDS[trailing_zeros(kind)], places, [validity, *buffers]
 
 

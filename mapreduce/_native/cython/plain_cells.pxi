@@ -1,7 +1,7 @@
 # Recognises and copies the cells that a table's column takes as they are. `_types/plain_cells.py` describes them.
 
 cdef enum:  # one bit for each kind of scalar, in the order of CELL_KINDS
-    NULL_CELL = 1
+    NONE_CELL = 1
     BOOL_CELL = 2
     INT_CELL = 4
     FLOAT_CELL = 8
@@ -21,7 +21,7 @@ CELL_KINDS = (
     "Decimal", "UUID",
 )
 
-cdef object NOT_PLAIN = object()
+cdef object NO_COPY = object()
 cdef enum:
     CELL_BYTES = 8  # what a cell counts for in the size of a batch, besides its text
 
@@ -35,7 +35,7 @@ cdef inline int cell_kind(cell) except -1:
     if type(cell) is float:
         return FLOAT_CELL
     if cell is None:
-        return NULL_CELL
+        return NONE_CELL
     if type(cell) is bool:
         return BOOL_CELL
     if type(cell) is bytes:
@@ -125,7 +125,7 @@ cdef class CellCopier:
         return True
 
     cdef inline object copy(self, cell, size_t* size, int depth):
-        """Return a copy of a plain cell, and add about its bytes to `size`. Return NOT_PLAIN for any other cell."""
+        """Return a copy of a plain cell, and add about its bytes to `size`. Return NO_COPY for any other cell."""
         size[0] += CELL_BYTES
         if self.takes_scalar(cell, size):
             return cell
@@ -135,15 +135,15 @@ cdef class CellCopier:
         if type(cell) is not list and type(cell) is not dict and type(cell) is not tuple:
             return self.copy_other_scalar(cell, size)
         if depth >= MAX_VALUE_DEPTH:
-            return NOT_PLAIN
+            return NO_COPY
         if type(cell) is list and self.item is not None:
             return self.item.copy_items(cell, size, depth + 1)
         if not self.nests:
-            return NOT_PLAIN
+            return NO_COPY
         if type(cell) is dict:
             return self.copy_entries(cell, size, depth + 1)
         items = self.copy_items(cell, size, depth + 1)
-        if type(cell) is list or items is NOT_PLAIN:
+        if type(cell) is list or items is NO_COPY:
             return items
         return tuple(items)
 
@@ -154,14 +154,14 @@ cdef class CellCopier:
             cell = numpy_item(cell, tag)
         if tag and self.takes_scalar(cell, size):
             return cell
-        return NOT_PLAIN
+        return NO_COPY
 
     cdef object copy_items(self, items, size_t* size, int depth):
         cdef list copies = []
         for item in items:
             copied = self.copy(item, size, depth)
-            if copied is NOT_PLAIN:
-                return NOT_PLAIN
+            if copied is NO_COPY:
+                return NO_COPY
             copies.append(copied)
         return copies
 
@@ -169,10 +169,10 @@ cdef class CellCopier:
         cdef dict copies = entries.copy()
         for name, item in entries.items():
             if not self.takes_scalar(name, size):
-                return NOT_PLAIN
+                return NO_COPY
             copied = self.copy(item, size, depth)
-            if copied is NOT_PLAIN:
-                return NOT_PLAIN
+            if copied is NO_COPY:
+                return NO_COPY
             if copied is not item:
                 copies[name] = copied
         return copies

@@ -28,7 +28,7 @@ cdef class PendingColumn:
     cdef inline object staged(self, cell, size_t* size):
         """Return what to stage for a cell, and add about its bytes to `size`."""
         copied = self.copier.copy(cell, size, 0)
-        if copied is not NOT_PLAIN:
+        if copied is not NO_COPY:
             return copied
         converted = self.convert(cell)
         size[0] += table_rows.cell_size(converted)
@@ -74,7 +74,7 @@ cdef class RowCollector(Target):
         self.checks_every_row = stager.checks_every_row
         self.partition_by = stager.partition_by
         self.folders = stager.folders
-        self.folder_cells = [NOT_PLAIN] * len(self.partition_by)
+        self.folder_cells = [NO_COPY] * len(self.partition_by)
         self.columns = []
         self.columns_by_name = {}
         self.keys = []
@@ -121,11 +121,15 @@ cdef class RowCollector(Target):
             return self.guarded_drain(last=False)
         return 0
 
-    cdef bint put_columns(self, keys, values, Py_ssize_t count) except -1:
+    cdef int put_columns(self, keys, values, Py_ssize_t count) except -1:
         if not self.stager.write_columns(keys, values, count):
-            return False
+            return Target.put_columns(self, keys, values, count)
         self.count += count
-        return True
+        return 0
+
+    cdef bint takes_columns(self, keys, values) except -1:
+        """Return whether the keys are valid. A value that a table refuses is never the record's fault."""
+        return has_only_scalars(Column(columns.layout_of(keys)), True)
 
     cdef int drain(self) except -1:
         cdef PendingColumn column
@@ -163,7 +167,7 @@ cdef class RowCollector(Target):
     cdef inline bint put_row(self, key, value) except -1:
         cdef Py_ssize_t index
         for index in range(PyList_GET_SIZE(self.folder_cells)):
-            self.folder_cells[index] = NOT_PLAIN
+            self.folder_cells[index] = NO_COPY
         widths = None
         if type(value) is tuple and len(<tuple>value) and type((<tuple>value)[0]) is self.widths_type:
             widths, value = value
@@ -258,6 +262,6 @@ cdef class RowCollector(Target):
 
 cdef inline object folder_key_of(cell):
     """Return what `table_rows.folder_key_of` does, without a call for the most common types."""
-    if cell_kind(cell) & (STR_CELL | INT_CELL | DATE_CELL | NULL_CELL):
+    if cell_kind(cell) & (STR_CELL | INT_CELL | DATE_CELL | NONE_CELL):
         return cell
     return table_rows.folder_key_of(cell)

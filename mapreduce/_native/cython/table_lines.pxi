@@ -67,7 +67,7 @@ cdef inline int put_csv_cell(Bytes* out, cell, uint8_t separator, render) except
         return put_int_text(out, number)
     if kind == FLOAT_CELL:
         return put_float_text(out, PyFloat_AS_DOUBLE(cell))
-    if kind == NULL_CELL:
+    if kind == NONE_CELL:
         return 0
     if kind == BOOL_CELL:
         return put(out, b"true", 4) if cell is True else put(out, b"false", 5)

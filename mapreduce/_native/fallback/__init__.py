@@ -9,6 +9,8 @@ Follow a pair through the modules in this order:
 - `merge`: a reducer merges the runs, and calls reduce for each key.
 
 `rows` has the loops that sources and sinks use for lines and JSON, and `tables` those of the table writer.
+`task_state`, `record_cursor` and
+`pending_effects` do the work that counters, positions and skipping need for each record.
 
 Tests compare the two implementations, and each reads the other's files. Those files need not be identical: this one
 pickles every container, and never folds integers or counts repeated values.
@@ -16,7 +18,10 @@ pickles every container, and never folds integers or counts repeated values.
 
 from .buffer import AggregatingBuffer, Buffer, partition_of
 from .codec import Codec
+from .map_records import rows_of
 from .merge import JoinInputBuilder, Merger, reduce_groups
+from .pending_effects import PendingEffects
+from .record_cursor import RecordCursor, RecordGuard, offsets_after_line_feeds
 from .rows import JsonEncoder, cells_of, count_line_feeds, dicts_of, lines_of, lines_of_bytes
 from .tables import CellCopier, RowCollector, csv_lines, pack_cells
 from .targets import (
@@ -30,25 +35,30 @@ from .targets import (
     emit_many,
     emit_pairs,
     set_target,
-    target_for_this_thread,
 )
+from .task_state import TaskState, context, count, emit_to, set_task_state
 
 __all__ = [
     "AggregatingBuffer",
     "Buffer",
     "CallTarget",
+    "CellCopier",
     "Codec",
     "JoinInputBuilder",
     "JsonEncoder",
     "JsonWriter",
     "Merger",
+    "PendingEffects",
+    "RecordCursor",
+    "RecordGuard",
     "ResultWriter",
-    "Target",
-    "TextWriter",
-    "CellCopier",
     "RowCollector",
-    "pack_cells",
+    "Target",
+    "TaskState",
+    "TextWriter",
     "cells_of",
+    "context",
+    "count",
     "count_line_feeds",
     "csv_lines",
     "dicts_of",
@@ -56,10 +66,14 @@ __all__ = [
     "emit_keys",
     "emit_many",
     "emit_pairs",
+    "emit_to",
     "lines_of",
     "lines_of_bytes",
+    "offsets_after_line_feeds",
+    "pack_cells",
     "partition_of",
     "reduce_groups",
+    "rows_of",
     "set_target",
-    "target_for_this_thread",
+    "set_task_state",
 ]

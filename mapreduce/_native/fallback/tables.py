@@ -23,8 +23,6 @@ class Stager(Protocol):
 
     def write_rows(self, cells: dict[str, list[Any]], keys: list[Any], labels: list[Any]) -> None: ...
 
-    def write_columns(self, keys: Any, values: Any, count: int) -> bool: ...
-
 
 class CellCopier:
     """Recognises the cells that a `PlainCells` describes. This version recognises none, which is always allowed."""
@@ -42,6 +40,8 @@ class RowCollector(Target):
 
     Each row may have a *label*, by which it is put in order later. With a `merger`, that is the current encoded key,
     and with `partition_by` it is the row's folder.
+
+    The compiled version also offers each chunk of `emit_many` to the stager's `write_columns`.
     """
 
     # The stager sets these.
@@ -89,9 +89,6 @@ class RowCollector(Target):
             self._labels.append(folder)
         if self.rows >= self.max_rows or self._size >= self.max_bytes:
             self.flush()
-
-    def _add_columns(self, keys: Any, values: Any, count: int) -> bool:
-        return self._stager.write_columns(keys, values, count)
 
     def _finish(self) -> None:
         if not self._rows:

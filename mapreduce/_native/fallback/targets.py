@@ -42,18 +42,11 @@ class Target:
         finally:
             self.busy = False
 
-    def add_columns(self, keys: Any, values: Any, count: int) -> bool:
-        """Take all rows of a chunk from `columns.row_chunks` and return True, or take none and return False."""
-        if self.busy:
-            raise misuse.nested_emit()
-        self.busy = True
-        try:
-            is_taken = self._add_columns(keys, values, count)
-        finally:
-            self.busy = False
-        if is_taken:
-            self.count += count
-        return is_taken
+    def check(self, value: Any) -> None:
+        """Raise if `add` would refuse the value, and a record that emits it may be skipped. Any thread may call this.
+
+        Any other error from `add` fails the task, as a sink's must. By default, no value is refused.
+        """
 
     def finish(self) -> None:
         """Write whatever is pending, or raise the error that broke the target. No pair can be added afterwards."""
@@ -72,9 +65,6 @@ class Target:
 
     def _add(self, key: Any, value: Any) -> None:
         raise NotImplementedError
-
-    def _add_columns(self, keys: Any, values: Any, count: int) -> bool:
-        return False
 
     def _finish(self) -> None:
         """Write whatever is pending, which by default is nothing."""
@@ -181,6 +171,11 @@ def set_target(target: Target | None) -> Target | None:
     return previous
 
 
+def task_target() -> Target | None:
+    """Return the target that `set_target` was given, on any thread."""
+    return _target
+
+
 def target_for_this_thread() -> Target:
     """Return the target for this thread's pairs: the task's, or else that of a concurrent map's current record.
 
@@ -214,10 +209,8 @@ def emit_keys(keys: Iterable[Any], value: Any) -> None:
 
 def emit_many(keys: Any, values: Any) -> None:
     """`emit` for each row of two columns. A tuple of columns makes tuples."""
-    target = target_for_this_thread()
-    for some_keys, some_values, count in columns.row_chunks(keys, values, target.keeps_widths):
-        if not target.add_columns(some_keys, some_values, count):
-            emit_pairs(zip(columns.as_list(some_keys, count), columns.as_list(some_values, count), strict=True))
+    for some_keys, some_values, count in columns.row_chunks(keys, values, target_for_this_thread().keeps_widths):
+        emit_pairs(zip(columns.as_list(some_keys, count), columns.as_list(some_values, count), strict=True))
 
 
 def emit_pairs(pairs: Iterable[Any]) -> None:

@@ -117,7 +117,8 @@ class TaskOutputs:
             stager.collector.finish()
             store.finish()
             needed = tuple(run for run in runs if run.index_offset or table._has_empty_parts)
-            return TaskOutput(name, staged_runs=needed, columns=stager.summary())
+            folders = stager.folder_summary() if table.overwrite == "partitions" else ""
+            return TaskOutput(name, staged_runs=needed, columns=stager.summary(), folders=folders)
 
         return _OpenOutput(stager.collector, complete)
 

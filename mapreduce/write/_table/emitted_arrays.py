@@ -45,7 +45,7 @@ def _are_valid_keys(keys: Any) -> bool:
         return type(keys.value) in (str, int)
     if isinstance(keys, tuple):
         return all(map(_are_valid_keys, keys))
-    if not emitted_columns.is_array(keys) or getattr(keys, "null_count", 0):
+    if not emitted_columns.is_array(keys) or getattr(keys, "null_count", None):
         return False
     return emitted_columns.layout_of(keys).kind in _KEY_ARRAYS
 

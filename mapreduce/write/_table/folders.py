@@ -25,6 +25,7 @@ class FolderNames:
         self._columns = columns
         self._schema = schema
         self.known: dict[Hashable, str] = {}  # by the key of a row's one cell, or by a tuple of such keys
+        self.values: dict[str, tuple[Any, ...]] = {}  # for each folder, the cells of one of its rows
 
     def of_row(self, row: Row) -> str:
         """Return the path of a row's folder, such as `year=2024/month=5`. Raise if it can have none."""
@@ -34,6 +35,7 @@ class FolderNames:
             if len(self.known) >= _MAX_REMEMBERED_FOLDERS:
                 self.known.clear()
             self.known[key] = _folder_of(row, self._columns)
+            self.values[self.known[key]] = tuple(row[name] for name in self._columns)
         return self.known[key]
 
     def of_columns(self, columns: list[list[Any]]) -> list[str]:

@@ -70,7 +70,7 @@ class Lines:
         return cls(b"".join(batch.data for batch in batches), lengths, layout)
 
     def with_columns(self, names: tuple[str, ...]) -> Self:
-        """Return lines of CSV with these columns, which include all of theirs. The others get empty cells."""
+        """Return lines of CSV with these columns, in this order. One that they lack gets empty cells."""
         assert self.layout is not None
         old_names, delimiter = self.layout
         if names == old_names:

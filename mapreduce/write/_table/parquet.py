@@ -60,8 +60,8 @@ class ParquetFormat(TableFormat):
         from ..._types.array_kinds import kind_of_array
         from .column_batch import ColumnBatch
 
-        packed = {}
-        kinds = {}
+        packed: dict[str, Any] = {}
+        kinds: Columns = {}
         for name, column in columns.items():
             array = self._as_array(name, column)
             kind = None if array is None else kind_of_array(array)
@@ -75,8 +75,6 @@ class ParquetFormat(TableFormat):
                 packed[name] = array
             if self._is_inferred(name):
                 kinds[name] = kind
-        for name in self._partition_by:
-            packed.pop(name, None)
         return ColumnBatch(packed, count), kinds
 
     def _as_array(self, name: str, column: Any) -> Any | None:

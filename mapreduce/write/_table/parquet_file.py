@@ -7,7 +7,8 @@ import pyarrow
 from pyarrow import types
 from pyarrow.parquet import ParquetWriter
 
-from ..._types.array_kinds import as_list_of_entries
+from ..._types.from_arrow import as_list_of_entries
+from ..._types.kept_fields import uses_int96
 from .format import Group, PartFile
 
 _FOOTER_SLACK = 32  # bytes by which a column's entry in the footer may grow, when its data lies further into a file
@@ -82,6 +83,7 @@ class ParquetPart(PartFile):
             self._schema,
             compression=self._compression,
             use_dictionary=self._use_dictionary,
+            use_deprecated_int96_timestamps=uses_int96(self._schema),
             write_page_checksum=True,
             write_page_index=False,  # `parquet_concat.py` would have to move it
         )

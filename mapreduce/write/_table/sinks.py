@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Self
 from ... import _checks
 from ..._compression import compressors
 from ...errors import how_to_install
-from .._sink import DEFAULT_NAME, FORMATS, PartWriter, Row, Sink
+from .._sink import DEFAULT_NAME, FORMATS, Overwrite, PartWriter, Row, Sink
 from .rows import PairShape, RowShape, as_tuple, checked_column_names
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class Table(Sink):
     A row is the key's columns and then the value's. A dict, dataclass or named tuple gives its fields, and `key` and
     `value` name the rest; `key=()` leaves the key out. `schema` is a dict of types, or a pyarrow schema.
     `partition_by` names the columns that become folders, and `part_size` caps each file. `sheet` names the sheet of an
-    xlsx file.
+    xlsx file. `overwrite="partitions"` replaces only the folders that the job has rows for.
     """
 
     _has_empty_parts = False
@@ -56,7 +56,7 @@ class Table(Sink):
         schema: Any = None,
         partition_by: str | Sequence[str] = (),
         part_size: int | str | None = None,
-        overwrite: bool = False,
+        overwrite: Overwrite = False,
         compression: str | None = None,
         sheet: str | None = None,
     ) -> None:
@@ -66,6 +66,7 @@ class Table(Sink):
         self._format = _checked_format(path_text, format, format_in_name)
         self._compression = self._checked_compression(path_text, compression)
         file_compression = None if self._format in _BINARY_FORMATS else self._compression
+        self._partition_by = as_tuple(checked_column_names("partition_by", partition_by))
         super().__init__(path, overwrite, f"{DEFAULT_NAME}.{self._format}", file_compression)
         if self._is_one_file and file_compression and not compressors.by_name(self.directory):
             self.directory += compressors.EXTENSIONS[file_compression]
@@ -77,7 +78,6 @@ class Table(Sink):
 
             self._schema = parse_schema(schema)
         self._part_size = _checks.size("part_size", part_size)
-        self._partition_by = as_tuple(checked_column_names("partition_by", partition_by))
         self._check_partitioning()
         self._sheet = _checked_sheet(sheet, self._format)
         self._errors = "strict"

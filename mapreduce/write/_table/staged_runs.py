@@ -47,7 +47,7 @@ class _RecordWriter:
         return (slice(start, start + step) for start in range(0, rows, step))
 
     def add(self, key: bytes, batch: Batch, *, folder: str = "", row_keys: Sequence[bytes] = ()) -> None:
-        record = self._codec.encode((folder, marshal.dumps(row_keys), batch.to_bytes()))
+        record = self._codec.encode((folder, marshal.dumps(list(row_keys)), batch.to_bytes()))
         self._blocks.add(0, key, b"", record, is_single_value=True)
 
     def finish(self) -> None:
@@ -184,7 +184,7 @@ class _RowQueue:
     def refill(self) -> bool:
         """Read another batch if less than half of one is left, and return whether there are any rows.
 
-        Waiting for the queue to run empty would make a round for each batch of each run, and each round visits them all.
+        Waiting for the queue to run empty would make a round for each batch of each run, and a round visits all runs.
         """
         if len(self.keys) < self._refill_below and (following := next(self._batches, None)) is not None:
             keys, batch = following

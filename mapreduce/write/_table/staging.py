@@ -88,6 +88,12 @@ class RowStager:
         columns = [(name, rank, self._kinds.get(name, column_types.NULL)) for name, rank in self._ranks.items()]
         return json.dumps(columns)
 
+    def folder_summary(self) -> str:
+        """Return what `overwrite="partitions"` needs to know of the folders seen, as JSON."""
+        from ..._types.folder_values import summarize
+
+        return summarize(self._folder_names.values)
+
     # One row.
 
     def check_row(self, key: Any, value: Any) -> tuple[Row, str]:
@@ -158,7 +164,7 @@ class RowStager:
     # A batch.
 
     def write_rows(self, cells: dict[str, list[Any]], keys: list[Any], labels: list[Any]) -> None:
-        """Stage the collector's pending rows. Raise, with the key of the first row at fault, if their types conflict."""
+        """Stage the collector's pending rows. If their types conflict, raise with the key of the row at fault."""
         with user_code.suspended():
             try:
                 batch, kinds = self._format.pack(cells, len(keys))
