@@ -36,7 +36,7 @@ from .targets import (
     emit_pairs,
     set_target,
 )
-from .task_state import TaskState, context, count, emit_to, set_task_state
+from .task_state import TaskState, TaskView, context, count, emit_to, set_task_state
 
 __all__ = [
     "AggregatingBuffer",
@@ -55,6 +55,7 @@ __all__ = [
     "RowCollector",
     "Target",
     "TaskState",
+    "TaskView",
     "TextWriter",
     "cells_of",
     "context",
