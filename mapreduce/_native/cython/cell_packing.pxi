@@ -29,16 +29,9 @@ def pack_cells(list cells not None):
     return CELL_KINDS[trailing_zeros(kind)], places, [validity, *buffers]
 
 
-cdef inline bytes zeroed_bytes(size_t size):
-    """Return a new bytes object that the caller may fill. It has room to spare, so it is never a shared one."""
-    cdef bytes data = PyBytes_FromStringAndSize(NULL, size + 8)
-    memset(PyBytes_AS_STRING(data), 0, size + 8)
-    return data
-
-
 cdef bytes pack_bits(list cells, marked, bint bit_if_marked):
     """Return a bitmap that has `bit_if_marked` for each cell that is the object `marked`, and the opposite elsewhere."""
-    cdef bytes data = zeroed_bytes(len(cells) // 8)
+    cdef bytes data = zeroed_bytes((len(cells) + 7) // 8)
     cdef uint8_t* bits = <uint8_t*>PyBytes_AS_STRING(data)
     cdef Py_ssize_t row
     for row in range(len(cells)):
@@ -48,7 +41,7 @@ cdef bytes pack_bits(list cells, marked, bint bit_if_marked):
 
 cdef list pack_strings(list cells):
     """Return the offsets and the bytes of strings, or None if they are too long for 32-bit offsets."""
-    cdef bytes offsets = zeroed_bytes(4 * len(cells))
+    cdef bytes offsets = zeroed_bytes(4 * (len(cells) + 1))
     cdef Bytes out = Bytes(NULL, 0, 0, 0)
     cdef Span text
     cdef Py_ssize_t row

@@ -32,7 +32,7 @@ def csv_lines(cell_columns, Py_ssize_t count, bytes delimiter not None, render):
             if (out.size - start) >> 32:
                 raise key_types.too_large("value")
             store32(PyBytes_AS_STRING(lengths) + 4 * row, out.size - start)
-        return to_bytes(out.data, out.size), lengths[: 4 * count]
+        return to_bytes(out.data, out.size), lengths
     finally:
         release(&out)
 
