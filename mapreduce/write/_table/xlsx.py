@@ -90,7 +90,7 @@ class XlsxFormat(TableFormat):
 
     def pack(self, columns: dict[str, list[Any]], count: int) -> tuple[Lines, Columns]:
         """Return a batch in which each line is a pickled row, without its empty cells."""
-        rows = loops.dicts_of(list(columns), list(columns.values()), count)
+        rows = loops.rows_of(list(columns), list(columns.values()), count)
         filled_rows = ({name: cell for name, cell in row.items() if cell is not None} for row in rows)
         return Lines.of(list(map(pickle.dumps, filled_rows))), {}
 
