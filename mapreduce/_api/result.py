@@ -12,7 +12,7 @@ from .._driver.results import JobResults
 from .._encoding.misuse import short_repr
 from .._native import loops
 from .._os.cleanup import exits, janitor
-from .._shuffle.stored_pairs import StoredPairs, copy_pairs, read_pairs
+from .._shuffle.stored_pairs import StoredPairs, open_pairs, read_pairs
 from ..errors import MapReduceError, how_to_install
 from ..read._source import Source
 from ..read._stored import EarlierResult, SourceProvider
@@ -87,7 +87,7 @@ class Result(SourceProvider):
         _require("pyarrow", "to_arrow", how_to_install("parquet"))
         from ..write._table.in_memory import to_arrow_table
 
-        return to_arrow_table(self._add_pairs_to, key, value)
+        return to_arrow_table(self._mergers(), key, value)
 
     def to_pandas(self, key: Any = ..., value: str | Sequence[str] = "value") -> Any:
         """Return a pandas DataFrame of the rows of `to_arrow`. A column of ints that has None gets a nullable dtype."""
@@ -104,13 +104,13 @@ class Result(SourceProvider):
 
         self._require_pairs()
         if self._staged_table is None:  # it is kept, since DuckDB asks several times for one query
-            self._staged_table = StagedTable(self._add_pairs_to)
+            self._staged_table = StagedTable(self._mergers())
         return self._staged_table.reader().__arrow_c_stream__(requested_schema)
 
-    def _add_pairs_to(self, target: loops.Target) -> None:
+    def _mergers(self) -> Iterator[loops.Merger]:
+        """Return the mergers whose values are the pairs, in order."""
         stored = self._require_pairs()
-        for runs in stored.groups():
-            copy_pairs(runs, stored.classes, target)
+        return (open_pairs(runs, stored.classes) for runs in stored.groups())
 
     def _as_source(self) -> Source:
         """Return the source through which a later job reads this result."""

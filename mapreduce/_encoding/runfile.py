@@ -10,7 +10,8 @@ from collections.abc import Callable
 from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
-from zlib import crc32
+
+from zlib_ng.zlib_ng import crc32  # several times as fast as zlib's
 
 from .._fs import files
 from ..errors import DamagedRunError, StorageError

@@ -59,6 +59,7 @@ JsonCells: Any = getattr(_chosen, "JsonCells", None)  # None in the fallback, wh
 CellCopier = _chosen.CellCopier
 RowCollector = _chosen.RowCollector
 pack_cells = _chosen.pack_cells
+rows_by_label = _chosen.rows_by_label
 csv_lines = _chosen.csv_lines
 cells_of = _chosen.cells_of
 rows_of = _chosen.rows_of

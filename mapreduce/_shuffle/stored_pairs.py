@@ -5,9 +5,8 @@ called with or, if there was no reduce, the pair's position.
 """
 
 import heapq
-from collections import deque
 from collections.abc import Iterator
-from itertools import groupby, starmap
+from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -40,19 +39,18 @@ class StoredPairs(NamedTuple):
         return [(part,) for part in self.parts]
 
 
+def open_pairs(runs: tuple[Run, ...], classes: ClassTable, keys: KeyRange = EVERYTHING) -> loops.Merger:
+    """Return a merger of some runs, whose values are the pairs."""
+    return loops.Merger(open_segments(range_spans(runs, keys), _READING_MEMORY), loops.Codec(classes), *keys)
+
+
 def read_pairs(
     runs: tuple[Run, ...], classes: ClassTable, keys: KeyRange = EVERYTHING
 ) -> Iterator[tuple[list[Any], int]]:
     """Merge runs, and yield their pairs in batches, each with the number of bytes read so far."""
-    merger = loops.Merger(open_segments(range_spans(runs, keys), _READING_MEMORY), loops.Codec(classes), *keys)
+    merger = open_pairs(runs, classes, keys)
     while batch := merger.next_batch():
         yield batch, merger.bytes_read
-
-
-def copy_pairs(runs: tuple[Run, ...], classes: ClassTable, target: loops.Target) -> None:
-    """Merge runs, and add their pairs to a target."""
-    for pairs, _ in read_pairs(runs, classes):
-        deque(starmap(target.add, pairs), maxlen=0)  # a loop over the pairs that runs in C
 
 
 def filing_keys(runs: tuple[Run, ...], keys: KeyRange) -> Iterator[tuple[bytes, int]]:

@@ -109,9 +109,7 @@ def without_compiled_code(patch):
 
 @MANY
 @given(tables(), st.sampled_from([1, 2, 100]), st.sampled_from([1, "1MB"]), st.booleans())
-@example(
-    [{"x": {"a": 1, "b": 2}}, {"x": {"b": 3, "a": 4}}, {"x": MANY_KEYS}], 2, 1, False
-)
+@example([{"x": {"a": 1, "b": 2}}, {"x": {"b": 3, "a": 4}}, {"x": MANY_KEYS}], 2, 1, False)
 @example([{"x": 1}, {"x": None}, {"x": Decimal("0.25")}, {"x": 2**63}], 1, "1MB", True)
 def test_parquet_follows_the_rules_in_any_batches_and_tasks(inline, tmp_path, rows, batch_rows, shard_size, in_folder):
     out = tmp_path / "out"
@@ -172,9 +170,7 @@ names_of_parts = st.sampled_from(["a", "b", (), ("a",), ("a", "b"), ("c", "d")])
 
 @MANY
 @given(
-    st.lists(
-        st.tuples(parts_of_pairs, values_of_pairs), max_size=4
-    ),
+    st.lists(st.tuples(parts_of_pairs, values_of_pairs), max_size=4),
     st.fixed_dictionaries({}, optional={"key": names_of_parts, "value": names_of_parts}),
 )
 def test_compiled_code_lays_out_pairs_as_the_rule_does(pairs, names):
@@ -183,6 +179,29 @@ def test_compiled_code_lays_out_pairs_as_the_rule_does(pairs, names):
     with pytest.MonkeyPatch.context() as patch:
         without_compiled_code(patch)
         assert compiled == outcome(sink, pairs * 2)
+
+
+@MANY
+@given(tables(), st.sampled_from([None, "n", "text", "pair"]), st.sampled_from([dict, tuple, next]))
+@example([{"x": "a"}, {"x": "\ud800"}], "n", dict)
+def test_stored_pairs_become_the_table_that_their_rows_would(inline, rows, key_kind, make_value):
+    names = sorted({name for row in rows for name in row}) or ["x"]
+    pairs = []
+    for n, row in enumerate(rows):
+        key = {None: None, "n": n or None, "text": str(n), "pair": (n, "a")}[key_kind]
+        cells = {name: row.get(name) for name in names}
+        pairs.append((key, cells if make_value is dict else make_value(iter(cells.values()))))
+    result = inline(lambda _: pairs, inputs=read.items([0]))
+
+    def converted(min_rows):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(staging, "_MIN_COLUMN_ROWS", min_rows)
+            try:
+                return comparable(result.to_arrow())
+            except TaskError as error:
+                return str(error)
+
+    assert converted(min_rows=1) == converted(min_rows=100)
 
 
 NOON = datetime.datetime(2024, 3, 1, 12)

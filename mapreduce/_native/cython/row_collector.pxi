@@ -4,6 +4,17 @@
 # cell that is not plain goes to its column's `convert`. Whatever else is new or wrong about a row, its cells are taken
 # back, and the whole row goes to the stager's `check_row`, which alone raises errors.
 
+cdef extern from "Python.h":
+    void PyObject_GC_UnTrack(void*)
+
+
+cdef inline list untracked_list():
+    """Return a new list that the garbage collector does not visit. Staged cells are copies, so they form no cycle."""
+    cdef list cells = []
+    PyObject_GC_UnTrack(<void*>cells)
+    return cells
+
+
 @cython.final
 cdef class PendingColumn:
     """Holds one column's cells. Rows that lack the column are filled in with None only when a later row has it."""
@@ -84,7 +95,7 @@ cdef class RowCollector(Target):
         cdef PendingColumn column = PendingColumn()
         column.name = name
         column.convert = convert
-        column.cells = []
+        column.cells = untracked_list()
         column.copier = CellCopier(plain)
         column.is_required = "null" not in plain.kinds
         column.folder_index = self.partition_by.index(name) if name in self.partition_by else -1
@@ -96,6 +107,9 @@ cdef class RowCollector(Target):
         cdef PendingColumn column = self.columns_by_name[name]
         cdef size_t size = 0
         return [column.staged(cell, &size) for cell in cells]
+
+    def add_stored(self, Merger merger not None):
+        add_stored_pairs(self, merger)
 
     def flush(self):
         self.guarded_drain(last=False)
@@ -139,7 +153,7 @@ cdef class RowCollector(Target):
         for column in self.columns:
             column.fill_to(self.rows)
             cells[column.name] = column.cells
-            column.cells = []
+            column.cells = untracked_list()
         keys, labels = self.keys, self.labels
         self.keys = []
         self.labels = []
@@ -265,3 +279,28 @@ cdef inline object folder_key_of(cell):
     if cell_kind(cell) & (STR_CELL | INT_CELL | DATE_CELL | NONE_CELL):
         return cell
     return table_rows.folder_key_of(cell)
+
+
+def rows_by_label(list labels not None):
+    cdef dict groups = {}
+    cdef PyObject* entry
+    cdef uint32_t row
+    for row in range(len(labels)):
+        label = labels[row]
+        entry = PyDict_GetItem(groups, label)
+        if entry == NULL:
+            groups[label] = RowIndexes()
+            entry = PyDict_GetItem(groups, label)
+        put(&(<RowIndexes>entry).indexes, &row, 4)
+    return {label: (<RowIndexes>group).as_bytes() for label, group in groups.items()}
+
+
+@cython.final
+cdef class RowIndexes:
+    cdef Bytes indexes
+
+    def __dealloc__(self):
+        release(&self.indexes)
+
+    cdef bytes as_bytes(self):
+        return to_bytes(self.indexes.data, self.indexes.size)

@@ -40,6 +40,8 @@ def csv_lines(cell_columns, Py_ssize_t count, bytes delimiter not None, render):
 cdef inline int put_csv_column_cell(Bytes* out, Column column, Py_ssize_t row, uint8_t separator, render) except -1:
     cdef int parts[3]
     if column.kind == OBJECTS:
+        if type(column.detail) is list and row < PyList_GET_SIZE(column.detail):
+            return put_csv_cell(out, (<list>column.detail)[row], separator, render)
         return put_csv_cell(out, PySequence_GetItem(column.detail, row), separator, render)
     if not column.is_present(row):
         return 0

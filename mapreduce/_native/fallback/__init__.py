@@ -23,7 +23,7 @@ from .merge import JoinInputBuilder, Merger, reduce_groups
 from .pending_effects import PendingEffects
 from .record_cursor import RecordCursor, RecordGuard, offsets_after_line_feeds
 from .rows import JsonEncoder, count_line_feeds, lines_of, lines_of_bytes
-from .tables import CellCopier, RowCollector, csv_lines, pack_cells
+from .tables import CellCopier, RowCollector, csv_lines, pack_cells, rows_by_label
 from .targets import (
     CallTarget,
     JsonWriter,
@@ -73,6 +73,7 @@ __all__ = [
     "pack_cells",
     "partition_of",
     "reduce_groups",
+    "rows_by_label",
     "rows_of",
     "set_target",
     "set_task_state",

@@ -11,6 +11,7 @@ from .targets import Target
 
 if TYPE_CHECKING:
     from ..._types.plain_cells import PlainCells
+    from .merge import Merger
     from .targets import HasEncodedKey
 
 
@@ -41,7 +42,7 @@ class RowCollector(Target):
     Each row may have a *label*, by which it is put in order later. With a `merger`, that is the current encoded key,
     and with `partition_by` it is the row's folder.
 
-    The compiled version also offers each chunk of `emit_many` to the stager's `write_columns`.
+    The compiled version also offers each chunk of `emit_many`, or of stored pairs, to the stager as columns.
     """
 
     # The stager sets these.
@@ -72,6 +73,12 @@ class RowCollector(Target):
         """Return what to stage for each of some cells of a column."""
         return list(map(self._converters[name], cells))
 
+    def add_stored(self, merger: "Merger") -> None:
+        """Add all of a merger's values, each of which is a pair of a Result."""
+        while pairs := merger.next_batch():
+            for key, value in pairs:
+                self.add(key, value)
+
     def flush(self) -> None:
         """Pass the pending rows to the stager."""
         self._guarded(self._finish)
@@ -98,6 +105,14 @@ class RowCollector(Target):
         self._rows, self._keys, self._labels = [], [], []
         self._size = 0
         self._stager.write_rows(cells, keys, labels)
+
+
+def rows_by_label(labels: list[str]) -> dict[str, bytes]:
+    """Return the indexes at which each label occurs, as native 32-bit integers."""
+    rows: dict[str, array[int]] = {label: array("I") for label in labels}
+    for row, label in enumerate(labels):
+        rows[label].append(row)
+    return {label: indexes.tobytes() for label, indexes in rows.items()}
 
 
 def csv_lines(

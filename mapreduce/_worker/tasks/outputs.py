@@ -107,9 +107,9 @@ class TaskOutputs:
         store: FolderRuns | OrderedRuns
         if table._partition_by:
             memory = min(_LARGEST_SORT_BUFFER, self._memory // count_partitioned_outputs(job))
-            store = FolderRuns(new_run, self._codec, memory)
+            store = FolderRuns(new_run, memory)
         else:
-            store = OrderedRuns(new_run, self._codec, job.n_reducers if is_interleaved else 1)
+            store = OrderedRuns(new_run, job.n_reducers if is_interleaved else 1)
         stager = RowStager(table, self._codec, store.add, self._merger, labels_keys=is_interleaved)
         stager.collector.keeps_widths = table._keeps_widths
 

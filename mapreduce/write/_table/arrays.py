@@ -34,9 +34,7 @@ def array_of_cells(cells: list[Any]) -> Any | None:
     """
     packed = loops.pack_cells(cells)
     if packed is not None:
-        name, places, buffers = packed
-        arrow_type = pyarrow.decimal128(38, places) if name == "Decimal" else _SCALAR_TYPES[name]
-        return pyarrow.Array.from_buffers(arrow_type, len(cells), list(map(_as_buffer, buffers)))
+        return array_of_packed(len(cells), packed)
     cell_types = set(map(type, cells))
     has_nulls = NoneType in cell_types
     cell_types.discard(NoneType)
@@ -47,6 +45,13 @@ def array_of_cells(cells: list[Any]) -> Any | None:
     if cell_types == {dict}:
         return _array_of_dicts(cells, has_nulls)
     return None
+
+
+def array_of_packed(count: int, packed: tuple[str, int, list[bytes | None]]) -> Any:
+    """Return the array for a result of `loops.pack_cells`."""
+    name, places, buffers = packed
+    arrow_type = pyarrow.decimal128(38, places) if name == "Decimal" else _SCALAR_TYPES[name]
+    return pyarrow.Array.from_buffers(arrow_type, count, list(map(_as_buffer, buffers)))
 
 
 def _as_buffer(data: Any) -> Any:

@@ -1,7 +1,7 @@
 """Hand a Result's pairs to other libraries, as the Arrow table that `write.table` would write as Parquet."""
 
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import pyarrow
@@ -15,25 +15,24 @@ from .final_columns import resolve_columns
 from .sinks import Table
 from .staging import RowStager
 
-AddPairs = Callable[[loops.Target], object]  # adds all of a table's pairs to a target
-
 
 def _stage(
-    add_pairs: AddPairs, store: Callable[[Any], object], key: object, value: str | Sequence[str]
+    mergers: Iterable[loops.Merger], store: Callable[[Any], object], key: object, value: str | Sequence[str]
 ) -> TableBuilder:
     """Give each staged batch to `store`, and return the builder that gives the batches their final types."""
     sink = Table("the table", "parquet", key=key, value=value)
     sink._label = "Result.to_arrow"
     stager = RowStager(sink, loops.Codec(ClassTable()), lambda batch, labels: store(batch))
-    add_pairs(stager.collector)
+    for merger in mergers:
+        stager.collector.add_stored(merger)
     stager.collector.finish()
     return TableBuilder(resolve_columns(sink, [stager.summary()], stager.collector.count), {})
 
 
-def to_arrow_table(add_pairs: AddPairs, key: object, value: str | Sequence[str]) -> Any:
-    """Return the pairs as a pyarrow Table, given the `key` and `value` options of `write.table`."""
+def to_arrow_table(mergers: Iterable[loops.Merger], key: object, value: str | Sequence[str]) -> Any:
+    """Return the mergers' pairs as a pyarrow Table, given the `key` and `value` options of `write.table`."""
     batches: list[ColumnBatch] = []
-    builder = _stage(add_pairs, batches.append, key, value)
+    builder = _stage(mergers, batches.append, key, value)
     if not batches:
         batches.append(ColumnBatch({}, 0))  # which carries the schema
     return pyarrow.concat_tables([builder.table_of_columns(batch.columns, len(batch)) for batch in batches])
@@ -54,10 +53,10 @@ def to_data_frame(table: Any) -> Any:
 class StagedTable:
     """Keeps a table's batches in a temporary file, from which it can be streamed in little memory."""
 
-    def __init__(self, add_pairs: AddPairs) -> None:
+    def __init__(self, mergers: Iterable[loops.Merger]) -> None:
         batches = self._batches = OverflowFile()
         weakref.finalize(self, batches.clear)
-        self._builder = _stage(add_pairs, lambda batch: batches.add(batch.to_bytes()), ..., "value")
+        self._builder = _stage(mergers, lambda batch: batches.add(batch.to_bytes()), ..., "value")
 
     def reader(self) -> Any:
         """Return a new pyarrow RecordBatchReader of all rows."""

@@ -11,14 +11,13 @@ Each record holds one batch, under a key that gives it its place:
 import marshal
 from array import array
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from itertools import chain
 
+from ..._encoding import tags
 from ..._encoding.runfile import Run, RunWriter
 from ..._native import loops
 from ..._native.fallback.blocks import BlockBuilder
+from ..._native.fallback.codec import varint
 from ..._shuffle import merging
 from ..._shuffle.ranges import KeyRange
 from .format import Batch, TableFormat
@@ -36,9 +35,8 @@ _BYTES_PER_ARRAY = 1 << 10
 class _RecordWriter:
     """Writes batches to one run, as records of a limited size."""
 
-    def __init__(self, run: RunWriter, codec: loops.Codec, record_bytes: int = _RECORD_BYTES) -> None:
+    def __init__(self, run: RunWriter, record_bytes: int = _RECORD_BYTES) -> None:
         self._blocks = BlockBuilder(run)
-        self._codec = codec
         self._record_bytes = record_bytes
 
     def pieces(self, rows: int, size: int) -> Iterator[slice]:
@@ -47,20 +45,27 @@ class _RecordWriter:
         return (slice(start, start + step) for start in range(0, rows, step))
 
     def add(self, key: bytes, batch: Batch, *, folder: str = "", row_keys: Sequence[bytes] = ()) -> None:
-        record = self._codec.encode((folder, marshal.dumps(list(row_keys)), batch.to_bytes()))
-        self._blocks.add(0, key, b"", record, is_single_value=True)
+        record = marshal.dumps((folder, list(row_keys), batch.to_bytes()))
+        value = bytes([tags.BYTES]) + varint(len(record)) + record  # the codec would take fresh pages for its copy
+        self._blocks.add(0, key, b"", value, is_single_value=True)
 
     def finish(self) -> None:
         self._blocks.finish()
 
 
+def _records_of(merger: loops.Merger) -> Iterator[tuple[str, list[bytes], bytes]]:
+    """Yield the folder, the rows' keys and the batch's bytes of each record."""
+    while records := merger.next_batch():
+        yield from map(marshal.loads, records)
+
+
 class OrderedRuns:
     """Stores a task's batches in one run, in the order in which they come."""
 
-    def __init__(self, new_run: Callable[[], RunWriter], codec: loops.Codec, interleaved_partitions: int = 1) -> None:
+    def __init__(self, new_run: Callable[[], RunWriter], interleaved_partitions: int = 1) -> None:
         """If rows are labelled with keys, give the number of partitions, whose runs will all be read at once."""
         record_bytes = min(_RECORD_BYTES, max(_MIN_RECORD_BYTES, _INTERLEAVING_BYTES // interleaved_partitions))
-        self._records = _RecordWriter(new_run(), codec, record_bytes)
+        self._records = _RecordWriter(new_run(), record_bytes)
         self._rows = 0
 
     def add(self, batch: Batch, row_keys: list[bytes]) -> None:
@@ -79,9 +84,8 @@ class OrderedRuns:
 class FolderRuns:
     """Stores a task's batches in runs that are sorted by folder, so that no task has more than one part open."""
 
-    def __init__(self, new_run: Callable[[], RunWriter], codec: loops.Codec, memory: int) -> None:
+    def __init__(self, new_run: Callable[[], RunWriter], memory: int) -> None:
         self._new_run = new_run
-        self._codec = codec
         self._limit = memory // _SORTING_OVERHEAD
         self._batches: list[Batch] = []
         self._folders: list[str] = []
@@ -99,19 +103,18 @@ class FolderRuns:
         """Write the waiting rows as a run."""
         if not self._batches:
             return
-        rows_by_folder: dict[str, array[int]] = defaultdict(partial(array, "I"))
-        for row, folder in enumerate(self._folders):
-            rows_by_folder[folder].append(row)
+        rows_by_folder = loops.rows_by_label(self._folders)
         folders = sorted(rows_by_folder)
         batch = self._batches[0].concatenate(self._batches)
         self._batches, self._folders, self._size = [], [], 0
-        batch = batch.take(array("I", b"".join(rows_by_folder[folder] for folder in folders)))
+        order = array("I", b"".join(rows_by_folder[folder] for folder in folders))
+        batch = batch.take(order)
 
-        records = _RecordWriter(self._new_run(), self._codec)
+        records = _RecordWriter(self._new_run())
         row_size = batch.size / len(batch)
         start = 0
         for folder in folders:
-            count = len(rows_by_folder[folder])
+            count = len(rows_by_folder[folder]) // order.itemsize
             of_folder = batch[start : start + count]
             for rows in records.pieces(count, int(count * row_size)):
                 records.add(folder.encode(), of_folder[rows], folder=folder)
@@ -135,7 +138,7 @@ class StagedRunReader:
         spans = merging.range_spans(runs, keys)
         spans, _ = merging.merge_to_fan_in(spans, keys, self._memory, self._codec, self._temporary_run)
         merger = loops.Merger(merging.open_segments(spans, self._memory), self._codec, *keys)
-        for folder, _, data in chain.from_iterable(iter(merger.next_batch, [])):
+        for folder, _, data in _records_of(merger):
             yield folder, self._format.load(data)
 
     def interleaved(self, runs: Sequence[Run], keys: KeyRange) -> Iterator[Batch]:
@@ -163,8 +166,7 @@ class StagedRunReader:
     def _keyed_batches(self, span: merging.RunSpan, memory: int, keys: KeyRange) -> Iterator[tuple[list[bytes], Batch]]:
         low, high = keys
         merger = loops.Merger(merging.open_segments([span], memory), self._codec)
-        for _, marshalled_keys, data in chain.from_iterable(iter(merger.next_batch, [])):
-            row_keys = marshal.loads(marshalled_keys)
+        for _, row_keys, data in _records_of(merger):
             start = 0 if low is None else bisect_left(row_keys, low)
             end = len(row_keys) if high is None else bisect_left(row_keys, high)
             if start < end:
