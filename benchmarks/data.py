@@ -6,35 +6,47 @@ records.txt   lines of 100 bytes: a random key of ten characters, and a payload
 clicks.csv, clicks.jsonl   the clicks again, with named fields
 links.tsv     200,000 links among 20,000 pages, whatever the size
 readings.txt  station;temperature, for 400 stations
-orders.csv, orders.parquet   id, customer, day, country, status, amount and a note, one in fifty of which is quoted
-wide.csv, wide.parquet   a hundred columns of numbers and short texts, for an eighth as many rows
-customers.csv id, name and segment, for a tenth as many rows
+SHAPE.csv, .jsonl, .parquet, .txt   a table of shapes.py, such as orders.csv, with the same rows in each format
+orders-by-country/   the orders as Parquet, in a folder for each country
+customers.csv id, name and segment, for a tenth as many rows as orders
 docs.jsonl    id, language, URL and a text of about 1 KB, one in six of which repeats an earlier one
-docs.jsonl.gz, .zst, .bz2   the same as one stream; docs-gz/ and so on hold it in sixteen files
+NAME.gz, .zst, .bz2, .xz, .zip, .utf16   another input, compressed as one stream or in another encoding
+docs-gz/, docs-zst/, docs-bz2/   docs.jsonl in sixteen compressed files
 tpch/         from tpchgen-cli, at a scale factor of 1 for 200 MB
 small/        text.txt's lines in 10,000 files
+words-files/  words.txt in files of 10 KB
 """
 
 import itertools
 import json
 import random
+import shutil
 import string
 import subprocess
 import sys
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from shapes import QUERIES, word
+
 _LINES = 10_000
+_COPY_OPTIONS = {
+    ".csv": "FORMAT csv",
+    ".jsonl": "FORMAT json",
+    ".parquet": "FORMAT parquet",
+    ".txt": "FORMAT csv, HEADER false",
+}
 _FIELDS = ("user", "time", "url", "size")
 
 
 def _text(rng: random.Random, size: int) -> Iterator[str]:
-    def word(rank: int) -> str:
+    def ranked_word(rank: int) -> str:
         letters = rng.choices(string.ascii_lowercase, k=2 + min(9, rank.bit_length() // 2))
         return "".join(letters) + "é" * (rank % 97 == 0)
 
     ranks = range(1, 1_000_001)
-    vocabulary = [word(rank) for rank in ranks]
+    vocabulary = [ranked_word(rank) for rank in ranks]
     weights = list(itertools.accumulate(rank**-1.15 for rank in ranks))
     while True:
         drawn = rng.choices(vocabulary, cum_weights=weights, k=12 * _LINES)
@@ -78,12 +90,8 @@ def _links(rng: random.Random, size: int) -> Iterator[str]:
     yield "".join(f"{n % 20_000}\t{rng.randrange(20_000)}\n" for n in range(200_000))
 
 
-def _word(rng: random.Random, length: int) -> str:
-    return "".join(rng.choices(string.ascii_lowercase, k=length))
-
-
 def _readings(rng: random.Random, size: int) -> Iterator[str]:
-    stations = [f"{_word(rng, rng.randint(3, 18)).title()}{'' if n % 15 else 'ü'}{n}" for n in range(400)]
+    stations = [f"{word(rng, rng.randint(3, 18)).title()}{'' if n % 15 else 'ü'}{n}" for n in range(400)]
     while True:
         yield "".join(f"{station};{rng.randint(-300, 450) / 10}\n" for station in rng.choices(stations, k=_LINES))
 
@@ -91,12 +99,12 @@ def _readings(rng: random.Random, size: int) -> Iterator[str]:
 def _customers(rng: random.Random, size: int) -> Iterator[str]:
     yield "id,name,segment\n"
     for n in range(max(1, size // 600)):
-        yield f"{n},{_word(rng, 6).title()} {_word(rng, 8).title()},{rng.choice('ABCDE')}\n"
+        yield f"{n},{word(rng, 6).title()} {word(rng, 8).title()},{rng.choice('ABCDE')}\n"
 
 
 def _docs(rng: random.Random, size: int) -> Iterator[str]:
     ranks = range(1, 50_001)
-    words = [_word(rng, 2 + rank.bit_length() // 2) + ("" if rank % 997 else "é") for rank in ranks]
+    words = [word(rng, 2 + rank.bit_length() // 2) + ("" if rank % 997 else "é") for rank in ranks]
     weights = list(itertools.accumulate(rank**-1.1 for rank in ranks))
     for n in itertools.count():
         own = random.Random(n if n % 6 < 5 else rng.randrange(n))  # a seed stands for a text, so none need be kept
@@ -119,44 +127,10 @@ _MAKERS = {
 }
 
 
-def pick(choices: int, column: int) -> str:
-    """Return SQL for a number below `choices`, which looks random and depends only on `id` and the column."""
-    return f"(hash(id * 128 + {column}) % {choices})::BIGINT"
-
-
-def _orders(size: int) -> str:
-    rng = random.Random(1)
-    countries = [f"{_word(rng, 2).upper()}{n}" for n in range(50)]
-    notes = [("{} {}" if n % 50 else "{}, {}").format(_word(rng, 7), _word(rng, 9)) for n in range(5000)]
-    return f"""
-        SELECT
-            id,
-            {pick(max(1, size // 600), 1)} AS customer,
-            make_date(2025, 1 + {pick(12, 2)}, 1 + {pick(28, 3)}) AS day,
-            {countries}[1 + {pick(50, 4)}] AS country,
-            ['open', 'paid', 'sent', 'void'][1 + {pick(4, 5)}] AS status,
-            (100 + {pick(89_900, 6)}) * 0.01 AS amount,
-            {notes}[1 + {pick(5000, 7)}] AS note
-        FROM range({size // 60}) AS ids(id)
-    """
-
-
-def _wide(size: int) -> str:
-    cells = []
-    for n in range(0, 100, 4):
-        cells += [f"{pick(90_000, n)} / 100", pick(5000, n + 1), f"'k' || {pick(300, n + 2)}", pick(2, n + 3)]
-    columns = ", ".join(f"{cell} AS c{n}" for n, cell in enumerate(cells))
-    return f"SELECT {columns} FROM range({size // 480}) AS ids(id)"
-
-
-# These are made by DuckDB, which is ten times as fast as a loop.
-_QUERIES = {"orders.csv": _orders, "wide.csv": _wide, "wide.parquet": _wide}
-
-
 def _pack(source: Path, targets: list[Path], extension: str) -> None:
     from xopen import xopen
 
-    level, size = {"gz": 6, "zst": 3, "bz2": 9}[extension], source.stat().st_size
+    level, size = {"gz": 6, "zst": 3, "bz2": 9, "xz": 1}[extension], source.stat().st_size
     with open(source, "rb") as plain:
         for number, target in enumerate(targets, 1):
             with xopen(target, "wb", level, threads=0, format=extension) as packed:
@@ -164,12 +138,21 @@ def _pack(source: Path, targets: list[Path], extension: str) -> None:
                     packed.write(plain.read(min(left, 1 << 20)) + plain.readline())
 
 
-def make(root: Path, name: str, megabytes: int) -> Path:
-    path = root / f"{megabytes}mb" / name
+def _copy_query(query: str, target: Path, options: str) -> None:
+    import duckdb
+
+    with duckdb.connect() as database:
+        database.sql(f"COPY ({query}) TO '{target}' ({options})")
+
+
+def make(root: Path, name: str, megabytes: float) -> Path:
+    """Return the path of an input, which is made if it is missing."""
+    path = root / f"{megabytes:g}mb" / name
+    size = round(megabytes * 10**6)
     if path.exists():
         return path
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_suffix(".draft")
+    draft = path.with_name(f"{name}.draft")
     if name == "small":
         draft.mkdir(exist_ok=True)
         lines = make(root, "text.txt", megabytes).read_bytes().splitlines(keepends=True)
@@ -177,17 +160,32 @@ def make(root: Path, name: str, megabytes: int) -> Path:
             (draft / f"{n:05}.txt").write_bytes(
                 b"".join(lines[len(lines) * n // 10_000 : len(lines) * (n + 1) // 10_000])
             )
-    elif name in _QUERIES:
-        import duckdb
-
-        duckdb.connect().sql(f"COPY ({_QUERIES[name](megabytes * 10**6)}) TO '{draft}' (FORMAT {path.suffix[1:]})")
+    elif name == "words-files":
+        draft.mkdir(exist_ok=True)
+        with open(make(root, "words.txt", megabytes), "rb") as file:
+            for number, lines in enumerate(iter(lambda: file.readlines(10_000), [])):
+                (draft / f"{number:05}.txt").write_bytes(b"".join(lines))
+    elif name == "orders-by-country":
+        orders = make(root, "orders.parquet", megabytes)
+        _copy_query(f"FROM '{orders}'", draft, "FORMAT parquet, PARTITION_BY country, OVERWRITE")
     elif name == "orders.parquet":
         import pyarrow.csv
         import pyarrow.parquet
 
         pyarrow.parquet.write_table(pyarrow.csv.read_csv(make(root, "orders.csv", megabytes)), draft, 128 << 10)
-    elif name.startswith("docs.jsonl."):
-        _pack(make(root, "docs.jsonl", megabytes), [draft], path.suffix[1:])
+    elif path.stem in QUERIES:
+        _copy_query(QUERIES[path.stem](size), draft, _COPY_OPTIONS[path.suffix])
+    elif path.suffix in (".gz", ".zst", ".bz2", ".xz"):
+        _pack(make(root, path.stem, megabytes), [draft], path.suffix[1:])
+    elif path.suffix == ".zip":
+        with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            archive.write(make(root, path.stem, megabytes), path.stem)
+    elif path.suffix == ".utf16":
+        with (
+            open(make(root, path.stem, megabytes), encoding="utf-8") as plain,
+            open(draft, "w", encoding="utf-16") as wide,
+        ):
+            shutil.copyfileobj(plain, wide)
     elif name.startswith("docs-"):
         draft.mkdir(exist_ok=True)
         _pack(make(root, "docs.jsonl", megabytes), [draft / f"{n:02}.jsonl.{name[5:]}" for n in range(16)], name[5:])
@@ -196,8 +194,8 @@ def make(root: Path, name: str, megabytes: int) -> Path:
         subprocess.check_call([generator, "parquet", f"-s{megabytes / 200}", "--tables=lineitem", "-o", draft])
     else:
         with open(draft, "wb") as out:
-            for block in _MAKERS[name](random.Random(1), megabytes * 10**6):
+            for block in _MAKERS[name](random.Random(1), size):
                 out.write(block.encode())
-                if out.tell() >= megabytes * 10**6:
+                if out.tell() >= size:
                     break
     return draft.rename(path)

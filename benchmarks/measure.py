@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import resource
 import shutil
 import statistics
 import subprocess
@@ -12,7 +13,7 @@ import threading
 import time
 import zlib
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,6 +40,7 @@ class Tool(NamedTuple):
 
 class Figures(NamedTuple):
     seconds: float
+    cpu_seconds: float  # of the process and all that it waited for
     peak_mb: float
     caller_share: float
     tasks_run: float
@@ -92,6 +94,11 @@ def rows_digest(out: Path) -> int:
     return digest
 
 
+def _output_files(out: Path) -> list[Path]:
+    [path] = out.glob("out*")
+    return [file for file in path.rglob("[!_.]*") if file.is_file()] if path.is_dir() else [path]
+
+
 def table_digest(out: Path, sorted_by: str | None = None) -> tuple:
     """Return a digest of the table in the directory `out`, whose name starts with "out". DuckDB reads it.
 
@@ -100,9 +107,10 @@ def table_digest(out: Path, sorted_by: str | None = None) -> tuple:
     """
     import duckdb
 
-    [path] = out.glob("out*")
+    files = _output_files(out)
+    reader = {".csv": "read_csv", ".jsonl": "read_json", ".parquet": "read_parquet"}[files[0].suffix]
     with duckdb.connect() as database:
-        rows = database.sql(f"FROM '{path}/**/*.parquet'" if path.is_dir() else f"FROM '{path}'")
+        rows = database.sql(f"FROM {reader}({list(map(str, files))})")
         cells = {}
         for name, kind in zip(rows.columns, rows.types, strict=True):
             if kind.id in _NUMBER_TYPES:
@@ -114,6 +122,30 @@ def table_digest(out: Path, sorted_by: str | None = None) -> tuple:
         if sorted_by:
             digest += rows.select(f"hash(row_number() OVER (), {cells[sorted_by]}) AS cell").sum("cell").fetchall()
         return names, digest
+
+
+def output_digest(out: Path) -> object:
+    """Return a digest of what is in the directory `out` under a name that starts with "out": a table, or else lines."""
+    from xopen import xopen
+
+    files = _output_files(out)
+    if files[0].suffix in (".csv", ".jsonl", ".parquet"):
+        return table_digest(out)
+    if files[0].suffix == ".xlsx":
+        import openpyxl
+
+        with closing(openpyxl.load_workbook(files[0], read_only=True)) as book:
+            return hash(tuple(book.active.values))
+    digest = 0
+    for path in files:
+        with xopen(path, "rb", threads=0) as file:
+            digest += sum(map(hash, file))
+    return digest
+
+
+def _children_cpu_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def _watch_memory(root: psutil.Process, samples: list[int], ended: threading.Event) -> None:
@@ -141,7 +173,7 @@ class Bench:
             return [workload for workload in workloads if workload in self.options.only.split(",")]
         return list(workloads)[:: self.size(1, tiny=tiny_step)]
 
-    def input(self, name: str, megabytes: int | None = None) -> Path:
+    def input(self, name: str, megabytes: float | None = None) -> Path:
         """Return the path of an input that data.py describes, which is made if it is missing."""
         return data.make(self.options.data.resolve(), name, megabytes or self.mb)
 
@@ -153,6 +185,7 @@ class Bench:
         ended = threading.Event()
         if not self.options.tiny:
             os.sync()  # so that no tool pays for the writes of the one before
+        cpu_before = _children_cpu_seconds()
         began = time.perf_counter()
         process = psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
         threading.Thread(target=_watch_memory, args=(process, memory_samples, ended)).start()
@@ -166,6 +199,7 @@ class Bench:
         reported = dict(line.split("=") for line in printed.splitlines() if "=" in line)
         return Figures(
             seconds=float(reported["job_seconds"]) if tool.own_clock else seconds,
+            cpu_seconds=_children_cpu_seconds() - cpu_before,
             peak_mb=max(memory_samples) / 2**20,
             caller_share=float(reported.get("caller_share", 0)),
             tasks_run=float(reported.get("tasks_run", 0)),

@@ -12,7 +12,7 @@ import comparisons
 from measure import HERE, Bench
 
 # Each of these suites is the function `main` of the module of that name.
-MODULE_SUITES = ["breadth", "breadth_scale", "again", "calls", "project", "simulate", "chaos", "fuzz"]
+MODULE_SUITES = ["breadth", "breadth_scale", "sweep", "again", "calls", "project", "simulate", "chaos", "fuzz"]
 SUITES = [*comparisons.SUITES, *MODULE_SUITES]
 
 
@@ -28,6 +28,9 @@ def parse_arguments():
     parser.add_argument("--data", type=Path, default=HERE / "data", help="where inputs are kept")
     group = parser.add_argument_group("options of single suites")
     group.add_argument("--chart", type=Path, help="headline: draw the figures into this SVG file")
+    group.add_argument(
+        "--loop-fraction", type=float, default=1, help="sweep: time the loop on this part of the input, such as 0.1"
+    )
     group.add_argument("--other", metavar="PYTHON", help="release: the Python that has the other release")
     group.add_argument("--workers", type=int, help="project: the number of workers (default: 64)")
     group.add_argument("--jobs", type=int, default=200, help="chaos: the number of jobs")
