@@ -23,6 +23,7 @@ from .._plan.outcomes import Outcome, total_counters
 from .._plan.stages import Plan, make_plan, most_busy_workers
 from .._report.progress import ProgressMonitor
 from .._report.status import JobPhase, StatusTracker
+from .._worker.tasks.narrowing import job_to_list
 from ..errors import MapReduceError, StorageError, printable, redact
 from .options import Options, SharedPool
 from .resources import JobResources
@@ -61,14 +62,17 @@ class JobRunner:
         with self._ending_on_error():
             if not loops.COMPILED:
                 _warn_of_fallback()
-            stdio.occupy_closed_streams()
-            self._backend = _connect(options)
-            resources.add_backend(self._backend)
-            mappers = options.n_mappers or self._backend.size()
+            mappers = self._connect_backend()
+
+            for sink in options.job.sinks.values():
+                if sink.overwrite == "partitions":  # the job may read that table too
+                    from ..write._publish import finish_killed_commit
+
+                    finish_killed_commit(sink)
 
             # A cache knows a pipe by all of its content, which must therefore be there first.
             follow_pipe = None if options.stores_tasks else resources.follow_pipe
-            inputs = input_planning.list_inputs(options.job, resources.new_spool, follow_pipe)
+            inputs = input_planning.list_inputs(job_to_list(options.job), resources.new_spool, follow_pipe)
             if options.stores_tasks:
                 from .job_cache import JobCache
 
@@ -78,10 +82,12 @@ class JobRunner:
                 self._job = options.job._replace(n_reducers=options.job.n_reducers or mappers)
                 if sum(file.weight for file in inputs.files) > mappers * _BYTES_WORTH_A_WORKER:
                     self._start_workers_early(mappers, mappers)
+                if self._job.reduce is not None:
+                    self._start_workers_early(self._job.n_reducers, mappers)
+                elif inputs.files:
+                    self._start_workers_early(1, mappers)
 
             bundle = self._bundle = self._make_bundle()
-            if self._cache is None and self._job.reduce is not None:
-                self._start_workers_early(self._job.n_reducers, mappers)
             locations = inputs.locations(excluding=[pipe.location for pipe in resources.pipes])
             if self._job.sinks:
                 from .write_stage import OutputWriter
@@ -147,6 +153,13 @@ class JobRunner:
             self._bundle.caller_rngs.settle(self._seeds_drawn)
 
     # The steps of `start`.
+
+    def _connect_backend(self) -> int:
+        """Connect to the job's backend, and return the number of mappers."""
+        stdio.occupy_closed_streams()
+        self._backend = _connect(self._options)
+        self._resources.add_backend(self._backend)
+        return self._options.n_mappers or self._backend.size()
 
     def _start_workers_early(self, needed: int, mappers: int) -> None:
         """Start workers that the job is sure to need, so that they load while the rest is planned."""
