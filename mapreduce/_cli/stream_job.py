@@ -7,7 +7,7 @@ from operator import itemgetter
 
 from mapreduce import context, emit
 
-from .stream_keys import KeyRules, ShuffleKey
+from .stream_keys import KeyRules, ShuffleKey, SplitLine
 from .stream_process import LineHandler, ShellCommand
 
 _COMBINER_BATCH_BYTES = 16 << 20
@@ -20,10 +20,10 @@ def _emit_as_output(lines: list[bytes]) -> None:
     emit(None, b"\n".join(lines))
 
 
-def _emit_for_shuffle(rules: KeyRules, split: Callable[[bytes], tuple[bytes, bytes]], lines: list[bytes]) -> None:
+def _emit_for_shuffle(rules: KeyRules, split: Callable[[list[bytes]], Iterator[SplitLine]], lines: list[bytes]) -> None:
     """Split each line into a key and a value, and emit the value under the key's shuffle key."""
-    for key, value in map(split, lines):
-        emit(rules.shuffle_key(key), value)
+    for shuffle_key, value in rules.shuffle_pairs(split(lines)):
+        emit(shuffle_key, value)
 
 
 def _hadoop_variables(task_number: int, reducers: int, input_path: str | None = None) -> dict[str, str]:
@@ -53,8 +53,7 @@ class _Combiner:
         self._size = 0
 
     def add(self, lines: list[bytes]) -> None:
-        rules = self._rules
-        self._pairs += [(rules.shuffle_key(key), value) for key, value in map(rules.split_mapper_line, lines)]
+        self._pairs += self._rules.shuffle_pairs(self._rules.split_mapper_lines(lines))
         self._size += sum(map(len, lines)) + _PAIR_OVERHEAD_BYTES * len(lines)
         if self._size >= _COMBINER_BATCH_BYTES:
             self.flush()
@@ -63,10 +62,10 @@ class _Combiner:
         """Combine the lines gathered so far, and emit what the command prints."""
         if not self._pairs:
             return
-        on_lines = partial(_emit_for_shuffle, self._rules, self._rules.split_combiner_line)
+        on_lines = partial(_emit_for_shuffle, self._rules, self._rules.split_combiner_lines)
         process = ShellCommand("combiner", self._command, self._variables, on_lines)
-        for shuffle_key, value in sorted(self._pairs, key=itemgetter(0)):
-            process.feed(b"%b\t%b\n" % (shuffle_key[-1], value))
+        self._pairs.sort(key=itemgetter(0))
+        process.feed(b"".join([b"%b\t%b\n" % (shuffle_key[-1], value) for shuffle_key, value in self._pairs]))
         process.finish()
         self._pairs = []
         self._size = 0
@@ -111,7 +110,7 @@ class Mapper:
         if not rules.reducers:
             on_lines = _emit_as_output
         elif self._combiner_command is None:
-            on_lines = partial(_emit_for_shuffle, rules, rules.split_mapper_line)
+            on_lines = partial(_emit_for_shuffle, rules, rules.split_mapper_lines)
         else:
             self._combiner = _Combiner(self._combiner_command, rules, variables)
             on_lines = self._combiner.add
@@ -138,7 +137,4 @@ class Reducer:
             self._process = ShellCommand("reducer", self._command, variables, _emit_as_output)
             context().on_finish(self._process.finish)
             return
-        feed = self._process.feed
-        key = shuffle_key[-1]
-        for value in values:
-            feed(b"%b\t%b\n" % (key, value))
+        self._process.feed_lines(shuffle_key[-1] + b"\t", values)

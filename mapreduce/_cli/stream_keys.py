@@ -2,11 +2,14 @@
 
 import re
 import zlib
+from collections.abc import Iterator
+from itertools import repeat
 from typing import Any, NamedTuple
 
 # The key under which a line is shuffled: its partition, then a sort value for each spec of --sort-by, and last the
 # line's own key. The tuple `(partition,)` is a marker, which sorts before all lines of that partition.
 ShuffleKey = tuple[Any, ...]
+SplitLine = tuple[bytes, bytes, bytes]  # a key, a separator and a value, as from `bytes.partition`
 
 _POSITION = r"([1-9]\d*)(?:\.(\d+))?([nr]*)"  # a field, perhaps a character in it, and flags
 _SPEC = re.compile(rf"(?:-k)?{_POSITION}(?:,{_POSITION})?")
@@ -87,28 +90,37 @@ class KeyRules(NamedTuple):
     sort_by: list[KeyFieldSpec]
     reducers: int
 
-    def split_mapper_line(self, line: bytes) -> tuple[bytes, bytes]:
-        """Return a line's key and value. A line with too few separators is all key."""
+    def split_mapper_lines(self, lines: list[bytes]) -> Iterator[SplitLine]:
+        """Split each line into its key and value. A line with too few separators is all key."""
+        if self.key_fields == 1:
+            return map(bytes.partition, lines, repeat(self.separator))
+        return map(self._split_after_key_fields, lines)
+
+    def _split_after_key_fields(self, line: bytes) -> SplitLine:
         fields = line.split(self.separator, self.key_fields)
         value = fields.pop() if len(fields) > self.key_fields else b""
-        return self.separator.join(fields), value
+        return self.separator.join(fields), self.separator, value
 
-    def split_combiner_line(self, line: bytes) -> tuple[bytes, bytes]:
-        """Return the key and value of a combiner's line. It prints lines as it read them, with a tab after the key."""
+    def split_combiner_lines(self, lines: list[bytes]) -> Iterator[SplitLine]:
+        """Split each of a combiner's lines. It prints lines as it read them, with a tab after the key."""
         if self.separator == b"\t":
-            return self.split_mapper_line(line)
-        key, _, value = line.partition(b"\t")
-        return key, value
+            return self.split_mapper_lines(lines)
+        return map(bytes.partition, lines, repeat(b"\t"))
 
-    def shuffle_key(self, key: bytes) -> ShuffleKey:
-        """Return the key under which to shuffle a line that has this key."""
+    def shuffle_pairs(self, lines: Iterator[SplitLine]) -> list[tuple[ShuffleKey, bytes]]:
+        """Return the key under which to shuffle each line, and its value."""
+        if self.partition_by or self.sort_by:
+            return [(self._shuffle_key(key), value) for key, _, value in lines]
+        if self.reducers == 1:
+            return [((0, key), value) for key, _, value in lines]
+        return [((zlib.crc32(key) % self.reducers, key), value) for key, _, value in lines]
+
+    def _shuffle_key(self, key: bytes) -> ShuffleKey:
         partition = 0
         if self.reducers > 1:
             selected = [spec.extract(key, self.key_separator) for spec in self.partition_by] or [key]
             partition = zlib.crc32(b"\0".join(selected)) % self.reducers
-        if not self.sort_by:
-            return partition, key
-        return partition, *(spec.sort_value(key, self.key_separator) for spec in self.sort_by), key
+        return partition, *[spec.sort_value(key, self.key_separator) for spec in self.sort_by], key
 
 
 def partition_of(shuffle_key: ShuffleKey, reducers: int) -> int:

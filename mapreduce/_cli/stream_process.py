@@ -6,7 +6,7 @@ import selectors
 import subprocess
 import sys
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import IO
 
 from mapreduce import TaskError, count
@@ -57,8 +57,21 @@ class ShellCommand:
         """Send data to the command's stdin, or drop it if the command has stopped reading."""
         if not self._stdin.closed:
             self._unsent += data
-            while len(self._unsent) >= _PIPE_BYTES:
-                self._serve_pipes()
+            self._send_full_blocks()
+
+    def feed_lines(self, prefix: bytes, lines: Iterator[bytes]) -> None:
+        """Send each line after the prefix, as `feed` would."""
+        if self._stdin.closed:
+            return
+        unsent = self._unsent
+        for line in lines:
+            unsent += prefix
+            unsent += line
+            unsent += b"\n"
+            if len(unsent) >= _PIPE_BYTES:
+                self._send_full_blocks()
+                if self._stdin.closed:
+                    return
 
     def finish(self) -> None:
         """Send the rest of the input, read all output, and wait for the command. Raise TaskError if it failed."""
@@ -83,6 +96,10 @@ class ShellCommand:
         if stderr_tail:
             message += f". Its stderr ends:\n{stderr_tail}"
         return message
+
+    def _send_full_blocks(self) -> None:
+        while len(self._unsent) >= _PIPE_BYTES:
+            self._serve_pipes()
 
     def _close_stdin(self) -> None:
         if not self._stdin.closed:
