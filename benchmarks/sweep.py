@@ -63,7 +63,7 @@ def main(bench):
     print(f"\n{'case':<24}{'MB':>6}{'ours':>8}{'loop':>8}{'ratio':>8}{'net':>8}{'net CPU':>9}")
     net_ratios = {}
     failures = {}
-    for name in bench.selected(cases, tiny_step=12):
+    for name in bench.selected(cases, tiny_step=13):
         script, case = cases[name]
         try:
             ours, loop = measure(bench, name, script, case, fraction)
