@@ -180,18 +180,6 @@ cdef const uint8_t* skip_json_container(const uint8_t* at, const uint8_t* end, i
     return NULL
 
 
-cdef inline double read_json_float(Span text) except? -1:
-    """Return the float for a number that the scanner has checked."""
-    cdef NumberMarks marks
-    cdef ParsedNumber number
-    cdef double real
-    marks.point = c"."
-    marks.group_count = 0
-    if read_number(text, &marks, &number) and to_real(&number, &real):
-        return real
-    return float(to_str(text))
-
-
 cdef inline bint read_json_integer(Span text, int64_t* integer) noexcept:
     """Parse an integer that has been skipped, and return whether it fits in 64 bits."""
     cdef bint is_negative = text.start[0] == c"-"
@@ -204,6 +192,17 @@ cdef inline bint read_json_integer(Span text, int64_t* integer) noexcept:
         text.start += 1
     integer[0] = <int64_t>(-magnitude if is_negative else magnitude)
     return magnitude < (1ULL << 63) + is_negative
+
+
+cdef inline double read_json_real(Span text) except? -1:
+    """Parse a float that has been skipped."""
+    cdef NumberMarks marks
+    cdef ParsedNumber number
+    cdef double real = 0
+    marks.point, marks.group_count = c".", 0
+    if read_number(text, &marks, &number) and to_real(&number, &real):
+        return real
+    return float(to_str(text))
 
 
 cdef int put_unescaped(Bytes* out, Span string) except -1:
@@ -460,7 +459,7 @@ cdef class JsonCells:
             if cell.kind == JSON_BOOL:
                 to[cell.row >> 3] |= (cell.size == 4) << (cell.row & 7)  # the length of "true"
             elif cell.kind == JSON_FLOAT:
-                real = read_json_float(self.text_of(cell))
+                real = read_json_real(self.text_of(cell))
                 memcpy(to + 8 * <size_t>cell.row, &real, 8)
             elif cell.kind == JSON_INT:
                 read_json_integer(self.text_of(cell), &integer)
