@@ -298,3 +298,23 @@ def test_batches_follow_a_schema_as_they_do_when_made_from_rows(file, kinds, has
         return "error" if isinstance(found, str) else repr((found[0], [(line, text) for line, _, text in found[1]]))
 
     assert without_reasons(outcome(read.columns(source, schema))) == without_reasons(outcome(of_rows))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        dict.clear,
+        dict.popitem,
+        lambda row: row.update(a=row.pop("a")),
+        lambda row: row.update(c=[row]),
+        lambda row: row.update({1: 1}) or row.pop(1),
+        lambda row: row.popitem() and row.update(z=1),
+        lambda row: row.update(a=[]),
+    ],
+)
+def test_what_a_map_does_to_one_row_shows_in_no_other(file, change):
+    seen = []
+    for row in read.csv(file("a,b\n" + "".join(f"{n},[{n}]\n" for n in range(6))), types={"a": int, "b": list}):
+        seen.append(list(row.items()))
+        change(row)
+    assert seen == [[("a", n), ("b", [n])] for n in range(6)]
