@@ -1,5 +1,9 @@
 # Builds the records that a map receives: rows made from columns, and lines of text.
 
+cdef extern from "dict_values.h":
+    int replace_dict_value(object, Py_ssize_t, Py_ssize_t, PyObject*, object) except -1
+
+
 def cells_of(array):
     """Return the cells of a NumPy or Arrow array as a list of Python objects."""
     return list_of_cells(Column(columns.layout_of(array)))
@@ -84,18 +88,11 @@ cdef class Rows:
 
     cdef inline bint refill(self, record, Py_ssize_t row) except -1:
         """Put a row's cells into an earlier row's dict and return True, unless its keys have been changed since."""
-        cdef Py_ssize_t index, position = 0
-        cdef PyObject* name
-        cdef PyObject* earlier
-        if len(<dict>record) != PyTuple_GET_SIZE(self.names):
-            return False
-        for index in range(PyTuple_GET_SIZE(self.names)):
-            if not PyDict_Next(record, &position, &name, &earlier) or name != PyTuple_GET_ITEM(self.names, index):
+        cdef Py_ssize_t index, width = PyTuple_GET_SIZE(self.names)
+        for index in range(width):
+            if not replace_dict_value(record, width, index, PyTuple_GET_ITEM(self.names, index), self.cell(index, row)):
                 return False
-            cell = self.cell(index, row)
-            if <PyObject*>cell != earlier:
-                PyDict_SetItem(record, <object>name, cell)
-        return True
+        return width == len(<dict>record)
 
 
 @cython.final
