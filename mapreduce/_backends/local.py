@@ -127,10 +127,12 @@ class ProcessBackend(Backend):
             self._end_turn(self._workers, failed=False)
             return [Capacity(0)]
         if not self._wanted:
+            self._workers.waiting_jobs.discard(self)
             with suppress(Empty):
                 self._woken.get(timeout=timeout)
             return []
         self._workers.waiting_jobs.add(self)
+        self._workers.processes.wake()  # the job that has them, in case it has nothing to do
         self._holds_job_lock = self._workers.job_lock.acquire(timeout=timeout)
         if not self._holds_job_lock or self._workers.closed:
             return []

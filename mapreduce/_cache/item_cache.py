@@ -10,10 +10,8 @@ into the key where the result may depend on more:
 import hashlib
 import marshal
 import os
-import pickle
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from .._encoding.class_table import ClassTable
@@ -22,20 +20,17 @@ from .._plan.chunks import Calls, Raised, Spilled, size_of_file
 from .._plan.job import PerItem
 from .._plan.messages import Command, Event, Finished, Returned, Unobserved
 from .._plan.outcomes import ChunkReport
-from .._serialize.unpicklable import UnsendableError
 from ..errors import StorageError
 from .cached_job import CachedJob
 from .dependency_logs import DAMAGED, DependencyLogs
-from .digest import digest
 from .extras import NewReads
 from .input_digests import NAME as INPUT_DIGESTS
 from .input_digests import text_digest
+from .item_digests import DIGEST_SIZE, ItemDigests
 from .item_journal import Frame, JournalReader, JournalWriter
 from .store import ITEMS
 from .tracking.dependencies import UNOBSERVED
 
-_ATOMS = frozenset((int, float, bool, type(None), str, bytes))
-_KEY_SIZE = 16
 _MISSING = object()
 
 
@@ -64,8 +59,9 @@ class ItemCache:
         self._cached_job, self._per_item, self._classes, self._seeds = cached_job, per_item, classes, seeds
         self._store = store = cached_job.store
         digests = cached_job.digests
-        self._code_by_name = cached_job.options.version is not None
-        self._logs = DependencyLogs(store, changes, ignores_code=self._code_by_name)
+        has_version = cached_job.options.version is not None
+        self.digest_of = ItemDigests(code_by_name=has_version).of  # for the thread that reads the items
+        self._logs = DependencyLogs(store, changes, ignores_code=has_version)
         self._clock_log = self._logs.add_clock_readings(digests.of_maps.scan.clock_readings())
         sentinels = [classes.sentinel_number(sentinel) for sentinel in digests.of_maps.scan.sentinels]
         code = text_digest(digests.of_maps.parts, digests.maps, sentinels, per_item.batch is None, per_item.seed)
@@ -82,18 +78,6 @@ class ItemCache:
         self._logs_used = {self._clock_log}
         self._size_fetched = 0  # by the current call of `recall`
         self._has_explained = False
-
-    def key_of(self, item: Any) -> bytes:
-        """Return the digest of an item. Any thread may call this."""
-        with suppress(RecursionError, ValueError):
-            if type(item) in _ATOMS or _is_plain(item):  # marshal's version 2 does not show which objects are one
-                return hashlib.sha256(marshal.dumps(item, 2)).digest()[:_KEY_SIZE]
-        if isinstance(item, PurePosixPath) and type(item).__module__.startswith("pathlib"):
-            return hashlib.sha256(b"path " + ascii(item).encode()).digest()[:_KEY_SIZE]
-        try:
-            return bytes.fromhex(digest(item, code_by_name=self._code_by_name).text)[:_KEY_SIZE]
-        except (UnsendableError, RecursionError, pickle.PicklingError) as error:
-            raise TypeError(str(error)) from None
 
     # Recalling.
 
@@ -149,12 +133,12 @@ class ItemCache:
             return keys
         for start in range(0, len(digests), group):
             together = hashlib.sha256(b"%d " % indexes[start] + b"".join(digests[start : start + group])).digest()
-            keys += [together[:_KEY_SIZE] + index.to_bytes(8) for index in indexes[start : start + group]]
+            keys += [together[:DIGEST_SIZE] + index.to_bytes(8) for index in indexes[start : start + group]]
         return keys
 
     def _fetch(self, key: bytes) -> Any:
         """Return the packed result under this key or its digest alone, or else `_MISSING`."""
-        entry = self._stored.get(key) or self._stored.get(key[:_KEY_SIZE])
+        entry = self._stored.get(key) or self._stored.get(key[:DIGEST_SIZE])
         if entry is None:
             return _MISSING
         frame, position = entry
@@ -191,7 +175,7 @@ class ItemCache:
         """Say once why items that an earlier run had are redone."""
         if self._has_explained:
             return
-        reasons = (self._miss_reasons.get(key) or self._miss_reasons.get(key[:_KEY_SIZE]) for key in keys)
+        reasons = (self._miss_reasons.get(key) or self._miss_reasons.get(key[:DIGEST_SIZE]) for key in keys)
         reason = next(filter(None, reasons), "") or self._cached_job.changed_code("map")
         if reason:
             self._has_explained = True
@@ -215,7 +199,7 @@ class ItemCache:
         reads = _reads_in(extras)
         if reads is None or not self._cached_job.stores_tasks:
             return
-        key_size = None if report.has_used_rng or self._per_item.seed is not None else _KEY_SIZE
+        key_size = None if report.has_used_rng or self._per_item.seed is not None else DIGEST_SIZE
         kept = {key[:key_size]: result for key, result in zip(keys, results, strict=True) if type(result) is not Raised}
         if kept:
             needs = {
@@ -251,13 +235,3 @@ class ItemCache:
 
 def _reads_in(extras: tuple[object, ...]) -> NewReads | None:
     return next((extra for extra in extras if isinstance(extra, NewReads)), None)
-
-
-def _is_plain(value: Any) -> bool:
-    """Return whether a value is a tuple, list or dict of nothing but such containers, numbers, text and bytes."""
-    kind = type(value)
-    if kind is dict:
-        value = [*value, *value.values()]
-    elif kind is not tuple and kind is not list:
-        return False
-    return all(type(part) in _ATOMS or _is_plain(part) for part in value)

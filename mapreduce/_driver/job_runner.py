@@ -226,7 +226,8 @@ class JobRunner:
         if (writer := self._writer) is not None:
             hooks = hooks._replace(plan_writes=lambda: writer.plan_writes(plan, accepted))
         input_bytes = sum(split.weight for shard in plan.shards for split in shard)
-        self.monitor.begin(StatusTracker(len(plan.shards), input_bytes, plan.stage("reduce").tasks))
+        reduces, shards = plan.stage("reduce").tasks, plan.stage("map").shards
+        self.monitor.begin(StatusTracker(len(plan.shards), input_bytes, reduces, shards))
         observers.append(self.monitor.observe)
         if self._resources.pipes:
             observers.append(self._check_pipes)

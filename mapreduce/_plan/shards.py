@@ -2,7 +2,8 @@
 
 There are three ways to do it. By default the input is divided evenly among the mappers. With `shard_size` it is divided
 by size. For a cached job it is divided so that a change to one file moves no other file's splits.
-Sizes go by a split's `weight`, an estimate of its work in bytes.
+Sizes go by a split's `weight`, an estimate of its work in bytes. Items and paths may differ greatly in their work, most
+often by growing, so their last shards are made ever shorter.
 """
 
 from bisect import bisect_left, bisect_right
@@ -28,6 +29,7 @@ _FIRST_SLICE, _SMALL_SLICE, _LARGEST_SLICE = 256 << 10, 1 << 20, 32 << 20
 _GROUPS = 128  # into which a cached job's many small files go
 _FEW_TASKS = 1024
 _MOST_DRIFT = 16  # the factor by which a cached job's input may grow or shrink before it is sharded afresh
+_TAPER_ROUNDS, _TAPER_SHARE = 7, 0.4  # each of the last rounds of items takes this share of what is left
 _COST_OF_OPENING = 4096  # as bytes, so that a thousand empty files are work too
 
 
@@ -102,10 +104,25 @@ def plan_shards(
         shards = _shards_of_size(split_all, files, mappers, shard_size)
     else:
         shards = _even_shards(split_all, files, mappers, waits)
+    if basis is None and any(file.items_per_record > 1 for file in files):
+        shards = _with_full_batches(shards)
     if not any(file.slicing for file in files):
         return shards
     # A file that is sliced is a shard of its own.
     return [tuple(splits) for shard in shards for _, splits in groupby(shard, _sliced_file_id)]
+
+
+def _with_full_batches(shards: Sequence[Shard]) -> list[Shard]:
+    """Move each file that is not the first of its batch of paths to the shard of the file before it."""
+    filled: list[list[InputSplit]] = []
+    for shard in shards:
+        starts = (index for index, split in enumerate(shard) if split.number % split.items_per_record == 0)
+        first = next(starts, len(shard))
+        if first:
+            filled[-1] += shard[:first]
+        if first < len(shard):
+            filled.append(list(shard[first:]))
+    return [tuple(shard) for shard in filled]
 
 
 def _sliced_file_id(split: InputSplit) -> int | None:
@@ -211,6 +228,8 @@ def _even_shards(split_all: SplitAll, files: Sequence[InputSplit], mappers: int,
     *starts, total = accumulate(costs, initial=0)
     is_one_round = waits and total <= mappers * _SMALL_INPUT_PER_MAPPER
     points = _even_points(total, mappers, mappers if is_one_round else _even_shard_count(total, mappers))
+    if mappers > 1 and not waits and files and all(file.items for file in files):
+        points = _tapered(points, total, mappers)
     keeps_files_apart = len(files) <= 4 * mappers  # so few that sharing would idle a mapper
 
     def fractions_of(start: int, cost: int) -> list[float]:
@@ -241,6 +260,17 @@ def _even_shard_count(total: int, mappers: int) -> int:
     largest = min(_HUGE_SHARD, max(USUAL_SHARD, total // max(_MANY_SHARDS, 8 * mappers)))
     fewest_rounds = 2 if total > mappers * _SMALL_INPUT_PER_MAPPER else 4
     return mappers * max(-(-total // (mappers * largest)), fewest_rounds)
+
+
+def _tapered(points: Sequence[int], total: int, mappers: int) -> list[int]:
+    """Replace the last round of shards by several rounds, each shorter than the one before."""
+    tapered = list(points[: len(points) - mappers + 1])
+    start = tapered[-1]
+    for rounds_left in reversed(range(_TAPER_ROUNDS)):
+        length = int((total - start) * _TAPER_SHARE) if rounds_left else total - start
+        tapered += [start + length * number // mappers for number in range(1, mappers + 1)]
+        start += length
+    return sorted(set(tapered) - {total})
 
 
 def _even_points(total: int, mappers: int, count: int) -> Sequence[int]:

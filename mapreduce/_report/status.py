@@ -1,6 +1,7 @@
 """Sum up a job's events as a `Status`."""
 
 import time
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from .._plan.messages import (
@@ -16,6 +17,7 @@ from .._plan.messages import (
     Resize,
     Reuse,
     Revoke,
+    Shard,
     StartAttempt,
     Started,
     StopAttempt,
@@ -73,8 +75,16 @@ class _StageTotals:
 class StatusTracker:
     """Follows a job's events and commands, and gives its `Status` at any moment."""
 
-    def __init__(self, map_tasks: int, input_bytes: int, reduce_tasks: int) -> None:
+    def __init__(
+        self, map_tasks: int, input_bytes: int, reduce_tasks: int, shards: Mapping[int, Shard] | None = None
+    ) -> None:
+        """`shards` has the input of each map task, from which it counts items."""
         self._totals = {"map": _StageTotals(map_tasks, input_bytes), "reduce": _StageTotals(reduce_tasks)}
+        self._shards = shards = shards or {}
+        self._items_by_task: dict[int, int] = {}  # empty unless all of the input is items
+        if all(split.items for shard in shards.values() for split in shard):
+            self._items_by_task = {task: sum(split.items for split in shard) for task, shard in shards.items()}
+        self.items: int | None = sum(self._items_by_task.values())
         # A status does not show these stages, and counts their time as part of the nearest phase.
         for stage in (READ, "boundaries", "schema", "write"):
             self._totals[stage] = _StageTotals()
@@ -117,11 +127,13 @@ class StatusTracker:
             case Reuse(stage, task, outcome):
                 self._accept(stage, task, outcome)
                 self._totals[stage].bytes_reused += outcome.size
+                self._totals[stage].items_reused += self._items_of(stage, task)
             case Resize(stage, tasks):
                 self._totals[stage].tasks = tasks
             case Revoke(stage, task):
                 bytes_read, run_bytes = self._totals[stage].done.pop(task)
                 self._add_bytes(stage, -bytes_read, -run_bytes)
+                self._totals[stage].items_done -= self._items_of(stage, task)
 
     def status(self, phase: JobPhase | None = None) -> Status:
         """Return the job's status now. Once the job has ended, pass how it ended as `phase`."""
@@ -144,7 +156,11 @@ class StatusTracker:
     def _accept(self, stage: str, task: int, outcome: Outcome) -> None:
         run_bytes = sum(run.index_offset for run in outcome.files.runs)
         self._totals[stage].done[task] = outcome.size, run_bytes
+        self._totals[stage].items_done += self._items_of(stage, task)
         self._add_bytes(stage, outcome.size, run_bytes)
+
+    def _items_of(self, stage: str, task: int) -> int:
+        return self._items_by_task.get(task, 0) if stage == "map" else 0
 
     def _add_bytes(self, stage: str, bytes_read: int, run_bytes: int) -> None:
         """Count the bytes of an accepted task. For a revoked task, both numbers are negative."""
@@ -158,15 +174,22 @@ class StatusTracker:
     def _phase_status(self, stage: str) -> PhaseStatus:
         totals = self._totals[stage]
         running_bytes: dict[int, int] = {}  # by task, from its furthest attempt
+        running_items: dict[int, int] = {}
         for attempt, (progress, _) in self._running.items():
             if attempt.stage == stage:
                 running_bytes[attempt.task] = max(progress.done, running_bytes.get(attempt.task, 0))
+                if items := self._items_of(stage, attempt.task):
+                    mapped = min(items, progress.records * self._shards[attempt.task][0].items_per_record)
+                    running_items[attempt.task] = max(mapped, running_items.get(attempt.task, 0))
         if len(totals.done) == totals.tasks:
             bytes_done = totals.size
         else:
             bytes_done = min(totals.size, totals.bytes_done + sum(running_bytes.values()))
-        rate = 0.0
+        items_done = totals.items_done + sum(running_items.values())
+        all_items = self.items if stage == "map" else 0
+        rate = item_rate = 0.0
         if totals.seconds:
+            item_rate = max(0, items_done - totals.items_reused) / totals.seconds
             rate = max(0, bytes_done - totals.bytes_reused) / totals.seconds
         return PhaseStatus(
             tasks_done=len(totals.done),
@@ -177,6 +200,9 @@ class StatusTracker:
             retries=totals.retries,
             seconds=totals.seconds,
             rate=rate,
+            items_done=items_done,
+            items=None if all_items is None else max(all_items, items_done),
+            item_rate=item_rate,
         )
 
 
@@ -200,13 +226,7 @@ class ItemTracker(StatusTracker):
             self._chunks_done += 1
 
     def _phase_status(self, stage: str) -> PhaseStatus:
-        status, totals = super()._phase_status(stage), self._totals[stage]
+        status = super()._phase_status(stage)
         if stage != "map":
             return status
-        return status._replace(
-            tasks_done=self._chunks_done,
-            tasks=self._chunks_done + status.tasks_running,
-            items_done=totals.items_done,
-            items=None if self.items is None else max(self.items, totals.items_done),
-            item_rate=(totals.items_done - totals.items_reused) / totals.seconds if totals.seconds else 0.0,
-        )
+        return status._replace(tasks_done=self._chunks_done, tasks=self._chunks_done + status.tasks_running)

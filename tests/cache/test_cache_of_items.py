@@ -74,6 +74,16 @@ def test_a_changed_global_file_or_declared_file_redoes_the_items(cached, file):
 
 def test_an_items_own_code_counts(cached):
     assert cached(lambda f: f(), [lambda: 1])[0] + cached(lambda f: f(), [lambda: 2])[0] == [1, 2]
+    for number in (1, 2):
+        item = type("Item", (), {"get": lambda self, number=number: number})()
+        assert cached(lambda item: item.get(), [item])[0] == [number]
+
+
+def test_an_item_counts_by_its_value_and_not_by_which_parts_are_shared(cached):
+    part, cycle = ["a"], []
+    cycle.append(cycle)
+    cached(echo, [[part, part], {1, 9}, cycle])
+    assert cached(echo, [[["a"], ["a"]], {9, 1}, cycle])[1] == []
 
 
 def test_what_cannot_be_observed_is_not_kept(cached):

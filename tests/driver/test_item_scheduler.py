@@ -121,7 +121,8 @@ def test_an_idle_worker_takes_over_what_a_slow_chunk_gives_back():
 
 
 def test_concurrent_chunks_fill_each_worker_or_share_evenly():
-    assert list(map(len, World(1000, at_once=10).chunks())) == [10, 10]
+    assert list(map(len, World(1000, at_once=10).chunks())) == [100, 100]
+    assert list(map(len, World(150, at_once=10).chunks())) == [75, 75]
     assert list(map(len, World(12, at_once=10).chunks())) == [6, 6]
 
 

@@ -126,7 +126,7 @@ class ItemCoordinator:
 
     def _recall(self, cache: "ItemCache", fed: Fed) -> Calls:
         """Pass on the results that the cache has, and return the other items."""
-        recalled = cache.recall(Calls(fed.indexes, fed.values), fed.keys, is_last=fed.is_last)
+        recalled = cache.recall(Calls(fed.indexes, fed.values), fed.digests, is_last=fed.is_last)
         hits = len(recalled.results)
         self._results.add(recalled.hits.indexes, recalled.results, recalled.size)
         self._tracker.add_items(hits, are_reused=True)

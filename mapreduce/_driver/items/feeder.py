@@ -24,7 +24,7 @@ class Fed(NamedTuple):
 
     indexes: range
     values: list[Any]  # packed
-    keys: list[bytes]  # of their content, if the job has a cache
+    digests: list[bytes]  # of their content, if the job has a cache
     size: int
     is_last: bool
 
@@ -46,7 +46,7 @@ class ItemFeeder:
         self._thread: threading.Thread | None = None
         self._orders = SimpleQueue[bool]()  # to the thread: True to read on, and False to end
         self._values: list[Any] = []
-        self._keys: list[bytes] = []
+        self._digests: list[bytes] = []
         self._has_ended = False
         self._read = self._taken = self._allowed = 0  # counts of items
         self._size_taken = 0
@@ -65,9 +65,9 @@ class ItemFeeder:
         self._start_thread(lambda: answer.put(self._peek_iterator()))
         return answer.get()
 
-    def begin(self, packer: Packer, key_of: Callable[[Any], bytes] | None, wake: Callable[[], None]) -> None:
+    def begin(self, packer: Packer, digest_of: Callable[[Any], bytes] | None, wake: Callable[[], None]) -> None:
         """Get ready to read. `wake` tells the coordinator that there is something to take."""
-        self._packer, self._key_of, self._wake = packer, key_of, wake
+        self._packer, self._digest_of, self._wake = packer, digest_of, wake
 
     def allow(self, count: int) -> None:
         """Let it read up to `count` items beyond those that have been taken."""
@@ -80,8 +80,8 @@ class ItemFeeder:
         is_last = self._has_ended
         count = len(self._values)
         size = self._packer.size - self._size_taken
-        fed = Fed(range(self._taken, self._taken + count), self._values[:count], self._keys[:count], size, is_last)
-        del self._values[:count], self._keys[:count]
+        fed = Fed(range(self._taken, self._taken + count), self._values[:count], self._digests[:count], size, is_last)
+        del self._values[:count], self._digests[:count]
         self._taken += count
         self._size_taken += size
         return fed
@@ -138,8 +138,8 @@ class ItemFeeder:
     def _read_sequence(self, sequence: Sequence[Any]) -> None:
         block = list(sequence[self._read : self._allowed])
         if self._packer.takes_as_they_are(block):
-            if self._key_of is not None:
-                self._keys += map(self._key_of, block)
+            if self._digest_of is not None:
+                self._digests += map(self._digest_of, block)
             self._values += block
             self._read += len(block)
         else:
@@ -148,12 +148,12 @@ class ItemFeeder:
 
     def _pack_each(self, items: Iterable[Any]) -> bool:
         """Pack items until no more are allowed. Return whether it came to their end."""
-        packer, key_of, append = self._packer, self._key_of, self._values.append
+        packer, digest_of, append = self._packer, self._digest_of, self._values.append
         for item in items:
             is_full = False
             try:
-                if key_of is not None:
-                    self._keys.append(key_of(item))
+                if digest_of is not None:
+                    self._digests.append(digest_of(item))
                 if type(item) not in SCALARS:
                     item = packer.pack(item)
                     is_full = packer.size - self._size_taken > _MOST_BYTES

@@ -113,7 +113,7 @@ class ItemRunner(JobRunner):
         if self._cache is not None:
             cache = self._cache.begin_items(job.per_item, bundle, classes.table)
             observers.append(cache.observe)
-        self._feeder.begin(packer, cache.key_of if cache else None, backend.wake)
+        self._feeder.begin(packer, cache.digest_of if cache else None, backend.wake)
         chunk_seconds = _CHUNK_TO_START_COST * backend.start_cost
         queue = ChunkStage(options.n_mappers, job.calls_at_once, chunk_seconds, streams=not backend.in_caller)
         return ItemCoordinator(

@@ -2,12 +2,15 @@
 
 Like its base class, it has no I/O or clock. A call is waiting, or in one chunk, or delivered.
 
-- The first chunks have one call, or one for each thread. Later ones grow until they take `chunk_seconds`.
+- The first chunks have one call. Later ones grow until they take `chunk_seconds`.
+- A concurrent chunk has several *rounds* of as many calls as run at once, since its threads idle while the slowest
+  of its last calls ends. The more threads there are, the longer that takes, and so the more rounds the first has.
 - A chunk that takes much longer gives back its unstarted calls, and chunks then start small again.
 - When a chunk is lost or timed out, its unfinished calls are divided into smaller chunks. Only a call that fails
   alone uses up its attempts, and then it is delivered as an error, so the job itself goes on.
 """
 
+import math
 import pickle
 import sys
 from collections.abc import Sequence
@@ -28,7 +31,7 @@ NO_LIMIT = sys.maxsize
 _GROWTH = 8  # the most by which a chunk is larger than the last one that was timed
 _MOST_CALLS = 1 << 16
 _MOST_BYTES = 4 << 20  # of a chunk's items
-_CONCURRENT_ROUNDS = 16  # a concurrent chunk ends with idle threads, so it is made this many calls long
+_CONCURRENT_ROUNDS = 32
 _PIECES = 8  # into which a lost chunk is divided
 
 
@@ -43,7 +46,7 @@ class Delivery(NamedTuple):
 class ChunkState(TaskState):
     """The history of one chunk."""
 
-    __slots__ = ("calls", "kept", "reported", "seconds")
+    __slots__ = ("calls", "delivered", "kept", "reported", "seconds")
 
     def __init__(self, calls: Calls, seconds: float) -> None:
         super().__init__()
@@ -51,10 +54,11 @@ class ChunkState(TaskState):
         self.seconds = seconds  # after which it gives back its unstarted calls
         self.kept = len(calls.indexes)  # the calls from this position on have been given back
         self.reported: list[Sequence[int]] = []  # the positions of those that have been delivered
+        self.delivered = 0
 
     def unfinished(self) -> Calls:
         """Return the calls that it has neither delivered nor given back."""
-        if sum(map(len, self.reported)) == self.kept:
+        if self.delivered == self.kept:
             return Calls((), [])
         return self.calls.at(sorted(set(range(self.kept)).difference(*self.reported)))
 
@@ -76,8 +80,8 @@ class ChunkStage(StageState):
         self._least_rounds = _CONCURRENT_ROUNDS if streams and calls_at_once > 1 else 1
         self._new = Calls((), [])
         self._given_back: list[tuple[int, Calls]] = []  # a heap, by the first index
-        self._rounds = 1  # the length of the next chunk, in calls for each thread
-        self._round_seconds = 0.0
+        self._rounds = min(self._least_rounds, calls_at_once)  # of the next chunk
+        self._round_seconds = math.inf  # until a chunk has been timed
         self._chunks_made = 0
 
     @property
@@ -143,10 +147,9 @@ class ChunkStage(StageState):
 
     def _fair_share(self, workers: int, idle: int) -> int:
         """Return the most of the waiting calls that one worker should take, so that the others get some too."""
-        whole_rounds = self.waiting // (workers * self.calls_at_once)
-        if whole_rounds:
-            return whole_rounds * self.calls_at_once
-        return min(self.calls_at_once, -(-self.waiting // idle))
+        in_chunks = sum(chunk.kept - chunk.delivered for chunk in self.chunks.values())
+        even_share = -(-(self.waiting + in_chunks) // workers)
+        return max(even_share, min(self.calls_at_once, -(-self.waiting // idle)))
 
 
 class ItemScheduler(Scheduler):
@@ -198,6 +201,7 @@ class ItemScheduler(Scheduler):
         self.queue.give_back(chunk.calls.at(range(report.kept, chunk.kept)))
         chunk.kept = report.kept
         chunk.reported.append(report.positions)
+        chunk.delivered += len(report.positions)
         self.deliveries.append(Delivery(chunk.calls.at(report.positions), report, extras))
 
     def _on_lost(self, event: Lost) -> None:
