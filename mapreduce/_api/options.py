@@ -143,7 +143,7 @@ def _refuse_common_reduce_mistakes(reduce: Any, *, has_inputs: bool) -> None:
         raise TypeError(
             f"reduce must be a function, not {type(reduce).__name__}. The second argument is `reduce`, so name the "
             "inputs: run(map, inputs=paths) reads the lines of files, and run(map, inputs=read.items(values)) "
-            "calls map on each value"
+            "calls map on each value. For one result for each value, use imap(function, values)"
         )
     if _is_aggregate_factory(reduce):
         raise TypeError(f"reduce must be the aggregate itself: agg.{reduce.__name__}()")

@@ -199,7 +199,7 @@ class ItemCache:
         reads = _reads_in(extras)
         if reads is None or not self._cached_job.stores_tasks:
             return
-        key_size = None if report.has_used_rng or self._per_item.seed is not None else DIGEST_SIZE
+        key_size = None if report.seeds_drawn or self._per_item.seed is not None else DIGEST_SIZE
         kept = {key[:key_size]: result for key, result in zip(keys, results, strict=True) if type(result) is not Raised}
         if kept:
             needs = {

@@ -141,10 +141,9 @@ class ChunkReport(NamedTuple):
     has_errors: bool = False
     expects_large: bool = False
     printed: bytes = b""
-    # For the cache.
-    has_used_rng: bool = False
-    classes_cited: int = 0
-    setup_seeds: tuple[int, ...] = ()  # of the caller's random generators that a `setup` drew from
+    classes_cited: int = 0  # as in BundleUsage
+    seeds_drawn: tuple[int, ...] = ()  # of the random generators that the calls have drawn from
+    setup_seeds: tuple[int, ...] = ()  # of those that a `setup` drew from
 
 
 Payload = SlicePayload | BoundariesPayload | SchemaPayload | MapPayload | ReducePayload | WritePayload | ChunkReport

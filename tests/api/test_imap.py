@@ -203,6 +203,13 @@ def test_seeds(pool):
         assert len({number for pair in seeded + others for number in pair}) == 320
 
 
+def test_a_loop_that_was_left_early_is_not_repeated_by_the_next(pool):
+    async def draw_first(n):
+        return await asyncio.Event().wait() if n else random.random()
+
+    assert len({next(mapreduce.imap(draw_first, [0, 1], 1, backend=pool)) for _ in range(2)}) == 2
+
+
 @pytest.mark.slow
 def test_a_seed_covers_setup_and_pytorch():
     def draw_with_torch(n):

@@ -12,7 +12,7 @@ from ..._encoding.class_table import ClassTable
 from ..._os.clock import AwakeClock
 from ..._plan.chunks import Calls, Chunk, Packer, Raised, remove_spilled
 from ..._plan.job import PerItem
-from ..._plan.messages import Assignment, Capacity, Event, Failed, Finished, StartAttempt, StopAttempt, Tick
+from ..._plan.messages import Assignment, Capacity, Event, Failed, StartAttempt, StopAttempt, Tick
 from ..._report.status import ItemTracker
 from .. import task_prints
 from ..coordinator import POLL_SECONDS, Observer
@@ -192,8 +192,6 @@ class ItemCoordinator:
             self._deliver(delivery)
         if isinstance(event, Capacity):
             self._workers = max(1, min(event.workers, self.scheduler.queue.stage.at_once or event.workers))
-        elif isinstance(event, Finished):
-            self.seeds_drawn.update(event.outcome.usage.seeds_drawn)
         elif isinstance(event, Failed) and self.scheduler.error is event.error:
             self.fatal = event
 
@@ -203,6 +201,7 @@ class ItemCoordinator:
             task_prints.show(report.printed.decode("utf-8", "surrogateescape"))
         if not report.results:
             return
+        self.seeds_drawn.update(report.seeds_drawn, report.setup_seeds)
         self._expects_large = report.expects_large
         if self._packer.has_spilled:
             remove_spilled(calls.arguments)

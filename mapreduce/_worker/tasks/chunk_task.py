@@ -312,8 +312,8 @@ class ChunkTask(Task):
             has_errors=self._has_errors,
             expects_large=self._packer.expects_large,
             printed=printed,
-            has_used_rng=self.workspace.durable and self.rngs.has_used_rng(),
             classes_cited=self._services.classes.cited,
+            seeds_drawn=tuple(self.rngs.used_seeds()),
             setup_seeds=tuple(self._services.setup_seeds()),
         )
 
