@@ -220,7 +220,11 @@ class TaskRngs:
 
     def has_used_rng(self) -> bool:
         """Return whether the current task has used random numbers."""
-        return bool(self.seeds_used_by_records) or any(entry.has_been_used() for entry in self._seeded)
+        return bool(self.used_seeds())
+
+    def used_seeds(self) -> set[int]:
+        """Return the seeds of the generators that the current task has used so far."""
+        return self.seeds_used_by_records | {entry.seed for entry in self._seeded if entry.has_been_used()}
 
     def for_task(self, name: str) -> AbstractContextManager[set[int]]:
         """Seed the generators for a task, for a `with` block. At its end, the set gets the seeds of those it used."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from ._location import RecordLocation
 from ._source import Source, WrapperSource
-from ._splits import Batch, InputSplit, Reject
+from ._splits import Batch, InputSplit, ListingContext, Reject
 
 
 def in_lists(records: Iterable[Any], size: int) -> Iterator[list[Any]]:
@@ -30,6 +30,12 @@ class Batches(WrapperSource):
 
     def records(self, shard: Any) -> Iterable[Any]:
         return in_lists(self._source.records(shard), self._size)
+
+    def _list_input_files(self, index: int, planning: ListingContext) -> list[InputSplit]:
+        return [
+            file._replace(items_per_record=file.items_per_record * self._size) if file.items else file
+            for file in self._source._list_input_files(index, planning)
+        ]
 
     def _limited_to(self, count: int) -> Source:
         return Batches(self._source._limited_to(count * self._size), self._size)

@@ -134,6 +134,9 @@ class FileNames(FileSource):
 
     _opens_archives = False
 
+    def _list_input_files(self, index: int, planning: ListingContext) -> list[InputSplit]:
+        return [file._replace(items=1) for file in super()._list_input_files(index, planning)]
+
     def _read(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
         # The user's spelling of the path will not do for a pipe, or if it leads elsewhere from this process.
         path_is_usable = split.path is not None and files.absolute(split.path) == split.location

@@ -61,6 +61,8 @@ class InputSplit(NamedTuple):
     states: tuple[int, int] | None = None  # the scanner's states at its two ends, where those may lie inside records
     slicing: SliceSizes | None = None  # set where the split stands for all the slices of its file
     slice: Slice | None = None  # the one of those slices to read
+    items: int = 0  # how many it holds, for `read.items` and `read.paths`, where a size says little of the work
+    items_per_record: int = 1  # a shard should hold a multiple of this many, so that its batches are full
 
     @property
     def is_at_top(self) -> bool:

@@ -1,9 +1,10 @@
 """Sources whose records are in run files: an earlier job's pairs, and items copied from the caller."""
 
 from abc import ABC, abstractmethod
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain, islice, pairwise
+from itertools import accumulate, chain, islice, pairwise
 from typing import Any
 
 from .._encoding.class_table import ClassTable
@@ -197,13 +198,47 @@ class Items(_RunSource):
                 raise InputError(f"item {number} of read.items(): {error}") from None
         pair_writer.finish()
         assert run_writer.run is not None
-        return [_split_of_runs(index, (run_writer.run,))]
+        count = 0 if is_frame(self._iterable) else pair_writer.count
+        return [_split_of_runs(index, (run_writer.run,))._replace(items=count)]
+
+    @property
+    def _split_capability(self) -> SplitCapability:
+        return SplitCapability(_split_items)
 
     def _read(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
         for pairs, done in self._read_pairs(split):
             first = pairs[0][0]
             items = [item for _, item in pairs]
             yield Batch(items, partial(locate_item, first), partial(range, first, first + len(pairs)), done)
+
+
+def _split_items(all_items: InputSplit, fractions: Sequence[float]) -> list[InputSplit]:
+    """Divide a run of items near these fractions of its bytes, between any two items that are not in one batch."""
+    if not all_items.items:
+        return _split_by_keys(all_items, fractions)
+    runs, _ = all_items.detail
+    blocks = BlockIndex(runs[0]).weighted_keys()
+    numbers = [*(int.from_bytes(key) for key, _ in blocks), all_items.items]  # of each block's first item
+    offsets = list(accumulate((size for _, size in blocks), initial=0))
+    step = all_items.items_per_record
+    targets = {round(_interpolate(fraction * offsets[-1], offsets, numbers) / step) * step for fraction in fractions}
+    inner = sorted(number for number in targets if 0 < number < all_items.items)
+    points = [0, *inner, all_items.items]
+    keys = [None, *(number.to_bytes(len(blocks[0][0])) for number in inner), None]
+    starts = [round(_interpolate(number, numbers, offsets)) for number in points]
+    return [
+        all_items._replace(weight=end - start, detail=(runs, key_range), items=stop - first)
+        for (first, stop), (start, end), key_range in zip(
+            pairwise(points), pairwise(starts), pairwise(keys), strict=True
+        )
+    ]
+
+
+def _interpolate(x: float, xs: Sequence[int], ys: Sequence[int]) -> float:
+    """Return the value at `x` of the straight lines through these ascending points."""
+    right = min(bisect_right(xs, x), len(xs) - 1)
+    left = right - 1
+    return ys[left] + (ys[right] - ys[left]) * (x - xs[left]) / max(1, xs[right] - xs[left])
 
 
 class _FirstItems:

@@ -38,7 +38,7 @@ def emit_returned(result: Any) -> None:
         if isinstance(result, tuple) and len(result) == 2:
             advice = "For one pair, call emit(key, value) or return [(key, value)]"
         else:
-            advice = "To keep one value for each record, call emit(record, value)"
+            advice = "To keep one value for each record, call emit(record, value), or use imap()"
         raise TypeError(
             f"it returned {misuse.short_repr(result)}, a {type(result).__name__}. "
             f"A map must call emit(), yield (key, value) pairs, or return a list of them. {advice}"
