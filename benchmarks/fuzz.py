@@ -91,6 +91,7 @@ def mutate(rng, data):
 
 def fuzz(seconds, directory):
     import fuzz_columns
+    import fuzz_partials
 
     from mapreduce._encoding.class_table import ClassTable
     from mapreduce._encoding.runfile import RunWriter
@@ -171,9 +172,10 @@ def fuzz(seconds, directory):
             # A damaged repeat can count to 2**63, so values are not read to their end.
             _compiled.reduce_groups(merger, lambda key, values: [*itertools.islice(values, 40 * (way - 2))] and None)
 
+    merges = [merge, *fuzz_partials.targets(rng, mutate, directory) * 5]
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
-        for target in [decode, decode_key, scan_csv] * 20 + [merge] + fuzz_columns.targets(rng, mutate) * 20:
+        for target in [decode, decode_key, scan_csv] * 20 + merges + fuzz_columns.targets(rng, mutate) * 20:
             try:
                 target()
                 outcomes[target.__name__, "accepted"] += 1

@@ -14,6 +14,7 @@ from measure import HERE, Bench
 # Each of these suites is the function `main` of the module of that name.
 MODULE_SUITES = ["breadth", "breadth_scale", "again", "calls"]
 MODULE_SUITES += ["csv_suite", "daily_table", "imap_suite"]
+MODULE_SUITES += ["statistics_suite"]
 MODULE_SUITES += ["project", "simulate", "chaos", "fuzz"]
 SUITES = [*comparisons.SUITES, *MODULE_SUITES]
 

@@ -147,15 +147,17 @@ def _refuse_common_reduce_mistakes(reduce: Any, *, has_inputs: bool) -> None:
         )
     if _is_aggregate_factory(reduce):
         raise TypeError(f"reduce must be the aggregate itself: agg.{reduce.__name__}()")
+    if isinstance(reduce, type) and any(base.__name__ == "Aggregate" for base in reduce.__mro__):
+        raise TypeError(f"reduce must be an instance of the aggregate: {reduce.__name__}()")
     if reduce in (list, set, sorted, len, tuple, any, all):
         call = "len(list(values))" if reduce is len else f"{reduce.__name__}(values)"
         raise TypeError(f"reduce takes a key too; write lambda key, values: {call}")
 
 
 def _is_aggregate(reduce: object) -> bool:
-    from .._shuffle.aggregates import Aggregate
+    from .._shuffle.aggregates import AnyAggregate
 
-    return isinstance(reduce, Aggregate)
+    return isinstance(reduce, AnyAggregate)
 
 
 def _is_aggregate_factory(reduce: object) -> bool:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
     from .._report.status import Status
-    from .._shuffle.aggregates import Aggregate
+    from .._shuffle.aggregates import AnyAggregate
     from ..read import Source
     from ..write import Sink
     from .cache import Cache
@@ -29,7 +29,7 @@ Arguments = ParamSpec("Arguments")
 
 def run(
     map: Callback | Mapping[str, Callback],
-    reduce: "Callback | Aggregate | Mapping[Any, Aggregate] | None" = None,
+    reduce: "Callback | AnyAggregate | Mapping[Any, AnyAggregate] | None" = None,
     n_mappers: int | None = None,
     n_reducers: int | None = None,
     partitioner: Callable[[Any, int], int] | Literal["range"] | None = None,

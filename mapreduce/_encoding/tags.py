@@ -58,14 +58,20 @@ CONVERTED = 0xA1  # followed by a reference to a class, and a simpler value that
 LARGE_VALUE = 64 << 10  # a longer value gets a block of its own, read only when asked for
 MAX_VALUE_DEPTH = 24  # deeper values are pickled
 
-# The kinds of aggregate. Code compares these with < and >, so their order matters: those up to MAX can fold numbers.
+# The kinds of aggregate. Code compares these with < and >, so their order matters: those up to MAX can fold any float
+# in place, and those from FIRST on keep encoded items.
 COUNT = 0
 SUM = 1
 MIN = 2
 MAX = 3
-FIRST = 4
-LAST = 5
-TOP = 6
+VARIANCE = 4
+CUSTOM = 5
+FIRST = 6
+LAST = 7
+TOP = 8
+COLLECT = 9
+QUANTILE = 10
+DISTINCT = 11
 
 # The kinds of column. Their order matters too: those from SIGNED on hold scalars in a buffer.
 OBJECTS = 0  # a list of Python objects

@@ -50,6 +50,7 @@ lines_of = _chosen.lines_of
 lines_of_bytes = _chosen.lines_of_bytes
 partition_of = _chosen.partition_of
 reduce_groups = _chosen.reduce_groups
+reduce_partials = _chosen.reduce_partials
 set_target = _chosen.set_target
 AggregatingBuffer = _chosen.AggregatingBuffer
 JsonEncoder = _chosen.JsonEncoder

@@ -18,7 +18,7 @@ pickles every container, and never folds integers or counts repeated values.
 from .buffer import AggregatingBuffer, Buffer, partition_of
 from .codec import Codec
 from .map_records import cells_of, rows_of
-from .merge import JoinInputBuilder, Merger, reduce_groups
+from .merge import JoinInputBuilder, Merger, reduce_groups, reduce_partials
 from .pending_effects import PendingEffects
 from .record_cursor import RecordCursor, RecordGuard, offsets_after_line_feeds
 from .rows import JsonEncoder, are_plain, count_line_feeds, csv_lines, lines_of, lines_of_bytes
@@ -69,6 +69,7 @@ __all__ = [
     "offsets_after_line_feeds",
     "partition_of",
     "reduce_groups",
+    "reduce_partials",
     "rows_of",
     "set_target",
     "set_task_state",

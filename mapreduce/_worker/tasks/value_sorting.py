@@ -1,15 +1,11 @@
 """Implement `sort_values`: order one key's values, in memory if they are few, and else by a shuffle of their own."""
 
 from collections.abc import Iterator
-from functools import partial
 from itertools import chain, islice
 from typing import Any
 
-from ..._encoding.runfile import Run
-from ..._fs import files
 from ..._native import loops
-from ..._shuffle import merging
-from ..._shuffle.ranges import EVERYTHING
+from ..._shuffle.scratch_shuffle import ScratchShuffle
 from ...errors import CallbackError, MapReduceError
 from .base import Task
 
@@ -26,12 +22,12 @@ class ValueSorter:
         self._task, self._merger, self._memory = task, merger, memory
         self._key = task.job.sort_values if callable(task.job.sort_values) else None
         self._most_bytes = min(_MOST_BYTES, memory)
-        self._runs: list[Run] = []
+        self._shuffle: ScratchShuffle | None = None
 
     def sort(self, values: Iterator[Any], size: int = 0) -> Iterator[Any]:
         """Return the values in order. `size` is the bytes of those that have been read from the merger already."""
-        while self._runs:  # the last key's
-            files.remove(self._runs.pop().path)
+        if self._shuffle is not None:  # an earlier key's
+            self._shuffle.remove_runs()
         merger, held = self._merger, []
         limit = merger.bytes_read + self._most_bytes - size
         try:
@@ -57,15 +53,10 @@ class ValueSorter:
         return map(values.__getitem__, sorted(range(len(keys)), key=keys.__getitem__))
 
     def _sort_on_disk(self, values: Iterator[Any]) -> Iterator[Any]:
-        codec = self._task.codec
-        new_run = partial(self._task.temporary_run, lambda writer, run: self._runs.append(run))
-        buffer = loops.Buffer(codec, self._memory, 1, new_run)
+        shuffle = self._shuffle = ScratchShuffle(self._task.codec, self._memory, self._task.temporary_run)
         for value in values:
-            buffer.add(value if self._key is None else self._key(value), value)
-        buffer.finish()
-        spans = merging.partition_spans(self._runs, 0)
-        spans, _ = merging.merge_to_fan_in(spans, EVERYTHING, self._memory, codec, self._task.temporary_run)
-        return self._stream(loops.Merger(merging.open_segments(spans, self._memory), codec))
+            shuffle.add(value if self._key is None else self._key(value), value)
+        return self._stream(shuffle.merger())
 
     def _stream(self, sorted_values: loops.Merger) -> Iterator[Any]:
         try:
