@@ -19,7 +19,7 @@ pickles every container, and never folds integers or counts repeated values.
 from .buffer import AggregatingBuffer, Buffer, partition_of
 from .codec import Codec
 from .map_records import cells_of, rows_of
-from .merge import JoinInputBuilder, Merger, reduce_groups
+from .merge import JoinInputBuilder, Merger, reduce_groups, reduce_partials
 from .pending_effects import PendingEffects
 from .record_cursor import RecordCursor, RecordGuard, offsets_after_line_feeds
 from .rows import JsonEncoder, count_line_feeds, lines_of, lines_of_bytes
@@ -73,6 +73,7 @@ __all__ = [
     "pack_cells",
     "partition_of",
     "reduce_groups",
+    "reduce_partials",
     "rows_by_label",
     "rows_of",
     "set_target",
