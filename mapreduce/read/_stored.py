@@ -215,7 +215,7 @@ class Items(_RunSource):
 def _split_items(all_items: InputSplit, fractions: Sequence[float]) -> list[InputSplit]:
     """Divide a run of items near these fractions of its bytes, between any two items that are not in one batch."""
     if not all_items.items:
-        return _split_by_keys(all_items, fractions)
+        return split_by_keys(all_items, fractions)
     runs, _ = all_items.detail
     blocks = BlockIndex(runs[0]).weighted_keys()
     numbers = [*(int.from_bytes(key) for key, _ in blocks), all_items.items]  # of each block's first item
