@@ -36,6 +36,7 @@ PendingEffects = _chosen.PendingEffects
 RecordCursor = _chosen.RecordCursor
 RecordGuard = _chosen.RecordGuard
 TaskState = _chosen.TaskState
+TaskView = _chosen.TaskView
 context = _chosen.context
 count = _chosen.count
 emit_to = _chosen.emit_to
