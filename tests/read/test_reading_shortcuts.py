@@ -17,7 +17,7 @@ from mapreduce._types.schema import parse_schema
 from mapreduce.errors import TaskError
 from mapreduce.read._checked_rows import UNFIT_ERRORS, checked_row, checked_rows
 from mapreduce.read._frame_columns import FrameColumns
-from mapreduce.read._parquet.footer import row_group_sizes
+from mapreduce.read._parquet.footer import read_footer
 
 _ZONE = datetime.timezone(datetime.timedelta(hours=1))
 _ALIKE = [
@@ -50,18 +50,25 @@ def test_rows_that_are_checked_at_once_equal_those_checked_one_by_one(cells, dec
 
 
 @pytest.mark.parametrize(("rows", "group_size"), [(0, 1), (5, 2), (400, 20), (300, 300)])
-def test_the_footer_gives_the_sizes_of_row_groups(rows, group_size):
+def test_the_footer_is_read_as_pyarrow_reads_it(rows, group_size):
     file = io.BytesIO()
     table = pyarrow.table({"a": pyarrow.array(range(rows), "int64"), "b": [{"c": ["x"]}] * rows, "d": [0.5] * rows})
     pyarrow.parquet.write_table(table, file, row_group_size=group_size, write_page_index=True)
     metadata = pyarrow.parquet.read_metadata(file)
-    assert row_group_sizes(file) == [metadata.row_group(n).num_rows for n in range(metadata.num_row_groups)]
+    footer = read_footer(file)
+    assert footer.row_group_sizes == [metadata.row_group(n).num_rows for n in range(metadata.num_row_groups)]
+    assert footer.key_values == metadata.metadata
+    assert footer.names >= {b"a", b"b", b"d"}
 
 
-@given(st.binary(max_size=40), st.integers(0, 50))
-def test_a_damaged_footer_raises_nothing(footer, stated_size):
-    sizes = row_group_sizes(io.BytesIO(footer + stated_size.to_bytes(4, "little") + b"PAR1"))
-    assert all(size >= 0 for size in sizes or ())
+def test_a_damaged_footer_is_read_or_is_left_to_pyarrow():
+    file = io.BytesIO()
+    pyarrow.parquet.write_table(pyarrow.table({"a": [1, 2]}), file, store_schema=False)
+    data = file.getvalue()
+    damaged = [data[:at] + bytes([byte]) + data[at + 1 :] for at in range(len(data)) for byte in (0, 0x19, 0xFC)]
+    footers = [read_footer(io.BytesIO(each)) for each in damaged]
+    assert None in footers
+    assert all(size >= 0 for footer in filter(None, footers) for size in footer.row_group_sizes)
 
 
 def test_reading_parquet_imports_no_more_than_it_needs(tmp_path):
@@ -70,14 +77,15 @@ def test_reading_parquet_imports_no_more_than_it_needs(tmp_path):
         "nested": [[{"day": datetime.date.max, "amount": Decimal("1.5"), "time": datetime.time(1)}]] * 2,
         "text": ["a", None],
     }
-    pyarrow.parquet.write_table(pyarrow.table(columns), tmp_path / "f.parquet", row_group_size=1)
+    (tmp_path / "year=1").mkdir()
+    pyarrow.parquet.write_table(pyarrow.table(columns), tmp_path / "year=1" / "f.parquet", row_group_size=1)
     program = (
         "import sys; from mapreduce import emit, read, run\n"
         "def loaded(row): emit(len(row), [name for name in ('pandas', 'pyarrow.compute') if name in sys.modules])\n"
-        "print(list(run(loaded, inputs=read.parquet('f.parquet'), n_mappers=2)), 'pyarrow' in sys.modules)"
+        "print(list(run(loaded, inputs=read.parquet('.'), n_mappers=2)), 'pyarrow' in sys.modules)"
     )
     output = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, check=True)
-    assert output.stdout == "[(3, []), (3, [])] False\n"
+    assert output.stdout == "[(4, []), (4, [])] False\n"
 
 
 class Numbers(read.Source):

@@ -6,7 +6,7 @@ some writers keep the column in the file too. Only a few footers are read, since
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -16,6 +16,7 @@ from .._converters import Converter, convert_cells, converters_by_name
 from .._files import open_file
 from .._folders import FolderColumn, is_int_spelling, with_folder_columns
 from .._splits import InputSplit
+from .footer import read_footer
 
 _PART_NAME = re.compile(r"/part-\d{5,}\.parquet$")  # as `write.table` names its files
 
@@ -57,14 +58,22 @@ def _likely_to_declare(input_files: Sequence[InputSplit]) -> Iterator[InputSplit
 
 def _declared_type(input_file: InputSplit, name: str) -> str:
     """Return the name of the Python type that a file gives to the column, or "" if it gives none."""
-    from pyarrow.parquet import ParquetFile
-
     with suppress(BadFileError), open_file(input_file, end=0) as file:  # a bad file is for its own task to report
+        footer = read_footer(file)
+        if footer is not None and name.encode() not in footer.names:
+            return _noted_type(footer.key_values, name)
+        from pyarrow.parquet import ParquetFile
+
         parquet = ParquetFile(file)
         if name in parquet.schema_arrow.names:
             return schema.parse_schema({name: parquet.schema_arrow.field(name).type})[name].name
-        return str(json.loads((parquet.metadata.metadata or {}).get(hive.FOLDER_TYPES_KEY, "{}")).get(name, ""))
+        return _noted_type(parquet.metadata.metadata or {}, name)
     return ""
+
+
+def _noted_type(key_values: Mapping[bytes, bytes], name: str) -> str:
+    """Return the type that `write.table` noted in a footer for a folder column, or ""."""
+    return str(json.loads(key_values.get(hive.FOLDER_TYPES_KEY, "{}")).get(name, ""))
 
 
 def _all_converted(texts: list[str], converter: Converter) -> list[Any] | None:

@@ -1,48 +1,51 @@
-"""Find the sizes of a Parquet file's row groups without pyarrow, which the caller would import for that alone.
+"""Read the few facts of a Parquet file's footer that planning needs, so that the caller need not import pyarrow.
 
 A file ends with its footer, the footer's length in four bytes, and "PAR1". The footer is a struct in Thrift's compact
-protocol, whose field 4 lists the row groups. Field 3 of each is its number of rows. The sizes only guide where a file
-is split, so nothing is checked here; the task that reads the file does that.
+protocol, whose fields have numbers. Little is checked here, since the task that reads the file does that.
 """
 
 import os
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
-_ROW_GROUPS_FIELD, _ROWS_FIELD = 4, 3
+_LONGEST_FOOTER = 64 << 10  # a longer one takes more time to parse here than pyarrow takes to import
+
+# The numbers of the fields: in the footer, and then in an item of each of those lists.
+_SCHEMA, _ROW_GROUPS, _KEY_VALUES = 2, 4, 5
+_NAME = 4
+_ROWS = 3
+_KEY, _VALUE = 1, 2
 # The protocol's types. A field's header holds a bool's value as its type, but in a list a bool takes a byte.
 _TRUE, _FALSE, _BYTE, _INT16, _INT32, _INT64, _DOUBLE, _BINARY, _LIST, _SET, _MAP, _STRUCT = range(1, 13)
 
 
-def row_group_sizes(file: BinaryIO) -> list[int] | None:
-    """Return the number of rows in each row group, or None if the footer is not understood."""
+class Footer(NamedTuple):
+    """Holds some of a Parquet file's metadata."""
+
+    names: set[bytes]  # of the columns and of all fields within them
+    row_group_sizes: list[int]
+    key_values: dict[bytes, bytes]
+
+
+def read_footer(file: BinaryIO) -> Footer | None:
+    """Return a file's footer, or None if it is long or is not understood. pyarrow must then read it."""
     size = file.seek(0, os.SEEK_END)
     file.seek(max(0, size - 8))
     ending = file.read(8)
     footer_size = int.from_bytes(ending[:4], "little")
-    if ending[4:] != b"PAR1" or footer_size > size - 8:
+    if ending[4:] != b"PAR1" or footer_size > min(size - 8, _LONGEST_FOOTER):
         return None
     file.seek(size - 8 - footer_size)
-    reader = _ThriftReader(file.read(footer_size))
+    data = file.read(footer_size)
     try:
-        for number, kind in reader.fields():
-            if number == _ROW_GROUPS_FIELD:
-                count, _ = reader.list_header()
-                return [_rows_of_group(reader) for _ in range(count)]
-            reader.skip(kind)
-    except (IndexError, ValueError, RecursionError):
-        pass
-    return None
-
-
-def _rows_of_group(reader: "_ThriftReader") -> int:
-    rows = 0
-    for number, kind in reader.fields():
-        if number == _ROWS_FIELD:
-            rows = reader.varint() >> 1  # the lowest bit is the sign
-        else:
-            reader.skip(kind)
-    return rows
+        fields = _ThriftReader(data).value(_STRUCT)
+        return Footer(
+            names={element[_NAME] for element in fields[_SCHEMA]},
+            row_group_sizes=[max(0, group[_ROWS]) for group in fields[_ROW_GROUPS]],
+            key_values={pair[_KEY]: pair.get(_VALUE, b"") for pair in fields.get(_KEY_VALUES, ())},
+        )
+    except (LookupError, ValueError, TypeError, AttributeError, RecursionError):
+        return None
 
 
 class _ThriftReader:
@@ -52,11 +55,29 @@ class _ThriftReader:
         self._data = data
         self._position = 0
 
+    def value(self, kind: int) -> Any:
+        """Read a value of a type. A struct is a dict by the numbers of its fields, and a double stays bytes."""
+        if kind in (_INT16, _INT32, _INT64):
+            return self._signed()
+        if kind == _STRUCT:
+            return {number: self.value(field_kind) for number, field_kind in self._field_headers()}
+        if kind in (_BINARY, _DOUBLE):
+            length = self._unsigned() if kind == _BINARY else 8
+            self._position += length
+            return self._data[self._position - length : self._position]
+        if kind in (_LIST, _SET):
+            return self._list()
+        if kind in (_TRUE, _FALSE):
+            return kind == _TRUE
+        if kind == _BYTE:
+            return self._byte()
+        raise ValueError("Parquet uses no such type")
+
     def _byte(self) -> int:
         self._position += 1
         return self._data[self._position - 1]
 
-    def varint(self) -> int:
+    def _unsigned(self) -> int:
         number = 0
         for shift in range(0, 70, 7):
             byte = self._byte()
@@ -65,36 +86,24 @@ class _ThriftReader:
                 break
         return number
 
-    def fields(self) -> Iterator[tuple[int, int]]:
-        """Yield the number and the type of each field of a struct. The caller must then read or skip its value."""
+    def _signed(self) -> int:
+        number = self._unsigned()
+        return number >> 1 ^ -(number & 1)
+
+    def _field_headers(self) -> Iterator[tuple[int, int]]:
+        """Yield the number and the type of each field of a struct. The caller must read its value before the next."""
         number = 0
         while header := self._byte():
-            number = number + (header >> 4) if header >> 4 else self.varint() >> 1
-            yield number, header & 15
+            step, kind = divmod(header, 16)
+            number = number + step if step else self._signed()
+            yield number, kind
 
-    def list_header(self) -> tuple[int, int]:
-        """Return the length of a list, and the type of its items."""
+    def _list(self) -> list[Any]:
         count, kind = divmod(self._byte(), 16)
         if count == 15:
-            count = self.varint()
-        if count > len(self._data):
+            count = self._unsigned()
+        if count > len(self._data) - self._position:
             raise ValueError("a list is longer than the footer")
-        return count, _BYTE if kind in (_TRUE, _FALSE) else kind
-
-    def skip(self, kind: int) -> None:
-        if kind in (_INT16, _INT32, _INT64):
-            self.varint()
-        elif kind == _BINARY:
-            length = self.varint()
-            self._position += length
-        elif kind == _STRUCT:
-            for _, field_kind in self.fields():
-                self.skip(field_kind)
-        elif kind in (_LIST, _SET):
-            count, item_kind = self.list_header()
-            for _ in range(count):
-                self.skip(item_kind)
-        elif kind in (_BYTE, _DOUBLE):
-            self._position += 1 if kind == _BYTE else 8
-        elif kind not in (_TRUE, _FALSE):
-            raise ValueError("Parquet has no such type")
+        if kind in (_TRUE, _FALSE):
+            kind = _BYTE
+        return [self.value(kind) for _ in range(count)]

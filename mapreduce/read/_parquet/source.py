@@ -15,7 +15,7 @@ from .._location import RecordLocation
 from .._source import ArrowCapability, Source, SplitCapability
 from .._splits import Batch, InputSplit, ListingContext, Reject, split_at
 from .._whole_text import with_whole_text
-from .footer import row_group_sizes
+from .footer import read_footer
 from .metadata import leaves_of, range_indexes, repetitive_text_columns, row_group_starts, row_groups_of, selectors
 
 _BATCH_BYTES = 1 << 20
@@ -79,12 +79,19 @@ class Parquet(FileSource):
 
     def _split_file(self, input_file: InputSplit, fractions: Sequence[float]) -> list[InputSplit]:
         if input_file.end <= _SMALL_FILE:  # it may have fewer row groups than splits, and an empty one is a wasted task
-            with open_file(input_file, end=0) as file:
-                starts = list(accumulate(row_group_sizes(file) or (), initial=0))
+            starts = self._row_group_starts(input_file)
             total = starts[-1]
             first_rows = {starts[bisect_left(starts, fraction * total)] for fraction in fractions}
             fractions = [row / total for row in first_rows if row]
         return split_at(input_file, [int(fraction * input_file.end) for fraction in fractions])
+
+    def _row_group_starts(self, input_file: InputSplit) -> list[int]:
+        with open_file(input_file, end=0) as file:
+            footer = read_footer(file)
+        if footer is not None:
+            return list(accumulate(footer.row_group_sizes, initial=0))
+        with self._open(input_file) as parquet:
+            return row_group_starts(parquet)
 
     def _building_only(self, fields: frozenset[str]) -> Source:
         return self._with_fields(fields)
