@@ -31,7 +31,7 @@ _NEVER_MISSING = frozenset((str, bytes, int, bool, datetime.date, type(None)))  
 _IMMUTABLE = _NEVER_MISSING | {float, Decimal, datetime.datetime, datetime.time, datetime.timedelta}
 
 # A column of a chunk is one of these forms, its data, and a detail:
-# - _ARROW: a serialized schema and a batch of one column; and any time zone that its values are to be converted to.
+# - _ARROW: the serialized schema and batch of one column; and a time zone, if its times are to be converted from UTC.
 # - _LIST: the encoded list of its values.
 # - _CELLS: each value encoded on its own, so that two rows never share one that can be changed.
 _ARROW, _LIST, _CELLS = range(3)
@@ -172,12 +172,13 @@ def _pack_series(codec: loops.Codec, series: Any, first: int) -> _PackedColumn:
 
     if _is_same_in_arrow(series.dtype):
         with suppress(pyarrow.ArrowException, UnicodeError):  # such as text with half a surrogate pair
-            array = pyarrow.array(series)
+            zone = getattr(series.dtype, "tz", None)
+            array = pyarrow.array(series if zone is None else series.dt.tz_convert(None))
             if isinstance(array, pyarrow.ChunkedArray):
                 array = array.combine_chunks()
             if series.dtype.kind != "f" or array.null_count == series.isna().sum():  # NaN may be either
                 form, data, _ = _pack_array(codec, array, first)
-                return form, data, getattr(series.dtype, "tz", None)
+                return form, data, zone
     if series.dtype == object:
         cells = series.tolist()
         if _NEVER_MISSING.issuperset(map(type, cells)):

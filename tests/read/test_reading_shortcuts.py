@@ -13,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mapreduce import context, emit, read, run
+from mapreduce._native import loops
 from mapreduce._types.schema import parse_schema
 from mapreduce.errors import TaskError
 from mapreduce.read._checked_rows import UNFIT_ERRORS, checked_row, checked_rows
@@ -71,6 +72,7 @@ def test_a_damaged_footer_is_read_or_is_left_to_pyarrow():
     assert all(size >= 0 for footer in filter(None, footers) for size in footer.row_group_sizes)
 
 
+@pytest.mark.skipif(not loops.COMPILED, reason="pyarrow's own conversion imports them")
 def test_reading_parquet_imports_no_more_than_it_needs(tmp_path):
     columns = {
         "zoned": pyarrow.array([1, 2], pyarrow.timestamp("ns", "Europe/Berlin")),

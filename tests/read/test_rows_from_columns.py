@@ -151,6 +151,7 @@ def in_columns(frame):
     return records(_frame_columns.FrameColumns(frame))
 
 
+@pytest.mark.slow
 @given(arrays())
 def test_an_arrow_table_gives_the_same_rows_as_columns(monkeypatch, array):
     monkeypatch.setattr(_frame_columns, "_CHUNK_ROWS", range(2, 3))
@@ -206,6 +207,7 @@ def test_rows_of_a_frame_share_no_list():
     assert [value for _, value in result] == [[1, 2], [1, 2]]
 
 
+@pytest.mark.slow
 def test_a_large_frame_is_shared_among_workers_in_chunks_of_bounded_size(monkeypatch):
     monkeypatch.setattr(_frame_columns, "_CHUNK_BYTES", 20_000)
     texts = ["a"] * 60_000 + ["b" * 30_000] * 20
