@@ -103,6 +103,15 @@ def test_json_lines(tmp_path_factory, rows, odd_lines, function, skips, head):
     check(function, wrapped(read.jsonl(directory), function, head), skip_bad_records=skips, n_mappers=1)
 
 
+@pytest.mark.slow
+@given(st.lists(st.tuples(*[st.sampled_from(["0", "3", "", "x", "9" * 20])] * 3), min_size=1), _FUNCTIONS, _SKIPS)
+def test_csv(tmp_path_factory, rows, function, skips):
+    path = tmp_path_factory.mktemp("csv") / "f.csv"
+    path.write_text("".join(",".join(row) + "\n" for row in [("n", "a", "other"), *rows]))
+    source = read.csv(path, ",", types={"n": int, "other": int})
+    check(function, wrapped(source, function, head=0), skip_bad_records=skips, n_mappers=1)
+
+
 @given(_ROWS, st.sampled_from([subscripts, gets, waits]), _SKIPS)
 def test_frames(monkeypatch, rows, function, skips):
     monkeypatch.setattr(_frame_columns, "_CHUNK_ROWS", range(2, 3))
