@@ -39,11 +39,16 @@ class StoredPairs(NamedTuple):
         return [(part,) for part in self.parts]
 
 
+def open_pairs(runs: tuple[Run, ...], classes: ClassTable, keys: KeyRange = EVERYTHING) -> loops.Merger:
+    """Return a merger of some runs, whose values are the pairs."""
+    return loops.Merger(open_segments(range_spans(runs, keys), _READING_MEMORY), loops.Codec(classes), *keys)
+
+
 def read_pairs(
     runs: tuple[Run, ...], classes: ClassTable, keys: KeyRange = EVERYTHING
 ) -> Iterator[tuple[list[Any], int]]:
     """Merge runs, and yield their pairs in batches, each with the number of bytes read so far."""
-    merger = loops.Merger(open_segments(range_spans(runs, keys), _READING_MEMORY), loops.Codec(classes), *keys)
+    merger = open_pairs(runs, classes, keys)
     while batch := merger.next_batch():
         yield batch, merger.bytes_read
 
