@@ -7,6 +7,7 @@ cdef enum:
     PYTHON_TOTAL_BYTES = 1200  # about what an exact sum in Python takes
     OBJECT_BYTES = 48  # about what a Python object takes besides its content
     # The memory of a user's state is estimated from its encoded size, and from the values added since it was measured.
+    CUSTOM_BASE_BYTES = 200  # about what an empty set or dict takes
     CUSTOM_EXPANSION = 10  # the bytes of Python objects for each encoded byte
     CUSTOM_UNMEASURED = 512  # it is measured again when those values take more than this, and more than it did
 
@@ -280,6 +281,8 @@ cdef class StateTable(AggregateSet):
         except (Exception, SystemExit) as error:
             failure = error
         else:
+            if custom.held == NULL:
+                self.held_bytes += CUSTOM_BASE_BYTES
             return self.hold(&custom.held, new_state, CUSTOM_EXPANSION * (custom.measured + custom.added - size_before))
         part.start(to_bytes(content.start, length(content)), self.codec)  # This raises if the record is at fault.
         raise CallbackError(repr(part), self.key_at(custom)) from failure
