@@ -128,8 +128,7 @@ def complete(directory: str, replacement: Replacement) -> None:
             store.sync_directory(names.join(directory, folder))
         else:
             store.remove_tree(names.join(directory, folder))
-    for folder in folders:
-        store.sync_directory(names.join(directory, folder))
+    overlapped(store.sync_directory, [names.join(directory, folder) for folder in folders])
     store.sync_directory(directory)
     store.put(names.join(directory, names.SUCCESS), b"")
     store.sync_directory(directory)

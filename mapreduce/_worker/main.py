@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from .._os import user_code
+from .._os.allocator import keep_freed_memory
 from .._os.cleanup import marks
 from .._plan.messages import Assignment, Failed, Progress, Started
 from .._serialize.import_hooks import after_import
@@ -120,6 +121,7 @@ def main(descriptor: int, number: int, mark: str, lasting: bool) -> None:
     gc.freeze()  # our own modules, which collections and the exit then need not walk
     gc.enable()
     gc.set_threshold(20_000)  # or each batch of records would set off a collection
+    keep_freed_memory()
     connection = _Connection(descriptor)
     os.register_at_fork(after_in_child=connection.disown)
     after_import("logging", partial(_forward_logs, connection, os.getpid()))

@@ -264,8 +264,7 @@ class DirectoryPublisher(Publisher):
         for name, path in self._staged.items():
             store.move(path, names.join(root, name))
         store.put(names.join(root, names.SUCCESS), b"")
-        for folder in folders:
-            store.sync_directory(folder)
+        overlapped(store.sync_directory, folders)
         return root
 
     def complete(self) -> None:

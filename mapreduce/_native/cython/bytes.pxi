@@ -7,6 +7,7 @@
 cdef enum:
     SLACK = 32  # spare bytes past the end of every array, so that short writes and reads can move whole words
     MAPPED_FROM = 0x40000  # 256 KB: an array of this capacity or more is mapped
+    MAX_SPARE_BYTES = 0x400000
     HUGE_PAGES_FROM = 0x2000000  # 32 MB: an array that is expected to reach this size asks for huge pages
 
 # A growing array of bytes. All zeros is a valid empty array, and its owner must call `release`.
@@ -30,6 +31,20 @@ cdef void release(Bytes* array) noexcept:
         free(array.data)
     array.data = NULL
     array.size = array.capacity = 0
+
+
+# Code that needs an array again and again keeps a spare one, since fresh pages can cost as much as the work done in them.
+# It takes the spare with `swap_and_clear`, and ends each use with `keep_or_release`.
+
+cdef inline void swap_and_clear(Bytes* a, Bytes* b) noexcept:
+    a[0], b[0] = b[0], a[0]
+    a.size = b.size = 0
+
+
+cdef inline void keep_or_release(Bytes* array, Bytes* spare) noexcept:
+    if spare.capacity < array.capacity <= MAX_SPARE_BYTES:
+        swap_and_clear(array, spare)
+    release(array)
 
 
 cdef int grow(Bytes* array, size_t needed) except -1:

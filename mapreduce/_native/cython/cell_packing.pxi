@@ -1,6 +1,7 @@
 # Lays out a list of captured scalars as the buffers of an Arrow array. `fallback/tables.py` describes the result.
 
 cdef int64_t LARGEST_EXACT_FLOAT = 1LL << 53
+cdef Bytes spare_batch_text
 
 
 def pack_cells(list cells not None):
@@ -45,6 +46,7 @@ cdef list pack_strings(list cells):
     cdef Bytes out = Bytes(NULL, 0, 0, 0)
     cdef Span text
     cdef Py_ssize_t row
+    swap_and_clear(&out, &spare_batch_text)
     try:
         for row in range(len(cells)):
             cell = cells[row]
@@ -58,7 +60,7 @@ cdef list pack_strings(list cells):
             store32(PyBytes_AS_STRING(offsets) + 4 * (row + 1), out.size)
         return [offsets, to_bytes(out.data, out.size)]
     finally:
-        release(&out)
+        keep_or_release(&out, &spare_batch_text)
 
 
 cdef list pack_numbers(list cells, int kind):

@@ -113,20 +113,8 @@ cdef bint may_follow_comma_in_number(Span text, bint is_group) noexcept:
     return length(text) > 0
 
 
-# The arrays of a finished block are kept for the next one. Fresh pages would cost as much as the scan.
+# The arrays of a finished block are kept for the next one.
 cdef Bytes spare_text, spare_cells, spare_rows
-cdef size_t MAX_SPARE_BYTES = 4 << 20
-
-
-cdef inline void swap_and_clear(Bytes* a, Bytes* b) noexcept:
-    a[0], b[0] = b[0], a[0]
-    a.size = b.size = 0
-
-
-cdef inline void keep_or_release(Bytes* array, Bytes* spare) noexcept:
-    if spare.capacity < array.capacity <= MAX_SPARE_BYTES:
-        swap_and_clear(array, spare)
-    release(array)
 
 
 @cython.final

@@ -57,20 +57,6 @@ cdef class ResultWriter(Target):
         return self.blocks.finish()
 
 
-cdef inline int put_int_text(Bytes* out, int64_t number) except -1:
-    """Append an integer as decimal text."""
-    cdef uint8_t digits[20]
-    cdef int at = 20
-    cdef uint64_t rest = -<uint64_t>number if number < 0 else number
-    if number < 0:
-        put_byte(out, c"-")
-    while rest or at == 20:
-        at -= 1
-        digits[at] = c"0" + rest % 10
-        rest //= 10
-    return put(out, digits + at, 20 - at)
-
-
 cdef inline bint may_need_escapes(Span text) noexcept:
     """Return whether the text has a backslash or a byte below 14, which includes tabs and line ends."""
     cdef uint8_t needs_escapes = 0

@@ -3,24 +3,16 @@
 # Only cells whose text is certain to be what `render` would give are written here, so the output does not depend on
 # which path wrote it.
 
-cdef extern from "Python.h":
-    char* PyOS_double_to_string(double, char, int, int, int*) except NULL
-    const int Py_DTSF_ADD_DOT_0
-    void PyMem_Free(void*)
-
-cdef extern from "string.h":
-    size_t strlen(const char*)
-
-
 def csv_lines(cell_columns, Py_ssize_t count, bytes delimiter not None, render):
-    cdef Bytes out = Bytes(NULL, 0, 0, 0)
     cdef uint8_t separator = delimiter[0]
-    cdef list readers = [Column(columns.layout_of(cells)) for cells in cell_columns]
+    cdef list readers = [column_of(cells) for cells in cell_columns]
     cdef bytes lengths = zeroed_bytes(4 * count)
     cdef Py_ssize_t row, index
     cdef size_t start
     if any([(<Column>reader).count != count for reader in readers]):
         raise ValueError("each column needs a cell for each row")
+    cdef Bytes out = Bytes(NULL, 0, 0, 0)
+    swap_and_clear(&out, &spare_batch_text)
     try:
         for row in range(count):
             start = out.size
@@ -34,15 +26,22 @@ def csv_lines(cell_columns, Py_ssize_t count, bytes delimiter not None, render):
             store32(PyBytes_AS_STRING(lengths) + 4 * row, out.size - start)
         return to_bytes(out.data, out.size), lengths
     finally:
-        release(&out)
+        keep_or_release(&out, &spare_batch_text)
+
+
+cdef Column column_of(cells):
+    """Return a reader of an array, or of a list, which it does not copy."""
+    if type(cells) is list:
+        return Column(columns.ColumnLayout(OBJECTS, len(cells), cells))
+    return Column(columns.layout_of(cells))
 
 
 cdef inline int put_csv_column_cell(Bytes* out, Column column, Py_ssize_t row, uint8_t separator, render) except -1:
     cdef int parts[3]
     if column.kind == OBJECTS:
         if type(column.detail) is list and row < PyList_GET_SIZE(column.detail):
-            return put_csv_cell(out, (<list>column.detail)[row], separator, render)
-        return put_csv_cell(out, PySequence_GetItem(column.detail, row), separator, render)
+            return put_csv_cell(out, <object>PyList_GET_ITEM(column.detail, row), separator, render)
+        return put_csv_cell(out, column.item(row), separator, render)
     if not column.is_present(row):
         return 0
     if column.kind == TEXTS:
@@ -115,80 +114,3 @@ cdef inline int put_csv_text(Bytes* out, Span text, uint8_t separator) except -1
         text.start = quote + 1
     put(out, text.start, length(text))
     return put_byte(out, c'"')
-
-
-cdef inline int put_digits(Bytes* out, uint64_t number, int count) except -1:
-    """Append the last `count` digits of a number, with leading zeros."""
-    cdef uint8_t* to = reserve(out, count)
-    out.size += count
-    while count:
-        count -= 1
-        to[count] = c"0" + number % 10
-        number //= 10
-    return 0
-
-
-cdef inline int put_fixed_point(Bytes* out, bint negative, uint64_t digits, int places) except -1:
-    """Append `digits / 10**places`, with exactly that many places."""
-    cdef uint64_t whole = digits // POWERS_OF_TEN[places]
-    if negative:
-        put_byte(out, c"-")
-    put_digits(out, whole, count_digits(whole))
-    if not places:
-        return 0
-    put_byte(out, c".")
-    return put_digits(out, digits, places)
-
-
-cdef inline bint put_short_float(Bytes* out, double real, int places) except -1:
-    """Append a float as `repr` does if that takes up to 15 digits and this many places. Return whether it does."""
-    cdef double scale = POWERS_OF_TEN[places]
-    cdef double scaled = floor(fabs(real) * scale + 0.5)
-    if not (fabs(real) >= 1e-4 and scaled < 1e15 and scaled / scale == fabs(real)):
-        return False
-    put_fixed_point(out, real < 0, <uint64_t>scaled, places)
-    while out.data[out.size - 1] == c"0" and out.data[out.size - 2] != c".":
-        out.size -= 1
-    return True
-
-
-cdef inline int put_float_text(Bytes* out, double real) except -1:
-    """Append a float just as `repr` writes it."""
-    if put_short_float(out, real, 2) or put_short_float(out, real, 8):
-        return 0
-    cdef char* text = PyOS_double_to_string(real, c"r", 0, Py_DTSF_ADD_DOT_0, NULL)
-    try:
-        return put(out, text, strlen(text))
-    finally:
-        PyMem_Free(text)
-
-
-cdef inline bint put_decimal_text(Bytes* out, DecimalObject* internals) except -1:
-    """Append a Decimal of up to 19 digits and 19 places without an exponent. Return False for any other."""
-    if internals == NULL or internals.used != 1 or not -19 <= internals.exponent <= 0:
-        return False
-    put_fixed_point(out, internals.flags & NEGATIVE, internals.words[0], -internals.exponent)
-    return True
-
-
-cdef inline int put_date_text(Bytes* out, int year, int month, int day) except -1:
-    put_digits(out, year, 4)
-    put_byte(out, c"-")
-    put_digits(out, month, 2)
-    put_byte(out, c"-")
-    return put_digits(out, day, 2)
-
-
-cdef int put_datetime_text(Bytes* out, const uint8_t* packed, bint is_utc) except -1:
-    """Append a datetime that is packed as CPython packs it, as `isoformat` writes it."""
-    cdef int index, microsecond = read_microsecond(packed + 4)
-    put_date_text(out, packed[0] << 8 | packed[1], packed[2], packed[3])
-    for index in range(4, 7):
-        put_byte(out, c"T" if index == 4 else c":")
-        put_digits(out, packed[index], 2)
-    if microsecond:
-        put_byte(out, c".")
-        put_digits(out, microsecond, 6)
-    if is_utc:
-        put(out, b"+00:00", 6)
-    return 0

@@ -7,9 +7,10 @@ from typing import cast
 from ..._fs import files
 from ..._plan.messages import Progress, WriteSpec
 from ..._plan.outcomes import Outcome, Part, WritePayload
+from ..._threads import overlapped
 from ..._types.column_types import columns_from_json
 from ...errors import redact
-from ...write._table.assembly import PartAssembler
+from ...write._table.assembly import PartAssembler, WrittenPart
 from ...write._table.format import Batch
 from ...write._table.sinks import Table
 from ...write._table.staged_runs import StagedRunReader
@@ -28,21 +29,17 @@ class WriteTask(Task):
         assert spec is not None
         if spec.files:
             return Outcome(WritePayload((self._join_files(spec),)))
-        parts = []
 
         def new_part() -> files.NewFile:
             if spec.fragment is not None:
                 return self.new_file("fragment", cacheable=False)
             return self.new_file("part", spec.output, cacheable=False)
 
-        def finish_part(file: files.NewFile, folder: str) -> None:
-            file.finish()
-            parts.append((file.location, file.size, folder))
-
         table = cast(Table, self.job.sinks[spec.output])
         columns = columns_from_json(spec.columns)
-        assembler = PartAssembler(table, columns, new_part, finish_part, is_continuation=bool(spec.fragment))
-        assembler.write(self._staged_batches(table, spec), spec.even_if_empty)
+        assembler = PartAssembler(table, columns, new_part, is_continuation=bool(spec.fragment))
+        # The next parts are made while the disk syncs earlier ones.
+        parts = overlapped(_finish_part, assembler.write(self._staged_batches(table, spec), spec.even_if_empty))
         self.remove_files(".merge")
         return Outcome(WritePayload(tuple(parts)))
 
@@ -72,3 +69,9 @@ class WriteTask(Task):
 
     def progress(self, exact: bool) -> Progress:
         return Progress(self.attempt, done=0, total=0, records=self._rows, place=self.where())
+
+
+def _finish_part(written: WrittenPart) -> Part:
+    file, folder = written
+    file.finish()
+    return file.location, file.size, folder

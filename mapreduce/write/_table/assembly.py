@@ -16,6 +16,8 @@ from .staging import RowStager
 if TYPE_CHECKING:
     from .hooks import TableHooks
 
+WrittenPart = tuple[Any, str]  # the file that `new_file` gave, and its folder
+
 # A part is closed at this share of `part_size`, since the rest is not worth one more row group or compressed frame.
 _FULL_SHARE = 0.98
 
@@ -23,8 +25,7 @@ _FULL_SHARE = 0.98
 class PartAssembler:
     """Writes staged batches to parts, with a new part for each folder, and whenever `part_size` is reached.
 
-    `new_file` opens the file for a part. `on_part_done` takes that file once it is complete, and its folder. With
-    `is_continuation`, the part is a fragment of one file, other than its first.
+    `new_file` opens the file for a part. With `is_continuation`, that is a fragment of one file, but not its first.
     """
 
     def __init__(
@@ -32,7 +33,6 @@ class PartAssembler:
         table: "TableHooks",
         columns: Columns,
         new_file: Callable[[], Any],
-        on_part_done: Callable[[Any, str], object],
         *,
         is_continuation: bool = False,
     ) -> None:
@@ -40,7 +40,6 @@ class PartAssembler:
         self._format = table._new_format()
         self._format.begin(columns, has_part_size=self._part_size is not None)
         self._new_file = new_file
-        self._on_part_done = on_part_done
         self._is_continuation = is_continuation
         self._bytes_per_row = 0.0  # an estimate of a row's size in a file, or 0 before any is written
 
@@ -51,10 +50,11 @@ class PartAssembler:
         self._part_has_rows = False
         self._bytes_left = 0
 
-    def write(self, batches: Iterable[tuple[str, Batch]], even_if_empty: bool) -> None:
-        """Write all batches, each of which comes with its folder. Those of one folder must be adjacent.
+    def write(self, batches: Iterable[tuple[str, Batch]], even_if_empty: bool) -> Iterator[WrittenPart]:
+        """Write batches, each of which comes with its folder, and yield each part once all of it is in its file.
 
-        If there are no rows, `even_if_empty` asks for one part that has only the header or schema.
+        The batches of one folder must be adjacent. If there are no rows, `even_if_empty` asks for one part that has
+        only the header or schema.
         """
         has_rows = False
         for folder, folder_batches in groupby(batches, itemgetter(0)):
@@ -64,12 +64,12 @@ class PartAssembler:
                 if self._part_size is None:
                     self._current_part().add(group)
                 else:
-                    self._add_within_size(group, self._part_size)
-            self._close_part()
+                    yield from self._add_within_size(group, self._part_size)
+            yield from self._close_part()
         if even_if_empty and not has_rows:
             self._folder = ""
             self._current_part()
-            self._close_part()
+            yield from self._close_part()
 
     def _convert_to_groups(self, batches: Iterable[Batch]) -> Iterator[Group]:
         """Convert staged batches, and yield them joined into groups of the size that the format wants."""
@@ -100,13 +100,13 @@ class PartAssembler:
                 self._bytes_left = self._part_size - self._part.empty_size()
         return self._part
 
-    def _close_part(self) -> None:
+    def _close_part(self) -> Iterator[WrittenPart]:
         if self._part is not None:
             self._part.close()
-            self._on_part_done(self._file, self._folder)
             self._part = None
+            yield self._file, self._folder
 
-    def _add_within_size(self, rows: Group, part_size: int) -> None:
+    def _add_within_size(self, rows: Group, part_size: int) -> Iterator[WrittenPart]:
         """Add rows to as many parts as it takes to keep each within `part_size`.
 
         The size of rows is known only once they are encoded. So guess how many fit, measure those, and try again with
@@ -129,9 +129,9 @@ class PartAssembler:
                 start += count
                 count_limit = len(rows)
                 if self._bytes_left < (1 - _FULL_SHARE) * part_size:
-                    self._close_part()
+                    yield from self._close_part()
             elif count == 1:
-                self._close_part()
+                yield from self._close_part()
                 count_limit = len(rows)
             else:
                 count_limit = min(count - 1, int(count * _FULL_SHARE * self._bytes_left / size))
@@ -170,6 +170,6 @@ class SingleFileWriter:
         with self._batches_on_disk:
             self._stager.collector.finish()
             columns = resolve_columns(self._table, [self._stager.summary()], self._stager.collector.count)
-            assembler = PartAssembler(self._table, columns, lambda: self._file, lambda file, folder: None)
+            assembler = PartAssembler(self._table, columns, lambda: self._file)
             load = self._table._new_format().load
-            assembler.write((("", load(data)) for data in self._batches_on_disk), even_if_empty=True)
+            list(assembler.write((("", load(data)) for data in self._batches_on_disk), even_if_empty=True))

@@ -116,7 +116,7 @@ class ParquetFormat(TableFormat):
 
     def convert(self, batch: "ColumnBatch") -> tuple[Group, int]:
         table = self._stored_columns.table_of_columns(batch.columns, len(batch))
-        return table, table.nbytes + len(table)
+        return table, table.get_total_buffer_size() + len(table)
 
     def concatenate(self, groups: Sequence[Group]) -> Group:
         import pyarrow
