@@ -26,7 +26,7 @@ _ADVICE_BY_ACTIVITY = {
     "reading": "Name only the columns that you need, or read a table with read.columns.",
     "encoding": "Emit fewer or smaller pairs, or many at once with emit_keys or emit_many.",
     "shuffle": "Emit fewer or smaller pairs, or fold them with agg.",
-    "writing": "Of compressions, zstd is the quickest; of tables, a directory of JSON Lines.",
+    "writing": "Of compressions, zstd is the quickest. A table is quickest to write with emit_many.",
 }
 
 

@@ -122,7 +122,7 @@ cdef inline bint take_if_next(Span* span, bytes expected) noexcept:
 
 
 @cython.final
-cdef class RowShape:
+cdef class DictShape:
     """Holds the text keys of a dict that was decoded before, in their order.
 
     Rows have the same keys again and again. The next one can be checked against their bytes, and start as a copy of
@@ -229,11 +229,11 @@ cdef class Decoder(Encoder):
         """Decode keys and values into an instance's `attributes` or, if that is None, into a new dict. Return it."""
         cdef Py_ssize_t count = take_count(span), done = 0
         cdef size_t slot = 0
-        cdef RowShape shape = None
+        cdef DictShape shape = None
         cdef dict entries = attributes
         if count and length(span[0]) > 2:  # the slot follows from the first key's size and first byte too
             slot = (count * 7 + span.start[1] * 5 + span.start[2]) % SHAPE_SLOTS
-            shape = <RowShape>self.shapes[slot]
+            shape = <DictShape>self.shapes[slot]
         if shape is not None and PyTuple_GET_SIZE(shape.names) == count:
             if attributes is None:
                 entries = shape.template.copy()
@@ -269,7 +269,7 @@ cdef class Decoder(Encoder):
                 encoded_names.append(to_bytes(out.data + start, out.size - start))
         finally:
             release(&out)
-        cdef RowShape shape = RowShape()
+        cdef DictShape shape = DictShape()
         shape.names = tuple(entries)
         shape.encoded_names = tuple(encoded_names)
         shape.template = dict.fromkeys(shape.names)
