@@ -109,6 +109,7 @@ class Skipper:
             raise
         finally:
             loops.set_target(task.target)
+        self._effects.release()  # what another thread has counted since the last record
         if self._effects.broken:
             raise self._effects.broken
 
