@@ -25,7 +25,7 @@ INPUTS = {
     "filter-gz": "docs.jsonl.gz",
     "filter-gz:16": "docs-gz",
 }
-STAGES = "boundaries", "schema", "map", "reduce", "write"
+STAGES = "boundaries", "schema", "map", "reduce", "write", "concatenate"
 
 
 def warm(path):

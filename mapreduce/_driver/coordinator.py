@@ -23,7 +23,7 @@ from .._plan.messages import (
     WriteSpec,
 )
 from .._plan.outcomes import Accepted, MapPayload, Outcome
-from .._plan.stages import Stage
+from .._plan.stages import WRITE_STAGES, Stage
 from .._shuffle import manifest
 from ..read._growth import has_grown
 from ..read._source import InputSplit
@@ -53,7 +53,7 @@ class StageHooks(NamedTuple):
     # Adds to a split what the stages before the named one have found, such as its columns' types.
     with_findings: Callable[[InputSplit, str], InputSplit] = lambda split, stage: split
     recall: Callable[[Stage], Mapping[int, Outcome]] = lambda stage: {}  # gives the tasks that earlier jobs have done
-    plan_writes: Callable[[], Sequence[WriteSpec]] = list  # gives the tasks of the write stage
+    plan_writes: Callable[[str], Sequence[WriteSpec]] = lambda stage: []  # gives the tasks of a write stage
 
 
 class Coordinator:
@@ -108,8 +108,8 @@ class Coordinator:
         if not self._ahead:
             return False
         stage = self._ahead.popleft()
-        if stage.name == "write":
-            specs = self._hooks.plan_writes()
+        if stage.name in WRITE_STAGES:
+            specs = self._hooks.plan_writes(stage.name)
             stage = stage._replace(tasks=len(specs), write_specs=specs)
         self._begun[stage.name] = stage
         self.scheduler.extend(stage, self._hooks.recall(stage))
@@ -128,8 +128,9 @@ class Coordinator:
             return False
         self._grown |= grown
         self.scheduler.redo_maps(task for task, pairs in ends.items() if any(path in grown for path, _ in pairs))
-        if "write" in self._begun:  # it is planned from the others' outcomes
-            self._ahead.append(self._begun.pop("write")._replace(tasks=0))
+        for name in WRITE_STAGES:
+            if name in self._begun:
+                self._ahead.append(self._begun.pop(name)._replace(tasks=0))
         return True
 
     def _handle(self, event: Event, workers: Workers) -> None:
@@ -167,7 +168,7 @@ class Coordinator:
         """Return all that a worker needs to know of an attempt."""
         attempt = start.attempt
         stage = self._begun[self.scheduler.stage if attempt.stage == READ else attempt.stage]
-        if stage.name == "write":
+        if stage.name in WRITE_STAGES:
             return Assignment(attempt, write_spec=stage.write_specs[attempt.task])
         if stage.shards is None:
             return Assignment(attempt, manifest=self._manifest_of_runs(stage.tasks))

@@ -41,7 +41,7 @@ from .._plan.messages import (
     Unobserved,
 )
 from .._plan.outcomes import Outcome, SlicePayload, TaskKey
-from .._plan.stages import MAX_SLICES, Stage
+from .._plan.stages import MAX_SLICES, WRITE_STAGES, Stage
 from ..errors import InputError, MapReduceError, StorageError, TaskError, WorkerLostError
 from .stage_state import FileKey, SliceReader, StageState, TaskState
 
@@ -57,6 +57,9 @@ class _RunningAttempt:
         self.started: float | None = None  # None until a worker has taken it up
         self.progress: Progress | None = None
         self.last_advanced = 0.0
+
+
+_NEVER_BACKED_UP = READ, *WRITE_STAGES
 
 
 class Scheduler:
@@ -251,7 +254,7 @@ class Scheduler:
         return [
             attempt
             for attempt, running in self._running.items()
-            if running.started is not None and running.started <= limit and attempt.stage not in (READ, "write")
+            if running.started is not None and running.started <= limit and attempt.stage not in _NEVER_BACKED_UP
         ]
 
     def _start(self, stage: StageState, number: int, reader: SliceReader | None) -> None:
@@ -393,8 +396,9 @@ class Scheduler:
         if (reduces := self._stages.get("reduce")) is not None:
             self._revoke_all(reduces)
             reduces.rebuild_queues()
-        if (writes := self._stages.pop("write", None)) is not None:  # it is planned from the others' outcomes
-            self._revoke_all(writes)
+        for name in WRITE_STAGES:
+            if (writes := self._stages.pop(name, None)) is not None:
+                self._revoke_all(writes)
 
     def _revoke_all(self, stage: StageState) -> None:
         for number, task in stage.tasks.items():

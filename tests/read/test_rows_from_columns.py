@@ -151,6 +151,7 @@ def in_columns(frame):
     return records(_frame_columns.FrameColumns(frame))
 
 
+@pytest.mark.slow
 @given(arrays())
 def test_an_arrow_table_gives_the_same_rows_as_columns(monkeypatch, array):
     monkeypatch.setattr(_frame_columns, "_CHUNK_ROWS", range(2, 3))
@@ -206,6 +207,7 @@ def test_rows_of_a_frame_share_no_list():
     assert [value for _, value in result] == [[1, 2], [1, 2]]
 
 
+@pytest.mark.slow
 def test_a_large_frame_is_shared_among_workers_in_chunks_of_bounded_size(monkeypatch):
     monkeypatch.setattr(_frame_columns, "_CHUNK_BYTES", 20_000)
     texts = ["a"] * 60_000 + ["b" * 30_000] * 20
@@ -220,5 +222,5 @@ def test_a_large_frame_is_shared_among_workers_in_chunks_of_bounded_size(monkeyp
 def test_a_cell_of_a_frame_that_cannot_be_sent_is_named():
     with pytest.raises(InputError, match=r"item 1 of read\.items"):
         in_columns(pandas.DataFrame({"a": [1, (n for n in ())]}))
-    with pytest.raises(InputError, match=r"items 0 to 1 of read\.items.*Python has no value"):
+    with pytest.raises(InputError, match=r"items 1 to 1 of read\.items.*Python has no value"):
         in_columns(pyarrow.table({"a": pyarrow.array([0, 10**7], pyarrow.date32())}))

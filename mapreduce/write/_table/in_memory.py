@@ -1,36 +1,67 @@
-"""Build an Arrow table in memory from pairs, for `Result.to_arrow`."""
+"""Hand a Result's pairs to other libraries, as the Arrow table that `write.table` would write as Parquet."""
 
-from collections import deque
-from collections.abc import Iterable, Sequence
-from itertools import starmap
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import pyarrow
 
 from ..._encoding.class_table import ClassTable
 from ..._native import loops
+from ..._os.overflow import OverflowFile
 from ..._types.tables import TableBuilder
+from .column_batch import ColumnBatch
+from .final_columns import resolve_columns
 from .sinks import Table
-from .staging import RowStager, resolve_columns
-
-_BATCH_ROWS = 8192
+from .staging import RowStager
 
 
-def to_arrow_table(pairs: Iterable[tuple[Any, Any]], key: object, value: str | Sequence[str]) -> Any:
-    """Return the pyarrow Table that `write.table` would write as Parquet, given the same `key` and `value`.
-
-    It takes the same two passes as a file does, but keeps the staged rows in memory.
-    """
+def _stage(
+    mergers: Iterable[loops.Merger], store: Callable[[Any], object], key: object, value: str | Sequence[str]
+) -> TableBuilder:
+    """Give each staged batch to `store`, and return the builder that gives the batches their final types."""
     sink = Table("the table", "parquet", key=key, value=value)
     sink._label = "Result.to_arrow"
-    staged_rows: list[bytes] = []
-    stager = RowStager(sink, lambda folder, data: staged_rows.append(data))
-    deque(starmap(stager.write, pairs), maxlen=0)  # a loop over the pairs that runs in C
+    stager = RowStager(sink, loops.Codec(ClassTable()), lambda batch, labels: store(batch))
+    for merger in mergers:
+        stager.collector.add_stored(merger)
+    stager.collector.finish()
+    return TableBuilder(resolve_columns(sink, [stager.summary()], stager.collector.count), {})
 
-    columns = resolve_columns(sink, [stager.summary()], len(staged_rows))
-    tabulator = TableBuilder(columns, {})
-    decode = loops.Codec(ClassTable()).decode
-    batches = []
-    for start in range(0, len(staged_rows) or 1, _BATCH_ROWS):  # with no rows, one empty batch carries the schema
-        batches.append(tabulator.table(list(map(decode, staged_rows[start : start + _BATCH_ROWS]))))
-    return pyarrow.concat_tables(batches)
+
+def to_arrow_table(mergers: Iterable[loops.Merger], key: object, value: str | Sequence[str]) -> Any:
+    """Return the mergers' pairs as a pyarrow Table, given the `key` and `value` options of `write.table`."""
+    batches: list[ColumnBatch] = []
+    builder = _stage(mergers, batches.append, key, value)
+    if not batches:
+        batches.append(ColumnBatch({}, 0))  # which carries the schema
+    return pyarrow.concat_tables([builder.table_of_columns(batch.columns, len(batch)) for batch in batches])
+
+
+def to_data_frame(table: Any) -> Any:
+    """Return a pyarrow Table as a pandas DataFrame. Ints among nulls stay ints, where pyarrow would make floats."""
+    import pandas  # type: ignore[import-untyped]
+
+    frame = table.to_pandas(integer_object_nulls=True)
+    for name, column in zip(table.schema.names, table.columns, strict=True):
+        if pyarrow.types.is_integer(column.type) and column.null_count:
+            dtype = pandas.api.types.pandas_dtype(str(column.type).replace("u", "U").replace("i", "I"))
+            frame[name] = dtype.__from_arrow__(column)
+    return frame
+
+
+class StagedTable:
+    """Keeps a table's batches in a temporary file, from which it can be streamed in little memory."""
+
+    def __init__(self, mergers: Iterable[loops.Merger]) -> None:
+        batches = self._batches = OverflowFile()
+        weakref.finalize(self, batches.clear)
+        self._builder = _stage(mergers, lambda batch: batches.add(batch.to_bytes()), ..., "value")
+
+    def reader(self) -> Any:
+        """Return a new pyarrow RecordBatchReader of all rows."""
+        return pyarrow.RecordBatchReader.from_batches(self._builder.schema, self._record_batches())
+
+    def _record_batches(self) -> Iterator[Any]:
+        for batch in map(ColumnBatch.from_bytes, self._batches):
+            yield from self._builder.table_of_columns(batch.columns, len(batch)).to_batches()
