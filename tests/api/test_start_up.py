@@ -52,6 +52,7 @@ JOBS = {
     "json lines": ('run(keep, None, 1, inputs=read.jsonl("in.jsonl"), output=write.jsonl("out"))', NOTHING, NOTHING),
     "inferred types": ('dict(run(by_name, sum, 1, inputs=read.csv("in.csv", types="infer")))', NOTHING, NOTHING),
     "columns": ('run(lambda b: emit_many(b["name"], b["n"]), sum, 1, inputs=read.columns(CSV))', NOTHING, ARROW),
+    "from parquet": ('dict(run(by_name, sum, 1, inputs=read.parquet("in.parquet")))', NOTHING, ARROW),
     "imap": ("list(imap(abs, [1, 2], 1))", NOTHING, NOTHING),
     "cached": ('dict(run(by_name, sum, 1, inputs=CSV, cache="cache"))', NOTHING, NOTHING),
 }
