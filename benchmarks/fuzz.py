@@ -92,6 +92,7 @@ def mutate(rng, data):
 def fuzz(seconds, directory):
     import fuzz_columns
     import fuzz_partials
+    import fuzz_tables
 
     from mapreduce._encoding.class_table import ClassTable
     from mapreduce._encoding.runfile import RunWriter
@@ -173,16 +174,18 @@ def fuzz(seconds, directory):
             _compiled.reduce_groups(merger, lambda key, values: [*itertools.islice(values, 40 * (way - 2))] and None)
 
     merges = [merge, *fuzz_partials.targets(rng, mutate, directory) * 5]
+    quick_targets = [decode, decode_key, scan_csv, *fuzz_columns.targets(rng, mutate)]
+    quick_targets += fuzz_tables.targets(rng, mutate, codec)
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
-        for target in [decode, decode_key, scan_csv] * 20 + merges + fuzz_columns.targets(rng, mutate) * 20:
+        for target in quick_targets * 20 + merges:
             try:
                 target()
                 outcomes[target.__name__, "accepted"] += 1
             except Exception:
                 outcomes[target.__name__, "refused"] += 1
     for (target, outcome), number in sorted(outcomes.items()):
-        print(f"{target:<11}{outcome:<9}{number:>12,}")
+        print(f"{target:<26}{outcome:<9}{number:>12,}")
     print("no crash, and no report from AddressSanitizer")
 
 
