@@ -71,7 +71,9 @@ def listing(field=None):
 
 
 _floats = st.floats() | st.floats(-1e6, 1e6) | st.sampled_from([0.1, 1e100, -1e100, 1.0, 1e-100, 1.7e308, -1.7e308])
-_decimals = st.decimals(-1e6, 1e6, places=2) | st.decimals(-9, 9, places=27) | strategies.decimals.filter(Decimal.is_finite)
+_decimals = (
+    st.decimals(-1e6, 1e6, places=2) | st.decimals(-9, 9, places=27) | strategies.decimals.filter(Decimal.is_finite)
+)
 _numbers = st.sampled_from(
     [_floats, strategies.numbers, _decimals | st.integers(), _floats | _decimals | strategies.numbers]
 )

@@ -57,4 +57,6 @@ def test_an_array_is_copied_when_it_is_emitted(inline):
 )
 def test_other_shapes_fail_with_their_key(inline, other, message, shard_size):
     with pytest.raises(TaskError, match=f"failed on key 'k'.*{message}"):
-        inline(emit_pair, agg.sum(), inputs=read.items([("k", numpy.ones(2))] * 2 + [("k", other)]), shard_size=shard_size)
+        inline(
+            emit_pair, agg.sum(), inputs=read.items([("k", numpy.ones(2))] * 2 + [("k", other)]), shard_size=shard_size
+        )

@@ -68,17 +68,9 @@ cdef class PartialWriter:
 
     cdef inline void prefetch_partials(self, uint32_t far, uint32_t near) noexcept:
         """Prefetch the states of entry `far`, and the regions of entry `near`. Either may be a placement record."""
-        cdef int index
-        cdef Region* region
-        if max(far, near) * self.table.stride >= self.table.states.size:
-            return
-        self.table.prefetch_states(far * self.table.stride)
-        for index in range(self.table.count):
-            if self.table.specs[index].kind >= FIRST:
-                region = <Region*>(self.table.states.data + near * self.table.stride + self.table.specs[index].offset)
-                prefetch(self.table.arena.data + region.at)
-                prefetch(self.table.arena.data + region.at + region.size // 2)
-                prefetch(self.table.arena.data + region.at + region.size)
+        if max(far, near) * self.table.stride < self.table.states.size:
+            self.table.prefetch_states(far * self.table.stride)
+            self.table.prefetch_regions(near * self.table.stride)
 
     cdef int write(self, BlockBuilder blocks, uint32_t partition, Span key, Span form, uint32_t number) except -1:
         """Add the records of entry `number` to a run."""

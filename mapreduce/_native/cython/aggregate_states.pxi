@@ -28,7 +28,7 @@ cdef struct SumState:
     PyObject* python_total  # NULL until a value does not fit in the other fields
     int64_t count
     double high, low  # floats, whose exact sum is that of these two
-    int128 scaled  # the sum of ints and Decimals times 10**places, that of timedeltas in microseconds, or where arrays are
+    int128 scaled  # the sum of ints and Decimals times 10**places; or of timedeltas; or where that of arrays is
     int places, seen
 
 cdef enum:

@@ -56,6 +56,30 @@ cdef class StateTable(AggregateSet):
         cdef uint32_t entry = find_slot(&self.keys, pair, staged_bytes)[0]
         return self.states.data + (entry - 1) * self.stride if entry else NULL
 
+    cdef inline int64_t prefetch_key(self, StagedPair* pair) noexcept:
+        """Prefetch the entry and states that have a staged key's hash, and return the states' offset, or -1."""
+        cdef uint64_t* slots = <uint64_t*>self.keys.index.data
+        cdef uint32_t at = pair.hash >> self.keys.shift
+        while slots[at] and slots[at] >> 32 != pair.hash:
+            at = (at + 1) & self.keys.mask
+        if not slots[at]:
+            return -1
+        cdef size_t number = <uint32_t>slots[at] - 1
+        prefetch(entry_at(&self.keys, number))
+        self.prefetch_states(number * self.stride)
+        return number * self.stride
+
+    cdef inline void prefetch_regions(self, size_t offset) noexcept:
+        """Prefetch the items in the regions of the states at `offset`."""
+        cdef int index
+        cdef Region* region
+        for index in range(self.count):
+            if self.specs[index].kind >= FIRST:
+                region = <Region*>(self.states.data + offset + self.specs[index].offset)
+                prefetch(self.arena.data + region.at)
+                prefetch(self.arena.data + region.at + region.size // 2)
+                prefetch(self.arena.data + region.at + region.size)
+
     cdef inline void prefetch_states(self, size_t offset) noexcept:
         cdef size_t done = 0
         while done < self.stride:

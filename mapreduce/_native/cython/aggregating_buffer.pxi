@@ -5,6 +5,10 @@
 # one is in use at a time, so that pairs are folded in order. The general one has encoded keys, and an item for each
 # aggregate. The other has floats under short keys, and finds their states through the cache of `key_cache.pxi`.
 
+cdef enum:
+    UNCACHED_BYTES = 0x80000  # With more states than this, most are not in the processor's cache.
+
+
 @cython.final
 cdef class AggregatingBuffer(Target):
     """Folds a map's pairs into the states of aggregates, and spills their partials as sorted runs."""
@@ -23,6 +27,7 @@ cdef class AggregatingBuffer(Target):
     cdef list staged_objects
     cdef ItemSpace space
     cdef int pair_count, pair_limit
+    cdef int64_t last_offset  # of the states that were prefetched last, or -1
 
     cdef PendingFloat floats[STAGE_PAIRS]
     cdef int float_count
@@ -97,10 +102,19 @@ cdef class AggregatingBuffer(Target):
         except BaseException:
             self.staged_bytes.size = start
             raise
+        if self.table.states.size > UNCACHED_BYTES:
+            self.prefetch_for_earlier_pairs()
         self.pair_count += 1
         if self.is_stage_full():
             return self.guarded_drain(last=False)
         return 0
+
+    cdef inline void prefetch_for_earlier_pairs(self) noexcept:
+        """Prefetch the states of the last pair, and the regions of the one before, while the user's code runs."""
+        if 0 <= self.last_offset < <int64_t>self.table.states.size:
+            self.table.prefetch_regions(self.last_offset)
+        if self.pair_count:
+            self.last_offset = self.table.prefetch_key(self.pairs + self.pair_count - 1)
 
     cdef inline bint is_stage_full(self) noexcept:
         return (
