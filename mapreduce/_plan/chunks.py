@@ -16,7 +16,6 @@ from .._native import loops
 from ..errors import StorageError
 
 SCALARS = frozenset((int, float, bool, type(None)))  # which are always their own packed form
-NOT_ENCODED = SCALARS | {str}  # the types of packed values that need no unpacking
 
 _SHORT_TEXT = 1000
 _LARGE = 256 << 10
@@ -44,6 +43,8 @@ class Calls(NamedTuple):
     def at(self, positions: Sequence[int]) -> "Calls":
         """Return the calls at these positions."""
         if isinstance(positions, range):
+            if positions == range(len(self.arguments)):
+                return self
             span = slice(positions.start, positions.stop)
             return Calls(self.indexes[span], self.arguments[span])
         indexes = [self.indexes[position] for position in positions]
@@ -64,6 +65,7 @@ class Chunk(NamedTuple):
 
     calls: Calls
     seconds: float  # after so long, the worker gives back the calls that it has not started
+    is_encoded: bool = True  # some of its items may need unpacking
     expects_large: bool = False  # the job's last results were spilled
     # Classes that items have brought since the bundle was written, by their numbers. They are pickled, unless inline.
     late_classes: tuple[tuple[int, bytes | type], ...] = ()
@@ -78,6 +80,7 @@ class Packer:
         self._codec = loops.Codec(classes)
         self._directory, self._option = directory, option
         self.size = 0  # the bytes of all that it has packed, apart from scalars
+        self.has_encoded = False  # or else no value that it has packed needs unpacking
         self.has_spilled = False
         # After a large value, the next is pickled straight into a file, which spares copying it in memory.
         self.expects_large = expects_large
@@ -90,6 +93,7 @@ class Packer:
         if kind is str and len(value) <= _SHORT_TEXT:
             self.size += len(value)
             return value
+        self.has_encoded = True
         if not self.expects_large:
             data = self._codec.encode(value)
             if len(data) <= _LARGE:
@@ -98,7 +102,7 @@ class Packer:
             del data
         return self._spill(value)
 
-    def takes_as_they_are(self, values: list[Any]) -> bool:
+    def takes_as_they_are(self, values: Sequence[Any]) -> bool:
         """Return whether all these values are their own packed forms, and if so count their size."""
         kinds = set(map(type, values))
         if kinds == {str} and max(map(len, values)) <= _SHORT_TEXT:

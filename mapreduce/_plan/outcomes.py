@@ -138,6 +138,7 @@ class ChunkReport(NamedTuple):
     seconds: float = 0.0  # since the chunk began
     oldest_call_seconds: float = 0.0  # since the oldest running call began
     size: int = 0  # of the results, as `Packer.size` counts it
+    is_encoded: bool = True  # some of them may need unpacking
     has_errors: bool = False
     expects_large: bool = False
     printed: bytes = b""

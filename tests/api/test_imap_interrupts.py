@@ -1,9 +1,6 @@
-"""`imap` under Ctrl-C, at exit, on a terminal, and in a real Jupyter kernel."""
+"""`imap` under Ctrl-C, at exit, and in a real Jupyter kernel."""
 
-import contextlib
 import os
-import pty
-import re
 import signal
 
 import pytest
@@ -33,20 +30,6 @@ def test_a_program_may_end_in_the_middle(script):
     source = "import itertools, mapreduce; results = mapreduce.imap(str, itertools.count(), 1); print(next(results))"
     done = script.run(source)
     assert (done.returncode, done.stdout, done.stderr) == (0, "0\n", "")
-
-
-@pytest.mark.slow
-def test_the_bar_counts_items(script):
-    ours, theirs = pty.openpty()
-    source = "from mapreduce import imap; list(imap(abs, range(1200), 1, progress=True, name='sweep'))"
-    caller = script.start(source, stderr=theirs, env={"TERM": "xterm", "COLUMNS": "120"})
-    os.close(theirs)
-    shown = b""
-    with contextlib.suppress(OSError), open(ours, "rb", buffering=0) as terminal:
-        while data := terminal.read(4096):
-            shown += data
-    assert caller.wait() == 0
-    assert re.search(r"sweep +━+ +100% +1,200/1,200 items", re.sub(r"\x1b\[[\d;?]*\w", "", shown.decode()))
 
 
 NOTEBOOK = """

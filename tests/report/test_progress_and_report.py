@@ -26,9 +26,9 @@ SLOW = """
 """
 
 
-def _on_a_terminal(script, path):
+def _on_a_terminal(script, *arguments, source=SLOW):
     ours, theirs = pty.openpty()
-    caller = script.start(SLOW, path, stderr=theirs, env={"TERM": "xterm", "COLUMNS": "200"})
+    caller = script.start(source, *arguments, stderr=theirs, env={"TERM": "xterm", "COLUMNS": "200"})
     os.close(theirs)
     shown = b""
     with contextlib.suppress(OSError), open(ours, "rb", buffering=0) as terminal:
@@ -45,6 +45,12 @@ def test_bars_move_within_a_task_and_name_a_stall(script, file):
     assert re.search(r"map task 0 has been at \S+input.txt, line 13 for 5 s", shown)
     assert all(text in shown for text in ("B/s", "s left", "1 retry"))
     assert re.search(r"reduce +━+ +100%", shown)
+
+
+@pytest.mark.slow
+def test_the_bar_of_imap_counts_items(script):
+    source = "from mapreduce import imap; list(imap(abs, range(1200), 1, progress=True, name='sweep'))"
+    assert re.search(r"sweep +━+ +100% +1,200/1,200 items", _on_a_terminal(script, source=source))
 
 
 def test_no_bars_in_a_pipe(script, file):

@@ -128,7 +128,7 @@ class ItemCoordinator:
         """Pass on the results that the cache has, and return the other items."""
         recalled = cache.recall(Calls(fed.indexes, fed.values), fed.digests, is_last=fed.is_last)
         hits = len(recalled.results)
-        self._results.add(recalled.hits.indexes, recalled.results, recalled.size)
+        self._results.add(recalled.hits.indexes, recalled.results, recalled.size, is_encoded=True)
         self._tracker.add_items(hits, are_reused=True)
         if self._packer.has_spilled:
             remove_spilled(recalled.hits.arguments)
@@ -183,7 +183,13 @@ class ItemCoordinator:
                 observer(command)
             if isinstance(command, StartAttempt):
                 state = self.scheduler.queue.chunks[command.attempt.task]
-                chunk = Chunk(state.calls, state.seconds, self._expects_large, self._classes.for_chunk())
+                chunk = Chunk(
+                    state.calls,
+                    state.seconds,
+                    is_encoded=self._packer.has_encoded,
+                    expects_large=self._expects_large,
+                    late_classes=self._classes.for_chunk(),
+                )
                 self._backend.start(Assignment(command.attempt, chunk=chunk))
             elif isinstance(command, StopAttempt):
                 self._backend.stop(command.attempt)
@@ -213,7 +219,7 @@ class ItemCoordinator:
         if report.has_errors and not self._per_item.return_exceptions:
             indexes, values = self._without_errors(indexes, values)
         self._tracker.add_items(len(values), are_reused=False)
-        self._results.add(indexes, values, report.size)
+        self._results.add(indexes, values, report.size, is_encoded=report.is_encoded)
 
     def _by_item(self, firsts: Sequence[int], batches: list[Any]) -> tuple[Sequence[int], list[Any]]:
         """Return the index and result of each item of these batches. A batch's exception is that of all its items."""

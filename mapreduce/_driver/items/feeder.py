@@ -136,7 +136,9 @@ class ItemFeeder:
         return has_room and not self._has_ended
 
     def _read_sequence(self, sequence: Sequence[Any]) -> None:
-        block = list(sequence[self._read : self._allowed])
+        block = sequence[self._read : self._allowed]
+        if type(block) is range:
+            block = list(block)  # so that its numbers are made only once
         if self._packer.takes_as_they_are(block):
             if self._digest_of is not None:
                 self._digests += map(self._digest_of, block)

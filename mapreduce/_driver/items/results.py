@@ -27,6 +27,7 @@ class ResultBuffer:
         self._ordered = ordered
         self._held: dict[int, Block] = {}  # by the index of its first item
         self.held_size = 0
+        self.has_encoded = False  # or else no result so far needs unpacking
         self.next_index = 0  # of the item that the held results wait for
         self._values: list[Any] = []  # that are ready, and have yet to be sent as a block
         self._blocks = SimpleQueue[Block]()
@@ -42,10 +43,11 @@ class ResultBuffer:
     def ready_size(self) -> int:
         return self._size_released - self._size_consumed
 
-    def add(self, indexes: Sequence[int], values: list[Any], size: int) -> None:
+    def add(self, indexes: Sequence[int], values: list[Any], size: int, *, is_encoded: bool) -> None:
         """Take the results of the items with these indexes."""
         if not values:
             return
+        self.has_encoded |= is_encoded
         size += _BYTES_PER_RESULT * len(values)
         if not self._ordered:
             self._release(Block(values, size))

@@ -12,7 +12,7 @@ from ..._encoding.class_table import ClassTable
 from ..._fs import files
 from ..._native import loops
 from ..._os.cleanup import exits
-from ..._plan.chunks import NOT_ENCODED, Packer, Raised, Spilled
+from ..._plan.chunks import Packer, Raised, Spilled
 from ..._plan.stages import make_plan
 from ..._report.status import ItemTracker
 from ...errors import MapReduceError
@@ -51,10 +51,7 @@ class ItemRunner(JobRunner):
         with self._ending_on_error():
             coordinator = self._start()
             while (block := self._next_block(coordinator)) is not END:
-                if set(map(type, block.values)) <= NOT_ENCODED:
-                    yield from block.values
-                else:
-                    yield from self._unpacked(block.values)
+                yield from self._unpacked(block.values) if self._buffer.has_encoded else block.values
                 self._buffer.note_consumed(block)
                 if coordinator.is_paused:
                     self._backend.wake()
@@ -80,7 +77,8 @@ class ItemRunner(JobRunner):
         bundle = self._bundle = self._make_bundle()
         bundle.classes.growing = False  # the numbers that follow are for the classes of later items
         most = self._backend.max_workers(workers)
-        self._plan = make_plan(self._job, [], {}, options.n_mappers, most, self._backend.default_memory(), False)
+        memory = self._backend.default_memory()
+        self._plan = make_plan(self._job, [], {}, options.n_mappers, most, memory=memory, backups=False)
         workspace = self._make_workspace()
         local_dir = resources.scratch().local
         self._backend.open(Launch(self._job, bundle, workspace, self._plan.workers, [], local_dir, resources.janitor))

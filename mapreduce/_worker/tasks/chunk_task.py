@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from ..._encoding.class_table import ClassTable
 from ..._os import activity, user_code
-from ..._plan.chunks import NOT_ENCODED, SCALARS, Packer, Raised
+from ..._plan.chunks import SCALARS, Packer, Raised
 from ..._plan.messages import Assignment, Progress, Returned
 from ..._plan.outcomes import ChunkReport, Outcome
 from ...errors import MapReduceError, StorageError
@@ -105,13 +105,16 @@ class ChunkTask(Task):
 
     def _call_plainly(self) -> None:
         """Make the calls in turn, in a loop that does no more than a job without options needs."""
-        function, unpack, pack, append = self._function, self._packer.unpack, self._pack, self._results.append
-        for argument in self._unstarted:
+        function, pack, results = self._function, self._pack, self._results
+        items = map(self._packer.unpack, self._unstarted) if self._chunk.is_encoded else self._unstarted
+        while True:
             try:
-                result = function(argument if type(argument) in NOT_ENCODED else unpack(argument))
-                append(result if type(result) in SCALARS else pack(result))
+                for item in items:
+                    result = function(item)
+                    results.append(result if type(result) in SCALARS else pack(result))
+                return
             except BaseException as error:
-                append(self._raised(error, position=len(self._results)))
+                results.append(self._raised(error, position=len(results)))
 
     def _call_in_turn(self) -> None:
         for position in self._unstarted:
@@ -309,6 +312,7 @@ class ChunkTask(Task):
             seconds=now - self._began,
             oldest_call_seconds=now - oldest_start,
             size=size,
+            is_encoded=self._packer.has_encoded or self._has_errors,
             has_errors=self._has_errors,
             expects_large=self._packer.expects_large,
             printed=printed,
