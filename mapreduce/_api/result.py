@@ -5,16 +5,20 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from importlib.util import find_spec
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._checks import required_count
 from .._driver.results import JobResults
 from .._encoding.misuse import short_repr
+from .._native import loops
 from .._os.cleanup import exits, janitor
-from .._shuffle.stored_pairs import StoredPairs, read_pairs
+from .._shuffle.stored_pairs import StoredPairs, open_pairs, read_pairs
 from ..errors import MapReduceError, how_to_install
 from ..read._source import Source
 from ..read._stored import EarlierResult, SourceProvider
+
+if TYPE_CHECKING:
+    from ..write._table.in_memory import StagedTable
 
 
 def _dispose_now(dispose: Callable[[], None]) -> None:
@@ -23,20 +27,27 @@ def _dispose_now(dispose: Callable[[], None]) -> None:
     exits.unregister(dispose)
 
 
+def _require(package: str, method: str, advice: str) -> None:
+    if find_spec(package) is None:
+        raise ImportError(f"Result.{method} needs {package}; {advice}")
+
+
 class Result(SourceProvider):
     """A job's `(key, value)` pairs, streamed from disk as often as they are iterated.
 
     The files that hold them are removed when the result is closed or garbage-collected. A job with an `output` writes
-    its pairs there instead, and `paths` lists those files.
+    its pairs there instead, and `paths` lists those files. `side_paths` lists those of each side output, by its name.
     """
 
     def __init__(self, results: JobResults) -> None:
         self.paths = results.paths
+        self.side_paths = results.side_paths
         self.counters = results.counters
         self.skipped = results.skipped
         self.stats = results.stats
         self._pair_count = results.pair_count
         self._stored: StoredPairs | None = None
+        self._staged_table: StagedTable | None = None
         if results.stored is not None:
             self._stored, scratch = results.stored
             dispose = partial(janitor.dispose, scratch)
@@ -73,11 +84,33 @@ class Result(SourceProvider):
 
     def to_arrow(self, key: Any = ..., value: str | Sequence[str] = "value") -> Any:
         """Return an in-memory pyarrow Table of the rows that `write.table` would write with these column names."""
-        if find_spec("pyarrow") is None:
-            raise ImportError(f"Result.to_arrow needs pyarrow; {how_to_install('parquet')}")
+        _require("pyarrow", "to_arrow", how_to_install("parquet"))
         from ..write._table.in_memory import to_arrow_table
 
-        return to_arrow_table(self, key, value)
+        return to_arrow_table(self._mergers(), key, value)
+
+    def to_pandas(self, key: Any = ..., value: str | Sequence[str] = "value") -> Any:
+        """Return a pandas DataFrame of the rows of `to_arrow`. A column of ints that has None gets a nullable dtype."""
+        _require("pandas", "to_pandas", "install it with `pip install pandas`")
+        table = self.to_arrow(key, value)
+        from ..write._table.in_memory import to_data_frame
+
+        return to_data_frame(table)
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        """Stream the rows of `to_arrow` from disk, so that Polars, DuckDB and pyarrow take a Result directly."""
+        _require("pyarrow", "__arrow_c_stream__", how_to_install("parquet"))
+        from ..write._table.in_memory import StagedTable
+
+        self._require_pairs()
+        if self._staged_table is None:  # it is kept, since DuckDB asks several times for one query
+            self._staged_table = StagedTable(self._mergers())
+        return self._staged_table.reader().__arrow_c_stream__(requested_schema)
+
+    def _mergers(self) -> Iterator[loops.Merger]:
+        """Return the mergers whose values are the pairs, in order."""
+        stored = self._require_pairs()
+        return (open_pairs(runs, stored.classes) for runs in stored.groups())
 
     def _as_source(self) -> Source:
         """Return the source through which a later job reads this result."""
@@ -86,6 +119,7 @@ class Result(SourceProvider):
     def close(self) -> None:
         """Remove the files that hold the pairs. Files in an `output` stay."""
         if self._stored is not None:
+            self._staged_table = None
             self._finalizer()
 
     def __enter__(self) -> "Result":

@@ -11,18 +11,20 @@ from .job import Job
 from .messages import Shard, WriteSpec
 from .outcomes import Accepted, Outcome
 
+# These are planned from the outcomes of the stages before them. The second joins the fragments of single files.
+WRITE_STAGES = "write", "concatenate"
 MAX_SLICES = 1_000_000
 _SAMPLES_PER_PARTITION = 200
 
 
 class Stage(NamedTuple):
-    """Tasks of one kind: "boundaries", "schema", "map", "reduce" or "write"."""
+    """Tasks of one kind: "boundaries", "schema", "map", "reduce", or one of `WRITE_STAGES`."""
 
     name: str
     tasks: int  # that are planned
     at_once: int | None = None  # None for as many as there are workers
     shards: Mapping[int, Shard] | None = None  # by task; None where tasks read the runs of the stage before
-    write_specs: Sequence[WriteSpec] = ()  # of the write stage, once the stages before it are done
+    write_specs: Sequence[WriteSpec] = ()  # of a write stage, once the stages before it are done
 
     @classmethod
     def of_shards(cls, name: str, shards: Sequence[Shard], at_once: int | None = None) -> "Stage":
@@ -102,6 +104,8 @@ def make_plan(
         stages.append(Stage("reduce", job.n_reducers))
     if job.sinks:
         stages.append(Stage("write", 0))
+    if any(sink._is_one_file for sink in job.sinks.values()):
+        stages.append(Stage("concatenate", 0))
     at_once = most_busy_workers(job, mappers, workers, backups)
     samples = max(4, _SAMPLES_PER_PARTITION * job.n_reducers // max(1, len(shards)))
     return Plan(tuple(stages), workers, at_once, max(1, memory // at_once), samples)

@@ -24,6 +24,7 @@ from .._plan.messages import (
     Tick,
 )
 from .._plan.outcomes import Outcome
+from .._plan.stages import WRITE_STAGES
 
 JobPhase = Literal["map", "reduce", "done", "failed", "cancelled"]
 STALL_SECONDS = 5.0
@@ -86,7 +87,7 @@ class StatusTracker:
             self._items_by_task = {task: sum(split.items for split in shard) for task, shard in shards.items()}
         self.items: int | None = sum(self._items_by_task.values())
         # A status does not show these stages, and counts their time as part of the nearest phase.
-        for stage in (READ, "boundaries", "schema", "write"):
+        for stage in (READ, "boundaries", "schema", *WRITE_STAGES):
             self._totals[stage] = _StageTotals()
         self._running: dict[Attempt, tuple[Progress, float]] = {}  # its latest progress, and when that last advanced
         self._began = time.monotonic()

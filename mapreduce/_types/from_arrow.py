@@ -35,6 +35,19 @@ def has_dictionary(arrow_type: Any) -> bool:
     return any(map(types.is_dictionary, types_within(arrow_type)))
 
 
+def is_any_list(arrow_type: Any) -> bool:
+    """Return whether a type is a list, a large list or a list of fixed size."""
+    return bool(types.is_list(arrow_type) or types.is_large_list(arrow_type) or types.is_fixed_size_list(arrow_type))
+
+
+def as_list_of_entries(maps: Any) -> Any:
+    """Return an array of maps as lists of structs, which have more of pyarrow's methods."""
+    list_type = pyarrow.list_(maps.type.field(0))
+    return pyarrow.Array.from_buffers(
+        list_type, len(maps), maps.buffers()[:2], offset=maps.offset, children=[maps.values]
+    )
+
+
 def repeated_name(fields: Iterable[Any]) -> str | None:
     """Return the dotted path of a name that two fields share, at any depth. A dict could hold only one of them."""
     fields = list(fields)

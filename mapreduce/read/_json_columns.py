@@ -74,7 +74,7 @@ class JsonColumns:
             elif kind and field.name not in self._lists and (buffers := self._cells.buffers(field.name, kind)):
                 yield pyarrow.Array.from_buffers(field.type, self._count, list(map(pyarrow.py_buffer, buffers)))
             else:
-                yield builder.array(field, self._values_of(field.name))
+                yield builder.array(field.name, self._values_of(field.name))
 
     def _values_of(self, name: str) -> list[Any]:
         return self._lists.get(name) or self._cells.values(name)

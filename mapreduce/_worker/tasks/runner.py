@@ -15,6 +15,7 @@ from ..._plan.job import Job, Workspace
 from ..._plan.messages import READ, Assignment, Failed, Finished, Progress, Returned
 from ..._plan.outcomes import BundleUsage, Outcome
 from ..._plan.packed_rows import PackedRows
+from ..._plan.stages import WRITE_STAGES
 from ..._serialize.unpickling import LoadedBundle
 from ...errors import (
     BadFileError,
@@ -73,7 +74,7 @@ def _task_class(stage: str) -> type[Task]:
         from .scan_tasks import BoundariesTask, SchemaTask
 
         return SchemaTask if stage == "schema" else BoundariesTask
-    if stage == "write":
+    if stage in WRITE_STAGES:
         from .write_task import WriteTask
 
         return WriteTask

@@ -86,7 +86,9 @@ class Sampler:
     """A context manager that profiles the thread which made it."""
 
     def __init__(self, stage: str, emits_to_a_sink: bool) -> None:
-        self._stage = {"map": "map", "reduce": "reduce", "write": "writing"}.get(stage, "reading")
+        self._stage = {"map": "map", "reduce": "reduce", "write": "writing", "concatenate": "writing"}.get(
+            stage, "reading"
+        )
         self._emitting = "writing" if emits_to_a_sink else "encoding"
         self._thread = threading.get_ident()
         self._stop = ExitStack()
