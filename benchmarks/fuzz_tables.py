@@ -1,4 +1,4 @@
-"""The targets of the suite `fuzz` that feed the table writer: stored pairs as columns, and cells as buffers and lines."""
+"""The targets of the suite `fuzz` for the table writer: stored pairs as columns, and cells as buffers and lines."""
 
 import datetime
 import decimal

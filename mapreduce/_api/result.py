@@ -11,6 +11,7 @@ from .._checks import required_count
 from .._driver.results import JobResults
 from .._encoding.misuse import short_repr
 from .._native import loops
+from .._os import user_code
 from .._os.cleanup import exits, janitor
 from .._shuffle.stored_pairs import StoredPairs, open_pairs, read_pairs
 from ..errors import MapReduceError, how_to_install
@@ -23,8 +24,9 @@ if TYPE_CHECKING:
 
 def _dispose_now(dispose: Callable[[], None]) -> None:
     """Remove a Result's files, and cancel their removal at exit."""
-    dispose()
-    exits.unregister(dispose)
+    with user_code.suspended():  # the garbage collector may call this in the middle of a cached inline job
+        dispose()
+        exits.unregister(dispose)
 
 
 def _require(package: str, method: str, advice: str) -> None:

@@ -24,13 +24,17 @@ def nested(key, a, b, c):
             yield key, (left, right, list(c))
 
 
+# A task's state has the compiled class as its base, and so takes only the compiled cursor.
+SHUFFLE_LOOPS = set(fallback.__all__) - {"RecordCursor"}
+
+
 @given(
     st.tuples(_sides, _sides, _sides, _sides),
     st.sampled_from([1, 700, "1MB"]),
     st.sampled_from([1, "1MB"]),
     st.booleans(),
 )
-def test_a_join_is_nested_loops(inline, monkeypatch, tables, memory, shard_size, as_twin):
+def test_a_join_is_nested_loops(inline, monkeypatch, tables, memory, shard_size, uses_fallback):
     a, more_a, b, c = tables
     wanted = []
     for key in sorted({key for table in tables for key, _ in table}):
@@ -38,7 +42,7 @@ def test_a_join_is_nested_loops(inline, monkeypatch, tables, memory, shard_size,
     inputs = {"a": [read.items(a), read.items(more_a)], "b": read.items(b), "c": read.items(c)}
     with monkeypatch.context() as patch:
         patch.setattr(merging, "fan_in", lambda spans, memory: 2)
-        for name in fallback.__all__ if as_twin else ():
+        for name in SHUFFLE_LOOPS if uses_fallback else ():
             patch.setattr(loops, name, getattr(fallback, name))
         result = inline(lambda pair: [pair], nested, 2, 2, inputs=inputs, memory=memory, shard_size=shard_size)
         assert list(result) == wanted

@@ -466,7 +466,6 @@ def test_a_result_is_reiterable_and_frees_its_files(run, file, scratch):
         ({"task_timeout": 0}, ValueError, "more than 0"),
         ({"backend": "inline", "task_timeout": 1}, ValueError, "no process to kill"),
         ({"report": "/no/such/directory/x.html"}, ValueError, "directory that exists"),
-        ({"map": functools.partial(lambda lock, line: None, threading.Lock())}, TypeError, "`map` cannot be sent"),
     ],
 )
 def test_bad_arguments_are_refused_before_any_process_starts(file, monkeypatch, arguments, error, message):
@@ -474,6 +473,12 @@ def test_bad_arguments_are_refused_before_any_process_starts(file, monkeypatch, 
     for start in (mapreduce.run, mapreduce.submit):
         with pytest.raises(error, match=message):
             start(**{"map": words, "reduce": total, "inputs": file("a")} | arguments)
+
+
+def test_a_map_that_cannot_be_sent_is_refused_at_once(file):
+    for start in (mapreduce.run, mapreduce.submit):
+        with pytest.raises(TypeError, match="`map` cannot be sent"):
+            start(functools.partial(lambda lock, line: None, threading.Lock()), total, inputs=file("a"))
 
 
 GCIDE = "/usr/share/dictd/gcide.dict.dz"

@@ -45,7 +45,7 @@ def test_only_new_items_are_called(cached):
 
 
 def test_a_failure_keeps_the_rest_and_a_version_keeps_it_through_the_fix(cached, tmp_path, capsys):
-    options = {"cache": Cache(tmp_path / "cache", version=1), "name": "calls"}
+    options = {"cache": Cache(tmp_path / "cache", version=1), "name": "calls", "backend": "processes", "n_workers": 1}
     with pytest.raises(ZeroDivisionError):
         cached(lambda n: echo(n) // (n != 450), range(500), **options)
     capsys.readouterr()

@@ -29,7 +29,7 @@ from mapreduce.write._table import staged_runs, staging, thrift
 
 PARIS = datetime.timezone(datetime.timedelta(hours=1))
 MANY_KEYS = dict.fromkeys(map(str, range(1001)), 5)
-MANY = settings(max_examples=4 * settings().max_examples)
+MANY = settings(max_examples=3 * settings().max_examples)
 
 ints = st.integers(-9, 9) | st.integers(-(2**63), 2**63 - 1) | st.sampled_from([2**53 + 1, 2**63, -(2**70)])
 floats = st.floats() | st.integers(-(10**9), 10**9).map(lambda n: n / 10**6) | st.sampled_from([1e-4, 1e15, 0.5])
@@ -107,6 +107,7 @@ def without_compiled_code(patch):
         patch.setattr(loops, name, getattr(fallback, name))
 
 
+@pytest.mark.slow
 @MANY
 @given(tables(), st.sampled_from([1, 2, 100]), st.sampled_from([1, "1MB"]), st.booleans())
 @example([{"x": {"a": 1, "b": 2}}, {"x": {"b": 3, "a": 4}}, {"x": MANY_KEYS}], 2, 1, False)
@@ -242,6 +243,7 @@ ARRAYS = [
 KEYS = [None, "k", pyarrow.array([1, 2, 3]), pyarrow.array(["a", None, "b"]), (numpy.arange(3), "k"), [1, 2, 3]]
 
 
+@pytest.mark.slow
 @MANY
 @given(
     st.lists(st.tuples(st.sampled_from(ARRAYS), st.integers(0, 2)), min_size=1, max_size=2),

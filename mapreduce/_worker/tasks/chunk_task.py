@@ -259,7 +259,7 @@ class ChunkTask(Task):
         self._has_errors = True
         if not self._options.return_exceptions:
             self._give_back()
-        with self._lock:
+        with self._lock, user_code.suspended():  # what a traceback reads is no dependency of the other results
             return pack_exception(error, self._options.place_of(self._indexes[position]), self._services.classes)
 
     # Reporting.
