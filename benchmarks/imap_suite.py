@@ -94,14 +94,15 @@ def time_once(tool, options, work, limit=None):
 
     import psutil
 
-    process = psutil.Popen([sys.executable, __file__, json.dumps([tool, options, work])], stdout=subprocess.PIPE)
+    command = [sys.executable, __file__, json.dumps([tool, options, work])]
+    process = psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL if limit else None)
     deadline, peak = time.monotonic() + (limit or 600), 0
     while process.poll() is None:
         with suppress(psutil.Error):
             family = [process, *process.children(recursive=True)]
             if time.monotonic() > deadline:
                 for member in family:
-                    member.kill()
+                    member.terminate()  # which joblib's tracker outlives, to remove its shared memory
                 process.communicate()
                 return None
             peak = max(peak, sum(member.memory_info().rss for member in family))
