@@ -13,6 +13,7 @@ import re
 import statistics
 import subprocess
 import sys
+import time
 from collections import Counter, defaultdict, namedtuple
 from decimal import Decimal
 from functools import cache, partial
@@ -20,13 +21,16 @@ from importlib import import_module
 from pathlib import Path
 
 from cases import Case, is_ours, main
-from loops import parquet_rows, save_lines, save_parquet, sums
+from loops import parquet_rows, save_csv, save_lines, save_parquet, sum_rows
 
 if is_ours():
     import mapreduce
     from mapreduce import agg, count, emit, read
 
     run = partial(mapreduce.run, n_mappers=2)
+
+WAIT = 1e-4  # the seconds that a map waits for each record, where a case has concurrency
+library = cache(import_module)
 
 
 def grouped(pairs):
@@ -121,7 +125,13 @@ def amount_of(line):
         emit(country, float(amount))
 
 
-async def amount_of_async(line):
+def amount_after_wait(line):
+    time.sleep(WAIT)
+    amount_of(line)
+
+
+async def amount_after_async_wait(line):
+    await library("asyncio").sleep(WAIT)
     amount_of(line)
 
 
@@ -141,15 +151,19 @@ def amounts(path):
 
 
 def add_up_loop(path):
-    save_parquet({"key": key, "n": n, "total": total} for key, (n, total) in sums(amounts(path)))
+    save_csv(sum_rows(amounts(path)))
+
+
+def waiting_loop(path):
+    save_csv(sum_rows(time.sleep(WAIT) or pair for pair in amounts(path)))
 
 
 def add_up(path, mapper, **options):
-    run(mapper, {"n": agg.count(), "total": agg.sum()}, inputs=path, output="out.parquet", **options)
+    run(mapper, {"n": agg.count(), "total": agg.sum()}, inputs=path, output="out.csv", **options)
 
 
-def option(mapper=amount_of, share=1, **options):
-    return Case("narrow.csv", lambda path: add_up(path, mapper, **options), add_up_loop, share)
+def option(mapper=amount_of, loop=add_up_loop, share=1, **options):
+    return Case("narrow.csv", lambda path: add_up(path, mapper, **options), loop, share)
 
 
 def on_pool(path):
@@ -183,8 +197,8 @@ OPTIONS = {
     "resume": option(resume="resume"),
     "report-and-progress": option(report="report.html", progress=True),
     "pool-and-setup": option()._replace(ours=on_pool),
-    "threads": option(concurrency=8, share=0.01),
-    "async": option(amount_of_async, share=0.01),
+    "threads": option(amount_after_wait, waiting_loop, share=0.004, concurrency=8),
+    "async": option(amount_after_async_wait, waiting_loop, share=0.004),
     "join": Case("orders.parquet", join, join_loop),
 }
 
@@ -212,9 +226,6 @@ class Plain:
     def __init__(self, customer, status):
         self.customer = customer
         self.status = status
-
-
-library = cache(import_module)
 
 
 def midnight(row):
@@ -280,7 +291,11 @@ def command(input, arguments, loop, from_stdin=False):
             os.dup2(subprocess.Popen(["cat", path], stdout=subprocess.PIPE).stdout.fileno(), 0)
             path = "-"
         sys.argv = ["mapreduce", *arguments, path, "-m", "2"]
-        import_module("runpy").run_module("mapreduce", run_name="__main__")
+        try:
+            import_module("runpy").run_module("mapreduce", run_name="__main__")
+        except SystemExit as ending:
+            if ending.code != 1:  # grep may match nothing in three lines
+                raise
 
     return Case(input, ours, loop)
 
