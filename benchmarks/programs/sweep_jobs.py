@@ -288,7 +288,8 @@ def command(input, arguments, loop, from_stdin=False):
     def ours(path):
         os.dup2(os.open("out", os.O_WRONLY | os.O_CREAT), 1)
         if from_stdin:
-            os.dup2(subprocess.Popen(["cat", path], stdout=subprocess.PIPE).stdout.fileno(), 0)
+            cat = subprocess.Popen(["cat", path], stdout=subprocess.PIPE)
+            os.dup2(cat.stdout.fileno(), 0)
             path = "-"
         sys.argv = ["mapreduce", *arguments, path, "-m", "2"]
         try:
