@@ -14,7 +14,7 @@ from .._os import machine
 from .._plan.job import MAIN, Job
 from .._plan.messages import Accept, Command, Event, Finished, Revoke, Shard, Unobserved
 from .._plan.outcomes import BoundariesPayload, MapPayload, Outcome, SchemaPayload, TaskKey
-from .._plan.stages import Plan, Stage, is_sliced
+from .._plan.stages import WRITE_STAGES, Plan, Stage, is_sliced
 from .._serialize.bundling import Bundle
 from .._threads import in_threads
 from ..read._location import RecordLocation
@@ -140,7 +140,7 @@ class TaskCache:
 
     def recall(self, stage: Stage) -> dict[int, Outcome]:
         """Return the outcomes of the stage's tasks that need not run, and tell the user why the others must."""
-        if stage.name == "write":
+        if stage.name in WRITE_STAGES:
             return {}
         stored = dict(self._load_entries(stage))
         self._logs.check(log for entry in stored.values() if entry for log in entry.logs)
@@ -229,7 +229,7 @@ class TaskCache:
                     self._cached_job.note_unobserved(reason)
         elif isinstance(message, Unobserved):
             self._cached_job.note_unobserved(message.reason)
-        elif isinstance(message, Accept) and message.attempt.stage != "write":
+        elif isinstance(message, Accept) and message.attempt.stage not in WRITE_STAGES:
             self._accept(self._plan.stage(message.attempt.stage), message.attempt.task, self._last_finished)
         elif isinstance(message, Revoke):
             self._revoke(message.stage, message.task)

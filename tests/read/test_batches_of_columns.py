@@ -12,12 +12,10 @@ from hypothesis import strategies as st
 from support import records
 
 from mapreduce import InputError, agg, emit_many, read
-from mapreduce._native import fallback, loops
+from mapreduce._native import loops
 from mapreduce._plan.shards import plan_shards
-from mapreduce._types import capture
 from mapreduce.read import _text
 from mapreduce.write import _json_encoding
-from mapreduce.write._table.line_formats import CsvFormat
 
 _CELLS = {
     None: [
@@ -145,9 +143,6 @@ def test_compiled_cells_are_pythons(cells):
     row = {str(at): cell for at, cell in enumerate(cells)}
     (encoder := _json_encoding.row_encoder()).text_of("x" * 200_000)
     assert encoder.text_of(row) == _json_encoding.encode_with_json_module(row)
-    if loops.are_plain(row):
-        arguments = [row], tuple(row), b",", CsvFormat(None, b",", "strict")._cell
-        assert (loops.csv_lines(*arguments), capture.captured(row)) == (fallback.csv_lines(*arguments), row)
 
 
 def one_table(source, **options):

@@ -8,7 +8,8 @@ Follow a pair through the modules in this order:
 - `blocks`: a run's records are packed into blocks.
 - `merge`: a reducer merges the runs, and calls reduce for each key.
 
-`rows` has the loops that sources and sinks use for lines, CSV and JSON. `task_state`, `record_cursor` and
+`rows` has the loops that sources and sinks use for lines and JSON, and `tables` those of the table writer.
+`task_state`, `record_cursor` and
 `pending_effects` do the work that counters, positions and skipping need for each record.
 
 Tests compare the two implementations, and each reads the other's files. Those files need not be identical: this one
@@ -18,10 +19,11 @@ pickles every container, and never folds integers or counts repeated values.
 from .buffer import AggregatingBuffer, Buffer, partition_of
 from .codec import Codec
 from .map_records import cells_of, rows_of
-from .merge import JoinInputBuilder, Merger, reduce_groups
+from .merge import JoinInputBuilder, Merger, reduce_groups, reduce_partials
 from .pending_effects import PendingEffects
 from .record_cursor import RecordCursor, RecordGuard, offsets_after_line_feeds
-from .rows import JsonEncoder, are_plain, count_line_feeds, csv_lines, lines_of, lines_of_bytes
+from .rows import JsonEncoder, count_line_feeds, lines_of, lines_of_bytes
+from .tables import CellCopier, RowCollector, csv_lines, pack_cells, rows_by_label
 from .targets import (
     CallTarget,
     JsonWriter,
@@ -40,6 +42,7 @@ __all__ = [
     "AggregatingBuffer",
     "Buffer",
     "CallTarget",
+    "CellCopier",
     "Codec",
     "JoinInputBuilder",
     "JsonEncoder",
@@ -49,11 +52,11 @@ __all__ = [
     "RecordCursor",
     "RecordGuard",
     "ResultWriter",
+    "RowCollector",
     "Target",
     "TaskState",
     "TaskView",
     "TextWriter",
-    "are_plain",
     "cells_of",
     "context",
     "count",
@@ -67,8 +70,11 @@ __all__ = [
     "lines_of",
     "lines_of_bytes",
     "offsets_after_line_feeds",
+    "pack_cells",
     "partition_of",
     "reduce_groups",
+    "reduce_partials",
+    "rows_by_label",
     "rows_of",
     "set_target",
     "set_task_state",
