@@ -97,7 +97,7 @@ def sort(**options: Any) -> None:
     invocation.run(
         write.lines,
         map=text_jobs.lines_as_keys,
-        reduce=text_jobs.each_copy,
+        reduce=text_jobs.SortedLines().add,
         partitioner="range",
         inputs=read.chunks(invocation.files, newline="\n", **invocation.decoding),
         backup_after=_BACKUP_AFTER_SECONDS,

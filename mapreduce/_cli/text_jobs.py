@@ -83,7 +83,28 @@ def lines_as_keys(chunk: str) -> None:
     emit_keys(chunk.removesuffix("\n").split("\n"), None)
 
 
-def each_copy(line: str, copies: Iterator[None]) -> None:
-    """Emit a sorted line once for each time that it was in the input."""
-    for _ in copies:
-        emit(None, line)
+class SortedLines:
+    """Reduces each line to its copies in the input. It emits them in blocks, which cost less to store and print."""
+
+    _BLOCK_CHARACTERS = 32 << 10
+
+    def __init__(self) -> None:
+        self._task: object = None  # the context of the current task, since one instance may serve several in turn
+
+    def add(self, line: str, copies: Iterator[None]) -> None:
+        if self._task is not context():
+            self._task = context()
+            self._lines: list[str] = []
+            self._characters = 0
+            context().on_finish(self._emit)
+        for _ in copies:
+            self._lines.append(line)
+            self._characters += len(line) + 1
+            if self._characters > self._BLOCK_CHARACTERS:
+                self._emit()
+
+    def _emit(self) -> None:
+        if self._lines:
+            emit(None, "\n".join(self._lines))
+        self._lines = []
+        self._characters = 0

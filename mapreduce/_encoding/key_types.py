@@ -159,7 +159,7 @@ def _decomposer_of(cls: Any) -> _Decomposer:
         return lambda key, table, encode: (tags.KEY_UUID, (key.bytes,))
     if cls is frozenset:  # Its length comes first, so that a subset sorts first.
         return lambda key, table, encode: (tags.KEY_FROZENSET, (len(key), *sorted(map(encode, key))))
-    if issubclass(cls, enum.Enum) or (issubclass(cls, tuple) and hasattr(cls, "_fields")):
+    if issubclass(cls, enum.Enum) or is_plain_named_tuple(cls):
         bases = [base for base in _PLAIN_BASES if issubclass(cls, base) and cls.__eq__ is base.__eq__]
         if bases:
             to_plain = _PLAIN_BASES[bases[0]]
@@ -174,6 +174,12 @@ def _decomposer_of(cls: Any) -> _Decomposer:
     if fields is None:
         raise _unsupported_key(cls)
     return lambda key, table, encode: (tags.KEY_DATACLASS, (table.label(cls), *[getattr(key, name) for name in fields]))
+
+
+@functools.lru_cache(maxsize=1024)
+def is_plain_named_tuple(cls: Any) -> bool:
+    """Return whether a class is a named tuple that compares as a tuple does."""
+    return issubclass(cls, tuple) and hasattr(cls, "_fields") and cls.__eq__ is tuple.__eq__
 
 
 def _decompose_numpy(key: Any) -> tuple[int, Any]:
@@ -285,6 +291,7 @@ def without_numpy(key: Any) -> Any:
 def forget_classes() -> None:
     """Drop what has been cached about key classes, and the references to them."""
     _decomposer_of.cache_clear()
+    is_plain_named_tuple.cache_clear()
 
 
 def _is_nanosecond_class(cls: type) -> bool:

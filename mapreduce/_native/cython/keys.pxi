@@ -104,6 +104,8 @@ cdef int put_key(Bytes* out, key, table, int depth) except -1:
         return NEEDS_FORM
     if type(key) is float and fabs(PyFloat_AS_DOUBLE(key)) < 9e18:
         return put_key_real(out, PyFloat_AS_DOUBLE(key))
+    if isinstance(key, tuple) and key_types.is_plain_named_tuple(type(key)):
+        return put_key_items(out, KEY_TUPLE, <tuple>key, table, depth) | NEEDS_FORM
     cdef int tag = scalar_tag(key)
     # NumPy's C interface puts the number of an int64 right after the object's header.
     if tag >> 8 == c"l" and Py_TYPE(key).tp_basicsize == sizeof(PyObject) + 8:

@@ -229,6 +229,7 @@ cdef class Decoder(Encoder):
         """Decode keys and values into an instance's `attributes` or, if that is None, into a new dict. Return it."""
         cdef Py_ssize_t count = take_count(span), done = 0
         cdef size_t slot = 0
+        cdef PyObject* known_name
         cdef RowShape shape = None
         cdef dict entries = attributes
         if count and length(span[0]) > 2:  # the slot follows from the first key's size and first byte too
@@ -238,7 +239,10 @@ cdef class Decoder(Encoder):
             if attributes is None:
                 entries = shape.template.copy()
             while done < count and take_if_next(span, <bytes>PyTuple_GET_ITEM(shape.encoded_names, done)):
-                PyDict_SetItem(entries, <object>PyTuple_GET_ITEM(shape.names, done), self.take_value(span, depth))
+                known_name = PyTuple_GET_ITEM(shape.names, done)
+                value = self.take_value(span, depth)
+                if attributes is not None or not replace_dict_value(entries, count, done, known_name, value):
+                    PyDict_SetItem(entries, <object>known_name, value)
                 done += 1
             if done == count:
                 return entries
