@@ -76,14 +76,6 @@ cdef inline int end_bytes(Bytes* out, size_t start) except -1:
     return 0
 
 
-cdef inline bint skip_tag(Span* span, uint8_t tag) noexcept:
-    """Consume the next byte if it is `tag`, and return whether it was."""
-    if span.start == span.end or span.start[0] != tag:
-        return False
-    span.start += 1
-    return True
-
-
 cdef inline int take_bytes(Span* span, Span* content) except -1:
     """Consume a BYTES value, and point `content` at its bytes. Return False if another value is next."""
     if not skip_tag(span, BYTES):
