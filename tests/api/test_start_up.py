@@ -13,7 +13,7 @@ import mapreduce
 from mapreduce._os.cleanup import scratch as scratch_space
 
 HEAVY = {"asyncio", "dask", "fsspec", "numpy", "pandas", "polars", "psutil", "pyarrow"}
-SLOW_STANDARD = {"inspect", "logging", "shutil", "tempfile", "traceback"}
+SLOW_STANDARD = {"inspect", "logging", "shutil", "tempfile", "traceback", "uuid"}
 
 PROGRAM = """
 import os, sys
