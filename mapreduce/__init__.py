@@ -79,6 +79,10 @@ def _load(module: str) -> object:
         return import_module(module, __name__)
     finally:
         if was_enabled:
+            # This moves what the import made to the oldest generation, unscanned. It would also undo a user's freeze.
+            if gc.get_count()[0] > gc.get_threshold()[0] and not gc.get_freeze_count():
+                gc.freeze()
+                gc.unfreeze()
             gc.enable()
 
 

@@ -71,6 +71,12 @@ def test_the_package_loads_its_parts_on_first_use(script):
     assert all(hasattr(mapreduce, name) for name in mapreduce.__all__)
 
 
+def test_loading_leaves_frozen_objects_as_they_were(script):
+    source = "import gc, mapreduce; n = gc.get_freeze_count(); mapreduce.emit; print(gc.get_freeze_count() <= n)"
+    source += "; gc.freeze(); mapreduce.run; print(gc.get_freeze_count() > 1000)"
+    assert script.output(source).split() == ["True", "True"]
+
+
 def test_submit_shows_the_parameters_of_run():
     shown = inspect.signature(mapreduce.submit)
     assert shown == inspect.signature(mapreduce.run).replace(return_annotation="JobHandle")
