@@ -1,6 +1,7 @@
 """Rows made from Arrow arrays and from data frames have the values that the plain Python conversions give."""
 
 import datetime
+import gc
 import uuid
 import zoneinfo
 from decimal import Decimal
@@ -124,6 +125,16 @@ def test_cells_that_repeat_and_other_special_cases(array):
 def test_a_time_that_python_lacks_is_refused_before_any_row(arrow_type, count):
     with pytest.raises(OverflowError):
         loops.rows_of(["a"], [pyarrow.array([[0], [count]], pyarrow.list_(arrow_type))], 2)
+
+
+def test_a_date_that_python_lacks_is_refused_before_any_row():
+    with pytest.raises(OverflowError):
+        loops.rows_of(["a"], [pyarrow.array([0, 2_932_897], pyarrow.date32())], 2)
+
+
+def test_a_row_that_comes_to_hold_a_list_is_tracked_by_the_collector():
+    cells = [None, None, None, [], None, []]
+    assert all(gc.is_tracked(row) for row in loops.rows_of(["a"], [cells], 6) if row["a"] is not None)
 
 
 @given(st.lists(st.sampled_from(["keep", "read", "set", "add", "reorder", "clear"]), max_size=12))

@@ -135,7 +135,13 @@ cdef class Column:
 
     cdef bint may_fail(self) except -1:
         """Return whether a cell might have no Python value, as a date after the year 9999 has none."""
-        if self.kind in (DAYS, MOMENTS, DURATIONS, DECIMALS):
+        cdef Py_ssize_t row
+        cdef bint is_outside = False
+        if self.kind == DAYS:
+            for row in range(self.count):
+                is_outside |= not 1 <= self.integer(row) + EPOCH_ORDINAL <= LAST_ORDINAL
+            return is_outside
+        if self.kind in (MOMENTS, DURATIONS, DECIMALS):
             return True
         return any([(<Column>part).may_fail() for part in self.parts])
 
@@ -148,8 +154,15 @@ cdef class Column:
         if self.kind == REALS:
             return self.real(row)
         if self.kind == OBJECTS:
-            return PySequence_GetItem(self.detail, row)
+            return self.object_at(row)
+        if self.kind == CODES and (<Column>PyTuple_GET_ITEM(self.parts, 0)).kind == OBJECTS:
+            return (<Column>PyTuple_GET_ITEM(self.parts, 0)).object_at(self.integer(row))
         return self.other_item(row)
+
+    @cython.boundscheck(True)
+    cdef inline object object_at(self, Py_ssize_t row):
+        """Return a cell of a column of Python objects. The user's list may have become shorter."""
+        return self.detail[row]
 
     cdef object other_item(self, Py_ssize_t row):
         """Do the work of `item` for the kinds that it does not inline. The cell is not null."""

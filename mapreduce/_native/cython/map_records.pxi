@@ -1,5 +1,13 @@
 # Builds the records that a map receives: rows made from columns, and lines of text.
 
+cdef extern from "dict_entries.h":
+    ctypedef struct TextEntry:
+        PyObject* key
+        PyObject* value
+    TextEntry* text_entries(object, Py_ssize_t)
+    bint is_container(object)
+
+
 def cells_of(array):
     """Return the cells of a NumPy or Arrow array as a list of Python objects."""
     return list_of_cells(Column(columns.layout_of(array)))
@@ -8,13 +16,16 @@ def cells_of(array):
 cdef list list_of_cells(Column column):
     if column.kind == OBJECTS:
         return column.detail
-    if column.kind == CODES and column.part(0).kind in (TEXTS, BINARIES):  # so that each is made only once
-        column.parts = (column_of_list(list_of_cells(column.part(0))),)
+    make_dictionary_once(column)
     return column.items(0, column.count)
 
 
-cdef Column column_of_list(list cells):
-    return Column(columns.ColumnLayout(OBJECTS, len(cells), cells))
+cdef int make_dictionary_once(Column column) except -1:
+    """Turn the strings that a column's codes refer to into Python objects, which its cells then share."""
+    if column.kind == CODES and column.part(0).kind in (TEXTS, BINARIES):
+        strings = list_of_cells(column.part(0))
+        column.parts = (Column(columns.ColumnLayout(OBJECTS, len(strings), strings)),)
+    return 0
 
 
 def rows_of(names, cells_by_column, Py_ssize_t count):
@@ -47,8 +58,8 @@ cdef class Rows:
                 raise ValueError("each name needs a column of that length")
             if type(cells) is not list:
                 column = Column(columns.layout_of(cells))
-                is_eager = column.kind in (OBJECTS, CODES) or column.may_fail()
-                cells = list_of_cells(column) if is_eager else column
+                make_dictionary_once(column)
+                cells = list_of_cells(column) if column.kind == OBJECTS or column.may_fail() else column
             sources.append(cells)
         self.sources = tuple(sources)
         if len(self.sources) != len(self.names):
@@ -84,17 +95,25 @@ cdef class Rows:
 
     cdef inline bint refill(self, record, Py_ssize_t row) except -1:
         """Put a row's cells into an earlier row's dict and return True, unless its keys have been changed since."""
-        cdef Py_ssize_t index, position = 0
-        cdef PyObject* name
+        cdef Py_ssize_t index, width = PyTuple_GET_SIZE(self.names)
+        cdef TextEntry* entries = text_entries(record, width)
         cdef PyObject* earlier
-        if len(<dict>record) != PyTuple_GET_SIZE(self.names):
+        if entries == NULL:
             return False
-        for index in range(PyTuple_GET_SIZE(self.names)):
-            if not PyDict_Next(record, &position, &name, &earlier) or name != PyTuple_GET_ITEM(self.names, index):
+        for index in range(width):
+            if entries[index].key != PyTuple_GET_ITEM(self.names, index):
                 return False
             cell = self.cell(index, row)
-            if <PyObject*>cell != earlier:
-                PyDict_SetItem(record, <object>name, cell)
+            earlier = entries[index].value
+            if is_container(cell) or is_container(<object>earlier):
+                # The collector may have to start tracking the dict, and freeing a container may run any code.
+                PyDict_SetItem(record, <object>entries[index].key, cell)
+                if text_entries(record, width) != entries:
+                    return False
+            else:
+                Py_INCREF(cell)
+                entries[index].value = <PyObject*>cell
+                Py_XDECREF(earlier)
         return True
 
 
