@@ -133,7 +133,8 @@ class JobRunner:
                     resources.keep_directory(resources.scratch())
                 result = make_result(
                     results.JobResults(
-                        paths=paths,
+                        paths=paths.pop(MAIN, []),
+                        side_paths=paths,
                         pair_count=sum(outcome.pairs for outcome in outcomes),
                         counters=counters,
                         skipped=skipped.collect(coordinator.scheduler.bad_files.values(), maps),
@@ -224,9 +225,10 @@ class JobRunner:
             hooks = hooks._replace(recall=task_cache.recall)
             observers.append(task_cache.observe)
         if (writer := self._writer) is not None:
-            hooks = hooks._replace(plan_writes=lambda: writer.plan_writes(plan, accepted))
+            hooks = hooks._replace(plan_writes=lambda stage: writer.plan_writes(stage, plan, accepted))
         input_bytes = sum(split.weight for shard in plan.shards for split in shard)
-        self.monitor.begin(StatusTracker(len(plan.shards), input_bytes, plan.stage("reduce").tasks))
+        reduces, shards = plan.stage("reduce").tasks, plan.stage("map").shards
+        self.monitor.begin(StatusTracker(len(plan.shards), input_bytes, reduces, shards))
         observers.append(self.monitor.observe)
         if self._resources.pipes:
             observers.append(self._check_pipes)
@@ -255,14 +257,14 @@ class JobRunner:
                 task_prints.replay(outcomes)
         raise error from (None if fatal is None else results.load_cause(fatal.cause, bundle.classes))
 
-    def _publish(self) -> list[str]:
-        """Commit all outputs. Return the paths of the main one."""
+    def _publish(self) -> dict[str, list[str]]:
+        """Commit all outputs, and return the paths of each."""
         if self._writer is None:
-            return []
+            return {}
         # A cached part is copied and not linked, since an edit of an output must not reach the cache.
-        paths = self._writer.publish(self._coordinator.outcomes("write"), may_link=self._options.cache is None)
+        paths = self._writer.publish(self._coordinator.accepted, may_link=self._options.cache is None)
         self._has_published = True
-        return paths.get(MAIN, [])
+        return paths
 
     def _make_stats(self, maps: list[Outcome], reduces: list[Outcome]) -> "Stats":
         from .results import make_stats

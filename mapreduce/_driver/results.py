@@ -35,6 +35,7 @@ class JobResults(NamedTuple):
     """All that a `Result` is made of."""
 
     paths: list[str]
+    side_paths: dict[str, list[str]]
     pair_count: int
     counters: dict[str, float]
     skipped: Sequence[Skipped]

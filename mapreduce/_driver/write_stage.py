@@ -1,6 +1,7 @@
-"""Plan the last stage, which makes each output's parts from what maps and reduces wrote, and publish those parts."""
+"""Plan the last stages, which make each output's parts from what maps and reduces wrote, and publish those parts."""
 
 from collections.abc import Iterator, Sequence
+from itertools import count
 
 from .._fs import files
 from .._os.cleanup import exits
@@ -28,10 +29,36 @@ class OutputWriter:
         """Return the hidden directory in which each output's parts wait for the commit."""
         return {name: publisher.staging for name, publisher in self._publishers.items()}
 
-    def plan_writes(self, plan: Plan, accepted: Accepted) -> list[WriteSpec]:
-        """Return the tasks of the write stage, once all maps and reduces are done."""
-        self._steps = {name: list(self._steps_of(name, plan, accepted)) for name in self._publishers}
-        return [step for steps in self._steps.values() for step in steps if isinstance(step, WriteSpec)]
+    def plan_writes(self, stage: str, plan: Plan, accepted: Accepted) -> list[WriteSpec]:
+        """Return the tasks of one of the `WRITE_STAGES`, once all stages before it are done."""
+        if stage == "write":
+            self._steps = {name: list(self._steps_of(name, plan, accepted)) for name in self._publishers}
+            return [step for steps in self._steps.values() for step in steps if isinstance(step, WriteSpec)]
+        parts = self._parts_by_output(accepted)
+        return [
+            WriteSpec(name, files=tuple((path, size) for path, size, _ in parts[name]))
+            for name in self._fragmented_outputs()
+        ]
+
+    def _fragmented_outputs(self) -> list[str]:
+        """Return the outputs that are one file, which the write stage makes in fragments."""
+        return [
+            name
+            for name, steps in self._steps.items()
+            if any(isinstance(step, WriteSpec) and step.fragment is not None for step in steps)
+        ]
+
+    def _parts_by_output(self, accepted: Accepted) -> dict[str, list[Part]]:
+        """Return each output's parts or fragments, in order, once the write stage is done."""
+        tasks = count()
+        parts: dict[str, list[Part]] = {name: [] for name in self._steps}
+        for name, steps in self._steps.items():
+            for step in steps:
+                if isinstance(step, WriteSpec):
+                    parts[name] += accepted["write", next(tasks)].payload_as(WritePayload).parts
+                else:
+                    parts[name].append(step)
+        return parts
 
     def _steps_of(self, name: str, plan: Plan, accepted: Accepted) -> Iterator[WriteSpec | Part]:
         maps = _written_to(name, plan.stage("map").outcomes(accepted))
@@ -48,19 +75,15 @@ class OutputWriter:
                 if files.store_of(path) is store:
                     yield path, size, folder
                 else:  # a cached part of an output that is in a bucket
-                    yield WriteSpec(name, copy=(path, size))
+                    yield WriteSpec(name, files=((path, size),))
 
-    def publish(self, write_outcomes: Sequence[Outcome], *, may_link: bool) -> dict[str, list[str]]:
+    def publish(self, accepted: Accepted, *, may_link: bool) -> dict[str, list[str]]:
         """Commit all outputs together. Returns the paths of each."""
-        outcomes = iter(write_outcomes)
+        parts = self._parts_by_output(accepted)
+        for task, name in enumerate(self._fragmented_outputs()):
+            parts[name] = list(accepted["concatenate", task].payload_as(WritePayload).parts)
         for name, publisher in self._publishers.items():
-            parts: list[Part] = []
-            for step in self._steps[name]:
-                if isinstance(step, WriteSpec):
-                    parts += next(outcomes).payload_as(WritePayload).parts
-                else:
-                    parts.append(step)
-            publisher.take(parts, may_link)
+            publisher.take(parts[name], may_link)
         with exits.uninterrupted():
             paths = _publish.publish(list(self._publishers.values()))
         return {name: paths[publisher] for name, publisher in self._publishers.items()}

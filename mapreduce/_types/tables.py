@@ -1,4 +1,4 @@
-"""Build Arrow tables from captured rows."""
+"""Build Arrow tables of one schema from captured rows, or from columns."""
 
 import copy
 import json
@@ -8,7 +8,9 @@ from typing import Any, Self
 import pyarrow
 
 from . import hive, to_arrow
+from .casting import cast_array
 from .column_types import Columns, cells_by_column
+from .from_arrow import values_of
 from .kept_fields import KeptField
 from .schema import ANY, DeclaredType, with_declared_types
 
@@ -27,9 +29,10 @@ class TableBuilder:
         fields = []
         for name in columns:
             if name in self._kinds:
-                fields.append((name, to_arrow.type_of(self._kinds[name])))
+                fields.append(pyarrow.field(name, to_arrow.type_of(self._kinds[name])))
             else:
                 fields.append(declared[name].field)
+        self._types = {name: field.type for name, field in zip(columns, fields, strict=True)}  # before any kept field
         self._kept = {name: KeptField.from_text(kind.kept_field) for name, kind in columns.items() if kind.kept_field}
         self.schema = pyarrow.schema(
             self._kept[name].field if name in self._kept else field for name, field in zip(columns, fields, strict=True)
@@ -54,16 +57,28 @@ class TableBuilder:
 
     def table(self, rows: list[dict[str, Any]]) -> Any:
         """Return captured rows as a pyarrow Table."""
-        arrays = list(map(self.array, self.schema, cells_by_column(rows, self.schema.names)))
+        names = self.schema.names
+        return self.table_of_columns(dict(zip(names, cells_by_column(rows, names), strict=True)), len(rows))
+
+    def table_of_columns(self, columns: dict[str, Any], count: int) -> Any:
+        """Return `count` rows as a pyarrow Table. A column is a list of captured cells, an Arrow array, or absent."""
+        nulls = pyarrow.nulls(count)
+        arrays = [self.array(name, columns.get(name, nulls)) for name in self.schema.names]
         return pyarrow.Table.from_arrays(arrays, schema=self.schema)
 
-    def array(self, field: Any, values: list[Any]) -> Any:
-        """Return the captured values of one of the schema's fields as a pyarrow Array."""
-        kind = self._kinds.get(field.name)
-        if kind is None:
-            array = to_arrow.to_typed_array(values, self._declared[field.name].field.type)
-        else:
-            array = to_arrow.to_array(values, kind)
-        if field.name in self._kept:
-            return self._kept[field.name].cast(array)
+    def array(self, name: str, column: Any) -> Any:
+        """Return a list of captured cells, or an Arrow array, with the type of one of the schema's fields."""
+        array = self._typed_array(name, column)
+        if name in self._kept:
+            return self._kept[name].cast(array)
         return array
+
+    def _typed_array(self, name: str, column: Any) -> Any:
+        if isinstance(column, pyarrow.Array):
+            array = cast_array(column, self._types[name])
+            if array is not None:
+                return array
+            column = values_of(column)
+        if name in self._kinds:
+            return to_arrow.to_array(column, self._kinds[name])
+        return to_arrow.to_typed_array(column, self._types[name])

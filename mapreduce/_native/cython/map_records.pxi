@@ -1,11 +1,7 @@
 # Builds the records that a map receives: rows made from columns, and lines of text.
 
-cdef extern from "dict_entries.h":
-    ctypedef struct TextEntry:
-        PyObject* key
-        PyObject* value
-    TextEntry* text_entries(object, Py_ssize_t)
-    bint is_container(object)
+cdef extern from "dict_values.h":
+    int replace_dict_value(object, Py_ssize_t, Py_ssize_t, PyObject*, object) except -1
 
 
 def cells_of(array):
@@ -96,25 +92,10 @@ cdef class Rows:
     cdef inline bint refill(self, record, Py_ssize_t row) except -1:
         """Put a row's cells into an earlier row's dict and return True, unless its keys have been changed since."""
         cdef Py_ssize_t index, width = PyTuple_GET_SIZE(self.names)
-        cdef TextEntry* entries = text_entries(record, width)
-        cdef PyObject* earlier
-        if entries == NULL:
-            return False
         for index in range(width):
-            if entries[index].key != PyTuple_GET_ITEM(self.names, index):
+            if not replace_dict_value(record, width, index, PyTuple_GET_ITEM(self.names, index), self.cell(index, row)):
                 return False
-            cell = self.cell(index, row)
-            earlier = entries[index].value
-            if is_container(cell) or is_container(<object>earlier):
-                # The collector may have to start tracking the dict, and freeing a container may run any code.
-                PyDict_SetItem(record, <object>entries[index].key, cell)
-                if text_entries(record, width) != entries:
-                    return False
-            else:
-                Py_INCREF(cell)
-                entries[index].value = <PyObject*>cell
-                Py_XDECREF(earlier)
-        return True
+        return width == len(<dict>record)
 
 
 @cython.final
