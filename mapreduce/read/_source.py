@@ -29,6 +29,7 @@ from .._os import user_code
 from ..errors import CallbackError, InputError, blaming
 from ._location import RecordLocation
 from ._splits import USUAL_SHARD, Batch, InputSplit, ListingContext, Reject, Slice, SliceSizes
+from ._streamed import StreamedRecords
 
 if TYPE_CHECKING:
     from .._types.schema import DeclaredType
@@ -206,7 +207,8 @@ class Source:
         if not split.path:
             suffix = f" of shard {short_repr(split.detail)}"
         locate = partial(_locate_in_shard, split.path, suffix)
-        with blaming(f"{type(self).__name__}.records({short_repr(split.detail)})"):
+        role = f"{type(self).__name__}.records({short_repr(split.detail)})"
+        with blaming(role):
             with user_code.running():
                 given = self.records(split.detail)
                 records = iter(given)
@@ -216,9 +218,12 @@ class Source:
                     yield Batch(some, partial(locate, number), partial(range, number, number + len(some)))
                     number += len(some)
                 return
-            # Each record is a batch of its own, since a generator may yield one object again and again, changed.
-            for number, record in enumerate(user_code.iterate(records, is_user=True), 1):
-                yield Batch([record], partial(locate, number), partial(range, number, number + 1))
+            # Each record starts a batch of its own, since a generator may yield one object again and again, changed.
+            number = 1
+            for record in user_code.iterate(records, is_user=True):
+                streamed = StreamedRecords(record, records, role)
+                yield Batch(streamed, partial(locate, number), partial(range, number, number + streamed.MOST))
+                number += len(streamed)
 
     def _read_all(self, splits: Iterable[InputSplit], reject: Reject) -> Iterator[tuple[InputSplit, Batch]]:
         """Read several splits, and yield each batch with the split that it starts in."""

@@ -126,3 +126,51 @@ def test_a_frame_of_few_chunks_is_still_shared_evenly(rows):
     result = run(lambda row: emit(context().task, row["n"]), inputs=source, backend="inline", n_mappers=2)
     assert [number for _, number in result] == list(range(rows))
     assert len({task for task, _ in result}) == min(rows, 8)
+
+
+class OneDict(read.Source):
+    """Yields the same dict again and again, changed."""
+
+    def shards(self):
+        return [2500]
+
+    def records(self, shard):
+        row = {}
+        for row["n"] in range(shard):
+            yield row
+        if self.fails:
+            raise KeyError("the end")
+
+    fails = False
+
+
+def test_a_generator_is_read_one_record_at_a_time():
+    def note(row):
+        if row["n"] == 1500:
+            raise ValueError("bad")
+        emit(context().position[2], row["n"])
+
+    result = run(note, inputs=OneDict(), backend="inline", skip_bad_records=1)
+    assert list(result) == [(n + 1, n) for n in range(2500) if n != 1500]
+    [skipped] = result.skipped
+    assert "record 1501 of shard 2500" in skipped and "{'n': 1500}" in skipped
+    assert result.stats.records == 2500
+
+
+def test_an_error_in_a_generator_is_the_sources_and_is_never_skipped():
+    source = OneDict()
+    source.fails = True
+    with pytest.raises(TaskError, match=r"^OneDict.records\(2500\) failed: KeyError"):
+        run(lambda row: None, inputs=source, backend="inline", skip_bad_records=9)
+
+
+def test_a_map_may_turn_out_to_be_async_in_the_middle_of_a_generator():
+    async def later(number):
+        emit(context().position[2], number)
+
+    def mapper(number):
+        return later(number) if number >= 50 else emit(context().position[2], number)
+
+    result = run(mapper, inputs=Numbers(iter), backend="inline")
+    assert list(result) == [(n + 1, n) for n in range(200)]
+    assert result.stats.records == 200
