@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 from support import emit_pair, keep
 
 from mapreduce import TaskError, emit, emit_many, emit_to, read, write
+from mapreduce._encoding import thrift
 from mapreduce._native import fallback, loops
 from mapreduce._plan import write_specs
 from mapreduce._types import column_types
@@ -25,7 +26,7 @@ from mapreduce._types.capture import captured
 from mapreduce._types.from_arrow import values_of
 from mapreduce._types.maps import MapEntries
 from mapreduce._types.tables import TableBuilder
-from mapreduce.write._table import staged_runs, staging, thrift
+from mapreduce.write._table import staged_runs, staging
 
 PARIS = datetime.timezone(datetime.timedelta(hours=1))
 MANY_KEYS = dict.fromkeys(map(str, range(1001)), 5)

@@ -22,6 +22,7 @@ from ...read._files import may_be_garbled
 from ...read._growth import collecting_unterminated_ends
 from ...read._location import RecordLocation
 from ...read._source import Batch, InputSplit, Reject, Source
+from ...read._streamed import in_turn
 from .base import AsyncResult, Task, emit_returned
 from .narrowing import source_for_map
 from .skipping import Skipper
@@ -158,7 +159,7 @@ class MapTask(Task):
         if not (job.concurrency or is_async):
             with skipper.guarding():
                 for split, batch, call in batches:
-                    cursor = loops.RecordCursor(batch.records, self._records_done, skipper.guard)
+                    cursor = loops.RecordCursor(in_turn(batch.records), self._records_done, skipper.guard)
                     try:
                         self._map_batch(split, batch, call, cursor, skipper)
                     except AsyncResult as signal:  # the event loop takes over, from this record on

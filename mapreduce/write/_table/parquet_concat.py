@@ -7,8 +7,8 @@ can merge footers, but cannot change an offset.
 
 from collections.abc import Sequence
 
+from ..._encoding import thrift
 from ..._fs import files
-from . import thrift
 
 _MAGIC = b"PAR1"
 _TAIL_BYTES = 8

@@ -53,6 +53,8 @@ class Reader:
 
     def _bytes(self, count: int) -> bytes:
         self._position += count
+        if self._position > len(self._data):
+            raise IndexError("a value goes past the end of the data")
         return self._data[self._position - count : self._position]
 
     def _varint(self) -> int:
