@@ -12,13 +12,16 @@ def cells_of(array):
 cdef list list_of_cells(Column column):
     if column.kind == OBJECTS:
         return column.detail
-    if column.kind == CODES and column.part(0).kind in (TEXTS, BINARIES):  # so that each is made only once
-        column.parts = (column_of_list(list_of_cells(column.part(0))),)
+    make_dictionary_once(column)
     return column.items(0, column.count)
 
 
-cdef Column column_of_list(list cells):
-    return Column(columns.ColumnLayout(OBJECTS, len(cells), cells))
+cdef int make_dictionary_once(Column column) except -1:
+    """Turn the strings that a column's codes refer to into Python objects, which its cells then share."""
+    if column.kind == CODES and column.part(0).kind in (TEXTS, BINARIES):
+        strings = list_of_cells(column.part(0))
+        column.parts = (Column(columns.ColumnLayout(OBJECTS, len(strings), strings)),)
+    return 0
 
 
 def rows_of(names, cells_by_column, Py_ssize_t count):
@@ -51,8 +54,8 @@ cdef class Rows:
                 raise ValueError("each name needs a column of that length")
             if type(cells) is not list:
                 column = Column(columns.layout_of(cells))
-                is_eager = column.kind in (OBJECTS, CODES) or column.may_fail()
-                cells = list_of_cells(column) if is_eager else column
+                make_dictionary_once(column)
+                cells = list_of_cells(column) if column.kind == OBJECTS or column.may_fail() else column
             sources.append(cells)
         self.sources = tuple(sources)
         if len(self.sources) != len(self.names):
