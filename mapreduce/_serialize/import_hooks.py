@@ -83,7 +83,7 @@ def after_import(name: str, action: Callable[[], None]) -> None:
 
     It is called at once if the module is loaded already, or if the library has no source files to hook.
     """
-    if name in sys.modules or type(contextlib.__loader__) is not SourceFileLoader:
+    if name in sys.modules or type(getattr(contextlib.__spec__, "loader", None)) is not SourceFileLoader:
         action()
         return
 

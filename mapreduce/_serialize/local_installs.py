@@ -1,6 +1,7 @@
 """Find the files that were installed from a directory on this machine, as by `pip install .`."""
 
 import os
+import re
 from contextlib import suppress
 from functools import cache
 
@@ -43,13 +44,13 @@ def _files_if_local(metadata: str) -> list[str]:
     files = [line.rsplit(",", 2)[0].strip('"') for line in text_of("RECORD").splitlines()]
     if "mapreduce/__init__.py" in files:
         return []
+    if re.search(r'"editable"\s*:\s*true', text):  # its modules lie elsewhere, and only an import hook is here
+        return []
 
     import json
     from urllib.parse import unquote, urlsplit
 
     origin = json.loads(text)
-    if origin["dir_info"].get("editable"):  # its modules lie elsewhere, and only an import hook is here
-        return []
     # Spack and the like build libraries such as NumPy in a directory that they then remove.
     if any(path.endswith(".so") for path in files) and not os.path.isdir(unquote(urlsplit(origin["url"]).path)):
         return []

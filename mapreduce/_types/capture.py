@@ -6,7 +6,6 @@ Such a copy is a *captured* value. Later changes to the user's object do not aff
 import datetime
 import decimal
 import sys
-import uuid
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -39,7 +38,7 @@ _PLAIN_KINDS = "null", "bool", "int", "float", "str", "bytes", "Decimal", "UUID"
 _PLAIN_TIME_KINDS = "date", "datetime", "aware datetime", "time", "timedelta"
 PLAIN_CELLS = PlainCells(frozenset(_PLAIN_KINDS + _PLAIN_TIME_KINDS), nests=True)  # for which a plain copy is captured
 
-_AS_THEY_ARE = frozenset((type(None), bool, int, float, bytes, datetime.date, uuid.UUID))
+_AS_THEY_ARE = frozenset((type(None), bool, int, float, bytes, datetime.date))
 # How to convert an instance of a subclass to its built-in base class, without calling any override.
 _BASES: dict[type, Callable[[Any], object]] = {
     str: str.__str__,
@@ -60,7 +59,7 @@ def captured(value: Any, levels: int = sys.maxsize) -> Any:
         if not value.isascii():
             value.encode()  # This raises for a lone surrogate.
         return value
-    if kind in _AS_THEY_ARE:
+    if kind in _AS_THEY_ARE or kind is getattr(sys.modules.get("uuid"), "UUID", None):  # which is slow to import
         return value
     if kind is datetime.datetime:
         return _capture_time(value, 0)

@@ -1,7 +1,5 @@
 """Make and parse Hive-style folder names, which hold a column's value, such as `day=2024-03-01`."""
 
-from urllib.parse import quote, unquote
-
 # The key, in a Parquet file's metadata, of the types of the columns that only its folders' names hold.
 FOLDER_TYPES_KEY = b"mapreduce.folders"
 _NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -12,6 +10,8 @@ def folder_name(column: str, text: bytes | None) -> str:
 
     All but letters, digits and `_.-~` is percent-encoded, so no value can make a path that leads elsewhere.
     """
+    from urllib.parse import quote  # which a table with no folders is spared
+
     if text is None:
         value = _NULL
     else:
@@ -23,6 +23,8 @@ def folder_name(column: str, text: bytes | None) -> str:
 
 def parse(name: str) -> tuple[str, str | None]:
     """Return the column and the value that a folder's name holds. The column is "" if the name holds none."""
+    from urllib.parse import unquote
+
     column, equals, value = name.partition("=")
     return unquote(column) if equals else "", None if value == _NULL else unquote(value)
 

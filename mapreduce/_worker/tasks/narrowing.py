@@ -6,11 +6,13 @@ from ...read._source import Source
 
 def source_for_map(job: Job, index: int) -> Source:
     """Return the source of one of a job's inputs, which may leave out the fields that its map is proven not to use."""
-    from ..._serialize.used_fields import used_fields  # which the caller need not load before it starts its workers
-
     source = job.sources[index]
+    if type(source)._building_only is Source._building_only:  # its records have no fields to leave out
+        return source
     if job.skip_bad_files and not source._reads_unbuilt_fields:  # which files are skipped must not depend on the map
         return source
+    from ..._serialize.used_fields import used_fields  # which is slow to import
+
     fields = used_fields(job.maps[index], position=int(job.map_takes_two[index]), setup=job.setup)
     if fields is None:
         return source
