@@ -284,12 +284,16 @@ TYPES = {
 # Commands, which print to the file `out`
 
 
+def piped(path):
+    return subprocess.Popen(["cat", path], stdout=subprocess.PIPE, text=True).stdout
+
+
 def command(input, arguments, loop, from_stdin=False):
     def ours(path):
         os.dup2(os.open("out", os.O_WRONLY | os.O_CREAT), 1)
         if from_stdin:
-            cat = subprocess.Popen(["cat", path], stdout=subprocess.PIPE)
-            os.dup2(cat.stdout.fileno(), 0)
+            with piped(path) as pipe:
+                os.dup2(pipe.fileno(), 0)
             path = "-"
         sys.argv = ["mapreduce", *arguments, path, "-m", "2"]
         try:
@@ -318,8 +322,8 @@ def commonest(path):
     save_counts(heapq.nsmallest(10, counts.items(), key=lambda pair: (-pair[1], pair[0])))
 
 
-def grep(path):
-    with open(path) as file, open("out", "w") as out:
+def grep(path, open_input=open):
+    with open_input(path) as file, open("out", "w") as out:
         out.writelines(filter(re.compile("^[1-5][a-z]").search, file))
 
 
@@ -357,7 +361,8 @@ def stream(path):
 COMMANDS = {
     "wordcount": command("words.txt", ["wordcount"], lambda path: save_counts(sorted(word_counts(path).items()))),
     "wordcount-pattern": command("words.txt", ["wordcount", "-i", "--top=10", "--pattern=[a-z]+"], commonest),
-    "grep-stdin": command("words.txt", ["grep", "^[1-5][a-z]"], grep, from_stdin=True),
+    "grep": command("words.txt", ["grep", "^[1-5][a-z]"], grep),
+    "grep-stdin": command("words.txt", ["grep", "^[1-5][a-z]"], partial(grep, open_input=piped), from_stdin=True),
     "sort": command("words.txt", ["sort"], sort),
     "run": Case("words.txt", run_job_file, each_word_loop),
     "stream": command("orders.csv", ["stream", "--mapper", MAPPER, "--reducer", REDUCER], stream),
