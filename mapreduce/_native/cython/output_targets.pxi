@@ -57,15 +57,6 @@ cdef class ResultWriter(Target):
         return self.blocks.finish()
 
 
-cdef inline bint may_need_escapes(Span text) noexcept:
-    """Return whether the text has a backslash or a byte below 14, which includes tabs and line ends."""
-    cdef uint8_t needs_escapes = 0
-    cdef size_t i
-    for i in range(length(text)):
-        needs_escapes |= (text.start[i] < 14) | (text.start[i] == c"\\")
-    return needs_escapes
-
-
 cdef int flush_to(Bytes* out, file) except -1:
     """Write the pending bytes to a file, and empty the array."""
     if out.size:
@@ -78,7 +69,7 @@ cdef int flush_to(Bytes* out, file) except -1:
 cdef class TextWriter(Target):
     """Writes `key<TAB>value` lines, or the values alone.
 
-    Integers and ordinary strings are written here. `render(cell, key)` returns the bytes for any other cell.
+    `put_pair_cell` writes the common cells. `render(cell, key)` returns the bytes for any other cell.
     """
 
     cdef object file, render
@@ -110,21 +101,10 @@ cdef class TextWriter(Target):
 
     cdef inline int put_cell(self, cell, key, uint8_t end) except -1:
         """Append a key or a value as text, and then the byte `end`."""
-        cdef int64_t number
-        cdef Span text
-        cdef bint may_have_surrogates
-        if type(cell) is int and read_int64(cell, &number):
-            put_int_text(&self.out, number)
-            return put_byte(&self.out, end)
-        if type(cell) is str:
-            owner = utf8_of(cell, &text)
-            # 0xED starts the lone surrogates, which stand for undecodable bytes.
-            may_have_surrogates = owner is not cell and memchr(text.start, 0xED, length(text)) != NULL
-            if not may_have_surrogates and not (self.with_keys and may_need_escapes(text)):
-                put(&self.out, text.start, length(text))
-                return put_byte(&self.out, end)
-        cdef bytes rendered = self.render(cell, key)
-        put(&self.out, PyBytes_AS_STRING(rendered), len(rendered))
+        cdef bytes rendered
+        if not put_pair_cell(&self.out, cell, self.with_keys):
+            rendered = self.render(cell, key)
+            put(&self.out, PyBytes_AS_STRING(rendered), len(rendered))
         return put_byte(&self.out, end)
 
     cdef int drain(self) except -1:
