@@ -3,7 +3,6 @@
 `groups` is question 6 of H2O's database benchmark: 10 million values in 10,000 groups, by columns.
 """
 
-from data import pick
 from measure import Tool, program, show, table_digest
 
 GROUPS_GOAL = 1.5  # the most time that it should take, as a multiple of DuckDB's
@@ -20,7 +19,7 @@ def make_table(directory, rows):
     if not path.exists():
         directory.mkdir(parents=True, exist_ok=True)
         draft = path.with_suffix(".draft")
-        cells = f"1 + {pick(100, 1)} AS id4, 1 + {pick(100, 2)} AS id5, {pick(10**8, 3)} / 1e6 AS v3"
+        cells = "(hash(id) % 100)::BIGINT id4, (hash(id) // 100 % 100)::BIGINT id5, hash(-id) % 100000000 / 1e6 v3"
         duckdb.connect().sql(f"COPY (SELECT {cells} FROM range({rows}) AS ids(id)) TO '{draft}' (FORMAT parquet)")
         draft.rename(path)
     return path

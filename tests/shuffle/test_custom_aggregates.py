@@ -87,7 +87,7 @@ def test_states_that_grow_are_spilled(inline):
         for n in range(2000):
             emit("k", "a" if n < 1000 else "b" * 1000)
 
-    result = inline(mapper, Joined(""), inputs=read.items([0]), memory="1MB")
+    result = inline(mapper, Joined(""), inputs=read.items([0]), memory="300KB")
     assert len(dict(result)["k"]) == 1_001_000 and result.stats.spills > 2
 
 

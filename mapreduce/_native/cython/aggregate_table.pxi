@@ -20,10 +20,12 @@ cdef class StateTable(AggregateSet):
     cdef Bytes states, arena, scratch
     cdef size_t held_bytes  # an estimate for the Python objects that the states own
     cdef bint holds_objects
+    cdef list add_methods  # of the users' aggregates, and None for the others
 
     def __init__(self, codec, parts, size_t capacity):
         self.states.expected = self.keys.entries.expected = self.keys.keys.expected = capacity
         self.arena.expected = 2 * capacity  # The last region's move may take it past the capacity.
+        self.add_methods = [part.aggregate.add if part.kind == CUSTOM else None for part in parts]
         resize_index(&self.keys, 8)
 
     def __dealloc__(self):
@@ -293,7 +295,7 @@ cdef class StateTable(AggregateSet):
         part = self.parts[index]
         try:
             state = part.aggregate.start() if custom.held == NULL else <object>custom.held
-            new_state = part.aggregate.add(state, self.codec.take_value(&rest, 0))
+            new_state = self.add_methods[index](state, self.codec.take_value(&rest, 0))
             if new_state is None:
                 part.returned("add", state, None)
             custom.added += item.size
