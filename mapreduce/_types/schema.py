@@ -88,7 +88,8 @@ def _parse_arrow_field(field: Any) -> DeclaredType:
     import pyarrow
 
     try:
-        pyarrow.array([], field.type)
+        if field.type.num_fields or pyarrow.types.is_dictionary(field.type):  # the test is slow, as it imports pandas
+            pyarrow.array([], field.type)
     except pyarrow.ArrowException:
         raise TypeError(
             f"the schema's column {field.name} has the type {field.type}, which cannot be written"
