@@ -13,7 +13,7 @@ import mapreduce
 from mapreduce._os.cleanup import scratch as scratch_space
 
 HEAVY = {"asyncio", "dask", "fsspec", "numpy", "pandas", "polars", "psutil", "pyarrow"}
-SLOW_STANDARD = {"inspect", "logging", "shutil", "tempfile", "traceback"}
+SLOW_STANDARD = {"inspect", "logging", "shutil", "tempfile", "traceback", "uuid"}
 
 PROGRAM = """
 import os, sys
@@ -69,6 +69,12 @@ def test_the_package_loads_its_parts_on_first_use(script):
     source += "; mapreduce.run; print(gc.isenabled()); gc.disable(); mapreduce.write; print(gc.isenabled())"
     assert script.output(source).split() == ["['mapreduce']", "True", "False"]
     assert all(hasattr(mapreduce, name) for name in mapreduce.__all__)
+
+
+def test_loading_leaves_frozen_objects_as_they_were(script):
+    source = "import gc, mapreduce; n = gc.get_freeze_count(); mapreduce.emit; print(gc.get_freeze_count() <= n)"
+    source += "; gc.freeze(); mapreduce.run; print(gc.get_freeze_count() > 1000)"
+    assert script.output(source).split() == ["True", "True"]
 
 
 def test_submit_shows_the_parameters_of_run():
