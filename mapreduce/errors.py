@@ -55,6 +55,10 @@ class TaskError(MapReduceError):
     """The user's code raised, or ran past `task_timeout`. The message holds its traceback."""
 
 
+class UnattributedPrintError(MapReduceError):
+    """A task cannot tell which record made some output of C code. Its next attempt checks after every record."""
+
+
 class UnwritableError(TaskError):
     """A sink refused a pair, or a job is wrong for any record. The task adds the current record or key."""
 

@@ -36,7 +36,8 @@ NARROW_FLOATS = {"float16": 16, "float32": 32}  # with their bits
 
 _PLAIN_KINDS = "null", "bool", "int", "float", "str", "bytes", "Decimal", "UUID"
 _PLAIN_TIME_KINDS = "date", "datetime", "aware datetime", "time", "timedelta"
-PLAIN_CELLS = PlainCells(frozenset(_PLAIN_KINDS + _PLAIN_TIME_KINDS), nests=True)  # for which a plain copy is captured
+# The cells that need only a plain copy to be captured.
+PLAIN_CELLS = PlainCells(frozenset(_PLAIN_KINDS + _PLAIN_TIME_KINDS), nests=True, converts_zones=True)
 
 _AS_THEY_ARE = frozenset((type(None), bool, int, float, bytes, datetime.date))
 # How to convert an instance of a subclass to its built-in base class, without calling any override.

@@ -23,7 +23,8 @@ class PlainCells(NamedTuple):
     places: int = 29  # the most digits after a Decimal's point
     whole_digits: int = 38  # and before it
     item: "PlainCells | None" = None  # if set, lists of such items are plain too
-    nests: bool = False  # if True, so are lists, tuples and dicts of plain cells
+    nests: bool = False  # if True, so are lists, tuples, dicts and `MapEntries` of plain cells
+    converts_zones: bool = False  # if True, an aware datetime in any zone is plain, and its copy is in UTC
 
 
 def fitting_cells(plain: PlainCells, declared: "DeclaredType") -> PlainCells:
@@ -33,7 +34,7 @@ def fitting_cells(plain: PlainCells, declared: "DeclaredType") -> PlainCells:
     kinds = set(_fitting_kinds(declared))
     if declared.is_nullable:
         kinds.add("null")
-    fitting = PlainCells(plain.kinds & kinds)
+    fitting = PlainCells(plain.kinds & kinds, converts_zones=plain.converts_zones)
     if declared.name == "list" and declared.within is None and plain.nests:
         return fitting._replace(item=fitting_cells(plain, declared.parts["item"]))
     if declared.within is None:

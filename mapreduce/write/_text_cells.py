@@ -1,5 +1,6 @@
 """Render one value as the UTF-8 text of a cell, for TSV, CSV, plain lines, spreadsheets and folder names."""
 
+import datetime
 import decimal
 from collections.abc import Callable
 from typing import Any
@@ -38,6 +39,8 @@ def render_table_cell(value: Any, errors: str) -> bytes | None:
         return value.encode("utf-8", errors)
     if type(value) is list or type(value) is dict:
         return value_encoder()(value)
+    if type(value) is datetime.datetime or type(value) is datetime.time:
+        return value.isoformat().encode()
     value = simplify(value)
     if isinstance(value, bytes | bytearray):
         raise TypeError("text cannot hold bytes; decode them, or write Parquet")

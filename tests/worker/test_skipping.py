@@ -12,6 +12,8 @@ from support import collect
 
 import mapreduce
 from mapreduce import TaskError, agg, context, count, emit, emit_many, emit_to, read
+from mapreduce._native import loops
+from mapreduce._worker.tasks.prints import Prints
 
 ONE_TASK = {"shard_size": "1GB"}
 WAYS = pytest.mark.parametrize("way", [{}, {"concurrency": 2}], ids=["plain", "concurrent"])
@@ -142,6 +144,14 @@ def test_only_the_prints_of_bad_records_are_undone(capfd):
         for source in sources:
             mapreduce.run(mapper, inputs=source, skip_bad_records=2, backend=pool, **ONE_TASK)
     assert capfd.readouterr().out == "good " * 4 * len(PRINTERS)
+
+
+@pytest.mark.skipif(not loops.COMPILED, reason="the fallback checks after every record")
+def test_a_task_that_cannot_tell_who_printed_is_redone(inline, monkeypatch):
+    monkeypatch.setattr(Prints, "flushed_size", lambda prints: 1)
+    numbers = read.items([1] * 5000 + [0] + [1] * 20 + [0] * 50)
+    result = inline(lambda n: emit(1 // n, 1), sum, inputs=numbers, skip_bad_records=51, **ONE_TASK)
+    assert (list(result), len(result.skipped)) == ([(1, 5020)], 51)
 
 
 @pytest.mark.parametrize("newline", [None, "\n"])

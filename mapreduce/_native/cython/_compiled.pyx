@@ -47,6 +47,7 @@ from sys import intern
 from mapreduce._encoding import columns, key_types, limits, misuse, scalars
 from mapreduce._native import effect_rules, join_inputs, routing, table_rows
 from mapreduce._os.overflow import OverflowFile
+from mapreduce._types.maps import MapEntries
 from mapreduce.errors import CallbackError
 
 cdef extern from "Python.h":

@@ -84,7 +84,7 @@ cdef class CellCopier:
     cdef int kinds
     cdef int64_t lowest, highest, places, whole_digits
     cdef CellCopier item
-    cdef bint nests
+    cdef bint nests, converts_zones
 
     def __init__(self, plain):
         self.kinds = sum([1 << bit for bit, name in enumerate(CELL_KINDS) if name in plain.kinds])
@@ -93,6 +93,7 @@ cdef class CellCopier:
         self.places = plain.places
         self.whole_digits = plain.whole_digits
         self.nests = plain.nests
+        self.converts_zones = plain.converts_zones
         if plain.item is not None:
             self.item = CellCopier(plain.item)
 
@@ -132,7 +133,8 @@ cdef class CellCopier:
         return self.copy_other(cell, size, depth)
 
     cdef object copy_other(self, cell, size_t* size, int depth):
-        if type(cell) is not list and type(cell) is not dict and type(cell) is not tuple:
+        cdef bint is_map = type(cell) is MapEntries
+        if type(cell) is not list and type(cell) is not dict and type(cell) is not tuple and not is_map:
             return self.copy_other_scalar(cell, size)
         if depth >= MAX_VALUE_DEPTH:
             return NO_COPY
@@ -145,13 +147,15 @@ cdef class CellCopier:
         items = self.copy_items(cell, size, depth + 1)
         if type(cell) is list or items is NO_COPY:
             return items
-        return tuple(items)
+        return MapEntries(items) if is_map else tuple(items)
 
     cdef object copy_other_scalar(self, cell, size_t* size):
-        """Take the first value of a type that is not registered yet, or a NumPy scalar as wide as Python's own."""
+        """Take the first value of a type that is not registered yet, a wide NumPy scalar, or an aware datetime."""
         cdef int tag = scalar_tag(cell) or register_scalar_once(type(cell))
         if tag & 0xFF == NUMPY and tag >> 8 in (c"d", c"l", c"?"):
             cell = numpy_item(cell, tag)
+        elif tag == DATETIME and self.converts_zones and cell.utcoffset() is not None:
+            cell = cell.astimezone(<object>PyDateTime_TimeZone_UTC)
         if tag and self.takes_scalar(cell, size):
             return cell
         return NO_COPY

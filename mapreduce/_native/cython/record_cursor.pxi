@@ -3,14 +3,14 @@
 # To undo a record's prints, the size of the file that holds them must be known from before the record. Python's prints
 # set a flag, but those of C code and child processes show only in the file, and a system call for each record would
 # cost half as much as a quick map. So the call is left out while the file is empty and records are too quick to have
-# changed that. The first write to a file has to allocate its storage, which takes a microsecond or more.
+# changed that: the first write to a file takes about a microsecond. The clock is only a hint. If the file has grown by
+# the time of a bad record, and `is_estimate` says that a call was left out, the task is redone with every call made.
 
 cdef extern from "<time.h>":
     struct timespec:
         long tv_sec, tv_nsec
     int CLOCK_MONOTONIC_RAW  # on macOS, the other clocks count whole microseconds
     int clock_gettime(int, timespec*)
-    int clock_getres(int, timespec*)
 
 cdef extern from "<unistd.h>":
     int SEEK_END
@@ -18,18 +18,12 @@ cdef extern from "<unistd.h>":
 
 cdef enum:
     TOO_QUICK_TO_PRINT = 500  # nanoseconds
-    COARSEST_CLOCK = 100  # nanoseconds
 
 
 cdef inline int64_t nanoseconds() noexcept:
     cdef timespec now
     clock_gettime(CLOCK_MONOTONIC_RAW, &now)
     return now.tv_sec * 1000000000LL + now.tv_nsec
-
-
-cdef bint has_fine_clock() noexcept:
-    cdef timespec step
-    return clock_getres(CLOCK_MONOTONIC_RAW, &step) == 0 and step.tv_sec == 0 and step.tv_nsec <= COARSEST_CLOCK
 
 
 cdef bint update_in_place(dict copy, dict original) except -1:
@@ -53,6 +47,7 @@ cdef class RecordGuard:
 
     cdef readonly bint is_mapping
     cdef readonly int64_t printed_before
+    cdef readonly bint is_estimate
     cdef readonly Py_ssize_t callbacks_before
     cdef readonly dict attributes_before
     cdef PendingEffects effects
@@ -61,11 +56,12 @@ cdef class RecordGuard:
     cdef int descriptor
     cdef dict attributes
     cdef list callbacks
-    cdef bint trusts_clock
+    cdef bint may_estimate
     cdef int64_t last_begun  # when the last record began
 
     def __cinit__(
-        self, PendingEffects effects not None, marker, prints, dict attributes not None, list callbacks not None
+        self, PendingEffects effects not None, marker, prints, dict attributes not None, list callbacks not None,
+        bint may_estimate,
     ):
         self.effects = effects
         acquire_buffer(&self.marker, marker, 8)
@@ -74,7 +70,7 @@ cdef class RecordGuard:
         self.descriptor = prints.descriptor
         self.attributes = attributes
         self.callbacks = callbacks
-        self.trusts_clock = has_fine_clock()
+        self.may_estimate = may_estimate
 
     def __dealloc__(self):
         PyBuffer_Release(&self.marker)
@@ -82,13 +78,15 @@ cdef class RecordGuard:
 
     cdef inline int begin(self, int64_t number) except -1:
         cdef int64_t now
+        self.is_estimate = False
         if (<uint8_t*>self.has_unflushed.buf)[0]:
             self.printed_before = self.prints.size()
-        elif self.printed_before:
+        elif self.printed_before or not self.may_estimate:
             self.measure_prints()
         else:
             now = nanoseconds()
-            if now - self.last_begun >= TOO_QUICK_TO_PRINT or not self.trusts_clock:
+            self.is_estimate = now - self.last_begun < TOO_QUICK_TO_PRINT
+            if not self.is_estimate:
                 self.measure_prints()
                 if now - self.last_begun < 2 * TOO_QUICK_TO_PRINT:  # the call must not make the next record look slow
                     now = nanoseconds()

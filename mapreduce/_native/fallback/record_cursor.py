@@ -19,6 +19,7 @@ class RecordGuard:
 
     is_mapping = False  # an error that is raised now is the map's
     printed_before = 0
+    is_estimate = False  # with `may_estimate`, the compiled version can take `printed_before` for 0 without looking
     callbacks_before = 0
     attributes_before: dict[str, Any] | None = None  # None if there were none
 
@@ -29,6 +30,7 @@ class RecordGuard:
         prints: "Prints",
         attributes: dict[str, Any],
         callbacks: list[Any],
+        may_estimate: bool,
     ) -> None:
         self._effects = effects
         self._marker = marker

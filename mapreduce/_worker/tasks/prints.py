@@ -73,6 +73,10 @@ class Prints:
             raise self._raw.broken
         return os.lseek(self.descriptor, 0, os.SEEK_END)
 
+    def flushed_size(self) -> int:
+        """Return the size of the file, without what Python has printed but not flushed."""
+        return os.fstat(self.descriptor).st_size
+
     def cut(self, size: int) -> None:
         """Discard all but the first `size` bytes."""
         self._raw.broken = None

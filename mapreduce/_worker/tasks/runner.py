@@ -26,6 +26,7 @@ from ...errors import (
     MapReduceError,
     StorageError,
     TaskError,
+    UnattributedPrintError,
     UnwritableError,
 )
 from . import failure
@@ -219,6 +220,8 @@ class TaskRunner:
             return Failed(task.attempt, error, retry=True, damaged_tasks=tuple(sorted(damaged)))
         if isinstance(error, LostSliceError):
             return Failed(task.attempt, StorageError(f"{error}; check `tmp_dir`"), retry=True, lost_slice=True)
+        if isinstance(error, UnattributedPrintError):
+            return Failed(task.attempt, TaskError(str(error)), retry=True)
         if bad_files := task.bad_files(error):
             return Failed(task.attempt, InputError(bad_files[0].reason), bad_files=bad_files)
         if not (retry or self.job.skip_bad_files or isinstance(error, BadFileError | StorageError)):

@@ -10,7 +10,7 @@ from ..._native import loops
 from ..._os import activity, user_code
 from ..._plan.outcomes import Skipped
 from ..._plan.packed_rows import PackedRows
-from ...errors import CallbackError, InputError, MapReduceError, WorkerLostError, redact
+from ...errors import CallbackError, InputError, MapReduceError, UnattributedPrintError, WorkerLostError, redact
 from ...read._location import RecordLocation
 from ...read._source import Batch
 from .base import AsyncResult, Task
@@ -78,8 +78,9 @@ class Skipper:
             return
         self._effects = task.new_pending_effects(_HELD_BYTES)
         marker = task.record_marker or memoryview(bytearray(8)).cast("q")
+        may_estimate = task.attempt.number == 0 and not task.assignment.last_chance
         self.guard = loops.RecordGuard(
-            self._effects, marker, task.prints, vars(task.context), task.state.finish_callbacks
+            self._effects, marker, task.prints, vars(task.context), task.state.finish_callbacks, may_estimate
         )
         try:
             with task.prints.flagging_all():
@@ -139,6 +140,8 @@ class Skipper:
         """Undo all that the current record did."""
         task = self._task
         self._effects.discard()
+        if guard.is_estimate and task.prints.flushed_size():
+            raise UnattributedPrintError("it is not known whether a bad record, or one before it, wrote to stdout")
         if task.prints.size() > guard.printed_before:
             task.prints.cut(guard.printed_before)
         # With a callback goes any attribute that says it has been registered.

@@ -1,6 +1,7 @@
 """Make Arrow arrays of captured cells and of NumPy's arrays. Unlike `pyarrow.array`, this never imports pandas."""
 
 import sys
+import uuid
 from array import array as c_array
 from itertools import accumulate, chain
 from types import NoneType
@@ -10,6 +11,7 @@ import pyarrow
 
 from ..._native import loops
 from ..._types.column_types import MAX_FIELDS
+from ..._types.maps import MapEntries
 
 _MAX_LIST_ITEMS = 2**31 - 1
 _SCALAR_TYPES = {
@@ -44,6 +46,11 @@ def array_of_cells(cells: list[Any]) -> Any | None:
         return _array_of_lists(cells, has_nulls)
     if cell_types == {dict}:
         return _array_of_dicts(cells, has_nulls)
+    if cell_types == {MapEntries}:
+        return _array_of_maps(cells, has_nulls)
+    if cell_types == {uuid.UUID}:
+        data = b"".join([bytes(16) if cell is None else cell.bytes for cell in cells])
+        return pyarrow.Array.from_buffers(pyarrow.uuid(), len(cells), [_validity(cells, has_nulls), _as_buffer(data)])
     return None
 
 
@@ -68,14 +75,32 @@ def _validity(cells: list[Any], has_nulls: bool) -> Any:
     return pyarrow.py_buffer(packed[2][1])
 
 
-def _array_of_lists(cells: list[Any], has_nulls: bool) -> Any | None:
+def _flattened(cells: list[Any], has_nulls: bool) -> tuple[list[Any], list[Any]]:
+    """Return the items of some lists, and the buffers of an array that has those lists."""
     lists = [cell or [] for cell in cells] if has_nulls else cells
-    items = array_of_cells(list(chain.from_iterable(lists)))
-    if items is None or len(items) > _MAX_LIST_ITEMS:
-        return None
     offsets = pyarrow.py_buffer(c_array("i", accumulate(map(len, lists), initial=0)))
-    buffers = [_validity(cells, has_nulls), offsets]
+    return list(chain.from_iterable(lists)), [_validity(cells, has_nulls), offsets]
+
+
+def _array_of_lists(cells: list[Any], has_nulls: bool) -> Any | None:
+    item_cells, buffers = _flattened(cells, has_nulls)
+    items = array_of_cells(item_cells)
+    if items is None:
+        return None
     return pyarrow.Array.from_buffers(pyarrow.list_(items.type), len(cells), buffers, children=[items])
+
+
+def _array_of_maps(cells: list[Any], has_nulls: bool) -> Any | None:
+    entries, buffers = _flattened(cells, has_nulls)
+    if set(map(type, entries)) != {tuple} or set(map(len, entries)) != {2}:
+        return None
+    keys = array_of_cells([key for key, _ in entries])
+    values = array_of_cells([value for _, value in entries])
+    if keys is None or values is None or keys.null_count:
+        return None
+    arrow_type = pyarrow.map_(keys.type, values.type)
+    pairs = pyarrow.StructArray.from_arrays([keys, values], fields=[arrow_type.key_field, arrow_type.item_field])
+    return pyarrow.Array.from_buffers(arrow_type, len(cells), buffers, children=[pairs])
 
 
 def _array_of_dicts(cells: list[Any], has_nulls: bool) -> Any | None:
