@@ -142,7 +142,7 @@ def _copy_query(query: str, target: Path, options: str) -> None:
     import duckdb
 
     with duckdb.connect() as database:
-        database.sql(f"COPY ({query}) TO '{target}' ({options})")
+        database.sql(f"SET enable_progress_bar = false; COPY ({query}) TO '{target}' ({options})")
 
 
 def make(root: Path, name: str, megabytes: float) -> Path:

@@ -110,6 +110,7 @@ def table_digest(out: Path, sorted_by: str | None = None) -> tuple:
     files = _output_files(out)
     reader = {".csv": "read_csv", ".jsonl": "read_json", ".parquet": "read_parquet"}[files[0].suffix]
     with duckdb.connect() as database:
+        database.sql("SET enable_progress_bar = false")
         rows = database.sql(f"FROM {reader}({list(map(str, files))})")
         cells = {}
         for name, kind in zip(rows.columns, rows.types, strict=True):

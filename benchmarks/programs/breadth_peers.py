@@ -108,7 +108,7 @@ def main(peer, name, path, out):
         import duckdb
 
         query, target = QUERIES[name]
-        duckdb.sql(f"SET threads=2; COPY ({query.replace('INPUT', path)}) TO {target}")
+        duckdb.sql(f"SET threads=2; SET enable_progress_bar=false; COPY ({query.replace('INPUT', path)}) TO {target}")
 
 
 if __name__ == "__main__":
