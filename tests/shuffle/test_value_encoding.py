@@ -170,6 +170,13 @@ def test_an_object_that_occurs_twice_is_still_one_object(shared, others):
         assert copy[-2] is copy[-1].first
 
 
+def test_instances_with_one_dict_of_attributes_still_share_its_values():
+    first, second = Plain(items=[]), Plain()
+    second.__dict__ = first.__dict__
+    for copy in round_trip([first, second])[1]:
+        assert copy[0].items is copy[1].items
+
+
 def test_many_objects_and_repeated_scalars_need_no_pickle():
     held_elsewhere = [{"n": n, "tags": {n}, "colour": strategies.Colour.RED, "none": ()} for n in range(100)]
     assert round_trip(list(held_elsewhere)) == (False, [held_elsewhere, held_elsewhere])

@@ -229,6 +229,8 @@ cdef class Encoder:
             attributes = PyObject_GenericGetDict(value, NULL)
             if type(attributes) is not dict or not attributes:  # an instance with no state may be a sentinel
                 return NEEDS_PICKLE
+            if reference_count(attributes) > 2 and seen_before(seen_objects, attributes):  # besides its own and ours
+                return NEEDS_PICKLE
             return self.put_entries(out, <dict>attributes, seen_objects, depth)
         simpler = field_at(conversion, CONVERSION_SIMPLIFY)(value)
         if simpler is None:
