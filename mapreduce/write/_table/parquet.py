@@ -15,6 +15,7 @@ from .format import Group, PartFile, TableFormat, batch_rows
 if TYPE_CHECKING:
     from .column_batch import ColumnBatch
 
+_CELL_BYTES = 8
 _MAX_PENDING_ARRAYS = 1 << 14  # each Arrow array takes about 1 KB besides its cells
 
 
@@ -110,13 +111,15 @@ class ParquetFormat(TableFormat):
             if _count_levels(field.type) > capture.MAX_PARQUET_LEVELS:
                 raise TaskError(f"the column {field.name} is {capture.TOO_DEEP}")
         arrays = sum(1 for field in self._stored_columns.schema for _ in types_within(field.type)) or 1
+        self._arrays = arrays
         self.max_batch_rows = batch_rows(arrays)
         self.max_pending_batches = max(2, _MAX_PENDING_ARRAYS // arrays)
         self._dictionaries = DictionaryChoice()
 
     def convert(self, batch: "ColumnBatch") -> tuple[Group, int]:
         table = self._stored_columns.table_of_columns(batch.columns, len(batch))
-        return table, table.get_total_buffer_size() + len(table)
+        # Columns of nulls may share one buffer now, but each takes its own once batches are compacted.
+        return table, max(table.get_total_buffer_size(), _CELL_BYTES * self._arrays * len(table))
 
     def concatenate(self, groups: Sequence[Group]) -> Group:
         import pyarrow
