@@ -101,3 +101,17 @@ def is_alive(pid):
 
 def output_text(directory):
     return "".join(path.read_text() for path in sorted(Path(directory).glob("part-*")))
+
+
+def peak_megabytes(caller):
+    """Wait for a process to end, and return the most memory that it and its children had at once."""
+    import psutil  # Workers import this module too, and need not load it.
+
+    root, peak = psutil.Process(caller.pid), 0
+    while caller.poll() is None:
+        try:
+            peak = max(peak, sum(process.memory_info().rss for process in [root, *root.children()]))
+        except psutil.Error:
+            continue
+        time.sleep(0.01)
+    return peak / 2**20

@@ -8,7 +8,7 @@ import time
 
 import psutil
 import pytest
-from support import is_alive, note, notes, wait_until, words
+from support import is_alive, note, notes, peak_megabytes, wait_until, words
 
 import mapreduce
 from mapreduce._os.cleanup import scratch as scratch_space
@@ -224,7 +224,7 @@ def test_memory_stays_within_its_bound(script, body, options, expected, largest_
         reducer = lambda key, values: sum(1 for _ in values) if key == "hot" else None
         print(dict(run(mapper, reducer, 2, 2, inputs=read.items(range(8)), memory="32MB", {options})))
     """)
-    peak = _peak_megabytes(caller)
+    peak = peak_megabytes(caller)
     assert caller.communicate() == (f"{expected}\n", "")
     assert peak < 32 + 3 * 40 + 2 * largest_mb
 
@@ -251,7 +251,7 @@ def test_memory_with_ten_times_the_budget(script, job, expected):
         result = run(mapper, {job}, n_mappers=2, memory="8MB")
         print(dict(result)["hot"] if len(result) == 1 else len(result))
     """)
-    peak = _peak_megabytes(caller)
+    peak = peak_megabytes(caller)
     assert caller.communicate() == (f"{expected}\n", "")
     assert peak < 8 + 3 * 40
 
@@ -263,17 +263,6 @@ def test_memory_with_very_many_skipped_records(script, file):
         from mapreduce import run
         print(len(run(int, sum, 2, 2, inputs="input.txt", memory="1MB", skip_bad_records=10**6).skipped))
     """)
-    peak = _peak_megabytes(caller)
+    peak = peak_megabytes(caller)
     assert caller.communicate() == ("300000\n", "")
     assert peak < 1 + 3 * 40
-
-
-def _peak_megabytes(caller):
-    root, peak = psutil.Process(caller.pid), 0
-    while caller.poll() is None:
-        try:
-            peak = max(peak, sum(process.memory_info().rss for process in [root, *root.children()]))
-        except psutil.Error:
-            continue
-        time.sleep(0.01)
-    return peak / 2**20

@@ -13,9 +13,11 @@ cdef enum:
 # A growing array of bytes. All zeros is a valid empty array, and its owner must call `release`.
 cdef struct Bytes:
     uint8_t* data
-    size_t size
     size_t capacity
     size_t expected  # a large array takes this much address space at once, and never has to move
+    # Keep this apart from `data` and `capacity`. On Arm, neighbours are loaded as a pair, which stalls if one of them
+    # has just been stored.
+    size_t size
 
 # A range of bytes that something else owns. Reading moves `start` forward.
 cdef struct Span:
@@ -137,6 +139,14 @@ cdef inline const uint8_t* take(Span* span, size_t size) except NULL:
         malformed()
     span.start += size
     return span.start - size
+
+
+cdef inline bint skip_tag(Span* span, uint8_t tag) noexcept:
+    """Consume the next byte if it is `tag`, and return whether it was."""
+    if span.start == span.end or span.start[0] != tag:
+        return False
+    span.start += 1
+    return True
 
 
 cdef inline int64_t take_varint(Span* span) except -1:

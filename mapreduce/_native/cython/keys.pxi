@@ -287,10 +287,18 @@ cdef object take_key(Span* span, int depth):
         return take_scalar_key(span, tag)
     if tag != KEY_TUPLE or depth > MAX_KEY_DEPTH:
         malformed()
-    items = []
-    while span.start == span.end or span.start[0] != KEY_END:
+    # Most tuples have one item or two, and are made without a list.
+    if skip_tag(span, KEY_END):
+        return ()
+    first = take_key(span, depth + 1)
+    if skip_tag(span, KEY_END):
+        return (first,)
+    second = take_key(span, depth + 1)
+    if skip_tag(span, KEY_END):
+        return first, second
+    items = [first, second]
+    while not skip_tag(span, KEY_END):
         items.append(take_key(span, depth + 1))
-    span.start += 1
     return tuple(items)
 
 
