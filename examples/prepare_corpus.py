@@ -1,0 +1,28 @@
+"""Filter, deduplicate, tokenise and shuffle a corpus:  python prepare_corpus.py TOKENIZER.json DOCS.jsonl..."""
+
+import sys
+from hashlib import sha256
+
+from tokenizers import Tokenizer
+
+from mapreduce import Dataset, context, read, write
+
+
+def fingerprint(document):
+    """Texts that differ only in case and spacing are the same."""
+    return sha256(" ".join(document["text"].lower().split()).encode()).digest()
+
+
+def tokenise(documents):
+    encodings = context().state.encode_batch([document["text"] for document in documents])
+    return [{"id": document["id"], "tokens": each.ids} for document, each in zip(documents, encodings, strict=True)]
+
+
+(
+    Dataset(read.jsonl(sys.argv[2:]), setup=lambda: Tokenizer.from_file(sys.argv[1]))
+    .filter(lambda document: len(document["text"].split()) >= 3)
+    .distinct(fingerprint)
+    .map_batches(tokenise, 1000)
+    .shuffle(seed=0)
+    .write(write.table("tokens", "parquet", part_size="256MB"))
+)

@@ -1,0 +1,143 @@
+"""Check what a `Dataset` and its steps are given, so that a mistake fails where it is written."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from .. import _checks
+from .._api import checks
+from .._api.inputs import check_sources
+from .._api.options import check_options
+from .._api.run import run
+from .._encoding.misuse import short_repr
+from .._plan.job import MAX_CONCURRENCY
+from .._shuffle.aggregates import AnyAggregate
+from ..read import items
+from ..read._frames import is_frame
+from ..read._source import Source
+from .steps import Function, Key, SortKey
+
+if TYPE_CHECKING:
+    from ..write import Sink
+
+_PLANNED = ("map", "reduce", "partitioner", "inputs", "output", "combine", "sort_values")
+_DEFAULTS: dict[str, Any] = dict.fromkeys(["reduce", "n_mappers", "n_reducers", "partitioner"]) | dict(
+    run.__kwdefaults__ or {}
+)
+
+
+def run_arguments(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return all arguments of `run` for a job with these options. Its map is a placeholder."""
+    return _DEFAULTS | {"map": lambda record: None, "inputs": items(())} | dict(options)
+
+
+def check_dataset_options(options: Mapping[str, Any]) -> None:
+    """Raise for an option that `run` lacks or would refuse, or that the planner sets."""
+    for name in options:
+        if name in _PLANNED or name not in _DEFAULTS:
+            known = ", ".join(sorted(_DEFAULTS.keys() - set(_PLANNED)))
+            raise TypeError(f"Dataset has no option {name!r}; it has {known}")
+    check_options(run_arguments(options))
+
+
+def check_source(source: object) -> tuple[Source, ...]:
+    """Return the sources for what a Dataset reads."""
+    if source is None or isinstance(source, Mapping):
+        raise TypeError(
+            f"a Dataset reads paths, a source from `read`, a Result or a data frame, not {short_repr(source)}; "
+            "use read.items() for data in memory"
+        )
+    return check_sources(items(source) if is_frame(source) else source)[1]
+
+
+def check_function(method: str, function: Any, form: str, concurrency: object) -> Function:
+    """Return the function of a step, which may be async, and takes the one argument that `form` names."""
+    if not callable(function):
+        raise TypeError(f"{method}() takes a function of the {form}, not {short_repr(function)}")
+    checks.check_function("function", function, {1: form})
+    at_once = _checks.count("concurrency", concurrency)
+    if at_once is not None and at_once > MAX_CONCURRENCY:
+        raise ValueError(f"concurrency may be at most {MAX_CONCURRENCY:,}")
+    return Function(function, is_async=_is_async(function), concurrency=at_once)
+
+
+def _is_async(function: Any) -> bool:
+    """Return whether a function is async, or wraps one that is."""
+    return checks.is_async(function) or (hasattr(function, "__wrapped__") and _is_async(function.__wrapped__))
+
+
+def check_key(method: str, key: Any) -> Key:
+    """Return a key, which is the name or the index of a field, or a function of the row."""
+    if isinstance(key, SortKey):
+        raise TypeError(f"desc() is for sort() and `sort_by`, not for {method}()")
+    if isinstance(key, str) or type(key) is int:
+        return str.__str__(key) if isinstance(key, str) else key
+    if not callable(key):
+        advice = "; give several keys as separate arguments" if isinstance(key, list | tuple) else ""
+        raise TypeError(f"a key of {method}() is a field's name or a function, not {short_repr(key)}{advice}")
+    checks.check_function("key", key, {1: "row"})
+    return Function(key)
+
+
+def check_sort_keys(method: str, keys: Iterable[object]) -> tuple[SortKey, ...]:
+    """Return keys to sort by, of which some may come from `desc`."""
+    return tuple(key if isinstance(key, SortKey) else SortKey(check_key(method, key)) for key in keys)
+
+
+def name_of_key(key: Key) -> str:
+    """Return the name that a group's row gives a key which the user has not named."""
+    if isinstance(key, str):
+        return key
+    name = getattr(key.call, "__name__", "") if isinstance(key, Function) else ""
+    return name if name.isidentifier() else "key"
+
+
+def check_aggregates(aggregates: Mapping[str, Any]) -> tuple[tuple[str, AnyAggregate], ...]:
+    """Return the aggregates of `agg`, each after its name."""
+    if not aggregates:
+        raise TypeError("agg() needs an aggregate with a name, as in agg(n=agg.count())")
+    for name, aggregate in aggregates.items():
+        if not isinstance(aggregate, AnyAggregate):
+            raise TypeError(f"`{name}` must be an aggregate, such as agg.sum('amount'), not {short_repr(aggregate)}")
+    return tuple(aggregates.items())
+
+
+def check_distinct_names(method: str, names: Sequence[str]) -> None:
+    """Raise if a step's rows would have a field twice."""
+    for index, name in enumerate(names):
+        if name in names[:index]:
+            raise ValueError(f"{method}() would give two fields the name {name!r}; name one otherwise, as in other=...")
+
+
+def check_join_keys(on: object) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Return the names of a join's keys on the left, and on the right."""
+    left: Sequence[Any] = list(on) if isinstance(on, Mapping | list | tuple) else [on]
+    right = list(on.values()) if isinstance(on, Mapping) else left
+    if not left or not all(isinstance(name, str) for name in (*left, *right)):
+        raise TypeError(
+            f"`on` must be a field's name, a list of names, or a dict of left to right names; got {short_repr(on)}. "
+            "To join on a computed key, assign() it first"
+        )
+    return tuple(left), tuple(right)
+
+
+def check_output(output: object) -> "Sink":
+    """Return the sink that writes rows to an output. Rows have no keys, so a sink of pairs becomes a table."""
+    from .. import write
+    from .._api.outputs import as_sink
+
+    if isinstance(output, str | os.PathLike):
+        try:
+            return write.table(output)
+        except ValueError as error:
+            raise ValueError(f"{error}. A directory is written by write.table(path, format) or write.lines") from None
+    sink = as_sink("an output", output)
+    formats: dict[type, str] = {write.jsonl: "jsonl", write.tsv: "tsv", write.parquet: "parquet"}
+    if type(sink) not in formats:
+        return sink
+    from .._compression import compressors
+
+    compression = getattr(sink, "_compression", None) or compressors.by_name(sink.name)
+    table = write.table(sink.directory, formats[type(sink)], overwrite=sink.overwrite, compression=compression)
+    table.name = sink.name
+    return table

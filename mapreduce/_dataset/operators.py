@@ -1,0 +1,162 @@
+"""The operators of the steps that take one row at a time, apart from joins."""
+
+from collections.abc import Callable, Iterable, Mapping
+from types import CoroutineType
+from typing import Any, NoReturn
+
+from .._encoding.misuse import short_repr
+from ..errors import UnwritableError
+from .blocks import Block, packed
+from .chain import Multiplier, Operator
+from .fusion import FusedFunction
+from .steps import Assign, Filter, FlatMap, Map, MapBatches, Select, describe
+
+
+def as_dict(row: Any) -> dict[Any, Any]:
+    """Return the fields of a mapping, a named tuple or a dataclass as a new dict. Raise for any other row."""
+    from ..write._table.rows import record_fields
+
+    fields = record_fields(row)
+    if fields is None:
+        raise TypeError(f"it needs rows with named fields, such as dicts, and got {short_repr(row)}")
+    return fields
+
+
+def write_as_dict(code: FusedFunction) -> None:
+    """Add the line that makes `row` a dict."""
+    code.add(f"if type(row) is not dict: row = {code.name(as_dict)}(row)")
+
+
+def rows_in(result: Any) -> Iterable[Any]:
+    """Return the rows that a function gave for a batch or a group. Raise if it plainly gave one row instead."""
+    if result is None:
+        return ()
+    if isinstance(result, Mapping | str | bytes) or not isinstance(result, Iterable) or hasattr(result, "columns"):
+        raise TypeError(
+            f"it must yield its rows or return a list of them, and it returned {short_repr(result)}, "
+            f"a {type(result).__name__}"
+        )
+    return result
+
+
+class _Caller(Operator):
+    """An operator that calls a function on each row, for one result."""
+
+    step: Map | Filter | Assign
+
+    def __init__(self, step: Map | Filter | Assign) -> None:
+        self.step = step
+
+    def _write_call(self, code: FusedFunction, variable: str) -> None:
+        code.add(f"{variable} = {code.name(self.step.function.call)}(row)")
+        code.add(f"if type({variable}) is {code.name(CoroutineType)}: {code.name(self._refuse)}({variable})")
+
+    def _results(self, block: Block) -> list[Any]:
+        results = self.evaluate(block, self.step.function)
+        if CoroutineType in set(map(type, results)):
+            self._refuse(*results)
+        return results
+
+    def _refuse(self, *results: Any) -> NoReturn:
+        for result in results:
+            if type(result) is CoroutineType:
+                result.close()
+        raise UnwritableError(
+            f"the function of {describe(self.step)} returned a coroutine, but is not async. "
+            "Define it with `async def`, or give `concurrency`"
+        )
+
+
+class _Mapper(_Caller):
+    def write(self, code: FusedFunction) -> None:
+        self._write_call(code, "row")
+
+
+class _Filterer(_Caller):
+    def write(self, code: FusedFunction) -> None:
+        self._write_call(code, "is_kept")
+        code.open("if is_kept:")
+
+    def on_block(self, block: Block) -> Iterable[Block]:
+        results = self._results(block)
+        if set(map(type, results)) <= {bool}:
+            return [block.where(results)]
+        with self.surroundings.visiting(results, block.origins) as visited:  # since a test for truth can fail
+            mask = list(map(bool, visited))
+        return [block.where(mask)]
+
+
+class _Assigner(_Caller):
+    step: Assign
+
+    def write(self, code: FusedFunction) -> None:
+        self._write_call(code, "cell")
+        code.add(f"row = row.copy() if type(row) is dict else {code.name(as_dict)}(row)")
+        code.add(f"row[{code.name(self.step.name)}] = cell")
+
+    def on_block(self, block: Block) -> Iterable[Block]:
+        cells = packed(self._results(block))
+        return [block.with_columns(block.columns | {self.step.name: cells})]
+
+
+class _Selector(Operator):
+    step: Select
+
+    def __init__(self, step: Select) -> None:
+        self.step = step
+
+    def write(self, code: FusedFunction) -> None:
+        cells = ", ".join(f"{code.name(new)}: {code.key(old)}" for new, old in self.step.names)
+        code.add(f"row = {{{cells}}}")
+
+    def on_block(self, block: Block) -> Iterable[Block] | None:
+        if not all(old in block.columns for _, old in self.step.names):
+            return None
+        return [block.with_columns({new: block.columns[old] for new, old in self.step.names})]
+
+
+class _FlatMapper(Multiplier):
+    step: FlatMap
+
+    def __init__(self, step: FlatMap) -> None:
+        self.step = step
+
+    def write(self, code: FusedFunction) -> None:
+        code.add(f"rows = {code.name(self.step.function.call)}(row)")
+        code.open("if rows is not None:")
+
+
+class _BatchMapper(Multiplier):
+    """Holds rows back until there are enough for a batch."""
+
+    step: MapBatches
+
+    def __init__(self, step: MapBatches) -> None:
+        self.step = step
+        self._pending: list[Any] = []
+
+    def write(self, code: FusedFunction) -> None:
+        pending = code.name(self._pending)
+        code.add(f"{pending}.append(row)")
+        code.open(f"if len({pending}) == {code.name(self.step.size)}:")
+        code.add(f"rows = {code.name(self._map_pending)}()")
+
+    def _map_pending(self) -> Iterable[Any]:
+        batch = self._pending.copy()
+        self._pending.clear()
+        return rows_in(self.step.function.call(batch))
+
+    def finish(self) -> None:
+        if self._pending:
+            for row in self._map_pending():
+                self.push_on(row)
+
+
+OPERATORS: dict[type, Callable[[Any], Operator]] = {
+    Map: _Mapper,
+    Filter: _Filterer,
+    Assign: _Assigner,
+    Select: _Selector,
+    FlatMap: _FlatMapper,
+    MapBatches: _BatchMapper,
+}
