@@ -15,6 +15,7 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
+import chaos_pipelines
 import psutil
 
 import mapreduce
@@ -75,11 +76,11 @@ def make_job(kind, path, numbers_by_word):
     return {"map": mapper, "reduce": reducer, "inputs": path}, numbers_by_word
 
 
-def signal_a_worker(rng, tally):
-    """Kill or freeze one of this process's workers. One that is reading a compressed file is the likelier victim."""
+def signal_a_worker(rng, tally, caller=None):
+    """Kill or freeze a worker of `caller`, or of this process. One that reads a compressed file is the likelier."""
     workers = []
     readers = []
-    for child in psutil.Process().children():
+    for child in (caller or psutil.Process()).children():
         with contextlib.suppress(psutil.Error):
             if any(word.startswith("mapreduce-worker") for word in child.cmdline()):
                 workers.append(child)
@@ -119,6 +120,9 @@ def trial(seed):
         cache = root / "cache"
         out = root / "out" if rng.random() < 0.5 else None
         path, numbers_by_word = make_input(rng, root)
+        if seed % 4 == 3:
+            tally, checks = chaos_pipelines.trial(rng, root, path, numbers_by_word, LINES, signal_a_worker)
+            return tally, [name for name, passed in checks.items() if not passed]
         job, values = make_job(rng.choice(["lists", "aggregates", "join"]), path, numbers_by_word)
         job |= {
             "n_mappers": rng.randint(1, 3),

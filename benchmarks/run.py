@@ -15,6 +15,7 @@ from measure import HERE, Bench
 MODULE_SUITES = ["breadth", "breadth_scale", "sweep", "again", "calls"]
 MODULE_SUITES += ["csv_suite", "daily_table", "imap_suite"]
 MODULE_SUITES += ["statistics_suite"]
+MODULE_SUITES += ["h2o", "dataset_suite"]
 MODULE_SUITES += ["project", "simulate", "chaos", "fuzz"]
 SUITES = [*comparisons.SUITES, *MODULE_SUITES]
 

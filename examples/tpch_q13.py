@@ -3,22 +3,11 @@
 import re
 import sys
 
-from mapreduce import agg, emit, read, run
+from mapreduce import Dataset, agg, desc, read
 
-customers = read.parquet(f"{sys.argv[1]}/customer.parquet", ["c_custkey"])
-orders = read.parquet(f"{sys.argv[1]}/orders.parquet", ["o_custkey", "o_comment"])
-
-
-def usual_order(row):
-    if not re.search("special.*requests", row["o_comment"]):
-        emit(row["o_custkey"], 1)
-
-
-counts = run(
-    {"customers": lambda row: emit(row["c_custkey"], 1), "orders": usual_order},
-    lambda key, customers, orders: len(orders) if customers else None,
-    inputs={"customers": customers, "orders": orders},
-)
-spread = run(lambda customer, count: emit(count, 1), agg.count(), inputs=counts)
-for count, customers in sorted(spread, key=lambda pair: pair[::-1], reverse=True):
-    print(count, customers, sep="|")
+customer, orders = (Dataset(read.parquet(f"{sys.argv[1]}/{name}.parquet")) for name in ("customer", "orders"))
+usual = orders.filter(lambda row: not re.search("special.*requests", row["o_comment"]))
+joined = customer.join(usual, {"c_custkey": "o_custkey"}, "left")
+counts = joined.group_by("c_custkey").agg(orders=agg.count("o_orderkey"))
+for row in counts.group_by("orders").agg(customers=agg.count()).sort(desc("customers"), desc("orders")):
+    print(*row.values(), sep="|")

@@ -3,39 +3,16 @@
 import sys
 from datetime import date
 
-from mapreduce import agg, emit, read, run
+from mapreduce import Dataset, agg, desc, read
 
-DAY = date(1995, 3, 15)
-customers = read.parquet(f"{sys.argv[1]}/customer.parquet", ["c_custkey", "c_mktsegment"])
-orders = read.parquet(f"{sys.argv[1]}/orders.parquet", ["o_custkey", "o_orderkey", "o_orderdate", "o_shippriority"])
-items = read.parquet(f"{sys.argv[1]}/lineitem.parquet", ["l_orderkey", "l_extendedprice", "l_discount", "l_shipdate"])
-
-
-def builder(row):
-    if row["c_mktsegment"] == "BUILDING":
-        emit(row["c_custkey"], True)
-
-
-def early_order(row):
-    if row["o_orderdate"] < DAY:
-        emit(row["o_custkey"], (row["o_orderkey"], (row["o_orderdate"], row["o_shippriority"])))
-
-
-def late_item(row):
-    if row["l_shipdate"] > DAY:
-        emit(row["l_orderkey"], row["l_extendedprice"] * (1 - row["l_discount"]))
-
-
-def revenue(key, orders, items):
-    return ((None, (key, sum(items), *order)) for order in orders if items)
-
-
-wanted = run(
-    {"builders": builder, "orders": early_order},
-    lambda customer, builders, orders: iter(orders) if builders else None,
-    inputs={"builders": customers, "orders": orders},
+customer, orders, lineitem = (
+    Dataset(read.parquet(f"{sys.argv[1]}/{name}.parquet")) for name in ("customer", "orders", "lineitem")
 )
-revenues = run({"orders": emit, "items": late_item}, revenue, inputs={"orders": wanted, "items": items})
-for _, best in run(emit, agg.top(10, by=lambda row: (row[1], DAY - row[2])), inputs=revenues):
-    for row in best:
-        print(*row, sep="|")
+builders = customer.filter(lambda row: row["c_mktsegment"] == "BUILDING")
+early = orders.filter(lambda row: row["o_orderdate"] < date(1995, 3, 15))
+late = lineitem.filter(lambda row: row["l_shipdate"] > date(1995, 3, 15))
+items = late.join(early.join(builders, {"o_custkey": "c_custkey"}, "semi"), {"l_orderkey": "o_orderkey"})
+items = items.assign(net=lambda row: row["l_extendedprice"] * (1 - row["l_discount"]))
+totals = items.group_by("l_orderkey", "o_orderdate", "o_shippriority").agg(revenue=agg.sum("net"))
+for row in totals.sort(desc("revenue"), "o_orderdate").head(10):
+    print(row["l_orderkey"], row["revenue"], row["o_orderdate"], row["o_shippriority"], sep="|")

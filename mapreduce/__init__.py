@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ._api.pool import Pool
     from ._api.result import Result
     from ._api.run import run, submit
+    from ._dataset.dataset import Dataset, desc, write_all
     from ._native.loops import context, count, emit, emit_keys, emit_many, emit_to
     from ._report.status import Status
     from .errors import InputError, MapReduceError, StorageError, TaskError, WorkerLostError
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 __version__ = "0.2.0"
 __all__ = [
     "Cache",
+    "Dataset",
     "InputError",
     "JobHandle",
     "MapReduceError",
@@ -34,6 +36,7 @@ __all__ = [
     "agg",
     "context",
     "count",
+    "desc",
     "emit",
     "emit_keys",
     "emit_many",
@@ -44,11 +47,13 @@ __all__ = [
     "run",
     "submit",
     "write",
+    "write_all",
 ]
 
 # Loaded on first use, since every worker imports this package and needs little of it.
 _HOMES = {
     "Cache": "._api.cache",
+    "Dataset": "._dataset.dataset",
     "InputError": ".errors",
     "JobHandle": "._api.handle",
     "MapReduceError": ".errors",
@@ -60,6 +65,7 @@ _HOMES = {
     "WorkerLostError": ".errors",
     "context": "._native.loops",
     "count": "._native.loops",
+    "desc": "._dataset.dataset",
     "emit": "._native.loops",
     "emit_keys": "._native.loops",
     "emit_many": "._native.loops",
@@ -68,6 +74,7 @@ _HOMES = {
     "imap": "._api.imap",
     "run": "._api.run",
     "submit": "._api.run",
+    "write_all": "._dataset.dataset",
 }
 
 

@@ -25,14 +25,19 @@ def check_sinks(output: object, side_outputs: object, *, escapes_bytes: bool) ->
         raise TypeError("side_outputs must be a dict of names and sinks, such as {'rejects': 'rejects.csv'}")
     sinks = {}
     if output is not None:
-        sinks[MAIN] = _as_sink("output", output)
+        sinks[MAIN] = as_sink("output", output)
     for name, side_output in side_outputs.items():
-        sinks[name] = _as_sink(f"the side output {name!r}", side_output)
-    for outer, inner in permutations(sinks.values(), 2):
+        sinks[name] = as_sink(f"the side output {name!r}", side_output)
+    check_apart(sinks.values())
+    return {name: sink._for_job_inputs(escapes_bytes) for name, sink in sinks.items()}
+
+
+def check_apart(sinks: "Iterable[Sink]") -> None:
+    """Raise ValueError if one output is at or inside another."""
+    for outer, inner in permutations(sinks, 2):
         if _is_within(inner.directory, outer.directory):
             problem = f"one output, {inner.directory}, is at or inside another, {outer.directory}"
             raise ValueError(redact(f"{problem}; put them side by side"))
-    return {name: sink._for_job_inputs(escapes_bytes) for name, sink in sinks.items()}
 
 
 def check_report(path: str, sinks: "Iterable[Sink]") -> None:
@@ -46,7 +51,7 @@ def check_report(path: str, sinks: "Iterable[Sink]") -> None:
             raise ValueError(f"{redact(path)} exists and is not a report, so the report will not replace it")
 
 
-def _as_sink(description: str, output: object) -> "Sink":
+def as_sink(description: str, output: object) -> "Sink":
     """Return the sink for one output. A path gives a table if it has a table format's suffix, and otherwise TSV."""
     from ..write import Sink, table, tsv
     from ..write._table.sinks import format_of_file

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from .._os import stdio
 from .._plan.job import Job
 from .._plan.shards import ShardingBasis
+from .._plan.task_code import MapCode
 from ..read._source import InputSplit
 from . import job_records
 from .dependency_logs import DAMAGED
@@ -154,6 +155,9 @@ def _label_and_identity(job: Job, name: str | None) -> tuple[str, str]:
     """Return what people call the job, and what tells it from other jobs. Both outlast an edit, except to a lambda."""
     if name is not None:
         return name, text_digest("named", name)
+    if isinstance(job.maps[0], MapCode):
+        label = f"{program_name()}: {job.maps[0].label}"
+        return label, text_digest(label)
     function = getattr(job.maps[0], "func", job.maps[0])
     label = f"{program_name()}: {getattr(function, '__qualname__', type(function).__name__)}"
     return label, text_digest(label, isinstance(function, types.FunctionType) and name_of_function(function))

@@ -70,6 +70,8 @@ class JobDigests:
             "`combine`, `partitioner` or an aggregate": self._of_callbacks(job.combine, job.partitioner, folds),
             "the output": self._of((sink,) if job.reduce is None else None),
         }
+        if job.pair_limit is not None:
+            map_parts["the limit"] = str(job.pair_limit)
         self.of_scans = self._shared_parts()
         self.of_maps = StageCode(self.of_scans | map_parts, self._scan)
 

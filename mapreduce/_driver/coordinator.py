@@ -193,5 +193,6 @@ class Coordinator:
             maps = self.outcomes("map")
             runs = [run for outcome in maps for run in outcome.files.runs]
             samples = (sample for outcome in maps for sample in outcome.payload_as(MapPayload).key_samples)
-            self._manifest = manifest.write(self._runs_dir, runs, samples, partitions)
+            notes = [note for outcome in maps for _, note in outcome.notes]
+            self._manifest = manifest.write(self._runs_dir, runs, samples, partitions, notes)
         return self._manifest

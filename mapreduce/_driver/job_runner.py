@@ -89,10 +89,7 @@ class JobRunner:
 
             bundle = self._bundle = self._make_bundle()
             locations = inputs.locations(excluding=[pipe.location for pipe in resources.pipes])
-            if self._job.sinks:
-                from .write_stage import OutputWriter
-
-                self._writer = OutputWriter(self._job, [*locations, *inputs.named_by_user_sources()], resources)
+            self._writer = self._new_writer([*locations, *inputs.named_by_user_sources()])
             self._plan = self._make_plan(inputs, mappers)
             workspace = self._make_workspace()
             self._coordinator = self._make_coordinator(bundle, workspace.runs_dir)
@@ -109,9 +106,8 @@ class JobRunner:
         assert self._bundle is not None
         coordinator, resources = self._coordinator, self._resources
         with self._ending_on_error():
-            coordinator.run(self._backend, self.cancelled.is_set)
+            maps, reduces = self._run_tasks()
             resources.stop_workers(failed=not coordinator.is_done)
-            maps, reduces = coordinator.outcomes("map"), coordinator.outcomes("reduce")
             outcomes = maps + reduces
             self._raise_if_failed(outcomes, self._bundle)
 
@@ -140,10 +136,11 @@ class JobRunner:
                         skipped=skipped.collect(coordinator.scheduler.bad_files.values(), maps),
                         stats=self._make_stats(maps, reduces),
                         stored=None if pairs is None else (pairs, resources.scratch()),
+                        maps=maps,
+                        reduces=reduces,
                     )
                 )
-                if self._cache is not None:
-                    self._cache.note_success()
+                self._note_success()
         self._seeds_drawn = {seed for outcome in outcomes for seed in outcome.usage.seeds_drawn}
         self._end(None)
         return result
@@ -186,6 +183,19 @@ class JobRunner:
 
     def _new_bundle_file(self) -> files.NewFile:
         return files.NewFile(names.bundle(self._resources.scratch().local))
+
+    def _new_writer(self, input_locations: list[str]) -> "OutputWriter | None":
+        """Check the job's outputs, so that it is refused before any work, and return their writer."""
+        if not self._job.sinks:
+            return None
+        from ..write._publish import publisher_for
+        from .write_stage import OutputWriter
+
+        add_directory = self._resources.add_directory
+        publishers = {
+            name: publisher_for(sink, input_locations, add_directory) for name, sink in self._job.sinks.items()
+        }
+        return OutputWriter(self._job, publishers)
 
     def _make_plan(self, inputs: input_planning.Inputs, mappers: int) -> Plan:
         from .._plan import scan_stages
@@ -243,13 +253,27 @@ class JobRunner:
 
     # The steps of `finish`.
 
+    def _run_tasks(self) -> tuple[list[Outcome], list[Outcome]]:
+        """Run the tasks until the job ends, and return the outcomes of the maps and of the reduces that count."""
+        coordinator, job = self._coordinator, self._job
+        if job.pair_limit is None or job.skip_bad_files:  # a file that proves bad takes back its earlier pairs
+            coordinator.run(self._backend, self.cancelled.is_set)
+        else:
+            from .pair_limit import PairLimit
+
+            limit = PairLimit(job.pair_limit, self._plan.stage("map"), coordinator.accepted, self._backend)
+            coordinator.run(limit, lambda: limit.is_reached() or self.cancelled.is_set())
+            if limit.is_reached():
+                return limit.leading_outcomes(), []
+        return coordinator.outcomes("map"), coordinator.outcomes("reduce")
+
     def _raise_if_failed(self, outcomes: list[Outcome], bundle: "Bundle") -> None:
         from . import results, task_prints
 
         error, fatal = self._coordinator.scheduler.error, self._coordinator.fatal
         if error is None and self.cancelled.is_set():
             raise MapReduceError("the job was cancelled")
-        self.monitor.close_display("done" if error is None else "failed")
+        self._close_display("done" if error is None else "failed", outcomes)
         if error is None:
             return
         if self._options.resume is None:  # or else they are printed when the job has been finished
@@ -257,14 +281,25 @@ class JobRunner:
                 task_prints.replay(outcomes)
         raise error from (None if fatal is None else results.load_cause(fatal.cause, bundle.classes))
 
+    def _close_display(self, phase: JobPhase, outcomes: list[Outcome]) -> None:
+        self.monitor.close_display(phase)
+
+    @property
+    def _may_link(self) -> bool:
+        """Whether a part may be linked. A cached one is copied, since an edit of an output must not reach the cache."""
+        return self._options.cache is None
+
     def _publish(self) -> dict[str, list[str]]:
         """Commit all outputs, and return the paths of each."""
         if self._writer is None:
             return {}
-        # A cached part is copied and not linked, since an edit of an output must not reach the cache.
-        paths = self._writer.publish(self._coordinator.accepted, may_link=self._options.cache is None)
+        paths = self._writer.publish(self._coordinator.accepted, may_link=self._may_link)
         self._has_published = True
         return paths
+
+    def _note_success(self) -> None:
+        if self._cache is not None:
+            self._cache.note_success()
 
     def _make_stats(self, maps: list[Outcome], reduces: list[Outcome]) -> "Stats":
         from .results import make_stats
@@ -301,19 +336,31 @@ class JobRunner:
         """Release the job's resources, show its last status, and write its report."""
         with self._after_commit("cleaning up failed"):
             self._resources.release()
-        phase: JobPhase = "done"
-        if error is not None:
-            phase = "cancelled" if self.cancelled.is_set() or isinstance(error, KeyboardInterrupt) else "failed"
+        self._show_ending(error)
+
+    def _show_ending(self, error: BaseException | None) -> None:
         with self._after_commit("the last call of `progress` failed"):
-            self.monitor.end(phase)
+            self.monitor.end(final_phase(error, is_cancelled=self.cancelled.is_set()))
         if self._history is not None and (path := self._options.report) is not None:
             from .._report.page import render
 
-            try:
-                with files.writing_to(path.rpartition("/")[0], "report"):
-                    files.store_of(path).put(path, render(self._history, self.monitor.status, error))
-            except StorageError as problem:  # which must cost neither the result nor the job's own error
-                stdio.say(f"no report was written: {problem}")
+            write_report(path, render(self._history, self.monitor.status, error))
+
+
+def final_phase(error: BaseException | None, *, is_cancelled: bool) -> JobPhase:
+    """Return the phase of a job that has ended, with this error or with none."""
+    if error is None:
+        return "done"
+    return "cancelled" if is_cancelled or isinstance(error, KeyboardInterrupt) else "failed"
+
+
+def write_report(path: str, page: bytes) -> None:
+    """Write a report. A failure is only mentioned, since it must cost neither the result nor the job's own error."""
+    try:
+        with files.writing_to(path.rpartition("/")[0], "report"):
+            files.store_of(path).put(path, page)
+    except StorageError as problem:
+        stdio.say(f"no report was written: {problem}")
 
 
 def _connect(options: Options) -> Backend:

@@ -41,6 +41,8 @@ class JobResults(NamedTuple):
     skipped: Sequence[Skipped]
     stats: Stats
     stored: tuple[StoredPairs, Scratch] | None  # the pairs and their directory, unless they went to an output
+    maps: Sequence[Outcome]  # the outcomes that count, in order
+    reduces: Sequence[Outcome]
 
 
 def store_pairs(job: Job, last_stage: Sequence[Outcome], classes: ClassTable, scratch: Scratch) -> StoredPairs:

@@ -18,15 +18,15 @@ class _SkippedRecords(Sequence[Skipped]):
     """A sequence that unpacks one chunk of its records at a time."""
 
     def __init__(self, rows: PackedRows) -> None:
-        self._rows = rows
+        self.rows = rows
         self._starts = list(accumulate((count for count, _ in rows.chunks), initial=0))
         self._unpacked: tuple[int, list[Any]] = -1, []
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self.rows)
 
     def __iter__(self) -> Iterator[Skipped]:
-        return starmap(Skipped, self._rows)
+        return starmap(Skipped, self.rows)
 
     def __getitem__(self, index: Any) -> Any:
         position = range(len(self))[index]
@@ -34,7 +34,7 @@ class _SkippedRecords(Sequence[Skipped]):
             return [self[one] for one in position]
         chunk = bisect_right(self._starts, position) - 1
         if chunk != self._unpacked[0]:
-            self._unpacked = chunk, list(PackedRows.of_chunks([self._rows.chunks[chunk]]))
+            self._unpacked = chunk, list(PackedRows.of_chunks([self.rows.chunks[chunk]]))
         return Skipped(*self._unpacked[1][position - self._starts[chunk]])
 
     def __repr__(self) -> str:
@@ -49,5 +49,18 @@ def collect(bad_files: Iterable[BadFile], outcomes: Iterable[Outcome]) -> Sequen
     chunks = list(files.packed().chunks)
     for outcome in outcomes:
         chunks += outcome.skipped.chunks
+    return _of_chunks(chunks)
+
+
+def concatenate(sequences: Iterable[Sequence[Skipped]]) -> Sequence[Skipped]:
+    """Return the skipped records of several jobs, one job after another."""
+    chunks: list[tuple[int, bytes]] = []
+    for records in sequences:
+        rows = records.rows if isinstance(records, _SkippedRecords) else PackedRows(records).packed()
+        chunks += rows.chunks
+    return _of_chunks(chunks)
+
+
+def _of_chunks(chunks: list[tuple[int, bytes]]) -> Sequence[Skipped]:
     records = _SkippedRecords(PackedRows.of_chunks(chunks))
     return records if len(records) > _LONGEST_LIST else list(records)

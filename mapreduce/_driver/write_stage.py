@@ -1,6 +1,6 @@
 """Plan the last stages, which make each output's parts from what maps and reduces wrote, and publish those parts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import count
 
 from .._fs import files
@@ -10,18 +10,24 @@ from .._plan.messages import WriteSpec
 from .._plan.outcomes import Accepted, Outcome, Part, TaskOutput, WritePayload
 from .._plan.stages import Plan
 from ..write import _publish
-from .resources import JobResources
+from ..write._publishers import Publisher
 
 
 class OutputWriter:
-    """The outputs of one job. Making it checks each of them, so that a job is refused before any work."""
+    """Makes the parts of one job's outputs, and gives them to their publishers."""
 
-    def __init__(self, job: Job, input_locations: list[str], resources: JobResources) -> None:
+    def __init__(
+        self,
+        job: Job,
+        publishers: Mapping[str, Publisher],
+        earlier: Mapping[str, Sequence[TaskOutput]] | None = None,
+        unfinished: Collection[str] = (),
+    ) -> None:
+        """In a group of jobs, `earlier` ones may have written to an output, and later ones may to the `unfinished`."""
         self._job = job
-        self._publishers = {
-            name: _publish.publisher_for(sink, input_locations, resources.add_directory)
-            for name, sink in job.sinks.items()
-        }
+        self._publishers = publishers
+        self._earlier = earlier or {}
+        self._to_finish = [name for name in publishers if name not in unfinished]
         # For each output, in its order: parts that are finished, and write tasks that will each give some.
         self._steps: dict[str, list[WriteSpec | Part]] = {}
 
@@ -32,7 +38,7 @@ class OutputWriter:
     def plan_writes(self, stage: str, plan: Plan, accepted: Accepted) -> list[WriteSpec]:
         """Return the tasks of one of the `WRITE_STAGES`, once all stages before it are done."""
         if stage == "write":
-            self._steps = {name: list(self._steps_of(name, plan, accepted)) for name in self._publishers}
+            self._steps = {name: list(self._steps_of(name, plan, accepted)) for name in self._to_finish}
             return [step for steps in self._steps.values() for step in steps if isinstance(step, WriteSpec)]
         parts = self._parts_by_output(accepted)
         return [
@@ -61,7 +67,7 @@ class OutputWriter:
         return parts
 
     def _steps_of(self, name: str, plan: Plan, accepted: Accepted) -> Iterator[WriteSpec | Part]:
-        maps = _written_to(name, plan.stage("map").outcomes(accepted))
+        maps = [*self._earlier.get(name, ()), *_written_to(name, plan.stage("map").outcomes(accepted))]
         reduces = _written_to(name, plan.stage("reduce").outcomes(accepted))
         if self._job.sinks[name]._stages_rows:
             from .._plan.write_specs import plan_table_writes
@@ -77,16 +83,25 @@ class OutputWriter:
                 else:  # a cached part of an output that is in a bucket
                     yield WriteSpec(name, files=((path, size),))
 
-    def publish(self, accepted: Accepted, *, may_link: bool) -> dict[str, list[str]]:
-        """Commit all outputs together. Returns the paths of each."""
+    def stage_parts(self, accepted: Accepted, *, may_link: bool) -> None:
+        """Give each finished output's parts to its publisher."""
         parts = self._parts_by_output(accepted)
         for task, name in enumerate(self._fragmented_outputs()):
             parts[name] = list(accepted["concatenate", task].payload_as(WritePayload).parts)
-        for name, publisher in self._publishers.items():
-            publisher.take(parts[name], may_link)
-        with exits.uninterrupted():
-            paths = _publish.publish(list(self._publishers.values()))
-        return {name: paths[publisher] for name, publisher in self._publishers.items()}
+        for name in self._to_finish:
+            self._publishers[name].take(parts[name], may_link)
+
+    def publish(self, accepted: Accepted, *, may_link: bool) -> dict[str, list[str]]:
+        """Commit all outputs together. Returns the paths of each."""
+        self.stage_parts(accepted, may_link=may_link)
+        return commit_outputs(self._publishers)
+
+
+def commit_outputs(publishers: Mapping[str, Publisher]) -> dict[str, list[str]]:
+    """Commit the parts that the publishers have taken, all together. Returns the paths of each."""
+    with exits.uninterrupted():
+        paths = _publish.publish(list(publishers.values()))
+    return {name: paths[publisher] for name, publisher in publishers.items()}
 
 
 def _written_to(name: str, outcomes: Sequence[Outcome]) -> list[TaskOutput]:

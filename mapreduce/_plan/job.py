@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from ..errors import TaskError
+from .task_code import MapCode, ReduceCode
 
 if TYPE_CHECKING:
     from .._shuffle.aggregates import Aggregates
@@ -41,11 +42,11 @@ class PerItem(NamedTuple):
 class Job(NamedTuple):
     """The functions, sources and sinks that decide a job's answer. Every worker gets a copy."""
 
-    maps: tuple[Callback, ...]  # for each source, as are the next three
+    maps: tuple[Callback | MapCode, ...]  # for each source, as are the next three
     map_takes_two: tuple[bool, ...]
     map_is_async: tuple[bool, ...]
     input_names: tuple[str | int, ...]
-    reduce: "Callback | Aggregates | None"
+    reduce: "Callback | Aggregates | ReduceCode | None"
     reduce_takes_three: bool
     join_inputs: tuple[str, ...]  # the names of the inputs whose values reduce gets apart
     combine: Callback | None
@@ -64,6 +65,7 @@ class Job(NamedTuple):
     skip_bad_records: int
     skip_bad_files: int
     per_item: PerItem | None = None  # only for `imap`, which has no sources
+    pair_limit: int | None = None  # a job of maps with no outputs may stop once its first so many pairs are known
 
     @property
     def sinks(self) -> "dict[str, Sink]":
@@ -75,6 +77,8 @@ class Job(NamedTuple):
     @property
     def aggregates(self) -> "Aggregates | None":
         """The reduce, if it is made of `agg` values."""
+        if isinstance(self.reduce, ReduceCode):
+            return self.reduce.aggregates
         return None if callable(self.reduce) else self.reduce
 
     @property

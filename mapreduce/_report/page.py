@@ -4,13 +4,14 @@ import os
 from collections.abc import Sequence
 from html import escape
 from itertools import islice
+from typing import NamedTuple
 
 from .._plan.outcomes import Skipped, total_counters
 from ..errors import TaskError, redact
 from . import REPORT_MARK, charts, units
 from .diagnosis import diagnose
 from .history import History
-from .status import UNCOUNTED_STAGES, Status
+from .status import UNCOUNTED_STAGES, JobPhase, Status
 
 _MAX_ROWS = 200
 _HEAVY_KEYS_SHOWN = 10
@@ -27,17 +28,57 @@ _LEGEND = {  # by CSS class
 }
 
 
+class StepRows(NamedTuple):
+    """Says how many rows went into one step of a pipeline, and how many came out. None stands for no count."""
+
+    job: int
+    step: str
+    rows_in: int | None
+    rows_out: int | None
+
+
 def render(history: History, status: Status, error: BaseException | None) -> bytes:
     """Return the report of a job that has ended, as UTF-8. `error` is what it failed with, if anything."""
     history.close()
-    job = "The job"
-    if history.job_name is not None:
-        job += f" “{escape(history.job_name)}”"
-    headline = f"{job} {_HEADLINES[status.phase]}"
-    error_block = ""
-    if status.phase == "failed":
-        error_text = redact(f"{type(error).__name__}: {error}")
-        error_block = f'<pre id="error">{escape(error_text)}</pre>'
+    diagnosis = f'<p id="diagnosis">{escape(diagnose(history, status))}</p>'
+    body = [diagnosis, _error_block(status.phase, error), _figures(history, status), *_sections(history)]
+    return _page(_headline("The job", history.job_name, status.phase), body)
+
+
+def render_group(
+    name: str | None,
+    jobs: Sequence[tuple[History, Status]],
+    steps: Sequence[StepRows],
+    phase: JobPhase,
+    error: BaseException | None,
+) -> bytes:
+    """Return the report of a pipeline that has ended: the rows of its steps, and then each job that was started."""
+    rows = [
+        (str(step.job), step.step, *("" if count is None else f"{count:,}" for count in (step.rows_in, step.rows_out)))
+        for step in steps
+    ]
+    table = _table(("Job", "Step", "Rows in", "Rows out"), rows, numeric_columns=[2, 3])
+    body = [_error_block(phase, error), f'<section id="steps"><h2>Steps</h2>{table}</section>']
+    for number, (history, status) in enumerate(jobs, 1):
+        body.append(f'<h1>Job {number}</h1><p id="job-{number}-diagnosis">{escape(diagnose(history, status))}</p>')
+        body += [_figures(history, status), *_sections(history, id_prefix=f"job-{number}-")]
+    return _page(_headline("The pipeline", name, phase), body)
+
+
+def _headline(subject: str, name: str | None, phase: JobPhase) -> str:
+    if name is not None:
+        subject += f" “{escape(name)}”"
+    return f"{subject} {_HEADLINES[phase]}"
+
+
+def _error_block(phase: JobPhase, error: BaseException | None) -> str:
+    if phase != "failed":
+        return ""
+    error_text = redact(f"{type(error).__name__}: {error}")
+    return f'<pre id="error">{escape(error_text)}</pre>'
+
+
+def _page(headline: str, body: Sequence[str]) -> bytes:
     with open(os.path.join(os.path.dirname(__file__), "page.css"), encoding="utf-8") as file:
         style = file.read()
     parts = [
@@ -46,10 +87,8 @@ def render(history: History, status: Status, error: BaseException | None) -> byt
         """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">""",
         f"<title>mapreduce: {headline}</title>",
         f"<style>{style}</style>",
-        f'<h1>{headline}</h1><p id="diagnosis">{escape(diagnose(history, status))}</p>',
-        error_block,
-        _figures(history, status),
-        *_sections(history),
+        f"<h1>{headline}</h1>",
+        *body,
         "</html>\n",
     ]
     return "\n".join(parts).encode("utf-8", "backslashreplace")
@@ -71,7 +110,7 @@ def _figures(history: History, status: Status) -> str:
     return f"<dl>{items}</dl>"
 
 
-def _sections(history: History) -> list[str]:
+def _sections(history: History, id_prefix: str = "") -> list[str]:
     """Return the sections in page order. One whose function returns no HTML has nothing to show, and is left out."""
     sections = [
         ("time", "Where the time went", _activity_shares(history)),
@@ -84,7 +123,9 @@ def _sections(history: History) -> list[str]:
         ("counters", "Counters", _counters(history)),
         ("skipped", "Skipped records", _skipped_records(history)),
     ]
-    return [f'<section id="{name}"><h2>{title}</h2>{body}</section>' for name, title, body in sections if body]
+    return [
+        f'<section id="{id_prefix}{name}"><h2>{title}</h2>{body}</section>' for name, title, body in sections if body
+    ]
 
 
 def _activity_shares(history: History) -> str:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 
 from .._plan.messages import Command, Event, Tick
-from .status import ItemTracker, JobPhase, Status, StatusTracker
+from .status import ItemTracker, JobPhase, Status, StatusTracker, in_sequence
 
 _UPDATE_SECONDS = 0.1
 _QUIET_SECONDS = 1.0  # by default, a job that ends sooner shows no bars
@@ -18,16 +18,26 @@ class ProgressMonitor:
         """Take the `progress` and `name` arguments of `run`."""
         self._name = name
         self.status = Status()
+        self._earlier = Status()  # the totals of the jobs before this one, in a group
         self.tracker = StatusTracker(0, 0, 0)  # a placeholder until the job is planned
         self._callback = progress if callable(progress) else None
         self._draw_bars: Callable[[Status], None] | None = None  # set while bars are shown
         self._bars_delay = _bars_delay(progress)
         self._next_update = 0.0
 
+    def next_job(self) -> None:
+        """Go on to the next job of a group. Its progress is added to that of the jobs so far."""
+        if self.status.maps.tasks:
+            self._earlier = self._status("done")
+        self.tracker = StatusTracker(0, 0, 0)
+
+    def _status(self, phase: JobPhase | None = None) -> Status:
+        return in_sequence(self._earlier, self.tracker.status(phase))
+
     def begin(self, tracker: StatusTracker) -> None:
         """Start to follow a job that has been planned."""
         self.tracker = tracker
-        self.status = tracker.status()
+        self.status = self._status()
 
     def observe(self, message: Event | Command) -> None:
         """Track an event or command. A `Tick` updates the status, if that is due or the phase has changed."""
@@ -39,18 +49,18 @@ class ProgressMonitor:
     def close_display(self, phase: JobPhase) -> None:
         """Draw the bars for the last time, so that the tasks' prints come below them."""
         if self._draw_bars is not None:
-            self._draw_bars(self.tracker.status(phase))
+            self._draw_bars(self._status(phase))
             self._draw_bars = None
 
     def end(self, phase: JobPhase) -> None:
         """Set and show the final status of a job that has ended in this phase."""
         self.close_display(phase)
-        self.status = self.tracker.status(phase)
+        self.status = self._status(phase)
         if self._callback is not None:
             self._callback(self.status)
 
     def _update(self) -> None:
-        self.status = self.tracker.status()
+        self.status = self._status()
         if self._draw_bars is None and self._bars_delay is not None and self.status.seconds >= self._bars_delay:
             from .bars import open_bars
 

@@ -58,6 +58,30 @@ class Status(NamedTuple):
     stalled: tuple[str, ...] = ()
 
 
+def in_sequence(earlier: Status, current: Status) -> Status:
+    """Return the status of a job together with those that ran before it, whose totals are `earlier`."""
+
+    def added(before: PhaseStatus, now: PhaseStatus) -> PhaseStatus:
+        if not before.tasks:
+            return now
+        return PhaseStatus(
+            tasks_done=before.tasks_done + now.tasks_done,
+            tasks_running=now.tasks_running,
+            tasks=before.tasks + now.tasks,
+            bytes_done=before.bytes_done + now.bytes_done,
+            bytes=before.bytes + now.bytes,
+            retries=before.retries + now.retries,
+            seconds=before.seconds + now.seconds,
+            rate=now.rate or before.rate,
+        )
+
+    return current._replace(
+        maps=added(earlier.maps, current.maps),
+        reduces=added(earlier.reduces, current.reduces),
+        seconds=earlier.seconds + current.seconds,
+    )
+
+
 class _StageTotals:
     """Holds the running totals of one stage."""
 

@@ -4,8 +4,8 @@ It lists only the runs of accepted attempts. On disk it is a CRC-32 and then a p
 """
 
 import pickle
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 from zlib import crc32
 
 from .._encoding.runfile import Run
@@ -19,11 +19,14 @@ class Manifest(NamedTuple):
 
     runs: list[Run]  # in input order
     split_points: list[bytes]
+    notes: Sequence[Any]  # that the maps left for the reduces, in input order
 
 
-def write(directory: str, runs: list[Run], samples: Iterable[tuple[bytes, int]], partitions: int) -> str:
+def write(
+    directory: str, runs: list[Run], samples: Iterable[tuple[bytes, int]], partitions: int, notes: Sequence[Any] = ()
+) -> str:
     """Write a manifest in `directory`, with split points chosen from `samples`, and return its path."""
-    data = pickle.dumps(Manifest(runs, split_points(samples, partitions)))
+    data = pickle.dumps(Manifest(runs, split_points(samples, partitions), notes))
     path = names.manifest(directory)
     files.write_whole(path, crc32(data).to_bytes(4) + data)
     return path

@@ -17,6 +17,7 @@ from typing import Any, Self
 from .._native import loops
 from .._os import user_code
 from ..errors import InputError
+from ._column_rows import ColumnRows
 from ._frames import arrow_batches, is_pandas, with_checked_columns
 from ._source import Source, SplitCapability
 from ._splits import Batch, InputSplit, Reject
@@ -104,6 +105,11 @@ class FrameColumns(Items):
             return self
         return self._with_fields(fields)
 
+    def _giving_columns(self) -> Source:
+        if isinstance(vars(self).get("_iterable"), Iterator):
+            return self
+        return self._with_columns_given()
+
     def _read(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
         batches = self._read_chunks(split, self._fields)
         if self._fields is None:
@@ -118,7 +124,9 @@ class FrameColumns(Items):
             try:
                 with user_code.running():  # unpickling a value runs the code of its class
                     cells = [_unpack(codec, *columns[name], part) for name in names]
-                records = loops.rows_of(names, cells, len(wanted))
+                records: Sequence[Any] = ColumnRows(dict(zip(names, cells, strict=True)), len(wanted))
+                if not self._gives_columns:
+                    records = loops.rows_of(names, cells, len(wanted))
             except (OverflowError, ValueError) as error:
                 where = f"items {wanted[0]} to {wanted[-1]} of read.items()"
                 raise InputError(f"{where}: Python has no value for one of their cells ({error})") from None

@@ -155,6 +155,7 @@ class Source:
     _escapes_bytes = False  # its text may hold lone surrogates that stand for undecodable bytes
     _copies_fields = False  # listing it copies its rows, or after `_building_only` just those fields of them
     _fields: frozenset[str] | None = None  # set in a result of `_building_only`
+    _gives_columns = False  # set in a result of `_giving_columns`
     _reads_unbuilt_fields = True  # after `_building_only`, it still notices a file that is damaged in the other fields
 
     def shards(self) -> Iterable[Any]:
@@ -288,6 +289,24 @@ class Source:
         Its Arrow batches may lack the other columns too, but they end at the same rows.
         """
         return self
+
+    def _giving_columns(self) -> "Source":
+        """Return a source with the same records, some or all of whose batches hold them as `ColumnRows`."""
+        return self
+
+    def _with_columns_given(self) -> Self:
+        """Return a copy with `_gives_columns`, for a source that implements `_giving_columns` by looking at that."""
+        columnar = copy.copy(self)
+        columnar._gives_columns = True
+        return columnar
+
+    def _field_names(self, input_file: InputSplit) -> Sequence[Any] | None:
+        """Return the fields that the rows of a file have, if its header tells. It may name some that they lack."""
+        return None
+
+    def _count_records(self, input_file: InputSplit) -> int | None:
+        """Return the number of a file's records, if that can be told without reading them."""
+        return None
 
     def _with_fields(self, fields: frozenset[str] | None) -> Self:
         """Return a copy with these `_fields`, for a source that implements `_building_only` by looking at them."""

@@ -55,6 +55,11 @@ class Publisher(ABC):
         """The name under which jobs lock this output."""
         return self.destination
 
+    def check_again(self, inputs: Iterable[str]) -> None:
+        """Raise StorageError if the output may not be written by a job that also reads these inputs."""
+        with self._explaining_os_errors():
+            self._check_destination(inputs)
+
     def settle_columns(self, columns: "Columns", folder_summaries: Iterable[str]) -> "Columns":
         """Return the columns that a table's parts are to have, given those of its rows and each task's folders."""
         return columns

@@ -51,7 +51,9 @@ EXAMPLES = {
 def test_no_example_is_left_out():
     assert {path.stem for path in (ROOT / "examples").glob("*.py")} == {
         *EXAMPLES,
-        *(f"tpch_q{n}" for n in (1, 3, 6, 13)),
+        *(f"tpch_q{n}" for n in (1, 3, 5, 6, 10, 13, 18)),
+        "daily_sessions",
+        "prepare_corpus",
     }
 
 

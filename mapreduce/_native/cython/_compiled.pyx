@@ -42,6 +42,7 @@ from libc.string cimport memchr, memcmp, memcpy, memset
 import heapq
 import os
 import pickle
+from itertools import chain
 from sys import intern
 
 from mapreduce._encoding import columns, key_types, limits, misuse, scalars
@@ -134,3 +135,5 @@ include "row_collector.pxi"
 include "cell_packing.pxi"
 include "table_lines.pxi"
 include "pair_columns.pxi"
+include "pair_chunks.pxi"
+include "sort_keys.pxi"

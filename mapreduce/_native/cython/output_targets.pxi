@@ -46,6 +46,19 @@ cdef class ResultWriter(Target):
         self.codec.put_value(&self.pair, value)
         return self.guarded_drain(last=False)
 
+    cdef int put_rows(self, Column keys, Column values, Py_ssize_t count) except -1:
+        cdef Py_ssize_t row
+        if keys.kind != CONSTANT or keys.detail is not None:
+            return Target.put_rows(self, keys, values, count)
+        for row in range(count):
+            self.pair.size = 0
+            put_counted(&self.pair, TUPLE, 2)
+            put_byte(&self.pair, NONE)
+            values.put_value(&self.pair, row, self.codec)
+            self.guarded_drain(last=False)
+            self.count += 1
+        return 0
+
     cdef int drain(self) except -1:
         cdef uint64_t position = swap_bytes(self.count << 16)
         cdef Span sort_key = span_of(<uint8_t*>&position, 6)

@@ -24,11 +24,12 @@ _FIRST_TAG_OF_TYPE = {"number": 0} | {
 def _check_comparable(a: bytes, b: bytes) -> None:
     """Raise TypeError unless two ranks are both of numbers, or both of one other type."""
     if a[0] != b[0] and max(a[0], b[0]) > tags.KEY_NAN:
-        names = sorted([_type_name_of(a), _type_name_of(b)])
+        names = sorted([type_name_of(a), type_name_of(b)])
         raise TypeError(f"its values are of kinds that do not compare: {' and '.join(names)}")
 
 
-def _type_name_of(rank: bytes) -> str:
+def type_name_of(rank: bytes) -> str:
+    """Return what messages call the type of an encoded key. All numbers have one name."""
     return next(name for name, tag in reversed(_FIRST_TAG_OF_TYPE.items()) if tag <= rank[0])
 
 

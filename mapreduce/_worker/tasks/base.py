@@ -12,6 +12,7 @@ from ..._native import loops
 from ..._plan.job import Job, Workspace
 from ..._plan.messages import Assignment, BadFile, Progress
 from ..._plan.outcomes import Outcome
+from ..._plan.task_code import OpenCode
 from ..._serialize.rng import TaskRngs
 from ...errors import BadFileError, blaming
 from .context import AttemptState, Context
@@ -66,6 +67,7 @@ class Task:
         self.context = context
         self.state = state
         self.target: loops.Target | None = None  # where emitted pairs go
+        self.open_code: OpenCode | None = None  # if the job has a `MapCode` or a `ReduceCode` for it
         self.exhausted_error: BaseException | None = None  # of a record that has already had its own retries
         self.memory = self.workspace.memory
         if count_partitioned_outputs(self.job):
@@ -89,6 +91,11 @@ class Task:
         """Return the function that the user gave for an argument of `run`, such as "reduce"."""
         return getattr(self.job, role, None)
 
+    def has_enough_pairs(self) -> bool:
+        """Return whether the task has given as many pairs as its whole job needs."""
+        limit = self.job.pair_limit
+        return limit is not None and self.target is not None and self.target.count >= limit
+
     def map_error_hint(self) -> str:
         """Return a likely cause of the map's failure, to add to its error."""
         return ""
@@ -109,7 +116,9 @@ class Task:
         """Break reference cycles, so that buffers and the worker's state are freed as soon as nothing uses them."""
         self.state.close_side_outputs()
         self.state.find_positions = None
-        self.target = None
+        if self.open_code is not None:
+            self.open_code.release()
+        self.target = self.open_code = None
         self._outputs = None
 
     def call_finish_callbacks(self) -> None:

@@ -52,7 +52,7 @@ class ChunkTask(Task):
         super().__init__(environment, assignment, context, state)
         assert assignment.chunk is not None and self.job.per_item is not None
         self._chunk, self._options, self._services = assignment.chunk, self.job.per_item, services
-        self._function = self.job.maps[0]
+        self._function: Any = self.job.maps[0]
         self._indexes, self._arguments = self._chunk.calls
         self._kept = len(self._arguments)
         self._unstarted: Iterator[Any] = iter(())

@@ -173,6 +173,8 @@ class ConcurrentMap:
                 if batch.records:
                     self._positions.add(batch)
                 for index in range(first_index, len(batch.records)):
+                    if self._task.has_enough_pairs():
+                        break
                     number = records_before + index
                     record = ConcurrentRecord(self._task, self._positions, split, batch, index=index, number=number)
                     record.awaitable, awaitable = awaitable, None

@@ -3,11 +3,12 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
-from itertools import chain, groupby
+from itertools import chain, groupby, takewhile
 from operator import attrgetter
 from types import GeneratorType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from ..._encoding.runfile import Run, RunWriter
 from ..._native import loops
@@ -16,8 +17,10 @@ from ..._os import activity, user_code
 from ..._plan.job import Callback
 from ..._plan.messages import BadFile, Progress
 from ..._plan.outcomes import MapPayload, Outcome
+from ..._plan.task_code import MapCode, OpenMap
 from ..._shuffle import ranges
 from ...errors import BadFileError, CallbackError, MapReduceError
+from ...read._column_rows import ColumnRows
 from ...read._files import may_be_garbled
 from ...read._growth import collecting_unterminated_ends
 from ...read._location import RecordLocation
@@ -49,6 +52,7 @@ class MapTask(Task):
     _records_done = 0  # before the current batch
     _bytes_done = 0  # before the current split
     _splits_done = 0
+    open_code: OpenMap | None
 
     def run(self) -> Outcome:
         self._key_samples: ranges.WeightedKeys = []
@@ -99,9 +103,19 @@ class MapTask(Task):
         skipper = Skipper(self)
         loops.set_target(self.target)
         self.state.find_positions = self._find_positions
+        notes = []
         with collecting_unterminated_ends() as ends:
             for index, splits in groupby(self.assignment.shard, attrgetter("input")):
+                function = self.job.maps[index]
+                self.open_code = function.open(self, index) if isinstance(function, MapCode) else None
                 self._map_input(index, self._track_splits(splits), skipper)
+                if self.open_code is not None:
+                    self.open_code.finish()
+                    notes.append((index, self.open_code.notes()))
+                    self.open_code.release()
+                    self.open_code = None
+                if self.has_enough_pairs():
+                    break
         locations = {split.location for split in self.assignment.shard}  # map itself may have read other files
         self._split = None
         self.call_finish_callbacks()
@@ -113,7 +127,7 @@ class MapTask(Task):
             lacks_bad_file=self.assignment.is_partial,
             unterminated=tuple(sorted((location, size) for location, size in ends if location in locations)),
         )
-        return outcome._replace(payload=payload, records=self._records_done, size=self._bytes_done)
+        return outcome._replace(payload=payload, records=self._records_done, size=self._bytes_done, notes=notes)
 
     def _track_splits(self, splits: Iterator[InputSplit]) -> Iterator[InputSplit]:
         """Yield the splits, and note which one is being read."""
@@ -129,11 +143,8 @@ class MapTask(Task):
         self, index: int, splits: Iterator[InputSplit], reject: Reject
     ) -> Iterator[tuple[InputSplit, Batch, Callback]]:
         """Yield each batch of one input, with its split and the function to call on its records."""
-        source, function, takes_two = (
-            source_for_map(self.job, index),
-            self.job.maps[index],
-            self.job.map_takes_two[index],
-        )
+        source, takes_two = source_for_map(self.job, index), self.job.map_takes_two[index]
+        function: Any = self.job.maps[index] if self.open_code is None else self.open_code.call
 
         def call_with_pair(pair: Any) -> Any:
             return function(*pair)
@@ -148,6 +159,8 @@ class MapTask(Task):
             else:
                 yield split, batch, partial(function, split.path)
             self._fraction_done = batch.done
+            if self.has_enough_pairs():
+                return
 
     def _map_input(self, index: int, splits: Iterator[InputSplit], skipper: Skipper) -> None:
         """Map the splits of one input: in a plain loop if possible, and else concurrently."""
@@ -185,14 +198,41 @@ class MapTask(Task):
         self.state.path = MANY_FILES if batch.is_mixed else split.path
         loop = _map_records
         if job.sources[split.input]._gives_pairs and job.map_takes_two[split.input]:
-            loop, call = _map_pairs, job.maps[split.input]
-        if job.skip_bad_records:
+            loop, call = _map_pairs, cast(Callback, job.maps[split.input])
+        elif job.pair_limit is not None:
+            loop = self._map_until_enough
+        if isinstance(batch.records, ColumnRows) and self.open_code is not None and self.open_code.call_on_columns:
+            self.open_code.call_on_columns(batch)
+        elif job.skip_bad_records:
             skipper.map_batch(partial(loop, call), batch, cursor, self._records_done)
         else:
             loop(call, cursor)
         self._cursor = self.state.cursor = None
         self.state.path = self._split.path if self._split else None
         self._records_done += len(batch.records)
+
+    def _map_until_enough(self, call: Callback, records: Iterator[Any]) -> None:
+        _map_records(call, takewhile(lambda record: not self.has_enough_pairs(), records))
+
+    @contextmanager
+    def visiting(self, records: Sequence[Any], indexes: Callable[[], Sequence[int]]) -> Iterator[Iterator[Any]]:
+        """Give an iterator over records that were made from the current batch, each of which becomes the current one.
+
+        `indexes()` returns the index in the batch of the record that each was made from.
+        """
+        outer = self._cursor
+        assert outer is not None
+        split, batch, _ = outer
+        part = batch._replace(
+            records=records,
+            locate=lambda index: batch.locate(indexes()[index]),
+            marks=lambda: list(map(batch.marks().__getitem__, indexes())),
+        )
+        outer_cursor = self.state.cursor
+        cursor = self.state.cursor = loops.RecordCursor(records, 0, None)
+        self._cursor = split, part, cursor
+        yield cursor
+        self._cursor, self.state.cursor = outer, outer_cursor  # not after an error, which needs the record's place
 
     def _note_oldest(self, record: "ConcurrentRecord | None") -> None:
         """Make a concurrent map's oldest record the current one. None says that the last one is done with."""

@@ -9,6 +9,7 @@ from ..._fs import files
 from ..._native import loops
 from ..._plan.job import MAIN, Job
 from ..._plan.outcomes import Outcome, TaskFiles, TaskOutput
+from ..._plan.task_code import ReduceCode
 from ..._shuffle import stored_pairs
 from ...errors import CallbackError, MapReduceError, UnwritableError, blaming
 
@@ -58,7 +59,8 @@ class TaskOutputs:
         if self._job.sink is not None:
             return self._open(MAIN, self._job.sink)
         run = self._new_run("result")
-        self._result = loops.ResultWriter(self._codec, run, self._merger), run
+        merger = None if isinstance(self._job.reduce, ReduceCode) else self._merger  # its pairs go by their positions
+        self._result = loops.ResultWriter(self._codec, run, merger), run
         return self._result[0]
 
     def side_output(self, name: str) -> loops.Target:

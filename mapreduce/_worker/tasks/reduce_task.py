@@ -1,5 +1,6 @@
 """One attempt of a reduce task: merge a partition's share of every run, and call the reduce on each key."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from itertools import accumulate
 from typing import Any
@@ -10,6 +11,7 @@ from ..._fs import files
 from ..._native import loops
 from ..._plan.messages import Progress
 from ..._plan.outcomes import HeavyKey, Outcome, ReducePayload
+from ..._plan.task_code import OpenReduce, ReduceCode
 from ..._shuffle import manifest, merging, ranges
 from .base import Task
 from .value_sorting import ValueSorter
@@ -26,6 +28,7 @@ class ReduceTask(Task):
     _merger: loops.Merger | None = None
     _segments: tuple[Segment, ...] = ()
     _is_reducing = False
+    open_code: OpenReduce | None
 
     def run(self) -> Outcome:
         job, partition = self.job, self.attempt.task
@@ -36,7 +39,7 @@ class ReduceTask(Task):
         if job.join_inputs:
             memory //= 2  # the other half is for the current key's values
 
-        runs, split_points = _read_manifest(self.assignment.manifest)
+        runs, split_points, map_notes = _read_manifest(self.assignment.manifest)
         if job.partitioner == "range":
             keys = ranges.key_range(split_points, partition)
             all_spans = merging.range_spans(runs, keys)
@@ -57,11 +60,17 @@ class ReduceTask(Task):
 
         self.open_outputs(merger)
         loops.set_target(self.target)
+        if isinstance(job.reduce, ReduceCode):
+            self.open_code = job.reduce.open(self, map_notes)
         self._is_reducing = True
         self._reduce_keys(merger, memory, input_ends=list(accumulate(map(len, spans_by_input))))
         self._is_reducing = False
+        if self.open_code is not None:
+            self.open_code.finish()
         self.call_finish_callbacks()
         outcome = self.close_outputs()
+        if self.open_code is not None:
+            outcome = outcome._replace(notes=[(0, self.open_code.notes())])
         self.remove_files(".merge")
 
         heavy = sorted(merger.heavy, reverse=True)
@@ -70,18 +79,32 @@ class ReduceTask(Task):
         size = sum(segment.done for segment in self._segments)
         return outcome._replace(payload=payload, records=merger.values_read, size=size)
 
+    @property
+    def input_size(self) -> int:
+        """The bytes of runs that the task reads."""
+        return sum(segment.size for segment in self._segments)
+
     def _reduce_keys(self, merger: loops.Merger, memory: int, input_ends: list[int]) -> None:
         """Call the reduce on each key. In a join, `input_ends` counts the segments up to the end of each input."""
-        job = self.job
-        assert job.reduce is not None
-        if not callable(job.reduce):
+        job, code = self.job, self.open_code
+        if job.aggregates is not None:
             from ..._shuffle.aggregates import PartialReducer
 
             # The merge's windows take a third of the memory.
-            loops.reduce_partials(merger, PartialReducer(job.reduce, self.codec, 2 * memory // 3, self.temporary_run))
+            reducer = PartialReducer(job.aggregates, self.codec, 2 * memory // 3, self.temporary_run)
+            if code is not None and not code.passes_results:
+                loops.set_target(self._target_that_calls(code.call))
+            loops.reduce_partials(merger, reducer)
+            loops.set_target(self.target)
             return
-        reduce = job.reduce
-        sorter = ValueSorter(self, merger, memory) if job.sort_values else None
+        if code is not None and code.read_all is not None:
+            code.read_all(merger)
+            return
+        reduce: Any = job.reduce
+        sort_key = job.sort_values if callable(job.sort_values) else None
+        if code is not None:
+            reduce, sort_key = code.call, code.sort_values_by
+        sorter = ValueSorter(self, merger, memory, sort_key) if job.sort_values else None
         if not job.join_inputs:
             partition = self.attempt.task if job.reduce_takes_three else None
             loops.reduce_groups(merger, reduce, partition, sorter.sort if sorter else None)
@@ -94,12 +117,25 @@ class ReduceTask(Task):
 
         loops.reduce_groups(merger, reduce_sorted if sorter else reduce, None, None, builder, input_ends)
 
+    def _target_that_calls(self, function: Callable[[Any, Any], object]) -> loops.Target:
+        """Return a target that gives each pair to a function, whose own pairs go to the task's target."""
+        set_target, target = loops.set_target, self.target
+
+        def call(key: Any, value: Any) -> None:
+            caller = set_target(target)
+            function(key, value)
+            set_target(caller)
+
+        return loops.CallTarget(self.codec, call)
+
     def swallowed_error(self) -> BaseException | None:
         if self._merger is not None and self._merger.broken:
             return self._merger.broken
         return super().swallowed_error()
 
     def where(self) -> str:
+        if self.open_code is not None and (place := self.open_code.where()) is not None:
+            return place
         if self._merger is None or not self._is_reducing:
             return ""
         return f"key {misuse.short_repr(self._merger.key)}"
@@ -107,8 +143,7 @@ class ReduceTask(Task):
     def progress(self, exact: bool) -> Progress:
         merger, segments = self._merger, self._segments
         done = sum(segment.done for segment in segments)
-        total = sum(segment.size for segment in segments)
-        return Progress(self.attempt, done, total, merger.values_read if merger else 0, self.where())
+        return Progress(self.attempt, done, self.input_size, merger.values_read if merger else 0, self.where())
 
     def maps_with_missing_runs(self) -> set[int]:
         """Return every map task that has lost a run. Finding them all saves a round of redoing for each."""

@@ -248,6 +248,8 @@ class TaskRunner:
             hint = self.job.skip_limit_note() + hint
         if isinstance(error, self.job.retry_on) and (task.assignment.last_chance or not retry):
             hint = f" (in the last of max_attempts={self.job.max_attempts} tries){hint}"
+        if task.open_code is not None and (culprit := task.open_code.culprit(error)):
+            role = culprit
         blamed = failure.blame(role, task.user_function(role), where, error, hint)
         cause = b""
         with suppress(Exception):

@@ -1,6 +1,6 @@
 """Implement `sort_values`: order one key's values, in memory if they are few, and else by a shuffle of their own."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from typing import Any
 
@@ -18,9 +18,9 @@ _MOST_VALUES, _MOST_BYTES = 20_000, 512 << 10
 class ValueSorter:
     """Sorts the values of each key of a reduce task in turn."""
 
-    def __init__(self, task: Task, merger: loops.Merger, memory: int) -> None:
+    def __init__(self, task: Task, merger: loops.Merger, memory: int, key: Callable[[Any], Any] | None) -> None:
         self._task, self._merger, self._memory = task, merger, memory
-        self._key = task.job.sort_values if callable(task.job.sort_values) else None
+        self._key = key
         self._most_bytes = min(_MOST_BYTES, memory)
         self._shuffle: ScratchShuffle | None = None
 
@@ -46,7 +46,7 @@ class ValueSorter:
 
     def _sort_in_memory(self, values: list[Any]) -> Iterator[Any]:
         keys: list[Any] = values if self._key is None else [self._key(value) for value in values]
-        if set(map(type, keys)) not in ({int}, {str}):  # only for these is Python's order sure to be ours
+        if set(map(type, keys)) not in ({int}, {str}, {bytes}):  # only for these is Python's order sure to be ours
             keys = list(map(self._task.codec.encode_key, keys))
         if keys is values:
             return iter(sorted(values))

@@ -13,6 +13,7 @@ import pyarrow
 from ..._types import to_arrow
 from ..._types.column_types import ColumnKind, Columns
 from ..._types.schema import DeclaredType
+from .._column_rows import ColumnRows
 from .._converters import RefuseCell
 from .._splits import Reject
 from .columns import CellColumn, Column, ConstantColumn, CsvColumns, in_checking_order
@@ -122,6 +123,37 @@ class BatchBuilder:
             if value is not None and not -(2**63) <= value < 2**63:
                 refuse(index, f"the column {column.label!r} holds an int of over 64 bits; read it as text or a Decimal")
         return values
+
+
+def column_rows(columns: CsvColumns, rows: TextRows, fields: frozenset[str] | None) -> ColumnRows | None:
+    """Return just the rows that `columns.records` would, or None if some of them may be bad.
+
+    A column is an Arrow array only if that gives the same values, which it would not for Decimals or aware times.
+    """
+    bad: dict[int, str] = {}
+    built = {}
+    for column in columns.known():
+        if fields is None or column.label in fields:
+            array = _exact_array(column, rows)
+            built[column.label] = column.values(rows, bad.setdefault) if array is None else array
+        else:
+            column.check(rows, bad.setdefault)
+    return None if bad else ColumnRows(built, len(rows.numbers))
+
+
+def _exact_array(column: Column, rows: TextRows) -> Any:
+    """Return a column of a plain type as an Arrow array, or None unless compiled code converts all of its cells."""
+    arrow_type = _FIXED_TYPES.get(column.kind.name)
+    if arrow_type is None or isinstance(column, ConstantColumn):
+        return None
+    parser, cells = column.parser_for(rows)
+    if parser is None:
+        return None
+    buffers, misses = parser.buffers(cells, column.position, 0, 0)
+    if misses:
+        return None
+    buffers = [buffer and pyarrow.py_buffer(buffer) for buffer in buffers]
+    return pyarrow.Array.from_buffers(arrow_type, len(rows.numbers), buffers)
 
 
 def _buffer_type(type_name: str, arrow_type: Any) -> Any:

@@ -10,6 +10,7 @@ import io
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 from ..._checks import flag
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from .._slices import Slicer
 
 _CHUNKS_PER_BLOCK_OF_COLUMNS = 8  # blocks can be larger where their rows do not become objects
+_FEWEST_ROWS_AS_COLUMNS = 1000  # so that a small file does not cost the import of pyarrow
 _SMALL_FILE = 4 << 20  # the caller scans all of a file up to this size
 _MOST_NEARBY_SEARCHES = 1024  # by the caller, in one larger file
 _STATES_TO_BE_FOUND = BETWEEN_ROWS, BETWEEN_ROWS  # a placeholder, which has workers find a split's real `states`
@@ -84,6 +86,17 @@ class Csv(TextSource):
 
     def _building_only(self, fields: frozenset[str]) -> Source:
         return self._with_fields(fields)
+
+    def _giving_columns(self) -> Source:
+        if not self._has_names or self._errors.startswith("surrogate") or find_spec("pyarrow") is None:
+            return self
+        return self._with_columns_given()
+
+    def _field_names(self, input_file: InputSplit) -> Sequence[str] | None:
+        if not self._has_names:
+            return None
+        _, _, columns = self._open(input_file)
+        return [column.label for column in columns.known()]
 
     def _with_schema(self, declared: Mapping[str, "DeclaredType"]) -> Source:
         if not self._has_names and not all(name.isdecimal() and str(int(name)) == name for name in declared):
@@ -170,9 +183,16 @@ class Csv(TextSource):
         split, layout, columns = self._open(split)
         marks = self._marks(split)
         reject = self._guarded(reject, layout)
-        for rows in self._rows(split, layout, columns, reject):
+        chunks_per_read = _CHUNKS_PER_BLOCK_OF_COLUMNS if self._gives_columns else 1
+        for rows in self._rows(split, layout, columns, reject, chunks_per_read):
             bad: dict[int, str] = {}
-            records = columns.records(rows, bad, self._fields)
+            records: Sequence[Any] | None = None
+            if self._gives_columns and len(rows.numbers) >= _FEWEST_ROWS_AS_COLUMNS:
+                from .arrow import column_rows
+
+                records = column_rows(columns, rows, self._fields)
+            if records is None:
+                records = columns.records(rows, bad, self._fields)
             if bad:
                 rows.reject_and_drop(bad, reject)
             locate = partial(locate_line, rows.origin, rows.numbers)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from ..._native import loops
 from ...errors import InputError, how_to_install
+from .._column_rows import ColumnRows
 from .._files import FileSource, Paths, input_file_of, open_file, translating_errors
 from .._location import RecordLocation
 from .._source import ArrowCapability, Source, SplitCapability
@@ -95,6 +96,20 @@ class Parquet(FileSource):
 
     def _building_only(self, fields: frozenset[str]) -> Source:
         return self._with_fields(fields)
+
+    def _giving_columns(self) -> Source:
+        return self._with_columns_given()
+
+    def _field_names(self, input_file: InputSplit) -> Sequence[str]:
+        with translating_errors(input_file.path), self._open(input_file) as parquet:
+            return [*self._stored_schema(parquet).names, *self._virtual_columns(input_file, parquet)]
+
+    def _count_records(self, input_file: InputSplit) -> int | None:
+        with translating_errors(input_file.path):
+            if self._columns is None:
+                return self._row_group_starts(input_file)[-1]
+            with self._open(input_file) as parquet:  # which checks that it has those columns
+                return row_group_starts(parquet)[-1]
 
     # Opening a file, and choosing its columns.
 
@@ -194,7 +209,8 @@ class Parquet(FileSource):
             for number in groups:
                 group = parquet.metadata.row_group(number)
                 if as_rows:
-                    size = _batch_rows(group, sum(group.column(leaf).total_uncompressed_size for leaf in leaves))
+                    scale = _ARROW_BATCH_SCALE if self._gives_columns else 1
+                    size = _batch_rows(group, sum(group.column(leaf).total_uncompressed_size for leaf in leaves), scale)
                 else:  # a map sees where these batches end, so that must not depend on the fields that it uses
                     size = _batch_rows(group, group.total_byte_size, scale=_ARROW_BATCH_SCALE)
                 fine_batches = repeat(None)
@@ -222,7 +238,10 @@ class Parquet(FileSource):
             for rows in self._read_row_groups(split, as_rows=True):
                 locate = partial(_locate_row, split.path, rows.indexes.start)
                 try:
-                    records = _python_rows(rows)
+                    columns = _columns_of(rows)
+                    records: Sequence[Any] = ColumnRows(columns, len(rows.indexes))
+                    if not self._gives_columns:
+                        records = loops.rows_of(list(columns), list(columns.values()), len(rows.indexes))
                 except (OverflowError, ValueError):
                     _raise_for_first_bad_cell(rows.batch, locate)
                     raise
@@ -342,8 +361,8 @@ def _batch_rows(group: Any, size: int, scale: int = 1) -> int:
     return min(scale * _BATCH_ROWS, 1 + rows_that_fit)
 
 
-def _python_rows(rows: _ParquetRows) -> Sequence[dict[str, Any]]:
-    """Return rows as dicts, with the nanoseconds of INT96 times and the virtual columns."""
+def _columns_of(rows: _ParquetRows) -> dict[str, Any]:
+    """Return the columns of some rows, with the nanoseconds of INT96 times and the virtual columns."""
     columns = dict(zip(rows.batch.schema.names, rows.batch.columns, strict=True))
     for name, fine in rows.nanosecond_columns().items():
         from .int96 import with_nanoseconds
@@ -351,7 +370,7 @@ def _python_rows(rows: _ParquetRows) -> Sequence[dict[str, Any]]:
         columns[name] = with_nanoseconds(loops.cells_of(columns[name]), loops.cells_of(fine))
     for name, (values, _) in rows.virtual_columns.items():
         columns[name] = _virtual_cells(values, rows.indexes)
-    return loops.rows_of(list(columns), list(columns.values()), len(rows.indexes))
+    return columns
 
 
 def _raise_for_first_bad_cell(batch: Any, locate: Callable[[int], RecordLocation]) -> None:

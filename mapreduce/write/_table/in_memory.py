@@ -16,12 +16,15 @@ from .sinks import Table
 from .staging import RowStager
 
 
-def _stage(
-    mergers: Iterable[loops.Merger], store: Callable[[Any], object], key: object, value: str | Sequence[str]
-) -> TableBuilder:
-    """Give each staged batch to `store`, and return the builder that gives the batches their final types."""
+def _sink(key: object, value: str | Sequence[str], known_columns: Sequence[str]) -> Table:
     sink = Table("the table", "parquet", key=key, value=value)
     sink._label = "Result.to_arrow"
+    sink._shape.known_columns = tuple(known_columns)
+    return sink
+
+
+def _stage(mergers: Iterable[loops.Merger], store: Callable[[Any], object], sink: Table) -> TableBuilder:
+    """Give each staged batch to `store`, and return the builder that gives the batches their final types."""
     stager = RowStager(sink, loops.Codec(ClassTable()), lambda batch, labels: store(batch))
     for merger in mergers:
         stager.collector.add_stored(merger)
@@ -29,10 +32,12 @@ def _stage(
     return TableBuilder(resolve_columns(sink, [stager.summary()], stager.collector.count), {})
 
 
-def to_arrow_table(mergers: Iterable[loops.Merger], key: object, value: str | Sequence[str]) -> Any:
+def to_arrow_table(
+    mergers: Iterable[loops.Merger], key: object, value: str | Sequence[str], known_columns: Sequence[str] = ()
+) -> Any:
     """Return the mergers' pairs as a pyarrow Table, given the `key` and `value` options of `write.table`."""
     batches: list[ColumnBatch] = []
-    builder = _stage(mergers, batches.append, key, value)
+    builder = _stage(mergers, batches.append, _sink(key, value, known_columns))
     if not batches:
         batches.append(ColumnBatch({}, 0))  # which carries the schema
     return pyarrow.concat_tables([builder.table_of_columns(batch.columns, len(batch)) for batch in batches])
@@ -53,10 +58,10 @@ def to_data_frame(table: Any) -> Any:
 class StagedTable:
     """Keeps a table's batches in a temporary file, from which it can be streamed in little memory."""
 
-    def __init__(self, mergers: Iterable[loops.Merger]) -> None:
+    def __init__(self, mergers: Iterable[loops.Merger], key: object = ..., known_columns: Sequence[str] = ()) -> None:
         batches = self._batches = OverflowFile()
         weakref.finalize(self, batches.clear)
-        self._builder = _stage(mergers, lambda batch: batches.add(batch.to_bytes()), ..., "value")
+        self._builder = _stage(mergers, lambda batch: batches.add(batch.to_bytes()), _sink(key, "value", known_columns))
 
     def reader(self) -> Any:
         """Return a new pyarrow RecordBatchReader of all rows."""

@@ -41,6 +41,7 @@ class RowShape:
     """
 
     keeps_whole = False  # the key and the value are one cell each, whatever they are
+    known_columns: tuple[str, ...] = ()  # that the rows would have, if that is known when there are none
 
     def __init__(self, key: object, value: object) -> None:
         self.key_is_named = key is not ...
@@ -52,6 +53,8 @@ class RowShape:
 
     def default_columns(self) -> list[str]:
         """Return the columns of a table that has no rows."""
+        if self.known_columns:
+            return list(self.known_columns)
         return list(dict.fromkeys(as_tuple(self.key_names) + as_tuple(self.value_names)))
 
     def cells_of(self, role: str, given: Any) -> Row:
@@ -108,7 +111,7 @@ def _to_cells(role: str, given: Any, names: ColumnNames) -> Row:
     if isinstance(names, str):
         if type(given) in _SINGLE_CELL_TYPES:
             return {names: given}
-        fields = _record_fields(given)
+        fields = record_fields(given)
         if fields is not None:
             return fields
         if isinstance(given, tuple):
@@ -140,7 +143,7 @@ def _to_column_kinds(kind: "ColumnKind", names: ColumnNames) -> "Columns":
     return dict.fromkeys(names, kind)
 
 
-def _record_fields(given: Any) -> Row | None:
+def record_fields(given: Any) -> Row | None:
     """Return the fields of a mapping, named tuple or dataclass, and None for anything else."""
     if isinstance(given, Mapping):
         return dict(given)
