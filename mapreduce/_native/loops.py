@@ -75,3 +75,4 @@ pairs_of_chunk: Any = getattr(_chosen, "pairs_of_chunk", None)
 CsvCells: Any = getattr(_chosen, "CsvCells", None)  # None in the fallback, where the csv module does its job
 CellCache: Any = getattr(_chosen, "CellCache", None)  # these two serve only `CsvCells`
 CellParser: Any = getattr(_chosen, "CellParser", None)
+PairChunk: Any = getattr(_chosen, "PairChunk", None)  # None in the fallback, where each pair is decoded

@@ -6,104 +6,207 @@
 #   (None, {"n": 5})    94 02 | 88 | 96 01 90 01 6E | 05
 #                       fixed   cell   fixed          cell
 #
-# A chunk with any pair that differs is decoded as usual.
+# A chunk in which any pair differs, or has a container as a cell, is decoded as usual. The loops over rows run without
+# the GIL, so that the caller can read the next chunks meanwhile.
 
 cdef enum:
-    PAIR_CHUNK_BYTES = 0x100000
-    PAIR_CHUNK_ROWS = 8192
+    PAIR_CHUNK_BYTES = 0x200000
+    PAIR_CHUNK_ROWS = 0x4000
+
+# One cell of each pair of a chunk.
+cdef struct CellSlot:
+    Span prefix  # the fixed bytes before the cell
+    int kind  # one of the bits of `plain_cells.pxi`, or 0 while all cells are None
+    bint has_nulls
+    uint8_t* validity
+    uint8_t* numbers  # Arrow's buffer of ints, floats or dates
+    Span* spans  # each row's text or, for any other kind, its whole encoded cell
+    size_t text_size
+
+
+cdef inline bint take_flat_cell(Span* pair, Span* payload) noexcept nogil:
+    """Consume a value that is no container, and find its payload. Return False if the next bytes are not one."""
+    cdef uint8_t tag = pair.start[0]
+    cdef const uint8_t* at = pair.start + 1
+    cdef size_t size = 0
+    cdef int shift = 0
+    if INT <= tag < NONE:
+        size = tag - INT + 1
+    elif tag == FLOAT:
+        size = 8
+    elif ASCII <= tag <= PICKLE or DECIMAL <= tag <= UUID or tag == NUMPY:
+        while shift == 0 or (at - 1)[0] & 0x80:
+            if at == pair.end or shift > 28:
+                return False
+            size |= <size_t>(at[0] & 0x7F) << shift
+            at += 1
+            shift += 7
+    elif tag > TRUE:
+        return False
+    if size > <size_t>(pair.end - at):
+        return False
+    payload.start = at
+    payload.end = pair.start = at + size
+    return True
+
+
+cdef inline int kind_of_tag(uint8_t tag) noexcept nogil:
+    if tag < NONE:
+        return INT_CELL
+    if tag == FLOAT:
+        return FLOAT_CELL
+    if tag == ASCII or tag == UTF8:
+        return STR_CELL
+    return DATE_CELL if tag == DATE else OTHER_CELL
+
+
+cdef inline bint fill_cell(CellSlot* slot, Span* pair, Py_ssize_t row) noexcept nogil:
+    """Consume a slot's prefix and cell from a pair. Return False if either is not like those of the pairs before."""
+    cdef size_t size = slot.prefix.end - slot.prefix.start
+    cdef Span payload
+    cdef int64_t number
+    if <size_t>(pair.end - pair.start) <= size or memcmp(pair.start, slot.prefix.start, size):
+        return False
+    pair.start += size
+    cdef const uint8_t* cell = pair.start
+    if not take_flat_cell(pair, &payload):
+        return False
+    if cell[0] == NONE:
+        slot.has_nulls = True
+        return True
+    slot.kind = slot.kind or kind_of_tag(cell[0])
+    slot.validity[row >> 3] |= 1 << (row & 7)
+    if slot.kind == OTHER_CELL:
+        slot.spans[row].start = cell
+        slot.spans[row].end = payload.end
+    elif slot.kind != kind_of_tag(cell[0]):
+        return False
+    elif slot.kind == STR_CELL:
+        slot.spans[row] = payload
+        slot.text_size += payload.end - payload.start
+    elif slot.kind == FLOAT_CELL:
+        memcpy(slot.numbers + 8 * row, payload.start, 8)
+    elif slot.kind == INT_CELL:
+        number = cell[0] if cell[0] < INT else read_int(payload.start, payload.end - payload.start)
+        memcpy(slot.numbers + 8 * row, &number, 8)
+    elif payload.end - payload.start == 4:
+        (<int*>slot.numbers)[row] = read_ordinal(payload.start) - EPOCH_ORDINAL
+    else:
+        return False
+    return True
 
 
 @cython.final
 cdef class DecodedColumn:
-    """Takes one cell from each pair. The first that is not None decides between Arrow's layout and a list."""
+    """Owns the memory of one `CellSlot`."""
 
-    cdef bytes prefix  # the fixed bytes before the cell
+    cdef CellSlot slot
     cdef Py_ssize_t count
-    cdef int kind  # one of the bits of `plain_cells.pxi`, or 0 so far
-    cdef bytes validity, data
-    cdef Bytes text
-    cdef list objects
+    cdef bytes validity, numbers, text
 
     def __dealloc__(self):
-        release(&self.text)
+        free(self.slot.spans)
 
-    cdef inline bint take_cell(self, Span* span, Py_ssize_t row, Codec codec) except -1:
-        """Consume the prefix and the cell of a row. Return False if either is not like those before it."""
-        if not take_if_next(span, self.prefix) or not length(span[0]):
-            return False
-        if span.start[0] == NONE:
-            span.start += 1
-            if self.kind == STR_CELL:
-                store32(PyBytes_AS_STRING(self.data) + 4 * (row + 1), self.text.size)
-            return True
-        if not self.kind:
-            self.choose_kind(span.start[0])
-        if self.kind == OTHER_CELL:
-            self.objects[row] = codec.take_value(span, 0)
-            return True
-        (<uint8_t*>PyBytes_AS_STRING(self.validity))[row >> 3] |= 1 << (row & 7)
-        return self.take_typed_cell(span, row)
-
-    cdef int choose_kind(self, uint8_t tag) except -1:
-        if tag < NONE:
-            self.kind = INT_CELL
-        else:
-            self.kind = {FLOAT: FLOAT_CELL, ASCII: STR_CELL, UTF8: STR_CELL, DATE: DATE_CELL}.get(tag, OTHER_CELL)
-        if self.kind == OTHER_CELL:
-            self.objects = [None] * self.count
-        else:
-            self.validity = zeroed_bytes((self.count + 7) // 8)
-            self.data = zeroed_bytes((8 if self.kind & (INT_CELL | FLOAT_CELL) else 4) * (self.count + 1))
+    cdef int allocate(self, Py_ssize_t count) except -1:
+        self.count = count
+        self.validity = zeroed_bytes((count + 7) // 8)
+        self.numbers = zeroed_bytes(8 * (count + 1))
+        self.slot.validity = <uint8_t*>PyBytes_AS_STRING(self.validity)
+        self.slot.numbers = <uint8_t*>PyBytes_AS_STRING(self.numbers)
+        self.slot.spans = <Span*>malloc(count * sizeof(Span))
+        if self.slot.spans == NULL:
+            raise MemoryError
         return 0
 
-    cdef inline bint take_typed_cell(self, Span* span, Py_ssize_t row) except -1:
-        cdef char* to = PyBytes_AS_STRING(self.data)
-        cdef int64_t number
-        cdef Span payload
-        if self.kind == INT_CELL:
-            if not take_int(span, &number):
-                return False
-            store64(to + 8 * row, number)
-            return True
-        cdef uint8_t tag = take(span, 1)[0]
-        if self.kind == FLOAT_CELL and tag == FLOAT:
-            memcpy(to + 8 * row, take(span, 8), 8)
-        elif self.kind == STR_CELL and (tag == ASCII or tag == UTF8):
-            take_sized(span, &payload)
-            put(&self.text, payload.start, length(payload))
-            store32(to + 4 * (row + 1), self.text.size)
-            return not self.text.size >> 31
-        elif self.kind == DATE_CELL and tag == DATE:
-            take_sized(span, &payload)
-            store32(to + 4 * row, read_ordinal(take(&payload, 4)) - EPOCH_ORDINAL)
-        else:
-            return False
-        return True
+    cdef inline bint is_present(self, Py_ssize_t row) noexcept nogil:
+        return self.slot.validity[row >> 3] >> (row & 7) & 1
 
-    cdef object finish(self, make_array):
-        """Return the column as `emit_many` takes it. `make_array` takes a count and a result of `pack_cells`."""
-        if not self.kind:
+    cdef void copy_text(self, char* text) noexcept nogil:
+        """Copy the rows' texts one after another, and put their offsets in place of numbers."""
+        cdef Py_ssize_t row
+        cdef size_t size, offset = 0
+        for row in range(self.count):
+            if self.is_present(row):
+                size = self.slot.spans[row].end - self.slot.spans[row].start
+                memcpy(text + offset, self.slot.spans[row].start, size)
+                offset += size
+            (<int*>self.slot.numbers)[row + 1] = offset
+
+    cdef object finish(self, Codec codec, make_array):
+        cdef Py_ssize_t row
+        cdef list objects
+        if not self.slot.kind:
             return columns.Constant(None)
-        if self.kind == OTHER_CELL:
-            return self.objects
-        buffers = [self.validity, self.data]
-        if self.kind == STR_CELL:
-            buffers.append(to_bytes(self.text.data, self.text.size))
-        return make_array(self.count, (CELL_KINDS[trailing_zeros(self.kind)], 0, buffers))
+        if self.slot.kind == OTHER_CELL:
+            objects = [None] * self.count
+            for row in range(self.count):
+                if self.is_present(row):
+                    objects[row] = codec.take_value(&self.slot.spans[row], 0)
+            return objects
+        buffers = [self.validity if self.slot.has_nulls else None, self.numbers]
+        if self.slot.kind == DATE_CELL or self.slot.kind == STR_CELL:  # these take four bytes for each row
+            buffers[1] = self.numbers[: 4 * (self.count + 1)]
+        if self.slot.kind == STR_CELL:
+            buffers.append(self.text)
+        return make_array(self.count, (CELL_KINDS[trailing_zeros(self.slot.kind)], 0, buffers))
 
 
 @cython.final
-cdef class PairPattern:
-    """Finds the cells of a chunk's first pair, and makes a `DecodedColumn` for each."""
+cdef class PairChunk:
+    """Holds the next pairs of a merger, still encoded. Its length is 0 at the merger's end.
 
-    cdef Span rest
-    cdef const uint8_t* fixed_start
-    cdef Py_ssize_t count
+    `fill` may be called on another thread. After it, call `columns`, and `pairs` if that is of no use.
+    """
+
     cdef Codec codec
-    cdef list leaves
+    cdef Span* rows
+    cdef Py_ssize_t count
+    cdef list owners  # of the memory that the rows point into
+    cdef list leaves  # the `DecodedColumn`s, in order
+    cdef tuple halves  # the key's and the value's: a column, or a tuple or dict of them; None without a pattern
+    cdef bint is_filled
+    cdef Span rest  # of the first pair, while the pattern is taken from it
+    cdef const uint8_t* fixed_start
+
+    def __cinit__(self, Merger merger not None):
+        cdef size_t size = 0
+        cdef Cursor* cursor
+        self.codec = merger.codec
+        self.owners = [None]
+        self.leaves = []
+        self.rows = <Span*>malloc(PAIR_CHUNK_ROWS * sizeof(Span))
+        if self.rows == NULL:
+            raise MemoryError
+        while self.count < PAIR_CHUNK_ROWS and size < PAIR_CHUNK_BYTES:
+            cursor = merger.winner()
+            if cursor.ended:
+                break
+            merger.open_record(cursor)
+            owner = merger.blocks[merger.losers[0]] if merger.large_value is None else merger.large_value
+            if owner is not self.owners[len(self.owners) - 1]:
+                self.owners.append(owner)
+            self.rows[self.count] = merger.stream.span
+            size += length(merger.stream.span)
+            self.count += 1
+        if self.count and size >> 31 == 0:  # which Arrow's offsets can hold
+            self.take_pattern()
+
+    def __dealloc__(self):
+        free(self.rows)
+
+    def __len__(self):
+        return self.count
+
+    cdef int take_pattern(self) except -1:
+        self.rest = self.rows[0]
+        self.fixed_start = self.rest.start
+        if take_if_next(&self.rest, bytes([TUPLE, 2])):
+            self.halves = self.take_half(), self.take_half()
+        if self.fixed_start != self.rows[0].end:  # it ends with an empty container
+            self.halves = None
+        return 0
 
     cdef object take_half(self):
-        """Consume a key or a value, and return its column, or a tuple or dict of its columns."""
         cdef uint8_t tag = take(&self.rest, 1)[0]
         cdef dict fields = {}
         if tag == TUPLE:
@@ -118,66 +221,74 @@ cdef class PairPattern:
 
     cdef DecodedColumn take_leaf(self):
         cdef DecodedColumn column = DecodedColumn()
-        column.prefix = to_bytes(self.fixed_start, self.rest.start - self.fixed_start)
-        column.count = self.count
+        column.slot.prefix = span_of(self.fixed_start, self.rest.start - self.fixed_start)
         skip_value(&self.rest, 0)
         self.fixed_start = self.rest.start
         self.leaves.append(column)
         return column
 
+    def fill(self):
+        """Decode the cells into their columns, if all pairs have the pattern. Return this chunk."""
+        cdef DecodedColumn column
+        cdef char* text
+        cdef bytes slots = zeroed_bytes(len(self.leaves) * sizeof(CellSlot*))
+        cdef CellSlot** slot_at = <CellSlot**>PyBytes_AS_STRING(slots)
+        cdef Py_ssize_t width = len(self.leaves)
+        cdef bint has_pattern = self.halves is not None and width * self.count <= PAIR_CHUNK_BYTES
+        if has_pattern:
+            for index, column in enumerate(self.leaves):
+                column.allocate(self.count)
+                slot_at[<Py_ssize_t>index] = &column.slot
+            with nogil:
+                has_pattern = fill_rows(slot_at, width, self.rows, self.count)
+        if not has_pattern:
+            self.halves = None
+            return self
+        for column in self.leaves:
+            if column.slot.kind == STR_CELL:
+                column.text = PyBytes_FromStringAndSize(NULL, column.slot.text_size)
+                text = PyBytes_AS_STRING(column.text)
+                with nogil:
+                    column.copy_text(text)
+        self.is_filled = True
+        return self
 
-def columns_of_pairs(bytes encoded not None, Py_ssize_t count, Codec codec not None, make_array):
-    """Return `count` encoded pairs as the two arguments of `emit_many`, or None unless they have one pattern."""
-    cdef Span rest = span_of_bytes(encoded)
-    cdef PairPattern pattern = PairPattern()
+    def columns(self, make_array):
+        """Return the pairs as the two arguments of `emit_many`, or None unless they have one pattern.
+
+        `make_array` takes a count of rows and a result of `pack_cells`.
+        """
+        if not self.is_filled:
+            return None
+        self.is_filled = False  # finishing uses up the spans
+        return self.finished(self.halves, make_array)
+
+    cdef object finished(self, given, make_array):
+        if type(given) is tuple:
+            return tuple([self.finished(part, make_array) for part in given])
+        if type(given) is dict:
+            return {name: self.finished(part, make_array) for name, part in given.items()}
+        return (<DecodedColumn?>given).finish(self.codec, make_array)
+
+    def pairs(self):
+        """Return a list of the pairs."""
+        cdef Span pair
+        cdef Py_ssize_t row
+        cdef list pairs = []
+        for row in range(self.count):
+            pair = self.rows[row]
+            pairs.append(self.codec.take_value(&pair, 0))
+        return pairs
+
+
+cdef bint fill_rows(CellSlot** slots, Py_ssize_t width, Span* rows, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t row, index
-    pattern.rest = rest
-    pattern.fixed_start = rest.start
-    pattern.count = count
-    pattern.codec = codec
-    pattern.leaves = []
-    if not take_if_next(&pattern.rest, bytes([TUPLE, 2])):
-        return None
-    halves = pattern.take_half(), pattern.take_half()
-    if pattern.fixed_start != pattern.rest.start:  # the pair ends with an empty container
-        return None
+    cdef Span pair
     for row in range(count):
-        for index in range(len(pattern.leaves)):
-            if not (<DecodedColumn>PyList_GET_ITEM(pattern.leaves, index)).take_cell(&rest, row, codec):
-                return None
-    return finished_columns(halves, make_array)
-
-
-cdef object finished_columns(given, make_array):
-    if type(given) is tuple:
-        return tuple([finished_columns(part, make_array) for part in given])
-    if type(given) is dict:
-        return {name: finished_columns(part, make_array) for name, part in given.items()}
-    return (<DecodedColumn?>given).finish(make_array)
-
-
-cdef int add_stored_pairs(RowCollector collector, Merger merger) except -1:
-    """Add all of a merger's values, each of which is a pair, to a collector."""
-    cdef Bytes chunk = Bytes(NULL, 0, 0, 0)
-    cdef Py_ssize_t count
-    cdef Span rest
-    try:
-        while True:
-            count = chunk.size = 0
-            while count < PAIR_CHUNK_ROWS and chunk.size < PAIR_CHUNK_BYTES and not merger.winner().ended:
-                merger.open_record(merger.winner())
-                put(&chunk, merger.stream.span.start, length(merger.stream.span))
-                count += 1
-            if not count:
-                return 0
-            encoded = to_bytes(chunk.data, chunk.size)
-            halves = columns_of_pairs(encoded, count, merger.codec, collector.stager.make_array)
-            if halves is not None and collector.stager.write_decoded_columns(halves[0], halves[1], count):
-                collector.count += count
-                continue
-            rest = span_of_bytes(encoded)
-            while length(rest):
-                key, value = merger.codec.take_value(&rest, 0)
-                collector.accept(key, value)
-    finally:
-        release(&chunk)
+        pair = rows[row]
+        for index in range(width):
+            if not fill_cell(slots[index], &pair, row):
+                return False
+        if pair.start != pair.end:
+            return False
+    return True

@@ -108,9 +108,6 @@ cdef class RowCollector(Target):
         cdef size_t size = 0
         return [column.staged(cell, &size) for cell in cells]
 
-    def add_stored(self, Merger merger not None):
-        add_stored_pairs(self, merger)
-
     def flush(self):
         self.guarded_drain(last=False)
 

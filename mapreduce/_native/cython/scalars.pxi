@@ -170,7 +170,7 @@ cdef inline object decimal_of(int128 digits, int exponent):
     return new_decimal(digits < 0, exponent, low, high)
 
 
-cdef inline int ordinal_of(int year, int month, int day) noexcept:
+cdef inline int ordinal_of(int year, int month, int day) noexcept nogil:
     """Return `date(year, month, day).toordinal()`. Years begin in March here, which puts the leap day last."""
     if month < 3:
         year -= 1
@@ -217,7 +217,7 @@ cdef object datetime_of(int64_t microseconds, zone):
     )
 
 
-cdef inline int read_ordinal(const uint8_t* date) noexcept:
+cdef inline int read_ordinal(const uint8_t* date) noexcept nogil:
     """Return the ordinal of a date that is packed as CPython packs it: year (2 bytes), month, day."""
     return ordinal_of(date[0] << 8 | date[1], date[2], date[3])
 

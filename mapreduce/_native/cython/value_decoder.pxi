@@ -17,7 +17,7 @@ cdef struct ValueStream:
     Span repeated
 
 
-cdef inline int64_t read_int(const uint8_t* digits, int size) noexcept:
+cdef inline int64_t read_int(const uint8_t* digits, int size) noexcept nogil:
     """Return the signed little-endian integer of `size` bytes."""
     cdef uint64_t bits = 0
     cdef int i

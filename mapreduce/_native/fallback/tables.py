@@ -11,7 +11,6 @@ from .targets import Target
 
 if TYPE_CHECKING:
     from ..._types.plain_cells import PlainCells
-    from .merge import Merger
     from .targets import HasEncodedKey
 
 
@@ -42,7 +41,7 @@ class RowCollector(Target):
     Each row may have a *label*, by which it is put in order later. With a `merger`, that is the current encoded key,
     and with `partition_by` it is the row's folder.
 
-    The compiled version also offers each chunk of `emit_many`, or of stored pairs, to the stager as columns.
+    The compiled version also offers each chunk of `emit_many` to the stager's `write_columns`.
     """
 
     # The stager sets these.
@@ -72,12 +71,6 @@ class RowCollector(Target):
     def staged_cells(self, name: str, cells: list[Any]) -> list[Any]:
         """Return what to stage for each of some cells of a column."""
         return list(map(self._converters[name], cells))
-
-    def add_stored(self, merger: "Merger") -> None:
-        """Add all of a merger's values, each of which is a pair of a Result."""
-        while pairs := merger.next_batch():
-            for key, value in pairs:
-                self.add(key, value)
 
     def flush(self) -> None:
         """Pass the pending rows to the stager."""

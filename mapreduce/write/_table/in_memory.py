@@ -1,7 +1,9 @@
 """Hand a Result's pairs to other libraries, as the Arrow table that `write.table` would write as Parquet."""
 
 import weakref
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, repeat, starmap, takewhile
 from typing import Any
 
 import pyarrow
@@ -9,11 +11,16 @@ import pyarrow
 from ..._encoding.class_table import ClassTable
 from ..._native import loops
 from ..._os.overflow import OverflowFile
+from ..._threads import in_threads
 from ..._types.tables import TableBuilder
+from .._sink import CONVERSION_ERRORS
+from .arrays import array_of_packed
 from .column_batch import ColumnBatch
 from .final_columns import resolve_columns
 from .sinks import Table
 from .staging import RowStager
+
+_DECODING_THREADS = 2
 
 
 def _sink(key: object, value: str | Sequence[str], known_columns: Sequence[str]) -> Table:
@@ -23,13 +30,36 @@ def _sink(key: object, value: str | Sequence[str], known_columns: Sequence[str])
     return sink
 
 
+def _add_pairs(stager: RowStager, merger: loops.Merger) -> None:
+    """Stage all of a merger's pairs. Chunks of pairs that are alike are decoded as columns, on other threads."""
+    if loops.PairChunk is None:
+        _add_each(stager, chain.from_iterable(iter(merger.next_batch, [])))
+        return
+    chunks = takewhile(len, map(loops.PairChunk, repeat(merger)))
+    for chunk in in_threads(loops.PairChunk.fill, chunks, _DECODING_THREADS):
+        columns = chunk.columns(array_of_packed)
+        if columns is None or not _try_columns(stager, columns, len(chunk)):
+            _add_each(stager, chunk.pairs())
+
+
+def _try_columns(stager: RowStager, columns: tuple[Any, Any], count: int) -> bool:
+    try:
+        return stager.write_columns(*columns, count)
+    except CONVERSION_ERRORS:  # Arrow refuses text with half a surrogate pair, and a row's error will explain it
+        return False
+
+
+def _add_each(stager: RowStager, pairs: Iterable[tuple[Any, Any]]) -> None:
+    deque(starmap(stager.collector.add, pairs), maxlen=0)  # a loop over the pairs that runs in C
+
+
 def _stage(mergers: Iterable[loops.Merger], store: Callable[[Any], object], sink: Table) -> TableBuilder:
     """Give each staged batch to `store`, and return the builder that gives the batches their final types."""
     stager = RowStager(sink, loops.Codec(ClassTable()), lambda batch, labels: store(batch))
     for merger in mergers:
-        stager.collector.add_stored(merger)
+        _add_pairs(stager, merger)
     stager.collector.finish()
-    return TableBuilder(resolve_columns(sink, [stager.summary()], stager.collector.count), {})
+    return TableBuilder(resolve_columns(sink, [stager.summary()], row_count=0), {})  # Arrow has no limit on rows
 
 
 def to_arrow_table(

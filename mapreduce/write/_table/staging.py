@@ -222,20 +222,6 @@ class RowStager:
             self._store(batch, labels)
         return True
 
-    def write_decoded_columns(self, keys: Any, values: Any, count: int) -> bool:
-        """Do as `write_columns` does for the columns of stored pairs, whose text may have half a surrogate pair."""
-        try:
-            return self.write_columns(keys, values, count)
-        except CONVERSION_ERRORS:
-            return False
-
-    @staticmethod
-    def make_array(count: int, packed: Any) -> Any:
-        """Return an Arrow array of some stored pairs' cells."""
-        from .arrays import array_of_packed
-
-        return array_of_packed(count, packed)
-
     def _staged_column(self, name: str, column: Any, count: int) -> Any:
         if not self._table._schema and self._format.takes_array(column):
             return column
