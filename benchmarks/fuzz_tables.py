@@ -2,7 +2,6 @@
 
 import datetime
 import decimal
-from types import SimpleNamespace
 
 CELLS = [0, -300, 2**63 - 1, 2**70, 0.25, 1e300, "", 'é "a",', "\ud800", b"\0", True, [1, {"a": None}]]
 CELLS += [datetime.date.max, datetime.datetime.min, datetime.datetime.now(datetime.UTC), datetime.timedelta.max]
@@ -12,7 +11,6 @@ CELLS += [decimal.Decimal(text) for text in ("-0.00", "1e-29", "9" * 38, "1e30",
 def targets(rng, mutate, codec):
     """Return functions that each feed one input to the compiled module."""
     from mapreduce._native import _compiled
-    from mapreduce._native.fallback.codec import sized
 
     def random_column(count):
         choices = [None, *rng.choices(CELLS, k=rng.choice([1, 1, 2]))]
@@ -22,12 +20,9 @@ def targets(rng, mutate, codec):
         count = rng.randrange(1, 12)
         rows = zip(*[random_column(count) for _ in range(3)], strict=True)
         shape = rng.choice([lambda a, b, c: (a, b), lambda a, b, c: ((a, b), {"name": c, 1: a})])
-        pairs = [codec.encode(shape(*row)) for row in rows]
-        records = [b"\0\0" + sized(mutate(rng, pair) if rng.random() < 0.1 else pair) for pair in pairs]
-        blocks = [None, memoryview(b"".join(records))]
-        chunk = _compiled.PairChunk(_compiled.Merger([SimpleNamespace(next_block=blocks.pop)], codec))
-        chunk.fill().columns(lambda count, packed: packed)
-        chunk.pairs()
+        encoded = mutate(rng, b"".join(codec.encode(shape(*row)) for row in rows))
+        _compiled.PairColumns(encoded, count + rng.choice([0, 0, 1])).columns(codec, lambda count, packed: packed)
+        _compiled.pairs_of_chunk(encoded, codec)
 
     def pack_and_render():
         cells = random_column(rng.randrange(20))

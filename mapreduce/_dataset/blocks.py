@@ -121,7 +121,7 @@ def decode_columns(chunk: bytes, count: int, codec: loops.Codec) -> tuple[Column
     halves = None
     if count >= FEWEST_ROWS:
         with suppress(ValueError):
-            halves = loops.columns_of_pairs(chunk, count, codec, _checked_array)
+            halves = loops.PairColumns(chunk, count).columns(codec, _checked_array)
     if halves is None:
         return None, None
     return _columns_of_half(halves[0], count), _columns_of_half(halves[1], count)

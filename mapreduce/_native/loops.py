@@ -67,12 +67,11 @@ rows_of = _chosen.rows_of
 emit_many = _chosen.emit_many
 sort_key = _chosen.sort_key
 sort_keys_of_columns = _chosen.sort_keys_of_columns
-# These four are None in the fallback, where a `Dataset` takes its rows from a merger one at a time.
+# These four are None in the fallback, where rows are taken from a merger one at a time.
 JoinPairer: Any = getattr(_chosen, "JoinPairer", None)
 next_pair_chunk: Any = getattr(_chosen, "next_pair_chunk", None)
-columns_of_pairs: Any = getattr(_chosen, "columns_of_pairs", None)
+PairColumns: Any = getattr(_chosen, "PairColumns", None)
 pairs_of_chunk: Any = getattr(_chosen, "pairs_of_chunk", None)
 CsvCells: Any = getattr(_chosen, "CsvCells", None)  # None in the fallback, where the csv module does its job
 CellCache: Any = getattr(_chosen, "CellCache", None)  # these two serve only `CsvCells`
 CellParser: Any = getattr(_chosen, "CellParser", None)
-PairChunk: Any = getattr(_chosen, "PairChunk", None)  # None in the fallback, where each pair is decoded

@@ -51,7 +51,7 @@ cdef class Merger:
     records without grouping them.
     """
 
-    cdef Codec codec
+    cdef readonly Codec codec
     cdef list segments, blocks  # `blocks` keeps alive the memory that each cursor points into
     cdef bytes low, high
     cdef Cursor* cursors

@@ -1,17 +1,20 @@
-# Gathers encoded values into chunks of pairs, which `columns_of_pairs` decodes without making an object for each row.
+# Gathers encoded values into chunks of pairs, which `PairColumns` decodes without making an object for each row.
 #
-# There is no fallback. Without these, a `Dataset` takes its rows from a merger one at a time.
+# There is no fallback. Without these, rows are taken from a merger one at a time.
+
+cdef Bytes spare_pair_chunk
 
 
 def next_pair_chunk(Merger merger not None, bint are_pairs):
     """Return the merger's next few values as encoded pairs, and their number, which is 0 at the end.
 
-    Unless the values `are_pairs` already, each becomes the pair `(None, value)`.
+    If they `are_pairs` of a Result, each record has just one. Any other value becomes the pair `(None, value)`.
     """
     cdef Bytes chunk = Bytes(NULL, 0, 0, 0)
     cdef Py_ssize_t count = 0
     cdef Cursor* cursor
     cdef Span value
+    swap_and_clear(&chunk, &spare_pair_chunk)
     try:
         while count < PAIR_CHUNK_ROWS and chunk.size < PAIR_CHUNK_BYTES:
             if not has_more(&merger.stream):
@@ -19,8 +22,11 @@ def next_pair_chunk(Merger merger not None, bint are_pairs):
                 if cursor.ended:
                     break
                 merger.open_record(cursor)
-            value = take_encoded(&merger.stream)
-            if not are_pairs:
+            if are_pairs:
+                value = merger.stream.span
+                merger.stream.span.start = value.end
+            else:
+                value = take_encoded(&merger.stream)
                 put_counted(&chunk, TUPLE, 2)
                 put_byte(&chunk, NONE)
             put(&chunk, value.start, length(value))
@@ -28,7 +34,7 @@ def next_pair_chunk(Merger merger not None, bint are_pairs):
         merger.values_read += count
         return to_bytes(chunk.data, chunk.size), count
     finally:
-        release(&chunk)
+        keep_or_release(&chunk, &spare_pair_chunk)
 
 
 cdef inline Span take_encoded(ValueStream* stream) except *:

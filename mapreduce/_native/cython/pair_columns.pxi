@@ -1,4 +1,4 @@
-# Decodes a Result's stored pairs straight into columns, so that `to_arrow` makes no Python object for most cells.
+# Decodes chunks of pairs straight into columns, so that `to_arrow` and `Dataset` make no Python object for most cells.
 #
 # The first pair of a chunk is the pattern. Its key and its value are each one cell, or a tuple or dict of cells, and
 # what lies between the cells, such as a dict's keys, must be the same bytes in every other pair:
@@ -10,8 +10,8 @@
 # the GIL, so that the caller can read the next chunks meanwhile.
 
 cdef enum:
-    PAIR_CHUNK_BYTES = 0x200000
-    PAIR_CHUNK_ROWS = 0x4000
+    PAIR_CHUNK_BYTES = 0x100000
+    PAIR_CHUNK_ROWS = 0x2000
 
 # One cell of each pair of a chunk.
 cdef struct CellSlot:
@@ -62,10 +62,15 @@ cdef inline int kind_of_tag(uint8_t tag) noexcept nogil:
 
 cdef inline bint fill_cell(CellSlot* slot, Span* pair, Py_ssize_t row) noexcept nogil:
     """Consume a slot's prefix and cell from a pair. Return False if either is not like those of the pairs before."""
-    cdef size_t size = slot.prefix.end - slot.prefix.start
+    cdef size_t index, size = slot.prefix.end - slot.prefix.start
+    cdef uint8_t differences = 0
     cdef Span payload
     cdef int64_t number
-    if <size_t>(pair.end - pair.start) <= size or memcmp(pair.start, slot.prefix.start, size):
+    if <size_t>(pair.end - pair.start) <= size:
+        return False
+    for index in range(size):  # quicker than a call of memcmp, for a few bytes
+        differences |= pair.start[index] ^ slot.prefix.start[index]
+    if differences:
         return False
     pair.start += size
     cdef const uint8_t* cell = pair.start
@@ -135,13 +140,15 @@ cdef class DecodedColumn:
     cdef object finish(self, Codec codec, make_array):
         cdef Py_ssize_t row
         cdef list objects
+        cdef Span cell
         if not self.slot.kind:
             return columns.Constant(None)
         if self.slot.kind == OTHER_CELL:
             objects = [None] * self.count
             for row in range(self.count):
                 if self.is_present(row):
-                    objects[row] = codec.take_value(&self.slot.spans[row], 0)
+                    cell = self.slot.spans[row]
+                    objects[row] = codec.take_value(&cell, 0)
             return objects
         buffers = [self.validity if self.slot.has_nulls else None, self.numbers]
         if self.slot.kind == DATE_CELL or self.slot.kind == STR_CELL:  # these take four bytes for each row
@@ -152,71 +159,43 @@ cdef class DecodedColumn:
 
 
 @cython.final
-cdef class PairChunk:
-    """Holds the next pairs of a merger, still encoded. Its length is 0 at the merger's end.
+cdef class PairColumns:
+    """Decodes a chunk of `count` encoded pairs as columns. Another thread may make it, and then pass it on."""
 
-    `fill` may be called on another thread. After it, call `columns`, and `pairs` if that is of no use.
-    """
-
-    cdef Codec codec
-    cdef Span* rows
-    cdef Py_ssize_t count
-    cdef list owners  # of the memory that the rows point into
+    cdef readonly bytes encoded
+    cdef readonly Py_ssize_t count
     cdef list leaves  # the `DecodedColumn`s, in order
     cdef tuple halves  # the key's and the value's: a column, or a tuple or dict of them; None without a pattern
-    cdef bint is_filled
-    cdef Span rest  # of the first pair, while the pattern is taken from it
+    cdef Span rest  # of the chunk, while the pattern is taken from it
     cdef const uint8_t* fixed_start
 
-    def __cinit__(self, Merger merger not None):
-        cdef size_t size = 0
-        cdef Cursor* cursor
-        self.codec = merger.codec
-        self.owners = [None]
+    def __cinit__(self, bytes encoded not None, Py_ssize_t count):
+        self.encoded = encoded
+        self.count = count
         self.leaves = []
-        self.rows = <Span*>malloc(PAIR_CHUNK_ROWS * sizeof(Span))
-        if self.rows == NULL:
-            raise MemoryError
-        while self.count < PAIR_CHUNK_ROWS and size < PAIR_CHUNK_BYTES:
-            cursor = merger.winner()
-            if cursor.ended:
-                break
-            merger.open_record(cursor)
-            owner = merger.blocks[merger.losers[0]] if merger.large_value is None else merger.large_value
-            if owner is not self.owners[len(self.owners) - 1]:
-                self.owners.append(owner)
-            self.rows[self.count] = merger.stream.span
-            size += length(merger.stream.span)
-            self.count += 1
-        if self.count and size >> 31 == 0:  # which Arrow's offsets can hold
-            self.take_pattern()
-
-    def __dealloc__(self):
-        free(self.rows)
-
-    def __len__(self):
-        return self.count
-
-    cdef int take_pattern(self) except -1:
-        self.rest = self.rows[0]
+        self.rest = span_of_bytes(encoded)
         self.fixed_start = self.rest.start
-        if take_if_next(&self.rest, bytes([TUPLE, 2])):
-            self.halves = self.take_half(), self.take_half()
-        if self.fixed_start != self.rows[0].end:  # it ends with an empty container
-            self.halves = None
-        return 0
+        if len(encoded) >> 31 or not take_if_next(&self.rest, bytes([TUPLE, 2])):  # Arrow's offsets have 32 bits
+            return
+        halves = self.take_half(), self.take_half()
+        ends_with_cell = self.fixed_start == self.rest.start  # and not with an empty container
+        if ends_with_cell and 0 < len(self.leaves) * count <= len(encoded) and self.fill():
+            self.halves = halves
 
     cdef object take_half(self):
         cdef uint8_t tag = take(&self.rest, 1)[0]
         cdef dict fields = {}
+        cdef const uint8_t* start
         if tag == TUPLE:
             return tuple([self.take_leaf() for _ in range(take_count(&self.rest))])
         if tag != DICT:
             self.rest.start -= 1
             return self.take_leaf()
         for _ in range(take_count(&self.rest)):
-            name = self.codec.take_value(&self.rest, 0)
-            fields[name] = self.take_leaf()
+            start = self.rest.start
+            skip_value(&self.rest, 0)
+            encoded_name = to_bytes(start, self.rest.start - start)
+            fields[encoded_name] = self.take_leaf()
         return fields
 
     cdef DecodedColumn take_leaf(self):
@@ -227,68 +206,53 @@ cdef class PairChunk:
         self.leaves.append(column)
         return column
 
-    def fill(self):
-        """Decode the cells into their columns, if all pairs have the pattern. Return this chunk."""
+    cdef bint fill(self) except -1:
+        """Decode the cells into their columns. Return whether all pairs have the pattern."""
         cdef DecodedColumn column
         cdef char* text
-        cdef bytes slots = zeroed_bytes(len(self.leaves) * sizeof(CellSlot*))
+        cdef Py_ssize_t index, width = len(self.leaves)
+        cdef bytes slots = zeroed_bytes(width * sizeof(CellSlot*))
         cdef CellSlot** slot_at = <CellSlot**>PyBytes_AS_STRING(slots)
-        cdef Py_ssize_t width = len(self.leaves)
-        cdef bint has_pattern = self.halves is not None and width * self.count <= PAIR_CHUNK_BYTES
-        if has_pattern:
-            for index, column in enumerate(self.leaves):
-                column.allocate(self.count)
-                slot_at[<Py_ssize_t>index] = &column.slot
-            with nogil:
-                has_pattern = fill_rows(slot_at, width, self.rows, self.count)
+        cdef Span pairs = span_of_bytes(self.encoded)
+        cdef bint has_pattern
+        for index in range(width):
+            column = self.leaves[index]
+            column.allocate(self.count)
+            slot_at[index] = &column.slot
+        with nogil:
+            has_pattern = fill_rows(slot_at, width, pairs, self.count)
         if not has_pattern:
-            self.halves = None
-            return self
+            return False
         for column in self.leaves:
             if column.slot.kind == STR_CELL:
                 column.text = PyBytes_FromStringAndSize(NULL, column.slot.text_size)
                 text = PyBytes_AS_STRING(column.text)
                 with nogil:
                     column.copy_text(text)
-        self.is_filled = True
-        return self
+        return True
 
-    def columns(self, make_array):
+    def columns(self, Codec codec not None, make_array):
         """Return the pairs as the two arguments of `emit_many`, or None unless they have one pattern.
 
         `make_array` takes a count of rows and a result of `pack_cells`.
         """
-        if not self.is_filled:
+        if self.halves is None:
             return None
-        self.is_filled = False  # finishing uses up the spans
-        return self.finished(self.halves, make_array)
-
-    cdef object finished(self, given, make_array):
-        if type(given) is tuple:
-            return tuple([self.finished(part, make_array) for part in given])
-        if type(given) is dict:
-            return {name: self.finished(part, make_array) for name, part in given.items()}
-        return (<DecodedColumn?>given).finish(self.codec, make_array)
-
-    def pairs(self):
-        """Return a list of the pairs."""
-        cdef Span pair
-        cdef Py_ssize_t row
-        cdef list pairs = []
-        for row in range(self.count):
-            pair = self.rows[row]
-            pairs.append(self.codec.take_value(&pair, 0))
-        return pairs
+        return finished_columns(self.halves, codec, make_array)
 
 
-cdef bint fill_rows(CellSlot** slots, Py_ssize_t width, Span* rows, Py_ssize_t count) noexcept nogil:
+cdef object finished_columns(given, Codec codec, make_array):
+    if type(given) is tuple:
+        return tuple([finished_columns(part, codec, make_array) for part in given])
+    if type(given) is dict:
+        return {codec.decode(name): finished_columns(part, codec, make_array) for name, part in given.items()}
+    return (<DecodedColumn?>given).finish(codec, make_array)
+
+
+cdef bint fill_rows(CellSlot** slots, Py_ssize_t width, Span pairs, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t row, index
-    cdef Span pair
     for row in range(count):
-        pair = rows[row]
         for index in range(width):
-            if not fill_cell(slots[index], &pair, row):
+            if not fill_cell(slots[index], &pairs, row):
                 return False
-        if pair.start != pair.end:
-            return False
-    return True
+    return pairs.start == pairs.end

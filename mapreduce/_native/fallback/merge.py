@@ -34,7 +34,7 @@ class Merger:
     def __init__(
         self, segments: Sequence[Segment], codec: Codec, low: bytes | None = None, high: bytes | None = None
     ) -> None:
-        self._codec = codec
+        self.codec = codec
         numbered = [zip(records(segment, low, high), repeat(number)) for number, segment in enumerate(segments)]
         self._records = self._track_segment(heapq.merge(*numbered, key=lambda entry: entry[0][0]))
         self.segment = 0  # the number of the segment that the current record comes from
@@ -56,7 +56,7 @@ class Merger:
         """Yield the values of one record, and count them and their bytes."""
         data = fetch()
         self.bytes_read += len(data)
-        for value in self._codec.decode_all(data):
+        for value in self.codec.decode_all(data):
             self.values_read += 1
             yield value
 
@@ -82,11 +82,11 @@ class Merger:
             if key[0] == tags.KEY_PLACEMENT:
                 partitions = list(dict.fromkeys(values))
                 if len(partitions) > 1:
-                    misplaced_key = self._codec.decode_key(key[1:], form)
+                    misplaced_key = self.codec.decode_key(key[1:], form)
                     raise CallbackError("partitioner", misplaced_key) from misuse.split_key(*partitions[:2])
                 self.values_read = self.bytes_read = 0
                 continue
-            self.key = self._codec.decode_key(key, form)
+            self.key = self.codec.decode_key(key, form)
             self.encoded_key = key
             self.keys_read += 1
             values_before = self.values_read
@@ -166,7 +166,7 @@ class Side:
     """
 
     def __init__(self, codec: Codec, memory: int, values: Iterable[Any]) -> None:
-        self._codec = codec
+        self.codec = codec
         self._earlier = join_inputs.SpilledValues(memory)  # the full chunks
         self._last = bytearray()  # the chunk that is being filled
         self._count = 0
@@ -188,7 +188,7 @@ class Side:
     def _near(self, index: int) -> tuple[Iterator[Any], int]:
         """Return an iterator that starts at `index` or a little before, and the number of values that it skips."""
         chunks, before = self._earlier.near(index)
-        return chain.from_iterable(map(self._codec.decode_all, chain(chunks, [bytes(self._last)]))), before
+        return chain.from_iterable(map(self.codec.decode_all, chain(chunks, [bytes(self._last)]))), before
 
     __getitem__ = join_inputs.item_of
     __repr__ = join_inputs.describe
@@ -209,12 +209,12 @@ class JoinInputBuilder:
     """Builds the join inputs that reduce gets. Each keeps up to `memory` bytes in memory, and the rest on disk."""
 
     def __init__(self, codec: Codec, memory: int) -> None:
-        self._codec = codec
+        self.codec = codec
         self._memory = memory
 
     def of(self, values: Iterable[Any]) -> Side:
         """Return a join input that holds these values."""
-        return Side(self._codec, self._memory, values)
+        return Side(self.codec, self._memory, values)
 
 
 def _split_by_input(merger: Merger, values: Iterator[Any], maker: JoinInputBuilder, ends: list[int]) -> list[Side]:

@@ -3,7 +3,8 @@
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, repeat, starmap, takewhile
+from functools import partial
+from itertools import chain, starmap
 from typing import Any
 
 import pyarrow
@@ -20,7 +21,7 @@ from .final_columns import resolve_columns
 from .sinks import Table
 from .staging import RowStager
 
-_DECODING_THREADS = 2
+_DECODING_THREADS = 1  # more would only wait for the one that reads
 
 
 def _sink(key: object, value: str | Sequence[str], known_columns: Sequence[str]) -> Table:
@@ -31,15 +32,15 @@ def _sink(key: object, value: str | Sequence[str], known_columns: Sequence[str])
 
 
 def _add_pairs(stager: RowStager, merger: loops.Merger) -> None:
-    """Stage all of a merger's pairs. Chunks of pairs that are alike are decoded as columns, on other threads."""
-    if loops.PairChunk is None:
+    """Stage all of a merger's pairs. Chunks of pairs that are alike are decoded as columns, on another thread."""
+    if loops.PairColumns is None:
         _add_each(stager, chain.from_iterable(iter(merger.next_batch, [])))
         return
-    chunks = takewhile(len, map(loops.PairChunk, repeat(merger)))
-    for chunk in in_threads(loops.PairChunk.fill, chunks, _DECODING_THREADS):
-        columns = chunk.columns(array_of_packed)
-        if columns is None or not _try_columns(stager, columns, len(chunk)):
-            _add_each(stager, chunk.pairs())
+    chunks = iter(partial(loops.next_pair_chunk, merger, are_pairs=True), (b"", 0))
+    for decoded in in_threads(lambda chunk: loops.PairColumns(*chunk), chunks, _DECODING_THREADS):
+        columns = decoded.columns(merger.codec, array_of_packed)
+        if columns is None or not _try_columns(stager, columns, decoded.count):
+            _add_each(stager, loops.pairs_of_chunk(decoded.encoded, merger.codec))
 
 
 def _try_columns(stager: RowStager, columns: tuple[Any, Any], count: int) -> bool:
