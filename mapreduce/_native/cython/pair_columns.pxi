@@ -6,7 +6,7 @@
 #   (None, {"n": 5})    94 02 | 88 | 96 01 90 01 6E | 05
 #                       fixed   cell   fixed          cell
 #
-# A chunk in which any pair differs, or has a container as a cell, is decoded as usual. The loops over rows run without
+# A chunk in which any pair differs is decoded as usual. Unless a cell is a container, the loops over rows run without
 # the GIL, so that the caller can read the next chunks meanwhile.
 
 cdef enum:
@@ -50,6 +50,16 @@ cdef inline bint take_flat_cell(Span* pair, Span* payload) noexcept nogil:
     return True
 
 
+cdef bint take_any_cell(Span* pair, Span* payload) noexcept with gil:
+    """Consume any value, and return whether it is well formed."""
+    try:
+        skip_value(pair, 0)
+    except Malformed:
+        return False
+    payload.start = payload.end = pair.start
+    return True
+
+
 cdef inline int kind_of_tag(uint8_t tag) noexcept nogil:
     if tag < NONE:
         return INT_CELL
@@ -60,7 +70,7 @@ cdef inline int kind_of_tag(uint8_t tag) noexcept nogil:
     return DATE_CELL if tag == DATE else OTHER_CELL
 
 
-cdef inline bint fill_cell(CellSlot* slot, Span* pair, Py_ssize_t row) noexcept nogil:
+cdef inline bint fill_cell(CellSlot* slot, Span* pair, Py_ssize_t row, bint holds_gil) noexcept nogil:
     """Consume a slot's prefix and cell from a pair. Return False if either is not like those of the pairs before."""
     cdef size_t index, size = slot.prefix.end - slot.prefix.start
     cdef uint8_t differences = 0
@@ -75,7 +85,8 @@ cdef inline bint fill_cell(CellSlot* slot, Span* pair, Py_ssize_t row) noexcept 
     pair.start += size
     cdef const uint8_t* cell = pair.start
     if not take_flat_cell(pair, &payload):
-        return False
+        if not holds_gil or kind_of_tag(cell[0]) != OTHER_CELL or not take_any_cell(pair, &payload):
+            return False
     if cell[0] == NONE:
         slot.has_nulls = True
         return True
@@ -220,8 +231,8 @@ cdef class PairColumns:
             column.allocate(self.count)
             slot_at[index] = &column.slot
         with nogil:
-            has_pattern = fill_rows(slot_at, width, pairs, self.count)
-        if not has_pattern:
+            has_pattern = fill_rows(slot_at, width, pairs, self.count, holds_gil=False)
+        if not has_pattern and not fill_rows(slot_at, width, pairs, self.count, holds_gil=True):
             return False
         for column in self.leaves:
             if column.slot.kind == STR_CELL:
@@ -249,10 +260,12 @@ cdef object finished_columns(given, Codec codec, make_array):
     return (<DecodedColumn?>given).finish(codec, make_array)
 
 
-cdef bint fill_rows(CellSlot** slots, Py_ssize_t width, Span pairs, Py_ssize_t count) noexcept nogil:
+cdef bint fill_rows(CellSlot** slots, Py_ssize_t width, Span pairs, Py_ssize_t count, bint holds_gil) noexcept nogil:
     cdef Py_ssize_t row, index
+    for index in range(width):
+        slots[index].text_size = 0
     for row in range(count):
         for index in range(width):
-            if not fill_cell(slots[index], &pairs, row):
+            if not fill_cell(slots[index], &pairs, row, holds_gil):
                 return False
     return pairs.start == pairs.end
