@@ -46,16 +46,14 @@ def wordcount(path, out):
 
 
 def sessions(path, out):
-    from mapreduce import write
+    from mapreduce import agg, write
 
     def click(line):
         user, timestamp, _url, _size = line.split("\t")
         return user, int(timestamp)
 
-    def visits(user, clicks):
-        return [f"{user}\t{logic.visits([time for _, time in clicks])}"]
-
-    dataset(path).map(click).group_by(0).map_groups(visits).write(write.lines(out))
+    users = dataset(path).map(click).group_by(user=0).agg(times=agg.collect(1))
+    users.map(lambda row: f"{row['user']}\t{logic.visits(row['times'])}").write(write.lines(out))
 
 
 def join(path, out):

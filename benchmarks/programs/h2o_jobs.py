@@ -33,11 +33,10 @@ def ask_duckdb(question, folder, out):
 
 
 def squared_correlation(group):
-    """From exact sums of ints. It is NaN, as DuckDB's is, if either field has only one value."""
+    """Return it from the variances of two fields and of their sum. It is NaN, as in DuckDB, if one is constant."""
     if not group["var1"] or not group["var2"]:
         return float("nan")
-    n = group["n"]
-    covariance = (n * group["products"] - group["sum1"] * group["sum2"]) / (n * (n - 1))
+    covariance = (group["var_of_sum"] - group["var1"] - group["var2"]) / 2
     return covariance**2 / (group["var1"] * group["var2"])
 
 
@@ -48,7 +47,6 @@ def ask_ours(question, folder, out, **options):
         Dataset(read.parquet(f"{folder}/{name}.parquet"), n_mappers=2, **options)
         for name in ("g", "x", "small", "medium", "big")
     )
-    moments = {"sum1": agg.sum("v1"), "sum2": agg.sum("v2"), "var1": agg.var("v1"), "var2": agg.var("v2")}
     chains = {
         "g1": g.group_by("id1").agg(v1=agg.sum("v1")),
         "g2": g.group_by("id1", "id2").agg(v1=agg.sum("v1")),
@@ -62,9 +60,9 @@ def ask_ours(question, folder, out, **options):
         "g8": g.group_by("id6")
         .agg(largest=agg.top(2, field="v3"))
         .flat_map(lambda group: [{"id6": group["id6"], "v3": v3} for v3 in group["largest"]]),
-        "g9": g.assign(product=lambda row: row["v1"] * row["v2"])
+        "g9": g.assign(both=lambda row: row["v1"] + row["v2"])
         .group_by("id2", "id4")
-        .agg(n=agg.count(), products=agg.sum("product"), **moments)
+        .agg(var1=agg.var("v1"), var2=agg.var("v2"), var_of_sum=agg.var("both"))
         .assign(r2=squared_correlation)
         .select("id2", "id4", "r2"),
         "g10": g.group_by("id1", "id2", "id3", "id4", "id5", "id6").agg(v3=agg.sum("v3"), n=agg.count()),

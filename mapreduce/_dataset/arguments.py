@@ -47,6 +47,8 @@ def check_source(source: object) -> tuple[Source, ...]:
             f"a Dataset reads paths, a source from `read`, a Result or a data frame, not {short_repr(source)}; "
             "use read.items() for data in memory"
         )
+    if isinstance(source, list | tuple) and any(hasattr(each, "materialize") for each in source):
+        raise TypeError("to read several Datasets one after another, use concat()")
     return check_sources(items(source) if is_frame(source) else source)[1]
 
 

@@ -76,22 +76,32 @@ class Chain:
         self._operators = operators
         self._surroundings = surroundings
         self._functions: dict[int, Callable[[Any], Any]] = {}
+        self._loops: dict[int, Callable[[Iterable[Any]], Any]] = {}
         self.counts = [0] * len(operators) if counts_rows else None  # of the rows that went into each operator
         for index, operator in enumerate(operators):
             operator.surroundings = surroundings
-            operator.push_on = self._pusher_to(index + 1)
+            operator.push_on = self.pusher_to(index + 1)
 
-    def _pusher_to(self, start: int) -> Callable[[Any], Any]:
+    def pusher_to(self, start: int) -> Callable[[Any], Any]:
+        """Return a function that does what `fused(start)` does, but is written only if it is called."""
         return lambda row: self.fused(start)(row)
 
     def fused(self, start: int = 0) -> Callable[[Any], Any]:
         """Return the function that passes one row through the operators from this index on."""
         if start not in self._functions:
-            self._functions[start] = self._fuse(start)
+            self._functions[start] = self.fuse_into(FusedFunction(), start)
         return self._functions[start]
 
-    def _fuse(self, start: int) -> Callable[[Any], Any]:
-        code = FusedFunction()
+    def fused_loop(self, start: int = 0) -> Callable[[Iterable[Any]], Any]:
+        """Return the function that does the same for each of some rows, which spares a call for each."""
+        if start not in self._loops:
+            code = FusedFunction("records")
+            code.open("for row in records:")
+            self._loops[start] = self.fuse_into(code, start)
+        return self._loops[start]
+
+    def fuse_into(self, code: FusedFunction, start: int = 0) -> Callable[..., Any]:
+        """Finish a function whose lines so far have set `row`, with those of the operators from this index on."""
         has_many = False  # whether the last operator has left an iterable in `rows`
         for index in range(start, len(self._operators)):
             operator = self._operators[index]
@@ -132,10 +142,8 @@ class Chain:
 
     def push_rows(self, rows: Sequence[Any], origins: Callable[[], Sequence[int]], start: int = 0) -> None:
         """Pass some rows through the operators from this index on, one at a time."""
-        push = self.fused(start)
         with self._surroundings.visiting(rows, origins) as visited:
-            for row in visited:
-                push(row)
+            self.fused_loop(start)(visited)
 
     def finish(self) -> None:
         """Have each operator in turn pass on what it has held back."""
@@ -149,6 +157,7 @@ class Chain:
     def release(self) -> None:
         """Break the reference cycles, so that the task's buffers are freed as soon as it ends."""
         self._functions.clear()
+        self._loops.clear()
         self._operators = []
 
 

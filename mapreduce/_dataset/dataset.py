@@ -10,6 +10,7 @@ from .._api import checks
 from .._encoding import tags
 from .._shuffle.aggregates import Aggregator, AnyAggregate
 from ..errors import how_to_install
+from ..read._stored import SourceProvider
 from . import arguments, steps
 from .steps import How, Node, SortKey
 
@@ -65,7 +66,7 @@ def desc(key: str | int | Callable[[Any], Any]) -> SortKey:
     return SortKey(arguments.check_key("desc", key), is_descending=True)
 
 
-class Dataset(Generic[T]):
+class Dataset(SourceProvider, Generic[T]):
     """A lazy chain of steps over rows, which are usually dicts. A step returns a new Dataset, and an action runs it.
 
     >>> from mapreduce import Dataset, agg, desc, read
@@ -227,6 +228,14 @@ class Dataset(Generic[T]):
         rows = self._run().rows
         assert rows is not None
         return (row for _, row in rows.read_pairs())
+
+    def _as_source(self) -> "Source":
+        """Run the steps, and return the source through which an ordinary job reads the rows."""
+        from .stored import StoredSource
+
+        rows = self._run().rows
+        assert rows is not None
+        return StoredSource(rows)
 
     def head(self, n: int = 5) -> list[T]:
         """Return the first `n` rows. It stops reading as soon as they are known."""

@@ -27,10 +27,10 @@ _IDENTITY = (lambda row: row).__code__
 class FusedFunction:
     """Collects the lines of one function, and the values that they name."""
 
-    def __init__(self) -> None:
+    def __init__(self, parameters: str = "row") -> None:
         self.depth = 1  # of the next line
         self.step: Step | None = None  # that the next lines belong to
-        self._lines = ["def push(row):"]
+        self._lines = [f"def push({parameters}):"]
         self._steps: list[Step | None] = [None, None]  # by the number of the line, which counts from 1
         self._values: dict[str, object] = {}
 
@@ -67,7 +67,7 @@ class FusedFunction:
         self.add(line)
         self.depth += 1
 
-    def finish(self) -> Callable[[Any], Any]:
+    def finish(self) -> Callable[..., Any]:
         """Return the function."""
         namespace: dict[str, Any] = self._values | {"__name__": __name__, "__package__": __package__}
         namespace["STEPS"] = self._steps

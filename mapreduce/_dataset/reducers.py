@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import starmap
+from types import GeneratorType
 from typing import TYPE_CHECKING, Any
 
 from .._encoding.misuse import short_repr
@@ -29,7 +31,7 @@ class Reducer(OpenReduce):
         self._codec = task.codec
         surroundings = Surroundings(task.codec, task.target, self._visiting)
         self._chain = Chain(operators, surroundings, counts_rows=task.workspace.is_sampled)
-        self._push = self._chain.fused()
+        self._push = self._chain.pusher_to(0)
         self._visited: tuple[Sequence[Any], loops.RecordCursor] | None = None
         self._knows_key = True  # whether the rows in the chain are those of the merger's current key
 
@@ -68,19 +70,16 @@ class AggregateReducer(Reducer):
 
     def __init__(self, step: Aggregate, operators: Sequence[Operator], task: "ReduceTask") -> None:
         super().__init__(step, operators, task)
-        key_names, names = [name for name, _ in step.keys], [name for name, _ in step.aggregates]
-        push = self._push
-
-        def row_of(key: Any) -> Row:
-            return {key_names[0]: key} if len(key_names) == 1 else dict(zip(key_names, key, strict=True))
-
-        def push_results(key: Any, results: Row) -> None:
-            push(row_of(key) | results)
-
-        def push_count(key: Any, counts: Iterator[int]) -> None:
-            push(row_of(key) | dict.fromkeys(names, sum(counts)))
-
-        self.call = push_count if task.job.aggregates is None else push_results
+        code = FusedFunction("key, results")
+        keys = ["key"] if len(step.keys) == 1 else [f"key[{index}]" for index in range(len(step.keys))]
+        cells = [f"{code.name(name)}: {key}" for (name, _), key in zip(step.keys, keys, strict=True)]
+        if task.job.aggregates is None:
+            code.add("count = sum(results)")
+            cells += [f"{code.name(name)}: count" for name, _ in step.aggregates]
+        else:
+            cells.append("**results")
+        code.add(f"row = {{{', '.join(cells)}}}")
+        self.call = self._chain.fuse_into(code)
 
 
 class FirstRowReducer(Reducer):
@@ -97,6 +96,7 @@ class GroupReducer(Reducer):
 
     def __init__(self, step: MapGroups, operators: Sequence[Operator], task: "ReduceTask") -> None:
         super().__init__(step, operators, task)
+        self._push_all = self._chain.fused_loop()
         if step.sort_by:
             code = FusedFunction()
             code.step = step
@@ -105,8 +105,7 @@ class GroupReducer(Reducer):
 
     def call(self, key: Any, rows: Iterator[Any]) -> None:
         result = self.step.function.call(key, rows)
-        for row in result if type(result) is list else rows_in(result):
-            self._push(row)
+        self._push_all(result if type(result) is list or type(result) is GeneratorType else rows_in(result))
 
 
 class OrderReducer(Reducer):
@@ -164,8 +163,7 @@ class JoinReducer(Reducer):
         self.call = self._pairer.reduce
 
     def _join_rows(self, key: Any, lefts: Sequence[Row], rights: Sequence[Row]) -> None:
-        for left, right in self._rules.pairs(key, lefts, rights):
-            self._push(self._rules.merged(left, right))
+        self._chain.fused_loop()(starmap(self._rules.merged, self._rules.pairs(key, lefts, rights)))
 
     def _join_chunk(self, chunk: bytes, count: int) -> None:
         left, right = decode_columns(chunk, count, self._codec) if self._decodes_columns else (None, None)

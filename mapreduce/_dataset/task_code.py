@@ -106,7 +106,8 @@ class _OpenChain(OpenMap):
         assert task.target is not None
         surroundings = Surroundings(task.codec, task.target, task.visiting, bool(task.job.skip_bad_records))
         self._chain = Chain(operators, surroundings, counts_rows=task.workspace.is_sampled)
-        self.call = self._chain.fused()
+        self.call = self._chain.pusher_to(0)
+        self.call_on_all = self._chain.fused_loop()
         if takes_columns:
             self.call_on_columns = self._push_columns
 

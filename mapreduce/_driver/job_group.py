@@ -10,11 +10,13 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from .._fs import files
+from .._os import stdio
 from .._os.cleanup import exits
 from .._plan.job import MAIN
 from .._plan.outcomes import Outcome, TaskFiles, TaskOutput
 from .._report.progress import ProgressMonitor
 from .._report.status import JobPhase, Status
+from ..errors import redact
 from .job_runner import JobRunner, final_phase, write_report
 from .options import Options
 from .resources import JobResources
@@ -48,9 +50,15 @@ class JobGroup:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self._resources.release()
-        if not self.has_ended:
-            self.end(error)
+        try:
+            self._resources.release()
+        except Exception as problem:
+            if self.paths is None:
+                raise
+            stdio.say(redact(f"the outputs are complete, but cleaning up failed: {type(problem).__name__}: {problem}"))
+        finally:
+            if not self.has_ended:
+                self.end(error)
 
     def end(self, error: BaseException | None) -> None:
         """Show the last status, and write the report."""

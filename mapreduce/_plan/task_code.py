@@ -5,7 +5,7 @@ not change. Each task *opens* it, which gives the function to call and holds the
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -38,6 +38,7 @@ class OpenCode:
 class OpenMap(OpenCode):
     """A task's map of one input."""
 
+    call_on_all: Callable[[Iterator[Any]], None] | None = None  # if set, it takes the place of a loop around `call`
     # If set, the source is asked for columns, and this gets each batch whose records are `ColumnRows`.
     call_on_columns: "Callable[[Batch], None] | None" = None
 

@@ -49,10 +49,10 @@ def table(tmp_path):
 def no_rows_made(monkeypatch):
     """Fail if a chain takes a row by itself."""
 
-    def refuse(self, start=0):
-        return lambda row: pytest.fail(f"{row} was made")
+    def refuse(self, code, start=0):
+        return lambda *rows: pytest.fail(f"{rows} were made")
 
-    monkeypatch.setattr(chain.Chain, "fused", refuse)
+    monkeypatch.setattr(chain.Chain, "fuse_into", refuse)
 
 
 # Plans
@@ -222,6 +222,11 @@ def test_a_dataset_reads_a_result_and_a_frame():
     assert list(inline(polars.DataFrame({"a": [1]}))) == [{"a": 1}]
 
 
+def test_a_job_reads_a_dataset():
+    result = mapreduce.run(lambda n: [("sum", n)], sum, inputs=of([1, 2, 3]).limit(2), backend="inline")
+    assert dict(result) == {"sum": 3}
+
+
 # Joins
 
 
@@ -347,6 +352,7 @@ MISTAKES = {
     "as separate arguments": lambda rows: rows.group_by(["a", "b"]),
     "two fields the name 'a'": lambda rows: rows.group_by("a").agg(a=agg.count()),
     "must be an aggregate": lambda rows: rows.agg(n=agg.count),
+    r"use concat": lambda rows: Dataset([rows, rows]),
     "swap the sides": lambda rows: rows.join(rows, "a", "right"),
     "cannot be broadcast": lambda rows: rows.join(rows, "a", "full", broadcast=True),
     r"desc\(\) is for sort": lambda rows: rows.distinct(desc("a")),
