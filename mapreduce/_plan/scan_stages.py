@@ -86,5 +86,5 @@ class Findings:
         for index, schemas in schemas_by_input.items():
             inference = self._job.sources[index]._schema_capability
             assert inference is not None
-            merged[index] = inference.merge(schemas)
+            merged[index] = inference.conclude(schemas)
         return merged

@@ -68,7 +68,7 @@ def csv(
     types: Mapping[Any, Callable[[str], Any] | Literal["infer"]] | Literal["infer"] | None = None,
     names: Sequence[str] | None = None,
     null: str | Sequence[str] = (),
-    decimal: str = ".",
+    decimal: str | None = None,
     thousands: str | None = None,
     formats: Mapping[Any, str] | None = None,
     quote: str | None = DEFAULT_QUOTE,
@@ -83,7 +83,8 @@ def csv(
     stands for all other columns. `names` are for a file with no header; without them, columns go by index.
 
     In typed columns, the texts in `null` are None, numbers have the `decimal` and `thousands` marks, and `formats` has
-    the `strptime` format of each column of dates or times that is not in ISO 8601.
+    the `strptime` format of each column of dates or times that is not in ISO 8601. Without `decimal` the mark is a
+    point, but `1.250` is not inferred to be a float in a file that may have decimal commas.
 
     Each file's delimiter is worked out unless it is given. `skip_rows` lines are dropped from the top.
     `quote=None` is for files with no quoting. `escape` takes the character after it as it is. A row that
@@ -106,6 +107,7 @@ def csv(
         types=types,
         names=names,
         spelling=checked_spelling(null, decimal, thousands),
+        decimal_was_given=decimal is not None,
         formats=formats,
     )
 

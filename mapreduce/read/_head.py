@@ -170,6 +170,7 @@ def _over_inner_files(inner: SchemaCapability | None) -> SchemaCapability | None
         identity=inner.identity,
         reads_records=inner.reads_records,
         needs_all_files=inner.needs_all_files,
+        remarks=inner.remarks,
     )
 
 

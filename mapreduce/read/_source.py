@@ -25,7 +25,7 @@ from .._checks import required_count
 from .._encoding.misuse import short_repr
 from .._fs import names
 from .._fs.base import FileVersion
-from .._os import user_code
+from .._os import stdio, user_code
 from ..errors import CallbackError, InputError, blaming
 from ._location import RecordLocation
 from ._splits import USUAL_SHARD, Batch, InputSplit, ListingContext, Reject, Slice, SliceSizes
@@ -103,6 +103,7 @@ class SchemaCapability:
     - `identity(schema)` returns as much of a schema as makes a difference to the records, for cache keys.
     - `reads_records` says whether `infer` reads all of a split, rather than a header or footer.
     - `needs_all_files` says whether even the first few records take their schema from every file.
+    - `remarks(schema)` returns the lines that the user should be told about the schema of the whole input.
     """
 
     def __init__(
@@ -114,6 +115,7 @@ class SchemaCapability:
         identity: Callable[[str], str],
         reads_records: bool,
         needs_all_files: bool = False,
+        remarks: Callable[[str], Sequence[str]] = lambda schema: (),
     ) -> None:
         self.is_needed = is_needed
         self.infer = infer
@@ -121,6 +123,14 @@ class SchemaCapability:
         self.identity = identity
         self.reads_records = reads_records
         self.needs_all_files = needs_all_files
+        self.remarks = remarks
+
+    def conclude(self, schemas: Sequence[str]) -> str:
+        """Return the schema of a whole input from those of all its splits, and print any remarks on it."""
+        schema = self.merge(schemas)
+        for remark in self.remarks(schema):
+            stdio.say(remark)
+        return schema
 
 
 class ArrowCapability:
@@ -352,7 +362,7 @@ class BuiltinSource(Source):
         inference = self._schema_capability
         if not input_files or inference is None or not inference.is_needed(input_files):
             return input_files
-        schema = inference.merge(list(map(inference.infer, input_files)))
+        schema = inference.conclude(list(map(inference.infer, input_files)))
         return [input_file._replace(types=schema) for input_file in input_files]
 
 

@@ -70,6 +70,8 @@ def checked_spelling(null: object, decimal: object, thousands: object) -> Spelli
     markers = [null] if isinstance(null, str) else null
     if not isinstance(markers, list | tuple | set | frozenset) or not all(isinstance(text, str) for text in markers):
         raise TypeError(f"null must be the texts that stand for a missing value, such as ('NA', '-999'); got {null!r}")
+    if decimal is None:
+        decimal = "."
     if not isinstance(decimal, str):
         raise TypeError(f"decimal must be '.' or ',', not {decimal!r}")
     if not isinstance(thousands, str | None):
@@ -92,7 +94,7 @@ def advice_for(text: str, type_name: str, spelling: Spelling, converts: Callable
     if not re.search(r"[^\D0]", text) and type_name not in ("list", "dict"):
         return "To take it as a missing value, add it to `null`. If the row is not data, `skip_bad_records` skips it"
     if type_name in NUMBER_TYPES and re.search(_GROUPED_DIGITS, text):
-        settings = [_describe_marks(other, spelling) for other in _other_marks(text) if converts(other)]
+        settings = [describe_marks(other, spelling) for other in _other_marks(text) if converts(other)]
         if settings:
             choices = ", or else ".join(settings)
             return f"It has a decimal comma or a thousands separator, or lacks one. To take it, set {choices}"
@@ -113,7 +115,7 @@ def _other_marks(text: str) -> Iterator[Spelling]:
             yield Spelling(decimal=decimal, thousands=marks[0] if marks else None)
 
 
-def _describe_marks(wanted: Spelling, given: Spelling) -> str:
+def describe_marks(wanted: Spelling, given: Spelling) -> str:
     """Return the settings that turn the given spelling into the wanted one."""
     settings = []
     if wanted.decimal != given.decimal:

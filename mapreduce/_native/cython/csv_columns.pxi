@@ -386,6 +386,9 @@ cdef class CellParser:
             return NOT_FINITE_FORM if is_not_finite(text) else 0
         if cell.number.is_padded:
             return 0
+        if not cell.number.is_integer and cell.number.places <= 0:  # it may be a code, such as 1E5
+            if not memchr(text.start, self.marks.point, length(text)) and not memchr(text.start, c"+", length(text)):
+                return 0
         if not cell.number.is_integer or (cell.number.negative and not cell.number.digits):
             return FLOAT_FORM if survives_as_float(&cell.number) else 0
         if not to_integer(&cell.number, &cell.integer):

@@ -30,7 +30,10 @@ def plain_number(value: Any) -> Any:
             return kind(value)
     message = f"{short_repr(value)} is a {type(value).__name__}, not a number"
     if isinstance(value, str):
-        message += ". Convert it, as read.csv does with `types`"
+        message += (
+            ". Convert it, as read.csv does with `types`. An inferred column stays text if any cell is like N/A or "
+            "1.250,50, until `null`, `decimal` or `thousands` says what that means"
+        )
     raise TypeError(message)
 
 

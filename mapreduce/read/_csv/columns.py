@@ -169,7 +169,7 @@ class CsvColumns:
                 raise InputError(f"{RecordLocation(self._split.path)}: `types` names the column {name!r} twice")
             kinds[name] = kind
             labels[name] = label
-        names = {labels.get(name, name): name for name in present}
+        names = {labels.get(name) or self._shared_label(name): name for name in present}
         if chosen is not None:
             names = {label: self._find(label, present, header) for label in chosen}
         columns: list[Column] = []
@@ -180,6 +180,12 @@ class CsvColumns:
             else:
                 columns.append(ConstantColumn(label, folders[name], kind, self._split.path))
         return columns
+
+    def _shared_label(self, name: str) -> str:
+        """Return the label of a column that the user does not name. If it is inferred, all files spell it alike."""
+        if not self._types.others.is_inferred or name in self._inferred:
+            return name
+        return matching_name(name, list(self._inferred)) or name
 
     def _find(self, label: str, present: Mapping[str, None], header: Sequence[str]) -> str:
         """Return the file's name for a column that the user names, or raise."""

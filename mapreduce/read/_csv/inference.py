@@ -1,19 +1,20 @@
 """Choose a column's type from the forms that its cells have, such that no value changes.
 
-A cell has a form other than text only if its value, written out again, would say the same. So `007`, `+44` and a number
-with more digits than a float holds are text. `CellParser.forms` finds the common forms in compiled code.
+A cell has a form other than text only if its value, written out again, would say the same. So `007`, `+44`, `1E5` and a
+number with more digits than a float holds are text. `CellParser.forms` finds the common forms in compiled code.
 """
 
 import enum
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 
 from .._converters import Converter, converters_by_name
 from .._spelling import Spelling
 
 _INT = re.compile(r"-?[1-9][0-9]{0,18}|0")
-_ANY_INT = re.compile(r"-?[1-9][0-9]*")
+_LONG_INT_OR_CODE = re.compile(r"-?[1-9][0-9]*|-?[0-9]+[eE][0-9]+")
 _FLOAT = re.compile(r"-?(?:0|[1-9][0-9]*)?(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?")
 _DATETIME = re.compile(
     r"(\d{4})-\d\d-\d\d([T ]([01]\d|2[0-3]):\d\d(:\d\d(\.\d{1,9})?)?(Z|[-+]\d\d(:?[0-5]\d)?)?)?", re.ASCII
@@ -50,6 +51,7 @@ _TYPES = (
 )
 
 
+@cache
 def is_text(forms: int) -> bool:
     """Return whether only `str` holds cells of these forms, whatever other cells there are."""
     return all(forms | int(held) != held for _, held in _TYPES)
@@ -100,7 +102,7 @@ def _form_of(text: str, spelling: Spelling) -> Form:
 def _form_of_number(text: str) -> Form:
     if _INT.fullmatch(text) and -(2**63) <= int(text) < 2**63:
         return Form.INT if abs(int(text)) < 2**53 else Form.LARGE_INT
-    if _ANY_INT.fullmatch(text) or not _FLOAT.fullmatch(text):
+    if _LONG_INT_OR_CODE.fullmatch(text) or not _FLOAT.fullmatch(text):
         return Form.TEXT
     written_again = repr(float(text))
     if written_again == text:

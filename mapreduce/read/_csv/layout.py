@@ -11,7 +11,9 @@ from typing import NamedTuple
 
 from ...errors import InputError
 from .._location import RecordLocation
+from .._spelling import Spelling
 from .dialect import QUOTE_ADVICE, Dialect, private_csv
+from .split_numbers import split_number_advice
 
 _DELIMITERS = ",;\t|"
 _SAMPLE_LINES = 100  # read to find the delimiter
@@ -59,6 +61,7 @@ def find_layout(
     header: bool,
     skip_rows: int,
     names: tuple[str, ...] | None,
+    spelling: Spelling,
 ) -> CsvLayout:
     """Return the layout of the file that has these lines. `names` are the user's, for a file with no header."""
     preamble = sum(1 for _ in islice(lines, skip_rows))
@@ -83,7 +86,11 @@ def find_layout(
         )
     sample, lines = tee(chain([line], _within_limits(lines)))
     if is_guessing:
-        delimiter = _find_delimiter(list(islice(sample, _SAMPLE_LINES)), dialect, location, header=header)
+        top = list(islice(sample, _SAMPLE_LINES))
+        if len(names or ()) <= 1 and _is_one_column_of_numbers(top, spelling, header=header):
+            delimiter = ";"
+        else:
+            delimiter = _find_delimiter(top, dialect, location, header=header)
     spaced = header and is_guessing and 0 < line.count(delimiter) == line.count(delimiter + " ")
     dialect = dialect._replace(delimiter=delimiter, spaced=spaced)
     if not header:
@@ -100,7 +107,7 @@ def find_layout(
     if is_guessing:
         header_names = [name.strip() for name in header_names]
     below = [without_padding(row) for row in islice(dialect.reader(lines), _ROWS_BELOW_HEADER) if not is_empty(row)]
-    _check_names(header_names, below, location)
+    _check_names(header_names, below, location, delimiter)
     if is_guessing and not skip_rows and not all(map(str.isidentifier, header_names)) and _starts_with_header(below):
         raise InputError(
             f"{location}: the row below this one looks like the header, with words above numbers. {TITLE_ADVICE}; "
@@ -124,14 +131,16 @@ def _holds_names(line: str, dialect: Dialect, names: tuple[str, ...]) -> bool:
     return without_padding([cell.strip() for cell in next(dialect.reader([line]))]) == list(names)
 
 
-def _check_names(names: list[str], below: list[list[str]], location: RecordLocation) -> None:
+def _check_names(names: list[str], below: list[list[str]], location: RecordLocation, delimiter: str) -> None:
     """Raise if a column that has values in the rows below lacks a name, or if a name is repeated."""
     # The first column may go without a name, as an index does. Others do so under a title of merged cells.
     for index in range(1, min(map(len, below), default=0)):
         if index >= len(names) or (not names[index] and below[0][index].strip()):
+            is_too_long = delimiter == "," and index >= len(names)
+            advice = split_number_advice(below[0], len(names)) if is_too_long else None
             raise InputError(
                 f"{location}: column {index + 1} has values below this line, but no name in it. "
-                f"{TITLE_ADVICE}; otherwise set `delimiter`, or `header=False` to get lists"
+                f"{advice or TITLE_ADVICE}; otherwise set `delimiter`, or `header=False` to get lists"
             )
     for name, count in Counter(names).items():
         if count > 1:
@@ -149,6 +158,22 @@ def _starts_with_header(rows: list[list[str]]) -> bool:
     if len(rows) < 3 or not all(_NAME.match(cell) and not _NOT_A_NAME.fullmatch(cell.strip()) for cell in rows[0]):
         return False
     return any(all(map(_NUMBER.fullmatch, column[1:])) for column in zip(*rows, strict=False))
+
+
+def _is_one_column_of_numbers(sample: list[str], spelling: Spelling, *, header: bool) -> bool:
+    """Return whether the user's numbers have commas, and these lines have no delimiter but the commas in those."""
+    if "," not in (spelling.decimal, spelling.thousands):
+        return False
+    for index, line in enumerate(sample):
+        if set(line).isdisjoint(_DELIMITERS):
+            continue
+        if header and index == 0:
+            return False
+        try:
+            float(spelling.plain_number(line.strip().strip('"')))
+        except ValueError:
+            return False
+    return True
 
 
 def _find_delimiter(sample: list[str], dialect: Dialect, location: RecordLocation, *, header: bool) -> str:
@@ -182,9 +207,11 @@ def _find_delimiter(sample: list[str], dialect: Dialect, location: RecordLocatio
         width, count = Counter(below or [1]).most_common(1)[0]
         is_regular_below = width > 1 and count > 1 and count / len(below) > max(0.5, best_score)
         if is_regular_below and delimiter not in best and (header or delimiter != ","):
+            second_row = next((line.strip().split(",") for line in sample[1:] if "," in line), [])
+            advice = split_number_advice(second_row, columns=1) if delimiter == "," and not best else None
             raise InputError(
                 f"{location}: the lines below have {width} columns, separated by {delimiter!r}, and this one does not. "
-                f"{TITLE_ADVICE}; otherwise set `delimiter`"
+                f"{advice or TITLE_ADVICE}; otherwise set `delimiter`"
             )
     return best[0] if best else ","
 

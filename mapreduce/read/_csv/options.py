@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from ..._types.schema import DeclaredType
 
 _INFER = "infer"
+_DIRECTIVES = "A whole date and time is %Y-%m-%d %H:%M:%S"
 COMPILED_TYPES = "str", "bool", *NUMBER_TYPES, *TIME_TYPES
 FIXED_ARROW_TYPES = "str", "int", "float", "bool", "date"  # the types whose Arrow types need no look at the values
 
@@ -174,6 +175,33 @@ def _column_type(label: str, given: object, spelling: Spelling) -> ColumnType:
     return ColumnType(checked_converter(label, given), spelling)
 
 
+def _mistake_in(time_format: str) -> str | None:
+    """Return what is wrong with a format that would give wrong values, and the directive that was likely meant."""
+    time_format = time_format.replace("%%", " ")
+    counts = Counter(re.findall("%(.)", time_format))
+
+    def has(codes: str) -> bool:
+        return any(code in counts for code in codes)
+
+    month_or_minute = "The month is %m, and the minute is %M"
+    for code, count in counts.items():
+        if count > 1:
+            return f"%{code} twice. {month_or_minute}" if code in "mM" else f"%{code} twice. {_DIRECTIVES}"
+    if re.search("%[HI][:.]?%m", time_format):
+        return f"the month right after the hour. {month_or_minute}"
+    if has("M") and not has("HI") and has("YyGmbBdj"):  # %M:%S alone is a time within an hour
+        return f"a minute but no hour. {month_or_minute}"
+    if has("d") and not has("mbBj"):
+        return "a day but no month. The month is %m, or %b or %B for its name"
+    if has("S") and not has("M") and has("HIYyGmbBdj"):
+        return "a second but no minute. The minute is %M"
+    if has("I") and not has("p"):
+        return "an hour from 1 to 12 but no AM or PM. Add %p, or use %H for an hour from 0 to 23"
+    if has("p") and not has("I"):
+        return "AM or PM, which counts only for an hour from 1 to 12. That hour is %I"
+    return None
+
+
 def _with_format(label: str, kind: ColumnType, time_format: object) -> ColumnType:
     """Return the type of a column that has a format. Unless the user gave it a type, the format shows which."""
     import datetime
@@ -181,6 +209,8 @@ def _with_format(label: str, kind: ColumnType, time_format: object) -> ColumnTyp
     problem = f"`formats` has {time_format!r} for the column {label!r}"
     if not isinstance(time_format, str) or "%" not in time_format:
         raise TypeError(f"{problem}; give a format of strptime, such as '%d/%m/%Y'")
+    if mistake := _mistake_in(time_format):
+        raise ValueError(f"{problem}, which has {mistake}")
     codes = set(re.findall("%(.)", time_format))
     has_date = not codes.isdisjoint("YyGmbBdjcx")
     if has_date and codes.isdisjoint("YyGcx"):

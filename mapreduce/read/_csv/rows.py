@@ -16,7 +16,7 @@ from .._text import UNDECODABLE, Block, count_lines, iter_lines, legible
 from .dialect import STILL_OPEN, cannot_skip, private_csv, why_misquoted
 from .layout import TITLE_ADVICE, CsvLayout, is_empty, without_padding
 from .long_rows import WatchedLines, read_long_row
-from .split_numbers import NumberColumn, why_split
+from .split_numbers import NumberColumn, split_number_advice, why_split
 from .text_rows import ParsedRows, ScannedRows, TextRows
 
 _LONG_ROW = 256 << 10  # a shorter row that spans blocks is parsed again with each of them
@@ -229,7 +229,7 @@ def _keep_or_reject(row: list[str], rows: TextRows, number: int, fault: str, rul
     elif names is not None:
         width = len(without_padding(row, len(names)))
         if width != len(names):
-            reason = _why_ragged(width, layout)
+            reason = _why_ragged(row[:width], layout)
         elif len(row) > layout.width:
             reason = why_split(row, rules.number_columns)
     if reason is not None:
@@ -237,13 +237,16 @@ def _keep_or_reject(row: list[str], rows: TextRows, number: int, fault: str, rul
     return reason is None
 
 
-def _why_ragged(width: int, layout: CsvLayout) -> str:
+def _why_ragged(row: list[str], layout: CsvLayout) -> str:
+    width = len(row)
     expected = len(layout.names or ())
     delimiter = layout.dialect.delimiter
+    advice = split_number_advice(row, expected) if delimiter == "," and width > expected else None
     if layout.has_header:
-        problem = f"but the header has {expected}. {TITLE_ADVICE}"
+        problem = f"but the header has {expected}. {advice or TITLE_ADVICE}"
     else:
-        problem = f"but `names` has {expected}. If the file is not separated by {delimiter!r}, set `delimiter`"
+        advice = advice or f"If the file is not separated by {delimiter!r}, set `delimiter`"
+        problem = f"but `names` has {expected}. {advice}"
     return (
         f"this row has {width} columns, {problem}; otherwise "
         "`header=False` gives rows of any length as lists, and `skip_bad_records` skips this one"

@@ -61,6 +61,7 @@ class Csv(TextSource):
         types: object,
         names: object,
         spelling: Spelling,
+        decimal_was_given: bool,
         formats: object,
     ) -> None:
         """Check the arguments of `read.csv`. An empty delimiter in `dialect` is worked out for each file."""
@@ -76,6 +77,7 @@ class Csv(TextSource):
         self._names = checked_names(names)
         self._header = header and names is None
         self._skip_rows = skip_rows
+        self._decimal_was_given = decimal_was_given
         self._columns = checked_columns(columns, self._names, has_header=self._header)
         self._types = checked_types(types, formats, spelling, self._columns, self._names, has_header=self._header)
 
@@ -119,7 +121,13 @@ class Csv(TextSource):
             lines = _lines_noting_faults(blocks, faults)
             try:
                 layout = find_layout(
-                    lines, split.path, self._dialect, header=self._header, skip_rows=self._skip_rows, names=self._names
+                    lines,
+                    split.path,
+                    self._dialect,
+                    header=self._header,
+                    skip_rows=self._skip_rows,
+                    names=self._names,
+                    spelling=self._types.others.spelling,
                 )
             except InputError as error:
                 if faults:  # a wrong encoding is the likelier cause
@@ -241,7 +249,13 @@ class Csv(TextSource):
         def infer(split: InputSplit) -> str:
             split, layout, columns = self._open(split)
             blocks = self._rows(split, layout, columns, ignore_bad_record, _CHUNKS_PER_BLOCK_OF_COLUMNS)
-            return survey.survey_rows(blocks, columns, for_arrow=for_arrow)
+            return survey.survey_rows(
+                blocks,
+                columns,
+                layout.dialect.delimiter,
+                decimal_was_given=self._decimal_was_given,
+                for_arrow=for_arrow,
+            )
 
         return SchemaCapability(
             is_needed=lambda input_files: True,
@@ -250,6 +264,7 @@ class Csv(TextSource):
             identity=self._arrow_identity if for_arrow else survey.identity_of,
             reads_records=True,
             needs_all_files=True,
+            remarks=partial(survey.remarks, spelling=self._types.others.spelling),
         )
 
     # Reading into Arrow.

@@ -1,6 +1,7 @@
-"""Notice a number whose comma was taken for a delimiter, in a row that is longer than the header only by empty cells.
+"""Notice a number whose comma was taken for a delimiter.
 
-Under the header `item,amount,note`, the row `pen,12,5,` would otherwise give the amount 12 and the note 5.
+Such a row is too long, and the error should say why. It may be longer than the header only by empty cells: under the
+header `item,amount,note`, the row `pen,12,5,` would otherwise give the amount 12 and the note 5.
 """
 
 import re
@@ -12,6 +13,12 @@ _INTEGER_PART = re.compile(r"\s*[-+]?\d+")
 _THOUSANDS_GROUP = re.compile(r"\d{3}(\.\d+)?")
 _ANY_DIGITS = re.compile(r"\d+(\.\d+)?")
 
+# Whole cells that make one number with the commas between them, the likeliest first.
+_SPLIT_NUMBERS = (
+    re.compile(r"(?<![^,])\s*[-+]?[$€£]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?(?![^,])"),
+    re.compile(r"(?<![^,])\s*[-+]?\d+(\.\d{3})*,\d+(?![^,])"),
+)
+
 
 class NumberColumn(NamedTuple):
     """Names a column that the user has declared to hold numbers."""
@@ -19,6 +26,17 @@ class NumberColumn(NamedTuple):
     name: str
     position: int
     is_int: bool
+
+
+def split_number_advice(row: list[str], columns: int) -> str | None:
+    """Return advice for a row that has more cells than its file has `columns`, if some of them may be one number."""
+    text = ",".join(cell.replace(",", "_") for cell in row)
+    match = next(filter(None, (pattern.search(text) for pattern in _SPLIT_NUMBERS)), None)
+    if match is None:
+        return None
+    if columns == 1 and match[0] == text:
+        return f"If {text.strip()} is one number, give `types`, and set `decimal` or `thousands` to ','"
+    return f"If {match[0].strip()} is one number, its comma was taken for a delimiter, and it needs quotes"
 
 
 def why_split(row: list[str], columns: Sequence[NumberColumn]) -> str | None:

@@ -5,8 +5,9 @@ each column, and travels as JSON. Bad rows are left out of it.
 """
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 from typing import Any, NamedTuple
 
 from ..._types import capture, column_types
@@ -14,8 +15,10 @@ from ..._types.column_types import NULL, ColumnKind, Columns, SchemaConflict
 from ..._types.schema import DeclaredType, fit_value
 from ...errors import InputError
 from .._converters import Converter, RefuseCell
-from .columns import CellColumn, Column, ConstantColumn, CsvColumns
-from .inference import Form, converter_for, forms_of, is_text, type_name_for
+from .._spelling import Spelling
+from .columns import Column, ConstantColumn, CsvColumns
+from .inference import Form, converter_for, type_name_for
+from .inferred_cells import InferredCells, remarks_on, without_doubtful_floats
 from .options import FIXED_ARROW_TYPES
 from .text_rows import TextRows
 
@@ -28,26 +31,28 @@ class Finding(NamedTuple):
     """Summarises the cells of one column."""
 
     type_name: str  # of its converter, which is "" for a function of the user's; or _INFERRED
-    forms: int = 0  # of an inferred column
+    cells: InferredCells | None = None  # of an inferred column
     kind: ColumnKind = NULL  # of any other
+    has_namesake: bool = False  # some file also has a column whose name differs only in letter case
 
     @classmethod
-    def before_rows(cls, column: Column) -> "Finding":
+    def before_rows(cls, column: Column, delimiter: str = ",", *, decimal_was_given: bool = False) -> "Finding":
         """Return what is known of a column without a look at its cells."""
         name = column.kind.name
         if column.kind.is_inferred:
-            return cls(_INFERRED)
+            return cls(_INFERRED, InferredCells.before_rows(column.kind.spelling, delimiter, decimal_was_given))
         return cls(name, kind=_plain_kind(name) if name in FIXED_ARROW_TYPES else NULL)
 
     @property
     def final_kind(self) -> ColumnKind:
         """The kind of the column's values, once the finding covers all of them."""
-        if self.type_name == _INFERRED:
-            name = type_name_for(self.forms)
+        if self.cells is not None:
+            forms = self.cells.forms
+            name = type_name_for(forms)
             if name != "datetime":
                 return _plain_kind(name)
-            name = "aware datetime" if self.forms & Form.AWARE else name
-            return ColumnKind(name, detail=bool(self.forms & Form.NANOSECONDS))
+            name = "aware datetime" if forms & Form.AWARE else name
+            return ColumnKind(name, detail=bool(forms & Form.NANOSECONDS))
         if self.kind.name == "null" and self.type_name not in ("", "list", "dict"):
             return ColumnKind(self.type_name)
         return self.kind
@@ -60,24 +65,32 @@ def _plain_kind(type_name: str) -> ColumnKind:
     return ColumnKind(type_name, detail=64 if type_name == "float" else 0)
 
 
-def survey_rows(blocks: Iterator[TextRows], columns: CsvColumns, *, for_arrow: bool) -> str:
+def survey_rows(
+    blocks: Iterator[TextRows], columns: CsvColumns, delimiter: str, *, decimal_was_given: bool, for_arrow: bool
+) -> str:
     """Return the survey of a split's rows. Unless it is `for_arrow`, only inferred columns are looked at."""
-    survey = {column.label: Finding.before_rows(column) for column in columns.known()}
+    new_finding = partial(Finding.before_rows, delimiter=delimiter, decimal_was_given=decimal_was_given)
+    name_counts = Counter(column.label.casefold() for column in columns.known())
+    survey = {
+        column.label: new_finding(column)._replace(has_namesake=name_counts[column.label.casefold()] > 1)
+        for column in columns.known()
+    }
     for rows in blocks:
         samples = samples_of_good_rows(rows, columns, for_arrow=for_arrow)
         if not rows.numbers:
             continue
         for column in columns.of(rows):
             label = column.label
-            finding = survey.get(label) or Finding.before_rows(column)
-            if column.kind.is_inferred and not is_text(finding.forms):
-                finding = finding._replace(forms=finding.forms | _forms_in(column, rows))
+            finding = survey.get(label) or new_finding(column)
+            if finding.cells is not None:
+                cells = finding.cells.with_rows(column, rows)
+                finding = finding if cells is finding.cells else finding._replace(cells=cells)
             elif label in samples:
                 finding = finding._replace(kind=_widened(label, finding.kind, samples[label], rows))
             survey[label] = finding
         if len(survey) > column_types.MAX_COLUMNS and for_arrow:
             raise InputError(f"{rows.origin}: the rows have over {column_types.MAX_COLUMNS:,} columns. {_ADVICE}")
-        is_settled = all(is_text(finding.forms) for finding in survey.values() if finding.type_name == _INFERRED)
+        is_settled = all(finding.cells.is_settled for finding in survey.values() if finding.cells is not None)
         if is_settled and not samples and not columns.is_open_ended:
             break
     return json.dumps(survey)
@@ -144,12 +157,8 @@ def stored_cells(
     return cells
 
 
-def _forms_in(column: Column, rows: TextRows) -> int:
-    if not isinstance(column, CellColumn):
-        return forms_of([column.text or ""], column.kind.spelling)
-    parser, cells = column.parser_for(rows)
-    forms, misses = (0, None) if parser is None else parser.forms(cells, column.position)
-    return forms | forms_of(rows.texts(column.position, misses), column.kind.spelling)
+def _inferred_in(survey: Survey) -> dict[str, InferredCells]:
+    return {label: finding.cells for label, finding in survey.items() if finding.cells is not None}
 
 
 def _widened(label: str, kind: ColumnKind, values: list[Any], rows: TextRows) -> ColumnKind:
@@ -172,22 +181,50 @@ def merge_surveys(surveys: Sequence[str]) -> str:
 def _merge_two(first: Survey, second: Survey) -> Survey:
     merged = dict(first)
     for label, finding in second.items():
-        known = first.get(label, finding)
-        kind = column_types.call_for_field(label, column_types.merge_kinds, known.kind, finding.kind)
-        merged[label] = Finding(known.type_name, known.forms | finding.forms, kind)
+        merged[label] = _merge_findings(label, first.get(label, finding), finding)
     return merged
 
 
+def _merge_findings(label: str, first: Finding, second: Finding) -> Finding:
+    kind = column_types.call_for_field(label, column_types.merge_kinds, first.kind, second.kind)
+    cells = first.cells.merged(second.cells) if first.cells and second.cells else None
+    return Finding(first.type_name, cells, kind, first.has_namesake or second.has_namesake)
+
+
 def _parse(survey: str) -> Survey:
-    findings = json.loads(survey).items()
-    return {label: Finding(name, forms, ColumnKind.from_json(kind)) for label, (name, forms, kind) in findings}
+    return {
+        label: Finding(name, cells and InferredCells(*cells), ColumnKind.from_json(kind), has_namesake)
+        for label, (name, cells, kind, has_namesake) in json.loads(survey).items()
+    }
+
+
+def _concluded(survey: str) -> Survey:
+    """Parse the survey of a whole input, and make the decisions that need all of it.
+
+    Inferred columns whose names differ only in letter case become one, under the first name, unless a file has both.
+    """
+    parsed = _parse(survey)
+    kept_apart = {label.casefold() for label, finding in parsed.items() if finding.has_namesake or not finding.cells}
+    first_labels: dict[str, str] = {}
+    findings: Survey = {}
+    for label, finding in parsed.items():
+        folded = label.casefold()
+        first = label if folded in kept_apart else first_labels.setdefault(folded, label)
+        findings[first] = _merge_findings(first, findings.get(first, finding), finding)
+    for label, cells in without_doubtful_floats(_inferred_in(findings)).items():
+        findings[label] = findings[label]._replace(cells=cells)
+    return findings
+
+
+def remarks(survey: str, spelling: Spelling) -> list[str]:
+    """Return what the user should know of the columns that stay text."""
+    return remarks_on(_inferred_in(_concluded(survey)), spelling)
 
 
 @lru_cache(maxsize=16)
 def inferred_types(survey: str) -> dict[str, Converter]:
     """Return the converter of each inferred column, by label."""
-    findings = _parse(survey).items()
-    return {label: converter_for(finding.forms) for label, finding in findings if finding.type_name == _INFERRED}
+    return {label: converter_for(cells.forms) for label, cells in _inferred_in(_concluded(survey)).items()}
 
 
 def identity_of(survey: str) -> str:
@@ -198,4 +235,4 @@ def identity_of(survey: str) -> str:
 @lru_cache(maxsize=16)
 def kinds_in(survey: str) -> Columns:
     """Return the kind of each column's values."""
-    return {label: finding.final_kind for label, finding in _parse(survey).items()}
+    return {label: finding.final_kind for label, finding in _concluded(survey).items()}
