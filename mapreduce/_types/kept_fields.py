@@ -58,7 +58,10 @@ class KeptField(NamedTuple):
         except SchemaConflict as conflict:
             reason = str(conflict)
             if any(map(types.is_null, types_within(field.type))):
-                reason += " (it had only None when the table was made; a `schema` gives such a column a type)"
+                reason += (
+                    " (it had only None when the table was made, so it has no type. A `schema` for this job cannot "
+                    "change that: rewrite the whole table once, from itself, with a `schema` that gives it one)"
+                )
         except (TypeError, ValueError, pyarrow.ArrowException) as error:
             reason = f"the column {field.name} is {field.type} in the schema, and {array.type} in the rows ({error})"
         raise does_not_fit(self.table, reason)

@@ -95,7 +95,7 @@ def test_values_that_fit_get_the_kept_type(table, kept, values, stored):
         (pa.date32(), NOON, "cannot hold datetime"),
         (pa.timestamp("us"), AWARE_NOON, "cannot hold datetime"),
         (pa.timestamp("ms"), NOON.replace(microsecond=1), "cannot hold datetime"),
-        (pa.null(), 1, "it had only None when the table was made; a `schema`"),
+        (pa.null(), 1, "rewrite the whole table once, from itself, with a `schema`"),
         (POINT, {"x": 1, "z": 2}, "amount.z is not in the schema"),
         (pa.list_(pa.field("element", pa.int8(), nullable=False)), [1, None], "amount.item has no value"),
         (pa.field("amount", pa.int8(), nullable=False), None, "amount has no value"),
