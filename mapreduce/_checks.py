@@ -38,6 +38,14 @@ def count(name: str, value: Any, least: int = 1) -> int | None:
     return int(operator.index(value))
 
 
+def worker_count(name: str, value: Any) -> int | None:
+    """Return a number of workers, as `count` does. Its error helps those who give -1 to mean all cores."""
+    try:
+        return count(name, value)
+    except ValueError as error:
+        raise ValueError(f"{error}. To use all cores, leave it out") from None
+
+
 def required_count(name: str, value: Any, least: int) -> int:
     """Return `value` as an int, as `count` does, but refuse None too."""
     checked = count(name, value, least)

@@ -42,11 +42,11 @@ def check_location(name: str, value: object) -> str | None:
     return files.absolute(files.normalize(value))
 
 
-def check_function(name: str, function: object, forms: dict[int, str]) -> int:
+def check_function(name: str, function: object, forms: dict[int, str], *, suggests_unpacking: bool = False) -> int:
     """Return how many arguments to call a user's function with: the fewest of the allowed numbers that it accepts.
 
     `forms` gives the allowed numbers in rising order, each with the parameters that an error message shows for it, as
-    in `{1: "record", 2: "path, record"}`.
+    in `{1: "record", 2: "path, record"}`. With `suggests_unpacking`, it also shows how to pass a tuple as arguments.
     """
     if not callable(function):
         raise TypeError(f"{name} must be a function, not {type(function).__name__}")
@@ -68,7 +68,12 @@ def check_function(name: str, function: object, forms: dict[int, str]) -> int:
             continue
         return count
     expected = " or ".join(f"{name}({form})" for form in forms.values())
-    raise TypeError(f"expected {expected}, but {getattr(function, '__name__', 'it')} takes {signature}")
+    own_name = getattr(function, "__name__", "it")
+    message = f"expected {expected}, but {own_name} takes {signature}"
+    if suggests_unpacking and len(signature.parameters) > 1:
+        shown = own_name if own_name.isidentifier() and own_name != "it" else "f"
+        message += f". If each item holds the arguments, as those of `zip` do, pass `lambda pair: {shown}(*pair)`"
+    raise TypeError(message)
 
 
 def check_join_order(reduce: Callable[..., object], input_names: tuple[str, ...]) -> None:

@@ -54,7 +54,10 @@ def imap(
     Leaving the loop, `close()` or Ctrl-C stops the workers. An exception is raised as its own type, after the results
     of all earlier items. docs/imap.md describes every option.
     """
-    checks.check_function("function", function, {1: "item" if batch is None else "items"})
+    if batch is None:
+        checks.check_function("function", function, {1: "item"}, suggests_unpacking=True)
+    else:
+        checks.check_function("function", function, {1: "items"})
     per_item = PerItem(
         batch=_checks.count("batch", batch),
         seed=_checks.count("seed", seed, least=0),
@@ -68,7 +71,7 @@ def imap(
     as_for_run = {
         "map": function,
         "reduce": None,
-        "n_mappers": _checks.count("n_workers", n_workers),
+        "n_mappers": _checks.worker_count("n_workers", n_workers),
         "n_reducers": None,
         "partitioner": None,
         "inputs": read.items(()),

@@ -24,7 +24,7 @@ _BUILTIN_FOLDS = (sum, min, max)  # these are allowed as `reduce` or `combine`, 
 def check_options(given: RunArguments) -> Options:
     """Return the arguments of `run` in checked form. Raises TypeError or ValueError for the first bad one."""
     # This comes first, since a bad `n_mappers` may be a path that was meant for `inputs`.
-    n_mappers = _checks.count("n_mappers", given["n_mappers"])
+    n_mappers = _checks.worker_count("n_mappers", given["n_mappers"])
     job = _check_job(given)
     policy = Policy(
         max_attempts=job.max_attempts,

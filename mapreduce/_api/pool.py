@@ -5,7 +5,7 @@ from collections.abc import Callable
 from types import FunctionType
 
 from .._backends.local import LocalWorkers
-from .._checks import count
+from .._checks import worker_count
 from .._driver.options import PoolSetup, SharedPool
 from .._fs import files, names
 from .._os import machine, stdio
@@ -35,7 +35,7 @@ class Pool:
     def __init__(self, n: int | None = None, setup: Callable[[], object] | None = None) -> None:
         if setup is not None:
             checks.check_function("setup", setup, {0: ""})
-        size = count("n", n) or machine.usable_cores()
+        size = worker_count("n", n) or machine.usable_cores()
         janitor = Janitor()
         workers = LocalWorkers(size, janitor, persistent=True)
         self._workers = workers

@@ -100,7 +100,7 @@ class WorkerProcess:
     def current_record(self) -> int | None:
         """Return the position in its shard of the record that the worker was mapping, or None if that is unknown.
 
-        Only under `skip_bad_records` does a worker keep a marker file, which holds the position plus one, or else 0.
+        Only for `skip_bad_records` and `imap` does a worker keep a marker file. It holds the position plus one, or 0.
         """
         if self.config is None:
             return None

@@ -132,7 +132,7 @@ class Lost(NamedTuple):
 
     attempt: Attempt
     reason: str
-    record: int | None = None  # the record that map had, known under skip_bad_records
+    record: int | None = None  # the record that map had, known under skip_bad_records; for imap, the call's position
 
 
 class Logged(NamedTuple):

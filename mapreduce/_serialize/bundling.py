@@ -166,15 +166,16 @@ class _BundleWriter:
             pickler.add_indirectly_reachable()
         except UnsendableError as error:
             what = self._describe(error.value, pickler)
-            message = f"{_cannot_send(role)}: it uses {what}, which cannot be pickled ({error}). {ADVICE}"
+            message = f"{self._cannot_send(role)}: it uses {what}, which cannot be pickled ({error}). {ADVICE}"
             raise TypeError(message) from None
         except RecursionError:
             if not pickler.is_flat:
                 raise
             what = pickler.last_global or "data"
-            raise TypeError(f"{_cannot_send(role)}: it uses {what}, which is nested too deeply to be pickled") from None
+            message = f"{self._cannot_send(role)}: it uses {what}, which is nested too deeply to be pickled"
+            raise TypeError(message) from None
         except pickle.PicklingError as error:
-            raise TypeError(f"{_cannot_send(role)}: {error}. {ADVICE}") from None
+            raise TypeError(f"{self._cannot_send(role)}: {error}. {ADVICE}") from None
 
     def _describe(self, value: object, pickler: BundlePickler) -> str:
         """Return a value's type, and the path by which the job reaches it if one can be found."""
@@ -192,9 +193,10 @@ class _BundleWriter:
         in_pool = {id(cls): number for number, cls in enumerate(self._pool_classes or ())}
         return {number: in_pool[id(cls)] for number, cls in enumerate(pickler.numbered) if id(cls) in in_pool}
 
-
-def _cannot_send(role: str) -> str:
-    return f"`{_ARGUMENT_NAMES.get(role, role)}` cannot be sent to workers"
+    def _cannot_send(self, role: str) -> str:
+        is_imaps_function = role == "maps" and "per_item" in self._roots
+        name = "function" if is_imaps_function else _ARGUMENT_NAMES.get(role, role)
+        return f"`{name}` cannot be sent to workers"
 
 
 def _checked_imports(pickler: BundlePickler) -> list[str]:

@@ -113,8 +113,9 @@ class Session:
             self._residue.keep_modules(loader.modules_imported, table)
             self._residue.note_job(table, loaded.payload.setup is not None, pool.worker_object_paths if pool else ())
         marker = None
-        if loaded.payload.skip_bad_records:
+        if loaded.payload.skip_bad_records or loaded.payload.per_item is not None:
             marker = _new_marker(names.marker(config.local_dir, self._mark))
+        if loaded.payload.skip_bad_records:
             faulthandler.disable()
         else:
             faulthandler.enable(2)  # the one trace that a crash leaves

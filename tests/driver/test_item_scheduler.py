@@ -80,7 +80,7 @@ def test_any_order_of_events_delivers_each_call_once(data):
             world.finish(attempt)
         elif action == "lose":
             has_failed = True
-            world.send(Lost(attempt, "killed"))
+            world.send(Lost(attempt, "killed", draw(None, 0, 1, 5)))
         else:
             items, reported = world.running[attempt]
             kept = data.draw(st.integers(reported, len(items)))
@@ -139,6 +139,7 @@ def test_only_the_call_that_crashes_uses_up_its_attempts():
     error = pickle.loads(results.pop(3000).pickled)
     assert type(error) is WorkerLostError and str(error).startswith("item 3000 lost its worker (it was killed)")
     assert (crashes_alone, sorted(results.values())) == (2, [n for n in range(5000) if n != 3000])
+    assert "leaves out earlier failures" in error.__notes__[0]
 
 
 def test_the_timeout_is_for_one_call_and_not_its_chunk():

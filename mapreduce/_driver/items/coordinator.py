@@ -76,7 +76,7 @@ class ItemCoordinator:
         self._unbatched = Calls((), [])  # items that wait for their batch to fill
         self._batches: dict[int, Sequence[int]] = {}  # the indexes of each batch's items, by the first
         self._expects_large = False
-        self._error_index = NO_LIMIT  # of the first item that is known to have raised
+        self.error_index = NO_LIMIT  # of the first item that is known to have raised
         self.scheduler = scheduler
         self.raised: Raised | None = None  # by that item
         self.fatal: Failed | None = None  # the attempt whose error is the job's
@@ -89,7 +89,7 @@ class ItemCoordinator:
         if self.scheduler.error is not None:
             return True
         unread = NO_LIMIT if self._has_all_items else self._items_taken
-        return unread >= self._error_index and not self.scheduler.has_work_before(self._error_index)
+        return unread >= self.error_index and not self.scheduler.has_work_before(self.error_index)
 
     def step(self) -> None:
         """Take in new items, start what can start, and then wait briefly for the workers."""
@@ -165,9 +165,9 @@ class ItemCoordinator:
                 self._queue_batches(batch, may_be_short=True)
         else:
             queue.limit = NO_LIMIT
-        queue.limit = min(queue.limit, self._error_index)
+        queue.limit = min(queue.limit, self.error_index)
 
-        if self.is_paused or is_backed_up or self._error_index != NO_LIMIT:
+        if self.is_paused or is_backed_up or self.error_index != NO_LIMIT:
             self._feeder.allow(0)
         else:
             self._feeder.allow(items_ahead - queue.waiting * batch)
@@ -240,6 +240,6 @@ class ItemCoordinator:
             if type(value) is not Raised:
                 good_indexes.append(index)
                 good_values.append(value)
-            elif index < self._error_index:
-                self._error_index, self.raised = index, value
+            elif index < self.error_index:
+                self.error_index, self.raised = index, value
         return good_indexes, good_values

@@ -193,7 +193,14 @@ class ItemRunner(JobRunner):
             fatal = coordinator.fatal
             raise coordinator.scheduler.error from (load_cause(fatal.cause, self._classes) if fatal else None)
         if coordinator.raised is not None:
-            raise self._exception_of(coordinator.raised)
+            error = self._exception_of(coordinator.raised)
+            if isinstance(error, StopIteration):
+                assert self._job.per_item is not None
+                raise RuntimeError(
+                    f"the function raised StopIteration on {self._job.per_item.place_of(coordinator.error_index)}. "
+                    "It is raised as a RuntimeError, since your loop would take it for the end of the results"
+                ) from error
+            raise error
         if self._feeder.error is not None:
             raise self._feeder.error
         if not coordinator.is_done:

@@ -6,8 +6,9 @@ Like its base class, it has no I/O or clock. A call is waiting, or in one chunk,
 - A concurrent chunk has several *rounds* of as many calls as run at once, since its threads idle while the slowest
   of its last calls ends. The more threads there are, the longer that takes, and so the more rounds the first has.
 - A chunk that takes much longer gives back its unstarted calls, and chunks then start small again.
-- When a chunk is lost or timed out, its unfinished calls are divided into smaller chunks. Only a call that fails
-  alone uses up its attempts, and then it is delivered as an error, so the job itself goes on.
+- When a chunk is lost, its worker's marker usually shows which call it was on. That call uses up an attempt, and the
+  other unfinished ones wait again. After its last attempt it is delivered as an error, so the job itself goes on.
+- Where several calls could be to blame, they are divided into smaller chunks, until one fails alone.
 """
 
 import math
@@ -46,7 +47,7 @@ class Delivery(NamedTuple):
 class ChunkState(TaskState):
     """The history of one chunk."""
 
-    __slots__ = ("calls", "delivered", "kept", "reported", "seconds")
+    __slots__ = ("calls", "delivered", "kept", "reported", "seconds", "was_divided")
 
     def __init__(self, calls: Calls, seconds: float) -> None:
         super().__init__()
@@ -55,6 +56,7 @@ class ChunkState(TaskState):
         self.kept = len(calls.indexes)  # the calls from this position on have been given back
         self.reported: list[Sequence[int]] = []  # the positions of those that have been delivered
         self.delivered = 0
+        self.was_divided = False  # its calls were among several that failed together
 
     def unfinished(self) -> Calls:
         """Return the calls that it has neither delivered nor given back."""
@@ -206,9 +208,22 @@ class ItemScheduler(Scheduler):
 
     def _on_lost(self, event: Lost) -> None:
         self._end(event.attempt)
+        if event.record is not None:
+            self._narrow_to(self.queue.chunks[event.attempt.task], event.record)
         tries = self._task(event.attempt).failures + 1
-        message = f"{self._name_of(event.attempt)} lost its worker ({event.reason}), and has now failed {tries} times"
+        times = "once" if tries == 1 else f"{tries} times"
+        message = f"{self._name_of(event.attempt)} lost its worker ({event.reason}), and has now failed {times}"
         self._retry(event.attempt, WorkerLostError(f"{message}. If memory ran out, lower `n_workers`"))
+
+    def _narrow_to(self, chunk: ChunkState, position: int) -> None:
+        """Give back a lost chunk's unfinished calls but the one at this position, if that is among them."""
+        unfinished = chunk.unfinished()
+        if position < chunk.kept and chunk.calls.indexes[position] in unfinished.indexes:
+            blamed = unfinished.indexes.index(chunk.calls.indexes[position])
+            self.queue.give_back(unfinished.at(range(blamed)))
+            self.queue.give_back(unfinished.at(range(blamed + 1, len(unfinished.indexes))))
+            chunk.calls = unfinished.at([blamed])
+            chunk.kept, chunk.reported, chunk.delivered = 1, [], 0
 
     def _retry(self, attempt: Attempt, error: MapReduceError, excused: int = 0) -> None:
         """Divide a failed chunk's unfinished calls. If there is only one, count the failure, and retry or give up."""
@@ -217,6 +232,8 @@ class ItemScheduler(Scheduler):
         calls = chunk.unfinished()
         count = len(calls.indexes)
         if count == 1 and chunk.failures + 1 >= self._policy.max_attempts:
+            if chunk.was_divided:
+                error.add_note("That count leaves out earlier failures, for which other items could be to blame.")
             report = ChunkReport([0], [Raised(pickle.dumps(error))], kept=1, has_errors=True)
             self.deliveries.append(Delivery(calls, report))
             return
@@ -225,4 +242,5 @@ class ItemScheduler(Scheduler):
             number = queue.add_chunk(calls.at(range(start, start + step)))
             queue.chunks[number].attempts = chunk.attempts
             queue.chunks[number].failures = chunk.failures + 1 if count == 1 else 0
+            queue.chunks[number].was_divided = chunk.was_divided or count > 1
             queue.put_back(number)

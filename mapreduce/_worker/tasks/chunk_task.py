@@ -4,6 +4,8 @@ The calls are taken from one iterator, `_unstarted`. A timer's thread sends on w
 the chunk outlasts its time, that thread also empties the iterator, and tells the caller to give those calls to other
 workers. Taking from an iterator over a list is atomic, so each call is either started here or given back, and the loop
 needs no lock and no clock.
+
+Calls that are made in turn note their positions in the record marker, so the caller knows which one killed a worker.
 """
 
 import contextvars
@@ -57,6 +59,7 @@ class ChunkTask(Task):
         self._kept = len(self._arguments)
         self._unstarted: Iterator[Any] = iter(())
         self._results: list[Any] = []  # in the order in which the calls ended
+        self._marker = self.record_marker or memoryview(bytearray(8)).cast("q")
         self._has_errors = False
         self._failure: BaseException | None = None  # of the engine, on another thread
         self._lock = threading.RLock()  # guards `_kept`, the packer, and the next two
@@ -86,6 +89,7 @@ class ChunkTask(Task):
             with every(_REPORT_SECONDS, self._report_early):
                 make_calls()
         finally:
+            self._marker[0] = 0
             self._give_back()  # after Ctrl-C in an inline job, this stops its threads
         if self._failure is not None:
             raise self._failure
@@ -105,11 +109,11 @@ class ChunkTask(Task):
 
     def _call_plainly(self) -> None:
         """Make the calls in turn, in a loop that does no more than a job without options needs."""
-        function, pack, results = self._function, self._pack, self._results
+        function, pack, results, marker = self._function, self._pack, self._results, self._marker
         items = map(self._packer.unpack, self._unstarted) if self._chunk.is_encoded else self._unstarted
         while True:
             try:
-                for item in items:
+                for marker[0], item in enumerate(items, len(results) + 1):
                     result = function(item)
                     results.append(result if type(result) in SCALARS else pack(result))
                 return
@@ -118,6 +122,7 @@ class ChunkTask(Task):
 
     def _call_in_turn(self) -> None:
         for position in self._unstarted:
+            self._marker[0] = position + 1
             self._results.append(self._call(position))
 
     def _call_on_threads(self) -> None:
