@@ -99,7 +99,7 @@ def advice_for(text: str, type_name: str, spelling: Spelling, converts: Callable
             choices = ", or else ".join(settings)
             return f"It has a decimal comma or a thousands separator, or lacks one. To take it, set {choices}"
     if type_name in TIME_TYPES:
-        formats = [repr(candidate) for candidate in _common_formats(type_name) if converts(Spelling(format=candidate))]
+        formats = [repr(candidate) for candidate in common_formats(type_name) if converts(Spelling(format=candidate))]
         if formats:
             return f"To take it, give the column's format in `formats`: {' or '.join(formats)}"
         return f"To take it, give the column's format in `formats`, or {_OWN_FUNCTION}"
@@ -125,7 +125,8 @@ def describe_marks(wanted: Spelling, given: Spelling) -> str:
     return " and ".join(settings)
 
 
-def _common_formats(type_name: str) -> Iterable[str]:
+def common_formats(type_name: str) -> Iterable[str]:
+    """Return the `strptime` formats in which people often write values of this type."""
     if type_name == "time":
         return _COMMON_CLOCKS
     return [*_COMMON_DATES, *(f"{date} {clock}" for date in _COMMON_DATES for clock in _COMMON_CLOCKS)]

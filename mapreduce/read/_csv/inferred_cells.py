@@ -4,19 +4,24 @@ The other spellings serve two ends. They show that `1.250` may mean 1250, which 
 which options would give a type to a column that stays text, so that the user can be told.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple
 
 from ..._native import loops
-from .._spelling import Spelling, describe_marks
+from .._spelling import Spelling, common_formats, describe_marks
 from .columns import CellColumn, Column
 from .inference import Form, forms_of, is_text, type_name_for
 from .text_rows import ScannedRows, TextRows
 
-_COMMON_NULLS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "None", "\\N", "-", "?")
+_COMMON_NULLS: tuple[str, ...] = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "None", "\\N", "-", "?")
+_COMMON_NULLS += ("#DIV/0!", "#VALUE!", "#REF!", "#NUM!")  # a spreadsheet's errors
+# The start of a date that is not in ISO 8601. With points and a short year, it could as well be a version.
+_DATE = re.compile(r"\d+/\d+/\d+|\d\d?[-.]\d\d?[-.]\d{4}|\d{4}\.\d\d\.\d\d|\d\d?[- ][A-Za-z]+[- ]\d\d|\w+ \d\d?, \d{4}")
 # A decimal mark and any thousands separator. The simplest come first.
 _MARKS = (".", ",", ".,", ",.", ". ", ", ", ".'")
 _GIVEN = ""  # stands for the user's own marks
@@ -25,6 +30,7 @@ _POINTS_AS_THOUSANDS = ",."
 _TEXT = int(Form.TEXT)
 _TEXT_OR_FLOAT = int(Form.TEXT | Form.FLOAT)
 _MOST_EXAMPLES = 3
+_MOST_DATES = 20
 _MOST_REMARKS = 3
 
 
@@ -35,6 +41,7 @@ class InferredCells(NamedTuple):
     other_forms: Mapping[str, int]  # by marks, with the common null markers taken as missing values
     has_semicolons: bool  # as its file's delimiter, which is usual where the decimal mark is a comma
     examples: list[str]  # of cells that are text, but would not be in another spelling
+    dates: list[str]  # some of its first cells, if all of those look like dates that need a format
     is_doubtful: bool = False  # it is text because its points may separate thousands
 
     @classmethod
@@ -43,7 +50,7 @@ class InferredCells(NamedTuple):
         others = [] if spelling.thousands else [marks for marks in _MARKS if marks != spelling.decimal]
         if decimal_was_given:
             others = [marks for marks in others if marks[0] == spelling.decimal]
-        return cls(0, dict.fromkeys([_GIVEN, *others], 0), has_semicolons=delimiter == ";", examples=[])
+        return cls(0, dict.fromkeys([_GIVEN, *others], 0), has_semicolons=delimiter == ";", examples=[], dates=[])
 
     @property
     def is_settled(self) -> bool:
@@ -84,9 +91,11 @@ class InferredCells(NamedTuple):
             forms=self.forms | in_rows.get(given, 0),
             other_forms={marks: widened(forms, _respelled(given, marks)) for marks, forms in self.other_forms.items()},
         )
-        if in_rows.get(given, 0) & _TEXT and not summary.is_settled:
-            return summary._replace(examples=summary._examples_in(column, rows))
-        return summary
+        if not in_rows.get(given, 0) & _TEXT:
+            return summary
+        if summary.is_settled:
+            return summary._replace(dates=_first_dates(column, rows))
+        return summary._replace(examples=summary._examples_in(column, rows))
 
     def _already_covers(self, forms: int, given: Spelling) -> bool:
         """Return whether more cells of these forms change nothing, in any spelling. That is so for most blocks."""
@@ -113,7 +122,29 @@ class InferredCells(NamedTuple):
             {marks: forms | other.other_forms[marks] for marks, forms in self.other_forms.items()},
             self.has_semicolons or other.has_semicolons,
             _fewest_examples([*self.examples, *other.examples]),
+            self.dates or other.dates,
         )
+
+
+def _first_dates(column: Column, rows: TextRows) -> list[str]:
+    """Return the column's first values if they all look like dates, and otherwise nothing."""
+    if not isinstance(column, CellColumn):
+        return []
+    texts = rows.texts(column.position, range(min(len(rows.numbers), _MOST_DATES)))
+    nulls = "", *_COMMON_NULLS, *column.kind.spelling.null
+    values = [text for text in map(str.strip, texts) if text not in nulls]
+    return values if all(len(text) < 40 and _DATE.match(text) for text in values) else []
+
+
+def _formats_of(dates: list[str]) -> Iterator[str]:
+    """Yield the common formats that fit all of these cells."""
+    from datetime import datetime
+
+    for time_format in common_formats("datetime"):
+        with suppress(ValueError):
+            for text in dates:
+                datetime.strptime(text, time_format)
+            yield time_format
 
 
 def _fewest_examples(examples: list[str]) -> list[str]:
@@ -172,7 +203,7 @@ def without_doubtful_floats(columns: Mapping[str, InferredCells]) -> dict[str, I
 
 
 def remarks_on(columns: Mapping[str, InferredCells], given: Spelling) -> list[str]:
-    """Return a few lines about the columns that stay text only for want of `null`, `decimal` or `thousands`."""
+    """Return a few lines about the columns that stay text only for want of an option, such as `null`."""
     labels_by_remedy = defaultdict(list)
     for label, cells in columns.items():
         if is_text(cells.forms) and (remedy := ", and ".join(_remedies(cells, given))):
@@ -183,7 +214,7 @@ def remarks_on(columns: Mapping[str, InferredCells], given: Spelling) -> list[st
         subject = f"the column {labels[0]!r}"
         if len(labels) > 1:
             subject += f" and {len(labels) - 1} more"
-        cause = "cells such as " + " and ".join(map(repr, first.examples[:_MOST_EXAMPLES]))
+        cause = "cells such as " + " and ".join(map(repr, first.dates[:1] or first.examples[:_MOST_EXAMPLES]))
         if first.is_doubtful:
             cause = "points that may separate thousands"
         remarks.append(
@@ -195,6 +226,10 @@ def remarks_on(columns: Mapping[str, InferredCells], given: Spelling) -> list[st
 
 def _remedies(cells: InferredCells, given: Spelling) -> Iterator[str]:
     """Yield the steps that would give a column of text another type, or nothing if no options would."""
+    if cells.dates:
+        if formats := " or ".join(map(repr, _formats_of(cells.dates))):
+            yield f"give its format in `formats`: {formats}"
+        return
     fitting = [marks for marks, forms in cells.other_forms.items() if type_name_for(forms) != "str"]
     if not fitting or not (cells.examples or cells.is_doubtful):
         return
