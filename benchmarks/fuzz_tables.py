@@ -21,7 +21,8 @@ def targets(rng, mutate, codec):
         rows = zip(*[random_column(count) for _ in range(3)], strict=True)
         shape = rng.choice([lambda a, b, c: (a, b), lambda a, b, c: ((a, b), {"name": c, 1: a})])
         encoded = mutate(rng, b"".join(codec.encode(shape(*row)) for row in rows))
-        _compiled.columns_of_pairs(encoded, count + rng.choice([0, 0, 1]), codec, lambda count, packed: packed)
+        _compiled.PairColumns(encoded, count + rng.choice([0, 0, 1])).columns(codec, lambda count, packed: packed)
+        _compiled.pairs_of_chunk(encoded, codec)
 
     def pack_and_render():
         cells = random_column(rng.randrange(20))

@@ -1,4 +1,4 @@
-# Decodes a Result's stored pairs straight into columns, so that `to_arrow` makes no Python object for most cells.
+# Decodes chunks of pairs straight into columns, so that `to_arrow` and `Dataset` make no Python object for most cells.
 #
 # The first pair of a chunk is the pattern. Its key and its value are each one cell, or a tuple or dict of cells, and
 # what lies between the cells, such as a dict's keys, must be the same bytes in every other pair:
@@ -6,178 +6,266 @@
 #   (None, {"n": 5})    94 02 | 88 | 96 01 90 01 6E | 05
 #                       fixed   cell   fixed          cell
 #
-# A chunk with any pair that differs is decoded as usual.
+# A chunk in which any pair differs is decoded as usual. Unless a cell is a container, the loops over rows run without
+# the GIL, so that the caller can read the next chunks meanwhile.
 
 cdef enum:
     PAIR_CHUNK_BYTES = 0x100000
-    PAIR_CHUNK_ROWS = 8192
+    PAIR_CHUNK_ROWS = 0x2000
+
+# One cell of each pair of a chunk.
+cdef struct CellSlot:
+    Span prefix  # the fixed bytes before the cell
+    int kind  # one of the bits of `plain_cells.pxi`, or 0 while all cells are None
+    bint has_nulls
+    uint8_t* validity
+    uint8_t* numbers  # Arrow's buffer of ints, floats or dates
+    Span* spans  # each row's text or, for any other kind, its whole encoded cell
+    size_t text_size
+
+
+cdef inline bint take_flat_cell(Span* pair, Span* payload) noexcept nogil:
+    """Consume a value that is no container, and find its payload. Return False if the next bytes are not one."""
+    cdef uint8_t tag = pair.start[0]
+    cdef const uint8_t* at = pair.start + 1
+    cdef size_t size = 0
+    cdef int shift = 0
+    if INT <= tag < NONE:
+        size = tag - INT + 1
+    elif tag == FLOAT:
+        size = 8
+    elif ASCII <= tag <= PICKLE or DECIMAL <= tag <= UUID or tag == NUMPY:
+        while shift == 0 or (at - 1)[0] & 0x80:
+            if at == pair.end or shift > 28:
+                return False
+            size |= <size_t>(at[0] & 0x7F) << shift
+            at += 1
+            shift += 7
+    elif tag > TRUE:
+        return False
+    if size > <size_t>(pair.end - at):
+        return False
+    payload.start = at
+    payload.end = pair.start = at + size
+    return True
+
+
+cdef bint take_any_cell(Span* pair, Span* payload) noexcept with gil:
+    """Consume any value, and return whether it is well formed."""
+    try:
+        skip_value(pair, 0)
+    except Malformed:
+        return False
+    payload.start = payload.end = pair.start
+    return True
+
+
+cdef inline int kind_of_tag(uint8_t tag) noexcept nogil:
+    if tag < NONE:
+        return INT_CELL
+    if tag == FLOAT:
+        return FLOAT_CELL
+    if tag == ASCII or tag == UTF8:
+        return STR_CELL
+    return DATE_CELL if tag == DATE else OTHER_CELL
+
+
+cdef inline bint fill_cell(CellSlot* slot, Span* pair, Py_ssize_t row, bint holds_gil) noexcept nogil:
+    """Consume a slot's prefix and cell from a pair. Return False if either is not like those of the pairs before."""
+    cdef size_t index, size = slot.prefix.end - slot.prefix.start
+    cdef uint8_t differences = 0
+    cdef Span payload
+    cdef int64_t number
+    if <size_t>(pair.end - pair.start) <= size:
+        return False
+    for index in range(size):  # quicker than a call of memcmp, for a few bytes
+        differences |= pair.start[index] ^ slot.prefix.start[index]
+    if differences:
+        return False
+    pair.start += size
+    cdef const uint8_t* cell = pair.start
+    if not take_flat_cell(pair, &payload):
+        if not holds_gil or kind_of_tag(cell[0]) != OTHER_CELL or not take_any_cell(pair, &payload):
+            return False
+    if cell[0] == NONE:
+        slot.has_nulls = True
+        return True
+    slot.kind = slot.kind or kind_of_tag(cell[0])
+    slot.validity[row >> 3] |= 1 << (row & 7)
+    if slot.kind == OTHER_CELL:
+        slot.spans[row].start = cell
+        slot.spans[row].end = payload.end
+    elif slot.kind != kind_of_tag(cell[0]):
+        return False
+    elif slot.kind == STR_CELL:
+        slot.spans[row] = payload
+        slot.text_size += payload.end - payload.start
+    elif slot.kind == FLOAT_CELL:
+        memcpy(slot.numbers + 8 * row, payload.start, 8)
+    elif slot.kind == INT_CELL:
+        number = cell[0] if cell[0] < INT else read_int(payload.start, payload.end - payload.start)
+        memcpy(slot.numbers + 8 * row, &number, 8)
+    elif payload.end - payload.start == 4:
+        (<int*>slot.numbers)[row] = read_ordinal(payload.start) - EPOCH_ORDINAL
+    else:
+        return False
+    return True
 
 
 @cython.final
 cdef class DecodedColumn:
-    """Takes one cell from each pair. The first that is not None decides between Arrow's layout and a list."""
+    """Owns the memory of one `CellSlot`."""
 
-    cdef bytes prefix  # the fixed bytes before the cell
+    cdef CellSlot slot
     cdef Py_ssize_t count
-    cdef int kind  # one of the bits of `plain_cells.pxi`, or 0 so far
-    cdef bytes validity, data
-    cdef Bytes text
-    cdef list objects
+    cdef bytes validity, numbers, text
 
     def __dealloc__(self):
-        release(&self.text)
+        free(self.slot.spans)
 
-    cdef inline bint take_cell(self, Span* span, Py_ssize_t row, Codec codec) except -1:
-        """Consume the prefix and the cell of a row. Return False if either is not like those before it."""
-        if not take_if_next(span, self.prefix) or not length(span[0]):
-            return False
-        if span.start[0] == NONE:
-            span.start += 1
-            if self.kind == STR_CELL:
-                store32(PyBytes_AS_STRING(self.data) + 4 * (row + 1), self.text.size)
-            return True
-        if not self.kind:
-            self.choose_kind(span.start[0])
-        if self.kind == OTHER_CELL:
-            self.objects[row] = codec.take_value(span, 0)
-            return True
-        (<uint8_t*>PyBytes_AS_STRING(self.validity))[row >> 3] |= 1 << (row & 7)
-        return self.take_typed_cell(span, row)
-
-    cdef int choose_kind(self, uint8_t tag) except -1:
-        if tag < NONE:
-            self.kind = INT_CELL
-        else:
-            self.kind = {FLOAT: FLOAT_CELL, ASCII: STR_CELL, UTF8: STR_CELL, DATE: DATE_CELL}.get(tag, OTHER_CELL)
-        if self.kind == OTHER_CELL:
-            self.objects = [None] * self.count
-        else:
-            self.validity = zeroed_bytes((self.count + 7) // 8)
-            self.data = zeroed_bytes((8 if self.kind & (INT_CELL | FLOAT_CELL) else 4) * (self.count + 1))
+    cdef int allocate(self, Py_ssize_t count) except -1:
+        self.count = count
+        self.validity = zeroed_bytes((count + 7) // 8)
+        self.numbers = zeroed_bytes(8 * (count + 1))
+        self.slot.validity = <uint8_t*>PyBytes_AS_STRING(self.validity)
+        self.slot.numbers = <uint8_t*>PyBytes_AS_STRING(self.numbers)
+        self.slot.spans = <Span*>malloc(count * sizeof(Span))
+        if self.slot.spans == NULL:
+            raise MemoryError
         return 0
 
-    cdef inline bint take_typed_cell(self, Span* span, Py_ssize_t row) except -1:
-        cdef char* to = PyBytes_AS_STRING(self.data)
-        cdef int64_t number
-        cdef Span payload
-        if self.kind == INT_CELL:
-            if not take_int(span, &number):
-                return False
-            store64(to + 8 * row, number)
-            return True
-        cdef uint8_t tag = take(span, 1)[0]
-        if self.kind == FLOAT_CELL and tag == FLOAT:
-            memcpy(to + 8 * row, take(span, 8), 8)
-        elif self.kind == STR_CELL and (tag == ASCII or tag == UTF8):
-            take_sized(span, &payload)
-            put(&self.text, payload.start, length(payload))
-            store32(to + 4 * (row + 1), self.text.size)
-            return not self.text.size >> 31
-        elif self.kind == DATE_CELL and tag == DATE:
-            take_sized(span, &payload)
-            store32(to + 4 * row, read_ordinal(take(&payload, 4)) - EPOCH_ORDINAL)
-        else:
-            return False
-        return True
+    cdef inline bint is_present(self, Py_ssize_t row) noexcept nogil:
+        return self.slot.validity[row >> 3] >> (row & 7) & 1
 
-    cdef object finish(self, make_array):
-        """Return the column as `emit_many` takes it. `make_array` takes a count and a result of `pack_cells`."""
-        if not self.kind:
+    cdef void copy_text(self, char* text) noexcept nogil:
+        """Copy the rows' texts one after another, and put their offsets in place of numbers."""
+        cdef Py_ssize_t row
+        cdef size_t size, offset = 0
+        for row in range(self.count):
+            if self.is_present(row):
+                size = self.slot.spans[row].end - self.slot.spans[row].start
+                memcpy(text + offset, self.slot.spans[row].start, size)
+                offset += size
+            (<int*>self.slot.numbers)[row + 1] = offset
+
+    cdef object finish(self, Codec codec, make_array):
+        cdef Py_ssize_t row
+        cdef list objects
+        cdef Span cell
+        if not self.slot.kind:
             return columns.Constant(None)
-        if self.kind == OTHER_CELL:
-            return self.objects
-        buffers = [self.validity, self.data]
-        if self.kind == STR_CELL:
-            buffers.append(to_bytes(self.text.data, self.text.size))
-        return make_array(self.count, (CELL_KINDS[trailing_zeros(self.kind)], 0, buffers))
+        if self.slot.kind == OTHER_CELL:
+            objects = [None] * self.count
+            for row in range(self.count):
+                if self.is_present(row):
+                    cell = self.slot.spans[row]
+                    objects[row] = codec.take_value(&cell, 0)
+            return objects
+        buffers = [self.validity if self.slot.has_nulls else None, self.numbers]
+        if self.slot.kind == DATE_CELL or self.slot.kind == STR_CELL:  # these take four bytes for each row
+            buffers[1] = self.numbers[: 4 * (self.count + 1)]
+        if self.slot.kind == STR_CELL:
+            buffers.append(self.text)
+        return make_array(self.count, (CELL_KINDS[trailing_zeros(self.slot.kind)], 0, buffers))
 
 
 @cython.final
-cdef class PairPattern:
-    """Finds the cells of a chunk's first pair, and makes a `DecodedColumn` for each."""
+cdef class PairColumns:
+    """Decodes a chunk of `count` encoded pairs as columns. Another thread may make it, and then pass it on."""
 
-    cdef Span rest
+    cdef readonly bytes encoded
+    cdef readonly Py_ssize_t count
+    cdef list leaves  # the `DecodedColumn`s, in order
+    cdef tuple halves  # the key's and the value's: a column, or a tuple or dict of them; None without a pattern
+    cdef Span rest  # of the chunk, while the pattern is taken from it
     cdef const uint8_t* fixed_start
-    cdef Py_ssize_t count
-    cdef Codec codec
-    cdef list leaves
+
+    def __cinit__(self, bytes encoded not None, Py_ssize_t count):
+        self.encoded = encoded
+        self.count = count
+        self.leaves = []
+        self.rest = span_of_bytes(encoded)
+        self.fixed_start = self.rest.start
+        if len(encoded) >> 31 or not take_if_next(&self.rest, bytes([TUPLE, 2])):  # Arrow's offsets have 32 bits
+            return
+        halves = self.take_half(), self.take_half()
+        ends_with_cell = self.fixed_start == self.rest.start  # and not with an empty container
+        if ends_with_cell and 0 < len(self.leaves) * count <= len(encoded) and self.fill():
+            self.halves = halves
 
     cdef object take_half(self):
-        """Consume a key or a value, and return its column, or a tuple or dict of its columns."""
         cdef uint8_t tag = take(&self.rest, 1)[0]
         cdef dict fields = {}
+        cdef const uint8_t* start
         if tag == TUPLE:
             return tuple([self.take_leaf() for _ in range(take_count(&self.rest))])
         if tag != DICT:
             self.rest.start -= 1
             return self.take_leaf()
         for _ in range(take_count(&self.rest)):
-            name = self.codec.take_value(&self.rest, 0)
-            fields[name] = self.take_leaf()
+            start = self.rest.start
+            skip_value(&self.rest, 0)
+            encoded_name = to_bytes(start, self.rest.start - start)
+            fields[encoded_name] = self.take_leaf()
         return fields
 
     cdef DecodedColumn take_leaf(self):
         cdef DecodedColumn column = DecodedColumn()
-        column.prefix = to_bytes(self.fixed_start, self.rest.start - self.fixed_start)
-        column.count = self.count
+        column.slot.prefix = span_of(self.fixed_start, self.rest.start - self.fixed_start)
         skip_value(&self.rest, 0)
         self.fixed_start = self.rest.start
         self.leaves.append(column)
         return column
 
+    cdef bint fill(self) except -1:
+        """Decode the cells into their columns. Return whether all pairs have the pattern."""
+        cdef DecodedColumn column
+        cdef char* text
+        cdef Py_ssize_t index, width = len(self.leaves)
+        cdef bytes slots = zeroed_bytes(width * sizeof(CellSlot*))
+        cdef CellSlot** slot_at = <CellSlot**>PyBytes_AS_STRING(slots)
+        cdef Span pairs = span_of_bytes(self.encoded)
+        cdef bint has_pattern
+        for index in range(width):
+            column = self.leaves[index]
+            column.allocate(self.count)
+            slot_at[index] = &column.slot
+        with nogil:
+            has_pattern = fill_rows(slot_at, width, pairs, self.count, holds_gil=False)
+        if not has_pattern and not fill_rows(slot_at, width, pairs, self.count, holds_gil=True):
+            return False
+        for column in self.leaves:
+            if column.slot.kind == STR_CELL:
+                column.text = PyBytes_FromStringAndSize(NULL, column.slot.text_size)
+                text = PyBytes_AS_STRING(column.text)
+                with nogil:
+                    column.copy_text(text)
+        return True
 
-def columns_of_pairs(bytes encoded not None, Py_ssize_t count, Codec codec not None, make_array):
-    """Return `count` encoded pairs as the two arguments of `emit_many`, or None unless they have one pattern."""
-    cdef Span rest = span_of_bytes(encoded)
-    cdef PairPattern pattern = PairPattern()
-    cdef Py_ssize_t row, index
-    pattern.rest = rest
-    pattern.fixed_start = rest.start
-    pattern.count = count
-    pattern.codec = codec
-    pattern.leaves = []
-    if not take_if_next(&pattern.rest, bytes([TUPLE, 2])):
-        return None
-    halves = pattern.take_half(), pattern.take_half()
-    if pattern.fixed_start != pattern.rest.start:  # the pair ends with an empty container
-        return None
-    for row in range(count):
-        for index in range(len(pattern.leaves)):
-            if not (<DecodedColumn>PyList_GET_ITEM(pattern.leaves, index)).take_cell(&rest, row, codec):
-                return None
-    return finished_columns(halves, make_array)
+    def columns(self, Codec codec not None, make_array):
+        """Return the pairs as the two arguments of `emit_many`, or None unless they have one pattern.
+
+        `make_array` takes a count of rows and a result of `pack_cells`.
+        """
+        if self.halves is None:
+            return None
+        return finished_columns(self.halves, codec, make_array)
 
 
-cdef object finished_columns(given, make_array):
+cdef object finished_columns(given, Codec codec, make_array):
     if type(given) is tuple:
-        return tuple([finished_columns(part, make_array) for part in given])
+        return tuple([finished_columns(part, codec, make_array) for part in given])
     if type(given) is dict:
-        return {name: finished_columns(part, make_array) for name, part in given.items()}
-    return (<DecodedColumn?>given).finish(make_array)
+        return {codec.decode(name): finished_columns(part, codec, make_array) for name, part in given.items()}
+    return (<DecodedColumn?>given).finish(codec, make_array)
 
 
-cdef int add_stored_pairs(RowCollector collector, Merger merger) except -1:
-    """Add all of a merger's values, each of which is a pair, to a collector."""
-    cdef Bytes chunk = Bytes(NULL, 0, 0, 0)
-    cdef Py_ssize_t count
-    cdef Span rest
-    try:
-        while True:
-            count = chunk.size = 0
-            while count < PAIR_CHUNK_ROWS and chunk.size < PAIR_CHUNK_BYTES and not merger.winner().ended:
-                merger.open_record(merger.winner())
-                put(&chunk, merger.stream.span.start, length(merger.stream.span))
-                count += 1
-            if not count:
-                return 0
-            encoded = to_bytes(chunk.data, chunk.size)
-            halves = columns_of_pairs(encoded, count, merger.codec, collector.stager.make_array)
-            if halves is not None and collector.stager.write_decoded_columns(halves[0], halves[1], count):
-                collector.count += count
-                continue
-            rest = span_of_bytes(encoded)
-            while length(rest):
-                key, value = merger.codec.take_value(&rest, 0)
-                collector.accept(key, value)
-    finally:
-        release(&chunk)
+cdef bint fill_rows(CellSlot** slots, Py_ssize_t width, Span pairs, Py_ssize_t count, bint holds_gil) noexcept nogil:
+    cdef Py_ssize_t row, index
+    for index in range(width):
+        slots[index].text_size = 0
+    for row in range(count):
+        for index in range(width):
+            if not fill_cell(slots[index], &pairs, row, holds_gil):
+                return False
+    return pairs.start == pairs.end
