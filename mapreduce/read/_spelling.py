@@ -70,6 +70,8 @@ def checked_spelling(null: object, decimal: object, thousands: object) -> Spelli
     markers = [null] if isinstance(null, str) else null
     if not isinstance(markers, list | tuple | set | frozenset) or not all(isinstance(text, str) for text in markers):
         raise TypeError(f"null must be the texts that stand for a missing value, such as ('NA', '-999'); got {null!r}")
+    if decimal is None:
+        decimal = "."
     if not isinstance(decimal, str):
         raise TypeError(f"decimal must be '.' or ',', not {decimal!r}")
     if not isinstance(thousands, str | None):
@@ -92,12 +94,12 @@ def advice_for(text: str, type_name: str, spelling: Spelling, converts: Callable
     if not re.search(r"[^\D0]", text) and type_name not in ("list", "dict"):
         return "To take it as a missing value, add it to `null`. If the row is not data, `skip_bad_records` skips it"
     if type_name in NUMBER_TYPES and re.search(_GROUPED_DIGITS, text):
-        settings = [_describe_marks(other, spelling) for other in _other_marks(text) if converts(other)]
+        settings = [describe_marks(other, spelling) for other in _other_marks(text) if converts(other)]
         if settings:
             choices = ", or else ".join(settings)
             return f"It has a decimal comma or a thousands separator, or lacks one. To take it, set {choices}"
     if type_name in TIME_TYPES:
-        formats = [repr(candidate) for candidate in _common_formats(type_name) if converts(Spelling(format=candidate))]
+        formats = [repr(candidate) for candidate in common_formats(type_name) if converts(Spelling(format=candidate))]
         if formats:
             return f"To take it, give the column's format in `formats`: {' or '.join(formats)}"
         return f"To take it, give the column's format in `formats`, or {_OWN_FUNCTION}"
@@ -113,7 +115,7 @@ def _other_marks(text: str) -> Iterator[Spelling]:
             yield Spelling(decimal=decimal, thousands=marks[0] if marks else None)
 
 
-def _describe_marks(wanted: Spelling, given: Spelling) -> str:
+def describe_marks(wanted: Spelling, given: Spelling) -> str:
     """Return the settings that turn the given spelling into the wanted one."""
     settings = []
     if wanted.decimal != given.decimal:
@@ -123,7 +125,8 @@ def _describe_marks(wanted: Spelling, given: Spelling) -> str:
     return " and ".join(settings)
 
 
-def _common_formats(type_name: str) -> Iterable[str]:
+def common_formats(type_name: str) -> Iterable[str]:
+    """Return the `strptime` formats in which people often write values of this type."""
     if type_name == "time":
         return _COMMON_CLOCKS
     return [*_COMMON_DATES, *(f"{date} {clock}" for date in _COMMON_DATES for clock in _COMMON_CLOCKS)]
