@@ -28,7 +28,7 @@ _SAMPLED_KEYS_PER_SPLIT = 32
 
 
 class SourceProvider(ABC):
-    """Base class of what can be a job's input without being a source. That is a `Result`."""
+    """Base class of what can be a job's input without being a source. That is a `Result` or a `Dataset`."""
 
     @abstractmethod
     def _as_source(self) -> Source: ...

@@ -42,6 +42,10 @@ cdef class CellReader:
             return kind == SUM or kind == VARIANCE
         return self.cells.kind in (SIGNED, REALS) and (kind <= VARIANCE or kind == QUANTILE)
 
+    def lists_large_items(self):
+        """Return whether it is a top whose items take longer to encode than a look at their key's state does."""
+        return self.spec.kind == TOP and (self.cells is None or self.cells.kind < SIGNED)
+
     cdef bint takes_all_scalars(self) noexcept:
         """Return whether no row is refused, provided that each cell is a scalar that Python can hold."""
         if self.reads_in_bulk:

@@ -132,7 +132,7 @@ cdef class AggregatingBuffer(Target):
         cdef list readers = self.cell_readers(values)
         cdef list in_bulk = [cells for cells in readers if cells.reads_in_bulk]
         cdef list by_row = [cells for cells in readers if not cells.reads_in_bulk]
-        cdef bint finds_states = self.has_top and values.kind < SIGNED
+        cdef bint finds_states = any([cells.lists_large_items() for cells in readers])
         self.fold_stage()
         while first < count:
             try:

@@ -196,23 +196,25 @@ class MapTask(Task):
         self._cursor = split, batch, cursor
         self.state.cursor = cursor
         self.state.path = MANY_FILES if batch.is_mixed else split.path
-        loop = _map_records
-        if job.sources[split.input]._gives_pairs and job.map_takes_two[split.input]:
-            loop, call = _map_pairs, cast(Callback, job.maps[split.input])
-        elif job.pair_limit is not None:
-            loop = self._map_until_enough
         if isinstance(batch.records, ColumnRows) and self.open_code is not None and self.open_code.call_on_columns:
             self.open_code.call_on_columns(batch)
         elif job.skip_bad_records:
-            skipper.map_batch(partial(loop, call), batch, cursor, self._records_done)
+            skipper.map_batch(self._loop_for(split.input, call), batch, cursor, self._records_done)
         else:
-            loop(call, cursor)
+            self._loop_for(split.input, call)(cursor)
         self._cursor = self.state.cursor = None
         self.state.path = self._split.path if self._split else None
         self._records_done += len(batch.records)
 
-    def _map_until_enough(self, call: Callback, records: Iterator[Any]) -> None:
-        _map_records(call, takewhile(lambda record: not self.has_enough_pairs(), records))
+    def _loop_for(self, index: int, call: Callback) -> Callable[[Iterator[Any]], None]:
+        """Return the function that maps all the records of a cursor over one input, or as many as are needed."""
+        job = self.job
+        if job.sources[index]._gives_pairs and job.map_takes_two[index]:
+            return partial(_map_pairs, cast(Callback, job.maps[index]))
+        loop = (self.open_code and self.open_code.call_on_all) or partial(_map_records, call)
+        if job.pair_limit is None:
+            return loop
+        return lambda records: loop(takewhile(lambda record: not self.has_enough_pairs(), records))
 
     @contextmanager
     def visiting(self, records: Sequence[Any], indexes: Callable[[], Sequence[int]]) -> Iterator[Iterator[Any]]:
