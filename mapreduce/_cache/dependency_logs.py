@@ -75,9 +75,8 @@ class DependencyLogs:
         return [name + LOG for name in reached]
 
     def _matters(self, kind: str) -> bool:
-        if kind == CLOCK:
-            # A resumed job is the same run, and a run takes time. A version stands in for the code that reads a clock.
-            return self._store.option == "cache" and not self._ignores_code
+        if kind == CLOCK:  # a resumed job is the same run, and a run takes time
+            return self._store.option == "cache"
         return not (kind == MODULE and self._ignores_code)
 
     def _put(self, name: str, earlier: str, reads: list[Dependency]) -> None:

@@ -27,12 +27,13 @@ def test_an_item_that_kills_its_worker_runs_max_attempts_times(tmp_path, options
     assert all(result == index for index, result in enumerate(results) if index not in (3, *failed))
 
 
-@pytest.mark.parametrize(("version", "calls"), [(None, 2), (1, 1)])
-def test_the_clock_does_not_count_under_a_version(tmp_path, capsys, version, calls):
-    def ask(item):
-        print("paying", time.time())
-
-    options = {"cache": Cache(tmp_path / "cache", version=version), "backend": "inline"}
+@pytest.mark.parametrize(("clock", "calls"), [("time", 2), ("monotonic", 1)])
+def test_a_version_does_not_stand_in_for_the_clock(tmp_path, capsys, clock, calls):
+    ask = {
+        "time": lambda item: print("paying", time.time()),
+        "monotonic": lambda item: print("paying", time.monotonic()),
+    }[clock]
+    options = {"cache": Cache(tmp_path / "cache", version=1), "backend": "inline"}
     for _ in range(2):
         list(imap(ask, [1], name="items", **options))
     assert capsys.readouterr().out.count("paying") == calls

@@ -65,7 +65,7 @@ def test_heavy_packages_are_imported_only_where_needed(script, tmp_path, job, fo
 
 
 def test_the_package_loads_its_parts_on_first_use(script):
-    source = "import gc, sys, mapreduce; print([name for name in sys.modules if 'mapreduce' in name])"
+    source = "import gc, sys, mapreduce; print([name for name in sys.modules if name.startswith('mapreduce')])"
     source += "; mapreduce.run; print(gc.isenabled()); gc.disable(); mapreduce.write; print(gc.isenabled())"
     assert script.output(source).split() == ["['mapreduce']", "True", "False"]
     assert all(hasattr(mapreduce, name) for name in mapreduce.__all__)

@@ -51,7 +51,8 @@ cdef class RecordGuard:
     cdef readonly Py_ssize_t callbacks_before
     cdef readonly dict attributes_before
     cdef PendingEffects effects
-    cdef Py_buffer marker, has_unflushed
+    cdef object marker  # held without an export, which Python could not undo if it collects both at once
+    cdef Py_buffer has_unflushed
     cdef object prints
     cdef int descriptor
     cdef dict attributes
@@ -64,7 +65,9 @@ cdef class RecordGuard:
         bint may_estimate,
     ):
         self.effects = effects
-        acquire_buffer(&self.marker, marker, 8)
+        if length(span_of_view(marker)) < 8:
+            raise ValueError("the marker needs eight bytes")
+        self.marker = marker
         acquire_buffer(&self.has_unflushed, prints.has_unflushed, 1)
         self.prints = prints
         self.descriptor = prints.descriptor
@@ -73,7 +76,6 @@ cdef class RecordGuard:
         self.may_estimate = may_estimate
 
     def __dealloc__(self):
-        PyBuffer_Release(&self.marker)
         PyBuffer_Release(&self.has_unflushed)
 
     cdef inline int begin(self, int64_t number) except -1:
@@ -98,7 +100,7 @@ cdef class RecordGuard:
         elif self.attributes_before is not None:
             self.attributes_before = None
         self.is_mapping = True
-        store64(self.marker.buf, number + 1)
+        store64(PyMemoryView_GET_BUFFER(self.marker).buf, number + 1)
         return 0
 
     cdef inline int measure_prints(self) except -1:
@@ -110,7 +112,7 @@ cdef class RecordGuard:
     cpdef int end(self) except -1:
         """End the current record, if there is one, and release whatever effects it still has."""
         if self.is_mapping:
-            store64(self.marker.buf, 0)
+            store64(PyMemoryView_GET_BUFFER(self.marker).buf, 0)
             self.is_mapping = False
             self.effects.release()
         return 0
