@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from .._native import loops
 from .._os import activity
+from .._plan.task_code import OpenCode
 from .blocks import Block, cells_of, has_containers
 from .fusion import FusedFunction, step_at
 from .steps import Function, Key, Step, describe
@@ -161,11 +162,30 @@ class Chain:
         self._operators = []
 
 
+class ChainCode(OpenCode):
+    """The part of a task's map or reduce that is a chain."""
+
+    _chain: Chain
+
+    def finish(self) -> None:
+        self._chain.finish()
+
+    def notes(self) -> Any:
+        return self._chain.notes()
+
+    def culprit(self, error: BaseException) -> str | None:
+        return _culprit_of(error)
+
+    def release(self) -> None:
+        self._chain.release()
+        vars(self).clear()
+
+
 class Multiplier(Operator):
     """An operator whose lines leave any number of rows in the iterable `rows`."""
 
 
-def culprit_of(error: BaseException) -> str | None:
+def _culprit_of(error: BaseException) -> str | None:
     """Return the words for the innermost step that was running when an error was raised."""
     from traceback import walk_tb
 

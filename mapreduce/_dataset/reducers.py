@@ -11,7 +11,7 @@ from .._encoding.misuse import short_repr
 from .._native import loops
 from .._plan.task_code import OpenReduce
 from .blocks import Block, can_decode_columns, decode_columns
-from .chain import Chain, Operator, Surroundings, culprit_of
+from .chain import Chain, ChainCode, Operator, Surroundings
 from .emitters import write_sort_key
 from .fusion import FusedFunction
 from .joins import JoinRules, Row, SideFacts, check_kinds
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from .._worker.tasks.reduce_task import ReduceTask
 
 
-class Reducer(OpenReduce):
+class Reducer(ChainCode, OpenReduce):
     """Carries out the second half of a step that needs a shuffle, in one task."""
 
     def __init__(self, step: ShuffleStep, operators: Sequence[Operator], task: "ReduceTask") -> None:
@@ -50,19 +50,6 @@ class Reducer(OpenReduce):
             records, cursor = self._visited
             return f"the row {short_repr(records[max(0, cursor.index)])}"
         return None if self._knows_key else ""
-
-    def finish(self) -> None:
-        self._chain.finish()
-
-    def notes(self) -> Any:
-        return self._chain.notes()
-
-    def culprit(self, error: BaseException) -> str | None:
-        return culprit_of(error)
-
-    def release(self) -> None:
-        self._chain.release()
-        vars(self).clear()
 
 
 class AggregateReducer(Reducer):

@@ -9,7 +9,7 @@ from ..read._column_rows import ColumnRows
 from . import emitters, reducers
 from .blocks import Block
 from .broadcast import BroadcastJoiner
-from .chain import Chain, Operator, Surroundings, culprit_of
+from .chain import Chain, ChainCode, Operator, Surroundings
 from .joins import JoinEmitter, Side
 from .operators import OPERATORS, as_dict, rows_in
 from .steps import (
@@ -101,7 +101,7 @@ class FusedMap(MapCode):
                 return emitters.ShuffleEmitter(self._shuffle)
 
 
-class _OpenChain(OpenMap):
+class _OpenChain(ChainCode, OpenMap):
     def __init__(self, operators: Sequence[Operator], task: "MapTask", *, takes_columns: bool) -> None:
         assert task.target is not None
         surroundings = Surroundings(task.codec, task.target, task.visiting, bool(task.job.skip_bad_records))
@@ -114,19 +114,6 @@ class _OpenChain(OpenMap):
     def _push_columns(self, batch: "Batch") -> None:
         assert isinstance(batch.records, ColumnRows)
         self._chain.push_block(Block.of(batch.records.columns, len(batch.records)))
-
-    def finish(self) -> None:
-        self._chain.finish()
-
-    def notes(self) -> Any:
-        return self._chain.notes()
-
-    def culprit(self, error: BaseException) -> str | None:
-        return culprit_of(error)
-
-    def release(self) -> None:
-        self._chain.release()
-        vars(self).clear()
 
 
 class LoneMap(MapCode):
