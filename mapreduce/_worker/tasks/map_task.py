@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 
 ACTIVITY = activity.STAGE  # for the report
 
+_MEMORY_FOR_COLUMNS = 32 << 20  # a batch of columns, and the copies that steps make of it
 _SECONDS_TO_CHECK = 3  # the longest search for damage after a failure, which is more often the map's own
 
 
@@ -60,6 +61,8 @@ class MapTask(Task):
         if self.job.reduce is None:
             return self._map_shard(self.close_outputs)
         self._runs: list[Run] = []
+        if any(isinstance(function, MapCode) and function.takes_columns for function in self.job.maps):
+            self.memory -= min(self.memory // 4, _MEMORY_FOR_COLUMNS)
         buffer = self.target = self._new_buffer()
 
         @activity.counts_as("shuffle")

@@ -191,7 +191,9 @@ class Parquet(FileSource):
         self, split: InputSplit, *, as_rows: bool = False, only_int96: bool = False
     ) -> Iterator[_ParquetRows]:
         """Yield the rows of the split's row groups, in batches that suit Python's rows, or else Arrow."""
-        with self._open(split, use_dictionaries=as_rows) as parquet, ExitStack() as stack:
+        passes_columns_on = self._gives_columns and self._fields is None  # whose dictionaries would only be decoded
+        use_dictionaries = as_rows and not passes_columns_on
+        with self._open(split, use_dictionaries=use_dictionaries) as parquet, ExitStack() as stack:
             int96_columns = self._int96_columns(parquet)
             if only_int96 and not int96_columns:
                 return
