@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from .._fs import files
 from .._os import stdio
 from .._os.cleanup import exits
+from .._os.cleanup.scratch import Scratch
 from .._plan.job import MAIN
 from .._plan.outcomes import Outcome, TaskFiles, TaskOutput
 from .._report.progress import ProgressMonitor
@@ -92,6 +93,10 @@ class JobGroup:
                 self._publishers[sink.directory].check_again(input_locations)
         return self._publishers
 
+    def watch(self, directory: Scratch) -> None:
+        """Have a job's directory removed if the caller is killed before the group ends, as its Result would not."""
+        self._resources.janitor.watch(directory)
+
     def keep_side_outputs(self, outcomes: Sequence[Outcome], staging: dict[str, str], *, may_link: bool) -> None:
         """Save what a job's tasks wrote to side outputs from the removal of that job's directories."""
 
@@ -138,6 +143,8 @@ class GroupedRunner(JobRunner):
             super()._close_display(phase, outcomes)
 
     def _publish(self) -> dict[str, list[str]]:
+        if not self._is_last and self._job.sink is None:
+            self._group.watch(self._resources.scratch())
         if self._writer is None:
             return {}
         self._writer.stage_parts(self._coordinator.accepted, may_link=self._may_link)

@@ -7,7 +7,7 @@ import sys
 from functools import partial
 
 import pytest
-from support import die, first_time, note, notes, output_text
+from support import die, first_time, note, notes, output_text, wait_until
 
 import mapreduce
 from mapreduce import (
@@ -61,6 +61,16 @@ def test_a_pipeline_on_workers_that_die(backend, file, trace, tmp_path):
     assert [row["label"] for row in read.jsonl(tmp_path / "ranked.jsonl")] == ["A", None, None]
     assert (tmp_path / "a.csv").read_text() == "name,n,label\na,1,A\na,3,A\n"
     assert (result.counters, len(result), len(result.paths)) == ({"lines": 4}, 5, 2)
+
+
+def test_a_killed_caller_leaves_no_stored_rows(script, file, scratch):
+    program = """
+        import os, sys
+        from mapreduce import Dataset
+        Dataset(sys.argv[1], backend="inline").sort().limit(2).sort().map(lambda line: os.kill(os.getpid(), 9)).count()
+    """
+    assert script.run(program, file(TEXT)).returncode == -9
+    wait_until(lambda: not list(scratch.glob("mapreduce-*")))
 
 
 def test_one_pool_serves_all_jobs(file):
