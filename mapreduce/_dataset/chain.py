@@ -9,7 +9,7 @@ from .._os import activity
 from .._plan.task_code import OpenCode
 from .blocks import Block, cells_of, has_containers
 from .fusion import FusedFunction, step_at
-from .steps import Function, Key, Step, describe
+from .steps import Function, FunctionStep, Key, Step, describe
 
 _DEEPEST_FUSION = 16  # Python allows 20 loops within each other
 
@@ -175,6 +175,19 @@ class ChainCode(OpenCode):
 
     def culprit(self, error: BaseException) -> str | None:
         return _culprit_of(error)
+
+    def advice(self, error: BaseException) -> str:
+        from traceback import walk_tb
+
+        *_, (frame, line) = walk_tb(error.__traceback__)
+        step = step_at(frame, line)
+        if not isinstance(error, KeyError) or step is None or isinstance(step, FunctionStep):
+            return ""
+        name = next(iter(error.args), None)
+        return (
+            f". The step needs the field {name!r} in every row. Check its spelling or, if it is optional, "
+            f"first add assign({name}=lambda row: row.get({name!r}))"
+        )
 
     def release(self) -> None:
         self._chain.release()

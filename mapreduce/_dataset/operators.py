@@ -1,7 +1,7 @@
 """The operators of the steps that take one row at a time, apart from joins."""
 
 from collections.abc import Callable, Iterable, Mapping
-from types import CoroutineType
+from types import CoroutineType, GeneratorType
 from typing import Any, NoReturn
 
 from .._encoding.misuse import short_repr
@@ -28,7 +28,7 @@ def write_as_dict(code: FusedFunction) -> None:
 
 
 def rows_in(result: Any) -> Iterable[Any]:
-    """Return the rows that a function gave for a batch or a group. Raise if it plainly gave one row instead."""
+    """Return the rows that a function gave for a row, batch or group. Raise if it plainly gave one row instead."""
     if result is None:
         return ()
     if isinstance(result, Mapping | str | bytes) or not isinstance(result, Iterable) or hasattr(result, "columns"):
@@ -125,7 +125,8 @@ class _FlatMapper(Multiplier):
 
     def write(self, code: FusedFunction) -> None:
         code.add(f"rows = {code.name(self.step.function.call)}(row)")
-        code.open("if rows is not None:")
+        code.add(f"if type(rows) is not list and type(rows) is not {code.name(GeneratorType)}:")
+        code.add(f"    rows = {code.name(rows_in)}(rows)")
 
 
 class _BatchMapper(Multiplier):

@@ -1,6 +1,6 @@
 """The map and the reduce of a planned job, as they travel to workers and are opened in each task."""
 
-from collections.abc import AsyncIterable, Awaitable, Sequence
+from collections.abc import AsyncIterable, Awaitable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from .._native import loops
@@ -157,6 +157,7 @@ class _OpenStep(OpenMap):
             self._emit(record, result)
 
     def _emit(self, record: Any, result: Any) -> None:
+        rows: Iterable[Any]
         match self._step:
             case Map():
                 rows = [result]
@@ -164,10 +165,8 @@ class _OpenStep(OpenMap):
                 rows = [record] if result else []
             case Assign(_, name):
                 rows = [as_dict(record) | {name: result}]
-            case FlatMap():
-                rows = [] if result is None else result
-            case MapBatches():
-                rows = list(rows_in(result))
+            case FlatMap() | MapBatches():
+                rows = rows_in(result)
         for row in rows:
             loops.emit(None, row)
 

@@ -31,6 +31,10 @@ class OpenCode:
         """Return the words for the part of the code that raised an error, if that is known."""
         return None
 
+    def advice(self, error: BaseException) -> str:
+        """Return what to add to the message of an error that has a culprit."""
+        return ""
+
     def release(self) -> None:
         """Break any reference cycles, so that the task's buffers are freed as soon as it ends."""
 

@@ -155,7 +155,7 @@ def _jobs(file, tmp_path):
             "reduce": lambda key, values: None,
             "inputs": many,
         },
-        "read.columns with emit_many": {
+        "read.columns": {
             "map": lambda row: emit(row["shop"], row["amount"]),
             "reduce": agg.sum(),
             "inputs": read.csv(orders, types={"amount": float}),

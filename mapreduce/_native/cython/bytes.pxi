@@ -216,11 +216,39 @@ cdef inline object to_str(Span text):
     return string
 
 
+cdef bytes utf8_of_latin1(Span text):
+    """Encode Latin-1 as UTF-8. Most of it is usually ASCII, which is copied eight bytes at a time."""
+    cdef size_t index, size = length(text)
+    for index in range(length(text)):
+        size += text.start[index] >> 7
+    cdef bytes encoded = PyBytes_FromStringAndSize(NULL, size)
+    cdef uint8_t* to = <uint8_t*>PyBytes_AS_STRING(encoded)
+    cdef uint8_t byte
+    while text.start < text.end:
+        if length(text) >= 8 and not load64(text.start) & 0x8080808080808080ULL:
+            store64(to, load64(text.start))
+            to += 8
+            text.start += 8
+            continue
+        byte = text.start[0]
+        text.start += 1
+        if byte > 0x7F:
+            to[0] = 0xC0 | byte >> 6
+            to += 1
+            byte &= 0xBF
+        to[0] = byte
+        to += 1
+    return encoded
+
+
 cdef inline object utf8_of(text, Span* result):
     """Point `result` at a str's UTF-8, and return the object that owns those bytes."""
     if PyUnicode_IS_COMPACT_ASCII(text):
         result[0] = span_of(<const uint8_t*>PyUnicode_DATA(text), PyUnicode_GET_LENGTH(text))
         return text
-    encoded = PyUnicode_AsEncodedString(text, "utf-8", "surrogatepass")
+    if PyUnicode_KIND(text) == 1:
+        encoded = utf8_of_latin1(span_of(<const uint8_t*>PyUnicode_DATA(text), PyUnicode_GET_LENGTH(text)))
+    else:
+        encoded = PyUnicode_AsEncodedString(text, "utf-8", "surrogatepass")
     result[0] = span_of_bytes(<bytes>encoded)
     return encoded

@@ -16,6 +16,7 @@ cdef int acquire_buffer(Py_buffer* view, source, size_t needed) except -1:
 
 
 @cython.final
+@cython.no_gc_clear  # or the garbage collector would drop its buffers without releasing them
 cdef class Column:
     """Gives access by row to one column. Its `kind` is one of the column kinds in `tags.py`.
 

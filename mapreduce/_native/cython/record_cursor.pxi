@@ -42,6 +42,7 @@ cdef bint update_in_place(dict copy, dict original) except -1:
 
 
 @cython.final
+@cython.no_gc_clear  # or the garbage collector would drop its buffers without releasing them
 cdef class RecordGuard:
     """Notes what is needed to undo a record before it is mapped, and releases its `effects` afterwards."""
 

@@ -126,6 +126,8 @@ def field_of(value: Any, field: Field) -> Any:
             return attribute
     except (TypeError, LookupError, AttributeError):
         pass
+    if type(value) is dict and not value:  # as a row is that was read for this field alone
+        raise UnfitValue(f"the value has no field {field!r}")
     raise UnfitValue(f"the value {short_repr(value)} has no field {field!r}")
 
 

@@ -250,6 +250,7 @@ class TaskRunner:
             hint = f" (in the last of max_attempts={self.job.max_attempts} tries){hint}"
         if task.open_code is not None and (culprit := task.open_code.culprit(error)):
             role = culprit
+            hint = task.open_code.advice(error) + hint
         blamed = failure.blame(role, task.user_function(role), where, error, hint)
         cause = b""
         with suppress(Exception):
