@@ -13,10 +13,23 @@ from ..._native.loops import emit, emit_keys, emit_many, emit_to
 from ..._serialize.bytecode import mentions_of
 from .record_rng import with_child_streams
 
+_starting = threading.Lock()
 
-@cache
+
 def _loop() -> asyncio.AbstractEventLoop:
     """Return the loop, which runs on a thread of its own from the first call on."""
+    with _starting:  # or two threads could each start one
+        return _started_loop()
+
+
+def _forget_loop() -> None:
+    global _starting
+    _starting = threading.Lock()
+    _started_loop.cache_clear()
+
+
+@cache
+def _started_loop() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
     loop.set_task_factory(_new_task)
     threading.Thread(target=loop.run_forever, daemon=True, name="mapreduce-loop").start()
@@ -59,4 +72,4 @@ def _refers_to_emit(frame: FrameType) -> bool:
     return any(value is emitter for value in values for emitter in (emit, emit_keys, emit_many, emit_to))
 
 
-os.register_at_fork(after_in_child=_loop.cache_clear)
+os.register_at_fork(after_in_child=_forget_loop)
