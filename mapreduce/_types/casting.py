@@ -1,5 +1,7 @@
 """Give an Arrow array another type that is known to hold all of its values, without making Python objects."""
 
+from array import array as c_array
+from itertools import accumulate
 from typing import Any
 
 import pyarrow
@@ -21,7 +23,7 @@ def cast_array(array: Any, target: Any) -> Any | None:
 
 def _cast(array: Any, target: Any) -> Any:
     source = array.type
-    if source.equals(target):
+    if source.equals(target) and not (types.is_list(source) and array.null_count):
         return array
     if array.null_count == len(array):
         return pyarrow.nulls(len(array), target)
@@ -61,9 +63,7 @@ def _cast_map(array: Any, target: Any) -> Any:
 
 
 def _offsets_and_items(lists: Any) -> tuple[Any, Any]:
-    """Return offsets that start at 0, and only the items that they refer to."""
-    import pyarrow.compute
-
-    offsets = lists.offsets
-    items = lists.values[offsets[0].as_py() : offsets[-1].as_py()]
-    return pyarrow.compute.subtract(offsets, offsets[0]), items
+    """Return offsets that start at 0, and the items. A null list gets none, or pyarrow 24 could not write it."""
+    lengths = [length or 0 for length in lists.value_lengths().to_pylist()]
+    offsets = pyarrow.py_buffer(c_array("i", accumulate(lengths, initial=0)))
+    return pyarrow.Array.from_buffers(pyarrow.int32(), len(lists) + 1, [None, offsets]), lists.flatten()

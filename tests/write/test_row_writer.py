@@ -285,6 +285,12 @@ def test_arrow_columns_make_no_rows(inline, tmp_path, monkeypatch, name, options
     assert (len(result), duckdb.sql(f"select sum(n) from '{tmp_path / name}'").fetchall()) == (1000, [(499500,)])
 
 
+def test_embeddings_with_missing_rows(inline, tmp_path):
+    vectors = pyarrow.array([[0.5, 1], None] * 100, pyarrow.list_(pyarrow.float32(), 2))
+    inline(lambda _: emit_many(None, {"v": vectors}), inputs=read.items([0]), output=tmp_path / "out.parquet")
+    assert pyarrow.parquet.read_table(tmp_path / "out.parquet")["v"].to_pylist() == vectors.to_pylist()
+
+
 def test_an_array_is_copied_when_it_is_emitted(inline, tmp_path):
     def reuse(_):
         numbers = numpy.zeros(200, "int64")
@@ -348,7 +354,7 @@ def test_workers_share_one_file_and_a_side_output(run, tmp_path):
 
 def test_a_footer_is_written_as_it_was_read():
     file = io.BytesIO()
-    table = pyarrow.table({f"c{n}": array for n, array in enumerate(ARRAYS[:25])})
+    table = pyarrow.table({f"c{n}": array for n, array in enumerate(ARRAYS[:7] * 3 + ARRAYS[-10:-7])})
     pyarrow.parquet.write_table(table, file, sorting_columns=[pyarrow.parquet.SortingColumn(0)])
     data = file.getvalue()
     footer = data[-8 - int.from_bytes(data[-8:-4], "little") : -8]
