@@ -136,6 +136,8 @@ def trial(seed):
             "tmp_dir": directory,
             "max_attempts": 50,
         }
+        if job["cache"]:
+            job["depends_on"] = []  # this module imports psutil, which is compiled
         result = run_under_fire(rng, job, path, tally)
         tally["repeated or shared attempts"] = result.stats.attempts - result.stats.shards - result.stats.partitions
         if job["cache"]:  # what the job has left there must give the same again, with nothing run
