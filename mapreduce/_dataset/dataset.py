@@ -357,6 +357,7 @@ class Groups(Generic[T]):
         `rows` can be read once. They come in their order, or in that of `sort_by`, which is a key or a list of keys.
         """
         checks.check_function("the function of map_groups", function, {2: "key, rows"})
+        arguments.refuse_emit("map_groups", function)
         listed: Sequence[object] = [] if sort_by is None else [sort_by]
         if isinstance(sort_by, list | tuple) and not isinstance(sort_by, SortKey):
             listed = sort_by

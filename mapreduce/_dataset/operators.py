@@ -5,6 +5,7 @@ from types import CoroutineType, GeneratorType
 from typing import Any, NoReturn
 
 from .._encoding.misuse import short_repr
+from .._native import loops
 from ..errors import UnwritableError
 from .blocks import Block, packed
 from .chain import Multiplier, Operator
@@ -51,13 +52,12 @@ class _Caller(Operator):
         code.add(f"{variable} = {code.name(self.step.function.call)}(row)")
         code.add(f"if type({variable}) is {code.name(CoroutineType)}: {code.name(self._refuse)}({variable})")
 
-    def _results(self, block: Block) -> tuple[list[Any], set[type]]:
-        """Return the function's result for each row, and the types of those."""
+    def _results(self, block: Block) -> list[Any]:
+        """Return the function's result for each row."""
         results = self.evaluate(block, self.step.function)
-        types = set(map(type, results))
-        if CoroutineType in types:
+        if CoroutineType in loops.types_of(results):
             self._refuse(*results)
-        return results, types
+        return results
 
     def _refuse(self, *results: Any) -> NoReturn:
         for result in results:
@@ -80,8 +80,8 @@ class _Filterer(_Caller):
         code.open("if is_kept:")
 
     def on_block(self, block: Block) -> Iterable[Block]:
-        results, types = self._results(block)
-        if types == {bool}:
+        results = self._results(block)
+        if loops.types_of(results) == {bool}:
             return [block.where(results)]
         with self.surroundings.visiting(results, block.origins) as visited:  # since a test for truth can fail
             mask = list(map(bool, visited))
@@ -97,7 +97,7 @@ class _Assigner(_Caller):
         code.add(f"row[{code.name(self.step.name)}] = cell")
 
     def on_block(self, block: Block) -> Iterable[Block]:
-        cells = packed(*self._results(block))
+        cells = packed(self._results(block))
         return [block.with_columns(block.columns | {self.step.name: cells})]
 
 
@@ -130,7 +130,10 @@ class _FlatMapper(Multiplier):
 
 
 class _BatchMapper(Multiplier):
-    """Holds rows back until there are enough for a batch."""
+    """Holds rows back until there are enough for a batch.
+
+    It copies each dict, since an earlier function may fill one dict again and again.
+    """
 
     step: MapBatches
 
@@ -140,7 +143,7 @@ class _BatchMapper(Multiplier):
 
     def write(self, code: FusedFunction) -> None:
         pending = code.name(self._pending)
-        code.add(f"{pending}.append(row)")
+        code.add(f"{pending}.append(row.copy() if type(row) is dict else row)")
         code.open(f"if len({pending}) == {code.name(self.step.size)}:")
         code.add(f"rows = {code.name(self._map_pending)}()")
 

@@ -64,6 +64,7 @@ rows_by_label = _chosen.rows_by_label
 csv_lines = _chosen.csv_lines
 cells_of = _chosen.cells_of
 rows_of = _chosen.rows_of
+types_of = _chosen.types_of
 emit_many = _chosen.emit_many
 sort_key = _chosen.sort_key
 sort_keys_of_columns = _chosen.sort_keys_of_columns

@@ -15,7 +15,6 @@ from .column_types import MAP_ENTRIES, MAX_FIELDS, NEVER_A_MAP, NULL, PLAIN_LIST
 from .from_arrow import as_list_of_entries, is_any_list, repeated_name
 
 _MAX_DEPTH = 24
-_NANOSECONDS_PER_UNIT = {"s": 10**9, "ms": 10**6, "us": 1000, "ns": 1}
 _DAY = 86_400 * 10**9
 # What Python can hold, in nanoseconds. A datetime has a day to spare at each end, for its zone.
 _DATETIMES = range(
@@ -108,7 +107,7 @@ def _checked_bounds(times: Any, unit: int, allowed: range) -> tuple[int, int]:
 
 
 def _kind_of_times(times: Any, name: str, allowed: range) -> ColumnKind:
-    low, high = _checked_bounds(times, _NANOSECONDS_PER_UNIT[times.type.unit], allowed)
+    low, high = _checked_bounds(times, nanos.PER_UNIT[times.type.unit], allowed)
     if low == -(2**63):  # which is beyond the limits of a column, so its error must be raised
         raise _UnusualArray
     return ColumnKind(name, low, high, detail=times.type.unit == "ns" and _has_nanoseconds(times))

@@ -11,6 +11,7 @@ from typing import Any
 
 EPOCH = datetime.datetime(1970, 1, 1)
 MICROSECOND = datetime.timedelta(microseconds=1)
+PER_UNIT = {"s": 10**9, "ms": 10**6, "us": 1000, "ns": 1}  # the nanoseconds in each of Arrow's units
 
 
 def _comparison_method(compare: Callable[[Any, Any], bool]) -> Any:

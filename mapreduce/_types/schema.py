@@ -11,12 +11,11 @@ from typing import Any, NamedTuple
 
 from . import column_types, nanos
 from .column_types import ColumnKind, SchemaConflict, call_for_field
+from .plain_cells import INT64
 
 _SCALARS = bool, int, float, str, bytes, decimal.Decimal, uuid.UUID
 _TIMES = datetime.date, datetime.datetime, datetime.time, datetime.timedelta
-_NANOSECONDS_PER_UNIT = {"s": 10**9, "ms": 10**6, "us": 1000, "ns": 1}
 _FLOAT_CODES = {16: "e", 32: "f"}  # the `struct` formats of the narrow floats, by their bits
-_INT64 = range(-(2**63), 2**63)
 
 
 class DeclaredType(NamedTuple):
@@ -75,7 +74,7 @@ def _parse_python_type(given: Any) -> DeclaredType:
     if given is dict:
         return DeclaredType("dict", "dict")
     if given is int:
-        return DeclaredType("int", "int, of 64 bits", within=_INT64)
+        return DeclaredType("int", "int, of 64 bits", within=INT64)
     if given in _SCALARS or given in _TIMES:
         return DeclaredType(given.__name__, given.__name__)
     raise TypeError(
@@ -114,12 +113,12 @@ def _parse_arrow_type(given: Any) -> DeclaredType:
         )
     if arrow.is_timestamp(given):
         return DeclaredType(
-            "datetime", label, within=_INT64, detail=_NANOSECONDS_PER_UNIT[given.unit], is_zoned=given.tz is not None
+            "datetime", label, within=INT64, detail=nanos.PER_UNIT[given.unit], is_zoned=given.tz is not None
         )
     if arrow.is_time(given):
-        return DeclaredType("time", label, within=_INT64, detail=_NANOSECONDS_PER_UNIT[given.unit])
+        return DeclaredType("time", label, within=INT64, detail=nanos.PER_UNIT[given.unit])
     if arrow.is_duration(given):
-        return DeclaredType("timedelta", label, within=_INT64, detail=_NANOSECONDS_PER_UNIT[given.unit])
+        return DeclaredType("timedelta", label, within=INT64, detail=nanos.PER_UNIT[given.unit])
     if arrow.is_map(given):
         return DeclaredType(
             "map", label, {"key": _parse_arrow_field(given.key_field), "value": _parse_arrow_field(given.item_field)}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from mapreduce import Dataset, TaskError, agg, read
+from mapreduce import Dataset, TaskError, agg, emit, read
 
 ROWS = [{"id": 1, "k": "a"}]
 
@@ -38,3 +38,11 @@ def test_a_failed_job_prints_nothing_as_its_workers_end(script):
             print("failed")
     """)
     assert (done.stdout, done.stderr) == ("failed\n", "")
+
+
+def test_a_step_that_calls_emit_is_refused():
+    rows = Dataset(read.items(ROWS))
+    with pytest.raises(TypeError, match=r"flat_map\(\) calls emit\(\), which is for run"):
+        rows.flat_map(lambda row: emit(row["k"], row))
+    with pytest.raises(TypeError, match=r"map_groups\(\) calls emit\(\)"):
+        rows.group_by("k").map_groups(lambda key, group: emit(key, 1))

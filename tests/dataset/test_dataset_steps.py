@@ -403,3 +403,30 @@ def test_a_sink_of_pairs_writes_rows(tmp_path):
     for name, reader in (("jsonl", read.jsonl), ("tsv", read.csv), ("parquet", read.parquet)):
         result = of([{"a": "x", "b": "y"}]).write(getattr(write, name)(tmp_path / name))
         assert (list(reader(result.paths)), len(result)) == ([{"a": "x", "b": "y"}], 1)
+
+
+def test_a_batch_has_each_state_of_a_dict_that_is_yielded_again():
+    def count_up(end):
+        row = {}
+        for row["n"] in range(end):
+            yield row
+
+    rows = Dataset(read.items([3]), backend="inline").flat_map(count_up).map_batches(list, 10)
+    assert list(rows) == [{"n": 0}, {"n": 1}, {"n": 2}]
+
+
+def test_a_column_that_no_function_uses_is_not_converted(tmp_path, monkeypatch):
+    table = pyarrow.table({"n": range(1000), "at": pyarrow.array(range(1000), pyarrow.timestamp("us"))})
+    pyarrow.parquet.write_table(table, tmp_path / "in.parquet")
+    converted, rows_of = set(), loops.rows_of
+    monkeypatch.setattr(loops, "rows_of", lambda names, *rest: converted.update(names) or rows_of(names, *rest))
+    rows = Dataset(read.parquet(tmp_path / "in.parquet"), backend="inline", n_mappers=1)
+    rows.filter(lambda row: row["n"] >= 0).write(tmp_path / "out.parquet")
+    assert pyarrow.parquet.read_table(tmp_path / "out.parquet").equals(table)
+    assert converted == {"n"}
+
+
+@pytest.mark.parametrize("types_of", [loops.types_of, fallback.types_of])
+def test_the_types_of_cells_are_exact(types_of):
+    assert types_of([1, 1, True, None, 1, "a"]) == {int, bool, type(None), str}
+    assert types_of([]) == set()

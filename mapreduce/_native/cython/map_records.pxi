@@ -9,6 +9,16 @@ def cells_of(array):
     return list_of_cells(Column(columns.layout_of(array)))
 
 
+def types_of(list cells not None):
+    cdef set types = set()
+    last_type = None
+    for cell in cells:
+        if type(cell) is not last_type:
+            last_type = type(cell)
+            types.add(last_type)
+    return types
+
+
 cdef list list_of_cells(Column column):
     if column.kind == OBJECTS:
         return column.detail

@@ -18,7 +18,7 @@ pickles every container, and never folds integers or counts repeated values.
 
 from .buffer import AggregatingBuffer, Buffer, partition_of
 from .codec import Codec
-from .map_records import cells_of, rows_of
+from .map_records import cells_of, rows_of, types_of
 from .merge import JoinInputBuilder, Merger, reduce_groups, reduce_partials
 from .pending_effects import PendingEffects
 from .record_cursor import RecordCursor, RecordGuard, offsets_after_line_feeds
@@ -81,4 +81,5 @@ __all__ = [
     "set_task_state",
     "sort_key",
     "sort_keys_of_columns",
+    "types_of",
 ]

@@ -12,6 +12,11 @@ def cells_of(array: Any) -> list[Any]:
     return as_list(array)
 
 
+def types_of(cells: list[Any]) -> set[type]:
+    """Return the exact types of a column's cells."""
+    return set(map(type, cells))
+
+
 def rows_of(names: Sequence[Any], cells_by_column: Sequence[Any], count: int) -> Sequence[dict[Any, Any]]:
     """Return `count` rows as dicts, given a list or an Arrow array for each name.
 

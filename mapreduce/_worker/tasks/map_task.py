@@ -175,7 +175,8 @@ class MapTask(Task):
         if not (job.concurrency or is_async):
             with skipper.guarding():
                 for split, batch, call in batches:
-                    cursor = loops.RecordCursor(in_turn(batch.records), self._records_done, skipper.guard)
+                    records = () if self._takes_whole(batch) else in_turn(batch.records)
+                    cursor = loops.RecordCursor(records, self._records_done, skipper.guard)
                     try:
                         self._map_batch(split, batch, call, cursor, skipper)
                     except AsyncResult as signal:  # the event loop takes over, from this record on
@@ -192,6 +193,11 @@ class MapTask(Task):
         reject = concurrent.reject
         concurrent.run(batches, self._records_done, first_index, awaitable)
 
+    def _takes_whole(self, batch: Batch) -> bool:
+        """Return whether the map takes a batch as its columns, so that no cell need become a Python object."""
+        code = self.open_code
+        return isinstance(batch.records, ColumnRows) and code is not None and code.call_on_columns is not None
+
     def _map_batch(
         self, split: InputSplit, batch: Batch, call: Callback, cursor: loops.RecordCursor, skipper: Skipper
     ) -> None:
@@ -199,7 +205,8 @@ class MapTask(Task):
         self._cursor = split, batch, cursor
         self.state.cursor = cursor
         self.state.path = MANY_FILES if batch.is_mixed else split.path
-        if isinstance(batch.records, ColumnRows) and self.open_code is not None and self.open_code.call_on_columns:
+        if self._takes_whole(batch):
+            assert self.open_code is not None and self.open_code.call_on_columns is not None
             self.open_code.call_on_columns(batch)
         elif job.skip_bad_records:
             skipper.map_batch(self._loop_for(split.input, call), batch, cursor, self._records_done)
