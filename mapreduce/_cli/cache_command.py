@@ -11,11 +11,11 @@ from .messages import escape_controls, print_to_stderr
 
 @click.command()
 @click.argument("directory", metavar="DIR")
-@click.option("--clear", is_flag=True, help="Remove all that jobs have kept there, and nothing else.")
+@click.option("--clear", is_flag=True, help="Delete all cached results. Other files in DIR are kept.")
 def cache(directory: str, clear: bool) -> None:
-    """Say what a cache holds, or clear it.
+    """List the jobs in a cache, or clear it.
 
-    Prints a line for each job, the latest first. Jobs may have tasks in common.
+    Prints one line for each job, most recent first. Several jobs can share the same cached tasks.
     """
     store = mapreduce.Cache(directory)
     if clear:

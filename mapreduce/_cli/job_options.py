@@ -21,38 +21,84 @@ PairSelector = Callable[[mapreduce.Result], Iterable[tuple[Any, Any]]]
 
 _OPTIONS = [
     click.argument("files", nargs=-1, metavar="FILE..."),
-    click.option("-o", "--output", metavar="PATH", help="Write files to this place or URL, not to stdout."),
+    click.option("-o", "--output", metavar="PATH", help="Write to this path or URL instead of stdout."),
     click.option("--overwrite", is_flag=True, help="Replace an earlier job's output, once this job has succeeded."),
-    click.option("--compression", metavar="KIND", help="Compress the part files: gzip, bz2, xz or zstd."),
-    click.option("--encoding", default="utf-8", show_default=True, metavar="NAME", help="Of the input."),
+    click.option("--compression", metavar="KIND", help="Compress the output files: gzip, bz2, xz or zstd."),
+    click.option("--encoding", default="utf-8", show_default=True, metavar="NAME", help="The input's encoding."),
     click.option(
         "--errors",
         default="strict",
         show_default=True,
         metavar="HOW",
-        help="For undecodable bytes: strict, replace, ignore, or surrogateescape to pass them through.",
+        help="How to handle undecodable bytes: strict, replace, ignore, or surrogateescape to pass them through.",
     ),
-    click.option("-m", "--mappers", "n_mappers", type=int, metavar="N", help="Map workers.  [default: usable cores]"),
-    click.option("-r", "--reducers", "n_reducers", type=int, metavar="N", help="Partitions.  [default: mappers]"),
-    click.option("--memory", metavar="SIZE", help="For all workers' buffers, such as 2GB.  [default: a quarter]"),
-    click.option("--shard-size", metavar="SIZE", help="Input for each map task.  [default: up to 64MB]"),
-    click.option("--tmp-dir", metavar="DIR", help="Scratch space. On a cluster, a shared directory or a bucket."),
-    click.option("--backend", metavar="WHERE", help="processes, inline, or a Dask scheduler's address."),
-    click.option("--max-attempts", type=int, metavar="N", help="Tries for a task that loses its worker.  [default: 4]"),
+    click.option(
+        "-m",
+        "--mappers",
+        "n_mappers",
+        type=int,
+        metavar="N",
+        help="The number of map workers.  [default: usable cores]",
+    ),
+    click.option(
+        "-r",
+        "--reducers",
+        "n_reducers",
+        type=int,
+        metavar="N",
+        help="The number of reduce partitions.  [default: --mappers]",
+    ),
+    click.option(
+        "--memory",
+        metavar="SIZE",
+        help="Total memory for buffers, such as 2GB.  [default: a quarter of the memory available]",
+    ),
+    click.option(
+        "--shard-size", metavar="SIZE", help="The amount of input for each map task.  [default: usually 16MB to 64MB]"
+    ),
+    click.option(
+        "--tmp-dir",
+        metavar="DIR",
+        help="The directory for temporary files. On a cluster, use a shared directory or a bucket.",
+    ),
+    click.option(
+        "--backend",
+        metavar="WHERE",
+        help="Where tasks run: processes, inline, or a Dask scheduler's address.  [default: processes]",
+    ),
+    click.option(
+        "--max-attempts",
+        type=int,
+        metavar="N",
+        help="The maximum number of attempts for a task that is retried.  [default: 4]",
+    ),
     click.option("--task-timeout", type=float, metavar="SECONDS", help="Kill and retry a task that runs this long."),
-    click.option("--backup-after", type=float, metavar="SECONDS", help="Start a second attempt of a task this slow."),
+    click.option(
+        "--backup-after", type=float, metavar="SECONDS", help="Start a second copy of a straggler task after this time."
+    ),
     click.option("--skip-bad-records", type=int, metavar="N", help="Skip up to N records that fail."),
     click.option("--skip-bad-files", type=int, metavar="N", help="Skip up to N files that cannot be read."),
-    click.option("--resume", metavar="DIR", help="Keep finished tasks here, so the same command goes on after a kill."),
-    click.option("--cache", metavar="DIR", help="Keep finished tasks here, and do only the work that has changed."),
-    click.option("--cache-size", metavar="SIZE", help="Past this, old work leaves the cache.  [default: 20GB]"),
+    click.option(
+        "--resume",
+        metavar="DIR",
+        help="Checkpoint finished tasks here. Repeat the command to resume an interrupted job.",
+    ),
+    click.option(
+        "--cache", metavar="DIR", help="Cache finished tasks here, so that a later run redoes only what has changed."
+    ),
+    click.option(
+        "--cache-size", metavar="SIZE", help="The cache's size limit. Old results are evicted.  [default: 20GB]"
+    ),
     click.option(
         "--depends-on",
         multiple=True,
         metavar="PATH",
-        help="For --cache and --resume: a file, directory or glob that programs or compiled code read; '' for none.",
+        help="For --cache and --resume: a file, directory or glob that the job reads through another program or "
+        "compiled code. Can be repeated. Pass '' if there is none.",
     ),
-    click.option("--progress/--no-progress", default=None, help="Show bars on stderr.  [default: on a terminal]"),
+    click.option(
+        "--progress/--no-progress", default=None, help="Show progress bars on stderr.  [default: only on a terminal]"
+    ),
     click.option("--report", metavar="FILE", help="Write an HTML report of the job."),
 ]
 

@@ -120,45 +120,82 @@ def _parse_pairs(entries: Iterable[str], expected: str) -> dict[str, str]:
     "--format",
     "source_format",
     type=click.Choice(["lines", "chunks", "files", "paths", "csv", "jsonl", "parquet"]),
-    help="What a record is.  [default: lines]",
+    help="The input format, which decides what one record is.  [default: lines]",
 )
-@click.option("--columns", metavar="A,B", callback=_parse_names, help="For csv and parquet: only these.")
+@click.option("--columns", metavar="A,B", callback=_parse_names, help="For csv and parquet: read only these columns.")
 @click.option(
     "--types",
     metavar="A=TYPE,...",
     callback=_parse_types,
-    help=f"For csv: {', '.join(_TYPES)} or infer. `infer` alone is for all other columns.",
+    help=f"For csv: convert columns. TYPE is {', '.join(_TYPES)} or infer. "
+    "`infer` without a name infers all other columns, as in infer,price=decimal.",
 )
-@click.option("--null", multiple=True, metavar="TEXT", callback=_none_if_empty, help="For typed csv: a missing value.")
-@click.option("--decimal", metavar="CHAR", help="For typed csv: the decimal mark.  [default: .]")
-@click.option("--thousands", metavar="CHAR", help="For typed csv: the thousands separator.")
-@click.option("--formats", multiple=True, metavar="A=FORMAT", callback=_parse_formats, help="For csv: as day=%d/%m/%Y.")
-@click.option("--names", metavar="A,B", callback=_parse_names, help="For csv with no header: the columns' names.")
-@click.option("--delimiter", metavar="CHAR", help=r"For csv; \t is a tab.  [default: worked out]")
-@click.option("--quote", metavar="CHAR", help="For csv; '' if fields are never quoted.  [default: \"]")
-@click.option("--escape", metavar="CHAR", help="For csv: the character after it is taken as it is.")
-@click.option("--comment", metavar="TEXT", help="For csv: rows that start with it are skipped.")
+@click.option(
+    "--null",
+    multiple=True,
+    metavar="TEXT",
+    callback=_none_if_empty,
+    help="For csv with --types: read this text as a missing value. Can be repeated.",
+)
+@click.option("--decimal", metavar="CHAR", help="For csv with --types: the decimal mark.  [default: .]")
+@click.option("--thousands", metavar="CHAR", help="For csv with --types: the thousands separator.")
+@click.option(
+    "--formats",
+    multiple=True,
+    metavar="A=FORMAT",
+    callback=_parse_formats,
+    help="For csv: the format of a date or time column, such as day=%d/%m/%Y. Can be repeated.",
+)
+@click.option("--names", metavar="A,B", callback=_parse_names, help="For csv with no header: the column names.")
+@click.option("--delimiter", metavar="CHAR", help=r"For csv: the delimiter. \t is a tab.  [default: detected]")
+@click.option("--quote", metavar="CHAR", help="For csv: the quote character, or '' for no quoting.  [default: \"]")
+@click.option("--escape", metavar="CHAR", help="For csv: the character that makes the next one literal.")
+@click.option("--comment", metavar="TEXT", help="For csv: skip rows that start with this text.")
 @click.option("--no-header", is_flag=True, default=None, help="For csv: the first row is data, and records are lists.")
-@click.option("--skip-rows", type=int, metavar="N", help="For csv: lines to drop above the header.")
-@click.option("--newline", type=click.Choice([r"\n"]), help="For lines: nothing else ends one.")
-@click.option("--head", type=click.IntRange(min=0), metavar="N", help="Only the first N records of each input.")
-@click.option("--output-format", type=click.Choice(list(_PAIR_SINKS)), help="Write pairs, as this.  [default: tsv]")
-@click.option("--table", type=click.Choice(["parquet", "csv", "tsv", "jsonl"]), help="Write rows, as this.")
-@click.option("--key", metavar="A,B", callback=_parse_names, help="For rows: the key's columns; '' leaves it out.")
-@click.option("--value", metavar="A,B", callback=_parse_names, help="For rows: the value's columns.")
-@click.option("--schema", metavar="A=TYPE,...", callback=_parse_schema, help="For rows: all columns, and their types.")
-@click.option("--partition-by", metavar="A,B", callback=_parse_names, help="For rows: the columns that make folders.")
-@click.option("--overwrite-partitions", is_flag=True, help="Replace only the folders that this job has rows for.")
-@click.option("--part-size", metavar="SIZE", help="For rows: the most that a file takes, such as 256MB.")
+@click.option("--skip-rows", type=int, metavar="N", help="For csv: drop N lines at the top of each file.")
+@click.option(
+    "--newline", type=click.Choice([r"\n"]), help=r"For lines: only \n ends a line, and \r stays in the text."
+)
+@click.option("--head", type=click.IntRange(min=0), metavar="N", help="Read only the first N records of each input.")
+@click.option(
+    "--output-format",
+    type=click.Choice(list(_PAIR_SINKS)),
+    help="Write key-value pairs in this format.  [default: tsv]",
+)
+@click.option("--table", type=click.Choice(["parquet", "csv", "tsv", "jsonl"]), help="Write a table in this format.")
+@click.option(
+    "--key",
+    metavar="A,B",
+    callback=_parse_names,
+    help="For a table: the column names for the key. '' leaves the key out.",
+)
+@click.option("--value", metavar="A,B", callback=_parse_names, help="For a table: the column names for the value.")
+@click.option(
+    "--schema", metavar="A=TYPE,...", callback=_parse_schema, help="For a table: all columns, with their types."
+)
+@click.option(
+    "--partition-by",
+    metavar="A,B",
+    callback=_parse_names,
+    help="For a table: write a folder for each value of these columns.",
+)
+@click.option(
+    "--overwrite-partitions",
+    is_flag=True,
+    help="With --partition-by: replace only the partitions that this job has rows for.",
+)
+@click.option("--part-size", metavar="SIZE", help="For a table: the maximum size of a file, such as 256MB.")
 @click.option(
     "--side-output",
     "side_output_paths",
     multiple=True,
     metavar="NAME=PATH",
     callback=_parse_side_outputs,
-    help="For emit_to(NAME, ...).",
+    help="Write the pairs from emit_to(NAME, ...) to PATH. Can be repeated.",
 )
-@click.option("--concurrency", type=int, metavar="N", help="Records in flight in each worker, for a map that waits.")
+@click.option(
+    "--concurrency", type=int, metavar="N", help="For a map that waits on I/O: each worker maps N records at a time."
+)
 @job_options
 def run(
     job: str, source_format: str | None, head: int | None, side_output_paths: dict[str, str], **options: Any

@@ -14,14 +14,38 @@ _HADOOP_BLOCK_SIZE = "128MB"
 
 
 @click.command()
-@click.option("--mapper", required=True, metavar="CMD", help="Reads input lines, and prints key<TAB>value lines.")
-@click.option("--reducer", metavar="CMD", help="Reads those lines sorted by key, and prints the output.")
-@click.option("--combiner", metavar="CMD", help="Shortens sorted batches of a mapper's lines, as a reducer would.")
-@click.option("--separator", default=r"\t", show_default=True, metavar="TEXT", help="Between a mapper's fields.")
-@click.option("--key-fields", type=click.IntRange(min=1), default=1, metavar="N", help="In the key.  [default: 1]")
-@click.option("--key-separator", metavar="TEXT", help="Between fields inside the key.  [default: --separator]")
+@click.option(
+    "--mapper", required=True, metavar="CMD", help="A command that reads input lines and prints key<TAB>value lines."
+)
+@click.option(
+    "--reducer", metavar="CMD", help="A command that reads the mapper's lines, sorted by key, and prints the output."
+)
+@click.option(
+    "--combiner", metavar="CMD", help="A command that reduces sorted batches of a mapper's lines before the shuffle."
+)
+@click.option(
+    "--separator",
+    default=r"\t",
+    show_default=True,
+    metavar="TEXT",
+    help="The separator between the fields that the mapper prints.",
+)
+@click.option(
+    "--key-fields",
+    type=click.IntRange(min=1),
+    default=1,
+    metavar="N",
+    help="The key is the first N fields of a line.  [default: 1]",
+)
+@click.option(
+    "--key-separator", metavar="TEXT", help="The separator between fields inside the key.  [default: --separator]"
+)
 @click.option("--partition-by", metavar="KEYS", help="The key fields that choose a reducer, such as -k1,2.")
-@click.option("--sort-by", metavar="KEYS", help="The order of keys, such as '-k1,1 -k2,2nr'.")
+@click.option(
+    "--sort-by",
+    metavar="KEYS",
+    help="The sort order of keys, such as '-k1,1 -k2,2nr'. n is numeric, and r is descending.",
+)
 @job_options
 def stream(
     mapper: str,
@@ -36,8 +60,9 @@ def stream(
 ) -> None:
     """Run shell commands as map and reduce.
 
-    As in Hadoop Streaming, the mapper runs once for each file, or each 128MB of one, there is one reducer
-    unless -r says otherwise, and a line of the form reporter:counter:GROUP,NAME,AMOUNT on stderr adds to a counter.
+    This works like Hadoop Streaming. The mapper runs once for each file, or once for each 128MB of a larger file.
+    There is one reducer, unless you ask for more with -r. To add to a counter, a command prints
+    reporter:counter:GROUP,NAME,AMOUNT on stderr.
     """
     from . import stream_aggregate, stream_job, stream_keys
 

@@ -28,14 +28,19 @@ def _compile_pattern(pattern: str, ignore_case: bool) -> re.Pattern[str]:
 
 
 @click.command()
-@click.option("--top", type=click.IntRange(min=1), metavar="N", help="Only the N commonest words, commonest first.")
-@click.option("-i", "--ignore-case", is_flag=True, help="Count words in lower case.")
-@click.option("--pattern", metavar="REGEX", help=r"A word is a match of this, such as '\w+'.")
+@click.option(
+    "--top",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Print only the N most frequent words, in descending order of count.",
+)
+@click.option("-i", "--ignore-case", is_flag=True, help="Convert words to lower case before counting.")
+@click.option("--pattern", metavar="REGEX", help=r"Count each match of REGEX as a word, such as '\w+'.")
 @job_options
 def wordcount(top: int | None, ignore_case: bool, pattern: str | None, **options: Any) -> None:
     """Count words.
 
-    Prints word<TAB>count, in order of the words. A word is whatever stands between white space.
+    Prints a word<TAB>count line for each word, sorted by word. Words are separated by white space.
     """
     invocation = Invocation(options)
     make_sink: SinkFactory = write.tsv
@@ -68,7 +73,7 @@ def wordcount(top: int | None, ignore_case: bool, pattern: str | None, **options
 
 @click.command()
 @click.argument("regex")
-@click.option("-i", "--ignore-case", is_flag=True, help="Match upper and lower case alike.")
+@click.option("-i", "--ignore-case", is_flag=True, help="Ignore the difference between upper and lower case.")
 @click.option("-v", "--invert-match", is_flag=True, help="Print the lines that do not match.")
 @job_options
 def grep(regex: str, ignore_case: bool, invert_match: bool, **options: Any) -> int:
