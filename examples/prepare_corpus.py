@@ -9,13 +9,13 @@ from mapreduce import Dataset, context, read, write
 
 
 def fingerprint(document):
-    """Texts that differ only in case and spacing are the same."""
+    """Hash the text, ignoring differences of case and spacing."""
     return sha256(" ".join(document["text"].lower().split()).encode()).digest()
 
 
 def tokenise(documents):
     encodings = context().state.encode_batch([document["text"] for document in documents])
-    return [{"id": document["id"], "tokens": each.ids} for document, each in zip(documents, encodings, strict=True)]
+    return [{"id": document["id"], "tokens": tokens.ids} for document, tokens in zip(documents, encodings, strict=True)]
 
 
 (

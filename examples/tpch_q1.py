@@ -1,23 +1,22 @@
-"""TPC-H query 1, the pricing summary, from `tpchgen-cli parquet --output-dir DIR`:  python tpch_q1.py DIR"""
+"""TPC-H query 1, the pricing summary:  python tpch_q1.py DIR"""
 
-import sys
 from datetime import date
 
-from mapreduce import agg, emit, read, run
+from tpch import net_price, show, table
 
-LAST_DAY = date(1998, 9, 2)
-COLUMNS = ["l_returnflag", "l_linestatus", "l_quantity", "l_extendedprice", "l_discount", "l_tax", "l_shipdate"]
+from mapreduce import agg
 
+shipped = table("lineitem").filter(lambda row: row["l_shipdate"] <= date(1998, 9, 2))
+priced = shipped.assign(net=net_price, charge=lambda row: row["net"] * (1 + row["l_tax"]))
 
-def amounts(row):
-    if row["l_shipdate"] <= LAST_DAY:
-        price, discount = row["l_extendedprice"], row["l_discount"]
-        net = price * (1 - discount)
-        charge = net * (1 + row["l_tax"])
-        emit((row["l_returnflag"], row["l_linestatus"]), (row["l_quantity"], price, net, charge, discount))
-
-
-summary = {"sum_qty": agg.sum(0), "sum_base_price": agg.sum(1), "sum_disc_price": agg.sum(2), "sum_charge": agg.sum(3)}
-summary |= {"avg_qty": agg.mean(0), "avg_price": agg.mean(1), "avg_disc": agg.mean(4), "count_order": agg.count()}
-for key, row in run(amounts, summary, inputs=read.parquet(f"{sys.argv[1]}/lineitem.parquet", COLUMNS)):
-    print(*key, *row.values(), sep="|")
+summary = priced.group_by("l_returnflag", "l_linestatus").agg(
+    sum_qty=agg.sum("l_quantity"),
+    sum_base_price=agg.sum("l_extendedprice"),
+    sum_disc_price=agg.sum("net"),
+    sum_charge=agg.sum("charge"),
+    avg_qty=agg.mean("l_quantity"),
+    avg_price=agg.mean("l_extendedprice"),
+    avg_disc=agg.mean("l_discount"),
+    count_order=agg.count(),
+)
+show(summary)

@@ -1,18 +1,18 @@
-"""TPC-H query 3, the ten unshipped orders of most value:  python tpch_q3.py DIR"""
+"""TPC-H query 3, the ten most valuable orders that have not shipped:  python tpch_q3.py DIR"""
 
-import sys
 from datetime import date
 
-from mapreduce import Dataset, agg, desc, read
+from tpch import net_price, show, table
 
-customer, orders, lineitem = (
-    Dataset(read.parquet(f"{sys.argv[1]}/{name}.parquet")) for name in ("customer", "orders", "lineitem")
-)
-builders = customer.filter(lambda row: row["c_mktsegment"] == "BUILDING")
-early = orders.filter(lambda row: row["o_orderdate"] < date(1995, 3, 15))
-late = lineitem.filter(lambda row: row["l_shipdate"] > date(1995, 3, 15))
-items = late.join(early.join(builders, {"o_custkey": "c_custkey"}, "semi"), {"l_orderkey": "o_orderkey"})
-items = items.assign(net=lambda row: row["l_extendedprice"] * (1 - row["l_discount"]))
+from mapreduce import agg, desc
+
+builders = table("customer").filter(lambda row: row["c_mktsegment"] == "BUILDING")
+orders = table("orders").filter(lambda row: row["o_orderdate"] < date(1995, 3, 15))
+unshipped = table("lineitem").filter(lambda row: row["l_shipdate"] > date(1995, 3, 15))
+
+builders_orders = orders.join(builders, on={"o_custkey": "c_custkey"}, how="semi")
+items = unshipped.join(builders_orders, on={"l_orderkey": "o_orderkey"}).assign(net=net_price)
+
 totals = items.group_by("l_orderkey", "o_orderdate", "o_shippriority").agg(revenue=agg.sum("net"))
-for row in totals.sort(desc("revenue"), "o_orderdate").head(10):
-    print(row["l_orderkey"], row["revenue"], row["o_orderdate"], row["o_shippriority"], sep="|")
+top = totals.sort(desc("revenue"), "o_orderdate").limit(10)
+show(top.select("l_orderkey", "revenue", "o_orderdate", "o_shippriority"))

@@ -1,4 +1,7 @@
-"""TPC-H query 6, the revenue that discounts cost, by columns:  python tpch_q6.py DIR"""
+"""TPC-H query 6, the revenue that discounts cost:  python tpch_q6.py DIR
+
+This example uses `run` on Arrow columns, so that no Python code runs for each row.
+"""
 
 import sys
 from datetime import date

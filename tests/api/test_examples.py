@@ -1,11 +1,12 @@
-"""Every program in examples/ gives a known answer, and every sample in the docs runs as shown."""
+"""Every program in examples/ gives a known answer, and every sample in the docs runs as shown, and links resolve."""
 
 import doctest
-import gzip
 import json
 import re
 import subprocess
 import sys
+from collections import Counter
+from urllib.parse import urlsplit
 
 import pytest
 from samples import run_samples
@@ -23,12 +24,9 @@ DOCUMENTS = [{"lang": lang, "text": f"a b {n}"} | {"n": n} for n, lang in enumer
 FILES = {
     "a.txt": "the cat\nthe dog\n",
     "b.txt": "a cat\n",
-    "log.gz": gzip.compress(b"2024-03-01T23:50 al /\n2024-03-02T09:00 al /\nreboot\n2024-03-02T00:10 al /b\n"),
     "docs.jsonl": "".join(json.dumps(document) + "\n" for document in DOCUMENTS),
     "access.log": '- "GET /x HTTP/1.1" 200\n- "POST /x HTTP/1.1" 200\nrestarted\n- "GET /a HTTP/2" 404\n',
     "pages.jsonl": "".join(json.dumps(page) + "\n" for page in PAGES),
-    "customers.csv": "id,name\n2,Bo\n1,Al\n",
-    "orders.jsonl": '{"customer": 1, "item": "pen"}\n{"customer": 9, "item": "ink"}\n{"customer": 2, "item": "cup"}\n',
 }
 COUNTS = "a 1\ncat 2\ndog 1\nthe 2\n"
 EXAMPLES = {
@@ -41,9 +39,7 @@ EXAMPLES = {
     "term_vectors": ("pages.jsonl", "a.test [('y', 3), ('x', 2)]\nc.test [('w', 1)]\n"),
     "inverted_index": ("a.txt b.txt", "a b.txt\ncat a.txt b.txt\ndog a.txt\nthe a.txt\n"),
     "sort": ("a.txt b.txt", ""),
-    "sessions": ("log.gz", ""),
     "split_by_language": ("90 docs.jsonl", ""),
-    "join": ("customers.csv orders.jsonl", "Al pen\nBo cup\n"),
     "pagerank": ("pages.jsonl", f"{A} 0.388\n{B} 0.215\n{C} 0.397\n"),
 }
 
@@ -51,10 +47,20 @@ EXAMPLES = {
 def test_no_example_is_left_out():
     assert {path.stem for path in (ROOT / "examples").glob("*.py")} == {
         *EXAMPLES,
+        "tpch",
         *(f"tpch_q{n}" for n in (1, 3, 5, 6, 10, 13, 18)),
         "daily_sessions",
         "prepare_corpus",
     }
+
+
+@pytest.mark.parametrize(
+    ("name", "limit"),
+    [("daily_sessions", 20), ("split_by_language", 20), *((f"tpch_q{n}", 12) for n in (3, 5, 10, 13, 18))],
+)
+def test_pipelines_stay_short(name, limit):
+    _, _docstring, code = (ROOT / f"examples/{name}.py").read_text().split('"""', 2)
+    assert len([line for line in code.splitlines() if line.strip()]) <= limit
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
@@ -68,16 +74,6 @@ def test_example(name, file, tmp_path):
     assert ("".join(sorted(out.splitlines(True))) if name == "wordcount_c_style" else out) == expected
     if name == "sort":
         assert output_text(tmp_path / "sorted") == "a cat\nthe cat\nthe dog\n"
-    if name in ("sessions", "split_by_language"):
-        assert len((ROOT / f"examples/{name}.py").read_text().splitlines()) <= 20
-    if name == "sessions":
-        assert [
-            [str(row[name]) for name in ("user", "day", "end")] for row in mapreduce.read.parquet(tmp_path / name)
-        ] == [
-            ["al", "2024-03-01", "2024-03-02 00:10:00"],
-            ["al", "2024-03-02", "2024-03-02 09:00:00"],
-        ]
-        assert output_text(tmp_path / "rejects") == "reboot\n"
     if name == "split_by_language":
         found = {str(path.relative_to(tmp_path)): path.read_text() for path in tmp_path.glob("corpus/*/*")}
         lines = FILES["docs.jsonl"].splitlines(True)
@@ -101,6 +97,7 @@ def test_docstring_examples():
         assert (failed, attempted > 0) == (0, True)
 
 
+# The samples of cluster.md name other hosts. backends/test_dask_cluster.py runs them on this machine.
 _PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if page.name != "cluster.md"]
 
 
@@ -114,3 +111,49 @@ def _pages_with_samples():
 @pytest.mark.parametrize("page", list(_pages_with_samples()))
 def test_samples_in_the_docs(page, tmp_path):
     assert run_samples(page, tmp_path) > 0
+
+
+def _prose(page):
+    """Return a page's text without its fenced blocks."""
+    return re.sub(r"^ *```.*?^ *```$", "", page.read_text(), flags=re.M | re.S)
+
+
+def _anchors(page):
+    """Return the anchors that GitHub gives to a page's headings. A repeated heading gets -1, -2 and so on."""
+    anchors, seen = set(), Counter()
+    for heading in re.findall(r"^#+ (.*)", _prose(page), re.M):
+        text = re.sub(r"\]\(.*?\)", "", heading).strip().lower()
+        anchor = re.sub(r"[^\w -]", "", text).replace(" ", "-")
+        anchors.add(f"{anchor}-{seen[anchor]}" if seen[anchor] else anchor)
+        seen[anchor] += 1
+    return anchors
+
+
+def _broken_links(page):
+    """Return the relative links of a page whose file or heading does not exist."""
+    text = re.sub(r"`[^`\n]*`", "", _prose(page))
+    links = re.findall(r"\]\(([^)\s]+)", text) + re.findall(r"^\[[^]]+\]: (\S+)", text, re.M)
+    broken = []
+    for link in links:
+        if urlsplit(link).scheme:
+            continue
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and target.suffix == ".md" and anchor not in _anchors(target)):
+            broken.append(link)
+    return broken
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
+)
+def test_links_in_the_docs_resolve(page):
+    assert _broken_links(page) == []
+
+
+def test_broken_links_are_noticed(file, tmp_path):
+    file("# From `MR_Run`, again\n## Same\n## Same\n```python\n# comment\n```\n", "other.md")
+    good = ["other.md", "other.md#from-mr_run-again", "other.md#same-1", "#top", "https://example.test/#x"]
+    bad = ["gone.md", "other.md#comment", "other.md#same-2", "#same"]
+    file("# Top\n`calls[0](x)`\n" + " ".join(f"[`a` link]({link})" for link in good + bad), "page.md")
+    assert _broken_links(tmp_path / "page.md") == bad

@@ -63,7 +63,6 @@ def test_daily_sessions(file, tmp_path):
     ]
     assert (tmp_path / "users.csv").read_text() == "day,users\n2024-03-01,1\n2024-03-02,2\n"
     assert output_text(tmp_path / "rejects") == "reboot\n"
-    assert len((ROOT / "examples/daily_sessions.py").read_text().splitlines()) <= 20
 
 
 def test_prepare_corpus(file, tmp_path):
