@@ -1,4 +1,5 @@
 # The `emit` functions, and `Target`, the base class of everything that they can send pairs to.
+# The functions get their docstrings from the fallback: see `docstrings.pxi`.
 #
 # A task installs its target with `set_target`, and pairs from that thread go straight to it. On another thread, `emit`
 # works only within a record of a concurrent map, whose target is found through a context variable.
@@ -177,12 +178,10 @@ cdef inline int send_to(Target target, key, value) except -1:
 
 
 def emit(key, value):
-    """emit(key, value)\n--\n\nSend a pair on, from map or reduce. The value is copied at once."""
     send(key, value)
 
 
 def emit_keys(keys, value):
-    """emit_keys(keys, value)\n--\n\n`emit(key, value)` for each key, in one call."""
     if type(keys) is not list and (hasattr(keys, "__array__") or hasattr(keys, "__arrow_c_array__")):
         return send_columns(keys, columns.Constant(value))
     for key in keys:
@@ -190,7 +189,6 @@ def emit_keys(keys, value):
 
 
 def emit_many(keys, values):
-    """emit_many(keys, values)\n--\n\n`emit` for each row of two columns. A tuple of columns makes tuples."""
     send_columns(keys, values)
 
 

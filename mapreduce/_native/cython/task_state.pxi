@@ -1,4 +1,5 @@
 # `context`, `count` and `emit_to`, and the state of the running task that they use.
+# The functions and the properties of `TaskView` get their docstrings from the fallback: see `docstrings.pxi`.
 
 @cython.final
 cdef class Counter:
@@ -94,26 +95,22 @@ cdef class TaskView:
 
     @property
     def task(self):
-        """The task's number."""
         self.task_state.revealed_task_number = True
         return self.task_number
 
     @property
     def input(self):
-        """The index or name, in `inputs`, of the current record's input."""
         if type(self.task_state.input) is int:
             self.task_state.revealed_input_number = True
         return self.task_state.input
 
     @property
     def partition(self):
-        """The number of the partition that is being reduced."""
         self.task_state.revealed_task_number = True
         return self.task_state.partition
 
     @property
     def path(self):
-        """The file of the current record."""
         record = current_record()
         path = self.task_state.path if record is None else record.path
         if path is MANY_FILES:
@@ -122,7 +119,6 @@ cdef class TaskView:
 
     @property
     def position(self):
-        """Where the current record is: fit for a key, ascending in input order, and the same at any sharding."""
         cdef RecordCursor cursor = self.task_state.cursor
         self.task_state.revealed_input_number = True
         record = current_record()
@@ -137,7 +133,6 @@ cdef class TaskView:
 
     @property
     def state(self):
-        """What `setup()` returned in this worker."""
         if not self.has_setup_state:
             self.setup_state = self.get_setup_state()
             self.has_setup_state = True
@@ -156,14 +151,12 @@ def set_task_state(TaskState state):
 
 
 def context():
-    """context()\n--\n\nReturn the description of the running task."""
     if current_state is None or current_state.context is None:
         raise effect_rules.no_context()
     return current_state.context
 
 
 def count(name, n=1):
-    """count(name, n=1)\n--\n\nAdd `n` to a counter of `Result.counters`. Only accepted attempts count."""
     if type(name) is not str:
         name = effect_rules.counter_name(name)
     if type(n) is not int and type(n) is not float:
@@ -179,7 +172,6 @@ def count(name, n=1):
 
 
 def emit_to(output, key, value):
-    """emit_to(output, key, value)\n--\n\nWrite a pair to one of the job's `side_outputs`, from map or reduce."""
     cdef Target target = target_for_this_thread()
     if target.busy:
         raise misuse.nested_emit()

@@ -73,26 +73,26 @@ class TaskView:
 
     @property
     def task(self) -> int:
-        """The task's number."""
+        """The number of the task. Map tasks ascend in input order, with gaps. A reduce has its partition's number."""
         self._task_state.revealed_task_number = True
         return self._task
 
     @property
     def input(self) -> int | str | None:
-        """The index or name, in `inputs`, of the current record's input."""
+        """The index or name, in `inputs`, of the input that the current record comes from. None in a reduce."""
         if type(self._task_state.input) is int:
             self._task_state.revealed_input_number = True
         return self._task_state.input
 
     @property
     def partition(self) -> int | None:
-        """The number of the partition that is being reduced."""
+        """The number of the partition that is being reduced, from 0. None in a map."""
         self._task_state.revealed_task_number = True
         return self._task_state.partition
 
     @property
     def path(self) -> str | None:
-        """The file of the current record."""
+        """The path of the current record's file. None in a reduce, or if the record does not come from a file."""
         record = routing.RECORD.get()
         path: str | None = self._task_state.path if record is None else record.path
         if path is effect_rules.MANY_FILES:
@@ -101,7 +101,10 @@ class TaskView:
 
     @property
     def position(self) -> Any:
-        """Where the current record is: fit for a key, ascending in input order, and the same at any sharding."""
+        """A tuple that identifies the current record. None in a reduce.
+
+        Positions are unique, ascend in input order, can be used as keys, and do not depend on the shard size.
+        """
         state = self._task_state
         state.revealed_input_number = True
         if (record := routing.RECORD.get()) is not None:
@@ -116,7 +119,7 @@ class TaskView:
 
     @property
     def state(self) -> Any:
-        """What `setup()` returned in this worker."""
+        """What the job's `setup()` returned in this worker. A job with no `setup` gets the result of its Pool's."""
         return self._get_setup_state()
 
 
@@ -131,14 +134,49 @@ def set_task_state(state: TaskState | None) -> TaskState | None:
 
 
 def context() -> "Context":
-    """Return the description of the running task."""
+    """Return an object that describes the running task. Call it from a map, a reduce or a step of a Dataset.
+
+    Each attempt of a task has one such object. You may set attributes on it to keep state between records.
+
+    Returns:
+        An object with these members:
+
+        state: What `setup()` returned in this worker.
+        path: The file of the current record, if it has one. None in a reduce.
+        input: The index or name, in `inputs`, of the current record's input. None in a reduce.
+        position: A unique tuple for the current record, which ascends in input order. None in a reduce.
+        partition: The number of the partition that is being reduced. None in a map.
+        task: The number of the task.
+        attempt: 0 for the task's first attempt, 1 for its first retry, and so on.
+        worker: The number of the worker on this machine, from 0. It is also available in `setup`.
+        on_finish(callback): Call `callback()` after the task's last record or key. The callback may emit pairs.
+
+    Example:
+        >>> from mapreduce import context, emit, read, run
+        >>> def convert(amount):
+        ...     emit(amount, amount * context().state["rate"])
+        >>> dict(run(convert, inputs=read.items([1, 2]), setup=lambda: {"rate": 10}))
+        {1: 10, 2: 20}
+    """
     if _state is None or _state.context is None:
         raise effect_rules.no_context()
     return _state.context
 
 
 def count(name: str, n: float = 1) -> None:
-    """Add `n` to a counter of `Result.counters`. Only accepted attempts count."""
+    """Add to one of the job's counters, from a map, a reduce or a step of a Dataset.
+
+    The totals are in `Result.counters`. A task that is retried counts only once, and a skipped record not at all.
+
+    Args:
+        name: The name of the counter, which starts at 0.
+        n: The amount to add, an int or a float.
+
+    Example:
+        >>> from mapreduce import count, read, run
+        >>> run(lambda line: count("words", len(line.split())), inputs=read.items(["to be", "or not"])).counters
+        {'words': 4}
+    """
     name, n = effect_rules.counter_name(name), effect_rules.counter_amount(n)
     record = routing.RECORD.get()
     target = targets.task_target() if record is None else record.target
@@ -151,7 +189,27 @@ def count(name: str, n: float = 1) -> None:
 
 
 def emit_to(output: str, key: Any, value: Any) -> None:
-    """Write a pair to one of the job's `side_outputs`, from map or reduce. Only accepted attempts count."""
+    """Write a pair straight to one of the job's side outputs, from a map, a reduce or a step of a Dataset.
+
+    The pair does not go to the reduce. It is written exactly once, even if its task is retried.
+
+    Args:
+        output: A name in the job's `side_outputs`.
+        key: The key, as for `emit`. In a table, a key of None adds no column.
+        value: The value, as for `emit`.
+
+    Example:
+        >>> from mapreduce import emit, emit_to, read, run
+        >>> def parse(text):
+        ...     if text.isdigit():
+        ...         emit("sum", int(text))
+        ...     else:
+        ...         emit_to("rejects", None, {"text": text})
+        >>> dict(run(parse, sum, inputs=read.items(["1", "two", "3"]), side_outputs={"rejects": "rejects.csv"}))
+        {'sum': 4}
+        >>> list(read.csv("rejects.csv"))
+        [{'text': 'two'}]
+    """
     target = targets.target_for_this_thread()
     if target.busy:
         raise misuse.nested_emit()
