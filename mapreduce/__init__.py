@@ -1,4 +1,45 @@
-"""Plain Python `map` and `reduce` functions, run over files of any size on every core."""
+"""Plain Python `map` and `reduce` functions, run over files of any size on every core.
+
+There are three ways to run work:
+
+    imap(function, items)           Yield one result for each item, like a parallel `map`.
+    run(map, reduce, inputs=...)    Run one MapReduce job over `(key, value)` pairs. `submit` runs it in the background.
+    Dataset(source)                 Chain steps over rows, such as filter, join, group_by and sort.
+
+Your functions can call these while a job runs:
+
+    emit, emit_keys, emit_many      Send pairs from a map to the reduce, or from a reduce to the result.
+    emit_to                         Write a pair to a side output.
+    count                           Add to a counter.
+    context                         Describe the running task.
+
+Each of these modules has a `help()` of its own:
+
+    read                            Sources: text, CSV, JSON Lines, Parquet and Python objects.
+    write                           Sinks: tables, and directories of pairs.
+    agg                             Aggregates to use as a reduce: count, sum, mean, median, top and more.
+    errors                          The exceptions that a job raises: `MapReduceError` and its subclasses
+                                    `InputError`, `TaskError`, `WorkerLostError` and `StorageError`.
+
+The other names:
+
+    Result                          What `run` returns: the pairs, output paths, counters and statistics.
+    JobHandle, Status               What `submit` returns, and the progress of a job.
+    Pool                            Keeps worker processes between jobs.
+    Cache                           Keeps finished tasks, so that a later job does only the work that has changed.
+    desc, write_all                 For a Dataset: sort in descending order, and write several outputs together.
+    hash_partition                  The default partitioner.
+
+Example:
+    >>> from mapreduce import Dataset, emit_keys, imap, read, run
+    >>> lines = ["to be or", "not to be"]
+    >>> list(imap(str.upper, lines))
+    ['TO BE OR', 'NOT TO BE']
+    >>> dict(run(lambda line: emit_keys(line.split(), 1), sum, inputs=read.items(lines)))
+    {'be': 2, 'not': 1, 'or': 1, 'to': 2}
+    >>> list(Dataset(read.items(lines)).flat_map(str.split).distinct())
+    ['to', 'be', 'or', 'not']
+"""
 
 import gc
 from importlib import import_module

@@ -1,8 +1,21 @@
-"""The exceptions that a job raises, and the functions that make their messages safe to show."""
+"""The exceptions that a job raises. Catch `MapReduceError` to catch them all.
+
+    MapReduceError      The base class. A cancelled job raises it directly.
+    InputError          An input is missing, unreadable or malformed.
+    TaskError           Your code raised an exception, or timed out.
+    WorkerLostError     A task's worker died in every attempt.
+    StorageError        Scratch space, an output or a cache could not be used.
+
+A bad argument raises a plain TypeError or ValueError, before any work starts.
+
+The module's other names are internal: finer kinds of these errors, and the functions that make messages safe to show.
+"""
 
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+__all__ = ["InputError", "MapReduceError", "StorageError", "TaskError", "WorkerLostError"]
 
 _LOGIN = r"(?<=://)(?:[^/\s'\"]+|[^/\s'\":]+:(?!\d+/)[^\s'\"@]{1,512})@"  # a secret may hold a slash
 _QUERY = r"(://[^\s?'\"]{1,2048})\?[^\s='\"]{1,256}=[^\s'\"]*"
@@ -33,14 +46,38 @@ def printable(text: str, keep: str = "\n\t") -> str:
 
 
 class MapReduceError(Exception):
-    """A job failed, or was cancelled."""
+    """A job failed or was cancelled. This is the base class of all the errors of a job.
+
+    Args:
+        message: What went wrong. The login and the query of any URL in it are hidden, since they may be secret.
+
+    Example:
+        >>> from mapreduce import MapReduceError, read, run
+        >>> try:
+        ...     run(lambda n: 1 / n, inputs=read.items([0]))
+        ... except MapReduceError as error:
+        ...     print(type(error).__name__)
+        TaskError
+    """
 
     def __init__(self, message: str) -> None:
         super().__init__(printable(redact(message)))
 
 
 class InputError(MapReduceError):
-    """An input is missing or unreadable, changed under the job, or does not parse."""
+    """An input is missing or unreadable, changed while the job ran, or could not be decoded or parsed.
+
+    The message names the file and, where there is one, the line. To go on past malformed records or damaged files, give
+    the job `skip_bad_records` or `skip_bad_files`.
+
+    Example:
+        >>> from mapreduce import InputError, run
+        >>> try:
+        ...     run(print, inputs="missing.txt")
+        ... except InputError as error:
+        ...     print("missing.txt" in str(error))
+        True
+    """
 
 
 class BadFileError(InputError):
@@ -52,7 +89,19 @@ class BadFileError(InputError):
 
 
 class TaskError(MapReduceError):
-    """The user's code raised, or ran past `task_timeout`. The message holds its traceback."""
+    """Your code raised an exception, or ran past `task_timeout`.
+
+    The message names the record or key, and has the traceback. `__cause__` is your exception, if it can be pickled. To
+    retry a transient error, list its class in the job's `retry_on`.
+
+    Example:
+        >>> from mapreduce import TaskError, read, run
+        >>> try:
+        ...     run(lambda n: 1 / n, inputs=read.items([0]))
+        ... except TaskError as error:
+        ...     print(repr(error.__cause__))
+        ZeroDivisionError('division by zero')
+    """
 
 
 class UnattributedPrintError(MapReduceError):
@@ -64,11 +113,36 @@ class UnwritableError(TaskError):
 
 
 class WorkerLostError(MapReduceError):
-    """A task lost its worker `max_attempts` times."""
+    """A task's worker died in each of its `max_attempts` attempts, or the job's cluster is gone.
+
+    The usual causes are a crash in compiled code, and the operating system killing a worker that is out of memory.
+
+    Example:
+        >>> import os
+        >>> from mapreduce import WorkerLostError, read, run
+        >>> try:
+        ...     run(lambda n: os._exit(1), inputs=read.items([0]), max_attempts=1)
+        ... except WorkerLostError:
+        ...     print("the worker died")
+        the worker died
+    """
 
 
 class StorageError(MapReduceError):
-    """Scratch space, the output, the cache or the resume state could not be used."""
+    """Scratch space, an output, the cache, the resume state or the files of a `Result` could not be used.
+
+    For example, a disk is full, or an output already exists and its sink does not have `overwrite=True`.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from mapreduce import StorageError, read, run
+        >>> Path("taken.csv").touch()
+        >>> try:
+        ...     run(lambda n: [(n, n)], inputs=read.items([1]), output="taken.csv")
+        ... except StorageError as error:
+        ...     print("overwrite" in str(error))
+        True
+    """
 
 
 class ChangedError(InputError):

@@ -14,13 +14,33 @@ if TYPE_CHECKING:
 
 
 class Cache:
-    """A directory of finished tasks, like the one that `run(cache=directory)` makes, but with more options.
+    """A directory that keeps finished tasks, so that a later job does only the work that has changed.
 
-    When the cache grows past `size`, work is removed from it, starting with what no job uses any more.
+    Pass it as the `cache` of `run`, `submit`, `imap` or `Dataset`. A plain path works there too. Use this class to set
+    a size or a version, or to inspect or clear the cache.
 
-    A `version` takes the place of the job's code and data in deciding what can be reused. While it stays the same,
-    editing those causes no work to be redone. Changes to inputs and other files still do. With a `version`, give each
-    job a `name`, so that one job is not mistaken for another.
+    By default, a change to a task's input, to the code and data that it reaches, or to a file that it reads invalidates
+    the task.
+
+    Args:
+        directory: A directory on a local or shared disk. The first job creates it.
+        size: The most space to use, in bytes or as text such as "20GB". After a job, work is removed until the cache
+            fits, starting with what no job uses any more. The work of that job itself stays.
+        version: A str or an int that stands in for your code and its data. While it stays the same, editing them
+            invalidates nothing. Changes to inputs and other files still do. Give each job under a version its own
+            `name`, so that one job is not mistaken for another.
+
+    Example:
+        >>> from mapreduce import Cache, read, run
+        >>> def label(function, version):
+        ...     cache = Cache("cache", size="1GB", version=version)
+        ...     return dict(run(function, inputs=read.items(["a"]), cache=cache, name="labels"))
+        >>> label(lambda text: [(text, "old")], version=1)
+        {'a': 'old'}
+        >>> label(lambda text: [(text, "new")], version=1)
+        {'a': 'old'}
+        >>> label(lambda text: [(text, "new")], version=2)
+        {'a': 'new'}
     """
 
     def __init__(
@@ -47,13 +67,40 @@ class Cache:
         return store
 
     def usage(self) -> "list[Usage]":
-        """Return each job's share of the cache, the latest first, as its `job`, `last_run`, `tasks` and `bytes`."""
+        """Return how much of the cache each job uses.
+
+        Returns:
+            A list of named tuples with the fields `job`, `last_run`, `tasks` and `bytes`, the latest job first. A last
+            row whose `job` is None holds the work that no job uses any more.
+
+        Raises:
+            StorageError: No job has made a cache in the directory.
+
+        Example:
+            >>> from mapreduce import Cache, read, run
+            >>> cache = Cache("cache")
+            >>> result = run(lambda n: [(n, n * n)], inputs=read.items([3]), cache=cache, name="squares")
+            >>> [(row.job, row.tasks) for row in cache.usage()]
+            [('squares', 1)]
+        """
         from .._cache.job_records import usage
 
         return list(usage(self._open_store()))
 
     def clear(self) -> None:
-        """Remove everything that jobs have cached in the directory, and nothing else."""
+        """Remove everything that jobs have cached in the directory. Other files in it stay.
+
+        Raises:
+            StorageError: No job has made a cache in the directory.
+
+        Example:
+            >>> from mapreduce import Cache, read, run
+            >>> cache = Cache("cache")
+            >>> result = run(lambda n: [(n, n * n)], inputs=read.items([3]), cache=cache)
+            >>> cache.clear()
+            >>> cache.usage()
+            []
+        """
         self._open_store().clear()
 
     def __repr__(self) -> str:

@@ -27,7 +27,19 @@ def _print_uncollected_errors() -> None:
 
 
 class JobHandle:
-    """A job that `submit` has started. Use it to follow the job, wait for its result, or cancel it."""
+    """A job that is running in the background. `submit` returns one.
+
+    Use it to follow the job, wait for its result, or cancel it. If a job fails and `result` is never called, its error
+    is printed when the program ends.
+
+    Example:
+        >>> from mapreduce import emit, read, submit
+        >>> job = submit(lambda n: emit("total", n), sum, inputs=read.items([1, 2, 3]))
+        >>> dict(job.result())
+        {'total': 6}
+        >>> job.done(), job.status().phase
+        (True, 'done')
+    """
 
     def __init__(self, runner: JobRunner) -> None:
         self._runner = runner
@@ -62,12 +74,12 @@ class JobHandle:
             stdio.say("a job was cancelled, since its program ended before it did")
 
     def done(self) -> bool:
-        """Return whether the job has succeeded, failed or been cancelled, and has also been cleaned up."""
+        """Return True if the job has succeeded, failed or been cancelled, and has been cleaned up. It does not wait."""
         exits.update_handlers()
         return self._ended.is_set()
 
     def status(self) -> Status:
-        """Return the job's phase and progress."""
+        """Return a `Status` with the job's phase and progress at this moment."""
         status = self._runner.monitor.status
         if status.phase not in ("map", "reduce") and not self._ended.wait(0):
             # A final phase promises that `done` is true, so until then the job stays in its last working phase.
@@ -75,7 +87,20 @@ class JobHandle:
         return status
 
     def cancel(self) -> bool:
-        """Stop the job, and wait until its workers and files are gone. Returns False if it had already ended."""
+        """Stop the job, and wait up to ten seconds for its workers and files to be removed.
+
+        `result` then raises MapReduceError.
+
+        Returns:
+            True if the job was cancelled, or False if it had already ended.
+
+        Example:
+            >>> import time
+            >>> from mapreduce import read, submit
+            >>> job = submit(lambda seconds: time.sleep(seconds), inputs=read.items([3600]))
+            >>> job.cancel(), job.status().phase
+            (True, 'cancelled')
+        """
         if self.done():
             return False
         self._runner.cancelled.set()
@@ -84,7 +109,21 @@ class JobHandle:
         return self.status().phase == "cancelled"
 
     def result(self, timeout: float | None = None) -> Result:
-        """Wait for the job, and return its Result or raise its error. After a TimeoutError the job goes on."""
+        """Wait for the job to end, and return its `Result`.
+
+        Args:
+            timeout: The most seconds to wait. By default there is no limit.
+
+        Raises:
+            MapReduceError: The job failed or was cancelled.
+            TimeoutError: The job is still running after `timeout`. It goes on, and you may call `result` again.
+
+        Example:
+            >>> from mapreduce import emit, read, submit
+            >>> job = submit(lambda n: emit("largest", n), max, inputs=read.items([1, 3, 2]))
+            >>> dict(job.result(timeout=60))
+            {'largest': 3}
+        """
         if not self._ended.wait(timeout):
             raise TimeoutError(f"the job is still running after {timeout:g} s")
         _uncollected_errors.pop(self._ended, None)

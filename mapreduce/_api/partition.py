@@ -9,12 +9,23 @@ _codec = loops.Codec(ClassTable())
 
 
 def hash_partition(key: Any, n: int) -> int:
-    """Return the number of the partition that `key` belongs to, out of `n` partitions.
+    """Return the number of the partition that a key belongs to. This is the default `partitioner` of `run`.
 
-    It is the same in every process, and for all keys that are equal.
+    The number is the same in every process, and for all keys that are equal.
 
-    >>> hash_partition(1, 8) == hash_partition(1.0, 8)
-    True
+    Args:
+        key: Anything that `emit` accepts as a key.
+        n: The number of partitions.
+
+    Returns:
+        An int from 0 to `n - 1`.
+
+    Example:
+        >>> from mapreduce import hash_partition
+        >>> hash_partition("pen", 8) in range(8)
+        True
+        >>> hash_partition(1, 8) == hash_partition(1.0, 8)
+        True
     """
     if not 0 < n < 2**32:
         raise ValueError(f"the number of partitions must be positive, not {n}")

@@ -17,19 +17,27 @@ from . import checks
 
 
 class Pool:
-    """Keeps `n` worker processes for any number of jobs; by default, one for each usable core.
+    """Keeps worker processes alive between jobs, so that each job is spared their start-up and their imports.
 
-    >>> from mapreduce import Pool, context, emit, read, run
-    >>> with Pool(2, setup=lambda: {"rate": 10}) as pool:
-    ...     for power in (2, 3):
-    ...         total = lambda n: emit("sum", n**power * context().state["rate"])
-    ...         print(dict(run(total, sum, inputs=read.items([1, 2]), backend=pool)))
-    {'sum': 50}
-    {'sum': 90}
+    Pass it as the `backend` of `run`, `submit`, `imap` or `Dataset`. Use it in a `with` block, or call `close`.
 
-    `setup` runs once in each worker, before its first task. What it returns is `context().state` in every job that
-    has no `setup` of its own. Each job sees the caller's globals as they are when that job is started, and nothing
-    that an earlier job left. Jobs that are submitted together take turns.
+    Each job sees the caller's globals as they are when that job starts, and nothing that an earlier job left behind.
+    Jobs that are submitted together take turns.
+
+    Args:
+        n: The number of workers. The default is the number of usable cores.
+        setup: A function that runs once in each worker, for example to load a model. Its result is `context().state` in
+            every job that has no `setup` of its own. It must return what it loads, and not assign it to a global.
+
+    Example:
+        >>> from mapreduce import Pool, context, emit, read, run
+        >>> def total(n):
+        ...     emit("sum", n * context().state["rate"])
+        >>> with Pool(2, setup=lambda: {"rate": 10}) as pool:
+        ...     for numbers in ([1, 2], [3, 4]):
+        ...         print(dict(run(total, sum, inputs=read.items(numbers), backend=pool)))
+        {'sum': 30}
+        {'sum': 70}
     """
 
     def __init__(self, n: int | None = None, setup: Callable[[], object] | None = None) -> None:
@@ -71,7 +79,7 @@ class Pool:
         return SharedPool(self, self._workers, self._setup)
 
     def close(self) -> None:
-        """End the workers. A job that is still running on them fails."""
+        """Stop the workers. A job that is still running on them fails. The Results of finished jobs stay readable."""
         self._close()
 
     def __enter__(self) -> "Pool":

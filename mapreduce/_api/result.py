@@ -35,10 +35,28 @@ def _require(package: str, method: str, advice: str) -> None:
 
 
 class Result(SourceProvider):
-    """A job's `(key, value)` pairs, streamed from disk as often as they are iterated.
+    """What a finished job has produced. `run`, `JobHandle.result`, `Dataset.write` and `write_all` return one.
 
-    The files that hold them are removed when the result is closed or garbage-collected. A job with an `output` writes
-    its pairs there instead, and `paths` lists those files. `side_paths` lists those of each side output, by its name.
+    Iterate over it to get the `(key, value)` pairs. They are streamed from disk, as often as you like. A Result can
+    also be one of the `inputs` of another job, and Polars, DuckDB and pyarrow take it directly as a table. Its files
+    are removed by `close`, at the end of a `with` block, or when it is garbage-collected.
+
+    A job with an `output` writes its pairs there instead, so its Result cannot be iterated. `len` works in both cases.
+
+    Attributes:
+        paths: A list of the files that the job wrote to its `output`.
+        side_paths: A dict with the list of files of each side output, by its name.
+        counters: A dict of the totals that `count` added up.
+        skipped: The files and records that were skipped. Each has a `path`, `line`, `place`, `reason` and `record`.
+        stats: A named tuple of figures, such as `records`, `seconds` and `cached_tasks`. `help(result.stats)` has all.
+
+    Example:
+        >>> from mapreduce import emit, read, run
+        >>> result = run(lambda text: emit(text, int(text)), inputs=read.items(["1", "two", "3"]), skip_bad_records=1)
+        >>> list(result), len(result)
+        ([('1', 1), ('3', 3)], 2)
+        >>> result.skipped[0].reason
+        "ValueError: invalid literal for int() with base 10: 'two'"
     """
 
     def __init__(self, results: JobResults) -> None:
@@ -67,6 +85,7 @@ class Result(SourceProvider):
         return self._stored
 
     def __iter__(self) -> Iterator[tuple[Any, Any]]:
+        """Return an iterator over the `(key, value)` pairs. Raises MapReduceError if they went to an `output`."""
         return self._stream(self._require_pairs())
 
     def _stream(self, stored: StoredPairs) -> Iterator[tuple[Any, Any]]:
@@ -81,18 +100,55 @@ class Result(SourceProvider):
         return self._pair_count
 
     def head(self, n: int = 5) -> list[tuple[Any, Any]]:
-        """Return the first `n` pairs."""
+        """Return a list of the first pairs.
+
+        Args:
+            n: The most pairs to return.
+
+        Example:
+            >>> from mapreduce import read, run
+            >>> run(lambda n: [(n, n * n)], inputs=read.items(range(10))).head(3)
+            [(0, 0), (1, 1), (2, 4)]
+        """
         return list(islice(self, required_count("n", n, 0)))
 
     def to_arrow(self, key: Any = ..., value: str | Sequence[str] = "value") -> Any:
-        """Return an in-memory pyarrow Table of the rows that `write.table` would write with these column names."""
+        """Return the pairs as a pyarrow Table in memory. Needs the `parquet` extra.
+
+        Each pair becomes a row, as in `write.table`. A dict, dataclass or named tuple gives a column for each field.
+
+        Args:
+            key: The name of the key's column, or a tuple of names for a key that is a tuple. `()` leaves the key out.
+                By default the column is named "key", and a key of None adds no column.
+            value: The same for the value.
+
+        Example:
+            >>> from mapreduce import read, run
+            >>> squares = run(lambda n: [(n, n * n)], inputs=read.items([2, 3]))
+            >>> squares.to_arrow(key="n", value="square").to_pydict()
+            {'n': [2, 3], 'square': [4, 9]}
+        """
         _require("pyarrow", "to_arrow", how_to_install("parquet"))
         from ..write._table.in_memory import to_arrow_table
 
         return to_arrow_table(self._mergers(), key, value)
 
     def to_pandas(self, key: Any = ..., value: str | Sequence[str] = "value") -> Any:
-        """Return a pandas DataFrame of the rows of `to_arrow`. A column of ints that has None gets a nullable dtype."""
+        """Return the pairs as a pandas DataFrame. Needs pandas and the `parquet` extra.
+
+        The rows are those of `to_arrow`. A column of ints that has None gets a nullable dtype, such as `Int64`.
+
+        Args:
+            key: The name of the key's column, or a tuple of names for a key that is a tuple. `()` leaves the key out.
+            value: The same for the value.
+
+        Example:
+            >>> from mapreduce import read, run
+            >>> run(lambda n: [(n, n * n)], inputs=read.items([2, 3])).to_pandas(key="n", value="square")
+               n  square
+            0  2       4
+            1  3       9
+        """
         _require("pandas", "to_pandas", "install it with `pip install pandas`")
         table = self.to_arrow(key, value)
         from ..write._table.in_memory import to_data_frame
@@ -119,7 +175,7 @@ class Result(SourceProvider):
         return EarlierResult(self._require_pairs(), self)
 
     def close(self) -> None:
-        """Remove the files that hold the pairs. Files in an `output` stay."""
+        """Remove the scratch files that hold the pairs, which can then no longer be read. Files in an `output` stay."""
         if self._stored is not None:
             self._staged_table = None
             self._finalizer()

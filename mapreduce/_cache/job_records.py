@@ -114,10 +114,17 @@ def trim(store: CacheStore, limit: int, current: JobRecord) -> None:
 
 
 class Usage(NamedTuple):
-    """A job's share of a cache. Jobs may have tasks in common."""
+    """One job's share of a cache: a row of `Cache.usage()`. Jobs may have tasks in common.
 
-    job: str | None  # None for what no job used in its last run
-    last_run: float | None  # as from time.time()
+    Attributes:
+        job: The job's name. It is None for the work that no job used in its last run.
+        last_run: When the job last ran, as from `time.time()`. It is None if `job` is.
+        tasks: How many of its tasks are cached.
+        bytes: The disk space that they take.
+    """
+
+    job: str | None
+    last_run: float | None
     tasks: int
     bytes: int
 

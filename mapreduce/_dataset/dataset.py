@@ -62,20 +62,45 @@ class DatasetOptions(TypedDict, total=False):
 
 
 def desc(key: str | int | Callable[[Any], Any]) -> SortKey:
-    """Mark a key of `sort` or `sort_by` as descending. None still comes last."""
+    """Mark a key of `Dataset.sort`, or of `sort_by` in `map_groups`, as descending. None still comes last.
+
+    Args:
+        key: The name or index of a field, or a function of the row.
+
+    Returns:
+        A sort key, to pass in place of `key`.
+
+    Example:
+        >>> from mapreduce import Dataset, desc, read
+        >>> list(Dataset(read.items([("Bo", 3), ("Cy", None), ("Di", 5)])).sort(desc(1)))
+        [('Di', 5), ('Bo', 3), ('Cy', None)]
+    """
     return SortKey(arguments.check_key("desc", key), is_descending=True)
 
 
 class Dataset(SourceProvider, Generic[T]):
-    """A lazy chain of steps over rows, which are usually dicts. A step returns a new Dataset, and an action runs it.
+    """A lazy chain of steps over rows, which are usually dicts.
 
-    >>> from mapreduce import Dataset, agg, desc, read
-    >>> words = Dataset(read.items(["to be or", "not to be"]), backend="inline").flat_map(str.split)
-    >>> words.group_by(word=lambda word: word).agg(n=agg.count()).sort(desc("n")).head(2)
-    [{'word': 'be', 'n': 2}, {'word': 'to', 'n': 2}]
+    A *step* returns a new Dataset, and runs nothing. The steps are `map`, `filter`, `flat_map`, `map_batches`,
+    `assign`, `select`, `group_by`, `join`, `sort`, `limit`, `distinct`, `shuffle` and `concat`.
 
-    `source` is what `run` takes as `inputs`, or a data frame. The options are those of `run` that concern execution.
-    The rows and their order are the same for any workers, `memory` and `shard_size`. docs/dataset.md has the rules.
+    An *action* runs the steps on all cores. The actions are iterating, `head`, `count`, `agg`, `write`, `to_arrow`,
+    `to_pandas` and `materialize`. Each action runs the steps again, so `materialize` rows that you use more than once.
+
+    The rows and their order do not depend on the number of workers, `memory` or `shard_size`. Your functions may call
+    `count`, `context` and `emit_to`, but not `emit`.
+
+    Args:
+        source: A source from `read`, a `Result`, a data frame or another Dataset. A file, directory, glob or URL is
+            read as lines. A list of sources is read in order. For a list of rows, use `read.items`.
+        **options: The options of `run`, such as `n_mappers`, `memory`, `cache` and `backend`, except for `output`,
+            `partitioner`, `combine` and `sort_values`. Later steps inherit them.
+
+    Example:
+        >>> from mapreduce import Dataset, agg, desc, read
+        >>> words = Dataset(read.items(["to be or", "not to be"])).flat_map(str.split)
+        >>> words.group_by(word=lambda word: word).agg(n=agg.count()).sort(desc("n")).head(2)
+        [{'word': 'be', 'n': 2}, {'word': 'to', 'n': 2}]
     """
 
     @overload
@@ -117,11 +142,31 @@ class Dataset(SourceProvider, Generic[T]):
     @overload
     def map(self, function: Callable[[T], U], *, concurrency: int | None = None) -> "Dataset[U]": ...
     def map(self, function: Callable[[T], Any], *, concurrency: int | None = None) -> "Dataset[Any]":
-        """Replace each row with `function(row)`."""
+        """Return a Dataset in which each row is replaced with `function(row)`.
+
+        Args:
+            function: Takes a row, and returns the new row. It may be async.
+            concurrency: How many calls each worker runs at once, for a function that waits, as in `run`.
+
+        Example:
+            >>> from mapreduce import Dataset, read
+            >>> list(Dataset(read.items([1, 2, 3])).map(lambda n: n * 10))
+            [10, 20, 30]
+        """
         return self._then(steps.Map(self._function("map", function, concurrency)))
 
     def filter(self, function: Callable[[T], object], *, concurrency: int | None = None) -> "Dataset[T]":
-        """Keep the rows for which `function(row)` is true."""
+        """Return a Dataset of the rows for which `function(row)` is true.
+
+        Args:
+            function: Takes a row, and returns whether to keep it. It may be async.
+            concurrency: How many calls each worker runs at once, for a function that waits, as in `run`.
+
+        Example:
+            >>> from mapreduce import Dataset, read
+            >>> list(Dataset(read.items([1, 2, 3])).filter(lambda n: n != 2))
+            [1, 3]
+        """
         return self._then(steps.Filter(self._function("filter", function, concurrency)))
 
     def flat_map(
@@ -130,7 +175,18 @@ class Dataset(SourceProvider, Generic[T]):
         *,
         concurrency: int | None = None,
     ) -> "Dataset[U]":
-        """Replace each row with all that `function(row)` yields or lists."""
+        """Return a Dataset in which each row is replaced with any number of rows.
+
+        Args:
+            function: Takes a row, and yields new rows or returns a list of them. None means no rows. It may be async.
+                It must not change a row after yielding it.
+            concurrency: How many calls each worker runs at once, for a function that waits, as in `run`.
+
+        Example:
+            >>> from mapreduce import Dataset, read
+            >>> list(Dataset(read.items(["to be", "or not"])).flat_map(str.split))
+            ['to', 'be', 'or', 'not']
+        """
         return self._then(steps.FlatMap(self._function("flat_map", function, concurrency)))
 
     def map_batches(
@@ -140,12 +196,36 @@ class Dataset(SourceProvider, Generic[T]):
         *,
         concurrency: int | None = None,
     ) -> "Dataset[U]":
-        """Call `function` on lists of up to `size` rows, and give all that it yields or lists."""
+        """Return a Dataset of the rows that `function` makes from lists of rows.
+
+        Where a batch ends depends on the shard size, so a row's result must not depend on the rest of its batch.
+
+        Args:
+            function: Takes a list of rows, and yields new rows or returns a list of them. None means no rows. It may be
+                async.
+            size: The most rows in a batch.
+            concurrency: How many calls each worker runs at once, for a function that waits, as in `run`.
+
+        Example:
+            >>> from mapreduce import Dataset, read
+            >>> list(Dataset(read.items([1, 2, 3])).map_batches(lambda batch: [n * 10 for n in batch], size=2))
+            [10, 20, 30]
+        """
         checked = self._function("map_batches", function, concurrency, "rows")
         return self._then(steps.MapBatches(checked, _checks.required_count("size", size, 1)))
 
     def assign(self, /, **functions: Callable[[T], Any]) -> "Dataset[Row]":
-        """Add a field to each row for each function, or replace the field. A function sees those before it."""
+        """Return a Dataset whose rows have new or replaced fields.
+
+        Args:
+            **functions: For each field's name, a function that takes the row and returns the field's value. The
+                functions run in order, so each sees the fields that the earlier ones set.
+
+        Example:
+            >>> from mapreduce import Dataset, read
+            >>> list(Dataset(read.items([{"price": 3, "n": 2}])).assign(total=lambda row: row["price"] * row["n"]))
+            [{'price': 3, 'n': 2, 'total': 6}]
+        """
         if not functions:
             raise TypeError("assign() needs a function with a name, as in assign(total=lambda row: ...)")
         dataset: Dataset[Any] = self
@@ -154,7 +234,17 @@ class Dataset(SourceProvider, Generic[T]):
         return dataset
 
     def select(self, /, *names: str, **renamed: str | int) -> "Dataset[Row]":
-        """Keep only these fields, in this order. `new="old"` renames one."""
+        """Return a Dataset whose rows are dicts with only the given fields, in the given order.
+
+        Args:
+            *names: The fields to keep. Every row must have them.
+            **renamed: Fields to keep under a new name, as in `new="old"`. For a row that is a tuple, give an index.
+
+        Example:
+            >>> from mapreduce import Dataset, read
+            >>> list(Dataset(read.items([{"id": 1, "item": "pen", "n": 2}])).select("item", units="n"))
+            [{'item': 'pen', 'units': 2}]
+        """
         pairs = [*zip(names, names, strict=True), *renamed.items()]
         if not pairs or not all(isinstance(new, str) and type(old) in (str, int) for new, old in pairs):
             raise TypeError('select() takes the names of fields, as in select("id", new="old"); assign() computes one')
@@ -162,7 +252,24 @@ class Dataset(SourceProvider, Generic[T]):
         return self._then(steps.Select(tuple(pairs)))
 
     def group_by(self, /, *keys: KeyOf[T], **named_keys: KeyOf[T]) -> "Groups[T]":
-        """Group the rows by these keys, for `agg` or `map_groups`. `name=function` names a computed key."""
+        """Group the rows by one or more keys.
+
+        Args:
+            *keys: Each is the name or index of a field, or a function of the row.
+            **named_keys: More keys, each with the name that it gets in the rows of `agg`. Use this for a function.
+
+        Returns:
+            The groups. Call their `agg` for one row of aggregates for each group, or their `map_groups` to pass each
+            group's rows to a function. Both return a Dataset.
+
+        Example:
+            >>> from mapreduce import Dataset, agg, read
+            >>> sales = Dataset(read.items([{"item": "pen", "n": 2}, {"item": "ink", "n": 5}, {"item": "pen", "n": 4}]))
+            >>> list(sales.group_by("item").agg(total=agg.sum("n")))
+            [{'item': 'ink', 'total': 5}, {'item': 'pen', 'total': 6}]
+            >>> list(sales.group_by(is_large=lambda row: row["n"] > 3).agg(sales=agg.count()))
+            [{'is_large': False, 'sales': 1}, {'is_large': True, 'sales': 2}]
+        """
         unnamed = [arguments.check_key("group_by", key) for key in keys]
         named = [(arguments.name_of_key(key), key) for key in unnamed]
         named += [(name, arguments.check_key("group_by", key)) for name, key in named_keys.items()]
@@ -178,11 +285,28 @@ class Dataset(SourceProvider, Generic[T]):
         broadcast: bool = False,
         suffix: str | None = None,
     ) -> "Dataset[Row]":
-        """Merge each row with the rows of `other` that have the same key. None matches nothing.
+        """Return a Dataset that merges each row with the rows of `other` that have the same key.
 
-        `on` is a name, a list of names, or a dict of left to right names. `suffix` is added to the name of a right
-        field that the left row has too. Rows come in the order of their keys. With `broadcast`, every worker holds
-        `other` in memory, and the rows keep their order.
+        A merged row has the left row's fields, and then the right row's other fields. As in SQL, None matches nothing.
+        The rows come in the order of their keys, and neither side need fit in memory.
+
+        Args:
+            other: The right side: a Dataset, or anything that `Dataset` takes as its source.
+            on: The name of the key's field, a list of names, or a dict from left names to right names.
+            how: "inner" gives the merged rows. "left" adds the left rows that have no match, with None in the right
+                side's fields. "full" also adds the right rows that have no match. "semi" gives the left rows that have
+                a match, and "anti" those that have none, both unchanged.
+            broadcast: True holds `other` in every worker's memory. That is several times faster for a small right side,
+                and keeps the order of the left rows. It cannot be used with "full".
+            suffix: Text to add to the name of a right field that the left row also has. Without a suffix, such a field
+                fails the job.
+
+        Example:
+            >>> from mapreduce import Dataset, read
+            >>> staff = Dataset(read.items([{"name": "Al", "team": 1}, {"name": "Bo", "team": 2}]))
+            >>> teams = read.items([{"id": 1, "city": "Oslo"}])
+            >>> list(staff.join(teams, on={"team": "id"}, how="left"))
+            [{'name': 'Al', 'team': 1, 'city': 'Oslo'}, {'name': 'Bo', 'team': 2, 'city': None}]
         """
         if how not in get_args(How):
             advice = ". For a right join, swap the sides" if str(how) == "right" else ""
@@ -196,25 +320,73 @@ class Dataset(SourceProvider, Generic[T]):
         return self._then(steps.Join(left_on, right_on, how, suffix, broadcast), _as_dataset(other))
 
     def sort(self, *keys: KeyOf[T] | SortKey) -> "Dataset[T]":
-        """Order the rows by these keys, or by their own values. Equal rows keep their order, and None comes last."""
+        """Return a Dataset of the rows in ascending order. Equal rows keep their order, and None comes last.
+
+        Args:
+            *keys: Each is the name or index of a field, or a function of the row. `desc(key)` makes a key descending.
+                With no key, the rows themselves are compared.
+
+        Example:
+            >>> from mapreduce import Dataset, desc, read
+            >>> sales = Dataset(read.items([{"item": "pen", "n": 2}, {"item": "ink", "n": 5}, {"item": "pen", "n": 4}]))
+            >>> list(sales.sort("item", desc("n")))
+            [{'item': 'ink', 'n': 5}, {'item': 'pen', 'n': 4}, {'item': 'pen', 'n': 2}]
+        """
         return self._then(steps.Sort(arguments.check_sort_keys("sort", keys)))
 
     def limit(self, n: int) -> "Dataset[T]":
-        """Keep the first `n` rows."""
+        """Return a Dataset of the first rows. The job stops reading as soon as they are known.
+
+        Args:
+            n: The most rows to keep.
+
+        Example:
+            >>> from mapreduce import Dataset, read
+            >>> list(Dataset(read.items([5, 1, 4, 2])).sort().limit(2))
+            [1, 2]
+        """
         return self._then(steps.Limit(_checks.required_count("n", n, 0)))
 
     def distinct(self, *keys: KeyOf[T]) -> "Dataset[T]":
-        """Keep the first row with each key, or the first of equal rows. The rows keep their order."""
+        """Return a Dataset without duplicates: only the first row with each key is kept. The rows keep their order.
+
+        Args:
+            *keys: Each is the name or index of a field, or a function of the row. With no key, whole rows are compared.
+
+        Example:
+            >>> from mapreduce import Dataset, read
+            >>> sales = Dataset(read.items([{"item": "pen", "n": 2}, {"item": "ink", "n": 5}, {"item": "pen", "n": 4}]))
+            >>> list(sales.distinct("item"))
+            [{'item': 'pen', 'n': 2}, {'item': 'ink', 'n': 5}]
+        """
         return self._then(steps.Distinct(tuple(arguments.check_key("distinct", key) for key in keys)))
 
     def shuffle(self, seed: int) -> "Dataset[T]":
-        """Put the rows in a random order, which depends only on the seed and on the number of rows."""
+        """Return a Dataset of the same rows in a random order.
+
+        Args:
+            seed: An int. The order is deterministic: it depends only on the seed and on the number of rows.
+
+        Example:
+            >>> from mapreduce import Dataset, read
+            >>> list(Dataset(read.items(range(5))).shuffle(seed=1))
+            [2, 0, 4, 1, 3]
+        """
         if type(seed) is not int:
             raise TypeError(f"seed must be an int, not {seed!r}")
         return self._then(steps.Shuffle(seed))
 
     def concat(self, *others: "Dataset[U] | Source") -> "Dataset[T | U]":
-        """Give these rows, and then those of each of the others."""
+        """Return a Dataset of these rows, followed by the rows of each of the others. Duplicates stay.
+
+        Args:
+            *others: Datasets or sources. The result has the options of this Dataset, and not theirs.
+
+        Example:
+            >>> from mapreduce import Dataset, read
+            >>> list(Dataset(read.items([1, 2])).concat(read.items([2, 3])))
+            [1, 2, 2, 3]
+        """
         return self._then(steps.Concat(), *map(_as_dataset, others))
 
     # Actions.
@@ -225,6 +397,7 @@ class Dataset(SourceProvider, Generic[T]):
         return self._finished or execute([(self._node, None)], self._options, publishes=publishes)
 
     def __iter__(self) -> Iterator[T]:
+        """Run the steps, and return an iterator that streams the rows from disk."""
         rows = self._run().rows
         assert rows is not None
         return (row for _, row in rows.read_pairs())
@@ -238,11 +411,26 @@ class Dataset(SourceProvider, Generic[T]):
         return StoredSource(rows)
 
     def head(self, n: int = 5) -> list[T]:
-        """Return the first `n` rows. It stops reading as soon as they are known."""
+        """Run the steps, and return a list of the first rows. The job stops reading as soon as they are known.
+
+        Args:
+            n: The most rows to return.
+
+        Example:
+            >>> from mapreduce import Dataset, read
+            >>> Dataset(read.items(range(100))).head(3)
+            [0, 1, 2]
+        """
         return list(self.limit(n))
 
     def count(self) -> int:
-        """Return the number of rows."""
+        """Run the steps, and return the number of rows.
+
+        Example:
+            >>> from mapreduce import Dataset, read
+            >>> Dataset(read.items(range(10))).filter(lambda n: n > 6).count()
+            3
+        """
         if self._finished is not None and self._finished.rows is not None:
             return self._finished.rows.length
         if isinstance(self._node.step, steps.Read) and not self._options.get("skip_bad_files"):
@@ -253,12 +441,34 @@ class Dataset(SourceProvider, Generic[T]):
         return int(self.agg(count=agg.count())["count"])
 
     def agg(self, /, **aggregates: AnyAggregate) -> Row:
-        """Return a dict with the result of each aggregate for all rows together."""
+        """Run the steps, and return a dict of aggregates over all rows. For a row for each group, use `group_by`.
+
+        Args:
+            **aggregates: For each name in the dict, an aggregate from `mapreduce.agg`.
+
+        Example:
+            >>> from mapreduce import Dataset, agg, read
+            >>> Dataset(read.items([{"n": 2}, {"n": 5}])).agg(rows=agg.count(), total=agg.sum("n"))
+            {'rows': 2, 'total': 7}
+        """
         rows: list[Row] = list(self._then(steps.Aggregate((), arguments.check_aggregates(aggregates))))
         return rows[0] if rows else {name: _result_for_no_rows(each) for name, each in aggregates.items()}
 
     def materialize(self) -> "Dataset[T]":
-        """Run the steps now, and return a Dataset of the stored rows. It has `counters` and `skipped`."""
+        """Run the steps now, and return a Dataset of the stored rows, whose actions do not run those steps again.
+
+        The new Dataset has `counters` and `skipped`. Its rows stay in scratch space until it is garbage-collected. Any
+        `side_outputs` are written.
+
+        Example:
+            >>> from mapreduce import Dataset, count, read
+            >>> def parse(text):
+            ...     count("parsed")
+            ...     return int(text)
+            >>> numbers = Dataset(read.items(["4", "7"])).map(parse).materialize()
+            >>> list(numbers), numbers.count(), numbers.counters
+            ([4, 7], 2, {'parsed': 2})
+        """
         from .stored import StoredSource
 
         finished = self._run(publishes=True)
@@ -270,12 +480,12 @@ class Dataset(SourceProvider, Generic[T]):
 
     @property
     def counters(self) -> dict[str, float]:
-        """What the steps added up with `count`. Only a Dataset from `materialize` has them."""
+        """A dict of the totals that the steps added up with `count`. Only a Dataset from `materialize` has it."""
         return self._materialized("counters").totals.counters
 
     @property
     def skipped(self) -> "Sequence[Skipped]":
-        """The bad records and files that were skipped. Only a Dataset from `materialize` has them."""
+        """The bad records and files that were skipped, as in `Result`. Only a Dataset from `materialize` has them."""
         return self._materialized("skipped").totals.skipped
 
     def _materialized(self, attribute: str) -> "Finished":
@@ -284,11 +494,32 @@ class Dataset(SourceProvider, Generic[T]):
         return self._finished
 
     def write(self, output: "Path | Sink") -> "Result":
-        """Write the rows to a table file or a sink. The Result has the `paths`, `counters` and `skipped`."""
+        """Run the steps, and write the rows. To write several Datasets that share steps, use `write_all`.
+
+        Args:
+            output: The path of a table file, such as "out.csv" or "out.parquet", or a sink from `mapreduce.write`. To
+                replace an earlier output, give a sink that has `overwrite=True`.
+
+        Returns:
+            A `Result` with the `paths` of the files, and the `counters`, `skipped` and `stats`.
+
+        Example:
+            >>> from mapreduce import Dataset, read, write
+            >>> Dataset(read.items([{"item": "pen", "n": 2}])).write(write.table("sales.csv", overwrite=True)).paths
+            ['sales.csv']
+            >>> list(read.lines("sales.csv"))
+            ['item,n', 'pen,2']
+        """
         return write_all([(self, output)])
 
     def to_arrow(self) -> Any:
-        """Return the rows as a pyarrow Table."""
+        """Run the steps, and return the rows as a pyarrow Table in memory. Needs the `parquet` extra.
+
+        Example:
+            >>> from mapreduce import Dataset, read
+            >>> Dataset(read.items([{"n": 2}, {"n": 5}])).to_arrow().to_pydict()
+            {'n': [2, 5]}
+        """
         _require("pyarrow", "to_arrow", how_to_install("parquet"))
         from ..write._table.in_memory import to_arrow_table
 
@@ -297,7 +528,17 @@ class Dataset(SourceProvider, Generic[T]):
         return to_arrow_table(finished.rows.mergers(), (), "value", finished.names or ())
 
     def to_pandas(self) -> Any:
-        """Return the rows as a pandas DataFrame. A column of ints that has None gets a nullable dtype."""
+        """Run the steps, and return the rows as a pandas DataFrame. Needs pandas and the `parquet` extra.
+
+        A column of ints that has None gets a nullable dtype, such as `Int64`.
+
+        Example:
+            >>> from mapreduce import Dataset, read
+            >>> Dataset(read.items([{"item": "pen", "n": 2}, {"item": "ink", "n": 5}])).to_pandas()
+              item  n
+            0  pen  2
+            1  ink  5
+        """
         _require("pandas", "to_pandas", "install it with `pip install pandas`")
         table = self.to_arrow()
         from ..write._table.in_memory import to_data_frame
@@ -316,7 +557,17 @@ class Dataset(SourceProvider, Generic[T]):
         return self._staged_table.reader().__arrow_c_stream__(requested_schema)
 
     def explain(self) -> str:
-        """Return the jobs that would run, with the steps in each."""
+        """Return the plan as text: the jobs that an action would run, and the steps in each. No step is run.
+
+        Example:
+            >>> from mapreduce import Dataset, read
+            >>> print(Dataset(read.items(["b a"])).flat_map(str.split).sort().explain())
+            job 1
+              read <Items>
+                flat_map(split)
+              shuffle for sort()
+              store the rows
+        """
         from .execution import plan_for
         from .explain import explain
 
@@ -335,14 +586,33 @@ class Dataset(SourceProvider, Generic[T]):
 
 
 class Groups(Generic[T]):
-    """The rows of a Dataset, grouped by some keys. Groups come in the order of their keys."""
+    """The rows of a Dataset, grouped by one or more keys. `Dataset.group_by` returns one.
+
+    Call `agg` or `map_groups` to get a Dataset again. Groups come in the order of their keys, with None first.
+
+    Example:
+        >>> from mapreduce import Dataset, agg, read
+        >>> groups = Dataset(read.items(["ant", "bee", "asp"])).group_by(letter=lambda word: word[0])
+        >>> list(groups.agg(words=agg.collect()))
+        [{'letter': 'a', 'words': ['ant', 'asp']}, {'letter': 'b', 'words': ['bee']}]
+    """
 
     def __init__(self, rows: Dataset[T], keys: tuple[tuple[str, steps.Key], ...]) -> None:
         self._rows = rows
         self._keys = keys
 
     def agg(self, /, **aggregates: AnyAggregate) -> Dataset[Row]:
-        """Give a row for each group, with its keys and then the result of each aggregate."""
+        """Return a Dataset with one dict for each group, which holds the keys and then the aggregates.
+
+        Args:
+            **aggregates: For each field's name, an aggregate from `mapreduce.agg`.
+
+        Example:
+            >>> from mapreduce import Dataset, agg, read
+            >>> sales = Dataset(read.items([{"item": "pen", "n": 2}, {"item": "ink", "n": 5}, {"item": "pen", "n": 4}]))
+            >>> list(sales.group_by("item").agg(sales=agg.count(), most=agg.max("n")))
+            [{'item': 'ink', 'sales': 1, 'most': 5}, {'item': 'pen', 'sales': 2, 'most': 4}]
+        """
         checked = arguments.check_aggregates(aggregates)
         arguments.check_distinct_names("agg", [name for name, _ in (*self._keys, *checked)])
         return self._rows._then(steps.Aggregate(self._keys, checked))
@@ -352,9 +622,22 @@ class Groups(Generic[T]):
         function: Callable[[Any, Iterator[T]], Iterable[U] | None],
         sort_by: KeyOf[T] | SortKey | Sequence[KeyOf[T] | SortKey] | None = None,
     ) -> Dataset[U]:
-        """Give all that `function(key, rows)` yields or lists for each group. Several keys come as a tuple.
+        """Return a Dataset of the rows that `function` makes from each group.
 
-        `rows` can be read once. They come in their order, or in that of `sort_by`, which is a key or a list of keys.
+        Args:
+            function: Called as `function(key, rows)`. It yields new rows or returns a list of them, and None means no
+                rows. Several keys come as a tuple. `rows` is an iterator that can be read once, so a group need not
+                fit in memory.
+            sort_by: A key or a list of keys, as for `Dataset.sort`, that orders the rows of each group. By default,
+                they keep their order.
+
+        Example:
+            >>> from mapreduce import Dataset, desc, read
+            >>> sales = Dataset(read.items([{"item": "pen", "n": 2}, {"item": "ink", "n": 5}, {"item": "pen", "n": 4}]))
+            >>> def largest(item, rows):
+            ...     yield next(rows)
+            >>> list(sales.group_by("item").map_groups(largest, sort_by=desc("n")))
+            [{'item': 'ink', 'n': 5}, {'item': 'pen', 'n': 4}]
         """
         checks.check_function("the function of map_groups", function, {2: "key, rows"})
         arguments.refuse_emit("map_groups", function)
@@ -367,9 +650,23 @@ class Groups(Generic[T]):
 
 
 def write_all(outputs: Iterable[tuple[Dataset[Any], "Path | Sink"]]) -> "Result":
-    """Write each Dataset to its output. Steps that they share run once, and all outputs are published together.
+    """Write several Datasets at once. Steps that they share run only once.
 
-    The first Dataset's options hold. The Result has the `paths` of all outputs, and the `counters` and `skipped`.
+    Writing is atomic: after a failure, the outputs are either all old or all new.
+
+    Args:
+        outputs: A list of `(dataset, output)` pairs, where each output is as for `Dataset.write`. The options of the
+            first Dataset apply to all of them.
+
+    Returns:
+        A `Result` with the `paths` of all outputs, and the `counters`, `skipped` and `stats`.
+
+    Example:
+        >>> from mapreduce import Dataset, read, write_all
+        >>> rows = Dataset(read.items([4, 70])).map(lambda n: {"n": n})
+        >>> large = rows.filter(lambda row: row["n"] > 10)
+        >>> write_all([(rows, "all.jsonl"), (large, "large.csv")]).paths
+        ['all.jsonl', 'large.csv']
     """
     from .._api.result import Result
     from .execution import execute

@@ -16,17 +16,31 @@ from ..errors import redact
 
 
 class Stats(NamedTuple):
-    """Figures about a finished job: `Result.stats`."""
+    """Figures about a finished job: the value of `Result.stats`.
 
-    shards: int  # map tasks
-    partitions: int  # reduce tasks
-    spills: int  # run files written by maps
-    attempts: int  # of all tasks, whether they counted or not
+    Attributes:
+        shards: The number of map tasks.
+        partitions: The number of reduce tasks.
+        spills: How many sorted files the maps wrote for the shuffle.
+        attempts: The attempts of all tasks, including those that failed or were not needed.
+        resumed_tasks: How many tasks were reused from `resume`.
+        compiled: False if any process used the slower plain Python in place of the compiled extension.
+        records: How many records were given to the map.
+        shuffled_bytes: The size of the files that the maps wrote for the shuffle.
+        merge_passes: The most passes that any reduce task needed before its last merge.
+        seconds: How long the job took.
+        cached_tasks: How many tasks were reused from `cache`.
+    """
+
+    shards: int
+    partitions: int
+    spills: int
+    attempts: int
     resumed_tasks: int
     compiled: bool
-    records: int  # given to map
+    records: int
     shuffled_bytes: int
-    merge_passes: int  # the most that a reducer needed before its last merge
+    merge_passes: int
     seconds: float
     cached_tasks: int
 

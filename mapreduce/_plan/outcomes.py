@@ -14,13 +14,21 @@ Part = tuple[str, int, str]  # a finished file's path and size, and its folder i
 
 
 class Skipped(NamedTuple):
-    """A record that `skip_bad_records` skipped, or a file that `skip_bad_files` did."""
+    """A record that `skip_bad_records` skipped, or a file that `skip_bad_files` did: an item of `Result.skipped`.
+
+    Attributes:
+        path: The file, or None if the record does not come from a file.
+        line: The number of the record's line, or None if it has none.
+        place: Where the record is, as text for people.
+        reason: Why it was skipped.
+        record: The record's text, up to 100,000 characters. It is None for a file.
+    """
 
     path: str | None
     line: int | None
     place: str
     reason: str
-    record: str | None = None  # its text
+    record: str | None = None
 
 
 class HeavyKey(NamedTuple):

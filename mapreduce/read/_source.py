@@ -157,7 +157,21 @@ class ArrowCapability:
 
 
 class Source:
-    """Subclass this, and write `shards` and `records`. The instance is pickled to the workers."""
+    """The input of a job. The functions of `read` return sources, and a subclass can read anything else.
+
+    A subclass defines `shards`, which divides the input into parts, and `records`, which reads one part. The other
+    methods are optional. The instance is pickled to the workers. An exception in any method fails the job.
+
+    Example:
+        >>> from mapreduce import emit, read, run
+        >>> class Numbers(read.Source):
+        ...     def shards(self):
+        ...         return [(0, 50), (50, 100)]
+        ...     def records(self, shard):
+        ...         return range(*shard)
+        >>> dict(run(lambda n: emit("total", n), sum, inputs=Numbers()))
+        {'total': 4950}
+    """
 
     _gives_pairs = False  # a map of two arguments gets a key and a value, rather than a path and a record
     _has_paths = True  # its records may have a path
@@ -169,21 +183,40 @@ class Source:
     _reads_unbuilt_fields = True  # after `_building_only`, it still notices a file that is damaged in the other fields
 
     def shards(self) -> Iterable[Any]:
-        """Return small picklable descriptions of the input's parts, in input order. Runs in the caller."""
+        """Return a small description of each part of the input, in input order. Runs in the calling process.
+
+        A description can be anything that can be pickled, such as a path or a range of ids.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define shards()")
 
     def records(self, shard: Any) -> Iterable[Any]:
-        """Return the records of one part, the same on every call. Runs in a worker."""
+        """Return or yield the records of one part. Runs in a worker.
+
+        A task may be retried, so every call must give the same records.
+
+        Args:
+            shard: One of the descriptions that `shards` returned.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define records(shard)")
 
     def path_of(self, shard: Any) -> str | None:
-        """Return the path that a part's records have, in `context().path` and in errors. Runs in the caller."""
+        """Return the path to show for a part in `context().path` and in errors, or None. Runs in the calling process.
+
+        Args:
+            shard: One of the descriptions that `shards` returned.
+        """
         if isinstance(shard, InputSplit):
             return shard.path
         return None
 
     def size_of(self, shard: Any) -> int | None:
-        """Return about how many bytes a part holds. Parts known to be small share a task. Runs in the caller."""
+        """Return about how many bytes a part holds, or None if that is unknown. Runs in the calling process.
+
+        Sizes are used to show progress, and to let small parts share a task.
+
+        Args:
+            shard: One of the descriptions that `shards` returned.
+        """
         if isinstance(shard, InputSplit):
             return shard.weight
         return None
@@ -193,7 +226,10 @@ class Source:
         return (record for shard in self.shards() for record in self.records(shard))
 
     def fingerprint(self) -> Any:
-        """Return a picklable value that changes when the data does. `cache` and `resume` refuse a source with none."""
+        """Return a value that changes whenever the data does, such as a version number. It must be picklable.
+
+        A job with `cache` or `resume` refuses a source of your own that does not define this.
+        """
         return None
 
     # Listing and reading.

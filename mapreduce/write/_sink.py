@@ -56,13 +56,38 @@ def convert_cells(convert: Callable[[Any], Any], row: Row) -> Row:
 
 
 class PartWriter(Protocol):
-    """Writes pairs to one part file. `Sink.open` returns one."""
+    """Writes pairs to one file of an output. `Sink.open` returns one.
+
+    This is a protocol: any object with `write` and `close` will do, and it need not inherit from this class.
+
+    Example:
+        >>> from mapreduce import read, run, write
+        >>> class KeysWriter:
+        ...     def __init__(self, file):
+        ...         self.file = file
+        ...         self.keys = []
+        ...     def write(self, key, value):
+        ...         self.keys.append(key)
+        ...     def close(self):
+        ...         self.file.write(" ".join(self.keys).encode())
+        >>> class Keys(write.Sink):
+        ...     def open(self, file):
+        ...         return KeysWriter(file)
+        >>> result = run(lambda text: [(key, 1) for key in text], inputs=read.items(["abc"]), output=Keys("out"))
+        >>> list(read.lines("out"))
+        ['a b c']
+    """
 
     def write(self, key: Any, value: Any) -> object:
-        """Take one pair. The caller may change the value afterwards."""
+        """Write one pair.
+
+        Args:
+            key: The emitted key.
+            value: The emitted value. The job may change it after this call, so copy it if you keep it.
+        """
 
     def close(self) -> object:
-        """Write whatever is pending to the file."""
+        """Write whatever is still pending, and flush any wrapper around the file. It is called after the last pair."""
 
 
 class TargetWriter:
@@ -77,12 +102,36 @@ class TargetWriter:
 
 
 class Sink:
-    """Says where and how a job writes its pairs. For a format of your own, subclass it and define `open`.
+    r"""Says where and how a job writes its pairs. For a format of your own, subclass it and define `open`.
 
-    The instance is pickled to the workers.
+    The output is a directory with one file, or *part*, for each partition. A job with no reduce has a part for each map
+    task. A subclass inherits the options below, and atomic publishing. The instance is pickled to the workers.
 
-    `overwrite` replaces an earlier job's output, once this job has succeeded. `name` is formatted
-    with a part's number. `compression` is "gzip", "bz2", "xz" or "zstd", and adds its extension.
+    Args:
+        dir: The directory or URL to write. It must be new or empty, unless `overwrite` is True.
+        overwrite: True replaces an earlier job's output, once this job has succeeded.
+        name: The template for the name of each file, which is formatted with the file's number.
+        compression: "gzip", "bz2", "xz" or "zstd". Its extension is added to the names. By default there is none.
+
+    Attributes:
+        directory: The normalized path or URL of the output.
+
+    Example:
+        >>> from mapreduce import read, run, write
+        >>> class SettingsWriter:
+        ...     def __init__(self, file):
+        ...         self.file = file
+        ...     def write(self, key, value):
+        ...         self.file.write(f"{key} = {value}\n".encode())
+        ...     def close(self):
+        ...         pass
+        >>> class Settings(write.Sink):
+        ...     def open(self, file):
+        ...         return SettingsWriter(file)
+        >>> run(lambda pair: [pair], inputs=read.items([("size", 3)]), output=Settings("out", compression="gzip")).paths
+        ['out/part-00000.gz']
+        >>> list(read.lines("out"))
+        ['size = 3']
     """
 
     _is_one_file = False  # the output is a single file, whose path is `directory`
@@ -129,7 +178,11 @@ class Sink:
             raise ValueError('`overwrite="partitions"` needs a table with `partition_by`')
 
     def open(self, file: BinaryIO) -> PartWriter:
-        """Begin one part. Runs in a worker, once for each attempt."""
+        """Begin one part, and return the `PartWriter` that writes its pairs. Runs in a worker, once for each attempt.
+
+        Args:
+            file: The part's binary file, open for writing. The job applies any `compression` to it.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define open(file)")
 
     def _for_job_inputs(self, escapes_bytes: bool) -> Self:

@@ -54,7 +54,6 @@ class _TextSink(Sink):
         *,
         errors: str | None = None,
     ) -> None:
-        """`errors` handles half a surrogate pair, as in `str.encode`. By default it follows the job's inputs."""
         super().__init__(dir, overwrite, name, compression)
         if not isinstance(errors, str | None):
             raise TypeError(f"errors must be the name of an error handler, such as 'replace', or None, not {errors!r}")
@@ -76,9 +75,24 @@ class _TextSink(Sink):
 
 
 class Tsv(_TextSink):
-    r"""Writes `key<TAB>value` lines, with text and numbers as they are, and anything else as JSON.
+    r"""`write.tsv`: a sink that writes a directory of `key<TAB>value` lines, in UTF-8.
 
-    In text, a backslash, tab, line feed and carriage return become `\\`, `\t`, `\n` and `\r`.
+    Text and numbers are written as they are, and anything else as JSON. In text, a backslash, tab, line feed and
+    carriage return become `\\`, `\t`, `\n` and `\r`. For a TSV file with a header, use `write.table`.
+
+    Args:
+        dir: The directory or URL to write. It must be new or empty, unless `overwrite` is True.
+        overwrite: True replaces an earlier job's output, once this job has succeeded.
+        name: The template for the name of each file, which is formatted with the file's number.
+        compression: "gzip", "bz2", "xz" or "zstd". Its extension is added to the names. By default there is none.
+        errors: What to do with a lone surrogate, which UTF-8 cannot hold, as for `str.encode`. By default it is an
+            error, unless an input was read with `errors="surrogateescape"`.
+
+    Example:
+        >>> from mapreduce import read, run, write
+        >>> result = run(lambda pair: [pair], inputs=read.items([("a", [1, 2])]), output=write.tsv("out"))
+        >>> result.paths, list(read.lines("out"))
+        (['out/part-00000'], ['a\t[1, 2]'])
     """
 
     def _check_directory(self) -> None:
@@ -104,7 +118,24 @@ def _refuse_other_formats(path: str) -> None:
 
 
 class Lines(_TextSink):
-    """Writes each value on a line, without its key. Text is not escaped."""
+    """`write.lines`: a sink that writes a directory of UTF-8 files with each value on a line. Keys are left out.
+
+    Text and numbers are written as they are, with no escaping, and anything else as JSON.
+
+    Args:
+        dir: The directory or URL to write. It must be new or empty, unless `overwrite` is True.
+        overwrite: True replaces an earlier job's output, once this job has succeeded.
+        name: The template for the name of each file, which is formatted with the file's number.
+        compression: "gzip", "bz2", "xz" or "zstd". Its extension is added to the names. By default there is none.
+        errors: What to do with a lone surrogate, which UTF-8 cannot hold, as for `str.encode`. By default it is an
+            error, unless an input was read with `errors="surrogateescape"`.
+
+    Example:
+        >>> from mapreduce import read, run, write
+        >>> result = run(lambda pair: [pair], inputs=read.items([(1, "up"), (2, "down")]), output=write.lines("out"))
+        >>> list(read.lines("out"))
+        ['up', 'down']
+    """
 
     def open(self, file: BinaryIO) -> PartWriter:
         return _open_text_part(file, is_tsv=False, errors=self._errors or "strict")
@@ -116,7 +147,23 @@ def _key_value_row(key: Any, value: Any) -> dict[str, Any]:
 
 
 class JsonLines(Sink):
-    """Writes each pair on a line, as `{"key": ..., "value": ...}`."""
+    """`write.jsonl`: a sink that writes a directory of `{"key": ..., "value": ...}` lines.
+
+    Dates are written in ISO form, Decimals as text, sets as sorted lists and dataclasses as objects. Bytes are
+    refused. To write dicts as they are, use `write.table`.
+
+    Args:
+        dir: The directory or URL to write. It must be new or empty, unless `overwrite` is True.
+        overwrite: True replaces an earlier job's output, once this job has succeeded.
+        name: The template for the name of each file, which is formatted with the file's number.
+        compression: "gzip", "bz2", "xz" or "zstd". Its extension is added to the names. By default there is none.
+
+    Example:
+        >>> from mapreduce import read, run, write
+        >>> result = run(lambda pair: [pair], inputs=read.items([("a", [1, 2])]), output=write.jsonl("out"))
+        >>> list(read.jsonl("out"))
+        [{'key': 'a', 'value': [1, 2]}]
+    """
 
     def open(self, file: BinaryIO) -> PartWriter:
         from ._json_encoding import open_json_lines

@@ -12,22 +12,25 @@ if TYPE_CHECKING:
 
 
 class Aggregate(ABC):
-    """The base class of your own aggregates. Give an instance as `reduce`, alone or in a dict with others.
+    """The base class of your own aggregates. Define `start`, `add` and `merge`, and optionally `finish`.
+
+    Use an instance wherever a built-in aggregate goes: as `reduce`, in a dict of aggregates, or in a Dataset's `agg`.
 
     A map task keeps a *state* for each key, and adds the key's values to it. A reduce task merges the states of a key
-    in input order, and finishes the last. A state can be anything that pickles. `add` and `merge` may change their
-    first argument, and must return the new state. The result must not depend on how the values are divided into states.
+    in input order, and passes the merged state to `finish`. A state can be anything that can be pickled. The result
+    must not depend on how the values are divided among states.
 
-    >>> from mapreduce import agg, read, run
-    >>> class Product(agg.Aggregate):
-    ...     def start(self):
-    ...         return 1
-    ...     def add(self, state, value):
-    ...         return state * value
-    ...     def merge(self, a, b):
-    ...         return a * b
-    >>> dict(run(lambda n: [("all", n)], Product(), inputs=read.items([2, 3, 4]), backend="inline"))
-    {'all': 24}
+    Example:
+        >>> from mapreduce import agg, read, run
+        >>> class Product(agg.Aggregate):
+        ...     def start(self):
+        ...         return 1
+        ...     def add(self, state, value):
+        ...         return state * value
+        ...     def merge(self, a, b):
+        ...         return a * b
+        >>> dict(run(lambda n: [("all", n)], Product(), inputs=read.items([2, 3, 4])))
+        {'all': 24}
     """
 
     @abstractmethod
@@ -36,14 +39,28 @@ class Aggregate(ABC):
 
     @abstractmethod
     def add(self, state: Any, value: Any) -> Any:
-        """Return the state with one more value."""
+        """Return the state with one more value added.
+
+        Args:
+            state: The state so far. You may change it, but must still return it.
+            value: A copy of the emitted value, which may be None.
+        """
 
     @abstractmethod
     def merge(self, a: Any, b: Any) -> Any:
-        """Return the state for the values of `a`, followed by those of `b`."""
+        """Return one state for the values of two states.
+
+        Args:
+            a: The state of the earlier values. You may change it, but must still return it.
+            b: The state of the values that follow them in input order.
+        """
 
     def finish(self, state: Any) -> Any:
-        """Return the result for the state of all of a key's values. By default, that is the state."""
+        """Return the result for a key. By default, the result is the state itself.
+
+        Args:
+            state: The state of all of the key's values.
+        """
         return state
 
 

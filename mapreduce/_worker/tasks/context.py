@@ -20,9 +20,11 @@ class AttemptState(loops.TaskState):
 
 
 class Context(loops.TaskView):
-    """Describes the running task.
+    """Describes the running task. `context()` returns one, and `help(mapreduce.context)` has an example.
 
-    `input`, `path` and `position` are None in a reduce, and `partition` in a map. The numbers count from 0.
+    Attributes:
+        attempt: 0 for the task's first attempt, 1 for its first retry, and so on.
+        worker: The number of the worker on this machine, from 0. A replacement gets the number of the lost worker.
     """
 
     # Its __dict__ holds only what user code has put there.
@@ -35,7 +37,22 @@ class Context(loops.TaskView):
         self.worker = worker
 
     def on_finish(self, callback: Callable[[], object]) -> None:
-        """Call `callback()` after this task's last record or key. It gives pairs as map does, and may count."""
+        """Arrange for a function to be called after this task's last record or key.
+
+        Args:
+            callback: A function with no arguments. Like a map, it may emit, yield or return pairs, and call `count`.
+
+        Example:
+            >>> from mapreduce import context, read, run
+            >>> def longest(word):
+            ...     task = context()
+            ...     if not hasattr(task, "best"):
+            ...         task.best = 0
+            ...         task.on_finish(lambda: [("longest", task.best)])
+            ...     task.best = max(task.best, len(word))
+            >>> dict(run(longest, max, inputs=read.items(["a", "three", "of"])))
+            {'longest': 5}
+        """
         self._attempt_state.finish_callbacks.append(callback)
 
 

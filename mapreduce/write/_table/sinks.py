@@ -35,12 +35,37 @@ def format_of_file(path: str) -> str | None:
 
 
 class Table(Sink):
-    """Writes rows as "parquet", "csv", "tsv", "jsonl" or "xlsx": a directory of parts or, with no `format`, one file.
+    """`write.table`: a sink that writes rows as CSV, TSV, JSON Lines, Parquet or Excel, in one file or a directory.
 
-    A row is the key's columns and then the value's. A dict, dataclass or named tuple gives its fields, and `key` and
-    `value` name the rest; `key=()` leaves the key out. `schema` is a dict of types, or a pyarrow schema.
-    `partition_by` names the columns that become folders, and `part_size` caps each file. `sheet` names the sheet of an
-    xlsx file. `overwrite="partitions"` replaces only the folders that the job has rows for.
+    Each pair becomes a row, with the key's columns and then the value's. A dict, dataclass or named tuple gives a
+    column for each of its fields. Parquet needs the `parquet` extra, and Excel the `xlsx` extra.
+
+    Args:
+        path: The path or URL to write. Without `format` it is one file, whose name ends in .csv, .tsv, .jsonl, .ndjson,
+            .parquet or .xlsx. A compression's extension may follow for a text format, as in "out.csv.gz".
+        format: "csv", "tsv", "jsonl" or "parquet", to make `path` a directory of files in that format.
+        key: The name of the key's column, or a tuple of names for a key that is a tuple. `()` leaves the key out. By
+            default the column is named "key", and a key of None adds no column.
+        value: The name of the value's column, or a tuple of names. `()` leaves the value out.
+        schema: All columns in order, with their types: a dict such as `{"id": int, "tags": list[str]}`, or a pyarrow
+            schema. A row that does not fit fails the job. By default, the columns and types come from the rows.
+        partition_by: One or more columns whose values become Hive-style folders, such as `day=2024-03-01/`. It needs a
+            `format`.
+        part_size: The largest size of a file, in bytes or as text such as "256MB". It needs a `format`.
+        overwrite: True replaces the whole earlier output, once this job has succeeded. "partitions" replaces only the
+            folders that this job has rows for, and keeps the others.
+        compression: "gzip", "bz2", "xz" or "zstd" for a text format. For Parquet it is "snappy", which is the default,
+            "gzip", "zstd", "brotli" or "lz4".
+        sheet: The name of the sheet in an Excel file.
+
+    Example:
+        >>> from mapreduce import read, run, write
+        >>> sales = read.items([("mon", 2), ("tue", 5), ("mon", 4)])
+        >>> table = write.table("sales", "csv", key="day", value="units", partition_by="day")
+        >>> run(lambda sale: [sale], sum, inputs=sales, output=table).paths
+        ['sales/day=mon/part-00000.csv', 'sales/day=tue/part-00000.csv']
+        >>> list(read.csv("sales"))
+        [{'day': 'mon', 'units': '6'}, {'day': 'tue', 'units': '5'}]
     """
 
     _has_empty_parts = False
@@ -207,7 +232,22 @@ def _compressions_for(format: str) -> tuple[str, ...]:
 
 
 class Pairs(Table):
-    """Writes Parquet with the columns `key` and `value`. `compression` names Parquet's own codec, by default snappy."""
+    """`write.parquet`: a sink that writes a directory of Parquet files with the two columns `key` and `value`.
+
+    It needs the `parquet` extra. For named columns, or for a single file, use `write.table`.
+
+    Args:
+        dir: The directory or URL to write. It must be new or empty, unless `overwrite` is True.
+        overwrite: True replaces an earlier job's output, once this job has succeeded.
+        name: The template for the name of each file, which is formatted with the file's number.
+        compression: Parquet's own codec: "snappy", which is the default, "gzip", "zstd", "brotli" or "lz4".
+
+    Example:
+        >>> from mapreduce import read, run, write
+        >>> result = run(lambda pair: [pair], inputs=read.items([("a", [1, 2])]), output=write.parquet("out"))
+        >>> list(read.parquet("out"))
+        [{'key': 'a', 'value': [1, 2]}]
+    """
 
     _has_empty_parts = True
     _label = "write.parquet"
