@@ -128,6 +128,7 @@ def test_each_argument_is_described():
 
 def test_each_field_is_described():
     missing = {name: undescribed(fields_of(each), each) for name, each in PUBLIC.items() if inspect.isclass(each)}
+    missing["PhaseStatus"] = undescribed(fields_of(PhaseStatus), mapreduce.Status)  # its docstring refers there
     assert {name: fields for name, fields in missing.items() if fields} == {}
 
 
