@@ -25,7 +25,7 @@ from ..read._source import Source
 from . import fields
 from .arguments import run_arguments
 from .broadcast import BroadcastTable
-from .explain import step_rows
+from .explain import report_traits, step_rows
 from .joins import SideFacts
 from .planner import Branch, Placed, Plan, PlannedJob, Settings, make_plan
 from .steps import (
@@ -101,7 +101,9 @@ class _Execution:
         plan = self._plan
         last_readers = {earlier: job for job in plan.jobs for earlier in job.earlier_jobs}
         for job in plan.jobs:
-            runner = GroupedRunner(self._options_for(job), group, is_last=job is plan.jobs[-1])
+            runner = GroupedRunner(
+                self._options_for(job), group, is_last=job is plan.jobs[-1], traits=report_traits(job)
+            )
             try:
                 runner.start()
                 runner.finish(partial(self._keep, job))

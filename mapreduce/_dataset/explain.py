@@ -7,10 +7,11 @@ from .._plan.outcomes import Outcome
 from ..errors import redact
 from ..read._head import Head
 from .planner import Branch, Placed, Plan, PlannedJob
-from .steps import describe, describe_source
+from .steps import FlatMap, Join, Map, MapGroups, describe, describe_source
 
 if TYPE_CHECKING:
     from .._driver.results import JobResults
+    from .._report.facts import Trait
     from .._report.page import StepRows
 
 
@@ -58,6 +59,19 @@ def _describe_output(job: PlannedJob) -> str:
     if job.pair_limit is not None:
         return f"store the rows, and stop after {job.pair_limit:,}"
     return "store the rows"
+
+
+def report_traits(job: PlannedJob) -> "list[Trait]":
+    """Return what the report must know of a job's steps to choose its advice."""
+    traits: list[Trait] = []
+    shuffle = None if job.shuffle is None else job.shuffle.step
+    if isinstance(shuffle, MapGroups):
+        traits.append("reduce function")
+    if isinstance(shuffle, Join) and not shuffle.broadcast and shuffle.how != "full":
+        traits.append("broadcastable join")
+    if any(isinstance(placed.step, Map | FlatMap) for branch in job.branches for placed in branch.steps):
+        traits.append("row steps")
+    return traits
 
 
 def step_rows(plan: Plan, results: "Mapping[PlannedJob, JobResults]") -> "list[StepRows]":

@@ -18,11 +18,12 @@ from .._plan.outcomes import Outcome, TaskFiles, TaskOutput
 from .._report.progress import ProgressMonitor
 from .._report.status import JobPhase, Status
 from ..errors import redact
-from .job_runner import JobRunner, final_phase, write_report
+from .job_runner import JobRunner, final_phase, new_history, write_report
 from .options import Options
 from .resources import JobResources
 
 if TYPE_CHECKING:
+    from .._report.facts import Trait
     from .._report.history import History
     from .._report.page import StepRows
     from ..write._publishers import Publisher
@@ -74,6 +75,10 @@ class JobGroup:
                 page = render_group(self._options.name, self.histories, self._step_rows(), phase, error)
                 write_report(self._options.report, page)
 
+    def new_history(self, traits: "Sequence[Trait]") -> "History | None":
+        """Return the record of one job for the report, if there is a report."""
+        return new_history(self._options, "Dataset", traits)
+
     def finish_killed_commits(self) -> None:
         """Finish what killed jobs left undone in the tables that may be inputs too. Call it before the first job."""
         for sink in self._sinks:
@@ -121,8 +126,9 @@ class JobGroup:
 class GroupedRunner(JobRunner):
     """The life of one job of a group. It leaves the commit, the last status and the report to the group."""
 
-    def __init__(self, options: Options, group: JobGroup, *, is_last: bool) -> None:
+    def __init__(self, options: Options, group: JobGroup, *, is_last: bool, traits: "Sequence[Trait]") -> None:
         super().__init__(options)
+        self._history = group.new_history(traits)
         self._group = group
         self._is_last = is_last
         self.monitor = group.monitor

@@ -29,6 +29,7 @@ from .options import Options, SharedPool
 from .resources import JobResources
 
 if TYPE_CHECKING:
+    from .._report.facts import EntryPoint, Trait
     from .._report.history import History
     from .._serialize.bundling import Bundle
     from .coordinator import Coordinator, Observer
@@ -49,7 +50,7 @@ class JobRunner:
         self.monitor = ProgressMonitor(options.progress, options.name)
         self.cancelled = threading.Event()
         self._resources = JobResources(options.tmp_dir)
-        self._history = _new_history(options)
+        self._history = new_history(options, "run" if options.job.per_item is None else "imap")
         self._cache: JobCache | None = None
         self._bundle: Bundle | None = None
         self._writer: OutputWriter | None = None
@@ -378,12 +379,21 @@ def _connect(options: Options) -> Backend:
     return DaskBackend(options.backend)
 
 
-def _new_history(options: Options) -> "History | None":
+def new_history(options: Options, entry_point: "EntryPoint", traits: "Sequence[Trait]" = ()) -> "History | None":
+    """Return the record for a job's report, or None if it has no report. `options` are those that the user gave."""
     if options.report is None:
         return None
+    from .._report.facts import Facts
     from .._report.history import History
 
-    return History(options.name)
+    holds: dict[Trait, bool] = {
+        "new workers": options.backend == "processes",
+        "inline": options.backend == "inline",
+        "pool": isinstance(options.backend, SharedPool),
+        "shard_size": options.shard_size is not None,
+    }
+    facts = Facts(entry_point).with_traits(*traits, *(trait for trait in holds if holds[trait]))
+    return History(options.name, facts, options.shard_size)
 
 
 @cache

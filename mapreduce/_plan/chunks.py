@@ -15,6 +15,8 @@ from .._fs import files, names
 from .._native import loops
 from ..errors import StorageError
 
+ACTIVITY = "encoding"  # for the report
+
 SCALARS = frozenset((int, float, bool, type(None)))  # which are always their own packed form
 
 _SHORT_TEXT = 1000

@@ -1,6 +1,7 @@
 """Render the HTML report: one page with no script and nothing to fetch. All text that comes from a job is escaped."""
 
 import os
+import re
 from collections.abc import Sequence
 from html import escape
 from itertools import islice
@@ -8,15 +9,15 @@ from typing import NamedTuple
 
 from .._plan.outcomes import Skipped, total_counters
 from ..errors import TaskError, redact
-from . import REPORT_MARK, charts, units
-from .diagnosis import diagnose
+from . import REPORT_MARK, charts, source_lines, units
+from .diagnosis import Paragraph, diagnose, diagnose_minor_job
 from .history import History
 from .status import UNCOUNTED_STAGES, JobPhase, Status
 
 _MAX_ROWS = 200
 _HEAVY_KEYS_SHOWN = 10
 _SLOWEST_LINES_SHOWN = 10
-_HEADLINES = {"done": "finished", "failed": "failed", "cancelled": "was cancelled"}
+_HEADLINES = {"done": "finished", "failed": "failed", "cancelled": "was cancelled", "stopped": "was stopped early"}
 _LEGEND = {  # by CSS class
     "read": "reading ahead",
     "schema": "finding rows or types",
@@ -37,12 +38,20 @@ class StepRows(NamedTuple):
     rows_out: int | None
 
 
+class _SourceCell(NamedTuple):
+    """A table's cell with a line of code, and where that line is."""
+
+    source: str
+    place: str
+
+
 def render(history: History, status: Status, error: BaseException | None) -> bytes:
     """Return the report of a job that has ended, as UTF-8. `error` is what it failed with, if anything."""
     history.close()
-    diagnosis = f'<p id="diagnosis">{escape(diagnose(history, status))}</p>'
-    body = [diagnosis, _error_block(status.phase, error), _figures(history, status), *_sections(history)]
-    return _page(_headline("The job", history.job_name, status.phase), body)
+    opening = _opening(diagnose(history, status))
+    body = [opening, _error_block(status.phase, error), _figures(history, status), *_sections(history, status)]
+    is_stopped_loop = status.phase == "cancelled" and history.facts.entry_point == "imap"
+    return _page(_headline("The job", history.job_name, "stopped" if is_stopped_loop else status.phase), body)
 
 
 def render_group(
@@ -52,23 +61,55 @@ def render_group(
     phase: JobPhase,
     error: BaseException | None,
 ) -> bytes:
-    """Return the report of a pipeline that has ended: the rows of its steps, and then each job that was started."""
+    """Return the report of a pipeline that has ended: its diagnosis, the rows of its steps, and each job that began.
+
+    The diagnosis is that of the slowest job, or of the job that failed.
+    """
     rows = [
         (str(step.job), step.step, *("" if count is None else f"{count:,}" for count in (step.rows_in, step.rows_out)))
         for step in steps
     ]
     table = _table(("Job", "Step", "Rows in", "Rows out"), rows, numeric_columns=[2, 3])
     body = [_error_block(phase, error), f'<section id="steps"><h2>Steps</h2>{table}</section>']
-    for number, (history, status) in enumerate(jobs, 1):
-        body.append(f'<h1>Job {number}</h1><p id="job-{number}-diagnosis">{escape(diagnose(history, status))}</p>')
-        body += [_figures(history, status), *_sections(history, id_prefix=f"job-{number}-")]
+    total_seconds = sum(status.seconds for _, status in jobs)
+    leading = max(jobs, key=lambda job: (job[1].phase != "done", job[1].seconds), default=None)
+    for number, job in enumerate(jobs, 1):
+        history, status = job
+        body.append(f"<h1>Job {number}</h1>")
+        if job is leading:
+            paragraphs = diagnose(history, status)
+            if len(jobs) > 1:
+                paragraphs.insert(0, _introduce_job(number, status, total_seconds))
+            body.insert(0, _opening(paragraphs))
+        else:
+            body.append(_opening(diagnose_minor_job(history, status, total_seconds), f"job-{number}-"))
+        body += [_figures(history, status), *_sections(history, status, id_prefix=f"job-{number}-")]
     return _page(_headline("The pipeline", name, phase), body)
 
 
-def _headline(subject: str, name: str | None, phase: JobPhase) -> str:
+def _introduce_job(number: int, status: Status, total_seconds: float) -> Paragraph:
+    if status.phase != "done":
+        return Paragraph(f"The pipeline ended in job {number}.")
+    times = f"{units.duration(status.seconds)} of the pipeline's {units.duration(total_seconds)}"
+    return Paragraph(f"Job {number} took the longest: {times}. In that job:")
+
+
+def _opening(paragraphs: Sequence[Paragraph], id_prefix: str = "") -> str:
+    """Return a diagnosis. Only the advice, which holds none of the user's text, has its backquotes made into code."""
+    html = ""
+    for finding, advice in paragraphs:
+        html += f"<p>{escape(finding)}"
+        if advice:
+            marked_up = re.sub("`(.*?)`", r"<code>\1</code>", escape(advice))
+            html += f' <span class="advice">{marked_up}</span>'
+        html += "</p>"
+    return f'<div class="diagnosis" id="{id_prefix}diagnosis">{html}</div>' if html else ""
+
+
+def _headline(subject: str, name: str | None, ending: str) -> str:
     if name is not None:
         subject += f" “{escape(name)}”"
-    return f"{subject} {_HEADLINES[phase]}"
+    return f"{subject} {_HEADLINES[ending]}"
 
 
 def _error_block(phase: JobPhase, error: BaseException | None) -> str:
@@ -96,27 +137,40 @@ def _page(headline: str, body: Sequence[str]) -> bytes:
 
 def _figures(history: History, status: Status) -> str:
     """Return the list of headline numbers."""
-    attempts = sum(attempt.stage not in UNCOUNTED_STAGES for attempt in history.spans)
-    figures = {
-        "Time": units.duration(status.seconds),
-        "Input, estimated": units.size(status.maps.bytes),
-        "Map calls": f"{history.records_mapped():,}",
-        "Shards": f"{status.maps.tasks:,}",
-        "Partitions": f"{history.partitions:,}",
-        "Attempts": f"{attempts:,}",
-        "Retries": f"{status.maps.retries + status.reduces.retries:,}",
-    }
+    figures = {"Time": units.duration(status.seconds)}
+    if history.facts.entry_point == "imap":
+        figures |= {
+            "Items done": f"{status.maps.items_done:,}",
+            "Workers": f"{history.mappers:,}",
+            "Chunks": f"{history.attempts:,}",
+            "In the iterator": units.duration(history.caller_times.in_iterator),
+            "In your loop": units.duration(history.caller_times.in_loop),
+        }
+    else:
+        figures |= {
+            "Input, estimated": units.size(status.maps.bytes),
+            "Records": f"{history.records_mapped():,}",
+            "Shards": f"{status.maps.tasks:,}",
+            "Partitions": f"{history.partitions:,}",
+            "Attempts": f"{sum(attempt.stage not in UNCOUNTED_STAGES for attempt in history.spans):,}",
+        }
+    figures["Retries"] = f"{status.maps.retries + status.reduces.retries:,}"
     items = "".join(f"<div><dt>{name}</dt><dd>{value}</dd></div>" for name, value in figures.items())
     return f"<dl>{items}</dl>"
 
 
-def _sections(history: History, id_prefix: str = "") -> list[str]:
+def _sections(history: History, status: Status, id_prefix: str = "") -> list[str]:
     """Return the sections in page order. One whose function returns no HTML has nothing to show, and is left out."""
+    is_imap = history.facts.entry_point == "imap"
     sections = [
         ("time", "Where the time went", _activity_shares(history)),
         ("lines", "Your slowest lines, estimated", _slowest_lines(history)),
-        ("timeline", "Attempts, by worker", _timeline(history)),
-        ("repeats", "Attempts that did not count", _wasted_attempts(history)),
+        ("timeline", "What each worker did", _timeline(history, status.seconds)),
+        (
+            "repeats",
+            "Chunks that did not finish" if is_imap else "Attempts that did not count",
+            _wasted_attempts(history),
+        ),
         ("partitions", "Partition sizes", _partition_sizes(history)),
         ("keys", "Heaviest keys", _heavy_keys(history)),
         ("spills", "Spills", _spills(history)),
@@ -141,21 +195,29 @@ def _slowest_lines(history: History) -> str:
         return ""
     rows = []
     for line in history.profile.user_lines()[:_SLOWEST_LINES_SHOWN]:
-        share = f"{line.seconds / total_seconds:.0%}"
-        rows.append((line.name, f"{line.file}:{line.line}", line.activity, units.duration(line.seconds), share))
-    return _table(("Function", "Line", "Mostly", "Time", "Share"), rows, numeric_columns=[3, 4])
+        place = f"In {source_lines.function_name(line)}: {source_lines.location_of(line)}"
+        if line.activity == "waiting":
+            place += ". Mostly waiting"
+        cell = _SourceCell(source_lines.source_of(line), place)
+        rows.append((cell, units.duration(line.seconds), f"{line.seconds / total_seconds:.0%}"))
+    return _table(("Line", "Time", "Share"), rows, numeric_columns=[1, 2])
 
 
-def _timeline(history: History) -> str:
+def _timeline(history: History, seconds: float) -> str:
     if not history.spans:
         return ""
-    legend = " &ensp; ".join(f'<span class="{css_class}">■</span> {label}' for css_class, label in _LEGEND.items())
-    return f'{charts.timeline(history)}<p class="note">{legend}</p>'
+    labels = _LEGEND | {"map": "a chunk of calls"} if history.facts.entry_point == "imap" else _LEGEND
+    spans = charts.spans_to_draw(history)
+    shown = dict.fromkeys(map(charts.class_of, spans))
+    legend = " &ensp; ".join(f'<span class="{name}">■</span>&nbsp;{labels[name]}' for name in labels if name in shown)
+    if len(spans) < history.attempts:
+        legend += f"<br>Only {len(spans):,} of the {history.attempts:,} attempts are drawn."
+    return f'{charts.timeline(history, spans, seconds)}<p class="note">{legend}</p>'
 
 
 def _wasted_attempts(history: History) -> str:
     rows = [
-        (str(span.attempt), span.worker, units.duration(span.seconds), f"{span.result}: {span.reason}")
+        (history.name_of(span), span.worker, units.duration(span.seconds), f"{span.result}: {span.reason}")
         for span in history.wasted_spans()
     ]
     return _table(("Task", "Worker", "Ran for", "Why"), rows, numeric_columns=[2])
@@ -205,7 +267,11 @@ def _skipped_records(history: History) -> str:
 
 
 def _table(
-    headings: Sequence[str], rows: Sequence[Sequence[str]], *, numeric_columns: Sequence[int] = (), total_rows: int = 0
+    headings: Sequence[str],
+    rows: Sequence[Sequence[str | _SourceCell]],
+    *,
+    numeric_columns: Sequence[int] = (),
+    total_rows: int = 0,
 ) -> str:
     """Return a table of the first rows and a note of how many more there are, or no HTML if there are no rows.
 
@@ -222,9 +288,13 @@ def _table(
     return html
 
 
-def _row(tag: str, cells: Sequence[str], numeric_columns: Sequence[int]) -> str:
+def _row(tag: str, cells: Sequence[str | _SourceCell], numeric_columns: Sequence[int]) -> str:
     html = ""
     for column, cell in enumerate(cells):
         attributes = ' class="number"' if column in numeric_columns else ""
-        html += f"<{tag}{attributes}>{escape(cell)}</{tag}>"
+        if isinstance(cell, _SourceCell):
+            content = f'<code>{escape(cell.source)}</code><div class="note">{escape(cell.place)}</div>'
+        else:
+            content = escape(cell)
+        html += f"<{tag}{attributes}>{content}</{tag}>"
     return f"<tr>{html}</tr>"

@@ -1,6 +1,5 @@
 """Add up where workers' time went, from the stack samples of all finished attempts."""
 
-import os
 from collections.abc import Iterable
 
 from .._worker.tasks.time_samples import TimeSample
@@ -32,14 +31,14 @@ class Profile:
     def user_lines(self, *activities: str) -> list[TimeSample]:
         """Return the total for each line of the user's code, the slowest first.
 
-        Each total is labelled with the activity that took most of that line's time.
+        Each total is labelled with the activity and the function that took most of that line's time.
         """
         wanted = activities or ACTIVITIES
         samples = [TimeSample(*place, seconds) for place, seconds in self._seconds.items()]
-        totals: dict[tuple[str, str, int], TimeSample] = {}
+        totals: dict[tuple[str, int], TimeSample] = {}
         for sample in _slowest_first(samples):
             if sample.file and sample.activity in wanted:
-                line = sample.name, sample.file, sample.line
+                line = sample.file, sample.line
                 if line in totals:
                     totals[line] = totals[line]._replace(seconds=totals[line].seconds + sample.seconds)
                 else:
@@ -53,11 +52,6 @@ class Profile:
             for (activity, name, _, _), seconds in self._seconds.items()
             if activity == "encoding" and name
         }
-
-
-def describe_line(line: TimeSample) -> str:
-    """Return a phrase such as "parse (job.py, line 12)"."""
-    return f"{line.name} ({os.path.basename(line.file)}, line {line.line})"
 
 
 def _slowest_first(samples: Iterable[TimeSample]) -> list[TimeSample]:

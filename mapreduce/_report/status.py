@@ -33,7 +33,7 @@ UNCOUNTED_STAGES = (READ, "boundaries")
 
 
 class PhaseStatus(NamedTuple):
-    """The progress of a job's maps, or of its reduces."""
+    """The progress of a job's maps, or of its reduces. `Status` describes the fields."""
 
     tasks_done: int = 0
     tasks_running: int = 0
@@ -49,7 +49,34 @@ class PhaseStatus(NamedTuple):
 
 
 class Status(NamedTuple):
-    """A job's state at one moment. `stalled` names the tasks that have been on one record or key for 5 seconds."""
+    """A job's progress at one moment. A `progress` function is called with one, and `submit`'s handle has one.
+
+    >>> from mapreduce import imap
+    >>> seen = []
+    >>> list(imap(abs, [-1, -2, -3], progress=seen.append))
+    [1, 2, 3]
+    >>> seen[-1].phase, seen[-1].maps.items_done, seen[-1].maps.items
+    ('done', 3, 3)
+
+    Attributes:
+        phase: "map" or "reduce" while the job runs. The last status has "done", "failed" or "cancelled".
+        maps: The progress of the map tasks, or of the calls of `imap`.
+        reduces: The progress of the reduce tasks. It is all zeros for a job that has none.
+        seconds: The time since the job was planned.
+        stalled: A sentence for each task that has been on one record or key for 5 seconds or more.
+
+    `maps` and `reduces` each have these fields:
+        tasks_done, tasks_running, tasks: How many tasks have finished, are running, and are known in all.
+        bytes_done, bytes: The input that has been read, and an estimate of all of it.
+        rate: Bytes per second.
+        items_done, items: The same for the items of `imap`, `read.items` and `read.paths`; 0 for other inputs.
+            `items` is None until an iterator of unknown length has ended.
+        item_rate: Items per second. Neither rate counts what came from a cache.
+        retries: The attempts beyond each task's first.
+        seconds: The time spent in this phase.
+
+    For a `Dataset`, the numbers are totals of its jobs so far, and so they grow as each job begins.
+    """
 
     phase: JobPhase = "map"
     maps: PhaseStatus = PhaseStatus()

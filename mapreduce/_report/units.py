@@ -13,6 +13,8 @@ def size(count: float) -> str:
 
 def duration(seconds: float) -> str:
     """Return a number of seconds as text such as "0.25 s" or "3 min 20 s"."""
+    if seconds < 0.001:
+        return "0 s"
     if seconds < 10:
         return f"{seconds:.2g} s"
     if seconds < 60:

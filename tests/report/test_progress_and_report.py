@@ -99,6 +99,9 @@ def test_the_report_in_a_browser(browser, file, tmp_path):
     assert page.locator("#timeline rect.lost").bounding_box()["width"] > 0
     assert page.locator("#partitions rect").count() == 3
     assert "SIGKILL" in page.locator("#repeats").inner_text()
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    assert page.locator("#timeline text").first.bounding_box()["height"] >= 12
 
     with pytest.raises(TaskError):
         mapreduce.run(lambda line: {}[markup], inputs=path, report=tmp_path / "job.html")
@@ -138,31 +141,39 @@ def _jobs(file, tmp_path):
     mapreduce.run(**cached)
     file("2\n", "today.txt")
     return {
-        r"skewed: 'hot'.* agg": {"map": lambda n: emit(n if n < 20 else "hot", n), "reduce": _dawdle, "inputs": many},
-        "Nothing is folded.* use agg": {
+        r"was idle .* skewed: 'hot'.*\s+Reduce with an aggregate": {
+            "map": lambda n: emit(n if n < 20 else "hot", n),
+            "reduce": _dawdle,
+            "inputs": many,
+        },
+        r"All 1,000 values went through the shuffle, for only 2 keys.\s+Reduce with an aggregate": {
             "map": lambda n: emit(n % 2, n),
             "reduce": _dawdle,
             "partitioner": lambda key, n: key,
             "inputs": many,
         },
-        r"waited for an estimated \d\d+%.* _call \(test_progress_and_report.py, line \d+\). Pass concurrency": {
+        r"waiting.* _call \(test_progress_and_report.py, line \d+\): “time.sleep\(0.01\)”.\s+Pass concurrency": {
             "map": _call,
             "inputs": read.items(range(200)),
         },
-        "Raise concurrency above 2,": {"map": _call, "inputs": read.items(range(400)), "concurrency": 2},
+        r"“time.sleep\(0.01\)”.\s+If .* raise concurrency above 2\.": {
+            "map": _call,
+            "inputs": read.items(range(400)),
+            "concurrency": 2,
+        },
         "Pickling values that hold a Point": {
             "map": lambda n: [(n, (1, Point(n)))] * 200,
             "reduce": lambda key, values: None,
             "inputs": many,
         },
-        "read.columns": {
+        r"Making an object of each row .*\s+Wrap the source in read.columns and call emit_many": {
             "map": lambda row: emit(row["shop"], row["amount"]),
             "reduce": agg.sum(),
             "inputs": read.csv(orders, types={"amount": float}),
         },
-        r"Your own code .*_busy.<locals>.<genexpr> \(test_progress_and_report.py": {"map": _busy, "inputs": many},
+        r"Your own code .* _busy \(test_progress_and_report.py": {"map": _busy, "inputs": many},
         r"Your own code .*_parse \(": {"map": _parse, "inputs": orders, "shard_size": "2MB"},  # between many reads
-        "went to writing. .*zstd": {
+        r"went to writing the output.\s+Compress the output with zstd": {
             "map": lambda n: emit_to("all", n, os.urandom(5000).hex()),
             "inputs": many,
             "side_outputs": {"all": write.jsonl(tmp_path / "all", compression="bz2")},
@@ -173,18 +184,19 @@ def _jobs(file, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.xdist_group("browser")
-def test_the_report_names_the_cause_and_the_cure(browser, file, tmp_path):
+def test_the_report_names_the_cause_and_the_cure(browser, pool, file, tmp_path):
     page = browser.new_page()
     for sentence, job in _jobs(file, tmp_path).items():
-        mapreduce.run(**job, n_mappers=2, report=tmp_path / "job.html")
+        mapreduce.run(**job, backend=pool, report=tmp_path / "job.html")
         page.goto((tmp_path / "job.html").as_uri())
         assert re.search(sentence, page.locator("#diagnosis").inner_text())
         if job["map"] is _busy:
             line = _busy.__code__.co_firstlineno + 1
-            assert page.locator("#lines td").all_inner_texts()[1:3] == [f"{__file__}:{line}", "map"]
+            assert page.locator("#lines code").first.inner_text() == "emit(n, sum(i * i for i in range(20_000)))"
+            assert page.locator("#lines .note").first.inner_text() == f"In _busy: {__file__}, line {line}"
             assert "Estimates" in page.locator("#time").inner_text()
-            widths = [bar.bounding_box()["width"] for bar in page.locator("#time rect").all()]
-            assert widths[2] > 2 * (sum(widths) - widths[2])
+            widest = max(page.locator("#time rect").all(), key=lambda bar: bar.bounding_box()["width"])
+            assert widest.text_content().startswith("map: ")
 
 
 def test_a_callback_that_is_falsy_gets_every_status(inline):

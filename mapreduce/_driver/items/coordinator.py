@@ -81,6 +81,7 @@ class ItemCoordinator:
         self.raised: Raised | None = None  # by that item
         self.fatal: Failed | None = None  # the attempt whose error is the job's
         self.seeds_drawn: set[int] = set()
+        self.was_backed_up = False  # too many results have been held behind an earlier one, at some time
         self.is_paused = False  # until the consumer has taken some results
 
     @property
@@ -160,6 +161,7 @@ class ItemCoordinator:
         if self.is_paused:
             queue.limit = 0
         elif is_backed_up:
+            self.was_backed_up = True
             queue.limit = results.next_index + 1
             if results.next_index in self._unbatched.indexes[:1]:  # its batch cannot fill, behind so many cache hits
                 self._queue_batches(batch, may_be_short=True)

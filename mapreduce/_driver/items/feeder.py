@@ -7,12 +7,16 @@ import contextvars
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import chain, islice
 from operator import length_hint
 from queue import SimpleQueue
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..._plan.chunks import SCALARS, Packer
+
+if TYPE_CHECKING:
+    from ..._report.caller_times import CallerTimes
 
 _MOST_BYTES = 16 << 20  # that it packs before the coordinator has taken them
 _SAMPLED_ITEMS = 10_000
@@ -50,6 +54,7 @@ class ItemFeeder:
         self._has_ended = False
         self._read = self._taken = self._allowed = 0  # counts of items
         self._size_taken = 0
+        self._stopwatch: AbstractContextManager[None] = nullcontext()
 
     def peek(self) -> list[Any]:
         """Wait for the first item, and return it without using it up. Of a list, return an item of each type."""
@@ -68,6 +73,11 @@ class ItemFeeder:
     def begin(self, packer: Packer, digest_of: Callable[[Any], bytes] | None, wake: Callable[[], None]) -> None:
         """Get ready to read. `wake` tells the coordinator that there is something to take."""
         self._packer, self._digest_of, self._wake = packer, digest_of, wake
+
+    def measure(self, times: "CallerTimes") -> None:
+        """Time all reading from now on, for the report. Call it before the first `allow`."""
+        self._stopwatch = times.feeding
+        self._iterator = times.iterating.timed_items(self._iterator)
 
     def allow(self, count: int) -> None:
         """Let it read up to `count` items beyond those that have been taken."""
@@ -91,10 +101,11 @@ class ItemFeeder:
         if not self._may_read():
             return
         try:
-            if self._sequence is None:
-                self._has_ended = self._pack_each(self._iterator)
-            else:
-                self._read_sequence(self._sequence)
+            with self._stopwatch:
+                if self._sequence is None:
+                    self._has_ended = self._pack_each(self._iterator)
+                else:
+                    self._read_sequence(self._sequence)
         except BaseException as error:
             if isinstance(error, KeyboardInterrupt) and not self.has_thread:
                 raise

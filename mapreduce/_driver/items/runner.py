@@ -3,8 +3,8 @@
 import contextvars
 import os
 import threading
-from collections.abc import Generator, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterator
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 
 from ..._backends.base import Launch
@@ -23,6 +23,7 @@ from .feeder import ItemFeeder
 from .results import END, Block, ResultBuffer
 
 if TYPE_CHECKING:
+    from ..._report.history import History
     from ..._serialize.bundling import Bundle
     from .coordinator import ItemCoordinator
 
@@ -45,13 +46,17 @@ class ItemRunner(JobRunner):
         self._engine_error: BaseException | None = None  # that the coordinator raised on that thread
         self._has_ended = False
         self._owner_pid = os.getpid()
+        self._stopwatch: AbstractContextManager[None] = nullcontext()  # of the consumer, for the report
+        if self._history is not None and ordered:
+            self._history.facts = self._history.facts.with_traits("ordered")
 
     def results(self) -> Generator[Any, None, None]:
         """Start the job, and yield its results. However the generator ends, the job has ended too."""
         with self._ending_on_error():
             coordinator = self._start()
             while (block := self._next_block(coordinator)) is not END:
-                yield from self._unpacked(block.values) if self._buffer.has_encoded else block.values
+                with self._stopwatch:
+                    yield from self._unpacked(block.values) if self._buffer.has_encoded else block.values
                 self._buffer.note_consumed(block)
                 if coordinator.is_paused:
                     self._backend.wake()
@@ -102,7 +107,7 @@ class ItemRunner(JobRunner):
         assert job.per_item is not None
         classes = LateClasses(bundle.classes, is_inline=backend.in_caller)
         self._classes = classes.table
-        self._unpack = Packer(classes.table, directory, option).unpack
+        self._unpack: Callable[[Any], Any] = Packer(classes.table, directory, option).unpack
         packer = Packer(classes.table, directory, option)
         tracker = ItemTracker(self._feeder.total)
         self.monitor.begin(tracker)
@@ -112,6 +117,9 @@ class ItemRunner(JobRunner):
             cache = self._cache.begin_items(job.per_item, bundle, classes.table)
             observers.append(cache.observe)
         self._feeder.begin(packer, cache.digest_of if cache else None, backend.wake)
+        if self._history is not None:
+            self._begin_history(self._history)
+            observers.append(self._history.observe)
         chunk_seconds = _CHUNK_TO_START_COST * backend.start_cost
         queue = ChunkStage(options.n_mappers, job.calls_at_once, chunk_seconds, streams=not backend.in_caller)
         return ItemCoordinator(
@@ -126,6 +134,13 @@ class ItemRunner(JobRunner):
             tracker=tracker,
             observers=observers,
         )
+
+    def _begin_history(self, history: "History") -> None:
+        """Start the record for the report, which for `imap` includes the time of the iterator and of the consumer."""
+        history.begin(self._job, self._plan, {}, self._cache.miss_reasons if self._cache else [])
+        self._feeder.measure(history.caller_times)
+        self._stopwatch = history.caller_times.yielding
+        self._unpack = history.caller_times.unpacking.timed_calls(self._unpack)
 
     # The middle.
 
@@ -144,6 +159,10 @@ class ItemRunner(JobRunner):
             self._release(GeneratorExit())
 
     def _stop_workers(self, coordinator: "ItemCoordinator") -> None:
+        if self._history is not None:
+            self._history.close()  # now, since the consumer may go on for long
+            if coordinator.was_backed_up:
+                self._history.facts = self._history.facts.with_traits("held results")
         has_failed = coordinator.scheduler.error is not None or coordinator.raised is not None
         self._resources.stop_workers(failed=has_failed or not coordinator.is_done)
 

@@ -119,7 +119,7 @@ class TaskRunner:
         runs_dir = self._workspace.runs_dir
         outer_scratch = TASK_SCRATCH.set(runs_dir if files.store_of(runs_dir).is_local else "")
         try:
-            sampler = self._new_sampler(attempt.stage)
+            sampler = self._new_sampler(task)
             with sampler or nullcontext(), running(task.context):
                 if attempt.stage in ("schema", "map", "reduce"):  # the others run none of the user's code
                     self._run_setup_once()
@@ -176,13 +176,18 @@ class TaskRunner:
         """Return the seeds of the caller's random generators that the job's or the Pool's `setup` drew from."""
         return {seed for setup in (self._setup_result, self._slot.pool_setup) if setup for seed in setup.drawn}
 
-    def _new_sampler(self, stage: str) -> "Sampler | None":
+    def _new_sampler(self, task: Task) -> "Sampler | None":
         if not self._workspace.is_sampled:
             return None
         from .sampler import Sampler
 
-        is_last_stage = stage == "reduce" or self.job.reduce is None
-        return Sampler(stage, emits_to_a_sink=self.job.sink is not None and is_last_stage)
+        is_last_stage = task.attempt.stage == "reduce" or self.job.reduce is None
+        return Sampler(
+            task.attempt.stage,
+            emits_to_a_sink=self.job.sink is not None and is_last_stage,
+            is_concurrent=self.job.is_concurrent,
+            current_call=None if task.assignment.chunk is None else task.where,
+        )
 
     def _run_setup_once(self) -> None:
         if self._setup_result is None and self.job.setup is not None:

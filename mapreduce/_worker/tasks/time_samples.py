@@ -13,7 +13,17 @@ class TimeSample(NamedTuple):
     seconds: float
 
 
+class SlowCall(NamedTuple):
+    """The call that a chunk of `imap` was seen in for longest."""
+
+    place: str  # such as "item 7"
+    seconds: float
+
+
 class TaskProfile(NamedTuple):
     """An extra of `Finished`, in a job that has a report."""
 
-    samples: tuple[TimeSample, ...]
+    samples: tuple[TimeSample, ...] = ()
+    seconds: float = 0.0  # of wall time, without the loading of the job that precedes a worker's first attempt
+    emits: frozenset[str] = frozenset()  # the names of the emit functions that the user's code was seen to call
+    slowest_call: SlowCall | None = None
