@@ -20,6 +20,7 @@ from .._plan.job import Policy
 from .._plan.messages import (
     LOST_THE_RACE,
     READ,
+    TIMED_OUT,
     Accept,
     Attempt,
     BadFile,
@@ -444,7 +445,7 @@ class Scheduler:
             return
         for attempt in self._older_than(limit):
             if attempt in self._running:
-                seen = self._stop(attempt, "timed out")
+                seen = self._stop(attempt, TIMED_OUT)
                 tries = self._task(attempt).failures + 1
                 message = f"ran past task_timeout={limit:g} s{seen}, and has now failed {tries} times"
                 self._retry(attempt, TaskError(f"{self._name_of(attempt)} {message}"))

@@ -15,6 +15,7 @@ Extra = TypeVar("Extra")
 Shard = tuple[InputSplit, ...]
 READ = "read"  # in place of a stage, for an attempt that makes the slice of the task with its number
 LOST_THE_RACE = "another attempt finished first"  # a reason for StopAttempt
+TIMED_OUT = "timed out"  # another
 
 
 class Attempt(NamedTuple):

@@ -8,6 +8,7 @@ opening says where most of the time went.
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from .._plan.messages import TIMED_OUT
 from . import units
 from .cures import Cause, cures_for
 from .findings import Finding
@@ -19,6 +20,7 @@ from .status import Status
 
 _MOST_FINDINGS = 3
 _LITTLE_SECONDS = 0.1
+_SHORT_JOB_SECONDS = 1.0  # below which the start of workers is much of a job's time
 _MANY_ROWS = 1_000_000
 _MANY_CALLS = 50_000
 _SHORT_CALL_SECONDS = 5e-6
@@ -113,7 +115,7 @@ def _where_most_time_went(history: History, status: Status) -> Finding:
         text = f"The {history.calls:,} calls were so short that sending them to workers cost more than making them."
         return Finding(0, text, None if "inline" in history.facts.traits else "short calls")
     if profile.seconds() < max(_LITTLE_SECONDS, status.seconds / 4):
-        return Finding(0, f"Workers had little to do in the job's {units.duration(status.seconds)}.", "starting")
+        return _describe_little_work(history, status)
     if own_code := _describe_own_code(history):
         return Finding(0, own_code, "own code")
     activity = max(ACTIVITIES, key=profile.seconds)
@@ -123,6 +125,15 @@ def _where_most_time_went(history: History, status: Status) -> Finding:
     return Finding(
         0, f"The largest share of workers' time, about {profile.share(activity):.0%}, went to {words}.", cause
     )
+
+
+def _describe_little_work(history: History, status: Status) -> Finding:
+    """Describe a job whose samples cover little of its time."""
+    seconds_each = sum(history.busy_seconds.values()) / history.mappers
+    if seconds_each > max(_SHORT_JOB_SECONDS, status.seconds) / 2:
+        return Finding(0, "Workers were busy, but there are too few samples to say with what.")
+    text = f"Workers had little to do in the job's {units.duration(status.seconds)}."
+    return Finding(0, text, "starting" if status.seconds < _SHORT_JOB_SECONDS else None)
 
 
 def _describe_own_code(history: History) -> str:
@@ -144,7 +155,7 @@ def _check_repeated_work(history: History) -> Iterator[Finding]:
     seconds = sum(span.seconds for span in wasted)
     what = "lost its worker" if worst.result == "lost" else "was given up"
     cause: Cause | None = None
-    if "task_timeout" in worst.reason:
+    if worst.reason == TIMED_OUT:
         cause = "timeout"
     elif worst.result == "lost" and "SIGKILL" in worst.reason and history.mappers > 1:
         cause = "killed worker"
@@ -159,6 +170,8 @@ def _check_repeated_work(history: History) -> Iterator[Finding]:
 def _check_startup(history: History) -> Iterator[Finding]:
     """Find the time that workers spent on imports and `setup`."""
     profile = history.profile
+    if profile.share("starting") < 1 / 3:  # or it would hide what took most of a short job's time
+        return
     yield Finding(
         profile.seconds("starting") / history.mappers,
         f"Imports and setup took about {profile.share('starting'):.0%} of workers' time.",
@@ -177,7 +190,9 @@ def _check_waiting(history: History) -> Iterator[Finding]:
     text = f"{subject} spent about {seconds / history.profile.seconds():.0%} of workers' time waiting, not computing."
     if lines := history.map_profile.user_lines("waiting"):
         text += f" It waited most in {describe_line(lines[0])}"
-    yield Finding(seconds / history.mappers, text, "waiting")
+    calls = (span.profile.slowest_call for span in history.spans.values())
+    longest_call = max((call.seconds for call in calls if call), default=0.0)  # which no concurrency can shorten
+    yield Finding((seconds - longest_call) / history.mappers, text, "waiting")
 
 
 def _check_pickling(history: History) -> Iterator[Finding]:

@@ -21,7 +21,7 @@ from .history import JOB_ENDED, AttemptSpan, History
 
 _CANDIDATES = 5  # the longest attempts of a stage that may be its straggler, besides the last
 _FEW_VALUES = 20
-_BOTTLENECK_SHARE = 0.6  # of an imap's time, above which a part of the caller sets its pace
+_BOTTLENECK_SHARE = 0.5  # of an imap's time, above which a part of the caller sets its pace
 
 
 class _Straggler(NamedTuple):

@@ -115,7 +115,8 @@ def _headline(subject: str, name: str | None, ending: str) -> str:
 def _error_block(phase: JobPhase, error: BaseException | None) -> str:
     if phase != "failed":
         return ""
-    error_text = redact(f"{type(error).__name__}: {error}")
+    notes = map(str, getattr(error, "__notes__", ()))  # those of `imap` name the item, and have the traceback
+    error_text = redact("\n".join([f"{type(error).__name__}: {error}", *notes]))
     return f'<pre id="error">{escape(error_text)}</pre>'
 
 

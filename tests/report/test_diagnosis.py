@@ -11,7 +11,7 @@ from mapreduce import Dataset, agg, imap, read, run, write
 from mapreduce._api.options import check_options
 from mapreduce._dataset.arguments import run_arguments
 from mapreduce._plan.job import PerItem
-from mapreduce._plan.messages import READ, Accept, Attempt, Finished, Lost, Started, StopAttempt
+from mapreduce._plan.messages import READ, TIMED_OUT, Accept, Attempt, Finished, Lost, Started, StopAttempt
 from mapreduce._plan.outcomes import HeavyKey, Outcome, ReducePayload
 from mapreduce._plan.stages import make_plan
 from mapreduce._report import page
@@ -263,6 +263,12 @@ def test_one_slow_item(start, is_late):
     assert ("slowest items first" in advice) == is_late
 
 
+def test_concurrency_is_no_cure_for_one_item_that_waits():
+    story = Story("imap").ran("map", 0, "A", 0, 9, [spent("waiting", 9)], call=SlowCall("item 0", 9))
+    [(_, advice)] = story.ran("map", 1, "B", 0, 1).told()
+    assert advice == "Workers cannot share an item, so split its work into several items."
+
+
 def test_a_slow_item_that_holds_back_the_results_after_it():
     story = Story("imap", ["ordered", "held results"]).ran("map", 0, "A", 0, 9, call=SlowCall("item 0", 9))
     [(finding, advice)] = story.ran("map", 1, "B", 0, 1).ran("map", 2, "B", 9, 10).told()
@@ -408,7 +414,7 @@ def test_several_findings_come_in_the_order_of_their_cost():
         ("run", lambda attempt: Lost(attempt, "it exited with status 1"), ""),
         (
             "run",
-            lambda attempt: StopAttempt(attempt, "task_timeout"),
+            lambda attempt: StopAttempt(attempt, TIMED_OUT),
             "If the work was only slow, raise `task_timeout`.",
         ),
     ],
@@ -417,6 +423,19 @@ def test_repeated_work(entry_point, ending, advice):
     story = Story(entry_point).mapped_evenly(1)
     story.history.observe(ending(story.start("map", 0, "C", 0, 2, number=1)))
     assert [(finding[:24], given) for finding, given in story.told()] == [("Work had to be repeated:", advice)]
+
+
+@pytest.mark.parametrize(
+    ("busy", "seconds", "finding", "advises_pool"),
+    [
+        (0.01, 0.2, "Workers had little to do in the job's 0.2 s.", True),
+        (0.01, 30, "Workers had little to do in the job's 30 s.", False),
+        (15, 30, "Workers were busy, but there are too few samples to say with what.", False),
+    ],
+)
+def test_a_job_with_few_samples(busy, seconds, finding, advises_pool):
+    [told] = Story(traits=["new workers"]).mapped_evenly(busy, [spent("map", 0.01)]).told(seconds=seconds)
+    assert (told[0], "`Pool`" in told[1]) == (finding, advises_pool)
 
 
 # All advice.

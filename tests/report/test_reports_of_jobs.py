@@ -75,6 +75,12 @@ def test_imap_writes_its_report_after_a_failure(report, function, items, options
     assert "division by zero" in text_of(report, '(?s)<pre id="error">.*?</pre>')
 
 
+def test_the_error_names_its_item(report):
+    with pytest.raises(ZeroDivisionError):
+        list(imap(lambda n: 1 / n, [2, 1, 0], backend="inline", report=report))
+    assert "item 2" in text_of(report, '(?s)<pre id="error">.*?</pre>')
+
+
 def test_imap_checks_the_path_of_its_report_at_once(file):
     with pytest.raises(ValueError, match="is not a report"):
         imap(abs, [1], report=file("my notes"))
