@@ -1,9 +1,9 @@
-"""The suite `breadth`: time ordinary jobs beside DuckDB, and optional features beside a job without them."""
+"""The suite `breadth`: time ordinary jobs beside DuckDB and Polars, and optional features beside a job without them."""
 
 from functools import partial
 from typing import NamedTuple
 
-from measure import Tool, peer, program, show, table_digest
+from measure import Tool, peer, polars_peer, program, show, table_digest
 
 
 class Job(NamedTuple):
@@ -39,6 +39,9 @@ JOBS = {
     "with-count": Job("readings.txt", 1.25, baseline="without"),
     "with-position": Job("readings.txt", 1.5, baseline="without"),
 }
+# The jobs that programs/polars_peers.py has.
+IN_POLARS = {"to-parquet-file", "to-parquet-columns", "to-csv-file", "by-day", "sort-table", "groups-330k", "groups-3m"}
+IN_POLARS |= {"top-each", "top-rows", "jsonl-columns", "wide-csv", "wide-parquet"}
 
 
 def ours(bench, job, *settings, name="ours"):
@@ -55,6 +58,8 @@ def compare(bench, name):
         tools = [ours(bench, "without", name="without")]
     else:
         tools = [peer("duckdb", name, "breadth_peers.py")]
+    if name in IN_POLARS:
+        tools.append(polars_peer(name))
     if job.has_loop and not bench.quick:
         tools.append(peer("loop", name, "breadth_peers.py"))
     tools.append(ours(bench, name))

@@ -15,6 +15,7 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
+import chaos_imap
 import chaos_pipelines
 import psutil
 
@@ -37,7 +38,7 @@ def mapper(line):
 
 
 def reducer(word, numbers):
-    time.sleep(0.012 if mapreduce.hash_partition(word, 2) else 0.001)  # so that idle workers take keys over
+    time.sleep(0.012 if mapreduce.hash_partition(word, 2) else 0.001)  # so that one reduce lags, and may get a backup
     return list(numbers)
 
 
@@ -116,6 +117,9 @@ def trial(seed):
     tally = Counter()
     with tempfile.TemporaryDirectory() as directory, contextlib.redirect_stdout(io.StringIO()) as printed:
         root = Path(directory)
+        if seed % 4 == 1:
+            tally, checks = chaos_imap.trial(rng, root, signal_a_worker)
+            return tally, [name for name, passed in checks.items() if not passed]
         side_output = root / "side.csv"
         cache = root / "cache"
         out = root / "out" if rng.random() < 0.5 else None
@@ -139,7 +143,7 @@ def trial(seed):
         if job["cache"]:
             job["depends_on"] = []  # this module imports psutil, which is compiled
         result = run_under_fire(rng, job, path, tally)
-        tally["repeated or shared attempts"] = result.stats.attempts - result.stats.shards - result.stats.partitions
+        tally["repeated attempts"] = result.stats.attempts - result.stats.shards - result.stats.partitions
         if job["cache"]:  # what the job has left there must give the same again, with nothing run
             printed.seek(0)
             printed.truncate()

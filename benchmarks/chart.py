@@ -7,6 +7,7 @@ LABELS = {
     "dask": "dask.bag",
     "spark": "PySpark",
     "duckdb": "DuckDB (SQL)",
+    "polars": "Polars",
     "gnu_sort": "GNU sort",
 }
 PANEL, ROW, LEFT = 300, 24, 92

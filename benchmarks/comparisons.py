@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import chart
 import psutil
-from measure import HERE, Tool, lines_digest, ordered_digest, ours, peer, program, rows_digest, show
+from measure import HERE, Tool, lines_digest, ordered_digest, ours, peer, polars_peer, program, rows_digest, show
 
 SUITES = {}
 
@@ -72,7 +72,7 @@ def _headline_peers(workload, quick):
         names.append("dask")
     if not quick and find_spec("pyspark") and shutil.which("java"):
         names.append("spark")
-    return [peer(name, workload) for name in names]
+    return [*(peer(name, workload) for name in names), polars_peer(workload)]
 
 
 @suite
@@ -96,7 +96,7 @@ def headline(bench):
 
 @suite
 def everyday(bench):
-    """Compare jobs over tables and documents with a loop, a multiprocessing.Pool and DuckDB."""
+    """Compare jobs over tables and documents with a loop, a multiprocessing.Pool, DuckDB and Polars."""
     bench.input("customers.csv")
     for name in bench.selected(EVERYDAY):
         workload = EVERYDAY[name]
@@ -104,6 +104,8 @@ def everyday(bench):
         if bench.quick and "pool" in peers:
             peers.remove("loop")
         tools = [peer(peer_name, name, "everyday_peers.py") for peer_name in peers]
+        if "duckdb" in peers:
+            tools.append(polars_peer(name))
         tools.append(ours(workload.job, name="ours, by rows"))
         if name in BY_COLUMNS:
             tools.append(ours(BY_COLUMNS[name].job, name="ours, by columns"))

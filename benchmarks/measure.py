@@ -24,7 +24,7 @@ HERE = Path(__file__).parent
 PROGRAMS = HERE / "programs"
 # Added before a float is rounded, so that the last bit of a sum decides neither a tie nor the digits of a zero.
 _NUDGE = 1.234567e-7
-_NUMBER_TYPES = ("integer", "bigint", "hugeint", "double", "decimal")
+_NUMBER_TYPES = ("integer", "uinteger", "bigint", "hugeint", "double", "decimal")
 
 
 class Tool(NamedTuple):
@@ -59,6 +59,11 @@ def ours(job: str, *settings: str, name: str = "") -> Tool:
 def peer(name: str, workload: str, script: str = "peers.py") -> Tool:
     """Return the tool that does a workload without mapreduce."""
     return Tool(name, program(script, name, workload, "INPUT", "OUTPUT"), writes=name != "floor")
+
+
+def polars_peer(workload: str) -> Tool:
+    """Return the tool that does a workload in Polars' expressions."""
+    return peer("polars", workload, "polars_peers.py")
 
 
 def ordered_digest(out: Path) -> int:
