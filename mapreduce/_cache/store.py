@@ -1,4 +1,4 @@
-"""The directory behind `cache` and `resume`. docs/architecture.md gives its format.
+"""The directory behind `cache` and `resume`. docs/formats.md gives its format.
 
 Nothing in it changes in place. A file appears whole, by a link or a rename, and a job links what it reuses into a
 directory of its own. So jobs need no lock, and the worst that a kill or a removal can cause is a miss. Only

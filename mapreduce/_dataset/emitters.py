@@ -2,8 +2,8 @@
 
 from array import array
 from bisect import insort
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from itertools import compress, count
+from collections.abc import Callable, Iterable, Sequence
+from itertools import compress
 from typing import Any
 
 from .._encoding.columns import Constant, as_list
@@ -12,8 +12,7 @@ from .blocks import Block
 from .chain import Operator
 from .fields import aggregated_fields, counts_only
 from .fusion import FusedFunction, is_identity
-from .operators import as_dict
-from .steps import Aggregate, Distinct, Key, MapGroups, Reorder, Shuffle, Sort, SortKey
+from .steps import Aggregate, Key, MapGroups, Shuffle, Sort, SortKey
 
 _LARGEST_TOP = 20_000  # a task remembers the keys of up to so many of the first rows of a sort
 
@@ -160,51 +159,6 @@ class SortEmitter(Emitter):
         lowest = sorted(indexes, key=keys.__getitem__)[:limit]
         first_keys[:] = sorted([*first_keys, *map(keys.__getitem__, lowest)])[:limit]
         return array("I", sorted(lowest))
-
-
-class DistinctEmitter(Emitter):
-    """Emits each row under its key, after its position: the task's number, and the row's in the task."""
-
-    step: Distinct
-
-    def __init__(self, step: Distinct, input_index: int) -> None:
-        self.step = step
-        self._input_index = input_index
-        self._numbers = count()
-
-    def write(self, code: FusedFunction) -> None:
-        key = code.group_key(self.step.keys) if self.step.keys else f"{code.name(_whole_row_key)}(row)"
-        place = code.name((loops.context().task, self._input_index))
-        code.add(f"{code.name(loops.emit)}({key}, (*{place}, next({code.name(self._numbers)}), row))")
-
-
-def _whole_row_key(value: Any) -> Any:
-    """Return a key that is equal for equal values, which may have dicts, lists and sets in them."""
-    if type(value) in (str, int, float):
-        return value
-    if isinstance(value, Mapping):
-        try:
-            names = sorted(value)
-        except TypeError:
-            return "mixed dict", frozenset((name, _whole_row_key(cell)) for name, cell in value.items())
-        return "dict", *names, *[_whole_row_key(value[name]) for name in names]
-    if isinstance(value, list | tuple):
-        return "list" if isinstance(value, list) else "tuple", *map(_whole_row_key, value)
-    if isinstance(value, set):
-        return frozenset(value)
-    if hasattr(type(value), "__dataclass_fields__") and not isinstance(value, Hashable):
-        return "dataclass", type(value).__qualname__, _whole_row_key(as_dict(value))
-    return value
-
-
-class ReorderEmitter(Emitter):
-    """Emits the rows that `DistinctEmitter` gave their positions, under those."""
-
-    def __init__(self, step: Reorder) -> None:
-        self.step = step
-
-    def write(self, code: FusedFunction) -> None:
-        code.add(f"{code.name(loops.emit)}(row[:-1], row[-1])")
 
 
 class ShuffleEmitter(Emitter):

@@ -147,7 +147,7 @@ def takes_columns(step: Step) -> bool:
             return True
         case Aggregate(keys):
             return _needed_by_keys(key for _, key in keys) is not None
-        case MapGroups(_, keys):
+        case MapGroups(_, keys) | Distinct(keys):
             return _needed_by_keys(keys) is not None
         case Sort(keys) if keys:
             return _needed_by_keys(key for key, _ in keys) is not None

@@ -10,6 +10,7 @@ from . import emitters, reducers
 from .blocks import Block
 from .broadcast import BroadcastJoiner
 from .chain import Chain, ChainCode, Operator, Surroundings
+from .distinct import DistinctEmitter, ReorderEmitter
 from .joins import JoinEmitter, Side
 from .operators import OPERATORS, as_dict, rows_in
 from .steps import (
@@ -94,9 +95,9 @@ class FusedMap(MapCode):
             case Sort():
                 return emitters.SortEmitter(self._shuffle)
             case Distinct():
-                return emitters.DistinctEmitter(self._shuffle, input_index)
+                return DistinctEmitter(self._shuffle, input_index)
             case Reorder():
-                return emitters.ReorderEmitter(self._shuffle)
+                return ReorderEmitter(self._shuffle)
             case Shuffle():
                 return emitters.ShuffleEmitter(self._shuffle)
 

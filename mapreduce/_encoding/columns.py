@@ -192,6 +192,17 @@ def layout_of(column: Any) -> ColumnLayout:
     return layout or ColumnLayout(tags.OBJECTS, len(column), as_list(column))
 
 
+def without_views(array: Any) -> Any:
+    """Return an Arrow array of text or bytes with offsets in place of views, which few of Arrow's functions take."""
+    import pyarrow
+
+    if pyarrow.types.is_string_view(array.type):
+        return array.cast(pyarrow.large_string())
+    if pyarrow.types.is_binary_view(array.type):
+        return array.cast(pyarrow.large_binary())
+    return array
+
+
 def _layout_of_numpy(array: Any) -> ColumnLayout | None:
     """Describe a vector of native numbers or booleans. Return None for any other array."""
     dtype = array.dtype
@@ -213,10 +224,8 @@ def _layout_of_arrow(array: Any) -> ColumnLayout | None:
         return _layout_of_codes(array)
     if arrow_type in (pyarrow.string(), pyarrow.large_string(), pyarrow.binary(), pyarrow.large_binary()):
         return _layout_of_strings(array)
-    if types.is_string_view(arrow_type):
-        return _layout_of_strings(array.cast(pyarrow.large_string()))
-    if types.is_binary_view(arrow_type):
-        return _layout_of_strings(array.cast(pyarrow.large_binary()))
+    if types.is_string_view(arrow_type) or types.is_binary_view(arrow_type):
+        return _layout_of_strings(without_views(array))
     if types.is_struct(arrow_type):
         return _layout_of_structs(array)
     if types.is_list(arrow_type) or types.is_large_list(arrow_type) or types.is_map(arrow_type):

@@ -1,6 +1,6 @@
 """Write and read run files: checksummed blocks, a block index, and a table of where each partition lies.
 
-The loops in `_native` fill and parse the blocks. Nothing here looks inside one. docs/architecture.md has the layout.
+The loops in `_native` fill and parse the blocks. Nothing here looks inside one. docs/formats.md has the layout.
 """
 
 import errno

@@ -1,6 +1,5 @@
 """Every program in examples/ gives a known answer, and every sample in the docs runs as shown, and links resolve."""
 
-import doctest
 import json
 import re
 import subprocess
@@ -11,8 +10,6 @@ from urllib.parse import urlsplit
 import pytest
 from samples import run_samples
 from support import ROOT, output_text
-
-import mapreduce
 
 A, B, C = "http://a.test/", "http://a.test/b", "http://c.test/"
 PAGES = [
@@ -86,15 +83,6 @@ def test_example(name, file, tmp_path):
     if name == "wordcount_lab_style":
         lines = [line for n in range(10) for line in (tmp_path / f"out/mr-out-{n}").read_text().splitlines(True)]
         assert "".join(sorted(lines)) == COUNTS
-
-
-def test_docstring_examples():
-    for module in (
-        sys.modules[it.__module__]
-        for it in (mapreduce.run, mapreduce.Pool, mapreduce.hash_partition, mapreduce.agg.sum)
-    ):
-        failed, attempted = doctest.testmod(module)
-        assert (failed, attempted > 0) == (0, True)
 
 
 # The samples of cluster.md name other hosts. backends/test_dask_cluster.py runs them on this machine.

@@ -430,3 +430,20 @@ def test_a_column_that_no_function_uses_is_not_converted(tmp_path, monkeypatch):
 def test_the_types_of_cells_are_exact(types_of):
     assert types_of([1, 1, True, None, 1, "a"]) == {int, bool, type(None), str}
     assert types_of([]) == set()
+
+
+def test_text_in_views_stays_in_columns(tmp_path, no_rows_made, monkeypatch):
+    texts = [f"a text that is too long to be held inline {n}" for n in range(1000)]
+    table = pyarrow.table({"n": range(1000), "text": pyarrow.array(texts, pyarrow.string_view())})
+    pyarrow.parquet.write_table(table, tmp_path / "in.parquet")
+    monkeypatch.setattr(loops, "cells_of", lambda column: pytest.fail(f"{column.type} became objects"))
+    rows = inline(read.parquet(tmp_path / "in.parquet"), n_mappers=1).filter(lambda row: row["n"] % 2 == 0)
+    rows.write(tmp_path / "out.parquet")
+    assert pyarrow.parquet.read_table(tmp_path / "out.parquet")["text"].to_pylist() == texts[::2]
+
+
+def test_distinct_compares_rows_from_columns_with_single_rows(table):
+    few = inline(table).select("k", "s", "tags").filter(lambda row: row["tags"][0] < 2)
+    others = [{"tags": [1], "s": "s1", "k": 1.0}, {"k": 1, "s": "s1", "tags": (1,)}, {"k": 0, "s": "s0", "tag": [0]}]
+    assert list(few.concat(read.items(others)).distinct()) == [*few, *others[1:]]
+    assert list(inline(table).select("s").distinct()) == [{"s": "s0"}, {"s": "s1"}, {"s": "s2"}]

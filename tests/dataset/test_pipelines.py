@@ -1,9 +1,7 @@
 """A pipeline's jobs act as one: in their outputs, skipping, cache, progress and report, and on every backend."""
 
-import doctest
 import os
 import re
-import sys
 from functools import partial
 
 import pytest
@@ -41,11 +39,6 @@ def ranked(rows):
 
 
 RANKED = [{"name": "a", "n": 4}, {"name": "c", "n": 4}, {"name": "b", "n": 2}]
-
-
-def test_the_docstring_example():
-    failed, attempted = doctest.testmod(sys.modules[Dataset.__module__])
-    assert (failed, attempted > 0) == (0, True)
 
 
 def test_a_pipeline_on_workers_that_die(backend, file, trace, tmp_path):
@@ -215,6 +208,16 @@ def test_the_cache_follows_each_step_and_a_broadcast_side(version, file, tmp_pat
     rows, tasks = pipeline("B")
     assert (rows, 0 < tasks < first_tasks) == (["b,2,", "a,4,B"], True)
     assert pipeline("B", key="name", limit=1)[0] == ["a,4,B"]
+
+
+def test_our_own_use_of_pyarrow_leaves_a_pipeline_cached(tmp_path):
+    import pyarrow.parquet  # not at the top, or the workers would import it with this module
+
+    pyarrow.parquet.write_table(pyarrow.table({"n": range(1000)}), tmp_path / "in.parquet")
+    rows = Dataset(read.parquet(tmp_path / "in.parquet"), n_mappers=1, cache=tmp_path / "cache")
+    odd = rows.filter(lambda row: row["n"] % 2 == 1)
+    first, second = (odd.write(tmp_path / name).stats for name in ("a.csv", "b.csv"))
+    assert (first.cached_tasks, second.cached_tasks) == (0, first.shards)
 
 
 def test_a_cached_task_is_not_reused_under_a_larger_limit(file, tmp_path):

@@ -29,6 +29,9 @@ TRANSPARENT_PACKAGES = frozenset(
     )
 )
 _OPAQUE_STANDARD_MODULES = ("_dbm", "_gdbm")
+# pyarrow's compiled code imports these when we hand it a list, or call a method of an array such as `take`.
+# The user's own import of either is noted before the module runs.
+_IMPORTED_BY_PYARROW = ("pandas", "pyarrow.compute")
 
 _importing: ContextVar[tuple[str, ...]] = ContextVar("installed packages that are being imported", default=())
 
@@ -100,8 +103,7 @@ class ModuleTracker:
         if module_origins.is_installed(namespace.get("__file__") or ""):
             chain = (*chain, _top_level(name))
         token = _importing.set(chain)
-        # pyarrow's compiled code imports pandas when we hand it a list. The user's own import has been noted by then.
-        is_for_pyarrow = name == "pandas" and "pyarrow" in self._opaque
+        is_for_pyarrow = name in _IMPORTED_BY_PYARROW and "pyarrow" in self._opaque
         try:
             with user_code.Region(user_code.is_running() and not is_for_pyarrow):
                 yield

@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from itertools import accumulate, repeat
 from typing import Any, NamedTuple
 
+from ..._encoding.columns import without_views
 from ..._native import loops
 from ...errors import InputError, how_to_install
 from .._column_rows import ColumnRows
@@ -365,7 +366,7 @@ def _batch_rows(group: Any, size: int, scale: int = 1) -> int:
 
 def _columns_of(rows: _ParquetRows) -> dict[str, Any]:
     """Return the columns of some rows, with the nanoseconds of INT96 times and the virtual columns."""
-    columns = dict(zip(rows.batch.schema.names, rows.batch.columns, strict=True))
+    columns = dict(zip(rows.batch.schema.names, map(without_views, rows.batch.columns), strict=True))
     for name, fine in rows.nanosecond_columns().items():
         from .int96 import with_nanoseconds
 

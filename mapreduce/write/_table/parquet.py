@@ -93,7 +93,7 @@ class ParquetFormat(TableFormat):
         column.validate(full=True)
         if pyarrow.types.is_dictionary(column.type):
             return column.dictionary_decode()
-        return column
+        return emitted_columns.without_views(column)
 
     def load(self, data: bytes) -> "ColumnBatch":
         from .column_batch import ColumnBatch
