@@ -60,7 +60,7 @@ if TYPE_CHECKING:
     from ._report.status import Status
     from .errors import InputError, MapReduceError, StorageError, TaskError, WorkerLostError
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Cache",
     "Dataset",
