@@ -76,6 +76,8 @@ def imap(
         task_timeout: The seconds after which a call is killed and retried. A worker's first call includes `setup`.
         cache: A directory or a `Cache`. Each result is kept there, so a later run computes only the new items.
         depends_on: Files, directories and globs that `function` reads. A change to them invalidates the cache.
+            If `function` uses a compiled package, such as pandas or scikit-learn, nothing is cached without this.
+            Pass `[]` if there are no such files.
         backend: "processes", "inline" for this process, a `Pool`, or a Dask client or scheduler address.
         tmp_dir: The directory for scratch files. The default is the system's temporary directory.
         progress: True or False shows or hides the progress bar. By default, a terminal or notebook shows it after a

@@ -218,7 +218,8 @@ def _check_backend(backend: object, policy: Policy) -> None:
     if isinstance(backend, str):
         if backend not in ("processes", "inline") and not re.fullmatch(_DASK_ADDRESS, backend):
             raise ValueError(
-                f"backend must be 'processes', 'inline' or an address like tcp://host:8786, not {backend!r}"
+                f"backend must be 'processes', 'inline', a Pool or an address like tcp://host:8786, not {backend!r}. "
+                "To make calls on threads, set `concurrency`"
             )
     elif not isinstance(backend, Pool) and not _is_dask_client(backend):
         raise TypeError(
@@ -237,6 +238,8 @@ def _is_dask_client(backend: object) -> bool:
 def _check_cache(cache: Any) -> CacheOptions | None:
     if cache is None:
         return None
+    if not isinstance(cache, Cache | str | os.PathLike):
+        raise TypeError(f"cache must be the path of a directory, or a Cache, not {type(cache).__name__}")
     if not isinstance(cache, Cache):
         cache = Cache(cache)
     return CacheOptions(cache.directory, cache.size, cache.version)

@@ -335,7 +335,7 @@ class Scheduler:
         elif isinstance(event, Failed) and (is_spent or not event.retry):
             self._fail(event.error)
         elif isinstance(event, Lost) and is_spent:
-            why = f"lost its worker ({event.reason}), and has now failed {reader.failures} times"
+            why = f"lost its worker ({event.reason}), and has now failed {times(reader.failures)}"
             self._fail(WorkerLostError(f"the reader of {path} {why}"))
 
     def _on_finished(self, event: Finished) -> None:
@@ -432,7 +432,7 @@ class Scheduler:
             task.suspects += (record,)
             excused = 2 if self._policy.is_concurrent else 1
         message = (
-            f"{attempt} lost its worker ({event.reason}){seen}, and has now failed {task.failures + 1} times. "
+            f"{attempt} lost its worker ({event.reason}){seen}, and has now failed {times(task.failures + 1)}. "
             "If memory ran out, lower `memory` or `n_mappers`"
         )
         if attempt.stage == "map" and not self._policy.skip_bad_records:
@@ -447,5 +447,10 @@ class Scheduler:
             if attempt in self._running:
                 seen = self._stop(attempt, TIMED_OUT)
                 tries = self._task(attempt).failures + 1
-                message = f"ran past task_timeout={limit:g} s{seen}, and has now failed {tries} times"
+                message = f"ran past task_timeout={limit:g} s{seen}, and has now failed {times(tries)}"
                 self._retry(attempt, TaskError(f"{self._name_of(attempt)} {message}"))
+
+
+def times(count: int) -> str:
+    """Return the words for how often something happened."""
+    return "once" if count == 1 else f"{count} times"

@@ -19,7 +19,10 @@ def no_one_path() -> TaskError:
 
 def no_context() -> RuntimeError:
     """Return the error for a call to `context` or `count` when no task is running."""
-    return RuntimeError("context() and count() work only inside a job's functions, in their own process")
+    return RuntimeError(
+        "context() and count() work only inside a job's functions, in their own process. "
+        "The aggregate that counts rows is agg.count()"
+    )
 
 
 def late_pair() -> TaskError:

@@ -6,9 +6,11 @@ import itertools
 import os
 import queue
 import random
+import socket
 import sqlite3
 import threading
 from pathlib import Path
+from urllib.error import HTTPError
 
 import pytest
 from support import die, first_time, is_alive, keep, meet, note, notes, wait_until
@@ -76,6 +78,27 @@ def test_an_exception_comes_as_its_own_type_after_the_earlier_results(imap):
     assert (str(caught.value), caught.value.code, list(results)) == ("450 refused", 450, [])
     (attached,) = caught.value.__notes__
     assert "item 450" in attached and 'raise RefusedError(n, "refused")' in attached
+
+
+def test_an_exception_that_forwards_its_attributes_to_a_socket():
+    def fetch(url):
+        with socket.socket() as connection:
+            raise HTTPError(url, 404, "Not Found", {}, connection)
+
+    (error,) = inline(fetch, ["page"], return_exceptions=True)
+    assert (type(error), error.code, error.file, hasattr(error, "other")) == (HTTPError, 404, None, False)
+    assert "item 0" in error.__notes__[0]
+
+
+@pytest.mark.slow
+def test_a_function_that_uses_joblib_ends_quietly(script):
+    pytest.importorskip("joblib")
+    done = script.run("""
+        from joblib import Parallel, delayed
+        from mapreduce import imap
+        print(list(imap(lambda n: Parallel(2)(delayed(abs)(-i) for i in range(n)), [3])))
+    """)
+    assert (done.stdout, done.stderr) == ("[[0, 1, 2]]\n", "")
 
 
 def test_values_are_taken_as_they_are_at_their_moment():

@@ -24,7 +24,7 @@ from ..._plan.messages import Attempt, Finished, Lost, Returned
 from ..._plan.outcomes import ChunkReport
 from ..._plan.stages import Stage
 from ...errors import MapReduceError, WorkerLostError
-from ..scheduler import Scheduler
+from ..scheduler import Scheduler, times
 from ..stage_state import NextWork, StageState, TaskState
 
 NO_LIMIT = sys.maxsize
@@ -210,9 +210,8 @@ class ItemScheduler(Scheduler):
         self._end(event.attempt)
         if event.record is not None:
             self._narrow_to(self.queue.chunks[event.attempt.task], event.record)
-        tries = self._task(event.attempt).failures + 1
-        times = "once" if tries == 1 else f"{tries} times"
-        message = f"{self._name_of(event.attempt)} lost its worker ({event.reason}), and has now failed {times}"
+        tries = times(self._task(event.attempt).failures + 1)
+        message = f"{self._name_of(event.attempt)} lost its worker ({event.reason}), and has now failed {tries}"
         self._retry(event.attempt, WorkerLostError(f"{message}. If memory ran out, lower `n_workers`"))
 
     def _narrow_to(self, chunk: ChunkState, position: int) -> None:

@@ -18,7 +18,7 @@ _OWN_MARK = os.environ.get(MARK)
 MAY_HIDE_ENVIRONMENTS = sys.platform != "linux"
 
 
-def kill_marked(*prefixes: str) -> None:
+def kill_marked(*prefixes: str, spares_trackers: bool = False) -> None:
     """Kill every other process whose mark starts with one of these prefixes."""
     import psutil
 
@@ -28,7 +28,7 @@ def kill_marked(*prefixes: str) -> None:
         for pid in set(psutil.pids()) - killed:
             with suppress(psutil.Error, OSError):
                 process = psutil.Process(pid)
-                if _mark_of(process).startswith(prefixes):
+                if _mark_of(process).startswith(prefixes) and not (spares_trackers and _is_resource_tracker(process)):
                     for member in [*_unreadable_descendants(process), process]:
                         if member.pid not in killed:
                             killed.add(member.pid)
@@ -36,6 +36,11 @@ def kill_marked(*prefixes: str) -> None:
                                 member.kill()
         if len(killed) == before:
             return
+
+
+def _is_resource_tracker(process: "Process") -> bool:
+    """Return whether a process is the helper that removes the semaphores of multiprocessing, or of joblib."""
+    return any("resource_tracker import main" in word for word in process.cmdline())
 
 
 def _environment(process: "Process") -> dict[str, str]:
@@ -73,7 +78,10 @@ def has_had_children() -> bool:
 
 
 def kill_own_children() -> None:
-    """Kill the processes that this worker started, and their descendants. A worker calls this as it exits."""
+    """Kill the processes that this worker started, and their descendants. A worker calls this as it exits.
+
+    A resource tracker is spared, since the worker's exit handlers still write to it. It ends when the worker does.
+    """
     if _OWN_MARK and has_had_children():  # which spares most workers the search
         if MAY_HIDE_ENVIRONMENTS:
             import psutil
@@ -82,4 +90,4 @@ def kill_own_children() -> None:
                 for child in _unreadable_descendants(psutil.Process()):
                     with suppress(psutil.Error):
                         child.kill()
-        kill_marked(_OWN_MARK)
+        kill_marked(_OWN_MARK, spares_trackers=True)

@@ -12,12 +12,13 @@ from . import failure
 class _WithoutInit:
     """Pickles as an exception that is rebuilt from its attributes, without a call of its `__init__`.
 
-    Pickle itself would call that with `args`, which fails or garbles the message if it has other parameters.
+    Pickle itself would call that with `args`, which fails or garbles the message if it has other parameters. An
+    attribute that cannot be pickled becomes None, since the class may rely on its being there.
     """
 
     def __init__(self, error: BaseException, classes: ClassTable) -> None:
         args = tuple(part if _survives(part, classes) else repr(part) for part in error.args)
-        attributes = {name: value for name, value in vars(error).items() if _survives(value, classes)}
+        attributes = {name: value if _survives(value, classes) else None for name, value in vars(error).items()}
         self._arguments = type(error), args, attributes
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -48,7 +49,7 @@ def _pickled(error: BaseException, classes: ClassTable) -> bytes:
             return pickled
     with suppress(Exception):
         pickled = classes.dumps(_WithoutInit(error, classes))
-        classes.loads(pickled)
+        classes.loads(pickled).add_note("")  # as the caller will
         return pickled
     return classes.dumps(TaskError(summary))
 
