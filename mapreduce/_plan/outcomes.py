@@ -148,6 +148,7 @@ class ChunkReport(NamedTuple):
     size: int = 0  # of the results, as `Packer.size` counts it
     is_encoded: bool = True  # some of them may need unpacking
     has_errors: bool = False
+    retries: int = 0  # of calls that raised one of `retry_on`
     expects_large: bool = False
     printed: bytes = b""
     classes_cited: int = 0  # as in BundleUsage

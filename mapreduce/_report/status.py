@@ -72,7 +72,7 @@ class Status(NamedTuple):
         items_done, items: The same for the items of `imap`, `read.items` and `read.paths`; 0 for other inputs.
             `items` is None until an iterator of unknown length has ended.
         item_rate: Items per second. Neither rate counts what came from a cache.
-        retries: The attempts beyond each task's first.
+        retries: The attempts beyond each task's first, and for `imap` also the calls repeated under `retry_on`.
         seconds: The time spent in this phase.
 
     For a `Dataset`, the numbers are totals of its jobs so far, and so they grow as each job begins.
@@ -271,6 +271,10 @@ class ItemTracker(StatusTracker):
         self._totals["map"].items_done += count
         if are_reused:
             self._totals["map"].items_reused += count
+
+    def add_retries(self, count: int) -> None:
+        """Count calls that a worker has tried again by itself."""
+        self._totals["map"].retries += count
 
     def observe(self, message: Event | Command) -> None:
         super().observe(message)

@@ -201,7 +201,9 @@ def test_a_retry_is_of_one_item_with_a_fresh_copy(is_async, monkeypatch):
         return flaky(item)
 
     options = {"retry_on": ConnectionError, "max_attempts": 3, "return_exceptions": True}
-    *good, bad = inline(flaky_async if is_async else flaky, [[0], [2], [9]], **options)
+    statuses = []
+    *good, bad = inline(flaky_async if is_async else flaky, [[0], [2], [9]], progress=statuses.append, **options)
+    assert statuses[-1].maps.retries == 4
     assert (good, type(bad), sorted(tries)) == ([0, 2], ConnectionError, [0, 2, 2, 2, 9, 9, 9])
 
 

@@ -207,6 +207,7 @@ class ItemCoordinator:
         calls, report, extras = delivery
         if report.printed:
             task_prints.show(report.printed.decode("utf-8", "surrogateescape"))
+        self._tracker.add_retries(report.retries)
         if not report.results:
             return
         self.seeds_drawn.update(report.seeds_drawn, report.setup_seeds)

@@ -62,7 +62,8 @@ class ChunkTask(Task):
         self._marker = self.record_marker or memoryview(bytearray(8)).cast("q")
         self._has_errors = False
         self._failure: BaseException | None = None  # of the engine, on another thread
-        self._lock = threading.RLock()  # guards `_kept`, the packer, and the next two
+        self._lock = threading.RLock()  # guards `_kept`, the packer, and the next three
+        self._unreported_retries = 0
         self._positions: list[int] = []  # of the results, if the calls are concurrent
         self._running_since: dict[int, float] = {}  # by position, the oldest first
         # What the caller has been told.
@@ -191,7 +192,7 @@ class ChunkTask(Task):
                 failures += 1
                 if not self._may_retry(error, failures):
                     return self._raised(error, position)
-            time.sleep(_pause_before_retry(failures))
+            time.sleep(self._note_retry(failures))
 
     async def _call_async(self, position: int) -> Any:
         """Do as `_call` does, for an async function."""
@@ -205,11 +206,19 @@ class ChunkTask(Task):
                 failures += 1
                 if not self._may_retry(error, failures):
                     return self._raised(error, position)
-            await asyncio.sleep(_pause_before_retry(failures))
+            await asyncio.sleep(self._note_retry(failures))
 
     def _may_retry(self, error: BaseException, failures: int) -> bool:
         is_retried = isinstance(error, self.job.retry_on) and not isinstance(error, MapReduceError | KeyboardInterrupt)
         return is_retried and failures < self.job.max_attempts
+
+    def _note_retry(self, failures: int) -> float:
+        """Count a retry, and return the seconds to pause before it."""
+        from .concurrent_map import pause_before_retry
+
+        with self._lock:
+            self._unreported_retries += 1
+        return pause_before_retry(failures)
 
     def _argument(self, position: int) -> Any:
         """Return a new copy of a call's item or batch, since an earlier try may have changed the last one."""
@@ -310,6 +319,7 @@ class ChunkTask(Task):
             oldest_start = next(iter(self._running_since.values()), now)
             self._results_reported, self._kept_reported = stop, self._kept
             self._size_reported += size
+            retries, self._unreported_retries = self._unreported_retries, 0
         return ChunkReport(
             positions,
             self._results[start:stop],
@@ -319,6 +329,7 @@ class ChunkTask(Task):
             size=size,
             is_encoded=self._packer.has_encoded or self._has_errors,
             has_errors=self._has_errors,
+            retries=retries,
             expects_large=self._packer.expects_large,
             printed=printed,
             classes_cited=self._services.classes.cited,
@@ -335,12 +346,6 @@ class ChunkTask(Task):
 
     def progress(self, exact: bool) -> Progress:
         return Progress(self.attempt, done=0, total=0, records=len(self._results), place=self.where())
-
-
-def _pause_before_retry(failures: int) -> float:
-    from .concurrent_map import pause_before_retry
-
-    return pause_before_retry(failures)
 
 
 async def _awaited(result: Any) -> Any:
