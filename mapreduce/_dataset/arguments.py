@@ -18,7 +18,7 @@ from .._shuffle.aggregates import AnyAggregate
 from ..read import items
 from ..read._frames import is_frame
 from ..read._source import Source
-from .steps import Function, Key, SortKey
+from .steps import Function, Key, Node, SortKey
 
 if TYPE_CHECKING:
     from ..write import Sink
@@ -41,6 +41,43 @@ def check_dataset_options(options: Mapping[str, Any]) -> None:
             known = ", ".join(sorted(_DEFAULTS.keys() - set(_PLANNED)))
             raise TypeError(f"Dataset has no option {name!r}; it has {known}")
     check_options(run_arguments(options))
+
+
+def check_new_setup(node: Node, options: Mapping[str, Any], new_options: Mapping[str, Any]) -> None:
+    """Raise if a Dataset's new options would take its `setup` from steps that have yet to run."""
+    setup = options.get("setup")
+    if setup is not None and new_options.get("setup", setup) != setup and _has_functions(node):
+        raise ValueError(
+            "this Dataset already has a different `setup`, and a pipeline has only one, so its earlier steps would get "
+            "the new one. Call materialize() on it first, or use one `setup` that returns what all the steps need"
+        )
+
+
+def check_ignored_setup(method: str, options: Mapping[str, Any], node: Node, ignored: Mapping[str, Any]) -> None:
+    """Raise if a node's steps would lose their `setup`, since they run with the first Dataset's `options`."""
+    if options.get("setup") is None and ignored.get("setup") is not None and _has_functions(node):
+        raise ValueError(
+            f"{method}() uses only the options of the first Dataset, which has no `setup`, but a later Dataset has "
+            "one. Give that `setup` to the first Dataset too, or call materialize() on the later one"
+        )
+
+
+def _has_functions(last: Node) -> bool:
+    """Return whether any step up to a node runs the user's code."""
+    from .fields import has_function
+    from .planner import in_order
+
+    return any(has_function(node.step) for node in in_order([last]))
+
+
+def check_job_input(options: Mapping[str, Any]) -> None:
+    """Raise if a Dataset with these options gives more than rows, which is all that a job takes from an input."""
+    for name in ("skip_bad_records", "skip_bad_files", "side_outputs"):
+        if options.get(name):
+            raise ValueError(
+                f"a Dataset with `{name}` cannot be a job's input, since the job would take only its rows. Pass "
+                "dataset.materialize(), which writes the side outputs and has the Dataset's `skipped` and `counters`"
+            )
 
 
 def check_source(source: object) -> tuple[Source, ...]:
@@ -139,6 +176,16 @@ def check_join_keys(on: object) -> tuple[tuple[str, ...], tuple[str, ...]]:
             "To join on a computed key, assign() it first"
         )
     return tuple(left), tuple(right)
+
+
+def refuse_sink_options(method: str, options: Mapping[str, object]) -> None:
+    """Raise if an action that writes is given options, which belong to its sinks."""
+    if options:
+        given = ", ".join(f"{name}={short_repr(value)}" for name, value in options.items())
+        raise TypeError(
+            f"{method}() takes no options. Those of an output go to its sink: give write.table(path, {given}) "
+            "in place of the path, with `from mapreduce import write`"
+        )
 
 
 def check_output(output: object) -> "Sink":

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from .._native import loops
 from .._os import activity
 from .._plan.task_code import OpenCode
+from . import advice
 from .blocks import Block, cells_of, has_containers
 from .fusion import FusedFunction, step_at
 from .steps import Function, FunctionStep, Key, Step, describe
@@ -174,7 +175,8 @@ class ChainCode(OpenCode):
         return self._chain.notes()
 
     def culprit(self, error: BaseException) -> str | None:
-        return _culprit_of(error)
+        step = _culprit_of(error)
+        return None if step is None else f"the step {describe(step)}"
 
     def advice(self, error: BaseException) -> str:
         from traceback import walk_tb
@@ -182,12 +184,8 @@ class ChainCode(OpenCode):
         *_, (frame, line) = walk_tb(error.__traceback__)
         step = step_at(frame, line)
         if not isinstance(error, KeyError) or step is None or isinstance(step, FunctionStep):
-            return ""
-        name = next(iter(error.args), None)
-        return (
-            f". The step needs the field {name!r} in every row. Check its spelling or, if it is optional, "
-            f"first add assign({name}=lambda row: row.get({name!r}))"
-        )
+            return advice.for_function(_culprit_of(error), error)
+        return advice.for_missing_field(next(iter(error.args), None))
 
     def release(self) -> None:
         self._chain.release()
@@ -198,8 +196,8 @@ class Multiplier(Operator):
     """An operator whose lines leave any number of rows in the iterable `rows`."""
 
 
-def _culprit_of(error: BaseException) -> str | None:
-    """Return the words for the innermost step that was running when an error was raised."""
+def _culprit_of(error: BaseException) -> Step | None:
+    """Return the innermost step that was running when an error was raised."""
     from traceback import walk_tb
 
     culprit = None
@@ -210,4 +208,4 @@ def _culprit_of(error: BaseException) -> str | None:
                 step = getattr(frame.f_locals.get("self"), "step", None)  # of an operator or a reducer
             if isinstance(step, Step):
                 culprit = step
-    return None if culprit is None else f"the step {describe(culprit)}"
+    return culprit

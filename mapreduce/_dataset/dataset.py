@@ -3,13 +3,13 @@
 import os
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, Generic, TypedDict, TypeVar, Unpack, get_args, overload
+from typing import TYPE_CHECKING, Any, Generic, Never, TypedDict, TypeVar, Unpack, get_args, overload
 
 from .. import _checks, agg
 from .._api import checks
 from .._encoding import tags
 from .._shuffle.aggregates import Aggregator, AnyAggregate
-from ..errors import how_to_install
+from ..errors import StorageError, how_to_install
 from ..read._stored import SourceProvider
 from . import arguments, steps
 from .steps import How, Node, SortKey
@@ -94,7 +94,8 @@ class Dataset(SourceProvider, Generic[T]):
         source: A source from `read`, a `Result`, a data frame or another Dataset. A file, directory, glob or URL is
             read as lines. A list of sources is read in order. For a list of rows, use `read.items`.
         **options: The options of `run`, such as `n_mappers`, `memory`, `cache` and `backend`, except for `output`,
-            `partitioner`, `combine` and `sort_values`. Later steps inherit them.
+            `partitioner`, `combine` and `sort_values`. They apply to the whole pipeline, back to the last
+            `materialize`.
 
     Example:
         >>> from mapreduce import Dataset, agg, desc, read
@@ -113,6 +114,7 @@ class Dataset(SourceProvider, Generic[T]):
             self._options["depends_on"] = list(self._options["depends_on"])
         arguments.check_dataset_options(self._options)
         if isinstance(source, Dataset):
+            arguments.check_new_setup(source._node, source._options, self._options)
             self._node: Node = source._node
             self._options = source._options | self._options
         else:
@@ -122,6 +124,9 @@ class Dataset(SourceProvider, Generic[T]):
     _staged_table: "StagedTable | None" = None
 
     def _then(self, step: steps.Step, *others: "Dataset[Any]") -> "Dataset[Any]":
+        for other in others:
+            method = "join" if isinstance(step, steps.Join) else "concat"
+            arguments.check_ignored_setup(method, self._options, other._node, other._options)
         return self._of(Node(step, self._node, *(other._node for other in others)), self._options)
 
     @staticmethod
@@ -198,7 +203,8 @@ class Dataset(SourceProvider, Generic[T]):
     ) -> "Dataset[U]":
         """Return a Dataset of the rows that `function` makes from lists of rows.
 
-        Where a batch ends depends on the shard size, so a row's result must not depend on the rest of its batch.
+        Where a batch ends depends on the shard size, so a row's result must not depend on the rest of its batch. With
+        `skip_bad_records`, the rows of a batch that fails are retried one at a time, and only bad rows are skipped.
 
         Args:
             function: Takes a list of rows, and yields new rows or returns a list of them. None means no rows. It may be
@@ -365,7 +371,8 @@ class Dataset(SourceProvider, Generic[T]):
         """Return a Dataset of the same rows in a random order.
 
         Args:
-            seed: An int. The order is deterministic: it depends only on the seed and on the number of rows.
+            seed: An int. The order is deterministic: the same rows in the same order, with the same seed, give
+                the same result.
 
         Example:
             >>> from mapreduce import Dataset, read
@@ -392,9 +399,17 @@ class Dataset(SourceProvider, Generic[T]):
     # Actions.
 
     def _run(self, *, publishes: bool = False) -> "Finished":
+        """Run the steps, unless they have run. Only an action that `publishes` gives its caller `skipped`."""
+        from .._driver.job_runner import say_after_success
         from .execution import execute
 
-        return self._finished or execute([(self._node, None)], self._options, publishes=publishes)
+        if self._finished is not None:
+            return self._finished
+        finished = execute([(self._node, None)], self._options, publishes=publishes)
+        if not publishes and (skipped := len(finished.totals.skipped)):
+            kinds = "records or files" if self._options.get("skip_bad_files") else "records"
+            say_after_success(f"bad {kinds} skipped: {skipped:,}. To see them, use dataset.materialize().skipped")
+        return finished
 
     def __iter__(self) -> Iterator[T]:
         """Run the steps, and return an iterator that streams the rows from disk."""
@@ -404,11 +419,19 @@ class Dataset(SourceProvider, Generic[T]):
 
     def _as_source(self) -> "Source":
         """Run the steps, and return the source through which an ordinary job reads the rows."""
+        from .._driver.job_runner import say_after_success
         from .stored import StoredSource
 
-        rows = self._run().rows
-        assert rows is not None
-        return StoredSource(rows)
+        if self._finished is None:
+            arguments.check_job_input(self._options)
+        finished = self._run()
+        if self._finished is None and finished.totals.counters:
+            say_after_success(
+                "a job's counters leave out those of a Dataset that it reads. "
+                "To keep them, pass dataset.materialize() as the input, and use its `counters`"
+            )
+        assert finished.rows is not None
+        return StoredSource(finished.rows)
 
     def head(self, n: int = 5) -> list[T]:
         """Run the steps, and return a list of the first rows. The job stops reading as soon as they are known.
@@ -493,12 +516,13 @@ class Dataset(SourceProvider, Generic[T]):
             raise AttributeError(f"a Dataset has `{attribute}` once it has run: use that of materialize() or write()")
         return self._finished
 
-    def write(self, output: "Path | Sink") -> "Result":
+    def write(self, output: "Path | Sink", **refused: Never) -> "Result":
         """Run the steps, and write the rows. To write several Datasets that share steps, use `write_all`.
 
         Args:
             output: The path of a table file, such as "out.csv" or "out.parquet", or a sink from `mapreduce.write`. To
-                replace an earlier output, give a sink that has `overwrite=True`.
+                replace an earlier output, give `write.table(path, overwrite=True)`.
+            **refused: Options such as `overwrite` belong to the sink. Here they raise an error that says so.
 
         Returns:
             A `Result` with the `paths` of the files, and the `counters`, `skipped` and `stats`.
@@ -510,6 +534,7 @@ class Dataset(SourceProvider, Generic[T]):
             >>> list(read.lines("sales.csv"))
             ['item,n', 'pen,2']
         """
+        arguments.refuse_sink_options("write", refused)
         return write_all([(self, output)])
 
     def to_arrow(self) -> Any:
@@ -649,7 +674,7 @@ class Groups(Generic[T]):
         return self._rows._then(steps.MapGroups(steps.Function(function), keys, order))
 
 
-def write_all(outputs: Iterable[tuple[Dataset[Any], "Path | Sink"]]) -> "Result":
+def write_all(outputs: Iterable[tuple[Dataset[Any], "Path | Sink"]], **refused: Never) -> "Result":
     """Write several Datasets at once. Steps that they share run only once.
 
     Writing is atomic: after a failure, the outputs are either all old or all new.
@@ -657,6 +682,7 @@ def write_all(outputs: Iterable[tuple[Dataset[Any], "Path | Sink"]]) -> "Result"
     Args:
         outputs: A list of `(dataset, output)` pairs, where each output is as for `Dataset.write`. The options of the
             first Dataset apply to all of them.
+        **refused: Options such as `overwrite` belong to each sink. Here they raise an error that says so.
 
     Returns:
         A `Result` with the `paths` of all outputs, and the `counters`, `skipped` and `stats`.
@@ -671,14 +697,21 @@ def write_all(outputs: Iterable[tuple[Dataset[Any], "Path | Sink"]]) -> "Result"
     from .._api.result import Result
     from .execution import execute
 
+    arguments.refuse_sink_options("write_all", refused)
     pairs = list(outputs)
     if not pairs or not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
         raise TypeError("write_all() takes a list of (dataset, output) pairs")
     for dataset, _ in pairs:
         if not isinstance(dataset, Dataset):
             raise TypeError(f"the first of each pair of write_all() must be a Dataset, not {type(dataset).__name__}")
+        arguments.check_ignored_setup("write_all", pairs[0][0]._options, dataset._node, dataset._options)
     targets = [(dataset._node, arguments.check_output(output)) for dataset, output in pairs]
-    return Result(execute(targets, pairs[0][0]._options, publishes=True).totals)
+    try:
+        return Result(execute(targets, pairs[0][0]._options, publishes=True).totals)
+    except StorageError as error:
+        if "exists. Set `overwrite`" in str(error):  # of one file, which is usually given as a plain path
+            error.args = (f"{error}. To set it, give write.table(path, overwrite=True) as the output",)
+        raise
 
 
 def _as_dataset(given: object) -> Dataset[Any]:

@@ -20,7 +20,7 @@ from .._native import loops
 from .._plan.outcomes import total_counters
 from .._plan.task_code import MapCode
 from .._shuffle.aggregates import Aggregates
-from ..read._batches import Batches
+from ..read._batches import RowBatches
 from ..read._source import Source
 from . import fields
 from .arguments import run_arguments
@@ -36,6 +36,7 @@ from .steps import (
     MapBatches,
     MapGroups,
     Node,
+    Reorder,
     Shuffle,
     ShuffleStep,
     Step,
@@ -133,8 +134,14 @@ class _Execution:
         self._files_skipped += len(results.skipped) - records
         if results.stored is not None:
             counts = tuple(outcome.pairs for outcome in results.reduces or results.maps)
-            origin = describe(job.placed[-1].step) if job.placed else "its input"
-            self._stored[job] = StoredRows(Result(results), results.stored[0], counts, origin)
+            self._stored[job] = StoredRows(Result(results), results.stored[0], counts, self._origin_of(job))
+
+    def _origin_of(self, job: PlannedJob) -> str:
+        """Return the words for the user's step that made a job's rows."""
+        if not job.placed:
+            return "the input"
+        step = job.placed[-1].step
+        return self._rows_of(job.branches[0]).origin if isinstance(step, Reorder) else describe(step)
 
     def _rows_of(self, branch: Branch) -> StoredRows:
         if isinstance(branch.source, PlannedJob):
@@ -208,7 +215,7 @@ class _Execution:
             is_numbered = job.shuffle is not None and isinstance(job.shuffle.step, Shuffle)
             source = StoredSource(self._rows_of(branch), is_numbered=is_numbered)
         if job.is_lone and isinstance(step := branch.steps[0].step, MapBatches):
-            return Batches(source, step.size)
+            return RowBatches(source, step.size)
         return source
 
     def _map_of(self, job: PlannedJob, branch: Branch) -> MapCode:

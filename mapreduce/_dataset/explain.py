@@ -91,8 +91,8 @@ def _lines(
     emitted: list[int | None] = []
     for index, branch in enumerate(job.branches):
         counts = _total_counts(results.maps if results else None, index, len(branch.steps) + 1)
-        if job.is_lone and results and len(job.branches) == 1:
-            counts = [results.stats.records, given]
+        if job.is_lone:
+            counts = [results.stats.records, given] if results and len(job.branches) == 1 else [None, None]
         yield _describe_input(branch, numbers), None, counts[0]
         for position, placed in enumerate(branch.steps):
             yield _describe_placed(placed, numbers), counts[position], counts[position + 1]
@@ -109,6 +109,6 @@ def _lines(
 def _total_counts(outcomes: Sequence[Outcome] | None, input_index: int, operators: int) -> list[int | None]:
     """Return the rows that went into each operator of one input. A task from the cache may not have counted them."""
     notes: list[Any] = [note for outcome in outcomes or () for index, note in outcome.notes if index == input_index]
-    if outcomes is None or not all(note and note["counts"] and len(note["counts"]) == operators for note in notes):
+    if outcomes is None or not all(len(note.get("counts") or ()) == operators for note in notes):
         return [None] * operators
     return [sum(note["counts"][position] for note in notes) for position in range(operators)]

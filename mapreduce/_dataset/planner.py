@@ -81,7 +81,7 @@ class PlannedJob:
     branches: list[Branch]
     shuffle: Placed | None = None  # a broadcast join here stands for no shuffle: the job gives its right side
     after: list[Placed] = field(default_factory=list)  # the steps that its reduce does
-    is_lone: bool = False  # its one step runs on many rows at once, or on batches that may be skipped
+    is_lone: bool = False  # its one step runs on many rows at once, or on batches whose rows may be skipped
     pair_limit: int | None = None
     sink: "Sink | None" = None
     names: Names = None  # of the fields of the rows that it writes

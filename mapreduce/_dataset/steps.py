@@ -179,7 +179,7 @@ def describe(step: Step, *, with_lines: bool = True) -> str:
         case Distinct(keys):
             return f"distinct({', '.join(map(word, keys))})"
         case Reorder():
-            return "the order of the distinct rows"
+            return "restoring the row order after distinct"
         case Shuffle(seed):
             return f"shuffle({seed})"
         case Limit(rows):

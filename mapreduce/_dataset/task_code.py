@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from .._native import loops
 from .._plan.task_code import MapCode, OpenMap, OpenReduce, ReduceCode
 from ..read._column_rows import ColumnRows
-from . import emitters, reducers
+from . import advice, emitters, reducers
 from .blocks import Block
 from .broadcast import BroadcastJoiner
 from .chain import Chain, ChainCode, Operator, Surroundings
@@ -44,6 +44,10 @@ def _operators_for(steps: Sequence[Step]) -> list[Operator]:
     return [BroadcastJoiner(step) if isinstance(step, Join) else OPERATORS[type(step)](step) for step in steps]
 
 
+def _joined_tables(steps: Sequence[Step]) -> list[tuple[str, object]]:
+    return [(f"the table joined on {', '.join(step.left_on)}", step.table) for step in steps if isinstance(step, Join)]
+
+
 def _drop_side_pairs(task: "Task", names: Sequence[str]) -> None:
     """Make `emit_to` drop its pairs for these side outputs, which the action does not write."""
     open_side_output = task.state.open_side_output
@@ -76,6 +80,9 @@ class FusedMap(MapCode):
     def label(self) -> str:
         steps = self._steps if self._shuffle is None else (*self._steps, self._shuffle)
         return ".".join(describe(step, with_lines=False) for step in steps) or "a Dataset's rows"
+
+    def joined_tables(self) -> list[tuple[str, object]]:
+        return _joined_tables(self._steps)
 
     def open(self, task: "MapTask", input_index: int) -> OpenMap:
         _drop_side_pairs(task, self._dropped_outputs)
@@ -174,6 +181,9 @@ class _OpenStep(OpenMap):
     def culprit(self, error: BaseException) -> str:
         return f"the step {describe(self._step)}"
 
+    def advice(self, error: BaseException) -> str:
+        return advice.for_function(self._step, error)
+
 
 class FusedReduce(ReduceCode):
     """The second half of the step `shuffle`, and then some fused steps."""
@@ -195,6 +205,9 @@ class FusedReduce(ReduceCode):
         self._passes_results = passes_results
         self._takes_columns = takes_columns
         self._dropped_outputs = tuple(dropped_outputs)
+
+    def joined_tables(self) -> list[tuple[str, object]]:
+        return _joined_tables(self._steps)
 
     def open(self, task: "ReduceTask", map_notes: Sequence[Any]) -> OpenReduce:
         _drop_side_pairs(task, self._dropped_outputs)

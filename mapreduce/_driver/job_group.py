@@ -18,7 +18,7 @@ from .._plan.outcomes import Outcome, TaskFiles, TaskOutput
 from .._report.progress import ProgressMonitor
 from .._report.status import JobPhase, Status
 from ..errors import redact
-from .job_runner import JobRunner, final_phase, new_history, write_report
+from .job_runner import JobRunner, final_phase, new_history, say_after_success, write_report
 from .options import Options
 from .resources import JobResources
 
@@ -45,6 +45,7 @@ class JobGroup:
         self.histories: list[tuple[History, Status]] = []
         self.side_outputs: dict[str, list[TaskOutput]] = defaultdict(list)  # what earlier jobs wrote to each
         self.paths: dict[str, list[str]] | None = None  # by directory, once the outputs have been published
+        self.warnings: list[str] = []  # which wait until the display of progress has been closed
         self.has_ended = False
 
     def __enter__(self) -> "JobGroup":
@@ -61,6 +62,9 @@ class JobGroup:
         finally:
             if not self.has_ended:
                 self.end(error)
+        if error is None:
+            for message in self.warnings:
+                say_after_success(message)
 
     def end(self, error: BaseException | None) -> None:
         """Show the last status, and write the report."""
@@ -165,6 +169,9 @@ class GroupedRunner(JobRunner):
     def _note_success(self) -> None:
         if self._is_last:  # until then, a later job may fail and need the `resume` state of this one
             super()._note_success()
+
+    def _warn(self, message: str) -> None:
+        self._group.warnings.append(message)
 
     def _show_ending(self, error: BaseException | None) -> None:
         if self._history is not None:

@@ -144,6 +144,8 @@ class JobRunner:
                 self._note_success()
         self._seeds_drawn = {seed for outcome in outcomes for seed in outcome.usage.seeds_drawn}
         self._end(None)
+        if self._job.skip_bad_records and (warning := skipped.all_skipped_warning(self._job.input_names, maps)):
+            self._warn(warning)
         return result
 
     def advance_rngs(self) -> None:
@@ -302,6 +304,10 @@ class JobRunner:
         if self._cache is not None:
             self._cache.note_success()
 
+    def _warn(self, message: str) -> None:
+        """Say something about a job that has succeeded."""
+        say_after_success(message)
+
     def _make_stats(self, maps: list[Outcome], reduces: list[Outcome]) -> "Stats":
         from .results import make_stats
 
@@ -346,6 +352,12 @@ class JobRunner:
             from .._report.page import render
 
             write_report(path, render(self._history, self.monitor.status, error))
+
+
+def say_after_success(message: str) -> None:
+    """Print a message on stderr. A closed stderr must not cost the result."""
+    with suppress(OSError, ValueError):
+        stdio.say(message)
 
 
 def final_phase(error: BaseException | None, *, is_cancelled: bool) -> JobPhase:

@@ -61,6 +61,27 @@ def concatenate(sequences: Iterable[Sequence[Skipped]]) -> Sequence[Skipped]:
     return _of_chunks(chunks)
 
 
+def all_skipped_warning(input_names: Sequence[str | int], maps: Iterable[Outcome]) -> str | None:
+    """Return a warning if a job has skipped every record of its input, or of one of its named inputs."""
+    first_skipped: dict[str | None, tuple[str, str]] = {}
+    with_good_records: set[str | None] = set()
+    for outcome in maps:
+        if outcome.records and not outcome.notes:  # it was cached by a job that skipped nothing
+            return None
+        for index, note in outcome.notes:
+            label = input_names[index]
+            name = label if isinstance(label, str) else None
+            if note.get("has_good_record", True):
+                with_good_records.add(name)
+            elif note["first_skipped"]:
+                first_skipped.setdefault(name, note["first_skipped"])
+    for name, (place, reason) in first_skipped.items():
+        if name not in with_good_records:
+            which = "the input" if name is None else f"the input {name!r}"
+            return f"every record of {which} was skipped. The first was {place}: {' '.join(reason.split())}"
+    return None
+
+
 def _of_chunks(chunks: list[tuple[int, bytes]]) -> Sequence[Skipped]:
     records = _SkippedRecords(PackedRows.of_chunks(chunks))
     return records if len(records) > _LONGEST_LIST else list(records)

@@ -1,8 +1,10 @@
 """What a Dataset says when a step is given wrongly."""
 
+import re
+
 import pytest
 
-from mapreduce import Dataset, TaskError, agg, emit, read
+from mapreduce import Dataset, StorageError, TaskError, agg, context, count, emit, read, run, write, write_all
 
 ROWS = [{"id": 1, "k": "a"}]
 
@@ -46,3 +48,77 @@ def test_a_step_that_calls_emit_is_refused():
         rows.flat_map(lambda row: emit(row["k"], row))
     with pytest.raises(TypeError, match=r"map_groups\(\) calls emit\(\)"):
         rows.group_by("k").map_groups(lambda key, group: emit(key, 1))
+
+
+@pytest.mark.parametrize(("name", "key"), [("meta.u", 5), ("unit price", None), ("class", None), ("v1.", None)])
+def test_the_advice_for_a_missing_field_works(name, key):
+    rows = Dataset(read.items([{"meta": {"u": 5}}]), backend="inline")
+    with pytest.raises(TaskError) as caught:
+        list(rows.group_by(name).agg(n=agg.count()))
+    mended = eval("rows." + re.search(r"first add (assign.*)", str(caught.value))[1])
+    assert list(mended.group_by(name).agg(n=agg.count())) == [{name: key, "n": 1}]
+
+
+@pytest.mark.parametrize("concurrency", [None, 2])
+def test_a_batch_is_not_a_table(concurrency):
+    rows = Dataset(read.items(ROWS), backend="inline")
+    with pytest.raises(TaskError, match="A batch is a list of rows"):
+        list(rows.map_batches(lambda batch: batch["k"], 10, concurrency=concurrency))
+
+
+def test_errors_say_how_to_overwrite(tmp_path):
+    rows, path = Dataset(read.items(ROWS), backend="inline"), tmp_path / "out.csv"
+    rows.write(path)
+    advice = re.escape("write.table(path, overwrite=True)")
+    with pytest.raises(StorageError, match=advice):
+        rows.write(path)
+    with pytest.raises(TypeError, match=advice):
+        rows.write(path, overwrite=True)
+    with pytest.raises(TypeError, match=advice):
+        write_all([(rows, path)], overwrite=True)
+
+
+def test_stored_distinct_rows_are_named_after_their_step():
+    rows = Dataset(read.items(ROWS), backend="inline").distinct("k").materialize()
+    assert rows.explain() == "read <the stored rows of distinct('k')>"
+
+
+def with_state(state):
+    return Dataset(read.items(ROWS), backend="inline", setup=lambda: state).assign(a=lambda row: context().state)
+
+
+def test_a_second_setup_needs_materialized_rows():
+    first = with_state("first")
+    for setup in (lambda: "second", None):
+        with pytest.raises(ValueError, match=r"different `setup`.*materialize\(\)"):
+            Dataset(first, setup=setup)
+    second = Dataset(Dataset(first, n_mappers=1).materialize(), setup=lambda: "second")
+    assert list(second.map(lambda row: (row["a"], context().state))) == [("first", "second")]
+
+
+def test_a_setup_that_only_a_later_dataset_has_is_refused(tmp_path):
+    plain, later = Dataset(read.items(ROWS), backend="inline"), with_state("later")
+    with pytest.raises(ValueError, match=r"join\(\) uses only the options of the first"):
+        plain.join(later, "id")
+    with pytest.raises(ValueError, match=r"concat\(\) uses only the options of the first"):
+        plain.concat(later)
+    with pytest.raises(ValueError, match=r"write_all\(\) uses only the options of the first"):
+        write_all([(plain, tmp_path / "a.csv"), (later, tmp_path / "b.csv")])
+    assert [row.get("a") for row in plain.concat(later.materialize())] == [None, "later"]
+
+
+@pytest.mark.parametrize("option", ["skip_bad_records", "skip_bad_files", "side_outputs"])
+def test_run_refuses_a_dataset_that_gives_more_than_rows(option, tmp_path):
+    value = {"side": write.lines(tmp_path / "side")} if option == "side_outputs" else 1
+    rows = Dataset(read.items([7]), backend="inline", **{option: value}).map(abs)
+    with pytest.raises(ValueError, match=rf"`{option}`.*materialize\(\)"):
+        run(lambda n: emit(n, 1), inputs=rows, backend="inline")
+    assert list(run(lambda n: emit(n, 1), inputs=rows.materialize(), backend="inline")) == [(7, 1)]
+
+
+def test_run_says_that_it_leaves_out_the_counters_of_a_dataset(capsys):
+    rows = Dataset(read.items([7]), backend="inline").map(lambda n: count("seen") or n)
+    run(lambda n: emit(n, 1), inputs=rows.materialize(), backend="inline")
+    assert capsys.readouterr().err == ""
+    run(lambda n: emit(n, 1), inputs=rows, backend="inline")
+    assert "counters leave out those of a Dataset" in capsys.readouterr().err

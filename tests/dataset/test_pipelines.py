@@ -108,7 +108,7 @@ def test_all_outputs_are_checked_before_any_work(file, tmp_path):
     rows = inline(file(TEXT)).map(lambda line: pytest.fail("it ran"))
     with pytest.raises(StorageError, match="exists"):
         write_all([(rows, tmp_path / "new.csv"), (rows.sort(), file("", "old.csv"))])
-    with pytest.raises(ValueError, match="at or inside another"):
+    with pytest.raises(ValueError, match="two outputs have the same path"):
         write_all([(rows, tmp_path / "a.csv"), (rows, tmp_path / "a.csv")])
 
 
@@ -167,11 +167,6 @@ def test_all_jobs_share_the_records_that_may_be_skipped(file):
 
 def test_a_limit_counts_only_the_rows_that_are_not_skipped():
     assert inline(read.items([0, 1, 0, 2, 4]), skip_bad_records=2).map(lambda n: 4 // n).head(2) == [4, 2]
-
-
-def test_a_bad_batch_is_skipped_whole():
-    numbers = inline(read.items(range(6)), skip_bad_records=1, n_mappers=1)
-    assert list(numbers.map_batches(lambda batch: [1 // (n - 2) and n for n in batch], 2)) == [0, 1, 0, 0]
 
 
 def test_a_bad_file_is_skipped_or_named(file, tmp_path):

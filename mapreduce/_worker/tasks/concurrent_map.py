@@ -24,6 +24,7 @@ from ..._native.routing import RECORD
 from ..._os import activity, user_code
 from ..._plan.job import DEFAULT_CONCURRENCY, Callback
 from ...errors import CallbackError, MapReduceError, TaskError
+from ...read._batches import RowGroup
 from ...read._source import Batch, InputSplit, Source
 from .base import AsyncResult, Task, emit_returned
 from .record_rng import RecordRngs
@@ -76,6 +77,8 @@ class _BatchPositions:
 
 class ConcurrentRecord:
     """A record that is being mapped. `routing.RECORD` holds it while its map runs."""
+
+    call: Callback  # that maps it
 
     def __init__(
         self, task: Task, positions: _BatchPositions, split: InputSplit, batch: Batch, *, index: int, number: int
@@ -140,6 +143,7 @@ class ConcurrentMap:
         # In input order: records, and calls that reject what the source could not read.
         self._queue: deque[ConcurrentRecord | Callable[[], None]] = deque()
         self._started_numbers: deque[int] = deque()  # of the records in the queue that are being mapped
+        self._numbers_per_record = 1  # more for a `RowGroup`, whose rows have numbers too
         self._positions = _BatchPositions()
         self._given_up = threading.Event()
         self._lock = threading.Lock()  # guards the three fields after the next
@@ -170,23 +174,39 @@ class ConcurrentMap:
         try:
             for split, batch, call in batches:
                 self._drain_until(self._has_room)
-                if batch.records:
-                    self._positions.add(batch)
-                for index in range(first_index, len(batch.records)):
-                    if self._task.has_enough_pairs():
-                        break
-                    number = records_before + index
-                    record = ConcurrentRecord(self._task, self._positions, split, batch, index=index, number=number)
-                    record.awaitable, awaitable = awaitable, None
-                    self._admit(record, call)
-                    self._drain_until(self._has_room)
-                records_before += len(batch.records)
-                first_index = 0
+                reserved = batch.records.row_count if isinstance(batch.records, RowGroup) else 0
+                self._numbers_per_record = max(self._numbers_per_record, 1 + reserved)
+                self._admit_batch(split, batch, call, records_before, first_index=first_index, awaitable=awaitable)
+                records_before += len(batch.records) + reserved
+                first_index, awaitable = 0, None
             self._drain_until(self._is_empty)
             if self._threads is None:
                 _refuse_stray_emitters()
         finally:
             self._shut_down()
+
+    def _admit_batch(
+        self,
+        split: InputSplit,
+        batch: Batch,
+        call: Callback,
+        records_before: int,
+        *,
+        first_index: int = 0,
+        awaitable: Any = None,
+    ) -> None:
+        """Start a batch's records, each as soon as there is room for it."""
+        if batch.records:
+            self._positions.add(batch)
+        for index in range(first_index, len(batch.records)):
+            if self._task.has_enough_pairs():
+                break
+            number = records_before + index
+            record = ConcurrentRecord(self._task, self._positions, split, batch, index=index, number=number)
+            record.call = call
+            record.awaitable, awaitable = awaitable, None
+            self._admit(record, call)
+            self._drain_until(self._has_room)
 
     def _admit(self, record: ConcurrentRecord, call: Callback) -> None:
         """Start a record: alone if it may have crashed an earlier attempt, and not at all if it is known to."""
@@ -204,7 +224,8 @@ class ConcurrentMap:
         suspects = self._task.assignment.suspects
         if not suspects:
             return False
-        return number in suspects or 0 <= number - suspects[-1] < _BACKLOG * self._concurrency
+        backlog = _BACKLOG * self._concurrency * self._numbers_per_record
+        return number in suspects or 0 <= number - suspects[-1] < backlog
 
     def _is_empty(self) -> bool:
         return not self._queue
@@ -273,8 +294,25 @@ class ConcurrentMap:
                 self._task.exhausted_error = error
                 raise error
         self._on_oldest(None)
+        if isinstance(record.batch.records, RowGroup) and (rows := record.batch.records.take_rows_to_retry()):
+            self._retry_rows(record, rows)
         if record.index == len(record.batch.records) - 1:
             self._positions.forget(record.batch)
+
+    def _retry_rows(self, group: ConcurrentRecord, batches: Iterable[tuple[InputSplit, Batch]]) -> None:
+        """Map the rows of a group that has failed, and pass them on ahead of all that is in the queue."""
+        with self._lock:
+            while self._running:  # or a crash of a later record would be blamed on one of the rows
+                self._changed.wait(_LONGEST_SLEEP)
+        later = self._queue, self._started_numbers
+        self._queue, self._started_numbers = deque(), deque()
+        records_before = group.number + 1
+        for split, batch in batches:
+            self._admit_batch(split, batch, group.call, records_before)
+            records_before += len(batch.records)
+        self._drain_until(self._is_empty)
+        self._queue, self._started_numbers = later
+        self._mark_oldest()
 
     def _shut_down(self) -> None:
         self._given_up.set()
@@ -338,7 +376,8 @@ class ConcurrentMap:
             record.held_bytes = record.target.size
             self._held_bytes += record.held_bytes
             record.is_done = record.target.is_closed = True
-            if record.error is not None and not self._task.assignment.skips_left and self._failed_record is None:
+            may_go_on = self._task.assignment.skips_left or self._skipper.can_retry_rows(record.batch)
+            if record.error is not None and not may_go_on and self._failed_record is None:
                 self._failed_record = record
             if record.error is not None or self._running <= _LOW_WATER * self._concurrency:
                 self._changed.notify()

@@ -20,6 +20,7 @@ from ..._plan.outcomes import MapPayload, Outcome
 from ..._plan.task_code import MapCode, OpenMap
 from ..._shuffle import ranges
 from ...errors import BadFileError, CallbackError, MapReduceError
+from ...read._batches import RowGroup
 from ...read._column_rows import ColumnRows
 from ...read._files import may_be_garbled
 from ...read._growth import collecting_unterminated_ends
@@ -50,7 +51,8 @@ class MapTask(Task):
     _cursor: "tuple[InputSplit, Batch, loops.RecordCursor | ConcurrentRecord] | None" = None
     _split: InputSplit | None = None  # that is being read
     _fraction_done = 0.0  # of that split, before the current batch
-    _records_done = 0  # before the current batch
+    _records_done = 0  # before the current batch. A `RowGroup` counts once, and so does each of its rows
+    _groups_done = 0
     _bytes_done = 0  # before the current split
     _splits_done = 0
     open_code: OpenMap | None
@@ -111,12 +113,15 @@ class MapTask(Task):
             for index, splits in groupby(self.assignment.shard, attrgetter("input")):
                 function = self.job.maps[index]
                 self.open_code = function.open(self, index) if isinstance(function, MapCode) else None
+                good_before = self._rows_done - skipper.failed_records
+                skipper.first_skipped = None
                 self._map_input(index, self._track_splits(splits), skipper)
-                if self.open_code is not None:
-                    self.open_code.finish()
-                    notes.append((index, self.open_code.notes()))
-                    self.open_code.release()
-                    self.open_code = None
+                note = self._finish_code()
+                if self.job.skip_bad_records:
+                    has_good = self._rows_done - skipper.failed_records > good_before or self.has_enough_pairs()
+                    note = (note or {}) | _note_on_skipping(skipper, has_good_record=has_good)
+                if note is not None:
+                    notes.append((index, note))
                 if self.has_enough_pairs():
                     break
         locations = {split.location for split in self.assignment.shard}  # map itself may have read other files
@@ -130,7 +135,22 @@ class MapTask(Task):
             lacks_bad_file=self.assignment.is_partial,
             unterminated=tuple(sorted((location, size) for location, size in ends if location in locations)),
         )
-        return outcome._replace(payload=payload, records=self._records_done, size=self._bytes_done, notes=notes)
+        return outcome._replace(payload=payload, records=self._rows_done, size=self._bytes_done, notes=notes)
+
+    @property
+    def _rows_done(self) -> int:
+        """The records before the current batch, with the rows of each `RowGroup` in place of the group."""
+        return self._records_done - self._groups_done
+
+    def _finish_code(self) -> Any:
+        """Finish the current input's open code, if it has any, and return its notes."""
+        if self.open_code is None:
+            return None
+        self.open_code.finish()
+        notes = self.open_code.notes()
+        self.open_code.release()
+        self.open_code = None
+        return notes
 
     def _track_splits(self, splits: Iterator[InputSplit]) -> Iterator[InputSplit]:
         """Yield the splits, and note which one is being read."""
@@ -155,7 +175,13 @@ class MapTask(Task):
         # A map that takes a path must get no batch that spans files, which the base class's method never makes.
         read = partial(Source._read_all, source) if takes_two else source._read_all
         for split, batch in user_code.iterate(read(splits, reject), is_user=False):
-            if not takes_two:
+            if isinstance(batch.records, RowGroup) and self.job.skip_bad_records:
+                batch.records.save_rows(self.codec)
+                yield split, batch, function
+                # A concurrent map has read on by the time a group fails, so it takes the rows itself.
+                for rows_split, rows in batch.records.take_rows_to_retry():
+                    yield rows_split, rows, function
+            elif not takes_two:
                 yield split, batch, function
             elif source._gives_pairs:
                 yield split, batch, call_with_pair
@@ -214,7 +240,14 @@ class MapTask(Task):
             self._loop_for(split.input, call)(cursor)
         self._cursor = self.state.cursor = None
         self.state.path = self._split.path if self._split else None
+        self._count_done(batch)
+
+    def _count_done(self, batch: Batch) -> None:
         self._records_done += len(batch.records)
+        if isinstance(batch.records, RowGroup):
+            self._groups_done += 1
+            if not batch.records.has_failed:  # or else they are counted as they are retried
+                self._records_done += batch.records.row_count
 
     def _loop_for(self, index: int, call: Callback) -> Callable[[Iterator[Any]], None]:
         """Return the function that maps all the records of a cursor over one input, or as many as are needed."""
@@ -254,7 +287,7 @@ class MapTask(Task):
             _, batch, last = self._cursor
             self._cursor = None
             if last.index == len(batch.records) - 1:
-                self._records_done += len(batch.records)
+                self._count_done(batch)
 
     # Where the task is.
 
@@ -293,7 +326,7 @@ class MapTask(Task):
         place = ""
         if location is not None:
             place = str(location.exact() if exact else location)
-        return Progress(self.attempt, min(done, total), total, self._records_done + index, place)
+        return Progress(self.attempt, min(done, total), total, self._rows_done + index, place)
 
     # Why the task failed.
 
@@ -346,6 +379,12 @@ class MapTask(Task):
         except (MapReduceError, CallbackError):  # which another attempt will meet, and report
             pass
         return None
+
+
+def _note_on_skipping(skipper: Skipper, *, has_good_record: bool) -> dict[str, Any]:
+    """Return what the caller needs to tell whether all of an input's records were skipped."""
+    first = None if has_good_record else skipper.first_skipped
+    return {"has_good_record": has_good_record, "first_skipped": first and [first.place, first.reason]}
 
 
 @activity.counts_as(activity.CALLS_MAP)

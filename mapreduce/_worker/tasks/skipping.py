@@ -11,6 +11,7 @@ from ..._os import activity, user_code
 from ..._plan.outcomes import Skipped
 from ..._plan.packed_rows import PackedRows
 from ...errors import CallbackError, InputError, MapReduceError, UnattributedPrintError, WorkerLostError, redact
+from ...read._batches import RowGroup
 from ...read._location import RecordLocation
 from ...read._source import Batch
 from .base import AsyncResult, Task
@@ -30,11 +31,16 @@ def _count_lines_above(location: str, start: int, only_line_feeds: bool) -> int 
 
 
 class Skipper:
-    """Decides whether a map task may skip a bad record, and lists those that it has skipped."""
+    """Decides whether a map task may skip a bad record, and lists those that it has skipped.
+
+    A `RowGroup` that fails is undone like any record, but is not listed. It is marked, so that its rows are retried.
+    """
 
     def __init__(self, task: Task) -> None:
         self._task = task
         self.skipped = PackedRows()
+        self.failed_records = 0  # the skipped records that were read without a problem
+        self.first_skipped: Skipped | None = None  # of the current input
         self._lines_above = lru_cache(maxsize=1)(_count_lines_above)
         self.guard: loops.RecordGuard | None = None  # for the cursors over batches, inside `guarding`
 
@@ -47,15 +53,28 @@ class Skipper:
 
     def reject_fatal(self, batch: Batch, index: int) -> None:
         """Skip a record that crashed earlier attempts. Raise if no more may be skipped."""
+        if isinstance(batch.records, RowGroup):
+            batch.records.has_failed = True
+            return
         self.reject(batch.locate(index), "it crashed its worker twice", batch.text_of(index), WorkerLostError)
+        self.failed_records += 1
 
     def skip_failed(self, batch: Batch, index: int, error: BaseException) -> bool:
         """Skip a record that the map failed on. Return False if that is not allowed, or the record is not to blame."""
         is_disk_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
         if is_disk_full or isinstance(error, MapReduceError | CallbackError):
             return False
+        if self.can_retry_rows(batch):
+            assert isinstance(batch.records, RowGroup)
+            batch.records.has_failed = True
+            return True
+        self.failed_records += 1
         with user_code.suspended():
             return self._try_to_skip(batch.locate(index), summarize(error), batch.text_of(index))
+
+    def can_retry_rows(self, batch: Batch) -> bool:
+        """Return whether a batch's record is a group, whose rows are mapped one at a time if it fails."""
+        return isinstance(batch.records, RowGroup) and bool(self._task.job.skip_bad_records)
 
     def _try_to_skip(self, place: RecordLocation, reason: str, text: str | None) -> bool:
         if len(self.skipped) >= self._task.assignment.skips_left:
@@ -66,7 +85,9 @@ class Skipper:
                 place = place._replace(line=place.line + lines_above, start=0)
         path = place.path and redact(place.path)
         line = None if place.start else place.line
-        self.skipped.append(Skipped(path, line, str(place), redact(reason), text and text[:_LONGEST_RECORD]))
+        skipped = Skipped(path, line, str(place), redact(reason), text and text[:_LONGEST_RECORD])
+        self.skipped.append(skipped)
+        self.first_skipped = self.first_skipped or skipped
         return True
 
     @contextmanager
