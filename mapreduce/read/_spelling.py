@@ -92,7 +92,7 @@ def advice_for(text: str, type_name: str, spelling: Spelling, converts: Callable
     `converts` returns whether the cell converts to its column's type in another spelling.
     """
     if not re.search(r"[^\D0]", text) and type_name not in ("list", "dict"):
-        return "To take it as a missing value, add it to `null`. If the row is not data, `skip_bad_records` skips it"
+        return "To take it as a missing value, add it to `null`"
     if type_name in NUMBER_TYPES and re.search(_GROUPED_DIGITS, text):
         settings = [describe_marks(other, spelling) for other in _other_marks(text) if converts(other)]
         if settings:
@@ -100,6 +100,9 @@ def advice_for(text: str, type_name: str, spelling: Spelling, converts: Callable
             return f"It has a decimal comma or a thousands separator, or lacks one. To take it, set {choices}"
     if type_name in TIME_TYPES:
         formats = [repr(candidate) for candidate in common_formats(type_name) if converts(Spelling(format=candidate))]
+        if spelling.format:
+            problem = f"It does not fit that format, or is not a real {type_name}"
+            return f"{problem}. It does fit {' or '.join(formats)}" if formats else problem
         if formats:
             return f"To take it, give the column's format in `formats`: {' or '.join(formats)}"
         return f"To take it, give the column's format in `formats`, or {_OWN_FUNCTION}"

@@ -157,3 +157,7 @@ def test_a_format_that_would_give_wrong_values_is_refused(time_format, message):
 )
 def test_a_format_may_leave_fields_out(file, time_format, text, value):
     assert [str(row["t"]) for row in read.csv(file(f"t\n{text}\n"), formats={"t": time_format})] == [value]
+
+
+def test_a_point_is_a_decimal_point_in_a_column_with_an_explicit_type(file):
+    assert list(read.csv(file("n;x\n1.250;a\n"), types={"n": float})) == [{"n": 1.25, "x": "a"}]

@@ -5,7 +5,7 @@ Where the top of a file could be read in two ways, this raises an error that nam
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain, islice, tee
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from .split_numbers import split_number_advice
 _DELIMITERS = ",;\t|"
 _SAMPLE_LINES = 100  # read to find the delimiter
 _ROWS_BELOW_HEADER = 5  # compared with the header
+_ROWS_PAST_TITLE = 30  # even a long title ends within so many rows
 _MOST_LINES = 10_000  # read for the header and those rows
 _MOST_CHARACTERS = 4 << 20  # the same
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.DOTALL)
@@ -38,6 +39,8 @@ class CsvLayout(NamedTuple):
     preamble: int  # the number of lines before the first row of data
     width: int = 0  # the number of cells in the header, with any empty ones on its right
     has_header: bool = True
+    # Whether the rows near the top go on to another width, so that a ragged row may be the fault of the layout.
+    is_doubtful: bool = False
 
 
 def is_empty(row: list[str]) -> bool:
@@ -96,7 +99,10 @@ def find_layout(
     if not header:
         if names is not None and _holds_names(line, dialect, names):  # the file has a header after all
             preamble += 1
-        return CsvLayout(dialect, names, preamble, width=len(names or ()), has_header=False)
+        is_doubtful = False
+        if names is not None:
+            is_doubtful = _end_in_another_width(list(islice(dialect.reader(lines), _ROWS_PAST_TITLE)), len(names))
+        return CsvLayout(dialect, names, preamble, width=len(names or ()), has_header=False, is_doubtful=is_doubtful)
 
     reader = dialect.reader(lines, strict=True)
     try:
@@ -106,14 +112,22 @@ def find_layout(
     header_names = without_padding(cells)
     if is_guessing:
         header_names = [name.strip() for name in header_names]
-    below = [without_padding(row) for row in islice(dialect.reader(lines), _ROWS_BELOW_HEADER) if not is_empty(row)]
+    rows = list(islice(dialect.reader(lines), _ROWS_PAST_TITLE))
+    below = [without_padding(row) for row in rows[:_ROWS_BELOW_HEADER] if not is_empty(row)]
     _check_names(header_names, below, location, delimiter)
     if is_guessing and not skip_rows and not all(map(str.isidentifier, header_names)) and _starts_with_header(below):
         raise InputError(
             f"{location}: the row below this one looks like the header, with words above numbers. {TITLE_ADVICE}; "
             "otherwise set `delimiter`"
         )
-    return CsvLayout(dialect, tuple(header_names), preamble + reader.line_num, width=len(cells))
+    is_doubtful = _end_in_another_width(rows, len(header_names))
+    return CsvLayout(dialect, tuple(header_names), preamble + reader.line_num, len(cells), is_doubtful=is_doubtful)
+
+
+def _end_in_another_width(rows: list[list[str]], width: int) -> bool:
+    """Return whether neither of the last two rows has so many cells. A single such row may just be broken."""
+    last_rows = islice((row for row in reversed(rows) if not is_empty(row)), 2)
+    return all(len(without_padding(row, width)) != width for row in last_rows)
 
 
 def _within_limits(lines: Iterator[str]) -> Iterator[str]:
@@ -157,6 +171,8 @@ def _starts_with_header(rows: list[list[str]]) -> bool:
     """
     if len(rows) < 3 or not all(_NAME.match(cell) and not _NOT_A_NAME.fullmatch(cell.strip()) for cell in rows[0]):
         return False
+    if len(rows[0]) < min(map(len, rows[1:])):  # too short for a header, so it is a broken row
+        return False
     return any(all(map(_NUMBER.fullmatch, column[1:])) for column in zip(*rows, strict=False))
 
 
@@ -184,6 +200,10 @@ def _find_delimiter(sample: list[str], dialect: Dialect, location: RecordLocatio
         if delimiter in text and delimiter not in (dialect.quote, dialect.escape):
             rows = dialect._replace(delimiter=delimiter, spaced=True).reader(sample)
             row_widths[delimiter] = [len(row) for row in rows if not is_empty(row)]
+
+    def keeps_commas_in_numbers(delimiter: str) -> bool:
+        return delimiter != "," and _has_commas_in_numbers(sample[1:], dialect._replace(delimiter=delimiter))
+
     # A candidate's score is the fraction of rows that are as wide as the first.
     scores = {
         delimiter: widths.count(widths[0]) / len(widths)
@@ -194,6 +214,8 @@ def _find_delimiter(sample: list[str], dialect: Dialect, location: RecordLocatio
         del scores["|"]  # it loses a tie, being more often part of a value
     best_score = max(scores.values(), default=0.0)
     best = [delimiter for delimiter, score in scores.items() if score == best_score]
+    if best == [","]:  # decimal commas must not win just because a row is broken
+        best += [delimiter for delimiter, score in scores.items() if score > 0.5 and keeps_commas_in_numbers(delimiter)]
     if len(best) > 1:
         clean = [choice for choice in best if not _leaves_stray_quotes(sample, dialect._replace(delimiter=choice))]
         best = clean or best
@@ -206,14 +228,43 @@ def _find_delimiter(sample: list[str], dialect: Dialect, location: RecordLocatio
         below = widths[1:]
         width, count = Counter(below or [1]).most_common(1)[0]
         is_regular_below = width > 1 and count > 1 and count / len(below) > max(0.5, best_score)
-        if is_regular_below and delimiter not in best and (header or delimiter != ","):
-            second_row = next((line.strip().split(",") for line in sample[1:] if "," in line), [])
-            advice = split_number_advice(second_row, columns=1) if delimiter == "," and not best else None
-            raise InputError(
-                f"{location}: the lines below have {width} columns, separated by {delimiter!r}, and this one does not. "
-                f"{advice or TITLE_ADVICE}; otherwise set `delimiter`"
-            )
+        if not is_regular_below or delimiter in best or (delimiter == "," and not header):
+            continue
+        if best and _only_some_rows_are_broken(best[0], delimiter, row_widths, keeps_commas_in_numbers):
+            continue
+        second_row = next((line.strip().split(",") for line in sample[1:] if "," in line), [])
+        advice = split_number_advice(second_row, columns=1) if delimiter == "," and not best else None
+        raise InputError(
+            f"{location}: the lines below have {width} columns, separated by {delimiter!r}, and this one does not. "
+            f"{advice or TITLE_ADVICE}; otherwise set `delimiter`"
+        )
     return best[0] if best else ","
+
+
+def _has_commas_in_numbers(lines: list[str], dialect: Dialect) -> bool:
+    """Return whether most of the cells that hold a comma are numbers, in the rows that have several cells."""
+    cells = [cell for row in dialect.reader(lines) if len(row) > 1 for cell in row if "," in cell]
+    return 2 * sum(1 for cell in cells if _NUMBER.fullmatch(cell)) > len(cells)
+
+
+def _only_some_rows_are_broken(
+    chosen: str, rival: str, row_widths: dict[str, list[int]], keeps_commas_in_numbers: Callable[[str], bool]
+) -> bool:
+    """Return whether the delimiter that suits the first line is right, although a rival suits more lines below it.
+
+    Both may suit most rows, as `;` and `,` do in `x;1,5`. Commas inside numbers then settle it. Failing that, the first
+    line is a title if the row that would be the rival's header does not suit the chosen delimiter.
+    """
+    width, *below = row_widths[chosen]
+    if 2 * below.count(width) <= len(below):
+        return False
+    if rival == "," and keeps_commas_in_numbers(chosen):
+        return True
+    if chosen == "," and keeps_commas_in_numbers(rival):
+        return False
+    rival_below = row_widths[rival][1:]
+    rival_header = rival_below.index(Counter(rival_below).most_common(1)[0][0])
+    return rival_header < len(below) and below[rival_header] == width
 
 
 def _leaves_stray_quotes(sample: list[str], dialect: Dialect) -> bool:

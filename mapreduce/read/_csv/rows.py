@@ -243,11 +243,13 @@ def _why_ragged(row: list[str], layout: CsvLayout) -> str:
     delimiter = layout.dialect.delimiter
     advice = split_number_advice(row, expected) if delimiter == "," and width > expected else None
     if layout.has_header:
-        problem = f"but the header has {expected}. {advice or TITLE_ADVICE}"
+        problem = f"this row has {width} columns, but the header has {expected}"
+        layout_advice = TITLE_ADVICE
+        lists_advice = "To read rows of any length as lists, set `header=False`"
     else:
-        advice = advice or f"If the file is not separated by {delimiter!r}, set `delimiter`"
-        problem = f"but `names` has {expected}. {advice}"
-    return (
-        f"this row has {width} columns, {problem}; otherwise "
-        "`header=False` gives rows of any length as lists, and `skip_bad_records` skips this one"
-    )
+        problem = f"this row has {width} columns, but `names` has {expected}"
+        layout_advice = f"If the file is not separated by {delimiter!r}, set `delimiter`"
+        lists_advice = "To read rows of any length as lists, set `header=False` and leave out `names`"
+    if advice is None and layout.is_doubtful:
+        advice = layout_advice
+    return ". ".join(filter(None, (problem, advice, lists_advice)))
