@@ -35,8 +35,13 @@ def check_sinks(output: object, side_outputs: object, *, escapes_bytes: bool) ->
 def check_apart(sinks: "Iterable[Sink]") -> None:
     """Raise ValueError if one output is at or inside another."""
     for outer, inner in permutations(sinks, 2):
+        if _resolve(inner.directory) == _resolve(outer.directory):
+            problem = f"two outputs have the same path, {inner.directory}; give each a path of its own"
+            if inner.directory.lower().endswith(".xlsx"):
+                problem += ". An Excel output has one sheet, so two tables need two workbooks"
+            raise ValueError(redact(problem))
         if _is_within(inner.directory, outer.directory):
-            problem = f"one output, {inner.directory}, is at or inside another, {outer.directory}"
+            problem = f"one output, {inner.directory}, is inside another, {outer.directory}"
             raise ValueError(redact(f"{problem}; put them side by side"))
 
 

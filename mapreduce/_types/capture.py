@@ -93,7 +93,9 @@ def captured(value: Any, levels: int = sys.maxsize) -> Any:
             return captured(convert(value))
     if isinstance(value, bytearray):
         return bytes(value)
-    raise TypeError(f"a {kind.__name__} has no type of column; convert it before you emit it")
+    raise TypeError(
+        f"no column can hold a value of type {kind.__name__}; convert it first, such as to a dict or a list"
+    )
 
 
 def _levels_left(levels: int) -> int:

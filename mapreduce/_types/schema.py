@@ -79,7 +79,8 @@ def _parse_python_type(given: Any) -> DeclaredType:
         return DeclaredType(given.__name__, given.__name__)
     raise TypeError(
         f"a schema cannot hold {given!r}; its types are bool, int, float, str, bytes, Decimal, UUID, date, datetime, "
-        "time, timedelta, list[...], dict[..., ...] and dicts of these"
+        "time, timedelta, list[...], dict[..., ...] and dicts of these. A whole column can also have a pyarrow type, "
+        "such as pyarrow.list_(pyarrow.uint16())"
     )
 
 

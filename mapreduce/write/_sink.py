@@ -5,7 +5,9 @@ A task calls `Sink.open` to begin a part, `write` for each pair, and `close` at 
 
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Protocol, Self
+from functools import wraps
+from itertools import islice
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal, ParamSpec, Protocol, Self
 
 from .._checks import flag
 from .._compression import compressors
@@ -18,15 +20,23 @@ if TYPE_CHECKING:
 
 Row = dict[str, Any]  # cells by column name
 Overwrite = bool | Literal["partitions"]
+_Arguments = ParamSpec("_Arguments")
 
 DEFAULT_NAME = "part-{:05}"
 FORMATS = ("parquet", "csv", "tsv", "jsonl", "xlsx")
 # What the code that converts a value raises when the output's format cannot hold that value.
 CONVERSION_ERRORS = TypeError, ValueError, OverflowError, RecursionError
+_TABLE_OPTIONS = ("format", "key", "value", "schema", "partition_by", "part_size", "sheet")
+_FIELDS_SHOWN = 4  # of a row in a message
+_CHARACTERS_SHOWN = 200
 
 
-def unwritable_pair(sink_label: str, key: Any, reason: Exception | str, *, is_current_pair: bool = True) -> TaskError:
+def unwritable_pair(
+    sink_label: str, key: Any, reason: Exception | str, *, row: object = None, is_current_pair: bool = True
+) -> TaskError:
     """Return the error to raise for a pair that a sink cannot write.
+
+    A pair with no key, such as a Dataset writes, is called a row. The message then shows `row`, if that is given.
 
     `is_current_pair` says that it is the pair that was just emitted. Only then may the task add its current record or
     key to the message.
@@ -35,7 +45,26 @@ def unwritable_pair(sink_label: str, key: Any, reason: Exception | str, *, is_cu
         surrogate = reason.object[reason.start]
         reason = f"{surrogate!a} is half a surrogate pair, which UTF-8 cannot hold. Replace it, or use write.jsonl"
     error_class = UnwritableError if is_current_pair else TaskError
-    return error_class(f"{sink_label} cannot write the pair with key {short_repr(key)}: {reason}")
+    if key is not None:
+        subject = f"the pair with key {short_repr(key)}"
+    elif row is not None:
+        subject = f"the row {_short_row(row)}"
+    else:
+        subject = "a row"
+    return error_class(f"{sink_label} cannot write {subject}: {reason}")
+
+
+def _short_row(row: object) -> str:
+    """Return a short form of a row. A dict shows its first fields, which tend to identify it, in their own order."""
+    if not isinstance(row, dict):
+        return short_repr(row)
+    fields = [f"{short_repr(name)}: {short_repr(cell)}" for name, cell in islice(row.items(), _FIELDS_SHOWN)]
+    if len(row) > _FIELDS_SHOWN:
+        fields.append("...")
+    text = ", ".join(fields)
+    if len(text) > _CHARACTERS_SHOWN:
+        text = text[:_CHARACTERS_SHOWN] + "..."
+    return f"{{{text}}}"
 
 
 def convert_cells(convert: Callable[[Any], Any], row: Row) -> Row:
@@ -53,6 +82,22 @@ def convert_cells(convert: Callable[[Any], Any], row: Row) -> Row:
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"in the column {name}, {error}") from None
     return cells
+
+
+def refusing_table_options(init: Callable[_Arguments, None]) -> Callable[_Arguments, None]:
+    """Wrap the `__init__` of a sink of pairs, so that an option of `write.table` gets an error that says so."""
+
+    @wraps(init)
+    def checked_init(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> None:
+        for option in options:
+            if option in _TABLE_OPTIONS:
+                raise TypeError(
+                    f"only write.table has the option `{option}`. Use it in place of this sink, "
+                    'as in write.table("out", "parquet", partition_by="day")'
+                )
+        init(*arguments, **options)
+
+    return checked_init
 
 
 class PartWriter(Protocol):
@@ -139,6 +184,7 @@ class Sink:
     _has_empty_parts = True  # a task that writes no pairs still leaves a part
     _partition_by: tuple[str, ...] = ()  # the columns whose values name folders
 
+    @refusing_table_options
     def __init__(
         self,
         dir: str | os.PathLike[str],

@@ -12,7 +12,16 @@ from .._compression import compressors
 from .._encoding.class_table import ClassTable
 from .._native import loops
 from ..errors import redact
-from ._sink import CONVERSION_ERRORS, DEFAULT_NAME, FORMATS, PartWriter, Sink, TargetWriter, unwritable_pair
+from ._sink import (
+    CONVERSION_ERRORS,
+    DEFAULT_NAME,
+    FORMATS,
+    PartWriter,
+    Sink,
+    TargetWriter,
+    refusing_table_options,
+    unwritable_pair,
+)
 
 # Whoever gives a path with one of these extensions expects a file in that format.
 _UNSUPPORTED_EXTENSION = re.compile(
@@ -37,7 +46,7 @@ def _open_text_part(file: BinaryIO, *, is_tsv: bool, errors: str) -> PartWriter:
         try:
             return _load_cell_renderer(is_tsv)(cell, errors)
         except CONVERSION_ERRORS as error:
-            raise unwritable_pair(sink_label, key, error) from None
+            raise unwritable_pair(sink_label, key, error, row=cell) from None
 
     return TargetWriter(loops.TextWriter(loops.Codec(ClassTable()), file, is_tsv, render))
 
@@ -45,6 +54,7 @@ def _open_text_part(file: BinaryIO, *, is_tsv: bool, errors: str) -> PartWriter:
 class _TextSink(Sink):
     """Adds the option `errors` for the sinks that write text as it is, and so may meet what UTF-8 cannot hold."""
 
+    @refusing_table_options
     def __init__(
         self,
         dir: str | os.PathLike[str],

@@ -86,6 +86,6 @@ def test_one_output_that_cannot_be_published_keeps_the_others_back(inline, tmp_p
     with pytest.raises(StorageError, match=r"z\.csv exists"):
         inline(mapper, inputs=read.items([1]), output=tmp_path / "a", side_outputs={"z": tmp_path / "z.csv"})
     assert os.listdir(tmp_path) == ["z.csv"]
-    with pytest.raises(ValueError, match="at or inside another"):
+    with pytest.raises(ValueError, match="is inside another"):
         inline(keep, inputs=read.items([1]), output=tmp_path / "a", side_outputs={"z": tmp_path / "a/z.csv"})
     assert records(tmp_path / "z.csv") == ["someone else's"]

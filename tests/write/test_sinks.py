@@ -174,7 +174,7 @@ def test_half_a_surrogate_pair(run, file, tmp_path):
         "\ud83d",
         "\udcff",
     ]
-    with pytest.raises(TaskError, match=r"line 2: write.tsv cannot write the pair with key None.*surrogate"):
+    with pytest.raises(TaskError, match=r"line 2: write.tsv cannot write the row .*surrogate"):
         run(keep, inputs=source, output=tmp_path / "out", n_mappers=1)
     with pytest.raises(TaskError, match=r"write.lines cannot write the pair with key 'k'") as caught:
         run(lambda text: emit("k", text), max, inputs=source, output=write.lines(tmp_path / "out"), skip_bad_records=5)

@@ -35,7 +35,7 @@ def resolve_columns(table: "TableHooks", summaries: Iterable[str], row_count: in
                     name, column_types.merge_kinds, known_kind, ColumnKind.from_json(kind_as_json)
                 )
             except SchemaConflict as conflict:
-                raise _unwritable_table(table, describe_conflict(conflict)) from None
+                raise _unwritable_table(table, describe_conflict(table, conflict)) from None
         if len(ranks) > MAX_COLUMNS:
             raise _unwritable_table(table, TOO_MANY_COLUMNS)
 
@@ -48,9 +48,12 @@ def resolve_columns(table: "TableHooks", summaries: Iterable[str], row_count: in
     return {name: kinds.get(name, column_types.NULL) for name in names}
 
 
-def describe_conflict(conflict: SchemaConflict) -> str:
+def describe_conflict(table: "TableHooks", conflict: SchemaConflict) -> str:
     """Return the reason to give for values that no column holds together."""
-    return f"the pairs do not fit one Parquet schema: {conflict}. Give each column one type, or write JSON Lines"
+    reason = f"the rows do not fit one Parquet schema: {conflict}. Give each column one type, or write JSON Lines"
+    if table._label == "write.table" and not table._schema:
+        reason += ". With a `schema`, each row is checked as it is written, so the error says where a bad row is from"
+    return reason
 
 
 def too_many_rows(table: "TableHooks", row_count: int, row_limit: int) -> str:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Self
 from ... import _checks
 from ..._compression import compressors
 from ...errors import how_to_install
-from .._sink import DEFAULT_NAME, FORMATS, Overwrite, PartWriter, Row, Sink
+from .._sink import DEFAULT_NAME, FORMATS, Overwrite, PartWriter, Row, Sink, refusing_table_options
 from .rows import PairShape, RowShape, as_tuple, checked_column_names
 
 if TYPE_CHECKING:
@@ -252,6 +252,7 @@ class Pairs(Table):
     _has_empty_parts = True
     _label = "write.parquet"
 
+    @refusing_table_options
     def __init__(
         self,
         dir: str | os.PathLike[str],

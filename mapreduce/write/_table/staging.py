@@ -112,7 +112,7 @@ class RowStager:
             new_names = [name for name in row if name not in self._ranks]
             self._check_names(new_names)
         except CONVERSION_ERRORS as error:
-            raise unwritable_pair(self._table._label, key, error) from None
+            raise unwritable_pair(self._table._label, key, error, row=value) from None
         if new_names:
             self._add_columns(key, new_names)
         return cells, folder
@@ -182,8 +182,9 @@ class RowStager:
                 row_kinds = self._format.kinds_of({name: [column[row]] for name, column in cells.items()})
                 kinds = self._merged(kinds, row_kinds)
             except SchemaConflict as conflict:
-                reason = describe_conflict(conflict)
-                raise unwritable_pair(self._table._label, key, reason, is_current_pair=False) from None
+                reason = describe_conflict(self._table, conflict)
+                shown = {name: column[row] for name, column in cells.items()}
+                raise unwritable_pair(self._table._label, key, reason, row=shown, is_current_pair=False) from None
 
     def _merged(self, known: Columns, kinds: Columns) -> Columns:
         """Merge the kinds of a batch into the known ones. Raise SchemaConflict if no types hold both."""
