@@ -17,7 +17,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import collect, emit_pair, sequential
 
-from mapreduce import TaskError, agg, emit, emit_keys, emit_many, read
+from mapreduce import TaskError, agg, desc, emit, emit_keys, emit_many, read
 from mapreduce._encoding import columns
 from mapreduce._native import _compiled, fallback
 
@@ -358,3 +358,10 @@ def test_what_else_is_a_column(inline):
     for keys, message in (([1], "lengths are 1 and 2"), (iter([]), "got a list_iterator")):
         with pytest.raises(TaskError, match=message):
             pairs(emit_many, keys, [1, 2])
+
+
+def test_what_is_not_a_field_gets_advice():
+    with pytest.raises(TypeError, match=r"not a function\. Compute the value first.*`assign`"):
+        agg.sum(lambda row: row["n"])
+    with pytest.raises(TypeError, match=r"desc\(\) is only for sorting.*largest values first"):
+        agg.top(1, by=desc("n"))

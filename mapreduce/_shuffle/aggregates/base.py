@@ -109,9 +109,20 @@ class UnfitValue(TypeError):
 
 def checked_field(field: Field) -> Field:
     """Return a field that the user gave. Raise TypeError if it is neither an index nor a name."""
-    if field is not None and type(field) not in (int, str):
-        raise TypeError(f"a field is an index or a name in the value, not {short_repr(field)}")
-    return field
+    if field is None or type(field) in (int, str):
+        return field
+    problem = "a field is an index or a name in the value"
+    if callable(field):
+        raise TypeError(
+            f"{problem}, not a function. Compute the value first, in the map or with a Dataset's `assign`, "
+            "and name its field"
+        )
+    if getattr(field, "is_descending", False):  # `desc` belongs to Dataset, which this layer cannot import
+        raise TypeError(
+            f"{problem}, and desc() is only for sorting. Give the field alone: agg.top lists the largest values first. "
+            "For the smallest, give `by` a function that negates the rank"
+        )
+    raise TypeError(f"{problem}, not {short_repr(field)}")
 
 
 def field_of(value: Any, field: Field) -> Any:
