@@ -1,4 +1,4 @@
-"""Filter, deduplicate, tokenise and shuffle a corpus:  python prepare_corpus.py TOKENIZER.json DOCS.jsonl..."""
+"""Filter, deduplicate, tokenize and shuffle a corpus:  python prepare_corpus.py TOKENIZER.json DOCS.jsonl..."""
 
 import sys
 from hashlib import sha256
@@ -13,7 +13,7 @@ def fingerprint(document):
     return sha256(" ".join(document["text"].lower().split()).encode()).digest()
 
 
-def tokenise(documents):
+def tokenize(documents):
     encodings = context().state.encode_batch([document["text"] for document in documents])
     return [{"id": document["id"], "tokens": tokens.ids} for document, tokens in zip(documents, encodings, strict=True)]
 
@@ -22,7 +22,7 @@ def tokenise(documents):
     Dataset(read.jsonl(sys.argv[2:]), setup=lambda: Tokenizer.from_file(sys.argv[1]))
     .filter(lambda document: len(document["text"].split()) >= 3)
     .distinct(fingerprint)
-    .map_batches(tokenise, 1000)
+    .map_batches(tokenize, 1000)
     .shuffle(seed=0)
     .write(write.table("tokens", "parquet", part_size="256MB"))
 )
