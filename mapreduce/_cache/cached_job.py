@@ -3,21 +3,24 @@
 import os
 import types
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from .._os import stdio
 from .._plan.job import Job
 from .._plan.shards import ShardingBasis
-from .._plan.task_code import MapCode
+from .._plan.task_code import MapCode, TaskCode
 from ..read._source import InputSplit
 from . import job_records
 from .dependency_logs import DAMAGED
+from .digest import digest as digest_of
 from .digest import name_of_function
 from .input_digests import text_digest
 from .keys import JobDigests, KeyOptions, program_name
 from .store import CacheStore
 
 _NOT_DONE = "the set of map tasks is new"
+_NEW_INPUT = "is new, changed or unfinished"
+_UNNAMED_INPUT = "their input"  # such as the rows of an earlier job
 _MOST_NAMED = 3  # changes in one message
 
 
@@ -57,22 +60,29 @@ class CachedJob:
         partitioning_stage = "reduce" if job.partitioner == "range" else "map"
         parts[partitioning_stage]["`n_reducers`"] = str(None if job.reduce is None else self.partitions)
         self.record = record if job.n_reducers else record._replace(partitions=self.partitions)
+        self._in_messages = f"the job {label!r}"
+        if options.name is not None and isinstance(job.maps[0], MapCode):
+            self._in_messages += f", which runs {job.maps[0].label}"
+        self._tables = {"map": _joined_tables(job.maps), "reduce": _joined_tables([job.reduce])}
         self._changed_names = self._compare_names(declared_files)
+        self._input_reasons = {_NOT_DONE}  # the reasons for a miss that only say that the job has new data
         self._maps_are_redone = False
-        self.explanations: list[str] = []
+        self.explanations: list[str] = []  # for the report, which new data does not concern
         self.stores_tasks = True  # or else its reads cannot be seen, and none of its tasks is stored
         self.record.save(store, None)
         if options.in_caller:
             self._check_inline_job()
 
     def _compare_names(self, declared_files: Mapping[str, str]) -> dict[str, list[str]]:
-        """Store a digest of each function, global and declared file. Return those that changed, by stage."""
+        """Store a digest of each function, global, table and declared file. Return those that changed, by stage."""
         earlier = self._earlier
         scans = {"map": self.digests.of_maps.scan, "reduce": self.digests.of_reduces.scan}
         if earlier is not None and (earlier.name, earlier.parts) == (self.record.name, self.record.parts):
             return {}
         before = earlier.details(self.store) if earlier else {}
-        now = {stage: scan.named_digests() for stage, scan in scans.items() if self.options.version is None}
+        now = {stage: scan.named_digests() if self.options.version is None else {} for stage, scan in scans.items()}
+        for stage, tables in self._tables.items():
+            now[stage] |= {words: digest_of(table, code_by_name=True).text for words, table in tables.items()}
         self.record.save_details(self.store, now | {"files": dict(declared_files)})
         old_files = before.get("files", {})
         paths = sorted({path for path, _ in old_files.items() ^ declared_files.items()}) if old_files else []
@@ -121,11 +131,16 @@ class CachedJob:
     def why_not_stored(self, stage: str, path: str | None, has_types: bool) -> str:
         """Return why nothing is stored for a task."""
         if changed := self.changed_code(stage):
+            names = self._changed_names.get(stage)
+            if names and self._tables[stage].keys() >= set(names):
+                self._input_reasons.add(changed)
             return changed
         if stage == "reduce":
             return _NOT_DONE
         or_columns = ", or has other columns" if has_types else ""
-        return f"{path or 'their input'} is new, changed or unfinished{or_columns}"
+        reason = f"{path or _UNNAMED_INPUT} {_NEW_INPUT}{or_columns}"
+        self._input_reasons.add(reason)
+        return reason
 
     def explain(self, stage: str, reused: Counter[str], reasons: Counter[str], has_slices: bool) -> None:
         """Say in a line why tasks are redone, unless the job is new. Reduces need none where their maps had one.
@@ -136,19 +151,43 @@ class CachedJob:
             self._maps_are_redone = bool(reasons)
         if not reasons or stage not in ("map", "reduce") or (stage == "reduce" and self._maps_are_redone):
             return
+        # There is nothing to name here, and the job may only look like an earlier one, as the rounds of a loop do.
+        if all(reason.startswith(f"{_UNNAMED_INPUT} {_NEW_INPUT}") for reason in reasons):
+            return
         if self.stores_tasks and ((self._earlier and self._earlier.was_kept) or reused or DAMAGED in reasons):
-            reason, count = reasons.most_common(1)[0]
             redone = reasons.total()
-            more = "" if count == redone else ", among other reasons"
-            to_run = f"{redone:,} or more" if has_slices else f"{redone:,}"
+            to_run = f"at least {redone:,}" if has_slices else f"{redone:,}"
             counts = f"{reused[stage]:,} reused from {self.store.directory}, and {to_run} to run"
-            stdio.say(f"{stage} tasks: {counts}, since {reason}{more} (the job {self.record.label!r})")
-            self.explanations.append(f"in {redone:,} of {redone + reused[stage]:,} {stage} tasks, since {reason}{more}")
+            stdio.say(f"{stage} tasks: {counts}, since {_main_reason(reasons)} ({self._in_messages})")
+            others = Counter({reason: count for reason, count in reasons.items() if reason not in self._input_reasons})
+            if others:
+                tasks = f"{others.total():,} of {redone + reused[stage]:,} {stage} tasks"
+                self.explanations.append(f"in {tasks}, since {_main_reason(others)}")
 
     def explain_items(self, reason: str) -> None:
         """Say in a line why `imap` redoes items, unless its results are not kept anyway."""
         if self.stores_tasks and (self._earlier is None or self._earlier.was_kept):
-            stdio.say(f"items in {self.store.directory} are redone, since {reason} (the job {self.record.label!r})")
+            stdio.say(f"items in {self.store.directory} are redone, since {reason} ({self._in_messages})")
+
+
+def _main_reason(reasons: Counter[str]) -> str:
+    """Return the most common reason for a miss, and say if there are others."""
+    reason = reasons.most_common(1)[0][0]
+    if len(reasons) == 1:
+        return reason
+    if all(_NEW_INPUT in other for other in reasons):
+        return f"{reason}, and the same holds for other inputs"
+    return f"{reason}, among other reasons"
+
+
+def _joined_tables(codes: Iterable[object]) -> dict[str, list[object]]:
+    """Return the tables of the broadcast joins in some maps or reduces, by the words that a message uses for them."""
+    tables: dict[str, list[object]] = {}
+    for code in codes:
+        if isinstance(code, TaskCode):
+            for words, table in code.joined_tables():
+                tables.setdefault(words, []).append(table)
+    return tables
 
 
 def _label_and_identity(job: Job, name: str | None) -> tuple[str, str]:

@@ -59,7 +59,15 @@ class OpenReduce(OpenCode):
         return None
 
 
-class MapCode(ABC):
+class TaskCode:
+    """What a `MapCode` and a `ReduceCode` have in common."""
+
+    def joined_tables(self) -> Sequence[tuple[str, object]]:
+        """Return the tables that travel with the code, each after the words that messages about the cache use."""
+        return ()
+
+
+class MapCode(TaskCode, ABC):
     """Stands for the map of one input."""
 
     fields: frozenset[str] | None = None  # the only ones of its records that it uses, if that is known
@@ -74,7 +82,7 @@ class MapCode(ABC):
     def open(self, task: "MapTask", input_index: int) -> OpenMap: ...
 
 
-class ReduceCode(ABC):
+class ReduceCode(TaskCode, ABC):
     """Stands for a reduce. Its job has range partitioning, so that its tasks' pairs follow one another in order."""
 
     aggregates: "Aggregates | None" = None

@@ -76,14 +76,14 @@ _FOLD = (
     Cure(
         _RUN,
         "Reduce with an aggregate such as `agg.sum()`, or pass `combine`. Either shrinks the values in the map tasks.",
-        needs=("reduce function",),
+        needs=("reduce function", "foldable values"),
         unless=("folds", "sorted values"),
     ),
     Cure(
         _DATASET,
         "If aggregates can do the work of `map_groups`, use `group_by(...).agg(...)`, which shrinks each group in the "
         "map tasks.",
-        needs=("reduce function",),
+        needs=("reduce function", "foldable values"),
         unless=("folds", "sorted values"),
     ),
 )

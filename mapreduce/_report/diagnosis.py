@@ -5,7 +5,7 @@ cost. The costliest findings are reported, each with the `cures` that fit the jo
 opening says where most of the time went.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from .._plan.messages import TIMED_OUT
@@ -25,7 +25,8 @@ _MANY_ROWS = 1_000_000
 _MANY_CALLS = 50_000
 _SHORT_CALL_SECONDS = 5e-6
 _MOSTLY_WAITING = 0.8
-_VALUES_WORTH_FOLDING = 20  # for each key of each map
+_MUCH_STARTING = 1 / 3  # of workers' time. A smaller share would hide what took most of a short job's time
+_SLOW_LINE = 0.1  # of workers' time in a pipeline
 
 _ACTIVITY_WORDS: dict[str, tuple[str, Cause | None]] = {
     "starting": ("imports and setup", "starting"),
@@ -46,8 +47,11 @@ class Paragraph(NamedTuple):
     advice: str = ""
 
 
-def diagnose(history: History, status: Status) -> list[Paragraph]:
-    """Return the opening for a job that has ended. It has at least one paragraph."""
+def diagnose(history: History, status: Status, *, tells_startup: bool = True) -> list[Paragraph]:
+    """Return the opening for a job that has ended. It has at least one paragraph.
+
+    Without `tells_startup`, imports and setup are never named as the cause.
+    """
     is_stopped_loop = status.phase == "cancelled" and history.facts.entry_point == "imap"
     findings = []
     if status.phase != "done":
@@ -56,11 +60,59 @@ def diagnose(history: History, status: Status) -> list[Paragraph]:
         findings.append(Finding(0, f"Work missed the cache, {history.cache_misses[0]}."))
     if status.phase == "done" or (is_stopped_loop and history.spans):
         causes = _significant_findings(history, status, status.seconds)
-        findings += causes or [_where_most_time_went(history, status)]
+        causes = [finding for finding in causes if tells_startup or finding.cause != "starting"]
+        findings += causes or [_where_most_time_went(history, status, tells_startup)]
         has_named_a_line = not causes or any(finding.cause == "waiting" for finding in causes)
         if not has_named_a_line and (own_code := _describe_own_code(history)):
             findings.append(Finding(0, own_code))
     return _with_cures(history, findings)
+
+
+def diagnose_pipeline(jobs: Sequence[tuple[History, Status]]) -> tuple[int, list[Paragraph]]:
+    """Return the index of the job that a pipeline's opening is about, and the opening.
+
+    That job is the one that failed, or else the slowest. Imports and setup do not count for the choice, since workers
+    pay for them once, in whichever job first needs them. They are told for the whole pipeline, as its slowest line is.
+    """
+    if len(jobs) == 1:
+        return 0, diagnose(*jobs[0])
+    for index, (history, status) in enumerate(jobs):
+        if status.phase != "done":
+            return index, [Paragraph(f"The pipeline ended in job {index + 1}."), *diagnose(history, status)]
+
+    working_seconds = [status.seconds - _startup_seconds(history) for history, status in jobs]
+    leading = working_seconds.index(max(working_seconds))
+    history, status = jobs[leading]
+    times = f"{units.duration(status.seconds)} of the pipeline's {units.duration(sum(job[1].seconds for job in jobs))}"
+    is_longest = status.seconds == max(job[1].seconds for job in jobs)
+    subject = "Job" if is_longest else "Apart from imports and setup, job"
+    return leading, [
+        Paragraph(f"{subject} {leading + 1} took the longest: {times}. In that job:"),
+        *diagnose(history, status, tells_startup=False),
+        *_pipeline_costs([history for history, _ in jobs], leading),
+    ]
+
+
+def _pipeline_costs(histories: Sequence[History], leading: int) -> Iterator[Paragraph]:
+    """Describe the slowest line if it is outside the leading job, and the imports and setup of all jobs."""
+    all_seconds = sum(history.profile.seconds() for history in histories)
+    lines = [(line, index) for index, history in enumerate(histories) for line in history.profile.user_lines()[:1]]
+    if lines:
+        line, index = max(lines, key=lambda pair: pair[0].seconds)
+        if index != leading and line.seconds >= max(_LITTLE_SECONDS, _SLOW_LINE * all_seconds):
+            yield Paragraph(
+                f"The pipeline's slowest line took about {line.seconds / all_seconds:.0%} of workers' time, in job "
+                f"{index + 1}. It is in {describe_line(line)}"
+            )
+    starting = sum(history.profile.seconds("starting") for history in histories)
+    if starting >= max(_LITTLE_SECONDS, _MUCH_STARTING * all_seconds):
+        text = f"In the whole pipeline, imports and setup took about {starting / all_seconds:.0%} of workers' time."
+        yield from _with_cures(max(histories, key=_startup_seconds), [Finding(0, text, "starting")])
+
+
+def _startup_seconds(history: History) -> float:
+    """Return the wall time that a job spent on imports and `setup`."""
+    return history.profile.seconds("starting") / max(1, history.mappers)
 
 
 def diagnose_minor_job(history: History, status: Status, total_seconds: float) -> list[Paragraph]:
@@ -106,7 +158,7 @@ def _significant_findings(history: History, status: Status, total_seconds: float
     return sorted(significant, key=lambda finding: -finding.seconds)[:_MOST_FINDINGS]
 
 
-def _where_most_time_went(history: History, status: Status) -> Finding:
+def _where_most_time_went(history: History, status: Status, tells_startup: bool) -> Finding:
     profile, is_imap = history.profile, history.facts.entry_point == "imap"
     if not history.spans:
         has_results = status.maps.items_done if is_imap else history.outcomes("map")
@@ -118,13 +170,14 @@ def _where_most_time_went(history: History, status: Status) -> Finding:
         return _describe_little_work(history, status)
     if own_code := _describe_own_code(history):
         return Finding(0, own_code, "own code")
-    activity = max(ACTIVITIES, key=profile.seconds)
+    activity = max((name for name in ACTIVITIES if tells_startup or name != "starting"), key=profile.seconds)
     words, cause = _ACTIVITY_WORDS[activity]
     if is_imap and activity == "map":
         words = "calls of the function"
-    return Finding(
-        0, f"The largest share of workers' time, about {profile.share(activity):.0%}, went to {words}.", cause
-    )
+    text = f"largest share of workers' time, about {profile.share(activity):.0%}, went to {words}."
+    if profile.seconds("starting") > profile.seconds(activity):
+        return Finding(0, f"After imports and setup, the {text}", cause)
+    return Finding(0, f"The {text}", cause)
 
 
 def _describe_little_work(history: History, status: Status) -> Finding:
@@ -170,10 +223,10 @@ def _check_repeated_work(history: History) -> Iterator[Finding]:
 def _check_startup(history: History) -> Iterator[Finding]:
     """Find the time that workers spent on imports and `setup`."""
     profile = history.profile
-    if profile.share("starting") < 1 / 3:  # or it would hide what took most of a short job's time
+    if profile.share("starting") < _MUCH_STARTING:
         return
     yield Finding(
-        profile.seconds("starting") / history.mappers,
+        _startup_seconds(history),
         f"Imports and setup took about {profile.share('starting'):.0%} of workers' time.",
         "starting",
     )
@@ -235,14 +288,9 @@ def _check_merge_passes(history: History, status: Status) -> Iterator[Finding]:
 
 def _check_missing_combiner(history: History, status: Status) -> Iterator[Finding]:
     """Find a shuffle that carried many values for each key of each map, which a combiner would have shrunk."""
-    if not cures_for("no folding", history.facts):
-        return
-    reduces = history.outcomes("reduce").values()
-    values = sum(outcome.records for outcome in reduces)
-    shuffled_bytes = sum(outcome.size for outcome in reduces)
-    keys = sum(payload.keys for payload in history.reduce_payloads().values())
-    # Repeats of one small value already travel as a count, in under a byte each, and leave a combiner nothing to save.
-    if values > _VALUES_WORTH_FOLDING * keys * len(history.outcomes("map")) and shuffled_bytes > values:
+    if cures_for("no folding", history.all_facts()):
+        values = sum(outcome.records for outcome in history.outcomes("reduce").values())
+        keys = sum(payload.keys for payload in history.reduce_payloads().values())
         yield Finding(
             status.reduces.seconds / 2,
             f"All {values:,} values went through the shuffle, for only {units.counted(keys, 'key')}.",

@@ -42,6 +42,7 @@ Trait = Literal[
     "single emits",  # it calls `emit`, and neither `emit_keys` nor `emit_many`
     "held results",  # so many of imap's results waited for an earlier one that it paused
     "started late",  # of a straggler
+    "foldable values",  # keys repeat often within a map, and their values are not compact already
     "several keys",  # of a partition
 ]
 

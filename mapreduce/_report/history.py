@@ -34,6 +34,12 @@ AttemptResult = Literal["accepted", "stopped", "failed", "lost"]
 JOB_ENDED = "the job ended"  # a reason why an attempt did not count
 
 _MOST_CHUNKS = 5000  # of `imap`, which may be endless, only the latest are kept
+_VALUES_WORTH_FOLDING = 20  # for each key of each map
+
+
+def are_compact(values: int, shuffled_bytes: int) -> bool:
+    """Return whether a combiner has nothing to save. Repeats of a small value already travel as a count."""
+    return shuffled_bytes <= values
 
 
 @dataclass(slots=True)
@@ -93,7 +99,7 @@ class History:
         # `begin` sets the rest. A job that fails while it is being planned keeps these values.
         self._began = clock()
         self._accepted: Accepted = {}
-        self.cache_misses: list[str] = []
+        self.cache_misses: list[str] = []  # other than for new or changed input
         self.map_stage = Stage("map", 0)
         self.mappers = 0  # the workers that can map at once
         self.reducers = 0  # the workers that can reduce or write at once
@@ -155,7 +161,17 @@ class History:
             facts = facts.with_traits("queued records")
         if self._emits - {"emit_to"} == {"emit"}:
             facts = facts.with_traits("single emits")
+        if self._has_foldable_values():
+            facts = facts.with_traits("foldable values")
         return facts
+
+    def _has_foldable_values(self) -> bool:
+        """Return whether combining each map's values would have made the shuffle much smaller."""
+        reduces = self.outcomes("reduce").values()
+        values = sum(outcome.records for outcome in reduces)
+        keys = sum(payload.keys for payload in self.reduce_payloads().values())
+        keys_repeat = values > _VALUES_WORTH_FOLDING * keys * len(self.outcomes("map"))
+        return keys_repeat and not are_compact(values, sum(outcome.size for outcome in reduces))
 
     def name_of(self, span: AttemptSpan) -> str:
         """Return what the report calls an attempt's task."""
@@ -172,6 +188,14 @@ class History:
     def records_mapped(self) -> int:
         """Return the number of records that the accepted maps read."""
         return sum(outcome.records for outcome in self.outcomes("map").values())
+
+    def records_skipped(self) -> int:
+        """Return the number of bad records that the accepted maps skipped."""
+        return sum(len(outcome.skipped) for outcome in self.outcomes("map").values())
+
+    def reused_tasks(self) -> int:
+        """Return the number of map and reduce tasks that came from `cache` or `resume`."""
+        return sum(key[0] in ("map", "reduce") for key in self._accepted.keys() - self._accepted_attempts.keys())
 
     def shard_of(self, task: int) -> Shard:
         """Return the planned shard of a map task. All slices of one file have the same."""

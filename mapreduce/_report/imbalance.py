@@ -17,7 +17,7 @@ from . import units
 from .cures import Cause
 from .facts import Trait
 from .findings import Finding
-from .history import JOB_ENDED, AttemptSpan, History
+from .history import JOB_ENDED, AttemptSpan, History, are_compact
 
 _CANDIDATES = 5  # the longest attempts of a stage that may be its straggler, besides the last
 _FEW_VALUES = 20
@@ -162,6 +162,9 @@ def _check_reduces(history: History) -> Iterator[Finding]:
     all_values = max(1, sum(outcome.records for outcome in outcomes.values()))
     values, payload = outcomes[span.attempt.task].records, outcomes[span.attempt.task].payload_as(ReducePayload)
     key, took = max(payload.heavy_keys, default=None), units.duration(span.seconds)
+    traits: tuple[Trait, ...] = ()
+    if key is not None and key.values > _FEW_VALUES and not are_compact(key.values, key.size):
+        traits = ("foldable values",)
 
     if key is not None and key.values > max(_FEW_VALUES, values / 2, all_values / history.reducers):
         yield Finding(
@@ -169,9 +172,10 @@ def _check_reduces(history: History) -> Iterator[Finding]:
             f"{idleness} The keys are skewed: {key.label} has {key.values / all_values:.0%} of all values, "
             f"and the one task that reduced them took {took}.",
             "heavy key",
+            traits,
         )
     elif key is not None and payload.keys == 1:
-        yield Finding(cost, f"{idleness} One key, {key.label}, took {took} to reduce.", "heavy key")
+        yield Finding(cost, f"{idleness} One key, {key.label}, took {took} to reduce.", "heavy key", traits)
     elif history.partitions < history.reducers:
         partitions = units.counted(history.partitions, "partition")
         yield Finding(

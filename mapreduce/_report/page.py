@@ -10,12 +10,13 @@ from typing import NamedTuple
 from .._plan.outcomes import Skipped, total_counters
 from ..errors import TaskError, redact
 from . import REPORT_MARK, charts, source_lines, units
-from .diagnosis import Paragraph, diagnose, diagnose_minor_job
+from .diagnosis import Paragraph, diagnose, diagnose_minor_job, diagnose_pipeline
 from .history import History
 from .status import UNCOUNTED_STAGES, JobPhase, Status
 
 _MAX_ROWS = 200
 _HEAVY_KEYS_SHOWN = 10
+_SKIPPED_RECORDS_SHOWN = 5  # the others are folded away
 _SLOWEST_LINES_SHOWN = 10
 _HEADLINES = {"done": "finished", "failed": "failed", "cancelled": "was cancelled", "stopped": "was stopped early"}
 _LEGEND = {  # by CSS class
@@ -61,37 +62,35 @@ def render_group(
     phase: JobPhase,
     error: BaseException | None,
 ) -> bytes:
-    """Return the report of a pipeline that has ended: its diagnosis, the rows of its steps, and each job that began.
-
-    The diagnosis is that of the slowest job, or of the job that failed.
-    """
+    """Return the report of a pipeline that has ended: its diagnosis, the rows of its steps, and each job that began."""
     rows = [
         (str(step.job), step.step, *("" if count is None else f"{count:,}" for count in (step.rows_in, step.rows_out)))
         for step in steps
     ]
     table = _table(("Job", "Step", "Rows in", "Rows out"), rows, numeric_columns=[2, 3])
-    body = [_error_block(phase, error), f'<section id="steps"><h2>Steps</h2>{table}</section>']
+    leading, paragraphs = diagnose_pipeline(jobs) if jobs else (None, [])
+    body = [
+        _opening(paragraphs),
+        _error_block(phase, error),
+        f'<section id="steps"><h2>Steps</h2>{table}{_skipped_counts(jobs)}</section>',
+    ]
     total_seconds = sum(status.seconds for _, status in jobs)
-    leading = max(jobs, key=lambda job: (job[1].phase != "done", job[1].seconds), default=None)
-    for number, job in enumerate(jobs, 1):
-        history, status = job
+    for number, (history, status) in enumerate(jobs, 1):
         body.append(f"<h1>Job {number}</h1>")
-        if job is leading:
-            paragraphs = diagnose(history, status)
-            if len(jobs) > 1:
-                paragraphs.insert(0, _introduce_job(number, status, total_seconds))
-            body.insert(0, _opening(paragraphs))
-        else:
+        if number - 1 != leading:
             body.append(_opening(diagnose_minor_job(history, status, total_seconds), f"job-{number}-"))
         body += [_figures(history, status), *_sections(history, status, id_prefix=f"job-{number}-")]
     return _page(_headline("The pipeline", name, phase), body)
 
 
-def _introduce_job(number: int, status: Status, total_seconds: float) -> Paragraph:
-    if status.phase != "done":
-        return Paragraph(f"The pipeline ended in job {number}.")
-    times = f"{units.duration(status.seconds)} of the pipeline's {units.duration(total_seconds)}"
-    return Paragraph(f"Job {number} took the longest: {times}. In that job:")
+def _skipped_counts(jobs: Sequence[tuple[History, Status]]) -> str:
+    """Return a line for each job that skipped records, with a link to them."""
+    html = ""
+    for number, (history, _) in enumerate(jobs, 1):
+        if count := history.records_skipped():
+            link = f'<a href="#job-{number}-skipped">{units.counted(count, "bad record")}</a>'
+            html += f"<p>Job {number} skipped {link}.</p>"
+    return html
 
 
 def _opening(paragraphs: Sequence[Paragraph], id_prefix: str = "") -> str:
@@ -155,6 +154,10 @@ def _figures(history: History, status: Status) -> str:
             "Partitions": f"{history.partitions:,}",
             "Attempts": f"{sum(attempt.stage not in UNCOUNTED_STAGES for attempt in history.spans):,}",
         }
+        if reused := history.reused_tasks():
+            figures["Reused tasks"] = f"{reused:,}"
+        if skipped := history.records_skipped():
+            figures["Skipped records"] = f"{skipped:,}"
     figures["Retries"] = f"{status.maps.retries + status.reduces.retries:,}"
     items = "".join(f"<div><dt>{name}</dt><dd>{value}</dd></div>" for name, value in figures.items())
     return f"<dl>{items}</dl>"
@@ -264,7 +267,12 @@ def _skipped_records(history: History) -> str:
     maps = history.outcomes("map").values()
     records = (Skipped(*row) for outcome in maps for row in outcome.skipped)
     rows = [(record.place, record.reason) for record in islice(records, _MAX_ROWS)]
-    return _table(("Where", "Why"), rows, total_rows=sum(len(outcome.skipped) for outcome in maps))
+    html = _table(("Where", "Why"), rows[:_SKIPPED_RECORDS_SHOWN])
+    if folded := rows[_SKIPPED_RECORDS_SHOWN:]:
+        others = history.records_skipped() - _SKIPPED_RECORDS_SHOWN
+        table = _table(("Where", "Why"), folded, total_rows=others)
+        html += f"<details><summary>{others:,} more</summary>{table}</details>"
+    return html
 
 
 def _table(
@@ -283,7 +291,7 @@ def _table(
     html = "<table>" + _row("th", headings, numeric_columns)
     html += "".join(_row("td", cells, numeric_columns) for cells in rows[:_MAX_ROWS])
     html += "</table>"
-    left_out = (total_rows or len(rows)) - _MAX_ROWS
+    left_out = (total_rows or len(rows)) - min(len(rows), _MAX_ROWS)
     if left_out > 0:
         html += f'<p class="note">and {left_out:,} more</p>'
     return html

@@ -350,7 +350,7 @@ def test_resume_goes_on_inside_the_file(run, file, tmp_path, trace, capfd):
     result = run(mapper, n_mappers=1, **options)
     assert [line for _, line in result] == NUMBERS.split()
     assert (result.stats.resumed_tasks, len(notes(trace))) == (8, 1)
-    assert "and 1 or more to run" in capfd.readouterr().err
+    assert "and at least 1 to run" in capfd.readouterr().err
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])

@@ -16,7 +16,7 @@ from mapreduce._plan.outcomes import HeavyKey, Outcome, ReducePayload
 from mapreduce._plan.stages import make_plan
 from mapreduce._report import page
 from mapreduce._report.cures import CURES, Cause, cures_for
-from mapreduce._report.diagnosis import diagnose
+from mapreduce._report.diagnosis import diagnose, diagnose_pipeline
 from mapreduce._report.facts import EntryPoint, Facts
 from mapreduce._report.history import History
 from mapreduce._report.status import PhaseStatus, Status
@@ -75,10 +75,17 @@ class Story:
             self.ran("map", task, "AB"[task % 2], start, start + seconds, samples, **details)
         return self
 
-    def reduced(self, partition, worker, seconds, values, keys=100, heaviest=("'k'", 1), **payload):
-        payload = ReducePayload(keys, (HeavyKey(heaviest[1], 0, heaviest[0]),), **payload)
+    def reduced(self, partition, worker, seconds, values, keys=100, heaviest=("'k'", 1), bytes_each=9, **payload):
+        payload = ReducePayload(keys, (HeavyKey(heaviest[1], int(bytes_each * heaviest[1]), heaviest[0]),), **payload)
         return self.ran(
-            "reduce", partition, worker, 0.2, 0.2 + seconds, payload=payload, records=values, size=9 * values
+            "reduce",
+            partition,
+            worker,
+            0.2,
+            0.2 + seconds,
+            payload=payload,
+            records=values,
+            size=int(bytes_each * values),
         )
 
     def status(self, phase="done", seconds=None):
@@ -400,6 +407,21 @@ def test_values_that_could_be_folded(options, is_found):
     assert ("`combine`" in told[1]) == is_found
 
 
+@pytest.mark.parametrize("entry_point", ["run", "Dataset"])
+@pytest.mark.parametrize(("keys", "bytes_each", "is_advised"), [(5, 9, True), (3000, 9, False), (5, 0.1, False)])
+def test_folding_is_advised_only_where_it_would_shrink_the_shuffle(entry_point, keys, bytes_each, is_advised):
+    story = Story(entry_point, reduce=listed).mapped_evenly(0.1, [spent("shuffle", 9)])
+    for partition, worker in enumerate("AB"):
+        story.reduced(partition, worker, 9, 5000, keys=keys, bytes_each=bytes_each)
+    assert any("aggregate" in advice for _, advice in story.told()) == is_advised
+
+
+def test_a_heavy_key_whose_values_travel_as_a_count_needs_no_folding():
+    story = Story(reduce=sum).mapped_evenly(0.1).reduced(1, "B", 1, values=500, keys=3, bytes_each=0.01)
+    [(_, advice)] = story.reduced(0, "A", 9, values=9500, keys=3, heaviest=("'hot'", 9000), bytes_each=0.01).told()
+    assert (FOLD in advice, SPLIT in advice) == (False, True)
+
+
 def test_several_findings_come_in_the_order_of_their_cost():
     story = Story(reduce=agg.sum()).mapped_evenly(0.1, [spent("encoding", 1, "Point")])
     story.reduced(0, "A", 9, 500, merge_passes=1).reduced(1, "B", 9, 500)
@@ -506,3 +528,29 @@ def test_a_pipeline_opens_with_its_slowest_job():
     jobs = [(story.history, story.status()) for story in (quick, slow)]
     [opening] = re.findall('class="diagnosis".*', page.render_group(None, jobs, [], "done", None).decode())
     assert "Job 2 took the longest: 9 s of the pipeline&#x27;s 9.2 s. In that job:</p><p>Worker B was idle" in opening
+
+
+def pipeline_opening(*stories):
+    return [finding for finding, _ in diagnose_pipeline([(story.history, story.status()) for story in stories])[1]]
+
+
+def tokenizing(seconds):
+    return Story("Dataset").mapped_evenly(seconds, [TimeSample("map", "tokenize", "/no/such/job.py", 3, seconds)])
+
+
+def test_imports_do_not_make_a_small_job_the_subject_of_a_pipelines_opening():
+    def writing(loading):
+        return Story("Dataset", shards=[shard("a"), shard("b")]).mapped_evenly(loading + 1, loading=loading)
+
+    assert pipeline_opening(tokenizing(2), Story("Dataset").mapped_evenly(1.5), writing(4)) == [
+        "Apart from imports and setup, job 1 took the longest: 4 s of the pipeline's 12 s. In that job:",
+        "Your own code took about 100% of workers' time. The slowest line is in tokenize (job.py, line 3).",
+        "In the whole pipeline, imports and setup took about 33% of workers' time.",
+    ]
+    assert pipeline_opening(tokenizing(4), writing(1))[2:] == []
+
+
+def test_a_pipelines_slowest_line_is_named_whichever_job_it_is_in():
+    assert pipeline_opening(Story("Dataset").mapped_evenly(3), tokenizing(2))[2:] == [
+        "The pipeline's slowest line took about 40% of workers' time, in job 2. It is in tokenize (job.py, line 3)."
+    ]

@@ -137,9 +137,9 @@ def _dawdle(key, values):
 
 def _jobs(file, tmp_path):
     many, orders = read.items(range(1000)), file("shop,amount\n" + "north,1.5\n" * 3_000_000, "orders.csv")
-    cached = {"map": _call, "inputs": file("1\n", "today.txt"), "cache": tmp_path / "cache"}
+    cached = {"map": _call, "inputs": file("1\n"), "cache": tmp_path / "cache", "depends_on": [file("1", "rates")]}
     mapreduce.run(**cached)
-    file("2\n", "today.txt")
+    file("2", "rates")
     return {
         r"was idle .* skewed: 'hot'.*\s+Reduce with an aggregate": {
             "map": lambda n: emit(n if n < 20 else "hot", n),
@@ -178,7 +178,7 @@ def _jobs(file, tmp_path):
             "inputs": many,
             "side_outputs": {"all": write.jsonl(tmp_path / "all", compression="bz2")},
         },
-        r"missed the cache.*today\.txt is new, changed": cached,
+        r"missed the cache.*rates changed": cached,
     }
 
 

@@ -193,3 +193,22 @@ def test_the_slow_line_and_item_of_a_notebooks_cell(report, tmp_path):
         "return sum(i < n for i in range(size))In slow: cell In[2], line 3"
     )
     assert re.search(r"idle.* The function took about \S+ s for item 5\.", opening(report))
+
+
+def test_new_input_is_not_told_as_a_cache_miss(report, file, tmp_path):
+    for day in ("mon", "tue"):
+        file(day, f"days/{day}")
+        run(lambda line: [(line, 1)], inputs=tmp_path / "days", backend="inline", cache=tmp_path / "c", report=report)
+    assert "cache" not in opening(report)
+    assert "Reused tasks1Retries" in text_of(report, "<dl>.*")
+
+
+@pytest.mark.parametrize(("count", "more"), [(5, None), (60, "55 more"), (300, "295 more")])
+def test_skipped_records_are_counted_beside_the_steps_and_most_are_folded_away(report, count, more):
+    Dataset(read.items(["1"] + ["x"] * count), backend="inline", skip_bad_records=count, report=report).map(int).count()
+    assert text_of(report, 'id="steps".*').endswith(f"Job 1 skipped {count} bad records.")
+    shown, _, folded = re.search('id="job-1-skipped".*', report.read_text())[0].partition("<details>")
+    assert shown.count("ValueError") == 5
+    assert folded.count("ValueError") == min(count, 200) - 5
+    assert folded.startswith(f"<summary>{more}<") if more else not folded
+    assert ("and 100 more" in folded) == (count == 300)
