@@ -35,6 +35,8 @@ class CachedJob:
         files: Sequence[InputSplit],
         mappers: int,
         declared_files: Mapping[str, str],
+        *,
+        group_began: float | None,
     ) -> None:
         """Where the job leaves `n_reducers` open, `partitions` is what it had before, or else `mappers`."""
         self.store = store
@@ -55,6 +57,7 @@ class CachedJob:
             maps=digests.maps[0],
             paths=(file.path or type(job.sources[file.input]).__name__ for file in files),
             basis=ShardingBasis.of(files, mappers),
+            group_began=group_began,
         )
         self.partitions = job.n_reducers or record.partitions or mappers
         partitioning_stage = "reduce" if job.partitioner == "range" else "map"

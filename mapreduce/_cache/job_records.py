@@ -77,16 +77,21 @@ def find_or_make(
     maps: str,
     paths: Iterable[str],
     basis: ShardingBasis,
+    group_began: float | None,
 ) -> tuple[JobRecord, JobRecord | None]:
     """Return this job's record, and that of its last run if it has had one.
 
     It takes the sharding of an earlier job with the same map and some of the same inputs, so that they can share tasks.
+    A job that has run since `group_began` is another job of the same pipeline, however much it looks like this one.
     """
     inputs = {text_digest(path)[:12] for path in paths}
     record = JobRecord(os.urandom(32).hex(), label, identity, parts, maps, sorted(inputs)[:_SAMPLED_INPUTS], basis)
     related = [earlier for earlier in _all_records(store) if inputs.intersection(earlier.inputs)]
     same_maps = [earlier for earlier in related if earlier.maps == maps and earlier.basis.suits(basis)]
-    last_run = next((earlier for earlier in same_maps + related if earlier.identity == identity), None)
+    namesakes = [earlier for earlier in same_maps + related if earlier.identity == identity]
+    if group_began is not None:
+        namesakes = [earlier for earlier in namesakes if not group_began <= earlier.ran <= time.time()]
+    last_run = namesakes[0] if namesakes else None
     if last_run is not None and last_run in same_maps:
         return record._replace(name=last_run.name, basis=last_run.basis, partitions=last_run.partitions), last_run
     if same_maps:

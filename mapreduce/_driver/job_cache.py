@@ -50,7 +50,9 @@ class JobCache:
             pool_setup=options.pool_setup.digest if options.pool_setup else None,
         )
         declared_files = declared.by_path if declared else {}
-        self._job = CachedJob(self.store, options.job, key_options, inputs, mappers, declared_files)
+        self._job = CachedJob(
+            self.store, options.job, key_options, inputs, mappers, declared_files, group_began=options.group_began
+        )
         self.partitions = self._job.partitions
         self.sharding_basis = self._job.record.basis
         self.map_classes = self._job.digests.of_maps.scan.classes

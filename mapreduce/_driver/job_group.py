@@ -4,6 +4,7 @@ Each job makes the parts of its own output, which then wait in their staging dir
 output, so what it wrote there is kept, and the last job makes those parts. The last job also commits everything.
 """
 
+import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -46,6 +47,7 @@ class JobGroup:
         self.side_outputs: dict[str, list[TaskOutput]] = defaultdict(list)  # what earlier jobs wrote to each
         self.paths: dict[str, list[str]] | None = None  # by directory, once the outputs have been published
         self.warnings: list[str] = []  # which wait until the display of progress has been closed
+        self.began = time.time()
         self.has_ended = False
 
     def __enter__(self) -> "JobGroup":
@@ -131,7 +133,7 @@ class GroupedRunner(JobRunner):
     """The life of one job of a group. It leaves the commit, the last status and the report to the group."""
 
     def __init__(self, options: Options, group: JobGroup, *, is_last: bool, traits: "Sequence[Trait]") -> None:
-        super().__init__(options)
+        super().__init__(options._replace(group_began=group.began))
         self._history = group.new_history(traits)
         self._group = group
         self._is_last = is_last

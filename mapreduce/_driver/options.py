@@ -54,6 +54,7 @@ class Options(NamedTuple):
     report: str | None
     name: str | None
     depends_on: list[str] | None
+    group_began: float | None = None  # as from `time.time()`, if the job is one of a pipeline's
 
     @property
     def stores_tasks(self) -> bool:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from mapreduce import Dataset, agg, emit, read, run
+from mapreduce import Dataset, agg, emit, read, run, write, write_all
 
 
 @pytest.fixture
@@ -39,3 +39,15 @@ def test_new_files_are_told_once_for_a_pipeline(options, file, tmp_path, capsys)
     assert words.count() == 3
     [line] = capsys.readouterr().err.splitlines()
     assert "days/2 is new, changed or unfinished, and the same holds for other inputs" in line
+
+
+def test_a_job_is_not_taken_for_a_similar_job_of_its_own_pipeline(options, file, tmp_path, capsys):
+    def write_both(second):
+        lines = Dataset(path, **options)
+        outputs = [write.table(tmp_path / name, overwrite=True) for name in ("a.csv", "b.csv")]
+        write_all([(lines.map(lambda line: {"a": line}), outputs[0]), (lines.map(second), outputs[1])])
+        return capsys.readouterr().err
+
+    path = file("x")
+    assert write_both(lambda line: {"b": line}) == ""
+    assert write_both(lambda line: {"c": line}).count("since a lambda changed") == 1
