@@ -17,6 +17,7 @@ from .digest import name_of_function
 from .input_digests import text_digest
 from .keys import JobDigests, KeyOptions, program_name
 from .store import CacheStore
+from .tracking.dependencies import UNKNOWN, of_clock
 
 _NOT_DONE = "the set of map tasks is new"
 _NEW_INPUT = "is new, changed or unfinished"
@@ -75,6 +76,8 @@ class CachedJob:
         self.record.save(store, None)
         if options.in_caller:
             self._check_inline_job()
+        if self._earlier is None and store.option == "cache":
+            self._warn_of_clock()
 
     def _compare_names(self, declared_files: Mapping[str, str]) -> dict[str, list[str]]:
         """Store a digest of each function, global, table and declared file. Return those that changed, by stage."""
@@ -103,6 +106,16 @@ class CachedJob:
                 self._stop_storing("it runs inline, and reaches an open connection or a filled functools.cache")
             elif unobservable := scan.unobservable_in_caller():
                 self.note_unobserved(f"uses {unobservable}")
+
+    def _warn_of_clock(self) -> None:
+        """Say so if no later run can reuse the maps, before their work has been paid for."""
+        for reading in sorted(self.digests.of_maps.scan.clock_readings()):
+            if of_clock(reading) == UNKNOWN:
+                stdio.say(
+                    f"the job {self.record.label!r} will be redone in every run, because the {reading} keeps changing. "
+                    "To measure a duration, use time.perf_counter()"
+                )
+                return
 
     def note_unobserved(self, reason: str) -> None:
         """Note that the job reads what cannot be seen. Unless it has declared that, its tasks are not kept."""

@@ -9,7 +9,7 @@ from .. import _checks, agg
 from .._api import checks
 from .._encoding import tags
 from .._shuffle.aggregates import Aggregator, AnyAggregate
-from ..errors import StorageError, how_to_install
+from ..errors import how_to_install
 from ..read._stored import SourceProvider
 from . import arguments, steps
 from .steps import How, Node, SortKey
@@ -706,12 +706,7 @@ def write_all(outputs: Iterable[tuple[Dataset[Any], "Path | Sink"]], **refused: 
             raise TypeError(f"the first of each pair of write_all() must be a Dataset, not {type(dataset).__name__}")
         arguments.check_ignored_setup("write_all", pairs[0][0]._options, dataset._node, dataset._options)
     targets = [(dataset._node, arguments.check_output(output)) for dataset, output in pairs]
-    try:
-        return Result(execute(targets, pairs[0][0]._options, publishes=True).totals)
-    except StorageError as error:
-        if "exists. Set `overwrite`" in str(error):  # of one file, which is usually given as a plain path
-            error.args = (f"{error}. To set it, give write.table(path, overwrite=True) as the output",)
-        raise
+    return Result(execute(targets, pairs[0][0]._options, publishes=True).totals)
 
 
 def _as_dataset(given: object) -> Dataset[Any]:

@@ -170,7 +170,8 @@ class Outcome(NamedTuple):
     pairs: int = 0  # in the Result, or in the main output
     counters: PackedRows = NO_ROWS  # names and amounts
     usage: BundleUsage = BundleUsage()
-    notes: Sequence[tuple[int, Any]] = ()  # of each `OpenCode` that it had, after the index of its input
+    # After the index of each input: what its `OpenCode` had to tell, and whether all of its records were skipped.
+    notes: Sequence[tuple[int, Any]] = ()
 
     def payload_as(self, kind: type[OnePayload]) -> OnePayload:
         """Return the payload, whose kind the caller knows from the task's stage."""

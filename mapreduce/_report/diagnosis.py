@@ -241,7 +241,10 @@ def _check_waiting(history: History) -> Iterator[Finding]:
         return
     subject = {"run": "The map", "Dataset": "A step", "imap": "The function"}[history.facts.entry_point]
     text = f"{subject} spent about {seconds / history.profile.seconds():.0%} of workers' time waiting, not computing."
-    if lines := history.map_profile.user_lines("waiting"):
+    lines = history.map_profile.user_lines("waiting")
+    if history.item_counts.retries and sum(line.seconds for line in lines) < seconds / 2:
+        text += f" That includes the pauses before {units.counted(history.item_counts.retries, 'retry', 'retries')}."
+    elif lines:
         text += f" It waited most in {describe_line(lines[0])}"
     calls = (span.profile.slowest_call for span in history.spans.values())
     longest_call = max((call.seconds for call in calls if call), default=0.0)  # which no concurrency can shorten

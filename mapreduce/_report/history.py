@@ -29,6 +29,7 @@ from .._worker.tasks.time_samples import TaskProfile, TimeSample
 from .caller_times import CallerTimes
 from .facts import Facts, with_plan
 from .profile import Profile
+from .status import ItemCounts
 
 AttemptResult = Literal["accepted", "stopped", "failed", "lost"]
 JOB_ENDED = "the job ended"  # a reason why an attempt did not count
@@ -94,6 +95,7 @@ class History:
         self.map_profile = Profile()  # of the map stage alone
         self.calls = 0  # that the finished chunks of `imap` made
         self.caller_times = CallerTimes()  # of `imap`
+        self.item_counts = ItemCounts()  # likewise
         self._emits: set[str] = set()
         self._accepted_attempts: dict[TaskKey, Attempt] = {}
         # `begin` sets the rest. A job that fails while it is being planned keeps these values.

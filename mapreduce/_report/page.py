@@ -141,6 +141,8 @@ def _figures(history: History, status: Status) -> str:
     if history.facts.entry_point == "imap":
         figures |= {
             "Items done": f"{status.maps.items_done:,}",
+            "From the cache": f"{history.item_counts.reused:,}",
+            "Failed": f"{history.item_counts.failed:,}",
             "Workers": f"{history.mappers:,}",
             "Chunks": f"{history.attempts:,}",
             "In the iterator": units.duration(history.caller_times.in_iterator),

@@ -258,12 +258,21 @@ class StatusTracker:
         )
 
 
+class ItemCounts(NamedTuple):
+    """What became of the items of an `imap`."""
+
+    reused: int = 0  # from the cache
+    failed: int = 0
+    retries: int = 0
+
+
 class ItemTracker(StatusTracker):
     """Gives the `Status` of an `imap`, whose coordinator counts its items."""
 
     def __init__(self, items: int | None) -> None:
         super().__init__(0, 0, 0)
         self.items = items
+        self.items_failed = 0
         self._chunks_done = 0
 
     def add_items(self, count: int, *, are_reused: bool) -> None:
@@ -271,6 +280,11 @@ class ItemTracker(StatusTracker):
         self._totals["map"].items_done += count
         if are_reused:
             self._totals["map"].items_reused += count
+
+    def item_counts(self) -> ItemCounts:
+        """Return the counts so far."""
+        totals = self._totals["map"]
+        return ItemCounts(totals.items_reused, self.items_failed, totals.retries)
 
     def add_retries(self, count: int) -> None:
         """Count calls that a worker has tried again by itself."""

@@ -274,7 +274,6 @@ class Source:
 
     def _read_all(self, splits: Iterable[InputSplit], reject: Reject) -> Iterator[tuple[InputSplit, Batch]]:
         """Read several splits, and yield each batch with the split that it starts in."""
-        reject = partial(_reject_with_advice, reject)
         return ((split, batch) for split in splits for batch in self._read(split, reject))
 
     def _map_error_hint(self, split: InputSplit) -> str:
@@ -456,17 +455,12 @@ def _refuse_to_spool() -> str:
 
 
 def _raise_bad_record(location: RecordLocation, reason: str, text: str | None) -> None:
-    raise InputError(f"{location.exact()}: {reason}")
+    raise InputError(f"{location.exact()}: {with_advice_to_skip(reason)}")
 
 
-def _reject_with_advice(reject: Reject, location: RecordLocation, reason: str, text: str | None) -> None:
-    """Reject a record. If that is an error, point to `skip_bad_records`, which a skipped record's reason must not."""
-    try:
-        reject(location, reason, text)
-    except InputError as error:
-        if "skip_bad_records=" in str(error):  # the job has the option, and has reached its limit
-            raise
-        raise InputError(f"{str(error).rstrip('.')}. A job can skip such records with `skip_bad_records`") from None
+def with_advice_to_skip(reason: str) -> str:
+    """Return the words of the error for a bad record, where no records may be skipped."""
+    return f"{reason.rstrip('.')}. A job can skip such records with `skip_bad_records`"
 
 
 def _locate_in_shard(path: str | None, suffix: str, number: int, index: int) -> RecordLocation:

@@ -169,7 +169,8 @@ class FilePublisher(Publisher):
             )
         if not self._sink.overwrite:
             raise StorageError(
-                f"the output {self._sink.directory} exists. Set `overwrite` to replace it, or write elsewhere"
+                f"the output {self._sink.directory} exists. Set `overwrite` to replace it, as in "
+                "write.table(path, overwrite=True) or a command's --overwrite, or write elsewhere"
             )
         return [self.destination]
 

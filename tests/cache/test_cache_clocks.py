@@ -73,7 +73,9 @@ def is_reused(tmp_path):
 def test_code_that_reads_the_clock_is_redone(is_reused, capsys, statement):
     exec(f"{PRELUDE}def stamp(n): {statement}", namespace := {"__name__": "script"})
     assert is_reused(namespace["stamp"]) == (statement in DO_NOT)
-    assert ("since the time that" in capsys.readouterr().err) == (statement in READ_THE_CLOCK)
+    printed = capsys.readouterr().err
+    assert ("since the time that" in printed) == (statement in READ_THE_CLOCK)
+    assert printed.count("will be redone in every run") == (statement in READ_THE_CLOCK)
 
 
 @dataclasses.dataclass

@@ -42,7 +42,7 @@ def opening(report):
 def test_imap_writes_a_report(report):
     assert list(imap(abs, range(-50, 0), 1, report=report, name="sweep")) == list(range(50, 0, -1))
     assert headline(report) == "The job “sweep” finished"
-    assert "Items done50Workers1" in text_of(report, "<dl>.*")
+    assert "Items done50From the cache0Failed0Workers1" in text_of(report, "<dl>.*")
     assert 'id="repeats"' not in report.read_text()
 
 
@@ -212,3 +212,15 @@ def test_skipped_records_are_counted_beside_the_steps_and_most_are_folded_away(r
     assert folded.count("ValueError") == min(count, 200) - 5
     assert folded.startswith(f"<summary>{more}<") if more else not folded
     assert ("and 100 more" in folded) == (count == 300)
+
+
+def test_the_report_of_imap_counts_cached_and_failed_items(tmp_path):
+    def invert(n):
+        return 1 / n
+
+    options = {"cache": tmp_path / "cache", "depends_on": [], "backend": "inline", "return_exceptions": True}
+    list(imap(invert, [1, 2], **options))
+    list(imap(invert, [0, 1, 2, 3], report=tmp_path / "job.html", **options))
+    page = (tmp_path / "job.html").read_text()
+    assert "<dt>From the cache</dt><dd>2</dd>" in page
+    assert "<dt>Failed</dt><dd>1</dd>" in page

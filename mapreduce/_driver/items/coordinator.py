@@ -219,8 +219,10 @@ class ItemCoordinator:
             indexes, values = self._by_item(indexes, values)
         if self._cache is not None:
             self._cache.keep(indexes, values, report, extras)
-        if report.has_errors and not self._per_item.return_exceptions:
-            indexes, values = self._without_errors(indexes, values)
+        if report.has_errors:
+            self._tracker.items_failed += sum(type(value) is Raised for value in values)
+            if not self._per_item.return_exceptions:
+                indexes, values = self._without_errors(indexes, values)
         self._tracker.add_items(len(values), are_reused=False)
         self._results.add(indexes, values, report.size, is_encoded=report.is_encoded)
 

@@ -109,7 +109,7 @@ class ItemRunner(JobRunner):
         self._classes = classes.table
         self._unpack: Callable[[Any], Any] = Packer(classes.table, directory, option).unpack
         packer = Packer(classes.table, directory, option)
-        tracker = ItemTracker(self._feeder.total)
+        tracker = self._item_tracker = ItemTracker(self._feeder.total)
         self.monitor.begin(tracker)
         observers: list[Observer] = [self.monitor.observe]
         cache = None
@@ -161,6 +161,7 @@ class ItemRunner(JobRunner):
     def _stop_workers(self, coordinator: "ItemCoordinator") -> None:
         if self._history is not None:
             self._history.close()  # now, since the consumer may go on for long
+            self._history.item_counts = self._item_tracker.item_counts()
             if coordinator.was_backed_up:
                 self._history.facts = self._history.facts.with_traits("held results")
         has_failed = coordinator.scheduler.error is not None or coordinator.raised is not None

@@ -13,7 +13,7 @@ from ..._plan.packed_rows import PackedRows
 from ...errors import CallbackError, InputError, MapReduceError, UnattributedPrintError, WorkerLostError, redact
 from ...read._batches import RowGroup
 from ...read._location import RecordLocation
-from ...read._source import Batch
+from ...read._source import Batch, with_advice_to_skip
 from .base import AsyncResult, Task
 from .failure import summarize
 
@@ -49,7 +49,10 @@ class Skipper:
     ) -> None:
         """Skip a record that its source could not read. Raise `kind` if no more may be skipped."""
         if not self._try_to_skip(place, reason, text):
-            raise kind(f"{place.exact()}: {reason}{self._task.job.skip_limit_note()}")
+            job = self._task.job
+            if job.skip_bad_records:
+                raise kind(f"{place.exact()}: {reason}{job.skip_limit_note()}")
+            raise kind(f"{place.exact()}: {with_advice_to_skip(reason)}")
 
     def reject_fatal(self, batch: Batch, index: int) -> None:
         """Skip a record that crashed earlier attempts. Raise if no more may be skipped."""
