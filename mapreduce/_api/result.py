@@ -24,9 +24,8 @@ if TYPE_CHECKING:
 
 def _dispose_now(dispose: Callable[[], None]) -> None:
     """Remove a Result's files, and cancel their removal at exit."""
-    with user_code.suspended():  # the garbage collector may call this in the middle of a cached inline job
-        dispose()
-        exits.unregister(dispose)
+    user_code.call_from_finalizer(dispose)  # the garbage collector may call this in the middle of a cached inline job
+    exits.unregister(dispose)
 
 
 def _require(package: str, method: str, advice: str) -> None:

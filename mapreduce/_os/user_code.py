@@ -4,8 +4,8 @@ A cached task depends on the files that the user's code reads, and not on those 
 The state is a context variable. A new thread starts out as the user's, so a missing mark can only cause a cache miss.
 """
 
-from collections.abc import Iterable, Iterator
-from contextvars import ContextVar
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import Context, ContextVar
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -37,6 +37,20 @@ def running() -> Region:
 def suspended() -> Region:
     """Mark a block in which the engine does its own work."""
     return Region(is_user=False)
+
+
+def call_from_finalizer(function: Callable[[], object]) -> None:
+    """Do the engine's own work from a finalizer, which may have interrupted any other code.
+
+    It runs in a context of its own. Python 3.11 crashes if the garbage collector sets a context variable while the code
+    that it has interrupted is setting one in the same context.
+    """
+
+    def call() -> None:
+        with suspended():
+            function()
+
+    Context().run(call)
 
 
 def iterate(items: Iterable[Item], *, is_user: bool) -> Iterator[Item]:
