@@ -98,6 +98,7 @@ def check(case, backend, scratch):
     wait_until(lambda: not {"mapreduce-coordinator", "mapreduce-feeder"} & {t.name for t in threading.enumerate()})
 
 
+@pytest.mark.slow
 def test_inline(scratch):
     @given(cases(["raises"]))
     def compare(case):

@@ -28,6 +28,7 @@ def nested(key, a, b, c):
 SHUFFLE_LOOPS = set(fallback.__all__) - {"RecordCursor"}
 
 
+@pytest.mark.slow
 @given(
     st.tuples(_sides, _sides, _sides, _sides),
     st.sampled_from([1, 700, "1MB"]),

@@ -131,6 +131,7 @@ HOLDERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("holder", HOLDERS)
 def test_what_a_task_changed_is_the_callers_again_though_setup_reads_it(holder):
     definition, change, reading = HOLDERS[holder]
@@ -194,6 +195,7 @@ def test_a_module_that_is_reloaded_is_imported_again(script, file):
     assert out == "(0, '1')\n(0, '2')\n"
 
 
+@pytest.mark.slow
 def test_a_worker_that_is_replaced_flushes_its_files_and_waits_for_no_thread(script, file, tmp_path):
     file("LOG = open('log', 'a')", "helper.py")
     script.output("""
@@ -261,6 +263,7 @@ def test_jobs_take_turns(pool):
     assert [dict(job.result()) for job in jobs] == [{0: 36 * k} for k in range(4)]
 
 
+@pytest.mark.slow
 def test_closing_fails_a_running_job_and_never_waits_on_a_frozen_worker(trace, tmp_path):
     with Pool(2) as pool:
         pids = _pids(pool, tmp_path / "met")

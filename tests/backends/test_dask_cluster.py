@@ -44,6 +44,7 @@ def test_inputs_output_and_scratch_in_a_bucket(run, s3, bucket):
     assert left == ["out/_SUCCESS", "out/part-00000"]
 
 
+@pytest.mark.slow
 def test_csv_and_parquet_in_a_bucket(inline, s3, bucket):
     s3.pipe(f"{bucket}/t.csv", b'a;b\n1;"x\ny"\n2;z\n')
     inline(keep, inputs=read.csv(f"{bucket}/t.csv"), output=write.parquet(f"{bucket}/out"))
@@ -297,6 +298,7 @@ def test_dask_drops_every_event(monkeypatch):
         assert dict(mapreduce.run(words, sum, inputs=read.items(["a a"]), backend=local.scheduler_address)) == {"a": 2}
 
 
+@pytest.mark.slow
 @on_the_shared_cluster
 def test_the_pool_follows_the_cluster_and_stderr_comes_back(dask_client, capsys):
     result = mapreduce.run(lambda n: print("psst", file=sys.stderr), sum, inputs=read.items([1]), backend=dask_client)

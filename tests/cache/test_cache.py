@@ -411,6 +411,7 @@ def edited(script, file):
     return partial(script.run, env={"PYTHONDONTWRITEBYTECODE": "1"})
 
 
+@pytest.mark.slow
 def test_a_miss_names_the_job_and_what_changed(edited, file, tmp_path):
     source = EDITED
     assert edited(source).stderr == ""

@@ -218,6 +218,7 @@ def test_state_of_format_1_is_recognised_and_redone(inline, tmp_path, capsys):
     assert "starting over, since the state in" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seed", "precision", "resumed"), [(1, 28, 3), (2, 28, 2), (1, 9, 0)])
 def test_tasks_depend_on_the_numbers_that_they_drew_and_on_settings(run, tmp_path, seed, precision, resumed):
     def mapper(n):

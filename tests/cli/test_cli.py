@@ -197,6 +197,7 @@ def test_a_stream_combiner(cli, file):
     assert cli("stream", "--mapper", "cat", "--combiner", add, "--reducer", "cat", *paths)[0] == "a\t1\nb\t3\nb\t4\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("order", "expected"),
     [

@@ -318,6 +318,7 @@ def check_chain(seed, backend="inline"):
                 assert_same(ours, plain.rows)
 
 
+@pytest.mark.slow
 @settings(max_examples=max(100, settings().max_examples))
 @given(st.integers(0, 2**32))
 def test_random_chains(seed):

@@ -119,6 +119,7 @@ def test_an_output_may_not_replace_the_input_of_any_job(file, tmp_path):
         joined.write(write.table(other, overwrite=True))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cache", [None, "cache"])
 @pytest.mark.parametrize("name", ["log.csv", "log"])
 def test_several_jobs_write_one_side_output(name, cache, file, tmp_path):

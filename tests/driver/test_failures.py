@@ -111,6 +111,7 @@ def test_children_of_a_failed_attempt_go_too(file, trace):
     wait_until(lambda: not is_alive(int(notes(trace)[0])), 5)
 
 
+@pytest.mark.slow
 def test_a_frozen_worker_is_replaced_and_one_that_holds_the_gil_is_not(trace, monkeypatch):
     monkeypatch.setattr(process_pool, "SILENCE_SECONDS", 1.0)
     monkeypatch.setattr(process_pool, "_STOPPED_SECONDS", 0.5)

@@ -109,6 +109,7 @@ def store(request, tmp_path, trouble):
         yield made
 
 
+@pytest.mark.slow
 def test_what_every_store_gives(store):
     root, put = store
     pyarrow.parquet.write_table(pyarrow.table({"n": range(9)}), table := io.BytesIO(), row_group_size=2)

@@ -105,6 +105,7 @@ def test_json_is_parsed_a_line_at_a_time_at_any_border(file, data, content, is_c
     assert ([it[:2] for it in found], [number for number, _ in refused]) == (good, bad)
 
 
+@pytest.mark.slow
 def test_a_bad_byte_in_json_is_named_by_its_offset(file):
     content = b'{"a": 1}\n' * 6_000 + b'"\xff"\n'
     for path, shard_size in ((file(content), 52_000), (file(gzip.compress(content), "input.gz"), 150)):

@@ -77,6 +77,7 @@ def query(tmp_path, monkeypatch, file):
     del sys.modules["database_helper"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", REFUSED)
 def test_other_data_is_refused(query, case):
     with pytest.raises(TaskError, match=r"database_helper\.DB, a .* cannot be sent to workers.*`setup`"):

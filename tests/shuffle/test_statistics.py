@@ -120,6 +120,7 @@ def test_extreme_medians(values, median):
     assert repr(result_of(_compiled, values, agg.median())) == repr(median)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "draw",
     [

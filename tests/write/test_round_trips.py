@@ -116,6 +116,7 @@ def as_cell(value):
     return (text if isinstance(text, str) else repr(value) if isinstance(value, float) else as_json(value)).encode()
 
 
+@pytest.mark.slow
 @given(columns)
 def test_any_values_through_the_text_sinks(written, values):
     def content(out):
