@@ -264,5 +264,7 @@ def test_memory_with_very_many_skipped_records(script, file):
         print(len(run(int, sum, 2, 2, inputs="input.txt", memory="1MB", skip_bad_records=10**6).skipped))
     """)
     peak = peak_megabytes(caller)
-    assert caller.communicate() == ("300000\n", "")
+    printed, errors = caller.communicate()
+    assert printed == "300000\n"
+    assert errors.startswith("mapreduce: every record of the input was skipped") and errors.count("\n") == 1
     assert peak < 1 + 3 * 40
