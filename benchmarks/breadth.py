@@ -61,7 +61,7 @@ def compare(bench, name):
     if name in IN_POLARS:
         tools.append(polars_peer(name))
     if job.has_loop and not bench.quick:
-        tools.append(peer("loop", name, "breadth_peers.py"))
+        tools.append(peer("loop", name, "breadth_peers.py")._replace(once=True))
     tools.append(ours(bench, name))
     digest = partial(table_digest, sorted_by=job.sorted_by)
     return bench.compare(tools, bench.input(job.input), digest, check_once=True)

@@ -72,7 +72,8 @@ def _headline_peers(workload, quick):
         names.append("dask")
     if not quick and find_spec("pyspark") and shutil.which("java"):
         names.append("spark")
-    return [*(peer(name, workload) for name in names), polars_peer(workload)]
+    tools = [peer(name, workload)._replace(once=name in ("dask", "spark")) for name in names]
+    return [*tools, polars_peer(workload)]
 
 
 @suite

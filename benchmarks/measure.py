@@ -35,7 +35,7 @@ class Tool(NamedTuple):
     writes: bool = True
     own_clock: bool = False  # count the seconds that it reports, which leave out its start
     meddle: Callable[[psutil.Process], None] | None = None  # runs on a thread beside the process
-    once: bool = False  # it runs only for its answer, so it is not repeated
+    once: bool = False  # it is slow, or runs only for its answer, so it is not repeated
 
 
 class Figures(NamedTuple):
