@@ -85,9 +85,9 @@ def has_containers(column: Any) -> bool:
     return any(inner.num_fields for inner in types_within(column.type))
 
 
-def packed(cells: list[Any]) -> Any:
-    """Return cells as an Arrow array if that gives just the same values again, or else as they are."""
-    types = loops.types_of(cells) - {NoneType}
+def packed(cells: list[Any], types: set[type] | None = None) -> Any:
+    """Return cells of these types as an Arrow array if that gives just the same values again, or else as they are."""
+    types = (types or loops.types_of(cells)) - {NoneType}
     if len(types) != 1 or not types <= _EXACT_IN_ARROW:
         return cells
     buffers = loops.pack_cells(cells)

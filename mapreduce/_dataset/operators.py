@@ -52,12 +52,13 @@ class _Caller(Operator):
         code.add(f"{variable} = {code.name(self.step.function.call)}(row)")
         code.add(f"if type({variable}) is {code.name(CoroutineType)}: {code.name(self._refuse)}({variable})")
 
-    def _results(self, block: Block) -> list[Any]:
-        """Return the function's result for each row."""
+    def _results(self, block: Block) -> tuple[list[Any], set[type]]:
+        """Return the function's result for each row, and the types of those."""
         results = self.evaluate(block, self.step.function)
-        if CoroutineType in loops.types_of(results):
+        types = loops.types_of(results)
+        if CoroutineType in types:
             self._refuse(*results)
-        return results
+        return results, types
 
     def _refuse(self, *results: Any) -> NoReturn:
         for result in results:
@@ -80,8 +81,8 @@ class _Filterer(_Caller):
         code.open("if is_kept:")
 
     def on_block(self, block: Block) -> Iterable[Block]:
-        results = self._results(block)
-        if loops.types_of(results) == {bool}:
+        results, types = self._results(block)
+        if types == {bool}:
             return [block.where(results)]
         with self.surroundings.visiting(results, block.origins) as visited:  # since a test for truth can fail
             mask = list(map(bool, visited))
@@ -97,7 +98,7 @@ class _Assigner(_Caller):
         code.add(f"row[{code.name(self.step.name)}] = cell")
 
     def on_block(self, block: Block) -> Iterable[Block]:
-        cells = packed(self._results(block))
+        cells = packed(*self._results(block))
         return [block.with_columns(block.columns | {self.step.name: cells})]
 
 

@@ -100,7 +100,7 @@ class Sampler:
     def __init__(
         self, stage: str, *, emits_to_a_sink: bool, is_concurrent: bool, current_call: Callable[[], str] | None
     ) -> None:
-        """For a chunk of `imap`, `current_call` names the call that it is making."""
+        """`current_call` is given for `imap`. It returns the label of the item or batch that is being processed."""
         self._stage = {"map": "map", "reduce": "reduce", "write": "writing", "concatenate": "writing"}.get(
             stage, "reading"
         )
