@@ -25,7 +25,7 @@ class OverflowFile:
         self._file: BinaryIO | None = None
         self._ends: list[int] = []  # where each string ends in the file
 
-    def add(self, data: bytes) -> None:
+    def add(self, data: bytes | memoryview) -> None:
         """Append a byte string. Raise StorageError if the disk refuses it."""
         import tempfile
 

@@ -45,8 +45,12 @@ def kind_of_array(array: Any) -> ColumnKind | None:
 
 def _kind_of(array: Any, depth: int) -> ColumnKind:
     arrow_type = array.type
-    if depth > _MAX_DEPTH or types.is_dictionary(arrow_type):
+    if depth > _MAX_DEPTH:
         raise _UnusualArray
+    if types.is_dictionary(arrow_type):
+        if depth or arrow_type.value_type != pyarrow.string() or array.dictionary.null_count:
+            raise _UnusualArray
+        arrow_type = arrow_type.value_type
     if array.null_count == len(array):
         return NULL
     if isinstance(arrow_type, pyarrow.BaseExtensionType):

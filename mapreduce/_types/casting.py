@@ -27,6 +27,8 @@ def _cast(array: Any, target: Any) -> Any:
         return array
     if array.null_count == len(array):
         return pyarrow.nulls(len(array), target)
+    if types.is_dictionary(source):
+        return _cast(array.dictionary_decode(), target)
     if types.is_struct(source) and types.is_struct(target):
         return _cast_struct(array, target)
     if types.is_map(source) and types.is_map(target):

@@ -9,6 +9,7 @@ from .._splits import InputSplit
 
 # pyarrow can read a column as a dictionary only if its pages have these encodings. The last two are of its levels.
 _DICTIONARY_READABLE = frozenset(("PLAIN", "PLAIN_DICTIONARY", "RLE_DICTIONARY", "RLE", "BIT_PACKED"))
+_LEAST_PLAIN_BYTES = 4  # that a text takes outside a dictionary
 
 
 def row_group_starts(parquet: Any) -> list[int]:
@@ -64,11 +65,8 @@ def range_indexes(parquet: Any) -> dict[str, range]:
     }
 
 
-def repetitive_text_columns(parquet: Any, group_numbers: range, leaves: list[int]) -> list[str]:
-    """Return which of these leaves to read as dictionaries in these row groups, so that each text is made only once.
-
-    They are those that take under a byte or so a row.
-    """
+def repetitive_text_columns(parquet: Any, group_numbers: range, leaves: list[int], batch_rows: int) -> list[str]:
+    """Return which of these leaves to read as dictionaries in these row groups, so that each text is made only once."""
     if not group_numbers:
         return []
     groups = list(map(parquet.metadata.row_group, group_numbers))
@@ -77,6 +75,13 @@ def repetitive_text_columns(parquet: Any, group_numbers: range, leaves: list[int
         for index, column in zip(leaves, map(parquet.schema.column, leaves), strict=True)
         if column.logical_type.type == "STRING"
         and column.path == column.name
-        and groups[0].column(index).total_uncompressed_size < 1.25 * groups[0].num_rows
+        and _has_small_dictionary(groups[0].column(index), batch_rows)
         and all(_DICTIONARY_READABLE.issuperset(group.column(index).encodings) for group in groups)
     ]
+
+
+def _has_small_dictionary(chunk: Any, batch_rows: int) -> bool:
+    """Return whether a column chunk is stored as codes, with a dictionary that each batch can afford to copy."""
+    dictionary_bytes = chunk.data_page_offset - chunk.dictionary_page_offset if chunk.dictionary_page_offset else 0
+    has_only_codes = chunk.total_uncompressed_size < _LEAST_PLAIN_BYTES * chunk.num_values
+    return bool(has_only_codes and dictionary_bytes < 2 * batch_rows)

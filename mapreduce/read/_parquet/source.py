@@ -129,11 +129,17 @@ class Parquet(FileSource):
             parquet = ParquetFile(file, **options)
             if use_dictionaries:
                 groups = row_groups_of(split, row_group_starts(parquet))
-                repetitive = repetitive_text_columns(parquet, groups, leaves_of(parquet, self._columns_to_read()))
+                leaves = leaves_of(parquet, self._columns_to_read())
+                repetitive = repetitive_text_columns(parquet, groups, leaves, self._batch_scale * _BATCH_ROWS)
                 if repetitive:
                     parquet = ParquetFile(file, metadata=parquet.metadata, read_dictionary=repetitive, **options)
             self._check_columns(split, parquet)
             yield parquet
+
+    @property
+    def _batch_scale(self) -> int:
+        """How many times larger than usual a batch of rows is."""
+        return _ARROW_BATCH_SCALE if self._gives_columns else 1
 
     def _columns_to_read(self) -> Sequence[str] | None:
         """Return the names that select the chosen columns which are needed. None selects all."""
@@ -192,9 +198,7 @@ class Parquet(FileSource):
         self, split: InputSplit, *, as_rows: bool = False, only_int96: bool = False
     ) -> Iterator[_ParquetRows]:
         """Yield the rows of the split's row groups, in batches that suit Python's rows, or else Arrow."""
-        passes_columns_on = self._gives_columns and self._fields is None  # whose dictionaries would only be decoded
-        use_dictionaries = as_rows and not passes_columns_on
-        with self._open(split, use_dictionaries=use_dictionaries) as parquet, ExitStack() as stack:
+        with self._open(split, use_dictionaries=as_rows) as parquet, ExitStack() as stack:
             int96_columns = self._int96_columns(parquet)
             if only_int96 and not int96_columns:
                 return
@@ -212,8 +216,8 @@ class Parquet(FileSource):
             for number in groups:
                 group = parquet.metadata.row_group(number)
                 if as_rows:
-                    scale = _ARROW_BATCH_SCALE if self._gives_columns else 1
-                    size = _batch_rows(group, sum(group.column(leaf).total_uncompressed_size for leaf in leaves), scale)
+                    stored_bytes = sum(group.column(leaf).total_uncompressed_size for leaf in leaves)
+                    size = _batch_rows(group, stored_bytes, self._batch_scale)
                 else:  # a map sees where these batches end, so that must not depend on the fields that it uses
                     size = _batch_rows(group, group.total_byte_size, scale=_ARROW_BATCH_SCALE)
                 fine_batches = repeat(None)

@@ -10,6 +10,7 @@ import pyarrow
 from ..._encoding.class_table import ClassTable
 from ..._native import loops, table_rows
 from ..._types.from_arrow import values_of
+from . import coded_text
 from .arrays import array_of_indexes
 
 _CODEC = loops.Codec(ClassTable())
@@ -59,16 +60,20 @@ class ColumnBatch:
         columns = {name: _concatenate([batch.columns.get(name) for batch in batches], counts) for name in names}
         return cls(columns, sum(counts))
 
-    def to_bytes(self) -> bytes:
+    def to_bytes(self) -> bytes | memoryview:
         lists = {name: column for name, column in self.columns.items() if isinstance(column, list)}
-        arrays = {name: column for name, column in self.columns.items() if name not in lists}
+        arrays = {
+            name: coded_text.decoded_unless_smaller(column)  # a slice has the whole dictionary
+            for name, column in self.columns.items()
+            if name not in lists
+        }
         stream = pyarrow.BufferOutputStream()
         head = _CODEC.encode((self._count, lists))
         stream.write(len(head).to_bytes(8) + head + bytes(-len(head) % 8))  # Arrow wants its buffers aligned
         record_batch = pyarrow.RecordBatch.from_arrays(list(arrays.values()), names=list(arrays))
         with pyarrow.ipc.new_stream(stream, record_batch.schema) as writer:
             writer.write_batch(record_batch)
-        return stream.getvalue().to_pybytes()  # type: ignore[no-any-return]
+        return memoryview(stream.getvalue())
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
@@ -82,12 +87,17 @@ class ColumnBatch:
 def _size_of(column: Any) -> int:
     if isinstance(column, list):
         return table_rows.cell_size(column)
+    if coded_text.is_coded(column):
+        return coded_text.staged_size(column)
     return int(column.nbytes)
 
 
 def _concatenate(pieces: list[Any], counts: list[int]) -> Any:
     """Join the pieces of a column, of which None stands for nulls. Pieces of different types give a list."""
     present = [piece for piece in pieces if piece is not None]
+    if not all(map(coded_text.is_coded, present)):
+        pieces = list(map(coded_text.decoded, pieces))
+        present = [piece for piece in pieces if piece is not None]
     if all(isinstance(piece, pyarrow.Array) and piece.type == present[0].type for piece in present):
         arrow_type = present[0].type
         arrays = [

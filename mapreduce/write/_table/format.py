@@ -50,7 +50,7 @@ class Batch(Protocol):
     def concatenate(cls, batches: Sequence[Self]) -> Self:
         """Return a copy of the rows of one or more batches, whose columns may differ."""
 
-    def to_bytes(self) -> bytes:
+    def to_bytes(self) -> bytes | memoryview:
         """Return what `TableFormat.load` turns into this batch again."""
 
 

@@ -82,7 +82,7 @@ class ParquetFormat(TableFormat):
         """Return a column as an Arrow array, or None if it must be staged as Python objects."""
         import pyarrow
 
-        from . import arrays
+        from . import arrays, coded_text
 
         if isinstance(column, list):
             if name in self._schema and _has_map(self._schema[name]):  # a struct would not tell None from no entry
@@ -91,8 +91,8 @@ class ParquetFormat(TableFormat):
         if not isinstance(column, pyarrow.Array):
             return arrays.array_of_numpy(column)
         column.validate(full=True)
-        if pyarrow.types.is_dictionary(column.type):
-            return column.dictionary_decode()
+        if coded_text.is_coded(column):
+            return coded_text.decoded_unless_smaller(column)
         return emitted_columns.without_views(column)
 
     def load(self, data: bytes) -> "ColumnBatch":
@@ -115,11 +115,43 @@ class ParquetFormat(TableFormat):
         self.max_batch_rows = batch_rows(arrays)
         self.max_pending_batches = max(2, _MAX_PENDING_ARRAYS // arrays)
         self._dictionaries = DictionaryChoice()
+        self._group_schema: Any = None  # which the first batch decides
+        self._coded_names: set[str] = set()
 
     def convert(self, batch: "ColumnBatch") -> tuple[Group, int]:
-        table = self._stored_columns.table_of_columns(batch.columns, len(batch))
+        import pyarrow
+
+        if self._group_schema is None:
+            self._group_schema = self._schema_with_coded_text(batch)
+        arrays = [self._final_array(name, batch) for name in self._group_schema.names]
+        table = pyarrow.Table.from_arrays(arrays, schema=self._group_schema)
         # Columns of nulls may share one buffer now, but each takes its own once batches are compacted.
         return table, max(table.get_total_buffer_size(), _CELL_BYTES * self._arrays * len(table))
+
+    def _schema_with_coded_text(self, batch: "ColumnBatch") -> Any:
+        """Return the stored schema, with a dictionary type for each column of strings that this batch has encoded."""
+        import pyarrow
+
+        from .coded_text import CODED_TEXT, is_coded
+
+        schema = self._stored_columns.schema
+        for index, field in enumerate(schema):
+            if is_coded(batch.columns.get(field.name)) and field.type == pyarrow.string() and field.nullable:
+                schema = schema.set(index, field.with_type(CODED_TEXT))
+                self._coded_names.add(field.name)
+        return schema
+
+    def _final_array(self, name: str, batch: "ColumnBatch") -> Any:
+        import pyarrow
+
+        from .coded_text import is_coded
+
+        column = batch.columns[name] if name in batch.columns else pyarrow.nulls(len(batch))
+        if name not in self._coded_names:
+            return self._stored_columns.array(name, column)
+        if is_coded(column):
+            return column
+        return self._stored_columns.array(name, column).dictionary_encode()
 
     def concatenate(self, groups: Sequence[Group]) -> Group:
         import pyarrow
@@ -133,8 +165,9 @@ class ParquetFormat(TableFormat):
 
         table = self.concatenate(groups)
         columns = []
-        for column in table.columns:
-            if has_dictionary(column.type):  # the union of several dictionaries may not fit their index type
+        for name, column in zip(table.schema.names, table.columns, strict=True):
+            # The union of several dictionaries may not fit the index type that the user declared.
+            if has_dictionary(column.type) and name not in self._coded_names:
                 columns.append(column)
             else:
                 columns.append(column.combine_chunks())
