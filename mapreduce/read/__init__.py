@@ -175,8 +175,8 @@ def csv(
             converter `str`, an empty cell in quotes is empty text.
         names: The names of the columns, for files that have no header.
         null: The text, or a list of texts, that means a missing value in a typed column, such as "NA".
-        decimal: The decimal mark in typed columns, "." or ",". By default it is a point, but `1.250` is not inferred to
-            be a float in a file that may have decimal commas.
+        decimal: The decimal mark in typed columns, "." or ",". By default it is a point, but `1.250` is not read as
+            1.25 in a file that may have decimal commas.
         thousands: The thousands separator in typed columns, such as ",".
         formats: A dict with the `strptime` format of each column of dates or times that is not in ISO 8601.
         quote: The character that encloses a cell. None is for files in which quotes are plain text.

@@ -1,12 +1,14 @@
 """CSV that could be read in two ways: what inference leaves as text, and what the user is told."""
 
+from decimal import Decimal
+
 import pyarrow
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support import records
 
-from mapreduce import InputError, TaskError, agg, emit, read
+from mapreduce import InputError, TaskError, agg, emit, read, run
 from mapreduce._native import loops
 
 
@@ -44,6 +46,44 @@ def inferred(paths, name, **options):
 )
 def test_a_number_that_may_mean_something_else_stays_text(file, any_parser, text, options, values):
     assert inferred(file(text), "n", **options) == repr(values)
+
+
+def typed(source):
+    """Return a source's column `n`, which must be the same by rows and by columns."""
+    values = [row["n"] for row in source]
+    assert pyarrow.Table.from_batches(list(read.columns(source)))["n"].to_pylist() == values
+    return values
+
+
+@pytest.mark.parametrize("kind", [float, Decimal])
+@pytest.mark.parametrize("top", ["980;a\n", "980;01.03\n", "980;a\n" * 40 + "0.5;a\n"])
+def test_a_declared_number_that_may_have_thousands_fails_the_job(file, any_parser, kind, top):
+    source = read.csv(file(f"n;x\n{top}-1.250;b\n"), types={"n": kind})
+    message = rf"line {2 + top.count(';')}: the column 'n' holds '-1.250'.* means -1.25, .* means -1250, "
+    for rows in (source, read.columns(source)):
+        with pytest.raises(InputError, match=message):
+            list(rows)
+    with pytest.raises(InputError, match=message):  # also where the column is not used, and rows may be skipped
+        run(lambda row: emit(row["x"], 1), inputs=source, skip_bad_records=5, backend="inline")
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "values"),
+    [
+        ("n;x\n1.250;a\n0.5;b\n", {}, [1.25, 0.5]),
+        ("N;x\n1.250;a\n0.5;b\n", {}, [1.25, 0.5]),
+        ("1.250;a\n0.5;b\n", {"names": ["n", "x"]}, [1.25, 0.5]),
+        ("n;x\n1.250;0.5\n", {"types": {...: float}}, [1.25]),
+        ("n;x\n" + "1;a\n" * 40 + "0.125;a\n1234.567;b\n", {}, [1] * 40 + [0.125, 1234.567]),
+        ("n;x\n9.999;a\n2;b\n", {"null": "9.999"}, [None, 2]),
+        ("n;x\n1.250;a\n", {"decimal": "."}, [1.25]),
+        ("n;x\n1.250;a\n", {"thousands": ","}, [1.25]),
+        ("n;x\n1.250;a\n", {"decimal": ",", "thousands": "."}, [1250]),
+        ("n,x\n1.250,a\n", {}, [1.25]),
+    ],
+)
+def test_a_declared_number_whose_point_is_plain(file, any_parser, text, options, values):
+    assert typed(read.csv(file(text), **{"types": {"n": float}} | options)) == values
 
 
 _CELLS = st.sampled_from(["1", "1.250", "1.5", "1,5", "1,250", "1.250,5", "N/A", "", "x"])
@@ -157,7 +197,3 @@ def test_a_format_that_would_give_wrong_values_is_refused(time_format, message):
 )
 def test_a_format_may_leave_fields_out(file, time_format, text, value):
     assert [str(row["t"]) for row in read.csv(file(f"t\n{text}\n"), formats={"t": time_format})] == [value]
-
-
-def test_a_point_is_a_decimal_point_in_a_column_with_an_explicit_type(file):
-    assert list(read.csv(file("n;x\n1.250;a\n"), types={"n": float})) == [{"n": 1.25, "x": "a"}]

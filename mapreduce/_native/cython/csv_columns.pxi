@@ -68,10 +68,15 @@ cdef class CellParser:
     cdef bytes format  # empty for ISO 8601
     cdef tuple null_markers
     cdef uint64_t null_lengths  # has the bit for the length of each marker, modulo 64
+    cdef bint misses_three_places
     cdef dict zones  # by their offsets
 
-    def __cinit__(self, str kind not None, spelling):
-        """`kind` is one of CELL_KIND_NAMES, and `spelling` is a `Spelling`."""
+    def __cinit__(self, str kind not None, spelling, bint misses_three_places=False):
+        """`kind` is one of CELL_KIND_NAMES, and `spelling` is a `Spelling`.
+
+        With `misses_three_places`, a number such as 1.250 is left to `read/_csv/ambiguous_points.py`.
+        """
+        self.misses_three_places = misses_three_places
         self.kind = <CellKind><int>CELL_KIND_NAMES.index(kind)
         self.marks.point = ord(spelling.decimal)
         for mark in spelling.group_marks[:MAX_GROUP_MARKS]:
@@ -113,6 +118,8 @@ cdef class CellParser:
             return NULL_CELL
         if self.kind <= DECIMAL_CELLS:
             is_parsed = read_cell_number(text, &self.marks, &cell.number)
+            if self.misses_three_places and is_parsed and cell.number.places == 3:
+                return MISSED_CELL
             if self.kind == INT_CELLS:
                 is_parsed = is_parsed and to_integer(&cell.number, &cell.integer)
             elif self.kind == DECIMAL_CELLS:

@@ -11,6 +11,8 @@ from .._converters import Converter, RefuseCell, convert_cells
 from .._location import RecordLocation
 from .._spelling import NUMBER_TYPES
 from .._splits import USUAL_SHARD, InputSplit
+from . import ambiguous_points
+from .layout import CsvLayout
 from .options import COMPILED_TYPES, ColumnType, ColumnTypes, matching_name
 from .split_numbers import NumberColumn
 from .text_rows import ParsedRows, ScannedRows, TextRows
@@ -24,20 +26,21 @@ _FEW_DELETIONS = 200  # up to so many items are quicker to delete from a list th
 class CellColumn:
     """Converts the cells at one position of the rows. Compiled code takes those it can, and Python takes the rest."""
 
-    def __init__(self, label: str, position: int, kind: ColumnType, cache: Any) -> None:
-        """`cache` is the compiled `CellCache` of the split."""
+    def __init__(self, label: str, position: int, kind: ColumnType, cache: Any, *, doubts_points: bool) -> None:
+        """`cache` is the compiled `CellCache` of the split. With `doubts_points`, a float like 1.250 is an error."""
         self.label = label
         self.position = position
         self.kind = kind
         self.can_refuse = kind.converter not in (None, str) and not kind.is_inferred
         self._cache = cache
+        self._doubts_points = doubts_points and self.can_refuse and kind.name in ambiguous_points.FRACTION_TYPES
 
     @cached_property
     def _parser(self) -> Any:
         kind = self.kind
         if kind.name not in COMPILED_TYPES or _needs_locale(kind.spelling.format):
             return None
-        return loops.CellParser("raw" if kind.converter is None else kind.name, kind.spelling)
+        return loops.CellParser("raw" if kind.converter is None else kind.name, kind.spelling, self._doubts_points)
 
     def parser_for(self, rows: TextRows) -> tuple[Any, Any]:
         """Return the compiled `CellParser` and the rows' `CsvCells`, or two Nones if Python must convert every cell."""
@@ -78,7 +81,16 @@ class CellColumn:
             refuse(indexes[index], f"the column {self.label!r} {reason}")
 
         texts = rows.texts(self.position, indexes)
+        if self._doubts_points:
+            self._refuse_ambiguous(texts, rows, indexes)
         return convert_cells(texts, self.kind.converter or str, refuse_cell, self.kind.spelling)
+
+    def _refuse_ambiguous(self, texts: Sequence[str], rows: TextRows, indexes: Sequence[int]) -> None:
+        is_marker = self.kind.spelling.is_null_marker
+        first = ambiguous_points.first_ambiguous(["" if is_marker(text) else text for text in texts])
+        if first is not None:
+            location = rows.origin._replace(line=rows.numbers[indexes[first]])
+            raise ambiguous_points.ambiguity_error(location, self.label, texts[first])
 
 
 def _needs_locale(time_format: str | None) -> bool:
@@ -130,14 +142,15 @@ class CsvColumns:
     def __init__(
         self,
         split: InputSplit,
-        header: Sequence[str] | None,
+        layout: CsvLayout,
         chosen: Sequence[str] | None,
         types: ColumnTypes,
         inferred: Mapping[str, Converter],
         *,
         has_names: bool,
+        decimal_was_given: bool,
     ) -> None:
-        """Raise if the file lacks a column that is chosen or has a type. An empty file has no `header`.
+        """Raise if the file lacks a column that is chosen or has a type.
 
         `inferred` has the converters that a survey has found, by label.
         """
@@ -150,11 +163,26 @@ class CsvColumns:
         self.is_open_ended = not has_names and chosen is None  # each row has as many columns as it has cells
         self._least_width = 0
         self._columns: list[Column] = []
-        if header is not None:
-            self._columns = self._named_columns(header, chosen)
+        has_default_marks = not decimal_was_given and types.others.spelling.thousands is None
+        self._doubts_points = (
+            layout.dialect.delimiter == ";" and has_default_marks and not self._shows_decimal_points(layout)
+        )
+        if layout.names is not None:
+            self._columns = self._named_columns(layout.names, chosen)
         elif not has_names and chosen is not None:
             self._columns = [self._column_at(int(label)) for label in chosen]
             self._least_width = 1 + max(map(int, chosen))
+
+    def _shows_decimal_points(self, layout: CsvLayout) -> bool:
+        """Return whether the file's first rows have a decimal point in a column that is declared to hold fractions."""
+        names = layout.names or ()
+        for position in layout.decimal_point_columns:
+            label = names[position] if position < len(names) else str(position)
+            declared = matching_name(label, list(self._types.by_label))
+            kind = self._types.others if declared is None else self._types.by_label[declared]
+            if kind.name in ambiguous_points.FRACTION_TYPES:
+                return True
+        return False
 
     def _named_columns(self, header: Sequence[str], chosen: Sequence[str] | None) -> list[Column]:
         """Return the columns, each labelled as the user spells its name, if the user does."""
@@ -176,7 +204,7 @@ class CsvColumns:
         for label, name in names.items():
             kind = self._with_inferred(label, kinds.get(name, self._types.others))
             if name in positions:
-                columns.append(CellColumn(label, positions[name], kind, self._cache))
+                columns.append(CellColumn(label, positions[name], kind, self._cache, doubts_points=self._doubts_points))
             else:
                 columns.append(ConstantColumn(label, folders[name], kind, self._split.path))
         return columns
@@ -201,7 +229,7 @@ class CsvColumns:
     def _column_at(self, position: int) -> CellColumn:
         label = str(position)
         kind = self._with_inferred(label, self._types.by_label.get(label, self._types.others))
-        return CellColumn(label, position, kind, self._cache)
+        return CellColumn(label, position, kind, self._cache, doubts_points=self._doubts_points)
 
     def _with_inferred(self, label: str, kind: ColumnType) -> ColumnType:
         if kind.is_inferred:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from ...errors import InputError
 from .._location import RecordLocation
 from .._spelling import Spelling
+from .ambiguous_points import columns_with_decimal_points
 from .dialect import QUOTE_ADVICE, Dialect, private_csv
 from .split_numbers import split_number_advice
 
@@ -41,6 +42,7 @@ class CsvLayout(NamedTuple):
     has_header: bool = True
     # Whether the rows near the top go on to another width, so that a ragged row may be the fault of the layout.
     is_doubtful: bool = False
+    decimal_point_columns: tuple[int, ...] = ()  # the positions at which the first rows have a number such as 0.5
 
 
 def is_empty(row: list[str]) -> bool:
@@ -99,10 +101,16 @@ def find_layout(
     if not header:
         if names is not None and _holds_names(line, dialect, names):  # the file has a header after all
             preamble += 1
-        is_doubtful = False
-        if names is not None:
-            is_doubtful = _end_in_another_width(list(islice(dialect.reader(lines), _ROWS_PAST_TITLE)), len(names))
-        return CsvLayout(dialect, names, preamble, width=len(names or ()), has_header=False, is_doubtful=is_doubtful)
+        rows = list(islice(dialect.reader(lines), _ROWS_PAST_TITLE))
+        return CsvLayout(
+            dialect,
+            names,
+            preamble,
+            width=len(names or ()),
+            has_header=False,
+            is_doubtful=names is not None and _end_in_another_width(rows, len(names)),
+            decimal_point_columns=columns_with_decimal_points(rows),
+        )
 
     reader = dialect.reader(lines, strict=True)
     try:
@@ -120,8 +128,14 @@ def find_layout(
             f"{location}: the row below this one looks like the header, with words above numbers. {TITLE_ADVICE}; "
             "otherwise set `delimiter`"
         )
-    is_doubtful = _end_in_another_width(rows, len(header_names))
-    return CsvLayout(dialect, tuple(header_names), preamble + reader.line_num, len(cells), is_doubtful=is_doubtful)
+    return CsvLayout(
+        dialect,
+        tuple(header_names),
+        preamble + reader.line_num,
+        width=len(cells),
+        is_doubtful=_end_in_another_width(rows, len(header_names)),
+        decimal_point_columns=columns_with_decimal_points(rows),
+    )
 
 
 def _end_in_another_width(rows: list[list[str]], width: int) -> bool:

@@ -214,7 +214,15 @@ class Csv(TextSource):
             from .survey import inferred_types
 
             inferred = inferred_types(split.types)
-        columns = CsvColumns(split, layout.names, self._columns, self._types, inferred, has_names=self._has_names)
+        columns = CsvColumns(
+            split,
+            layout,
+            self._columns,
+            self._types,
+            inferred,
+            has_names=self._has_names,
+            decimal_was_given=self._decimal_was_given,
+        )
         return _aligned_to_rows(split, layout), layout, columns
 
     def _guarded(self, reject: Reject, layout: CsvLayout) -> Reject:
