@@ -1,9 +1,7 @@
 """Check what a `Dataset` and its steps are given, so that a mistake fails where it is written."""
 
-import dis
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from .. import _checks
@@ -12,7 +10,6 @@ from .._api.inputs import check_sources
 from .._api.options import check_options
 from .._api.run import run
 from .._encoding.misuse import short_repr
-from .._native import loops
 from .._plan.job import MAX_CONCURRENCY
 from .._shuffle.aggregates import AnyAggregate
 from ..read import items
@@ -97,25 +94,10 @@ def check_function(method: str, function: Any, form: str, concurrency: object) -
     if not callable(function):
         raise TypeError(f"{method}() takes a function of the {form}, not {short_repr(function)}")
     checks.check_function("function", function, {1: form})
-    refuse_emit(method, function)
     at_once = _checks.count("concurrency", concurrency)
     if at_once is not None and at_once > MAX_CONCURRENCY:
         raise ValueError(f"concurrency may be at most {MAX_CONCURRENCY:,}")
     return Function(function, is_async=_is_async(function), concurrency=at_once)
-
-
-def refuse_emit(method: str, function: Any) -> None:
-    """Raise if a step's function is written as a map for `run`, whose pairs would pass the later steps by."""
-    if not isinstance(function, FunctionType):
-        return
-    for instruction in dis.get_instructions(function):
-        if instruction.opname == "LOAD_GLOBAL":
-            value = function.__globals__.get(instruction.argval)
-            if value is loops.emit or value is loops.emit_keys or value is loops.emit_many:
-                raise TypeError(
-                    f"the function of {method}() calls {value.__name__}(), which is for run(). "
-                    "A step returns or yields its rows: use flat_map() to give any number of them"
-                )
 
 
 def _is_async(function: Any) -> bool:

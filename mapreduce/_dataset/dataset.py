@@ -665,7 +665,6 @@ class Groups(Generic[T]):
             [{'item': 'ink', 'n': 5}, {'item': 'pen', 'n': 4}]
         """
         checks.check_function("the function of map_groups", function, {2: "key, rows"})
-        arguments.refuse_emit("map_groups", function)
         listed: Sequence[object] = [] if sort_by is None else [sort_by]
         if isinstance(sort_by, list | tuple) and not isinstance(sort_by, SortKey):
             listed = sort_by

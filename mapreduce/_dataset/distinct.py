@@ -35,7 +35,7 @@ class DistinctEmitter(Emitter):
     def write(self, code: FusedFunction) -> None:
         key = code.group_key(self.step.keys) if self.step.keys else f"{code.name(whole_row_key)}(row)"
         place = ", ".join(map(code.name, self._place))
-        code.add(f"{code.name(loops.emit)}({key}, ({place}, next({code.name(self._numbers)}), row))")
+        code.add(f"{code.name(loops.forward)}({key}, ({place}, next({code.name(self._numbers)}), row))")
 
     def on_block(self, block: Block) -> Iterable[Block] | None:
         if not block.columns:
@@ -54,7 +54,7 @@ class ReorderEmitter(Emitter):
         self.step = step
 
     def write(self, code: FusedFunction) -> None:
-        code.add(f"{code.name(loops.emit)}(row[:-1], row[-1])")
+        code.add(f"{code.name(loops.forward)}(row[:-1], row[-1])")
 
 
 def whole_row_key(value: Any) -> Any:

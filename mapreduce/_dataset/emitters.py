@@ -23,10 +23,10 @@ class Emitter(Operator):
     def emit_columns(self, keys: Any, values: Any, block: Block) -> Iterable[Block]:
         """Emit a pair for each row of a block."""
         try:
-            loops.emit_many(keys, values)
+            loops.forward_many(keys, values)
         except Exception:
             if self.surroundings.target.broken is None:
-                self.raise_at_row(block, (keys, values), loops.emit)
+                self.raise_at_row(block, (keys, values), loops.forward)
             raise
         return ()
 
@@ -48,7 +48,7 @@ class RowEmitter(Emitter):
     """Emits the rows of a job's result or output."""
 
     def write(self, code: FusedFunction) -> None:
-        code.add(f"{code.name(loops.emit)}(None, row)")
+        code.add(f"{code.name(loops.forward)}(None, row)")
 
     def on_block(self, block: Block) -> Iterable[Block] | None:
         if not block.columns:
@@ -65,7 +65,7 @@ class GroupEmitter(Emitter):
         self._fields = aggregated_fields(step) if isinstance(step, Aggregate) else None
 
     def write(self, code: FusedFunction) -> None:
-        code.add(f"{code.name(loops.emit)}({code.group_key(self._keys)}, row)")
+        code.add(f"{code.name(loops.forward)}({code.group_key(self._keys)}, row)")
 
     def on_block(self, block: Block) -> Iterable[Block] | None:
         names = block.columns.keys() if self._fields is None else self._fields
@@ -86,16 +86,16 @@ class CountEmitter(Emitter):
         self._keys = tuple(key for _, key in step.keys)
 
     def write(self, code: FusedFunction) -> None:
-        code.add(f"{code.name(loops.emit)}({code.group_key(self._keys)}, 1)")
+        code.add(f"{code.name(loops.forward)}({code.group_key(self._keys)}, 1)")
 
     def line_for_list(self, code: FusedFunction) -> str | None:
         if len(self._keys) != 1 or not is_identity(self._keys[0]):
             return None
-        return f"{code.name(loops.emit_keys)}(rows, 1)"
+        return f"{code.name(loops.forward_keys)}(rows, 1)"
 
     def on_block(self, block: Block) -> Iterable[Block] | None:
         if not self._keys:
-            loops.emit((), block.length)
+            loops.forward((), block.length)
             return ()
         keys = self.group_key_column(block, self._keys)
         return None if keys is None else self.emit_columns(keys, Constant(1), block)
@@ -131,7 +131,7 @@ class SortEmitter(Emitter):
             code.open(f"if len({first_keys}) < {self._limit} or key < {first_keys}[-1]:")
             code.add(f"{code.name(insort)}({first_keys}, key)")
             code.add(f"del {first_keys}[{self._limit}:]")
-        code.add(f"{code.name(loops.emit)}(key, row)")
+        code.add(f"{code.name(loops.forward)}(key, row)")
 
     def on_block(self, block: Block) -> Iterable[Block] | None:
         columns = self.key_columns(block, [key for key, _ in self.step.keys]) if block.columns else None
@@ -173,4 +173,4 @@ class ShuffleEmitter(Emitter):
         from hashlib import blake2b
 
         text = f"{code.name(b'%d %%d' % self.step.seed)} % row[0]"
-        code.add(f"{code.name(loops.emit)}({code.name(blake2b)}({text}, digest_size=8).digest(), row[1])")
+        code.add(f"{code.name(loops.forward)}({code.name(blake2b)}({text}, digest_size=8).digest(), row[1])")

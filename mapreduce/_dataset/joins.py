@@ -181,7 +181,7 @@ class JoinEmitter(Emitter):
         cells = [f"key{position}" for position in range(len(self._keys))]
         for cell, name in zip(cells, self._keys, strict=True):
             code.add(f"{cell} = row[{code.name(name)}]")
-        code.add(f"{code.name(loops.emit)}(({', '.join(cells)}), {'{}' if self._needs_only_keys else 'row'})")
+        code.add(f"{code.name(loops.forward)}(({', '.join(cells)}), {'{}' if self._needs_only_keys else 'row'})")
         add_kind, codec = code.name(self._kinds.add), code.name(self.surroundings.codec)
         for position, (cell, seen) in enumerate(zip(cells, self._kinds.types, strict=True)):
             code.add(f"if type({cell}) not in {code.name(seen)}: {add_kind}({position}, {cell}, {codec})")

@@ -48,12 +48,13 @@ def _joined_tables(steps: Sequence[Step]) -> list[tuple[str, object]]:
     return [(f"the table joined on {', '.join(step.left_on)}", step.table) for step in steps if isinstance(step, Join)]
 
 
-def _drop_side_pairs(task: "Task", names: Sequence[str]) -> None:
-    """Make `emit_to` drop its pairs for these side outputs, which the action does not write."""
+def _restrict_emits(task: "Task", dropped_outputs: Sequence[str]) -> None:
+    """Make `emit` fail, and `emit_to` drop its pairs for these side outputs, which the action does not write."""
+    task.state.refuses_emit = True
     open_side_output = task.state.open_side_output
-    if names and open_side_output is not None:
+    if dropped_outputs and open_side_output is not None:
         nowhere = loops.CallTarget(task.codec, lambda key, value: None)
-        task.state.open_side_output = lambda name: nowhere if name in names else open_side_output(name)
+        task.state.open_side_output = lambda name: nowhere if name in dropped_outputs else open_side_output(name)
 
 
 class FusedMap(MapCode):
@@ -85,7 +86,7 @@ class FusedMap(MapCode):
         return _joined_tables(self._steps)
 
     def open(self, task: "MapTask", input_index: int) -> OpenMap:
-        _drop_side_pairs(task, self._dropped_outputs)
+        _restrict_emits(task, self._dropped_outputs)
         operators = [*_operators_for(self._steps), self._new_emitter(task, input_index)]
         return _OpenChain(operators, task, takes_columns=self.takes_columns)
 
@@ -138,7 +139,7 @@ class LoneMap(MapCode):
         return describe(self._step, with_lines=False)
 
     def open(self, task: "MapTask", input_index: int) -> OpenMap:
-        _drop_side_pairs(task, self._dropped_outputs)
+        _restrict_emits(task, self._dropped_outputs)
         return _OpenStep(self._step)
 
 
@@ -160,7 +161,7 @@ class _OpenStep(OpenMap):
             result = await result
         if isinstance(result, AsyncIterable) and isinstance(self._step, FlatMap | MapBatches):
             async for row in result:
-                loops.emit(None, row)
+                loops.forward(None, row)
         else:
             self._emit(record, result)
 
@@ -176,7 +177,7 @@ class _OpenStep(OpenMap):
             case FlatMap() | MapBatches():
                 rows = rows_in(result)
         for row in rows:
-            loops.emit(None, row)
+            loops.forward(None, row)
 
     def culprit(self, error: BaseException) -> str:
         return f"the step {describe(self._step)}"
@@ -210,7 +211,7 @@ class FusedReduce(ReduceCode):
         return _joined_tables(self._steps)
 
     def open(self, task: "ReduceTask", map_notes: Sequence[Any]) -> OpenReduce:
-        _drop_side_pairs(task, self._dropped_outputs)
+        _restrict_emits(task, self._dropped_outputs)
         step, operators = self._shuffle, [*_operators_for(self._steps), emitters.RowEmitter()]
         match step:
             case Aggregate():

@@ -6,7 +6,7 @@ Most of these functions return the error, for the caller to raise.
 import re
 import reprlib
 
-from ..errors import redact
+from ..errors import UnwritableError, redact
 
 VALUES_REPR = "<iterator over the values of one key>"
 
@@ -33,6 +33,14 @@ def no_task() -> RuntimeError:
     return RuntimeError(
         "emit() works only inside map or reduce, in the process that runs them. To try a map by itself, use "
         'list(run(map, inputs=read.items([record]), backend="inline")), as under "Testing a mapper" in docs/recipes.md'
+    )
+
+
+def emit_in_a_step(name: str) -> Exception:
+    """Return the error for a call to `emit` or one of its variants from a step of a Dataset."""
+    return UnwritableError(
+        f"a step of a Dataset called {name}(), which is for the functions of run(). "
+        "A step returns or yields its rows: use flat_map() to give any number of them"
     )
 
 

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+import mapreduce
 from mapreduce import Dataset, StorageError, TaskError, agg, context, count, emit, read, run, write, write_all
 
 ROWS = [{"id": 1, "k": "a"}]
@@ -42,12 +43,32 @@ def test_a_failed_job_prints_nothing_as_its_workers_end(script):
     assert (done.stdout, done.stderr) == ("failed\n", "")
 
 
-def test_a_step_that_calls_emit_is_refused():
-    rows = Dataset(read.items(ROWS))
-    with pytest.raises(TypeError, match=r"flat_map\(\) calls emit\(\), which is for run"):
-        rows.flat_map(lambda row: emit(row["k"], row))
-    with pytest.raises(TypeError, match=r"map_groups\(\) calls emit\(\)"):
-        rows.group_by("k").map_groups(lambda key, group: emit(key, 1))
+def emit_in_a_helper(row):
+    mapreduce.emit(None, row)
+
+
+async def emit_later(row):
+    mapreduce.emit_keys([None], row)
+
+
+@pytest.mark.parametrize(
+    "chain",
+    [
+        lambda rows: rows.flat_map(lambda row: emit(row["k"], row)),
+        lambda rows: rows.map(lambda row: emit_in_a_helper(row)),
+        lambda rows: rows.map(emit_in_a_helper, concurrency=2),
+        lambda rows: rows.map(emit_later),
+        lambda rows: rows.map_batches(lambda batch: mapreduce.emit_many(None, batch), 2),
+        lambda rows: rows.group_by("k").map_groups(lambda key, group: emit_in_a_helper(key)),
+    ],
+)
+@pytest.mark.parametrize("skips", [0, 100])
+def test_a_step_that_emits_fails(chain, skips):
+    rows = Dataset(read.items(ROWS), backend="inline", skip_bad_records=skips)
+    with pytest.raises(
+        TaskError, match=r"a step of a Dataset called emit\w*\(\), which is for"
+    ):
+        chain(rows).count()
 
 
 @pytest.mark.parametrize(("name", "key"), [("meta.u", 5), ("unit price", None), ("class", None), ("v1.", None)])

@@ -177,22 +177,39 @@ cdef inline int send_to(Target target, key, value) except -1:
     return target.accept(key, value)
 
 
+cdef inline int check_emit_allowed(str name) except -1:
+    if current_state is not None and current_state.refuses_emit:
+        raise misuse.emit_in_a_step(name)
+    return 0
+
+
 def emit(key, value):
+    check_emit_allowed("emit")
     send(key, value)
 
 
 def emit_keys(keys, value):
+    check_emit_allowed("emit_keys")
+    forward_keys(keys, value)
+
+
+def emit_many(keys, values):
+    check_emit_allowed("emit_many")
+    forward_many(keys, values)
+
+
+def forward(key, value):
+    send(key, value)
+
+
+cpdef forward_keys(keys, value):
     if type(keys) is not list and (hasattr(keys, "__array__") or hasattr(keys, "__arrow_c_array__")):
-        return send_columns(keys, columns.Constant(value))
+        return forward_many(keys, columns.Constant(value))
     for key in keys:
         send(key, value)
 
 
-def emit_many(keys, values):
-    send_columns(keys, values)
-
-
-cdef send_columns(keys, values):
+cpdef forward_many(keys, values):
     """Pass the rows of two columns to this thread's target, a slice at a time."""
     cdef Target target = target_for_this_thread()
     if target.busy:

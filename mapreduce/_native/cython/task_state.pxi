@@ -24,7 +24,7 @@ cdef class TaskState:
 
     cdef public object context, open_side_output, find_positions, input, path, partition
     cdef public RecordCursor cursor
-    cdef public bint revealed_task_number, revealed_input_number
+    cdef public bint revealed_task_number, revealed_input_number, refuses_emit
     cdef dict counter_of, side_target_of
     cdef Py_ssize_t max_counters
     cdef object too_many_counters

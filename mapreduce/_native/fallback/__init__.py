@@ -2,15 +2,15 @@
 
 Follow a pair through the modules in this order:
 
-- `targets`: `emit` hands the pair to the current `Target`, which is a buffer or a writer.
+- `emitting` and `targets`: `emit` hands the pair to the current `Target`, which is a buffer or a writer.
 - `codec`: the key and the value become bytes.
 - `buffer`: a map's pairs are grouped by key, and spilled as sorted runs.
 - `blocks`: a run's records are packed into blocks.
 - `merge`: a reducer merges the runs, and calls reduce for each key.
 
 `rows` has the loops that sources and sinks use for lines and JSON, and `tables` those of the table writer.
-`task_state`, `record_cursor` and
-`pending_effects` do the work that counters, positions and skipping need for each record.
+`task_state`, `record_cursor` and `pending_effects` do the work that counters, positions and skipping need for each
+record.
 
 Tests compare the two implementations, and each reads the other's files. Those files need not be identical: this one
 pickles every container, and never folds integers or counts repeated values.
@@ -18,6 +18,7 @@ pickles every container, and never folds integers or counts repeated values.
 
 from .buffer import AggregatingBuffer, Buffer, partition_of
 from .codec import Codec
+from .emitting import emit, emit_keys, emit_many
 from .map_records import cells_of, rows_of, types_of
 from .merge import JoinInputBuilder, Merger, reduce_groups, reduce_partials
 from .pending_effects import PendingEffects
@@ -31,10 +32,10 @@ from .targets import (
     ResultWriter,
     Target,
     TextWriter,
-    emit,
-    emit_keys,
-    emit_many,
     emit_pairs,
+    forward,
+    forward_keys,
+    forward_many,
     set_target,
 )
 from .task_state import TaskState, TaskView, context, count, emit_to, set_task_state
@@ -68,6 +69,9 @@ __all__ = [
     "emit_many",
     "emit_pairs",
     "emit_to",
+    "forward",
+    "forward_keys",
+    "forward_many",
     "lines_of",
     "lines_of_bytes",
     "offsets_after_line_feeds",

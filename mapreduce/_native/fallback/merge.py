@@ -13,7 +13,7 @@ from ...errors import CallbackError
 from .. import join_inputs
 from .blocks import BlockBuilder, RunRecord, records
 from .codec import Codec
-from .targets import emit, emit_pairs
+from .targets import emit_pairs, forward
 
 if TYPE_CHECKING:
     from ..._shuffle.aggregates import PartialReducer
@@ -257,7 +257,7 @@ def reduce_groups(
             if hasattr(type(result), "__next__"):
                 emit_pairs(result)
             elif result is not None:
-                emit(key, result)
+                forward(key, result)
         except Exception as error:
             misuse.explain_values(error)
             raise
@@ -270,4 +270,4 @@ def reduce_partials(merger: Merger, reducer: "PartialReducer") -> None:
     A result of None is emitted too.
     """
     for key, partials in merger.groups():
-        emit(key, reducer.reduce(key, partials))
+        forward(key, reducer.reduce(key, partials))

@@ -1,4 +1,4 @@
-"""Define `emit` and its variants, and the targets to which they can send pairs."""
+"""Define the targets to which `emit` can send pairs, and find the one for the current thread."""
 
 from collections.abc import Callable, Iterable
 from threading import get_ident
@@ -193,60 +193,22 @@ def target_for_this_thread() -> Target:
     raise _target.broken
 
 
-def emit(key: Any, value: Any) -> None:
-    """Send one `(key, value)` pair from a map to the reduce, or from a reduce to the job's result.
-
-    In a job with no reduce, the map's pairs are the result. Call `emit` only on the thread that runs the map or reduce.
-
-    Args:
-        key: What the values are grouped by. It may be None, a number, str, bytes, date, time, UUID, Path or Enum
-            member, or a tuple, frozenset or frozen dataclass of these.
-        value: Anything that can be pickled. It is copied at once, so you may change it afterwards.
-
-    Example:
-        >>> from mapreduce import emit, read, run
-        >>> dict(run(lambda word: emit(word[0], len(word)), max, inputs=read.items(["at", "ant", "bee"])))
-        {'a': 3, 'b': 3}
-    """
+def forward(key: Any, value: Any) -> None:
+    """Send a pair to this thread's target. This is `emit` for our own code, which a task cannot refuse."""
     target_for_this_thread().add(key, value)
 
 
-def emit_keys(keys: Iterable[Any], value: Any) -> None:
-    """Emit the same value under each of several keys. This is faster than calling `emit` in a loop.
-
-    Args:
-        keys: An iterable of keys, or a NumPy or Arrow array.
-        value: The value of every pair.
-
-    Example:
-        >>> from mapreduce import emit_keys, read, run
-        >>> dict(run(lambda line: emit_keys(line.split(), 1), sum, inputs=read.items(["up up down"])))
-        {'down': 1, 'up': 2}
-    """
+def forward_keys(keys: Iterable[Any], value: Any) -> None:
+    """Do as `emit_keys`, for our own code."""
     if hasattr(keys, "__array__") or hasattr(keys, "__arrow_c_array__"):
-        emit_many(keys, columns.Constant(value))
+        forward_many(keys, columns.Constant(value))
         return
     for key in keys:
-        emit(key, value)
+        forward(key, value)
 
 
-def emit_many(keys: Any, values: Any) -> None:
-    """Emit one pair for each row of a column of keys and a column of values, with no Python call for each row.
-
-    A column is a list, a NumPy or Arrow array, or a pandas or Polars Series. A tuple of columns gives a tuple for each
-    row. A dict of columns or a pyarrow RecordBatch gives a dict for each row. A str, or anything that has no length, is
-    repeated in every row. Use `read.columns` to read the input as columns.
-
-    Args:
-        keys: The column of keys.
-        values: The column of values.
-
-    Example:
-        >>> from mapreduce import emit_many, read, run
-        >>> batch = {"shop": ["north", "south", "north"], "units": [2, 5, 1]}
-        >>> dict(run(lambda batch: emit_many(batch["shop"], batch["units"]), sum, inputs=read.items([batch])))
-        {'north': 3, 'south': 5}
-    """
+def forward_many(keys: Any, values: Any) -> None:
+    """Do as `emit_many`, for our own code."""
     for some_keys, some_values, count in columns.row_chunks(keys, values, target_for_this_thread().keeps_widths):
         emit_pairs(zip(columns.as_list(some_keys, count), columns.as_list(some_values, count), strict=True))
 
@@ -266,4 +228,4 @@ def emit_pairs(pairs: Iterable[Any]) -> None:
             return
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise misuse.not_a_pair(pair)
-        emit(*pair)
+        forward(*pair)

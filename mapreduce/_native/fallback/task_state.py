@@ -33,6 +33,7 @@ class TaskState:
     # A task that has learned its number, or its input's, cannot be reused from the cache under another.
     revealed_task_number = False
     revealed_input_number = False
+    refuses_emit = False  # set for the steps of a Dataset, since an emitted pair would bypass the later ones
 
     def __init__(self, max_counters: int, too_many_counters: Callable[[], Exception]) -> None:
         self._max_counters = max_counters
@@ -131,6 +132,11 @@ def set_task_state(state: TaskState | None) -> TaskState | None:
     global _state
     previous, _state = _state, state
     return previous
+
+
+def running_task() -> TaskState | None:
+    """Return the state of the task that this process is running, if there is one."""
+    return _state
 
 
 def context() -> "Context":
