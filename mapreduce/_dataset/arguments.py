@@ -52,10 +52,12 @@ def check_new_setup(node: Node, options: Mapping[str, Any], new_options: Mapping
 
 def check_ignored_setup(method: str, options: Mapping[str, Any], node: Node, ignored: Mapping[str, Any]) -> None:
     """Raise if a node's steps would lose their `setup`, since they run with the first Dataset's `options`."""
-    if options.get("setup") is None and ignored.get("setup") is not None and _has_functions(node):
+    setup = ignored.get("setup")
+    if setup is not None and setup != options.get("setup") and _has_functions(node):
         raise ValueError(
-            f"{method}() uses only the options of the first Dataset, which has no `setup`, but a later Dataset has "
-            "one. Give that `setup` to the first Dataset too, or call materialize() on the later one"
+            f"{method}() uses only the options of the first Dataset, and a later Dataset has a `setup` that the first "
+            "lacks. Give both the same `setup`, which returns what all steps need, or call materialize() on the later "
+            "one"
         )
 
 

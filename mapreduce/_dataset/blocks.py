@@ -4,7 +4,7 @@ import sys
 from array import array
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from datetime import date
+from datetime import date, datetime
 from importlib.util import find_spec
 from itertools import compress
 from types import NoneType
@@ -15,6 +15,7 @@ from .._native import loops
 
 Columns = dict[Any, Any]
 
+SCALAR_TYPES = frozenset((str, int, float, bool, bytes, NoneType, date, datetime))  # the common immutable ones
 FEWEST_ROWS = 128  # that are worth decoding as columns
 _BYTES_WORTH_AN_IMPORT = 4 << 20  # of pyarrow
 _EXACT_IN_ARROW = frozenset((int, float, bool, str, bytes, date))

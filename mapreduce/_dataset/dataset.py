@@ -550,7 +550,7 @@ class Dataset(SourceProvider, Generic[T]):
 
         finished = self._run()
         assert finished.rows is not None
-        return to_arrow_table(finished.rows.mergers(), (), "value", finished.names or ())
+        return to_arrow_table(finished.rows.mergers(), (), "value", finished.rows.columns)
 
     def to_pandas(self) -> Any:
         """Run the steps, and return the rows as a pandas DataFrame. Needs pandas and the `parquet` extra.
@@ -578,7 +578,7 @@ class Dataset(SourceProvider, Generic[T]):
         if self._staged_table is None:  # it is kept, since DuckDB asks several times for one query
             finished = self._run()
             assert finished.rows is not None
-            self._staged_table = StagedTable(finished.rows.mergers(), (), finished.names or ())
+            self._staged_table = StagedTable(finished.rows.mergers(), (), finished.rows.columns)
         return self._staged_table.reader().__arrow_c_stream__(requested_schema)
 
     def explain(self) -> str:

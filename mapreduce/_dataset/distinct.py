@@ -5,21 +5,17 @@ sorts the kept rows by those positions, which restores their order.
 """
 
 from collections.abc import Hashable, Iterable, Mapping
-from datetime import date, datetime
 from functools import lru_cache
 from itertools import count, islice
-from types import NoneType
 from typing import Any
 
 from .._encoding.columns import Constant
 from .._native import loops
-from .blocks import Block, cells_of, has_containers
+from .blocks import SCALAR_TYPES, Block, cells_of, has_containers
 from .emitters import Emitter
 from .fusion import FusedFunction
 from .operators import as_dict
 from .steps import Distinct, Reorder
-
-_OWN_KEYS = frozenset((str, int, float, bool, bytes, NoneType, date, datetime))  # common types that are their own keys
 
 
 class DistinctEmitter(Emitter):
@@ -59,7 +55,7 @@ class ReorderEmitter(Emitter):
 
 def whole_row_key(value: Any) -> Any:
     """Return a key that is equal for equal values, which may have dicts, lists and sets in them."""
-    if type(value) in _OWN_KEYS:
+    if type(value) in SCALAR_TYPES:
         return value
     if type(value) is dict or isinstance(value, Mapping):
         return _key_of_mapping(value)
@@ -78,7 +74,7 @@ def _key_of_mapping(value: Mapping[Any, Any]) -> Any:
         return "mixed dict", frozenset((name, whole_row_key(cell)) for name, cell in value.items())
     names, label = order
     cells = [value[name] for name in names]
-    if _OWN_KEYS.issuperset(map(type, cells)):
+    if SCALAR_TYPES.issuperset(map(type, cells)):
         return "dict", *cells, label
     return "dict", *map(whole_row_key, cells), label
 

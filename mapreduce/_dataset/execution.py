@@ -17,7 +17,7 @@ from .._driver.options import Options
 from .._driver.results import JobResults, Stats
 from .._driver.skipped import concatenate as concatenate_skipped
 from .._native import loops
-from .._plan.outcomes import total_counters
+from .._plan.outcomes import Outcome, total_counters
 from .._plan.task_code import MapCode
 from .._shuffle.aggregates import Aggregates
 from ..read._batches import RowBatches
@@ -27,6 +27,7 @@ from .arguments import run_arguments
 from .broadcast import BroadcastTable
 from .explain import report_traits, step_rows
 from .joins import SideFacts
+from .lineage import Stated, columns_of_job
 from .planner import Branch, Placed, Plan, PlannedJob, Settings, make_plan
 from .steps import (
     Aggregate,
@@ -103,7 +104,11 @@ class _Execution:
         last_readers = {earlier: job for job in plan.jobs for earlier in job.earlier_jobs}
         for job in plan.jobs:
             runner = GroupedRunner(
-                self._options_for(job), group, is_last=job is plan.jobs[-1], traits=report_traits(job)
+                self._options_for(job),
+                group,
+                is_last=job is plan.jobs[-1],
+                traits=report_traits(job),
+                find_stated=partial(self._columns_of, job) if _writes_rows_as_they_are(job) else None,
             )
             try:
                 runner.start()
@@ -134,7 +139,11 @@ class _Execution:
         self._files_skipped += len(results.skipped) - records
         if results.stored is not None:
             counts = tuple(outcome.pairs for outcome in results.reduces or results.maps)
-            self._stored[job] = StoredRows(Result(results), results.stored[0], counts, self._origin_of(job))
+            columns = self._columns_of(job, results.maps)
+            self._stored[job] = StoredRows(Result(results), results.stored[0], counts, self._origin_of(job), columns)
+
+    def _columns_of(self, job: PlannedJob, maps: Sequence[Outcome]) -> Stated:
+        return columns_of_job(job, maps, self._stored.__getitem__)
 
     def _origin_of(self, job: PlannedJob) -> str:
         """Return the words for the user's step that made a job's rows."""
@@ -282,8 +291,13 @@ def _can_pass_results(job: PlannedJob) -> bool:
     return len(job.shuffle.step.keys) > 1 and shape is not None and shape.takes_dicts  # one key might be a tuple
 
 
+def _writes_rows_as_they_are(job: PlannedJob) -> bool:
+    """Return whether a job writes a table whose columns are the fields of its rows."""
+    return isinstance(getattr(getattr(job.sink, "_shape", None), "value_names", None), str)
+
+
 def _sink_of(job: PlannedJob, *, passes_results: bool) -> "Sink | None":
-    """Return a job's sink. A table is told which columns its rows have, even if there are none."""
+    """Return a job's sink. A table gets no column for the key, unless the job passes it its groups' keys."""
     sink: Any = job.sink
     if not hasattr(sink, "_shape"):
         return job.sink
@@ -295,6 +309,4 @@ def _sink_of(job: PlannedJob, *, passes_results: bool) -> "Sink | None":
         key = tuple(name for name, _ in job.shuffle.step.keys)
     sink = copy.copy(sink)
     sink._shape = RowShape(key, sink._shape.value_names)
-    if isinstance(sink._shape.value_names, str):
-        sink._shape.known_columns = job.names or ()
     return sink  # type: ignore[no-any-return]

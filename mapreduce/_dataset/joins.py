@@ -60,7 +60,8 @@ class SideFacts:
                 fields |= dict.fromkeys(codec.decode(bytes.fromhex(note["fields"])))
                 for kinds, more in zip(self.kinds, note["kinds"], strict=True):
                     kinds.update(more)
-        self.fields = list(fields)  # in the order in which they first appear
+        if_empty = step.left_fields_if_empty if side == "left" else step.right_fields_if_empty
+        self.fields = list(fields or if_empty or ())  # in the order in which they first appear
 
 
 def check_kinds(step: Join, left: Sequence[set[str]], right: Sequence[set[str]]) -> None:

@@ -1,16 +1,17 @@
 """The operators of the steps that take one row at a time, apart from joins."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import AsyncIterable, Callable, Iterable, Mapping
+from contextlib import suppress
 from types import CoroutineType, GeneratorType
 from typing import Any, NoReturn
 
 from .._encoding.misuse import short_repr
 from .._native import loops
 from ..errors import UnwritableError
-from .blocks import Block, packed
+from .blocks import SCALAR_TYPES, Block, packed
 from .chain import Multiplier, Operator
 from .fusion import FusedFunction
-from .steps import Assign, Filter, FlatMap, Map, MapBatches, Select, describe
+from .steps import Assign, Filter, FlatMap, Map, MapBatches, MapGroups, Select, Step, describe
 
 
 def as_dict(row: Any) -> dict[Any, Any]:
@@ -32,12 +33,29 @@ def rows_in(result: Any) -> Iterable[Any]:
     """Return the rows that a function gave for a row, batch or group. Raise if it plainly gave one row instead."""
     if result is None:
         return ()
-    if isinstance(result, Mapping | str | bytes) or not isinstance(result, Iterable) or hasattr(result, "columns"):
+    if isinstance(result, AsyncIterable | CoroutineType):
+        raise not_awaited("a step", result)
+    problem = "it must yield its rows or return a list of them, and it returned"
+    if hasattr(result, "columns"):
         raise TypeError(
-            f"it must yield its rows or return a list of them, and it returned {short_repr(result)}, "
-            f"a {type(result).__name__}"
+            f"{problem} a {type(result).__name__}. Return its rows as dicts, with to_dict('records') in pandas, "
+            "to_dicts() in Polars or to_pylist() in pyarrow"
         )
+    is_named_tuple = isinstance(result, tuple) and hasattr(result, "_fields")
+    if is_named_tuple or isinstance(result, Mapping | str | bytes) or not isinstance(result, Iterable):
+        raise TypeError(f"{problem} {short_repr(result)}, a {type(result).__name__}")
     return result
+
+
+def not_awaited(step: str, *results: Any) -> UnwritableError:
+    """Return the error for a plain function whose results would have to be awaited, and close those."""
+    for result in results:
+        if type(result) is CoroutineType:
+            result.close()
+    return UnwritableError(
+        f"the function of {step} returned a coroutine or an async generator, but is not async. "
+        "Define it with `async def`, or give `concurrency`"
+    )
 
 
 class _Caller(Operator):
@@ -61,13 +79,7 @@ class _Caller(Operator):
         return results, types
 
     def _refuse(self, *results: Any) -> NoReturn:
-        for result in results:
-            if type(result) is CoroutineType:
-                result.close()
-        raise UnwritableError(
-            f"the function of {describe(self.step)} returned a coroutine, but is not async. "
-            "Define it with `async def`, or give `concurrency`"
-        )
+        raise not_awaited(describe(self.step), *results)
 
 
 class _Mapper(_Caller):
@@ -133,20 +145,34 @@ class _FlatMapper(Multiplier):
 class _BatchMapper(Multiplier):
     """Holds rows back until there are enough for a batch.
 
-    It copies each dict, since an earlier function may fill one dict again and again.
+    It copies each dict, since an earlier function may fill one dict again and again. Rows that were made from one row
+    may also share lists or dicts. Those are copied too, or a change to one would show in others of the same batch.
     """
 
     step: MapBatches
 
-    def __init__(self, step: MapBatches) -> None:
+    def __init__(self, step: MapBatches, *, rows_may_share: bool) -> None:
         self.step = step
+        self._rows_may_share = rows_may_share
         self._pending: list[Any] = []
 
     def write(self, code: FusedFunction) -> None:
         pending = code.name(self._pending)
-        code.add(f"{pending}.append(row.copy() if type(row) is dict else row)")
+        if self._rows_may_share:
+            code.add(f"{pending}.append({code.name(self._deep_copy)}(row))")
+        else:
+            code.add(f"{pending}.append(row.copy() if type(row) is dict else row)")
         code.open(f"if len({pending}) == {code.name(self.step.size)}:")
         code.add(f"rows = {code.name(self._map_pending)}()")
+
+    def _deep_copy(self, row: Any) -> Any:
+        if type(row) in SCALAR_TYPES:
+            return row
+        if type(row) is not dict or not SCALAR_TYPES.issuperset(map(type, row.values())):
+            codec = self.surroundings.codec
+            with suppress(TypeError, ValueError):  # a row that cannot be pickled may still pass from step to step
+                return codec.decode(codec.encode(row))
+        return row.copy() if type(row) is dict else row
 
     def _map_pending(self) -> Iterable[Any]:
         batch = self._pending.copy()
@@ -159,11 +185,18 @@ class _BatchMapper(Multiplier):
                 self.push_on(row)
 
 
-OPERATORS: dict[type, Callable[[Any], Operator]] = {
+_OPERATORS: dict[type, Callable[[Any], Operator]] = {
     Map: _Mapper,
     Filter: _Filterer,
     Assign: _Assigner,
     Select: _Selector,
     FlatMap: _FlatMapper,
-    MapBatches: _BatchMapper,
 }
+
+
+def operator_for(step: Step, earlier_steps: Iterable[Step]) -> Operator:
+    """Return the operator of a step other than a join, given the steps before it in the same task."""
+    if isinstance(step, MapBatches):
+        rows_may_share = any(isinstance(earlier, FlatMap | MapBatches | MapGroups) for earlier in earlier_steps)
+        return _BatchMapper(step, rows_may_share=rows_may_share)
+    return _OPERATORS[type(step)](step)

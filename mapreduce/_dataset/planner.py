@@ -84,7 +84,6 @@ class PlannedJob:
     is_lone: bool = False  # its one step runs on many rows at once, or on batches whose rows may be skipped
     pair_limit: int | None = None
     sink: "Sink | None" = None
-    names: Names = None  # of the fields of the rows that it writes
     needed: Needed = frozenset()  # of the fields of its rows
 
     @property
@@ -123,7 +122,7 @@ def make_plan(targets: "Sequence[tuple[Node, Sink | None]]", settings: Settings)
         if sink is None:
             rows = planner.stored(job)
         else:
-            job.sink, job.names = sink, planner.names[node]
+            job.sink = sink
             planner.jobs.append(job)
     for job in planner.jobs:
         if job.sink is not None or (rows is not None and job is rows.source):
@@ -247,6 +246,10 @@ class _Planner:
 
     def _joined(self, step: Join, node: Node, left: PlannedJob, right: PlannedJob) -> PlannedJob:
         step = step._replace(left_fields=self.names[node.inputs[0]], right_fields=self.names[node.inputs[1]])
+        if step.how in ("left", "full"):
+            step = step._replace(right_fields_if_empty=self._names_seen_in(node.inputs[1]))
+        if step.how == "full":
+            step = step._replace(left_fields_if_empty=self._names_seen_in(node.inputs[0]))
         if step.broadcast:
             table = PlannedJob([replace(each, side="right") for each in self._branches(right)], Placed(step))
             self.jobs.append(table)
@@ -284,7 +287,9 @@ class _Planner:
         for branch in job.branches:
             branch.needed = self._needed_before(branch.steps, by_side[branch.side])
             if isinstance(branch.source, PlannedJob):
-                branch.source.needed = fields.union(branch.source.needed, branch.needed)
+                # A row that is skipped is reported with all of its fields.
+                may_skip = self._settings.skips_records
+                branch.source.needed = None if may_skip else fields.union(branch.source.needed, branch.needed)
 
     def _needed_before(self, steps: Sequence[Placed], needed: Needed) -> Needed:
         for placed in reversed(steps):

@@ -103,6 +103,9 @@ class Join(NamedTuple):
     # The planner sets these to the fields of each side's rows, where its steps name them all.
     left_fields: tuple[str, ...] | None = None
     right_fields: tuple[str, ...] | None = None
+    # It sets these to the fields that the files' headers promise, which an outer join gives to a side with no rows.
+    left_fields_if_empty: tuple[str, ...] | None = None
+    right_fields_if_empty: tuple[str, ...] | None = None
     table: "BroadcastTable | None" = None  # the right side of a broadcast join, once that has been computed
 
     @property

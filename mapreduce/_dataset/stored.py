@@ -19,6 +19,7 @@ from .blocks import can_decode_columns, decode_columns
 
 if TYPE_CHECKING:
     from .._api.result import Result
+    from .._types.stated_columns import StatedColumns
 
 _POSITION_BYTES = 6  # a stored pair's key is its position in its run
 
@@ -30,6 +31,7 @@ class StoredRows(NamedTuple):
     pairs: StoredPairs
     counts: tuple[int, ...]  # of the rows that are wanted of each of those runs
     origin: str  # the words for the step that made them
+    columns: "StatedColumns | None"
 
     @property
     def length(self) -> int:

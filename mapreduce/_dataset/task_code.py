@@ -12,7 +12,7 @@ from .broadcast import BroadcastJoiner
 from .chain import Chain, ChainCode, Operator, Surroundings
 from .distinct import DistinctEmitter, ReorderEmitter
 from .joins import JoinEmitter, Side
-from .operators import OPERATORS, as_dict, rows_in
+from .operators import as_dict, operator_for, rows_in
 from .steps import (
     Aggregate,
     Assign,
@@ -40,8 +40,11 @@ if TYPE_CHECKING:
     from ..read._source import Batch
 
 
-def _operators_for(steps: Sequence[Step]) -> list[Operator]:
-    return [BroadcastJoiner(step) if isinstance(step, Join) else OPERATORS[type(step)](step) for step in steps]
+def _operators_for(steps: Sequence[Step], before: Sequence[Step] = ()) -> list[Operator]:
+    return [
+        BroadcastJoiner(step) if isinstance(step, Join) else operator_for(step, [*before, *steps[:index]])
+        for index, step in enumerate(steps)
+    ]
 
 
 def _joined_tables(steps: Sequence[Step]) -> list[tuple[str, object]]:
@@ -212,7 +215,7 @@ class FusedReduce(ReduceCode):
 
     def open(self, task: "ReduceTask", map_notes: Sequence[Any]) -> OpenReduce:
         _restrict_emits(task, self._dropped_outputs)
-        step, operators = self._shuffle, [*_operators_for(self._steps), emitters.RowEmitter()]
+        step, operators = self._shuffle, [*_operators_for(self._steps, [self._shuffle]), emitters.RowEmitter()]
         match step:
             case Aggregate():
                 reducer = reducers.AggregateReducer(step, operators, task)

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from .._report.page import StepRows
     from ..write._publishers import Publisher
     from ..write._sink import Sink
-    from .write_stage import OutputWriter
+    from .write_stage import FindStated, OutputWriter
 
 
 class JobGroup:
@@ -132,11 +132,20 @@ class JobGroup:
 class GroupedRunner(JobRunner):
     """The life of one job of a group. It leaves the commit, the last status and the report to the group."""
 
-    def __init__(self, options: Options, group: JobGroup, *, is_last: bool, traits: "Sequence[Trait]") -> None:
+    def __init__(
+        self,
+        options: Options,
+        group: JobGroup,
+        *,
+        is_last: bool,
+        traits: "Sequence[Trait]",
+        find_stated: "FindStated | None",
+    ) -> None:
         super().__init__(options._replace(group_began=group.began))
         self._history = group.new_history(traits)
         self._group = group
         self._is_last = is_last
+        self._find_stated = find_stated
         self.monitor = group.monitor
         self.monitor.next_job()
 
@@ -148,7 +157,9 @@ class GroupedRunner(JobRunner):
 
         by_name = {name: publishers[sink.directory] for name, sink in self._job.sinks.items()}
         unfinished = () if self._is_last else self._job.side_outputs
-        return OutputWriter(self._job, by_name, earlier=self._group.side_outputs, unfinished=unfinished)
+        return OutputWriter(
+            self._job, by_name, earlier=self._group.side_outputs, unfinished=unfinished, find_stated=self._find_stated
+        )
 
     def _close_display(self, phase: JobPhase, outcomes: list[Outcome]) -> None:
         if self._is_last or phase != "done" or any(outcome.files.prints for outcome in outcomes):

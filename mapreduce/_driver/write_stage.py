@@ -1,16 +1,23 @@
 """Plan the last stages, which make each output's parts from what maps and reduces wrote, and publish those parts."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import count
+from typing import TYPE_CHECKING
 
 from .._fs import files
 from .._os.cleanup import exits
-from .._plan.job import Job
+from .._plan.job import MAIN, Job
 from .._plan.messages import WriteSpec
 from .._plan.outcomes import Accepted, Outcome, Part, TaskOutput, WritePayload
 from .._plan.stages import Plan
 from ..write import _publish
 from ..write._publishers import Publisher
+
+if TYPE_CHECKING:
+    from .._types.stated_columns import StatedColumns
+
+    # Returns what is known of the main output's columns, given the outcomes of the job's maps.
+    FindStated = Callable[[Sequence[Outcome]], StatedColumns | None]
 
 
 class OutputWriter:
@@ -22,11 +29,13 @@ class OutputWriter:
         publishers: Mapping[str, Publisher],
         earlier: Mapping[str, Sequence[TaskOutput]] | None = None,
         unfinished: Collection[str] = (),
+        find_stated: "FindStated | None" = None,
     ) -> None:
         """In a group of jobs, `earlier` ones may have written to an output, and later ones may to the `unfinished`."""
         self._job = job
         self._publishers = publishers
         self._earlier = earlier or {}
+        self._find_stated = find_stated
         self._to_finish = [name for name in publishers if name not in unfinished]
         # For each output, in its order: parts that are finished, and write tasks that will each give some.
         self._steps: dict[str, list[WriteSpec | Part]] = {}
@@ -73,7 +82,10 @@ class OutputWriter:
             from .._plan.write_specs import plan_table_writes
 
             settle_columns = self._publishers[name].settle_columns
-            yield from plan_table_writes(self._job, name, maps, reduces, plan.workers, settle_columns)
+            stated = None
+            if name == MAIN and self._find_stated is not None:
+                stated = self._find_stated(plan.stage("map").outcomes(accepted))
+            yield from plan_table_writes(self._job, name, maps, reduces, plan.workers, settle_columns, stated)
             return
         store = files.store_of(self._publishers[name].staging)
         for output in maps + reduces:

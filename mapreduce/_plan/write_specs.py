@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
-from typing import TypeVar, cast
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from .._encoding.runfile import BlockIndex, Run
 from .._shuffle import ranges
@@ -14,6 +14,9 @@ from ..write._table.sinks import Table
 from .job import Job
 from .messages import WriteSpec
 from .outcomes import TaskOutput
+
+if TYPE_CHECKING:
+    from .._types.stated_columns import StatedColumns
 
 # These bound the bytes of staged rows that a write task aims to get.
 _MIN_TASK_BYTES = 4 << 20
@@ -32,6 +35,7 @@ def plan_table_writes(
     partitions: Sequence[TaskOutput],
     workers: int,
     settle_columns: Callable[[Columns, list[str]], Columns],
+    stated: "StatedColumns | None",
 ) -> list[WriteSpec]:
     """Return a write spec for each task that will make parts of the output `name`, in the order of those parts.
 
@@ -41,7 +45,7 @@ def plan_table_writes(
     table = cast(Table, job.sinks[name])
     outputs = [*maps, *partitions]
     row_count = sum(output.pairs for output in outputs)
-    columns = resolve_columns(table, (output.columns for output in outputs), row_count)
+    columns = resolve_columns(table, (output.columns for output in outputs), row_count, stated)
     columns = settle_columns(columns, [output.folders for output in outputs])
     template = WriteSpec(name, json.dumps(columns))
 

@@ -43,7 +43,7 @@ class ColumnKind(NamedTuple):
     # The nested kinds: a dict's by field, a tuple's by position, a list's "item", or a map's "key" and "value".
     parts: Mapping[str, Any] = {}
     int_type: str = ""  # such as "uint16", if all of the integers came with a type that this one holds
-    kept_field: str = ""  # the `KeptField` to cast the column to, as text, if its table keeps parts of other jobs
+    kept_field: str = ""  # the `KeptField` to cast the column to, as text, if its type is not up to its values
 
     @classmethod
     def from_json(cls, fields: list[Any]) -> "ColumnKind":
@@ -73,6 +73,11 @@ class SchemaConflict(ValueError):
         super().__init__(f"the column {'.'.join(path)} {why}")
         self.why = why
         self.path = path
+
+
+def plain_kind(type_name: str) -> ColumnKind:
+    """Return the kind of any values of a Python type whose Arrow type does not depend on them."""
+    return ColumnKind(type_name, detail=64 if type_name == "float" else 0)
 
 
 def infer_kind(values: list[Any]) -> ColumnKind:

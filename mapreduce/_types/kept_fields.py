@@ -1,5 +1,6 @@
-"""Convert a column to the type that it has in the parts that a table keeps, or refuse it if a value would change.
+"""Convert a column to a type that it must keep, or refuse it if a value would change.
 
+That is its type in the parts that a table keeps, or in the input that it comes from.
 `schema.fit_value` defines what fits. Arrow's casts do the common cases, and any other goes to that function.
 """
 
@@ -28,7 +29,7 @@ def uses_int96(schema: Any) -> bool:
 
 
 class KeptField(NamedTuple):
-    """Describes one column of the parts that a table keeps."""
+    """Describes the type that one column must keep."""
 
     field: Any  # a pyarrow field
     table: str  # the table's name, for errors
@@ -39,10 +40,11 @@ class KeptField(NamedTuple):
         return json.dumps([base64.b64encode(serialized).decode(), self.table])
 
     @classmethod
-    def from_text(cls, text: str) -> "KeptField":
-        """Rebuild what `to_text` was called on."""
+    def from_text(cls, text: str, name: str) -> "KeptField":
+        """Rebuild what `to_text` was called on, for the column with this name."""
         serialized, table = json.loads(text)
-        return cls(pyarrow.ipc.read_schema(pyarrow.py_buffer(base64.b64decode(serialized))).field(0), table)
+        field = pyarrow.ipc.read_schema(pyarrow.py_buffer(base64.b64decode(serialized))).field(0)
+        return cls(field.with_name(name), table)
 
     def cast(self, array: Any) -> Any:
         """Return an array or a chunked array with the field's type. Raise TaskError if that would change a value."""

@@ -33,7 +33,9 @@ class TableBuilder:
             else:
                 fields.append(declared[name].field)
         self._types = {name: field.type for name, field in zip(columns, fields, strict=True)}  # before any kept field
-        self._kept = {name: KeptField.from_text(kind.kept_field) for name, kind in columns.items() if kind.kept_field}
+        self._kept = {
+            name: KeptField.from_text(kind.kept_field, name) for name, kind in columns.items() if kind.kept_field
+        }
         self.schema = pyarrow.schema(
             self._kept[name].field if name in self._kept else field for name, field in zip(columns, fields, strict=True)
         )
@@ -68,10 +70,11 @@ class TableBuilder:
 
     def array(self, name: str, column: Any) -> Any:
         """Return a list of captured cells, or an Arrow array, with the type of one of the schema's fields."""
-        array = self._typed_array(name, column)
-        if name in self._kept:
-            return self._kept[name].cast(array)
-        return array
+        if name not in self._kept:
+            return self._typed_array(name, column)
+        kept = self._kept[name]
+        is_final = isinstance(column, pyarrow.Array) and column.type == kept.field.type and not column.type.num_fields
+        return kept.cast(column if is_final else self._typed_array(name, column))
 
     def _typed_array(self, name: str, column: Any) -> Any:
         if isinstance(column, pyarrow.Array):

@@ -65,9 +65,7 @@ async def emit_later(row):
 @pytest.mark.parametrize("skips", [0, 100])
 def test_a_step_that_emits_fails(chain, skips):
     rows = Dataset(read.items(ROWS), backend="inline", skip_bad_records=skips)
-    with pytest.raises(
-        TaskError, match=r"a step of a Dataset called emit\w*\(\), which is for"
-    ):
+    with pytest.raises(TaskError, match=r"a step of a Dataset called emit\w*\(\), which is for"):
         chain(rows).count()
 
 

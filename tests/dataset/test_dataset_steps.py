@@ -320,7 +320,7 @@ def test_a_coroutine_from_a_plain_function_is_refused_or_awaited():
     async def no(n):
         return False
 
-    with pytest.raises(TaskError, match="returned a coroutine, but is not async"):
+    with pytest.raises(TaskError, match=r"returned a coroutine.*, but is not async"):
         list(of([1]).filter(lambda n: no(n)))
     assert list(of([1]).filter(lambda n: no(n), concurrency=2)) == []
 
@@ -447,3 +447,35 @@ def test_distinct_compares_rows_from_columns_with_single_rows(table):
     others = [{"tags": [1], "s": "s1", "k": 1.0}, {"k": 1, "s": "s1", "tags": (1,)}, {"k": 0, "s": "s0", "tag": [0]}]
     assert list(few.concat(read.items(others)).distinct()) == [*few, *others[1:]]
     assert list(inline(table).select("s").distinct()) == [{"s": "s0"}, {"s": "s1"}, {"s": "s2"}]
+
+
+@pytest.mark.parametrize("options", [{}, {"shard_size": 30}, {"skip_bad_records": 1}], ids=str)
+def test_the_rows_of_a_batch_share_nothing(options):
+    def label(rows):
+        for row in rows:
+            row["meta"]["label"] = row["tag"]
+        return rows
+
+    events = of([{"meta": {}} for _ in range(6)], **options)
+    labelled = events.flat_map(lambda event: [event | {"tag": tag} for tag in "ab"]).map_batches(label, 5)
+    assert "".join(row["meta"]["label"] for row in labelled) == "ab" * 6
+
+
+def test_a_row_that_cannot_be_pickled_reaches_its_batch():
+    locks = of([1]).flat_map(lambda n: [{"lock": threading.Lock()}])
+    assert list(locks.map_batches(lambda rows: [row["lock"].locked() for row in rows], 2)) == [False]
+
+
+def test_one_named_tuple_is_not_a_list_of_rows():
+    session = namedtuple("Session", "user clicks")
+    with pytest.raises(TaskError, match=r"must yield its rows or return a list of them, .* a Session"):
+        of([1]).group_by(lambda n: n).map_groups(lambda key, rows: session("ann", 2)).count()
+
+
+def test_steps_never_run_with_the_setup_of_another_dataset():
+    def scores(model):
+        return of([1], setup=lambda: model).map(lambda n: context().state)
+
+    with pytest.raises(ValueError, match="a later Dataset has a `setup` that the first lacks"):
+        scores("A").concat(scores("B"))
+    assert list(scores("A").concat(scores("B").materialize())) == ["A", "B"]

@@ -26,6 +26,7 @@ from ...read._files import may_be_garbled
 from ...read._growth import collecting_unterminated_ends
 from ...read._location import RecordLocation
 from ...read._source import Batch, InputSplit, Reject, Source
+from ...read._stated_columns import collecting_stated_columns
 from ...read._streamed import in_turn
 from .base import AsyncResult, Task, emit_returned
 from .narrowing import source_for_map
@@ -111,15 +112,7 @@ class MapTask(Task):
         notes = []
         with collecting_unterminated_ends() as ends:
             for index, splits in groupby(self.assignment.shard, attrgetter("input")):
-                function = self.job.maps[index]
-                self.open_code = function.open(self, index) if isinstance(function, MapCode) else None
-                good_before = self._rows_done - skipper.failed_records
-                skipper.first_skipped = None
-                self._map_input(index, self._track_splits(splits), skipper)
-                note = self._finish_code()
-                if self.job.skip_bad_records:
-                    has_good = self._rows_done - skipper.failed_records > good_before or self.has_enough_pairs()
-                    note = (note or {}) | _note_on_skipping(skipper, has_good_record=has_good)
+                note = self._map_and_note_input(index, list(splits), skipper)
                 if note is not None:
                     notes.append((index, note))
                 if self.has_enough_pairs():
@@ -137,6 +130,22 @@ class MapTask(Task):
         )
         return outcome._replace(payload=payload, records=self._rows_done, size=self._bytes_done, notes=notes)
 
+    def _map_and_note_input(self, index: int, splits: list[InputSplit], skipper: Skipper) -> dict[str, Any] | None:
+        """Map the splits of one input, and return what the reduces or the caller should learn of it, if anything."""
+        function = self.job.maps[index]
+        self.open_code = function.open(self, index) if isinstance(function, MapCode) else None
+        good_before = self._rows_done - skipper.failed_records
+        skipper.first_skipped = None
+        with collecting_stated_columns(splits if self.open_code else ()) as stated:
+            self._map_input(index, self._track_splits(splits), skipper)
+        note: dict[str, Any] = self._finish_code() or {}
+        if (columns := stated.text()) is not None:
+            note["columns"] = columns
+        if self.job.skip_bad_records:
+            has_good = self._rows_done - skipper.failed_records > good_before or self.has_enough_pairs()
+            note |= _note_on_skipping(skipper, has_good_record=has_good)
+        return note or None
+
     @property
     def _rows_done(self) -> int:
         """The records before the current batch, with the rows of each `RowGroup` in place of the group."""
@@ -152,7 +161,7 @@ class MapTask(Task):
         self.open_code = None
         return notes
 
-    def _track_splits(self, splits: Iterator[InputSplit]) -> Iterator[InputSplit]:
+    def _track_splits(self, splits: Sequence[InputSplit]) -> Iterator[InputSplit]:
         """Yield the splits, and note which one is being read."""
         for split in splits:
             self._split, self._fraction_done = split, 0.0

@@ -18,6 +18,7 @@ from .split_numbers import NumberColumn
 from .text_rows import ParsedRows, ScannedRows, TextRows
 
 if TYPE_CHECKING:
+    from ..._types.stated_columns import StatedColumns
     from .._folders import FolderColumn
 
 _FEW_DELETIONS = 200  # up to so many items are quicker to delete from a list than the rest are to copy in Python
@@ -239,6 +240,12 @@ class CsvColumns:
     def known(self) -> list[Column]:
         """Return the columns that are known before any row is read."""
         return [] if self.is_open_ended else self._columns
+
+    def stated(self) -> "StatedColumns":
+        """Return the columns' names, and the types to give them in an output where they have only nulls."""
+        from ..._types.stated_columns import StatedColumn
+
+        return {column.label: StatedColumn(column.kind.kind_before_rows) for column in self.known()}
 
     def of(self, rows: TextRows) -> list[Column]:
         """Return the columns that these rows have."""

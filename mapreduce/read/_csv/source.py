@@ -22,6 +22,7 @@ from .._location import RecordLocation, locate_line
 from .._source import ArrowCapability, SchemaCapability, Source, SplitCapability
 from .._spelling import Spelling
 from .._splits import Batch, InputSplit, Reject, ignore_bad_record, split_at
+from .._stated_columns import state_columns
 from .._text import UNDECODABLE, Block, iter_lines, line_start
 from .._text_source import TextSource
 from .boundaries import BETWEEN_ROWS, UNREADABLE, BoundaryFinder, offset_after_lines
@@ -189,6 +190,8 @@ class Csv(TextSource):
 
     def _read(self, split: InputSplit, reject: Reject) -> Iterator[Batch]:
         split, layout, columns = self._open(split)
+        if self._has_names:
+            state_columns(split, columns.stated)
         marks = self._marks(split)
         reject = self._guarded(reject, layout)
         chunks_per_read = _CHUNKS_PER_BLOCK_OF_COLUMNS if self._gives_columns else 1

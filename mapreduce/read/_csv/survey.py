@@ -19,7 +19,6 @@ from .._spelling import Spelling
 from .columns import Column, ConstantColumn, CsvColumns
 from .inference import Form, converter_for, type_name_for
 from .inferred_cells import InferredCells, remarks_on, without_doubtful_floats
-from .options import FIXED_ARROW_TYPES
 from .text_rows import TextRows
 
 _ADVICE = "Read it as rows, or give read.columns a `schema`"
@@ -41,7 +40,7 @@ class Finding(NamedTuple):
         name = column.kind.name
         if column.kind.is_inferred:
             return cls(_INFERRED, InferredCells.before_rows(column.kind.spelling, delimiter, decimal_was_given))
-        return cls(name, kind=_plain_kind(name) if name in FIXED_ARROW_TYPES else NULL)
+        return cls(name, kind=column.kind.kind_before_rows)
 
     @property
     def final_kind(self) -> ColumnKind:
@@ -50,7 +49,7 @@ class Finding(NamedTuple):
             forms = self.cells.forms
             name = type_name_for(forms)
             if name != "datetime":
-                return _plain_kind(name)
+                return column_types.plain_kind(name)
             name = "aware datetime" if forms & Form.AWARE else name
             return ColumnKind(name, detail=bool(forms & Form.NANOSECONDS))
         if self.kind.name == "null" and self.type_name not in ("", "list", "dict"):
@@ -59,10 +58,6 @@ class Finding(NamedTuple):
 
 
 Survey = dict[str, Finding]  # by label
-
-
-def _plain_kind(type_name: str) -> ColumnKind:
-    return ColumnKind(type_name, detail=64 if type_name == "float" else 0)
 
 
 def survey_rows(

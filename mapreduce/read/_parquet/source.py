@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from importlib.util import find_spec
 from itertools import accumulate, repeat
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..._encoding.columns import without_views
 from ..._native import loops
@@ -16,9 +16,13 @@ from .._files import FileSource, Paths, input_file_of, open_file, translating_er
 from .._location import RecordLocation
 from .._source import ArrowCapability, Source, SplitCapability
 from .._splits import Batch, InputSplit, ListingContext, Reject, split_at
+from .._stated_columns import state_columns
 from .._whole_text import with_whole_text
 from .footer import read_footer
 from .metadata import leaves_of, range_indexes, repetitive_text_columns, row_group_starts, row_groups_of, selectors
+
+if TYPE_CHECKING:
+    from ..._types.stated_columns import StatedColumns
 
 _BATCH_BYTES = 1 << 20
 _BATCH_ROWS = 8192
@@ -182,6 +186,14 @@ class Parquet(FileSource):
                 virtual[name] = column.value, column.kind
         return {name: column for name, column in virtual.items() if not self._columns or name in self._columns}
 
+    def _stated_columns(self, parquet: Any, virtual_columns: Iterable[str]) -> "StatedColumns":
+        from ..._types.stated_columns import StatedColumn
+        from .stated import stated_columns_of
+
+        int96_columns = self._with_fields(None)._int96_columns(parquet)
+        stored = stated_columns_of(self._stored_schema(parquet), int96_columns)
+        return stored | dict.fromkeys(virtual_columns, StatedColumn())
+
     def _int96_columns(self, parquet: Any) -> list[str]:
         """Return the chosen names, or else top-level ones, that select the whole of each column with INT96 times."""
         leaves = parquet.reader.column_paths
@@ -209,6 +221,7 @@ class Parquet(FileSource):
                 fine_parquet = stack.enter_context(self._open(split, int96_unit="ns"))
             starts = row_group_starts(parquet)
             virtual_columns = self._virtual_columns(split, parquet)
+            state_columns(split, partial(self._stated_columns, parquet, virtual_columns))
             groups = row_groups_of(split, starts)
             first_row = starts[groups.start]
             total = starts[groups.stop] - first_row

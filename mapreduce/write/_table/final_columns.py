@@ -9,16 +9,20 @@ from ..._types.column_types import MAX_COLUMNS, ColumnKind, Columns, SchemaConfl
 from ...errors import StorageError, TaskError, redact
 
 if TYPE_CHECKING:
+    from ..._types.stated_columns import StatedColumns
     from .hooks import TableHooks
 
 TOO_MANY_COLUMNS = f"a table may have at most {MAX_COLUMNS:,} columns; put such a dict in a column of its own"
 
 
-def resolve_columns(table: "TableHooks", summaries: Iterable[str], row_count: int) -> Columns:
+def resolve_columns(
+    table: "TableHooks", summaries: Iterable[str], row_count: int, stated: "StatedColumns | None" = None
+) -> Columns:
     """Merge the summaries of all tasks, in task order, into the table's final columns.
 
     Unless a schema gives the order, the keys' columns come first. The others follow in the order in which they would
     first appear in a `Result`. Raise if the table has too many rows or columns, or if the tasks' types conflict.
+    `stated` has what a Dataset knows of its rows' columns from its inputs and steps.
     """
     row_limit = table._new_format().most_rows
     if row_limit is not None and row_count > row_limit:
@@ -40,12 +44,13 @@ def resolve_columns(table: "TableHooks", summaries: Iterable[str], row_count: in
             raise _unwritable_table(table, TOO_MANY_COLUMNS)
 
     if table._schema:
-        names = list(table._schema)
-    elif ranks:
-        names = sorted(ranks, key=ranks.__getitem__)
-    else:
-        names = table._shape.default_columns() or ["value"]
-    return {name: kinds.get(name, column_types.NULL) for name in names}
+        return {name: kinds.get(name, column_types.NULL) for name in table._schema}
+    names = sorted(ranks, key=ranks.__getitem__) or stated or table._shape.default_columns() or ["value"]
+    columns = {name: kinds.get(name, column_types.NULL) for name in names}
+    for name, column in (stated or {}).items():
+        if name in columns and name not in table._partition_by:  # a folder's name has no Arrow type
+            columns[name] = column.applied_to(columns[name])
+    return columns
 
 
 def describe_conflict(table: "TableHooks", conflict: SchemaConflict) -> str:

@@ -13,6 +13,7 @@ from ..._encoding.class_table import ClassTable
 from ..._native import loops
 from ..._os.overflow import OverflowFile
 from ..._threads import in_threads
+from ..._types.stated_columns import StatedColumns
 from ..._types.tables import TableBuilder
 from .._sink import CONVERSION_ERRORS
 from .arrays import array_of_packed
@@ -24,10 +25,9 @@ from .staging import RowStager
 _DECODING_THREADS = 1  # more would only wait for the one that reads
 
 
-def _sink(key: object, value: str | Sequence[str], known_columns: Sequence[str]) -> Table:
+def _sink(key: object, value: str | Sequence[str]) -> Table:
     sink = Table("the table", "parquet", key=key, value=value)
     sink._label = "Result.to_arrow"
-    sink._shape.known_columns = tuple(known_columns)
     return sink
 
 
@@ -54,21 +54,24 @@ def _add_each(stager: RowStager, pairs: Iterable[tuple[Any, Any]]) -> None:
     deque(starmap(stager.collector.add, pairs), maxlen=0)  # a loop over the pairs that runs in C
 
 
-def _stage(mergers: Iterable[loops.Merger], store: Callable[[Any], object], sink: Table) -> TableBuilder:
+def _stage(
+    mergers: Iterable[loops.Merger], store: Callable[[Any], object], sink: Table, stated: StatedColumns | None
+) -> TableBuilder:
     """Give each staged batch to `store`, and return the builder that gives the batches their final types."""
     stager = RowStager(sink, loops.Codec(ClassTable()), lambda batch, labels: store(batch))
     for merger in mergers:
         _add_pairs(stager, merger)
     stager.collector.finish()
-    return TableBuilder(resolve_columns(sink, [stager.summary()], row_count=0), {})  # Arrow has no limit on rows
+    columns = resolve_columns(sink, [stager.summary()], row_count=0, stated=stated)  # Arrow has no limit on rows
+    return TableBuilder(columns, {})
 
 
 def to_arrow_table(
-    mergers: Iterable[loops.Merger], key: object, value: str | Sequence[str], known_columns: Sequence[str] = ()
+    mergers: Iterable[loops.Merger], key: object, value: str | Sequence[str], stated: StatedColumns | None = None
 ) -> Any:
     """Return the mergers' pairs as a pyarrow Table, given the `key` and `value` options of `write.table`."""
     batches: list[ColumnBatch] = []
-    builder = _stage(mergers, batches.append, _sink(key, value, known_columns))
+    builder = _stage(mergers, batches.append, _sink(key, value), stated)
     if not batches:
         batches.append(ColumnBatch({}, 0))  # which carries the schema
     return pyarrow.concat_tables([builder.table_of_columns(batch.columns, len(batch)) for batch in batches])
@@ -89,10 +92,10 @@ def to_data_frame(table: Any) -> Any:
 class StagedTable:
     """Keeps a table's batches in a temporary file, from which it can be streamed in little memory."""
 
-    def __init__(self, mergers: Iterable[loops.Merger], key: object = ..., known_columns: Sequence[str] = ()) -> None:
+    def __init__(self, mergers: Iterable[loops.Merger], key: object = ..., stated: StatedColumns | None = None) -> None:
         batches = self._batches = OverflowFile()
         weakref.finalize(self, batches.clear)
-        self._builder = _stage(mergers, lambda batch: batches.add(batch.to_bytes()), _sink(key, "value", known_columns))
+        self._builder = _stage(mergers, lambda batch: batches.add(batch.to_bytes()), _sink(key, "value"), stated)
 
     def reader(self) -> Any:
         """Return a new pyarrow RecordBatchReader of all rows."""

@@ -41,7 +41,6 @@ class RowShape:
     """
 
     keeps_whole = False  # the key and the value are one cell each, whatever they are
-    known_columns: tuple[str, ...] = ()  # that the rows would have, if that is known when there are none
 
     def __init__(self, key: object, value: object) -> None:
         self.key_is_named = key is not ...
@@ -53,8 +52,6 @@ class RowShape:
 
     def default_columns(self) -> list[str]:
         """Return the columns of a table that has no rows."""
-        if self.known_columns:
-            return list(self.known_columns)
         return list(dict.fromkeys(as_tuple(self.key_names) + as_tuple(self.value_names)))
 
     def cells_of(self, role: str, given: Any) -> Row:
