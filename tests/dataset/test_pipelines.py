@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from functools import partial
 
 import pytest
@@ -290,3 +291,22 @@ def test_importing_the_package_does_not_load_it(script):
     program = "import sys, mapreduce; mapreduce.run; print([name for name in sys.modules if '_dataset' in name])"
     assert script.output(program) == "[]\n"
     assert mapreduce.Dataset is Dataset
+
+
+@pytest.mark.slow
+def test_what_an_installed_copy_of_the_package_imports_does_not_stop_the_cache(script, tmp_path):
+    """The tests use an editable install, which the tracking of imports does not take for an installed package."""
+    import pyarrow.parquet
+
+    shutil.copytree(os.path.dirname(mapreduce.__file__), tmp_path / "site-packages" / "mapreduce")
+    pyarrow.parquet.write_table(pyarrow.table({"id": range(300), "k": [1, 2, 3] * 100}), tmp_path / "in.parquet")
+    source = """
+        import mapreduce
+        from mapreduce import Dataset, agg, read, write_all
+
+        assert "site-packages" in mapreduce.__file__
+        rows = Dataset(read.parquet("in.parquet"), cache="cache", n_mappers=1).distinct("id")
+        write_all([(rows, "rows.parquet"), (rows.group_by("k").agg(n=agg.count()), "groups.csv")])
+    """
+    done = script.run(source, env={"PYTHONPATH": str(tmp_path / "site-packages")})
+    assert (done.returncode, done.stderr) == (0, "")

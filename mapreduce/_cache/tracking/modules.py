@@ -100,12 +100,13 @@ class ModuleTracker:
     @contextmanager
     def _running_module(self, name: str, namespace: dict[str, Any]) -> Iterator[None]:
         chain = _importing.get()
-        if module_origins.is_installed(namespace.get("__file__") or ""):
+        is_ours = _top_level(name) == _top_level(__name__)
+        if not is_ours and module_origins.is_installed(namespace.get("__file__") or ""):
             chain = (*chain, _top_level(name))
         token = _importing.set(chain)
         is_for_pyarrow = name in _IMPORTED_BY_PYARROW and "pyarrow" in self._opaque
         try:
-            with user_code.Region(user_code.is_running() and not is_for_pyarrow):
+            with user_code.Region(user_code.is_running() and not is_for_pyarrow and not is_ours):
                 yield
         finally:
             _importing.reset(token)
