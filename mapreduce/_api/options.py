@@ -79,7 +79,9 @@ def _check_job(given: RunArguments) -> Job:
     maps = [maps_by_name[label if input_names else None] for label in labels]
     inputs.check_two_argument_maps(maps, sources)
     escapes_bytes = any(source._escapes_bytes for source in sources)
-    sinks = outputs.check_sinks(given["output"], given["side_outputs"], escapes_bytes=escapes_bytes)
+    sinks = outputs.check_sinks(
+        given["output"], given["side_outputs"], escapes_bytes=escapes_bytes, skipped_output=given["skipped_output"]
+    )
     main_sink = sinks.pop(MAIN, None)
     partitioner = given["partitioner"]
     return Job(

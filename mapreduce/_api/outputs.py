@@ -1,12 +1,13 @@
-"""Check the `output`, `side_outputs` and `report` arguments of `run`, which say what a job writes."""
+"""Check the arguments of `run` that say what a job writes."""
 
 import os
 from collections.abc import Iterable, Mapping
 from itertools import permutations
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
+from .._encoding.misuse import short_repr
 from .._fs import files
-from .._plan.job import MAIN
+from .._plan.job import MAIN, SKIPPED
 from .._report import REPORT_MARK
 from ..errors import redact
 
@@ -14,22 +15,45 @@ if TYPE_CHECKING:
     from ..write import Sink
 
 
-def check_sinks(output: object, side_outputs: object, *, escapes_bytes: bool) -> "dict[str, Sink]":
+def check_sinks(
+    output: object, side_outputs: object, *, escapes_bytes: bool, skipped_output: object
+) -> "dict[str, Sink]":
     """Return the sink of each output by its name, which for the main output is `MAIN`.
 
     `escapes_bytes` says whether some source lets undecodable bytes through, which the sinks then write back.
     """
     if side_outputs is None:
         side_outputs = {}
-    if not isinstance(side_outputs, Mapping) or not all(isinstance(name, str) and name for name in side_outputs):
+    if not isinstance(side_outputs, Mapping) or not all(
+        isinstance(name, str) and name not in (MAIN, SKIPPED) for name in side_outputs
+    ):
         raise TypeError("side_outputs must be a dict of names and sinks, such as {'rejects': 'rejects.csv'}")
     sinks = {}
     if output is not None:
         sinks[MAIN] = as_sink("output", output)
     for name, side_output in side_outputs.items():
         sinks[name] = as_sink(f"the side output {name!r}", side_output)
+    if skipped_output is not None:
+        sinks[SKIPPED] = _check_skipped_output(skipped_output)
     check_apart(sinks.values())
     return {name: sink._for_job_inputs(escapes_bytes) for name, sink in sinks.items()}
+
+
+def _check_skipped_output(output: object) -> "Sink":
+    """Return the table that lists the skipped records, with the fields of `Skipped` as its columns."""
+    from ..write._table.sinks import Table, format_of_file
+
+    is_table_path = isinstance(output, str | os.PathLike) and format_of_file(os.fspath(output)) is not None
+    if not is_table_path and not (isinstance(output, Table) and output._is_one_file):
+        raise TypeError(
+            "skipped_output must be one table file, such as 'rejects.csv' or "
+            f"write.table('rejects.jsonl', overwrite=True); got {short_repr(output)}"
+        )
+    table = cast(Table, as_sink("skipped_output", output))
+    columns = {"path": str, "line": int, "place": str, "reason": str, "record": str}
+    return Table(
+        table.directory, schema=columns, overwrite=table.overwrite, compression=table._compression, sheet=table._sheet
+    )
 
 
 def check_apart(sinks: "Iterable[Sink]") -> None:

@@ -51,6 +51,7 @@ def run(
     backup_after: float | None = None,
     skip_bad_records: int = 0,
     skip_bad_files: int = 0,
+    skipped_output: "Path | Sink | None" = None,
     resume: Path | None = None,
     cache: "Path | Cache | None" = None,
     depends_on: Iterable[Path] | None = None,
@@ -96,6 +97,7 @@ def run(
         backup_after: Seconds after which a straggler gets a second attempt on an idle worker. The first to finish wins.
         skip_bad_records: How many records may be skipped because they do not parse or the map raises on them.
         skip_bad_files: How many damaged files may be skipped.
+        skipped_output: A table file, such as "rejects.csv", that lists what was skipped.
         resume: A checkpoint directory. After a failure, the same call goes on from the tasks that had finished.
         cache: A directory or a `Cache` that keeps finished tasks, so that a later job redoes only what has changed.
         depends_on: For `cache` and `resume`, a list of the files that your code reads through compiled packages, such

@@ -254,10 +254,11 @@ class TaskCache:
     def _may_store(self, stage: Stage, task: int, outcome: Outcome) -> bool:
         if not self._cached_job.stores_tasks:
             return False
-        if isinstance(outcome.payload, MapPayload) and outcome.payload.lacks_bad_file:
-            return False
-        if self._store.option == "cache" and self._job.retry_on and len(outcome.skipped):
-            return False  # what was skipped after its retries may do better tomorrow
+        if isinstance(payload := outcome.payload, MapPayload):
+            if payload.lacks_bad_file:
+                return False
+            if payload.has_transient_skip and self._store.option == "cache":
+                return False  # what was skipped after its retries may do better tomorrow
         return all(map(self._inputs.is_unchanged, self._files_of(_shard_of(stage, task))))
 
     def _revoke(self, stage: str, task: int) -> None:

@@ -78,6 +78,7 @@ _OPTIONS = [
     ),
     click.option("--skip-bad-records", type=int, metavar="N", help="Skip up to N records that fail."),
     click.option("--skip-bad-files", type=int, metavar="N", help="Skip up to N files that cannot be read."),
+    click.option("--skipped-output", metavar="FILE", help="List what was skipped in a table, such as rejects.csv."),
     click.option(
         "--resume",
         metavar="DIR",
@@ -145,6 +146,9 @@ class Invocation:
         if self.output is None and sys.stdout is None:
             raise click.UsageError("stdout is closed, and there is no --output")
         self.sink_options = {name: given.pop(name) for name in ("overwrite", "compression") if name in given}
+        if "skipped_output" in given:
+            has_own_outputs = True
+            given["skipped_output"] = _skipped_table(given["skipped_output"], self.sink_options.get("overwrite", False))
         if self.output is None and not has_own_outputs and any(self.sink_options.values()):
             raise click.UsageError("--overwrite and --compression need --output")
 
@@ -210,6 +214,13 @@ class Invocation:
                 inputs.append(mapreduce.read.paths(path))
         with suppress(mapreduce.TaskError, mapreduce.InputError):  # the real job will report a bad input itself
             mapreduce.run(stop, inputs=inputs, output=sink, backend="inline", progress=False)
+
+
+def _skipped_table(path: str, overwrite: bool) -> mapreduce.write.Sink:
+    try:
+        return mapreduce.write.table(path, overwrite=overwrite)
+    except ValueError:
+        raise click.UsageError(f"--skipped-output must be a table file, such as rejects.csv; got {path}") from None
 
 
 def _write_pairs(pairs: Iterable[tuple[Any, Any]], sink: mapreduce.write.Sink) -> None:

@@ -13,7 +13,7 @@ _ARGUMENT = re.compile(r"`(\w+)(=False|=1|=None)?`|\b(n_mappers|n_reducers|shard
 _ARGUMENTS_NAMED_LIKE_FLAGS = (
     "cache columns comment delimiter depends_on encoding errors escape key memory names output overwrite part_size "
     "partition_by quote report resume shard_size skip_bad_files skip_bad_records skip_rows task_timeout tmp_dir value "
-    "decimal formats null thousands"
+    "decimal formats null skipped_output thousands"
 )
 _RENAMED_FLAGS = {
     "n_mappers": "--mappers",

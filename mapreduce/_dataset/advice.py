@@ -1,8 +1,11 @@
 """Say how to mend a step that has failed in a way that is common."""
 
+from collections.abc import Collection
 from keyword import iskeyword
 
-from .steps import MapBatches, Step
+from .steps import Aggregate, MapBatches, Step
+
+_USED_AS_A_TABLE = "list indices must be integers", "'list' object has no attribute"
 
 
 def for_missing_field(name: object) -> str:
@@ -26,8 +29,21 @@ def _assign(name: str, expression: str) -> str:
 
 def for_function(step: Step | None, error: BaseException) -> str:
     """Return what to add to the error of a step's function, which is usually nothing."""
-    if not isinstance(step, MapBatches) or not isinstance(error, TypeError | AttributeError):
+    if not isinstance(error, TypeError | AttributeError | ValueError):
         return ""
-    if not str(error).startswith(("list indices must be integers", "'list' object has no attribute")):
-        return ""
-    return ". A batch is a list of rows, not a table of columns. For one field, use [row['name'] for row in batch]"
+    message = str(error)
+    if isinstance(step, MapBatches) and message.startswith(_USED_AS_A_TABLE):
+        return ". A batch is a list of rows, not a table of columns. For one field, use [row['name'] for row in batch]"
+    if message.startswith("'dict' object has no attribute"):
+        return ". Use row['name'] for a dict. assign(), select() and join() make dicts of dataclasses and named tuples"
+    if isinstance(step, Aggregate) and "has no field" in message:
+        return (
+            ". Check its spelling. Only the fields that the steps name are read, so a row is shown without the others"
+        )
+    return ""
+
+
+def for_ignored_options(names: Collection[str]) -> str:
+    """Return what to add to the error of a pipeline in which a later Dataset had options that the first lacks."""
+    listed = " and ".join(f"`{name}`" for name in sorted(names))
+    return f"A later Dataset has {listed}, but only the first Dataset's options count in join, concat and write_all"

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from ..write import Sink
 
 _PLANNED = ("map", "reduce", "partitioner", "inputs", "output", "combine", "sort_values")
+_PREVENTING_FAILURES = ("skip_bad_records", "skip_bad_files", "retry_on", "side_outputs")
 _DEFAULTS: dict[str, Any] = dict.fromkeys(["reduce", "n_mappers", "n_reducers", "partitioner"]) | dict(
     run.__kwdefaults__ or {}
 )
@@ -50,8 +51,13 @@ def check_new_setup(node: Node, options: Mapping[str, Any], new_options: Mapping
         )
 
 
-def check_ignored_setup(method: str, options: Mapping[str, Any], node: Node, ignored: Mapping[str, Any]) -> None:
-    """Raise if a node's steps would lose their `setup`, since they run with the first Dataset's `options`."""
+def check_ignored_options(method: str, options: Mapping[str, Any], node: Node, ignored: Mapping[str, Any]) -> set[str]:
+    """Check the `ignored` options of a later Dataset, whose node runs with the first Dataset's `options`.
+
+    Raise if its steps would lose their `setup`, or it an output. Return the names of those that may explain a failure.
+    """
+    if ignored.get("skipped_output") not in (None, options.get("skipped_output")):
+        raise ValueError(f"{method}() uses only the options of the first Dataset, so give `skipped_output` to that one")
     setup = ignored.get("setup")
     if setup is not None and setup != options.get("setup") and _has_functions(node):
         raise ValueError(
@@ -59,6 +65,7 @@ def check_ignored_setup(method: str, options: Mapping[str, Any], node: Node, ign
             "lacks. Give both the same `setup`, which returns what all steps need, or call materialize() on the later "
             "one"
         )
+    return {name for name in _PREVENTING_FAILURES if ignored.get(name) and ignored[name] != options.get(name)}
 
 
 def _has_functions(last: Node) -> bool:
@@ -93,9 +100,13 @@ def check_source(source: object) -> tuple[Source, ...]:
 
 def check_function(method: str, function: Any, form: str, concurrency: object) -> Function:
     """Return the function of a step, which may be async, and takes the one argument that `form` names."""
+    from inspect import isasyncgenfunction, isgeneratorfunction
+
     if not callable(function):
         raise TypeError(f"{method}() takes a function of the {form}, not {short_repr(function)}")
     checks.check_function("function", function, {1: form})
+    if method in ("map", "filter", "assign") and (isgeneratorfunction(function) or isasyncgenfunction(function)):
+        raise TypeError(f"the function of {method}() must return a value, but it yields. To yield rows, use flat_map()")
     at_once = _checks.count("concurrency", concurrency)
     if at_once is not None and at_once > MAX_CONCURRENCY:
         raise ValueError(f"concurrency may be at most {MAX_CONCURRENCY:,}")

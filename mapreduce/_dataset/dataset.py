@@ -52,6 +52,7 @@ class DatasetOptions(TypedDict, total=False):
     backup_after: float | None
     skip_bad_records: int
     skip_bad_files: int
+    skipped_output: "Path | Sink | None"
     resume: Path | None
     cache: "Path | Cache | None"
     depends_on: Iterable[Path] | None
@@ -117,17 +118,26 @@ class Dataset(SourceProvider, Generic[T]):
             arguments.check_new_setup(source._node, source._options, self._options)
             self._node: Node = source._node
             self._options = source._options | self._options
+            self._ignored_options = source._ignored_options - options.keys()
         else:
             self._node = Node(steps.Read(arguments.check_source(source)))
 
     _finished: "Finished | None" = None  # of a Dataset that `materialize` made
     _staged_table: "StagedTable | None" = None
+    _ignored_options: frozenset[str] = frozenset()  # of the Datasets that were combined with it
 
     def _then(self, step: steps.Step, *others: "Dataset[Any]") -> "Dataset[Any]":
+        dataset = self._of(Node(step, self._node, *(other._node for other in others)), self._options)
+        dataset._ignored_options = self._ignoring("join" if isinstance(step, steps.Join) else "concat", others)
+        return dataset
+
+    def _ignoring(self, method: str, others: "Iterable[Dataset[Any]]") -> frozenset[str]:
+        """Check that some other Datasets can run with this one's options, and return the new `_ignored_options`."""
+        ignored = self._ignored_options
         for other in others:
-            method = "join" if isinstance(step, steps.Join) else "concat"
-            arguments.check_ignored_setup(method, self._options, other._node, other._options)
-        return self._of(Node(step, self._node, *(other._node for other in others)), self._options)
+            ignored |= other._ignored_options
+            ignored |= arguments.check_ignored_options(method, self._options, other._node, other._options)
+        return ignored
 
     @staticmethod
     def _of(node: Node, options: dict[str, Any]) -> "Dataset[Any]":
@@ -234,6 +244,8 @@ class Dataset(SourceProvider, Generic[T]):
         """
         if not functions:
             raise TypeError("assign() needs a function with a name, as in assign(total=lambda row: ...)")
+        if isinstance(functions.get("concurrency"), int):
+            raise TypeError("assign() has no `concurrency`; give it to the Dataset, as in Dataset(rows, concurrency=8)")
         dataset: Dataset[Any] = self
         for name, function in functions.items():
             dataset = dataset._then(steps.Assign(self._function("assign", function, None), name))
@@ -253,7 +265,10 @@ class Dataset(SourceProvider, Generic[T]):
         """
         pairs = [*zip(names, names, strict=True), *renamed.items()]
         if not pairs or not all(isinstance(new, str) and type(old) in (str, int) for new, old in pairs):
-            raise TypeError('select() takes the names of fields, as in select("id", new="old"); assign() computes one')
+            raise TypeError(
+                'select() takes the names of fields as separate arguments, as in select("id", "day", new="old"); '
+                "assign() computes one"
+            )
         arguments.check_distinct_names("select", [new for new, _ in pairs])
         return self._then(steps.Select(tuple(pairs)))
 
@@ -400,15 +415,13 @@ class Dataset(SourceProvider, Generic[T]):
 
     def _run(self, *, publishes: bool = False) -> "Finished":
         """Run the steps, unless they have run. Only an action that `publishes` gives its caller `skipped`."""
-        from .._driver.job_runner import say_after_success
         from .execution import execute
 
         if self._finished is not None:
             return self._finished
-        finished = execute([(self._node, None)], self._options, publishes=publishes)
-        if not publishes and (skipped := len(finished.totals.skipped)):
-            kinds = "records or files" if self._options.get("skip_bad_files") else "records"
-            say_after_success(f"bad {kinds} skipped: {skipped:,}. To see them, use dataset.materialize().skipped")
+        finished = execute([(self._node, None)], self._options, self._ignored_options, publishes=publishes)
+        if not publishes:
+            _report_skipped(finished, self._options, "dataset.materialize().skipped")
         return finished
 
     def __iter__(self) -> Iterator[T]:
@@ -496,7 +509,9 @@ class Dataset(SourceProvider, Generic[T]):
 
         finished = self._run(publishes=True)
         assert finished.rows is not None
-        options = {name: value for name, value in self._options.items() if name != "side_outputs"}
+        options = {
+            name: value for name, value in self._options.items() if name not in ("side_outputs", "skipped_output")
+        }
         stored = self._of(Node(steps.Read((StoredSource(finished.rows),), finished.names)), options)
         stored._finished = finished
         return stored
@@ -703,9 +718,22 @@ def write_all(outputs: Iterable[tuple[Dataset[Any], "Path | Sink"]], **refused: 
     for dataset, _ in pairs:
         if not isinstance(dataset, Dataset):
             raise TypeError(f"the first of each pair of write_all() must be a Dataset, not {type(dataset).__name__}")
-        arguments.check_ignored_setup("write_all", pairs[0][0]._options, dataset._node, dataset._options)
+    first = pairs[0][0]
+    ignored = first._ignoring("write_all", [dataset for dataset, _ in pairs[1:]])
     targets = [(dataset._node, arguments.check_output(output)) for dataset, output in pairs]
-    return Result(execute(targets, pairs[0][0]._options, publishes=True).totals)
+    finished = execute(targets, first._options, ignored, publishes=True)
+    if first._options.get("skipped_output") is None:
+        _report_skipped(finished, first._options, "the `skipped` of the Result, or set `skipped_output`")
+    return Result(finished.totals)
+
+
+def _report_skipped(finished: "Finished", options: Mapping[str, Any], where_listed: str) -> None:
+    """Say on stderr how many records an action has skipped, if any."""
+    from .._driver.job_runner import say_after_success
+
+    if skipped := len(finished.totals.skipped):
+        kinds = "records or files" if options.get("skip_bad_files") else "records"
+        say_after_success(f"bad {kinds} skipped: {skipped:,}. To see them, use {where_listed}")
 
 
 def _as_dataset(given: object) -> Dataset[Any]:

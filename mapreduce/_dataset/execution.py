@@ -1,7 +1,7 @@
 """Run the jobs of a plan in turn, as one group on one pool."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from itertools import chain
@@ -17,12 +17,14 @@ from .._driver.options import Options
 from .._driver.results import JobResults, Stats
 from .._driver.skipped import concatenate as concatenate_skipped
 from .._native import loops
+from .._plan.job import SKIPPED
 from .._plan.outcomes import Outcome, total_counters
 from .._plan.task_code import MapCode
 from .._shuffle.aggregates import Aggregates
+from ..errors import InputError, TaskError
 from ..read._batches import RowBatches
 from ..read._source import Source
-from . import fields
+from . import advice, fields
 from .arguments import run_arguments
 from .broadcast import BroadcastTable
 from .explain import report_traits, step_rows
@@ -60,15 +62,26 @@ class Finished(NamedTuple):
 
 def plan_for(targets: "Sequence[tuple[Node, Sink | None]]", options: Mapping[str, Any], *, publishes: bool) -> Plan:
     """Return the plan for some datasets' rows. Only an action that `publishes` writes the side outputs."""
-    has_side_outputs = publishes and bool(options.get("side_outputs"))
+    has_side_outputs = publishes and bool(options.get("side_outputs") or options.get("skipped_output"))
     return make_plan(targets, Settings(bool(options.get("skip_bad_records")), has_side_outputs, options.get("setup")))
 
 
-def execute(targets: "Sequence[tuple[Node, Sink | None]]", options: Mapping[str, Any], *, publishes: bool) -> Finished:
-    """Plan and run the jobs that write each node's rows to its sink, or that store the rows of one node with none."""
+def execute(
+    targets: "Sequence[tuple[Node, Sink | None]]",
+    options: Mapping[str, Any],
+    ignored_options: Collection[str],
+    *,
+    publishes: bool,
+) -> Finished:
+    """Plan and run the jobs that write each node's rows to its sink, or that store the rows of one node with none.
+
+    An error mentions the `ignored_options`, which the user has set where they do not count.
+    """
     with ExitStack() as stack:
         given = dict(options)
         dropped = [] if publishes else list(given.pop("side_outputs", None) or ())
+        if not publishes:
+            given.pop("skipped_output", None)
         plan = plan_for(targets, options, publishes=publishes)
         shared = check_options(run_arguments(given))
         sinks = [*(sink for _, sink in targets if sink is not None), *shared.job.side_outputs.values()]
@@ -82,8 +95,10 @@ def execute(targets: "Sequence[tuple[Node, Sink | None]]", options: Mapping[str,
         group.finish_killed_commits()
         try:
             return execution.run(group, [sink for _, sink in targets if sink is not None], shared.job.side_outputs)
-        except BaseException:
+        except BaseException as error:
             execution.close()
+            if ignored_options and isinstance(error, TaskError | InputError):
+                error.add_note(advice.for_ignored_options(ignored_options))
             raise
 
 
@@ -122,7 +137,11 @@ class _Execution:
         paths = group.paths or {}
         totals = self._totals(
             [path for sink in sinks for path in paths[sink.directory]],
-            {name: paths[sink.directory] for name, sink in side_outputs.items() if sink.directory in paths},
+            {
+                name: paths[sink.directory]
+                for name, sink in side_outputs.items()
+                if sink.directory in paths and name != SKIPPED
+            },
         )
         return Finished(totals, None if plan.rows is None else self._rows_of(plan.rows), plan.names)
 

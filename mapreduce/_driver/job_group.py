@@ -6,8 +6,9 @@ output, so what it wrote there is kept, and the last job makes those parts. The 
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from .._fs import files
@@ -15,7 +16,7 @@ from .._os import stdio
 from .._os.cleanup import exits
 from .._os.cleanup.scratch import Scratch
 from .._plan.job import MAIN
-from .._plan.outcomes import Outcome, TaskFiles, TaskOutput
+from .._plan.outcomes import Outcome, Skipped, TaskFiles, TaskOutput
 from .._report.progress import ProgressMonitor
 from .._report.status import JobPhase, Status
 from ..errors import redact
@@ -45,6 +46,7 @@ class JobGroup:
         self.monitor = ProgressMonitor(options.progress, options.name)
         self.histories: list[tuple[History, Status]] = []
         self.side_outputs: dict[str, list[TaskOutput]] = defaultdict(list)  # what earlier jobs wrote to each
+        self.skipped: list[Sequence[Skipped]] = []  # what each earlier job skipped
         self.paths: dict[str, list[str]] | None = None  # by directory, once the outputs have been published
         self.warnings: list[str] = []  # which wait until the display of progress has been closed
         self.began = time.time()
@@ -158,8 +160,16 @@ class GroupedRunner(JobRunner):
         by_name = {name: publishers[sink.directory] for name, sink in self._job.sinks.items()}
         unfinished = () if self._is_last else self._job.side_outputs
         return OutputWriter(
-            self._job, by_name, earlier=self._group.side_outputs, unfinished=unfinished, find_stated=self._find_stated
+            self._job,
+            by_name,
+            self._skipped_in_group,
+            earlier=self._group.side_outputs,
+            unfinished=unfinished,
+            find_stated=self._find_stated,
         )
+
+    def _skipped_in_group(self) -> Iterable[Skipped]:
+        return chain(*self._group.skipped, self._skipped_so_far())
 
     def _close_display(self, phase: JobPhase, outcomes: list[Outcome]) -> None:
         if self._is_last or phase != "done" or any(outcome.files.prints for outcome in outcomes):
@@ -176,6 +186,7 @@ class GroupedRunner(JobRunner):
             self._has_published = True
         else:
             outcomes = [*self._coordinator.outcomes("map"), *self._coordinator.outcomes("reduce")]
+            self._group.skipped.append(self._skipped_so_far())
             self._group.keep_side_outputs(outcomes, self._writer.staging_directories(), may_link=self._may_link)
         return {}
 

@@ -18,8 +18,8 @@ from .._native import loops
 from .._os import stdio
 from .._os.cleanup import exits
 from .._plan import inputs as input_planning
-from .._plan.job import MAIN, Workspace
-from .._plan.outcomes import Outcome, total_counters
+from .._plan.job import MAIN, SKIPPED, Workspace
+from .._plan.outcomes import Outcome, Skipped, total_counters
 from .._plan.stages import Plan, make_plan, most_busy_workers
 from .._report.progress import ProgressMonitor
 from .._report.status import JobPhase, StatusTracker
@@ -120,6 +120,7 @@ class JobRunner:
                 pairs = results.store_pairs(self._job, last_stage, self._bundle.classes, resources.scratch())
             task_prints.check(outcomes)
             paths = self._publish()
+            paths.pop(SKIPPED, None)
 
             with self._after_commit("what the tasks printed could not be shown"):
                 task_prints.replay(outcomes)  # only now, since a closed stdout must not cost the output
@@ -198,7 +199,7 @@ class JobRunner:
         publishers = {
             name: publisher_for(sink, input_locations, add_directory) for name, sink in self._job.sinks.items()
         }
-        return OutputWriter(self._job, publishers)
+        return OutputWriter(self._job, publishers, self._skipped_so_far)
 
     def _make_plan(self, inputs: input_planning.Inputs, mappers: int) -> Plan:
         from .._plan import scan_stages
@@ -269,6 +270,12 @@ class JobRunner:
             if limit.is_reached():
                 return limit.leading_outcomes(), []
         return coordinator.outcomes("map"), coordinator.outcomes("reduce")
+
+    def _skipped_so_far(self) -> "Sequence[Skipped]":
+        """Return what the accepted maps have skipped."""
+        from . import skipped
+
+        return skipped.collect(self._coordinator.scheduler.bad_files.values(), self._coordinator.outcomes("map"))
 
     def _raise_if_failed(self, outcomes: list[Outcome], bundle: "Bundle") -> None:
         from . import results, task_prints

@@ -3,13 +3,18 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, starmap
-from typing import Any
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
+from .._fs import files, names
 from .._plan.messages import BadFile
-from .._plan.outcomes import Outcome, Skipped
+from .._plan.outcomes import Outcome, Part, Skipped
 from .._plan.packed_rows import PackedRows
 from ..errors import redact
 from ..read._location import RecordLocation
+
+if TYPE_CHECKING:
+    from ..write._sink import Sink
+    from ..write._table.sinks import Table
 
 _LONGEST_LIST = 10_000
 
@@ -43,10 +48,10 @@ class _SkippedRecords(Sequence[Skipped]):
 
 def collect(bad_files: Iterable[BadFile], outcomes: Iterable[Outcome]) -> Sequence[Skipped]:
     """Return the value of `Result.skipped`: the bad files, and then each task's records. A short one is a list."""
-    files = PackedRows(
+    of_files = PackedRows(
         Skipped(redact(file.path), None, str(RecordLocation(file.path)), file.reason) for file in sorted(bad_files)
     )
-    chunks = list(files.packed().chunks)
+    chunks = list(of_files.packed().chunks)
     for outcome in outcomes:
         chunks += outcome.skipped.chunks
     return _of_chunks(chunks)
@@ -59,6 +64,23 @@ def concatenate(sequences: Iterable[Sequence[Skipped]]) -> Sequence[Skipped]:
         rows = records.rows if isinstance(records, _SkippedRecords) else PackedRows(records).packed()
         chunks += rows.chunks
     return _of_chunks(chunks)
+
+
+def write_table(records: Iterable[Skipped], table: "Sink", directory: str) -> Part:
+    """Write skipped records as the one part of `skipped_output`, in its staging directory."""
+    from ..write._table.assembly import SingleFileWriter
+
+    with files.creating(names.skipped_part(directory), "skipped_output", sync=True) as file:
+        writer = SingleFileWriter(cast("Table", table), cast(BinaryIO, file))
+        for record in records:
+            writer.write(None, {name: _writable(cell) for name, cell in record._asdict().items()})
+        writer.close()
+    return file.location, file.size, ""
+
+
+def _writable(cell: object) -> object:
+    """Escape the lone surrogates that stand for undecodable bytes, since no table could hold them."""
+    return cell.encode("utf-8", "backslashreplace").decode() if isinstance(cell, str) else cell
 
 
 def all_skipped_warning(input_names: Sequence[str | int], maps: Iterable[Outcome]) -> str | None:

@@ -1,14 +1,14 @@
 """Plan the last stages, which make each output's parts from what maps and reduces wrote, and publish those parts."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import count
 from typing import TYPE_CHECKING
 
 from .._fs import files
 from .._os.cleanup import exits
-from .._plan.job import MAIN, Job
+from .._plan.job import MAIN, SKIPPED, Job
 from .._plan.messages import WriteSpec
-from .._plan.outcomes import Accepted, Outcome, Part, TaskOutput, WritePayload
+from .._plan.outcomes import Accepted, Outcome, Part, Skipped, TaskOutput, WritePayload
 from .._plan.stages import Plan
 from ..write import _publish
 from ..write._publishers import Publisher
@@ -27,6 +27,7 @@ class OutputWriter:
         self,
         job: Job,
         publishers: Mapping[str, Publisher],
+        find_skipped: Callable[[], Iterable[Skipped]],
         earlier: Mapping[str, Sequence[TaskOutput]] | None = None,
         unfinished: Collection[str] = (),
         find_stated: "FindStated | None" = None,
@@ -35,6 +36,7 @@ class OutputWriter:
         self._job = job
         self._publishers = publishers
         self._earlier = earlier or {}
+        self._find_skipped = find_skipped
         self._find_stated = find_stated
         self._to_finish = [name for name in publishers if name not in unfinished]
         # For each output, in its order: parts that are finished, and write tasks that will each give some.
@@ -76,6 +78,11 @@ class OutputWriter:
         return parts
 
     def _steps_of(self, name: str, plan: Plan, accepted: Accepted) -> Iterator[WriteSpec | Part]:
+        if name == SKIPPED:
+            from .skipped import write_table
+
+            yield write_table(self._find_skipped(), self._job.sinks[name], self._publishers[name].staging)
+            return
         maps = [*self._earlier.get(name, ()), *_written_to(name, plan.stage("map").outcomes(accepted))]
         reduces = _written_to(name, plan.stage("reduce").outcomes(accepted))
         if self._job.sinks[name]._stages_rows:

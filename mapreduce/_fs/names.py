@@ -31,6 +31,11 @@ def attempt_file(directory: str, stage: str, task: int, number: int, kind: str) 
     return join(directory, f"{stem}.{kind}")
 
 
+def skipped_part(directory: str) -> str:
+    """Return a new location for the file that lists a job's skipped records."""
+    return join(directory, unique("skipped-") + ".part")
+
+
 def manifest(directory: str) -> str:
     """Return a new location for a manifest, which tells reducers the runs to read."""
     return join(directory, unique("manifest-"))

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from ..write._sink import Sink
 
 MAIN = ""  # in place of a side output's name, for `output`
+SKIPPED = "<skipped>"  # the name of the side output for `skipped_output`, which the caller writes
 MAX_PARTITIONS = 100_000
 MAX_SHARDS = 2_000_000
 MAX_CONCURRENCY = 10_000

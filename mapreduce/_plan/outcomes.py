@@ -121,6 +121,7 @@ class MapPayload(NamedTuple):
     has_next_slice: bool = False  # its slice was not its file's last
     lacks_bad_file: bool = False  # it left one out, which a later job must try again
     unterminated: tuple[tuple[str, int], ...] = ()  # the location and size of each file that ended in mid-line
+    has_transient_skip: bool = False  # it skipped a record for one of `retry_on`
 
 
 class ReducePayload(NamedTuple):

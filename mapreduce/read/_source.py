@@ -361,6 +361,8 @@ def _raise_bad_record(location: RecordLocation, reason: str, text: str | None) -
 
 def with_advice_to_skip(reason: str) -> str:
     """Return the words of the error for a bad record, where no records may be skipped."""
+    if "set `encoding`" in reason:  # the wrong encoding spoils many records, and they are not to blame
+        return reason
     return f"{reason.rstrip('.')}. A job can skip such records with `skip_bad_records`"
 
 

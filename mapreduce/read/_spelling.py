@@ -92,7 +92,7 @@ def advice_for(text: str, type_name: str, spelling: Spelling, converts: Callable
     `converts` returns whether the cell converts to its column's type in another spelling.
     """
     if not re.search(r"[^\D0]", text) and type_name not in ("list", "dict"):
-        return "To take it as a missing value, add it to `null`"
+        return f"To take it as a missing value, add it to `null`. To convert it, {_OWN_FUNCTION}"
     if type_name in NUMBER_TYPES and re.search(_GROUPED_DIGITS, text):
         settings = [describe_marks(other, spelling) for other in _other_marks(text) if converts(other)]
         if settings:

@@ -127,7 +127,8 @@ def decode_chunks(
         except UnicodeDecodeError as error:
             fault = (
                 f"byte 0x{error.object[error.start]:02X} at offset {offset - len(error.object) + error.start} "
-                f"is not {encoding}. If this is text, set `encoding` to its own, or `errors` to 'replace'"
+                f"is not {encoding}. If this is text, set `encoding` to its own, such as 'cp1252' for a file from "
+                "Windows, or `errors` to 'replace'"
             )
             decoder.setstate(state)
             decoder.errors = "mapreduce.mark"

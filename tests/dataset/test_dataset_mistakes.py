@@ -2,6 +2,7 @@
 
 import re
 
+import pyarrow
 import pytest
 
 import mapreduce
@@ -141,3 +142,24 @@ def test_run_says_that_it_leaves_out_the_counters_of_a_dataset(capsys):
     assert capsys.readouterr().err == ""
     run(lambda n: emit(n, 1), inputs=rows, backend="inline")
     assert "counters leave out those of a Dataset" in capsys.readouterr().err
+
+
+def tags_of(row):
+    yield from row["tags"]
+
+
+@pytest.mark.parametrize(
+    ("mistake", "advice"),
+    [
+        (lambda rows: rows.filter(tags_of), r"filter\(\) must return a value, but it yields"),
+        (lambda rows: rows.map(tags_of), r"To yield rows, use flat_map\(\)"),
+        (lambda rows: rows.assign(page=len, concurrency=4), r"as in Dataset\(rows, concurrency=8\)"),
+        (lambda rows: rows.select(["k"]), "as separate arguments"),
+        (lambda rows: rows.map(lambda row: row.k).count(), r"Use row\['name'\] for a dict"),
+        (lambda rows: rows.agg(total=agg.sum("amout")), "has no field 'amout'. Check its spelling"),
+        (lambda rows: rows.map_batches(pyarrow.Table.from_pylist, 2).count(), r"to_pylist\(\) in pyarrow"),
+    ],
+)
+def test_a_common_mistake_gets_advice(mistake, advice):
+    with pytest.raises((TypeError, TaskError), match=advice):
+        mistake(Dataset(read.items(ROWS), backend="inline"))

@@ -124,9 +124,50 @@ def test_a_job_says_that_it_skipped_every_record(file, tmp_path, capsys):
         lambda: rows.join(rows.map(lambda row: row["typo"]), "n").materialize(),
     ):
         job()
-        (line,) = capsys.readouterr().err.splitlines()
+        (line,) = [line for line in capsys.readouterr().err.splitlines() if "bad records skipped" not in line]
         assert re.search(r"every record of the input ('right' )?was skipped.* item 0: KeyError: 'typo'", line)
     # As many were skipped as were mapped, and nothing was emitted, but one record was good.
     assert len(run(lambda row: None, inputs=read.jsonl(path), **options).skipped) == 1
     run(lambda row: None, inputs=read.items([]), **options)
     assert capsys.readouterr().err == ""
+
+
+def test_a_row_that_is_skipped_after_a_shuffle_is_reported_whole(file):
+    rows = inline(read.jsonl(file('{"id": 0, "text": "keep me"}\n')), skip_bad_records=1)
+    (bad,) = rows.sort("id").map(lambda row: 1 / row["id"]).materialize().skipped
+    assert "keep me" in bad.record
+
+
+@pytest.mark.parametrize("suffix", ["csv.gz", "jsonl", "parquet"])
+def test_one_file_lists_what_all_jobs_and_inputs_skipped(file, tmp_path, capfd, suffix):
+    rejects = tmp_path / f"rejects.{suffix}"
+    orders = read.csv(file("id,n\n1,0\n2,x\n3,4\n", "orders.csv"), types={"id": int, "n": int})
+    names = read.jsonl(file('{"id": 1}\n{"id": 3}\n{"id"\n', "names.jsonl"))
+    rows = inline(orders, skip_bad_records=3, skipped_output=rejects).join(names, "id")
+    shares = rows.assign(share=lambda row: 1 / row["n"])
+
+    assert shares.count() == 1
+    assert not rejects.exists()
+    capfd.readouterr()
+    result = shares.write(tmp_path / "out.jsonl")
+    reader = {
+        "csv.gz": partial(read.csv, types={"path": str, "line": int}),
+        "jsonl": read.jsonl,
+        "parquet": read.parquet,
+    }
+    assert list(reader[suffix](rejects)) == [bad._asdict() for bad in result.skipped]
+    assert [bad.line for bad in result.skipped] == [3, 3, None]
+    assert (result.side_paths, capfd.readouterr().err) == ({}, "")
+
+
+def test_write_says_that_it_skipped(tmp_path, capfd):
+    inline(read.items([0, 1]), skip_bad_records=1).map(lambda n: {"n": 1 / n}).write(tmp_path / "out.csv")
+    assert "bad records skipped: 1. To see them, use the `skipped` of the Result" in capfd.readouterr().err
+
+
+def test_an_error_mentions_the_options_that_were_ignored(tmp_path):
+    lenient = inline(read.items([0]), skip_bad_records=1).map(lambda n: 1 / n)
+    with pytest.raises(TaskError, match="A later Dataset has `skip_bad_records`, but only the first"):
+        inline(read.items([1])).concat(lenient).limit(5).count()
+    with pytest.raises(ValueError, match="give `skipped_output` to that one"):
+        inline(read.items([1])).concat(Dataset(lenient, skipped_output=tmp_path / "rejects.csv"))

@@ -122,7 +122,8 @@ class MapTask(Task):
         self.call_finish_callbacks()
         outcome = complete_files()
         payload = MapPayload(
-            skipped=skipper.skipped.packed(),
+            skipped=skipper.all_skipped(),
+            has_transient_skip=skipper.has_transient_skip,
             key_samples=tuple(self._key_samples),
             has_next_slice=self.has_next_slice(),
             lacks_bad_file=self.assignment.is_partial,
@@ -135,7 +136,7 @@ class MapTask(Task):
         function = self.job.maps[index]
         self.open_code = function.open(self, index) if isinstance(function, MapCode) else None
         good_before = self._rows_done - skipper.failed_records
-        skipper.first_skipped = None
+        skipper.begin_input(splits)
         with collecting_stated_columns(splits if self.open_code else ()) as stated:
             self._map_input(index, self._track_splits(splits), skipper)
         note: dict[str, Any] = self._finish_code() or {}

@@ -7,7 +7,7 @@ from ..._compression import compressors
 from ..._encoding.runfile import BLOCK_SIZE, Run, RunWriter
 from ..._fs import files
 from ..._native import loops
-from ..._plan.job import MAIN, Job
+from ..._plan.job import MAIN, SKIPPED, Job
 from ..._plan.outcomes import Outcome, TaskFiles, TaskOutput
 from ..._plan.task_code import ReduceCode
 from ..._shuffle import stored_pairs
@@ -65,8 +65,8 @@ class TaskOutputs:
 
     def side_output(self, name: str) -> loops.Target:
         """Return the target for a side output. It is opened at its first pair, so most tasks leave no empty part."""
-        if not isinstance(name, str) or name not in self._job.side_outputs:
-            known = ", ".join(map(repr, self._job.side_outputs)) or "none"
+        if not isinstance(name, str) or name not in self._job.side_outputs or name == SKIPPED:
+            known = ", ".join(repr(other) for other in self._job.side_outputs if other != SKIPPED) or "none"
             raise UnwritableError(f"emit_to() names {name!r}, which is not one of the job's `side_outputs` ({known})")
         if name in self._open_outputs:
             return self._open_outputs[name].target

@@ -1,9 +1,11 @@
 """Implement `skip_bad_records`: skip a record that cannot be read or mapped, and undo what it did."""
 
 import errno
-from collections.abc import Callable, Iterator
+import heapq
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any
 
 from ..._native import loops
@@ -13,7 +15,7 @@ from ..._plan.packed_rows import PackedRows
 from ...errors import CallbackError, InputError, MapReduceError, UnattributedPrintError, WorkerLostError, redact
 from ...read._batches import RowGroup
 from ...read._location import RecordLocation
-from ...read._source import Batch, with_advice_to_skip
+from ...read._source import Batch, InputSplit, with_advice_to_skip
 from .base import AsyncResult, Task
 from .failure import summarize
 
@@ -38,28 +40,52 @@ class Skipper:
 
     def __init__(self, task: Task) -> None:
         self._task = task
-        self.skipped = PackedRows()
+        self._skipped = PackedRows()  # of the inputs that are finished
+        # Those of the current input, each after its position. There are two lists, since a source reads ahead.
+        self._unreadable = PackedRows()
+        self._failed = PackedRows()
+        self._file_numbers: dict[str | None, int] = {}
+        self.has_transient_skip = False  # a record was skipped for one of `retry_on`, and so may do better another day
         self.failed_records = 0  # the skipped records that were read without a problem
         self.first_skipped: Skipped | None = None  # of the current input
         self._lines_above = lru_cache(maxsize=1)(_count_lines_above)
         self.guard: loops.RecordGuard | None = None  # for the cursors over batches, inside `guarding`
 
-    def reject(
-        self, place: RecordLocation, reason: str, text: str | None = None, kind: type[MapReduceError] = InputError
-    ) -> None:
-        """Skip a record that its source could not read. Raise `kind` if no more may be skipped."""
-        if not self._try_to_skip(place, reason, text):
-            job = self._task.job
-            if job.skip_bad_records:
-                raise kind(f"{place.exact()}: {reason}{job.skip_limit_note()}")
-            raise kind(f"{place.exact()}: {with_advice_to_skip(reason)}")
+    def begin_input(self, splits: Sequence[InputSplit]) -> None:
+        """Get ready for the records of one input."""
+        self._finish_input()
+        self.first_skipped = None
+        self._file_numbers = {path: number for number, path in enumerate(dict.fromkeys(split.path for split in splits))}
+
+    def _finish_input(self) -> None:
+        for _, *skipped in heapq.merge(self._unreadable, self._failed, key=itemgetter(0)):
+            self._skipped.append(tuple(skipped))
+        self._unreadable, self._failed = PackedRows(), PackedRows()
+
+    def all_skipped(self) -> PackedRows:
+        """Return the task's skipped records, in input order."""
+        self._finish_input()
+        return self._skipped.packed()
+
+    def reject(self, place: RecordLocation, reason: str, text: str | None = None) -> None:
+        """Skip a record that its source could not read. Raise if no more may be skipped."""
+        if not self._try_to_skip(self._unreadable, place, reason, text):
+            raise InputError(self._why_not_skipped(place, reason))
+
+    def _why_not_skipped(self, place: RecordLocation, reason: str) -> str:
+        job = self._task.job
+        if job.skip_bad_records:
+            return f"{place.exact()}: {reason}{job.skip_limit_note()}"
+        return f"{place.exact()}: {with_advice_to_skip(reason)}"
 
     def reject_fatal(self, batch: Batch, index: int) -> None:
         """Skip a record that crashed earlier attempts. Raise if no more may be skipped."""
         if isinstance(batch.records, RowGroup):
             batch.records.has_failed = True
             return
-        self.reject(batch.locate(index), "it crashed its worker twice", batch.text_of(index), WorkerLostError)
+        place, reason = batch.locate(index), "it crashed its worker twice"
+        if not self._try_to_skip(self._failed, place, reason, batch.text_of(index)):
+            raise WorkerLostError(self._why_not_skipped(place, reason))
         self.failed_records += 1
 
     def skip_failed(self, batch: Batch, index: int, error: BaseException) -> bool:
@@ -72,16 +98,18 @@ class Skipper:
             batch.records.has_failed = True
             return True
         self.failed_records += 1
+        self.has_transient_skip |= isinstance(error, self._task.job.retry_on)
         with user_code.suspended():
-            return self._try_to_skip(batch.locate(index), summarize(error), batch.text_of(index))
+            return self._try_to_skip(self._failed, batch.locate(index), summarize(error), batch.text_of(index))
 
     def can_retry_rows(self, batch: Batch) -> bool:
         """Return whether a batch's record is a group, whose rows are mapped one at a time if it fails."""
         return isinstance(batch.records, RowGroup) and bool(self._task.job.skip_bad_records)
 
-    def _try_to_skip(self, place: RecordLocation, reason: str, text: str | None) -> bool:
-        if len(self.skipped) >= self._task.assignment.skips_left:
+    def _try_to_skip(self, listed: PackedRows, place: RecordLocation, reason: str, text: str | None) -> bool:
+        if len(self._skipped) + len(self._unreadable) + len(self._failed) >= self._task.assignment.skips_left:
             return False
+        position = self._file_numbers.get(place.path, 0), place.start, place.line or 0
         if place.line and place.start:
             lines_above = self._lines_above(place.location, place.start, place.only_line_feeds)
             if lines_above is not None:
@@ -89,7 +117,7 @@ class Skipper:
         path = place.path and redact(place.path)
         line = None if place.start else place.line
         skipped = Skipped(path, line, str(place), redact(reason), text and text[:_LONGEST_RECORD])
-        self.skipped.append(skipped)
+        listed.append((position, *skipped))
         self.first_skipped = self.first_skipped or skipped
         return True
 

@@ -154,6 +154,22 @@ def _reject_misquoted(location: RecordLocation, line: str, further_lines: int, r
     rules.reject(location, reason, legible(line))
 
 
+class RejectsInOrder:
+    """Passes on the bad rows of a block in the order of their lines. Parsing and converting each find some of them."""
+
+    def __init__(self, reject: Reject) -> None:
+        self._reject = reject
+        self._pending: list[tuple[RecordLocation, str, str | None]] = []
+
+    def add(self, location: RecordLocation, reason: str, text: str | None) -> None:
+        self._pending.append((location, reason, text))
+
+    def flush(self) -> None:
+        pending, self._pending = self._pending, []
+        for location, reason, text in sorted(pending, key=lambda bad: bad[0].line or 0):
+            self._reject(location, reason, text)
+
+
 def refusing_joined_rows(reject: Reject, layout: CsvLayout) -> Reject:
     """Wrap `reject` so that it raises for a bad row whose lines look like rows of their own.
 

@@ -30,7 +30,7 @@ from .columns import CsvColumns
 from .dialect import DEFAULT_QUOTE, Dialect
 from .layout import CsvLayout, find_layout
 from .options import checked_columns, checked_names, checked_types, matching_name
-from .rows import ParseRules, parse_rows, refusing_joined_rows
+from .rows import ParseRules, RejectsInOrder, parse_rows, refusing_joined_rows
 from .text_rows import TextRows
 
 if TYPE_CHECKING:
@@ -193,9 +193,9 @@ class Csv(TextSource):
         if self._has_names:
             state_columns(split, columns.stated)
         marks = self._marks(split)
-        reject = self._guarded(reject, layout)
+        rejects = RejectsInOrder(self._guarded(reject, layout))
         chunks_per_read = _CHUNKS_PER_BLOCK_OF_COLUMNS if self._gives_columns else 1
-        for rows in self._rows(split, layout, columns, reject, chunks_per_read):
+        for rows in self._rows(split, layout, columns, rejects.add, chunks_per_read):
             bad: dict[int, str] = {}
             records: Sequence[Any] | None = None
             if self._gives_columns and len(rows.numbers) >= _FEWEST_ROWS_AS_COLUMNS:
@@ -205,9 +205,11 @@ class Csv(TextSource):
             if records is None:
                 records = columns.records(rows, bad, self._fields)
             if bad:
-                rows.reject_and_drop(bad, reject)
+                rows.reject_and_drop(bad, rejects.add)
+            rejects.flush()
             locate = partial(locate_line, rows.origin, rows.numbers)
             yield Batch(records, locate, partial(marks.at, rows.numbers), rows.done, source_text=rows.text_of)
+        rejects.flush()
 
     def _open(self, split: InputSplit) -> tuple[InputSplit, CsvLayout, CsvColumns]:
         """Return the split with its ends at row boundaries, and the layout and the columns of its file."""
@@ -308,15 +310,17 @@ class Csv(TextSource):
 
         split, layout, columns = self._open(split)
         marks = self._marks(split)
-        reject = self._guarded(reject, layout)
+        rejects = RejectsInOrder(self._guarded(reject, layout))
         survey = split.types if self._arrow_needs_survey else ""
         builder = BatchBuilder(columns, survey, self._fields, checks_texts=self._errors.startswith("surrogate"))
         is_counting = self._arrow_needs_survey and not survey  # as `read.head` does, before the survey
-        for rows in self._rows(split, layout, columns, reject, _CHUNKS_PER_BLOCK_OF_COLUMNS):
-            batch = placeholder_batch(columns, rows) if is_counting else builder.build(rows, reject)
+        for rows in self._rows(split, layout, columns, rejects.add, _CHUNKS_PER_BLOCK_OF_COLUMNS):
+            batch = placeholder_batch(columns, rows) if is_counting else builder.build(rows, rejects.add)
+            rejects.flush()
             if rows.numbers:
                 locate = partial(locate_line, rows.origin, rows.numbers)
                 yield Batch([batch], locate, partial(marks.at, rows.numbers[:1]), rows.done)
+        rejects.flush()
 
 
 def _lines_noting_faults(blocks: Iterator[Block], faults: list[str]) -> Iterator[str]:
