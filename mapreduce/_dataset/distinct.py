@@ -11,36 +11,42 @@ from typing import Any
 
 from .._encoding.columns import Constant
 from .._native import loops
-from .blocks import SCALAR_TYPES, Block, cells_of, has_containers
+from .blocks import SCALAR_TYPES, Block, cells_of, has_containers, packed
 from .emitters import Emitter
 from .fusion import FusedFunction
 from .operators import as_dict
+from .positions import NUMBER, ROW, TASK, can_add_positions, without_position
 from .steps import Distinct, Reorder
+
+_MOST_INPUTS = 1 << 20  # of one job
 
 
 class DistinctEmitter(Emitter):
-    """Emits each row under its key, after its position: the task's number, the input's, and the row's in the task."""
+    """Emits each row under its key, with its position."""
 
     step: Distinct
 
     def __init__(self, step: Distinct, input_index: int) -> None:
         self.step = step
-        self._place = loops.context().task, input_index
+        self._task = loops.context().task * _MOST_INPUTS + input_index
         self._numbers = count()
 
     def write(self, code: FusedFunction) -> None:
         key = code.group_key(self.step.keys) if self.step.keys else f"{code.name(whole_row_key)}(row)"
-        place = ", ".join(map(code.name, self._place))
-        code.add(f"{code.name(loops.forward)}({key}, ({place}, next({code.name(self._numbers)}), row))")
+        position = f"{code.name(TASK)}: {code.name(self._task)}, {code.name(NUMBER)}: next({code.name(self._numbers)})"
+        code.add(f"{code.name(loops.forward)}({key}, {{{position}, {code.name(ROW)}: row}})")
 
     def on_block(self, block: Block) -> Iterable[Block] | None:
-        if not block.columns:
+        if not block.columns or not can_add_positions(block.columns):
             return None
         keys = self.group_key_column(block, self.step.keys) if self.step.keys else _whole_row_key_column(block)
         if keys is None:
             return None
-        numbers = list(islice(self._numbers, block.length))
-        return self.emit_columns(keys, (*map(Constant, self._place), numbers, block.columns), block)
+        positions = {
+            TASK: packed([self._task] * block.length, {int}),
+            NUMBER: packed(list(islice(self._numbers, block.length)), {int}),
+        }
+        return self.emit_columns(keys, positions | block.columns, block)
 
 
 class ReorderEmitter(Emitter):
@@ -50,7 +56,12 @@ class ReorderEmitter(Emitter):
         self.step = step
 
     def write(self, code: FusedFunction) -> None:
-        code.add(f"{code.name(loops.forward)}(row[:-1], row[-1])")
+        position = f"(row[{code.name(TASK)}], row[{code.name(NUMBER)}])"
+        code.add(f"{code.name(loops.forward)}({position}, {code.name(without_position)}(row))")
+
+    def on_block(self, block: Block) -> Iterable[Block]:
+        columns = block.columns
+        return self.emit_columns((columns[TASK], columns[NUMBER]), without_position(columns), block)
 
 
 def whole_row_key(value: Any) -> Any:

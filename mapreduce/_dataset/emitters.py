@@ -3,15 +3,16 @@
 from array import array
 from bisect import insort
 from collections.abc import Callable, Iterable, Sequence
-from itertools import compress
+from itertools import compress, repeat
 from typing import Any
 
 from .._encoding.columns import Constant, as_list
 from .._native import loops
-from .blocks import Block
+from .blocks import Block, cells_of, packed
 from .chain import Operator
 from .fields import aggregated_fields, counts_only
 from .fusion import FusedFunction, is_identity
+from .positions import NUMBER, without_position
 from .steps import Aggregate, Key, MapGroups, Shuffle, Sort, SortKey
 
 _LARGEST_TOP = 20_000  # a task remembers the keys of up to so many of the first rows of a sort
@@ -162,15 +163,20 @@ class SortEmitter(Emitter):
 
 
 class ShuffleEmitter(Emitter):
-    """Takes each row after its index in the whole dataset, and emits it under a hash of that and the seed."""
+    """Takes each row with its number in the whole dataset, and emits it under a hash of that and the seed."""
 
     step: Shuffle
 
     def __init__(self, step: Shuffle) -> None:
-        self.step = step
-
-    def write(self, code: FusedFunction) -> None:
         from hashlib import blake2b
 
-        text = f"{code.name(b'%d %%d' % self.step.seed)} % row[0]"
-        code.add(f"{code.name(loops.forward)}({code.name(blake2b)}({text}, digest_size=8).digest(), row[1])")
+        self.step = step
+        self._state = int.from_bytes(blake2b(b"%d" % step.seed, digest_size=8).digest())
+
+    def write(self, code: FusedFunction) -> None:
+        key = f"{code.name(loops.random_key)}({code.name(self._state)}, row[{code.name(NUMBER)}])"
+        code.add(f"{code.name(loops.forward)}({key}, {code.name(without_position)}(row))")
+
+    def on_block(self, block: Block) -> Iterable[Block]:
+        keys = list(map(loops.random_key, repeat(self._state), cells_of(block.columns[NUMBER])))
+        return self.emit_columns(packed(keys, {int}), without_position(block.columns), block)

@@ -143,7 +143,7 @@ def takes_columns(step: Step) -> bool:
     match step:
         case Filter(function) | Assign(function):
             return function.fields is not None
-        case Select() | Join():
+        case Select() | Join() | Reorder() | Shuffle():
             return True
         case Aggregate(keys):
             return _needed_by_keys(key for _, key in keys) is not None

@@ -45,6 +45,15 @@ class Reducer(ChainCode, OpenReduce):
     def _push_rows(self, rows: Sequence[Any]) -> None:
         self._chain.push_rows(rows, partial(range, len(rows)))
 
+    def _push_chunks(self, next_chunk: Callable[[], tuple[bytes, int]]) -> None:
+        """Pass on the rows of all chunks of encoded `(None, row)` pairs, as blocks where they are alike."""
+        for chunk, count in iter(next_chunk, (b"", 0)):
+            _, columns = decode_columns(chunk, count, self._codec)
+            if columns is None:
+                self._push_rows([row for _, row in loops.pairs_of_chunk(chunk, self._codec)])
+            else:
+                self._chain.push_block(Block.of(columns, count))
+
     def where(self) -> str | None:
         if self._visited is not None:
             records, cursor = self._visited
@@ -70,7 +79,13 @@ class AggregateReducer(Reducer):
 
 
 class FirstRowReducer(Reducer):
-    """Passes on the one value that the job's aggregate has chosen for each key."""
+    """Passes on the one value that the job's aggregate, `agg.first`, has chosen for each key."""
+
+    def __init__(self, step: ShuffleStep, operators: Sequence[Operator], task: "ReduceTask") -> None:
+        super().__init__(step, operators, task)
+        if can_decode_columns(task.input_size):
+            self._knows_key = False
+            self.read_all = lambda merger: self._push_chunks(partial(loops.next_chunk_of_firsts, merger))
 
     def call(self, key: Any, value: Any) -> None:
         self._push(value)
@@ -108,15 +123,7 @@ class OrderReducer(Reducer):
             self._push_rows(rows)
 
     def _read_blocks(self, merger: loops.Merger) -> None:
-        while True:
-            chunk, count = loops.next_pair_chunk(merger, False)
-            if not count:
-                return
-            _, columns = decode_columns(chunk, count, self._codec)
-            if columns is None:
-                self._push_rows([row for _, row in loops.pairs_of_chunk(chunk, self._codec)])
-            else:
-                self._chain.push_block(Block.of(columns, count))
+        self._push_chunks(partial(loops.next_pair_chunk, merger, False))
 
 
 class JoinReducer(Reducer):

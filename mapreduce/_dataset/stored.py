@@ -16,6 +16,7 @@ from ..read._location import RecordLocation
 from ..read._source import Batch, InputSplit, ListingContext, Reject, Source, SplitCapability
 from ..read._stored import EarlierResult
 from .blocks import can_decode_columns, decode_columns
+from .positions import NUMBER, ROW, can_add_positions
 
 if TYPE_CHECKING:
     from .._api.result import Result
@@ -75,7 +76,7 @@ class StoredSource(EarlierResult):
     _gives_pairs = False
 
     def __init__(self, rows: StoredRows, *, is_numbered: bool = False) -> None:
-        """If it `is_numbered`, a record is a row's index and then the row."""
+        """If it `is_numbered`, each row comes with its index, as `positions.py` describes."""
         super().__init__(rows.pairs, rows.result)
         self.rows = rows
         self._origin = rows.origin
@@ -116,7 +117,7 @@ class StoredSource(EarlierResult):
         first = positions.start
         for rows in user_code.iterate(self._read_rows(split), is_user=True):  # unpickling runs the user's classes
             marks, index = range(first, first + len(rows)), split.start + first
-            records = list(enumerate(rows, index)) if self._is_numbered else rows
+            records = _numbered(rows, index) if self._is_numbered else rows
             first = marks.stop
             done = (first - positions.start) / len(positions)
             yield Batch(records, partial(self._locate, index), partial(list, marks), done)
@@ -144,6 +145,13 @@ class StoredSource(EarlierResult):
 
     def _locate(self, first: int, index: int) -> RecordLocation:
         return RecordLocation(None, note=f"row {first + index + 1} from {self._origin}")
+
+
+def _numbered(rows: Sequence[Any], first: int) -> Sequence[Any]:
+    numbers = range(first, first + len(rows))
+    if isinstance(rows, ColumnRows) and can_add_positions(rows.columns):
+        return ColumnRows({NUMBER: list(numbers)} | rows.columns, len(rows))
+    return [{NUMBER: number, ROW: row} for number, row in zip(numbers, rows, strict=True)]
 
 
 def _split_of(index: int, run: Run, start: int, count: int) -> InputSplit:

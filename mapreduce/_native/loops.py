@@ -69,10 +69,12 @@ cells_of = _chosen.cells_of
 rows_of = _chosen.rows_of
 types_of = _chosen.types_of
 emit_many = _chosen.emit_many
+random_key = _chosen.random_key
 sort_key = _chosen.sort_key
 sort_keys_of_columns = _chosen.sort_keys_of_columns
-# These four are None in the fallback, where rows are taken from a merger one at a time.
+# These five are None in the fallback, where rows are taken from a merger one at a time.
 JoinPairer: Any = getattr(_chosen, "JoinPairer", None)
+next_chunk_of_firsts: Any = getattr(_chosen, "next_chunk_of_firsts", None)
 next_pair_chunk: Any = getattr(_chosen, "next_pair_chunk", None)
 PairColumns: Any = getattr(_chosen, "PairColumns", None)
 pairs_of_chunk: Any = getattr(_chosen, "pairs_of_chunk", None)

@@ -8,6 +8,8 @@ from datetime import date
 from decimal import Decimal
 from typing import NamedTuple
 
+from mapreduce._native.fallback import random_key
+
 
 class Desc(NamedTuple):
     key: object
@@ -134,7 +136,8 @@ class PlainDataset:
 
     def shuffle(self, seed):
         rows = self.rows
-        order = sorted(range(len(rows)), key=lambda n: hashlib.blake2b(b"%d %d" % (seed, n), digest_size=8).digest())
+        state = int.from_bytes(hashlib.blake2b(b"%d" % seed, digest_size=8).digest())
+        order = sorted(range(len(rows)), key=lambda n: random_key(state, n))
         return PlainDataset([rows[index] for index in order], self.names)
 
     def concat(self, other):

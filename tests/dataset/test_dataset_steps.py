@@ -20,7 +20,7 @@ from plain_dataset import Desc, sorted_by
 
 import mapreduce
 from mapreduce import Dataset, TaskError, agg, context, desc, read, write
-from mapreduce._dataset import blocks, chain
+from mapreduce._dataset import blocks, chain, positions
 from mapreduce._encoding.class_table import ClassTable
 from mapreduce._native import fallback, loops
 
@@ -479,3 +479,21 @@ def test_steps_never_run_with_the_setup_of_another_dataset():
     with pytest.raises(ValueError, match="a later Dataset has a `setup` that the first lacks"):
         scores("A").concat(scores("B"))
     assert list(scores("A").concat(scores("B").materialize())) == ["A", "B"]
+
+
+@given(st.integers(0, 2**64 - 1), st.integers(0, 2**62))
+def test_compiled_random_keys_are_those_of_the_fallback(state, index):
+    assert loops.random_key(state, index) == fallback.random_key(state, index)
+
+
+def test_the_order_of_a_shuffle_is_fixed():
+    assert fallback.random_key(0, 1) + 2**63 == 0xE220A8397B1DCDAF  # SplitMix64's first number for the state 0
+    assert list(of(range(8)).shuffle(1)) == [1, 7, 2, 4, 0, 6, 3, 5]
+
+
+@pytest.mark.parametrize("name", ["x", positions.ROW, positions.NUMBER])
+def test_distinct_and_shuffle_keep_any_field(tmp_path, name):
+    rows = [{"id": n % 300, name: -n} for n in range(600)]
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), tmp_path / "in.parquet")
+    source = inline(read.parquet(tmp_path / "in.parquet"), n_mappers=1)
+    assert list(source.distinct("id").shuffle(0).sort("id")) == rows[:300]

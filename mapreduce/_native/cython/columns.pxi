@@ -33,6 +33,8 @@ cdef class Column:
     cdef bytes zone_reference  # that zone as a value's encoding has it, or None if there is no such form
     cdef int64_t first_item  # the offset that the first row of a list's child column has
     cdef tuple parts  # the child columns
+    cdef tuple encoded_names  # of a dict's or a struct's fields, once a row has been encoded
+    cdef bint is_flat  # it is a tuple, a dict or a struct whose rows can be encoded cell by cell
     cdef CellCache shared  # the objects of recent cells, in a column of dates or of text
 
     def __cinit__(self, layout):
@@ -58,6 +60,7 @@ cdef class Column:
             self.detail, self.first_item = self.detail
         elif self.kind in (TEXTS, DAYS):
             self.shared = CellCache(self.count)
+        self.is_flat = self.kind in (TUPLES, DICTS, STRUCTS) and self.has_scalar_parts()
         self.check_references()
 
     cdef int check_references(self) except -1:
@@ -288,7 +291,6 @@ cdef class Column:
     cdef int put_value(self, Bytes* out, Py_ssize_t row, Codec codec, bint is_nested=False) except -1:
         """Append a cell as a value."""
         cdef double real
-        cdef Py_ssize_t index
         if not self.is_present(row):
             return put_byte(out, NONE)
         if self.kind == SIGNED:
@@ -301,22 +303,31 @@ cdef class Column:
             return put_tagged(out, UTF8 if self.kind == TEXTS else BYTES, self.span(row))
         if self.kind == BITS:
             return put_byte(out, TRUE if self.bit(row) else FALSE)
-        if self.kind == CODES and self.part(0).kind >= SIGNED:
-            return self.part(0).put_value(out, self.integer(row), codec, is_nested)
+        if self.kind == CODES and (<Column>PyTuple_GET_ITEM(self.parts, 0)).kind >= SIGNED:
+            return (<Column>PyTuple_GET_ITEM(self.parts, 0)).put_value(out, self.integer(row), codec, is_nested)
         if self.kind == DAYS:
             return put_date_value(out, self.integer(row))
         if self.kind == DECIMALS and put_decimal_value(out, self.digits(row), self.detail):
             return 0
         if self.kind == MOMENTS and self.put_moment(out, self.integer(row)):
             return 0
-        if not is_nested and self.kind in (TUPLES, DICTS, STRUCTS) and self.is_flat():
-            put_counted(out, TUPLE if self.kind == TUPLES else DICT, len(self.parts))
-            for index in range(len(self.parts)):
-                if self.kind != TUPLES:
-                    codec.put_value(out, self.detail[index])
-                self.part(index).put_value(out, row, codec, is_nested=True)
-            return 0
+        if self.is_flat and not is_nested:
+            return self.put_flat_row(out, row, codec)
         return codec.put_value(out, self.item(row))
+
+    cdef int put_flat_row(self, Bytes* out, Py_ssize_t row, Codec codec) except -1:
+        """Append a tuple or a dict of scalars. A column is only ever used with one codec."""
+        cdef Py_ssize_t index, width = PyTuple_GET_SIZE(self.parts)
+        cdef PyObject* name
+        if self.kind != TUPLES and self.encoded_names is None:
+            self.encoded_names = tuple([codec.encode(field) for field in self.detail])
+        put_counted(out, TUPLE if self.kind == TUPLES else DICT, width)
+        for index in range(width):
+            if self.kind != TUPLES:
+                name = PyTuple_GET_ITEM(self.encoded_names, index)
+                put(out, PyBytes_AS_STRING(<bytes>name), len(<bytes>name))
+            (<Column>PyTuple_GET_ITEM(self.parts, index)).put_value(out, row, codec, is_nested=True)
+        return 0
 
     cdef int put_moment(self, Bytes* out, int64_t units) except -1:
         """Append a timestamp as `put_scalar` would its datetime, and return True. Return False if it needs that."""
@@ -335,7 +346,7 @@ cdef class Column:
         put(out, PyBytes_AS_STRING(self.zone_reference), len(self.zone_reference))
         return True
 
-    cdef inline bint is_flat(self) noexcept:
+    cdef inline bint has_scalar_parts(self) noexcept:
         """Return whether all child columns hold scalars, so that a row can be encoded cell by cell.
 
         Objects may be nested to the limit, or shared, so a row that has any is encoded whole.

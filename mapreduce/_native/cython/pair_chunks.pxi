@@ -37,6 +37,31 @@ def next_pair_chunk(Merger merger not None, bint are_pairs):
         keep_or_release(&chunk, &spare_pair_chunk)
 
 
+def next_chunk_of_firsts(Merger merger not None):
+    """Do as `next_pair_chunk` for a merger of the partials of `agg.first`, with one value for each key."""
+    cdef Bytes chunk = Bytes(NULL, 0, 0, 0)
+    cdef Py_ssize_t count = 0
+    cdef Span partial, value = span_of(NULL, 0)
+    swap_and_clear(&chunk, &spare_pair_chunk)
+    try:
+        while count < PAIR_CHUNK_ROWS and chunk.size < PAIR_CHUNK_BYTES and merger.next_group():
+            if not merger.has_value():
+                malformed()
+            partial = take_encoded(&merger.stream)
+            if not take_bytes(&partial, &value):
+                malformed()
+            put_counted(&chunk, TUPLE, 2)
+            put_byte(&chunk, NONE)
+            put(&chunk, value.start, length(value))
+            merger.stream = stream_of(span_of(NULL, 0))  # the key's later partials are not needed
+            count += 1
+        merger.keys_read += count
+        merger.values_read += count
+        return to_bytes(chunk.data, chunk.size), count
+    finally:
+        keep_or_release(&chunk, &spare_pair_chunk)
+
+
 cdef inline Span take_encoded(ValueStream* stream) except *:
     """Consume the next value of a stream that has one, and return its bytes."""
     cdef Span value

@@ -1,4 +1,4 @@
-# Makes the keys that sort by several values, each in its own direction. `fallback/sort_keys.py` describes them.
+# Makes the keys that sort by several values, or at random. `fallback/sort_keys.py` describes them.
 
 
 cdef inline int end_sort_part(Bytes* out, size_t start, bint is_descending) except -1:
@@ -48,3 +48,10 @@ def sort_keys_of_columns(cells_by_column, tuple descending not None, Py_ssize_t 
         return keys
     finally:
         release(&out)
+
+
+def random_key(uint64_t state, uint64_t index):
+    cdef uint64_t word = state + index * 0x9E3779B97F4A7C15ULL
+    word = (word ^ word >> 30) * 0xBF58476D1CE4E5B9ULL
+    word = (word ^ word >> 27) * 0x94D049BB133111EBULL
+    return <int64_t>((word ^ word >> 31) - (1ULL << 63))

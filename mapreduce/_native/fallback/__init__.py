@@ -24,7 +24,7 @@ from .merge import JoinInputBuilder, Merger, reduce_groups, reduce_partials
 from .pending_effects import PendingEffects
 from .record_cursor import RecordCursor, RecordGuard, offsets_after_line_feeds
 from .rows import JsonEncoder, count_line_feeds, lines_of, lines_of_bytes
-from .sort_keys import sort_key, sort_keys_of_columns
+from .sort_keys import random_key, sort_key, sort_keys_of_columns
 from .tables import CellCopier, RowCollector, csv_lines, pack_cells, rows_by_label
 from .targets import (
     CallTarget,
@@ -77,6 +77,7 @@ __all__ = [
     "offsets_after_line_feeds",
     "pack_cells",
     "partition_of",
+    "random_key",
     "reduce_groups",
     "reduce_partials",
     "rows_by_label",

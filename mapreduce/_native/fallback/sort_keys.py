@@ -1,4 +1,4 @@
-"""Make the keys that sort by several values, each in its own direction."""
+"""Make the keys that sort by several values, each in its own direction, or at random."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,6 +8,7 @@ from ..._encoding.columns import as_list
 from .codec import Codec
 
 _INVERTED = bytes(range(255, -1, -1))
+_WORD = (1 << 64) - 1
 
 
 def sort_key(values: tuple[Any, ...], descending: tuple[bool, ...], codec: Codec) -> bytes:
@@ -32,3 +33,14 @@ def sort_keys_of_columns(
 ) -> list[bytes]:
     """Return the `sort_key` of each of `count` rows, given a list or an Arrow array for each value."""
     return [sort_key(values, descending, codec) for values in as_list(tuple(cells_by_column), count)]
+
+
+def random_key(state: int, index: int) -> int:
+    """Return the number at this index in the SplitMix64 sequence of a 64-bit state, as a signed 64-bit integer.
+
+    No two indexes give the same number.
+    """
+    word = (state + index * 0x9E3779B97F4A7C15) & _WORD
+    word = (word ^ word >> 30) * 0xBF58476D1CE4E5B9 & _WORD
+    word = (word ^ word >> 27) * 0x94D049BB133111EB & _WORD
+    return (word ^ word >> 31) - (1 << 63)

@@ -87,6 +87,9 @@ class ReduceTask(Task):
     def _reduce_keys(self, merger: loops.Merger, memory: int, input_ends: list[int]) -> None:
         """Call the reduce on each key. In a join, `input_ends` counts the segments up to the end of each input."""
         job, code = self.job, self.open_code
+        if code is not None and code.read_all is not None:
+            code.read_all(merger)
+            return
         if job.aggregates is not None:
             from ..._shuffle.aggregates import PartialReducer
 
@@ -96,9 +99,6 @@ class ReduceTask(Task):
                 loops.set_target(self._target_that_calls(code.call))
             loops.reduce_partials(merger, reducer)
             loops.set_target(self.target)
-            return
-        if code is not None and code.read_all is not None:
-            code.read_all(merger)
             return
         reduce: Any = job.reduce
         sort_key = job.sort_values if callable(job.sort_values) else None
