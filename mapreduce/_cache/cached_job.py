@@ -57,6 +57,7 @@ class CachedJob:
             parts=parts,
             maps=digests.maps[0],
             paths=(file.path or type(job.sources[file.input]).__name__ for file in files),
+            has_files=any(file.path for file in files),
             basis=ShardingBasis.of(files, mappers),
             group_began=group_began,
         )

@@ -12,6 +12,7 @@ from .store import ITEMS, JOB, TASK, CacheStore
 
 _SAMPLED_INPUTS = 64
 _MOST_JOBS = 200
+_MOST_SIZE_RATIO = 8
 
 
 class JobRecord(NamedTuple):
@@ -76,6 +77,7 @@ def find_or_make(
     parts: dict[str, dict[str, str]],
     maps: str,
     paths: Iterable[str],
+    has_files: bool,
     basis: ShardingBasis,
     group_began: float | None,
 ) -> tuple[JobRecord, JobRecord | None]:
@@ -87,6 +89,8 @@ def find_or_make(
     inputs = {text_digest(path)[:12] for path in paths}
     record = JobRecord(os.urandom(32).hex(), label, identity, parts, maps, sorted(inputs)[:_SAMPLED_INPUTS], basis)
     related = [earlier for earlier in _all_records(store) if inputs.intersection(earlier.inputs)]
+    if group_began is not None and not has_files:
+        related = _of_like_size(related, basis)
     same_maps = [earlier for earlier in related if earlier.maps == maps and earlier.basis.suits(basis)]
     namesakes = [earlier for earlier in same_maps + related if earlier.identity == identity]
     if group_began is not None:
@@ -97,6 +101,15 @@ def find_or_make(
     if same_maps:
         return record._replace(basis=same_maps[0].basis, partitions=same_maps[0].partitions), last_run
     return record, last_run
+
+
+def _of_like_size(records: list[JobRecord], basis: ShardingBasis) -> list[JobRecord]:
+    """Return the records whose input was about as large as this one, the closest first.
+
+    Nothing else tells apart the jobs of a pipeline that have the same steps, and read the rows of earlier jobs.
+    """
+    alike = [record for record in records if record.basis.size_ratio(basis) <= _MOST_SIZE_RATIO]
+    return sorted(alike, key=lambda record: record.basis.size_ratio(basis))
 
 
 def trim(store: CacheStore, limit: int, current: JobRecord) -> None:

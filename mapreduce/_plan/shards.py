@@ -59,6 +59,10 @@ class ShardingBasis(NamedTuple):
         groups = max(_GROUPS, 4 * self.mappers)
         return self._cost // groups if self.files > 2 * groups else 0
 
+    def size_ratio(self, other: "ShardingBasis") -> float:
+        """Return how many times as large as the smaller input the larger one is."""
+        return max(self._cost, other._cost) / max(1, min(self._cost, other._cost))
+
     def suits(self, now: "ShardingBasis") -> bool:
         """Return whether it would make neither far too many nor too few tasks of the input as it is now."""
 
