@@ -38,7 +38,8 @@ def for_function(step: Step | None, error: BaseException) -> str:
         return ". Use row['name'] for a dict. assign(), select() and join() make dicts of dataclasses and named tuples"
     if isinstance(step, Aggregate) and "has no field" in message:
         return (
-            ". Check its spelling. Only the fields that the steps name are read, so a row is shown without the others"
+            ". Check its spelling or, if it is optional, first add it with assign() and row.get(). "
+            "Fields that no step names are not read, and so are not shown"
         )
     return ""
 

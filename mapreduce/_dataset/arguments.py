@@ -56,7 +56,7 @@ def check_ignored_options(method: str, options: Mapping[str, Any], node: Node, i
 
     Raise if its steps would lose their `setup`, or it an output. Return the names of those that may explain a failure.
     """
-    if ignored.get("skipped_output") not in (None, options.get("skipped_output")):
+    if _path_of(ignored.get("skipped_output")) not in (None, _path_of(options.get("skipped_output"))):
         raise ValueError(f"{method}() uses only the options of the first Dataset, so give `skipped_output` to that one")
     setup = ignored.get("setup")
     if setup is not None and setup != options.get("setup") and _has_functions(node):
@@ -66,6 +66,10 @@ def check_ignored_options(method: str, options: Mapping[str, Any], node: Node, i
             "one"
         )
     return {name for name in _PREVENTING_FAILURES if ignored.get(name) and ignored[name] != options.get(name)}
+
+
+def _path_of(output: Any) -> str | None:
+    return None if output is None else os.fspath(getattr(output, "directory", output))
 
 
 def _has_functions(last: Node) -> bool:

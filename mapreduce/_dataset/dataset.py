@@ -330,7 +330,7 @@ class Dataset(SourceProvider, Generic[T]):
             [{'name': 'Al', 'team': 1, 'city': 'Oslo'}, {'name': 'Bo', 'team': 2, 'city': None}]
         """
         if how not in get_args(How):
-            advice = ". For a right join, swap the sides" if str(how) == "right" else ""
+            advice = {"right": ". For a right join, swap the sides", "outer": ". Use 'full'"}.get(str(how), "")
             raise ValueError(f"`how` must be one of {', '.join(get_args(How))}, not {how!r}{advice}")
         _checks.flag("broadcast", broadcast)
         if broadcast and how == "full":

@@ -21,6 +21,7 @@ from .._plan.job import SKIPPED
 from .._plan.outcomes import Outcome, total_counters
 from .._plan.task_code import MapCode
 from .._shuffle.aggregates import Aggregates
+from .._types.stated_columns import StatedColumns
 from ..errors import InputError, TaskError
 from ..read._batches import RowBatches
 from ..read._source import Source
@@ -29,7 +30,7 @@ from .arguments import run_arguments
 from .broadcast import BroadcastTable
 from .explain import report_traits, step_rows
 from .joins import SideFacts
-from .lineage import Stated, columns_of_job
+from .lineage import columns_of_job
 from .planner import Branch, Placed, Plan, PlannedJob, Settings, make_plan
 from .steps import (
     Aggregate,
@@ -98,7 +99,8 @@ def execute(
         except BaseException as error:
             execution.close()
             if ignored_options and isinstance(error, TaskError | InputError):
-                error.add_note(advice.for_ignored_options(ignored_options))
+                first_line, newline, rest = str(error).partition("\n")
+                error.args = (f"{first_line}. {advice.for_ignored_options(ignored_options)}{newline}{rest}",)
             raise
 
 
@@ -161,7 +163,7 @@ class _Execution:
             columns = self._columns_of(job, results.maps)
             self._stored[job] = StoredRows(Result(results), results.stored[0], counts, self._origin_of(job), columns)
 
-    def _columns_of(self, job: PlannedJob, maps: Sequence[Outcome]) -> Stated:
+    def _columns_of(self, job: PlannedJob, maps: Sequence[Outcome]) -> StatedColumns:
         return columns_of_job(job, maps, self._stored.__getitem__)
 
     def _origin_of(self, job: PlannedJob) -> str:

@@ -32,6 +32,8 @@ def _is_pipe(path: str) -> bool:
 
 def names_in_headers(sources: Sequence[Source]) -> Names:
     """Return the fields of the sources' rows, if the headers of all their files name the same ones."""
+    if len(sources) == 1 and (columns := sources[0]._columns_at_hand()) is not None:
+        return None if any(column.is_optional for column in columns.values()) else tuple(columns)
     headers = _of_each_file(sources, "_field_names", lambda source, file: source._field_names(file))
     distinct = set(map(tuple, headers or ()))
     return distinct.pop() if len(distinct) == 1 else None

@@ -1,17 +1,17 @@
 """The operators of the steps that take one row at a time, apart from joins."""
 
 from collections.abc import AsyncIterable, Callable, Iterable, Mapping
-from contextlib import suppress
 from types import CoroutineType, GeneratorType
 from typing import Any, NoReturn
 
 from .._encoding.misuse import short_repr
 from .._native import loops
 from ..errors import UnwritableError
-from .blocks import SCALAR_TYPES, Block, packed
+from .blocks import Block, packed
 from .chain import Multiplier, Operator
 from .fusion import FusedFunction
 from .steps import Assign, Filter, FlatMap, Map, MapBatches, MapGroups, Select, Step, describe
+from .unsharing import unshared
 
 
 def as_dict(row: Any) -> dict[Any, Any]:
@@ -159,20 +159,11 @@ class _BatchMapper(Multiplier):
     def write(self, code: FusedFunction) -> None:
         pending = code.name(self._pending)
         if self._rows_may_share:
-            code.add(f"{pending}.append({code.name(self._deep_copy)}(row))")
+            code.add(f"{pending}.append({code.name(unshared)}(row))")
         else:
             code.add(f"{pending}.append(row.copy() if type(row) is dict else row)")
         code.open(f"if len({pending}) == {code.name(self.step.size)}:")
         code.add(f"rows = {code.name(self._map_pending)}()")
-
-    def _deep_copy(self, row: Any) -> Any:
-        if type(row) in SCALAR_TYPES:
-            return row
-        if type(row) is not dict or not SCALAR_TYPES.issuperset(map(type, row.values())):
-            codec = self.surroundings.codec
-            with suppress(TypeError, ValueError):  # a row that cannot be pickled may still pass from step to step
-                return codec.decode(codec.encode(row))
-        return row.copy() if type(row) is dict else row
 
     def _map_pending(self) -> Iterable[Any]:
         batch = self._pending.copy()

@@ -121,6 +121,9 @@ def make_plan(targets: "Sequence[tuple[Node, Sink | None]]", settings: Settings)
         job = planner.take(node)
         if sink is None:
             rows = planner.stored(job)
+            if settings.has_side_outputs and not planner.jobs:  # a job must publish them, though they are empty
+                planner.jobs.append(job)
+                rows = Branch(job)
         else:
             job.sink = sink
             planner.jobs.append(job)

@@ -32,7 +32,7 @@ class StoredRows(NamedTuple):
     pairs: StoredPairs
     counts: tuple[int, ...]  # of the rows that are wanted of each of those runs
     origin: str  # the words for the step that made them
-    columns: "StatedColumns | None"
+    columns: "StatedColumns"
 
     @property
     def length(self) -> int:
@@ -106,6 +106,9 @@ class StoredSource(EarlierResult):
     @property
     def _split_capability(self) -> SplitCapability:
         return SplitCapability(_split_by_rows)
+
+    def _columns_at_hand(self) -> "StatedColumns":
+        return self.rows.columns
 
     def _giving_columns(self) -> Source:
         columnar = object.__new__(type(self))  # since a copy would have only what a pickle does

@@ -76,7 +76,7 @@ class SchemaConflict(ValueError):
 
 
 def plain_kind(type_name: str) -> ColumnKind:
-    """Return the kind of any values of a Python type whose Arrow type does not depend on them."""
+    """Return the kind of a column of one Python type, before any value has been seen."""
     return ColumnKind(type_name, detail=64 if type_name == "float" else 0)
 
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import pyarrow
 from pyarrow import types
 
+from ..errors import TaskError
 from .column_types import SchemaConflict, call_for_field
 from .from_arrow import types_within, values_of
 from .kept_errors import does_not_fit
@@ -32,7 +33,7 @@ class KeptField(NamedTuple):
     """Describes the type that one column must keep."""
 
     field: Any  # a pyarrow field
-    table: str  # the table's name, for errors
+    table: str | None  # for errors: the name of the table that keeps its parts, or None if the type is an input's
 
     def to_text(self) -> str:
         """Return this as text, for `ColumnKind.kept_field`."""
@@ -52,7 +53,7 @@ class KeptField(NamedTuple):
         if isinstance(array, pyarrow.ChunkedArray):
             return pyarrow.chunked_array([self.cast(chunk) for chunk in array.chunks], field.type)
         if array.null_count and not field.nullable:
-            raise does_not_fit(self.table, f"the column {field.name} has no value, and the schema says that it must")
+            raise self._misfit(f"the column {field.name} has no value, and the schema says that it must")
         if types.is_timestamp(array.type) and uses_int96([field]):
             array = array.view(pyarrow.timestamp(array.type.unit))  # INT96 has no zone, and holds aware times in UTC
         try:
@@ -66,7 +67,12 @@ class KeptField(NamedTuple):
                 )
         except (TypeError, ValueError, pyarrow.ArrowException) as error:
             reason = f"the column {field.name} is {field.type} in the schema, and {array.type} in the rows ({error})"
-        raise does_not_fit(self.table, reason)
+        raise self._misfit(reason)
+
+    def _misfit(self, reason: str) -> TaskError:
+        if self.table is None:
+            return TaskError(f"a column cannot keep the type that it has in the input: {reason}. Give a `schema`")
+        return does_not_fit(self.table, reason)
 
 
 def _converted(array: Any, target: Any, name: str) -> Any:

@@ -3,12 +3,14 @@
 import datetime
 import decimal
 import struct
+import sys
 import types
 import typing
 import uuid
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from .._os import user_code
 from . import column_types, nanos
 from .column_types import ColumnKind, SchemaConflict, call_for_field
 from .plain_cells import INT64
@@ -29,6 +31,23 @@ class DeclaredType(NamedTuple):
     is_zoned: bool | None = None  # whether a datetime must be aware or naive; None allows both
     is_nullable: bool = True
     field: Any = None  # the pyarrow field, if the type was declared with pyarrow
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the field as bytes, so that a cache does not take its loading for the user's use of pyarrow."""
+        serialized = None
+        if self.field is not None:
+            serialized = sys.modules["pyarrow"].schema([self.field]).serialize().to_pybytes()
+        return _rebuild_declared_type, (self[:-1], serialized)
+
+
+def _rebuild_declared_type(others: tuple[Any, ...], serialized_field: bytes | None) -> DeclaredType:
+    if serialized_field is None:
+        return DeclaredType(*others)
+    with user_code.suspended():
+        import pyarrow
+
+        field = pyarrow.ipc.read_schema(pyarrow.py_buffer(serialized_field)).field(0)
+    return DeclaredType(*others)._replace(field=field)
 
 
 ANY = DeclaredType("any", "any value")

@@ -8,25 +8,29 @@ import base64
 import json
 import zlib
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
-from .column_types import NULL, ColumnKind
+from .column_types import ColumnKind, plain_kind
 
 
 class StatedColumn(NamedTuple):
     """What is known of one column without a look at its values."""
 
-    kind: ColumnKind = NULL  # with a `kept_field` if it has an exact Arrow type
+    type_name: str = ""  # of its Python values, if that is all that is known of their type
+    kept_field: str = ""  # its exact Arrow type, as the text of a `KeptField`
     is_certain: bool = False  # all of its values come from the input, unchanged
     is_nested: bool = False
+    is_optional: bool = False  # some rows may lack it
+    has_conflict: bool = False  # its inputs state different types
 
     def applied_to(self, inferred: ColumnKind) -> ColumnKind:
         """Return the kind to write, given the kind of the column's values."""
-        if inferred.name == "null":
-            return self.kind
-        if self.is_certain:
-            return inferred._replace(kept_field=self.kind.kept_field)
+        has_values = inferred.name != "null"
+        if self.type_name and not has_values:
+            return plain_kind(self.type_name)
+        if self.is_certain or not has_values:
+            return inferred._replace(kept_field=self.kept_field)
         return inferred
 
     def uncertain(self) -> "StatedColumn":
@@ -35,31 +39,40 @@ class StatedColumn(NamedTuple):
 
     def merged(self, other: "StatedColumn") -> "StatedColumn":
         """Return what is known of a column that has the values of both."""
-        is_certain = self.is_certain and other.is_certain
-        if other.kind in (self.kind, NULL):
-            return self._replace(is_certain=is_certain)
-        if self.kind == NULL:
-            return other._replace(is_certain=is_certain)
-        return _CONFLICTING
+        is_optional = self.is_optional or other.is_optional
+        typed = [column for column in (self, other) if column.type_name or column.kept_field]
+        types = {(column.type_name, column.kept_field) for column in typed}
+        if self.has_conflict or other.has_conflict or len(types) > 1:
+            return StatedColumn(is_optional=is_optional, has_conflict=True)
+        chosen = typed[0] if typed else self
+        return chosen._replace(is_certain=self.is_certain and other.is_certain, is_optional=is_optional)
 
-
-_CONFLICTING = StatedColumn(NULL._replace(detail=1))  # unlike NULL, this kind does not give way in a later merge
 
 StatedColumns = dict[str, StatedColumn]
 
+OTHERS = "\0"  # among the columns, this name says that the rows may have any others too
+UNKNOWN_COLUMNS: StatedColumns = {OTHERS: StatedColumn(is_optional=True)}
+_ABSENT = StatedColumn(is_certain=True, is_optional=True)
 
-def merge_stated(tables: Iterable[StatedColumns | None]) -> StatedColumns | None:
-    """Return the columns of the rows of several tables together, or None if those of any are not known."""
-    merged: StatedColumns | None = None
-    for table in tables:
-        if table is None:
-            return None
-        if merged is None:
-            merged = table
-            continue
-        absent = StatedColumn()
-        merged = {name: merged.get(name, absent).merged(table.get(name, absent)) for name in merged | table}
-    return merged
+
+def column_of(columns: StatedColumns, name: str) -> StatedColumn:
+    """Return what is known of any name, whether or not it is among the columns."""
+    return columns.get(name) or columns.get(OTHERS, _ABSENT)
+
+
+def known_names(columns: StatedColumns) -> list[str]:
+    """Return the names of the columns that the rows are known to have."""
+    return [name for name in columns if name != OTHERS]
+
+
+def merge_stated(tables: Iterable[StatedColumns]) -> StatedColumns:
+    """Return the columns of the rows of several tables together. With no table, they are not known."""
+    first, *others = list(tables) or [UNKNOWN_COLUMNS]
+    return reduce(_merge_two, others, first)
+
+
+def _merge_two(first: StatedColumns, second: StatedColumns) -> StatedColumns:
+    return {name: column_of(first, name).merged(column_of(second, name)) for name in first | second}
 
 
 def to_text(columns: StatedColumns) -> str:
@@ -71,4 +84,4 @@ def to_text(columns: StatedColumns) -> str:
 def from_text(text: str) -> StatedColumns:
     """Rebuild what `to_text` was called on. The result must not be changed."""
     columns = json.loads(zlib.decompress(base64.b64decode(text)))
-    return {name: StatedColumn(ColumnKind.from_json(kind), *flags) for name, (kind, *flags) in columns.items()}
+    return {name: StatedColumn(*fields) for name, fields in columns.items()}

@@ -73,7 +73,12 @@ class TableBuilder:
         if name not in self._kept:
             return self._typed_array(name, column)
         kept = self._kept[name]
-        is_final = isinstance(column, pyarrow.Array) and column.type == kept.field.type and not column.type.num_fields
+        is_final = (
+            isinstance(column, pyarrow.Array)
+            and column.type == kept.field.type
+            and not column.type.num_fields
+            and not pyarrow.types.is_dictionary(column.type)  # whose unused entries must not be written
+        )
         return kept.cast(column if is_final else self._typed_array(name, column))
 
     def _typed_array(self, name: str, column: Any) -> Any:

@@ -6,7 +6,6 @@ worker decodes only the columns that its map uses.
 """
 
 import datetime
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
@@ -18,7 +17,7 @@ from .._native import loops
 from .._os import user_code
 from ..errors import InputError
 from ._column_rows import ColumnRows
-from ._frames import arrow_batches, is_pandas, with_checked_columns
+from ._frames import arrow_batches, is_pandas, is_same_in_arrow, shape_of, with_checked_columns
 from ._source import Source, SplitCapability
 from ._splits import Batch, InputSplit, Reject
 from ._stored import Items, locate_item, split_by_keys
@@ -41,17 +40,10 @@ _PackedColumn = tuple[int, list[bytes], Any]
 
 def frame_source(frame: Any) -> Source:
     """Return the source of a data frame's rows."""
-    shape = _shape_of(frame)
+    shape = shape_of(frame)
     if (shape is not None and shape[0] * shape[1] < _FEWEST_CELLS) or find_spec("pyarrow") is None:
         return Items(frame)
     return FrameColumns(frame)
-
-
-def _shape_of(frame: Any) -> tuple[int, int] | None:
-    """Return the numbers of rows and columns of a frame that is in memory. Any other might have to run a query."""
-    if type(frame).__module__.partition(".")[0] in ("pyarrow", "polars") or is_pandas(frame):
-        return getattr(frame, "shape", None)
-    return None
 
 
 class FrameColumns(Items):
@@ -178,7 +170,7 @@ def _pack_series(codec: loops.Codec, series: Any, first: int) -> _PackedColumn:
 
     from .._types.plain import cells_of_series
 
-    if _is_same_in_arrow(series.dtype):
+    if is_same_in_arrow(series.dtype):
         with suppress(pyarrow.ArrowException, UnicodeError):  # such as text with half a surrogate pair
             zone = getattr(series.dtype, "tz", None)
             array = pyarrow.array(series if zone is None else series.dt.tz_convert(None))
@@ -192,22 +184,6 @@ def _pack_series(codec: loops.Codec, series: Any, first: int) -> _PackedColumn:
         if _NEVER_MISSING.issuperset(map(type, cells)):
             return _pack_values(codec, cells, first, are_immutable=True)
     return _pack_values(codec, cells_of_series(series), first)
-
-
-def _is_same_in_arrow(dtype: Any) -> bool:
-    """Return whether Arrow gives the same Python values for a column of this pandas type as pandas does."""
-    pandas = sys.modules["pandas"]
-    if isinstance(dtype, pandas.CategoricalDtype):
-        return bool(dtype.categories.inferred_type in ("string", "integer"))
-    if isinstance(dtype, pandas.DatetimeTZDtype):
-        return type(dtype.tz).__name__ in ("timezone", "ZoneInfo")
-    if isinstance(dtype, pandas.StringDtype):
-        return True
-    if isinstance(dtype, pandas.ArrowDtype):
-        return dtype.kind in "iubU" or str(dtype.pyarrow_dtype) == "double"
-    if isinstance(dtype, pandas.SparseDtype) or not type(dtype).__module__.startswith(("numpy", "pandas")):
-        return False
-    return dtype.kind in "iubMm" or dtype.name.lower() in ("float32", "float64")
 
 
 def _pack_array(codec: loops.Codec, array: Any, first: int) -> _PackedColumn:

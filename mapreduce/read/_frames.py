@@ -1,11 +1,15 @@
-"""Iterate over the rows of a data frame or an Arrow table, as dicts of plain Python values."""
+"""Read a data frame or an Arrow table: its rows, as dicts of plain Python values, and its columns' types."""
 
 import sys
 from collections.abc import Iterator
-from typing import Any
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
 
 from .._native import loops
 from ..errors import how_to_install
+
+if TYPE_CHECKING:
+    from .._types.stated_columns import StatedColumns
 
 _ROWS_AT_A_TIME = 4096
 
@@ -21,6 +25,13 @@ def is_frame(given: object) -> bool:
     return is_pandas(given) or (
         hasattr(kind, "__arrow_c_stream__") and (hasattr(kind, "columns") or hasattr(kind, "schema"))
     )
+
+
+def shape_of(frame: Any) -> tuple[int, int] | None:
+    """Return the numbers of rows and columns of a frame that is in memory. Any other might have to run a query."""
+    if type(frame).__module__.partition(".")[0] in ("pyarrow", "polars") or is_pandas(frame):
+        return getattr(frame, "shape", None)
+    return None
 
 
 def rows_of(frame: Any) -> Iterator[dict[Any, Any]]:
@@ -103,3 +114,40 @@ def _arrow_rows(frame: Any) -> Iterator[dict[Any, Any]]:
         for start in range(0, len(batch), _ROWS_AT_A_TIME):
             rows = batch.slice(start, _ROWS_AT_A_TIME)
             yield from loops.rows_of(rows.schema.names, rows.columns, len(rows))
+
+
+def is_same_in_arrow(dtype: Any) -> bool:
+    """Return whether Arrow gives the same Python values for a column of this pandas type as pandas does."""
+    pandas = sys.modules["pandas"]
+    if isinstance(dtype, pandas.CategoricalDtype):
+        return bool(dtype.categories.inferred_type in ("string", "integer"))
+    if isinstance(dtype, pandas.DatetimeTZDtype):
+        return type(dtype.tz).__name__ in ("timezone", "ZoneInfo")
+    if isinstance(dtype, pandas.StringDtype):
+        return True
+    if isinstance(dtype, pandas.ArrowDtype):
+        return dtype.kind in "iubU" or str(dtype.pyarrow_dtype) == "double"
+    if isinstance(dtype, pandas.SparseDtype) or not type(dtype).__module__.startswith(("numpy", "pandas")):
+        return False
+    return dtype.kind in "iubMm" or dtype.name.lower() in ("float32", "float64")
+
+
+def stated_columns_of(given: object) -> "StatedColumns | None":
+    """Return the columns of a data frame that is in memory. Return None for anything else, or if a name is not text."""
+    if not is_frame(given) or shape_of(given) is None or find_spec("pyarrow") is None:
+        return None
+    import pyarrow
+
+    from .._types.stated_columns import StatedColumn
+    from .._types.stated_types import stated_column
+
+    frame: Any = given
+    if not is_pandas(frame):
+        schema = pyarrow.RecordBatchReader.from_stream(frame.slice(0, 0)).schema
+        return {field.name: stated_column(field.type) for field in schema}
+    columns = {}
+    for name, series in with_checked_columns(frame).iloc[:0].items():
+        if not isinstance(name, str):
+            return None
+        columns[name] = stated_column(pyarrow.array(series).type) if is_same_in_arrow(series.dtype) else StatedColumn()
+    return columns

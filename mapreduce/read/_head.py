@@ -13,6 +13,7 @@ from ._splits import Batch, InputSplit, ListingContext, Reject, ignore_bad_recor
 
 if TYPE_CHECKING:
     from .._types.schema import DeclaredType
+    from .._types.stated_columns import StatedColumns
 
 
 class Head(WrapperSource):
@@ -98,6 +99,9 @@ class Head(WrapperSource):
 
     def _input_file_version(self, split: InputSplit) -> tuple[str, FileVersion] | None:
         return self._source._input_file_version(_inner_file(split))
+
+    def _columns_at_hand(self) -> "StatedColumns | None":
+        return self._source._columns_at_hand()
 
     def _building_only(self, fields: frozenset[str]) -> Source:
         return self._around(self._source._building_only(fields))

@@ -4,6 +4,9 @@ import codecs
 
 from .._compression.compressors import is_binary
 
+ENCODING_ADVICE = (
+    "If this is text, set `encoding` to its own, such as 'cp1252' for a file from Windows, or `errors` to 'replace'"
+)
 _AS_BYTES = "read.files(paths, encoding=None) gives its bytes, and read.paths its name"
 _UNPACK = "Unpack it, or make it a file of its own whose name ends in "
 # For each format: the offset of its signature, the signature, what to call it, and advice.

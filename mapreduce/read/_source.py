@@ -30,11 +30,13 @@ from .._os import user_code
 from ..errors import CallbackError, InputError, blaming
 from ._capabilities import ArrowCapability, SchemaCapability, SliceCapability, SplitCapability
 from ._location import RecordLocation
+from ._not_text import ENCODING_ADVICE
 from ._splits import USUAL_SHARD, Batch, InputSplit, ListingContext, Reject, Slice, SliceSizes
 from ._streamed import StreamedRecords
 
 if TYPE_CHECKING:
     from .._types.schema import DeclaredType
+    from .._types.stated_columns import StatedColumns
 
 # With the values that the interface is written in, so that the engine needs only this module.
 __all__ = [
@@ -251,6 +253,10 @@ class Source:
         """Return the fields that the rows of a file have, if its header tells. It may name some that they lack."""
         return None
 
+    def _columns_at_hand(self) -> "StatedColumns | None":
+        """Return the columns of its rows, if the caller knows them without reading anything, as of a data frame."""
+        return None
+
     def _count_records(self, input_file: InputSplit) -> int | None:
         """Return the number of a file's records, if that can be told without reading them."""
         return None
@@ -361,7 +367,7 @@ def _raise_bad_record(location: RecordLocation, reason: str, text: str | None) -
 
 def with_advice_to_skip(reason: str) -> str:
     """Return the words of the error for a bad record, where no records may be skipped."""
-    if "set `encoding`" in reason:  # the wrong encoding spoils many records, and they are not to blame
+    if ENCODING_ADVICE in reason:  # the wrong encoding spoils many records, and they are not to blame
         return reason
     return f"{reason.rstrip('.')}. A job can skip such records with `skip_bad_records`"
 

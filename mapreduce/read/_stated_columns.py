@@ -27,7 +27,7 @@ class ColumnCollector:
             return None
         from .._types.stated_columns import merge_stated, to_text
 
-        return to_text(merge_stated(self.tables) or {})
+        return to_text(merge_stated(self.tables))
 
 
 def state_columns(split: InputSplit, find: "Callable[[], StatedColumns]") -> None:

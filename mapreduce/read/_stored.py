@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import accumulate, chain, islice, pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._encoding.class_table import ClassTable
 from .._encoding.misuse import short_repr
@@ -17,11 +17,14 @@ from .._shuffle.ranges import EVERYTHING
 from .._shuffle.stored_pairs import StoredPairs, block_size, filing_keys, read_pairs
 from ..errors import DamagedRunError, InputError
 from ._batches import in_lists
-from ._frames import is_frame, rows_of
+from ._frames import is_frame, rows_of, stated_columns_of
 from ._lines import LinesSource
 from ._location import LazyMarks, RecordLocation
 from ._source import BuiltinSource, Source, SplitCapability
 from ._splits import Batch, InputSplit, ListingContext, Reject
+
+if TYPE_CHECKING:
+    from .._types.stated_columns import StatedColumns
 
 _ITEMS_PER_SHARD = 1000
 _SAMPLED_KEYS_PER_SPLIT = 32
@@ -45,7 +48,7 @@ def as_source(given: Any) -> Source:
     except TypeError:
         raise TypeError(
             f"an input must be a path, a source from `read` or a Result, not {short_repr(given)}; "
-            "use read.items() for data in memory"
+            + ("collect() it first" if hasattr(given, "collect") else "use read.items() for data in memory")
         ) from None
 
 
@@ -187,6 +190,11 @@ class Items(_RunSource):
     def _limited_to(self, count: int) -> Source:
         return Items(_FirstItems(self, count))
 
+    def _columns_at_hand(self) -> "StatedColumns | None":
+        if isinstance(self._iterable, _FirstItems):
+            return self._iterable.source._columns_at_hand()
+        return stated_columns_of(self._iterable)
+
     def _list_input_files(self, index: int, planning: ListingContext) -> list[InputSplit]:
         items = self._numbered_items()
         run_writer = RunWriter(files.NewFile(planning.new_spool()), partitions=1)
@@ -245,11 +253,11 @@ class _FirstItems:
     """Iterates over the first items of a source. Unlike an `islice`, it can be read again."""
 
     def __init__(self, items: Items, count: int) -> None:
-        self._items = items
+        self.source = items
         self._count = count
 
     def __iter__(self) -> Iterator[Any]:
-        return islice(self._items, self._count)
+        return islice(self.source, self._count)
 
 
 def locate_item(first: int, index: int) -> RecordLocation:

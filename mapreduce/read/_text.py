@@ -15,6 +15,7 @@ from .._encoding.limits import MAX_RECORD_BYTES
 from .._native import loops
 from ..errors import InputError
 from ._location import RecordLocation
+from ._not_text import ENCODING_ADVICE
 
 CHUNK = 48 << 10  # the size of a read; it is small, so that a block's lines are still in cache when map gets them
 _LONG_TEXT = 1 << 20
@@ -127,8 +128,7 @@ def decode_chunks(
         except UnicodeDecodeError as error:
             fault = (
                 f"byte 0x{error.object[error.start]:02X} at offset {offset - len(error.object) + error.start} "
-                f"is not {encoding}. If this is text, set `encoding` to its own, such as 'cp1252' for a file from "
-                "Windows, or `errors` to 'replace'"
+                f"is not {encoding}. {ENCODING_ADVICE}"
             )
             decoder.setstate(state)
             decoder.errors = "mapreduce.mark"

@@ -461,9 +461,29 @@ def test_the_rows_of_a_batch_share_nothing(options):
     assert "".join(row["meta"]["label"] for row in labelled) == "ab" * 6
 
 
-def test_a_row_that_cannot_be_pickled_reaches_its_batch():
-    locks = of([1]).flat_map(lambda n: [{"lock": threading.Lock()}])
-    assert list(locks.map_batches(lambda rows: [row["lock"].locked() for row in rows], 2)) == [False]
+def test_only_the_containers_of_a_batch_are_copied():
+    @dataclass(frozen=True)
+    class Word:
+        tags: list
+
+    def explode(text):
+        shared, cycle = [], []
+        cycle.append(cycle)
+        return [{"text": text, "lock": lock, "word": Word(shared), "pair": (shared, 1), "cycle": cycle} for _ in "ab"]
+
+    def compare(rows):
+        first, second = rows
+        first["word"].tags.append(1)
+        return [
+            first["text"] is second["text"],
+            first["lock"] is lock,
+            first["pair"],
+            second["pair"],
+            second["word"].tags,
+        ]
+
+    lock = threading.Lock()
+    assert list(of(["long text"]).flat_map(explode).map_batches(compare, 2)) == [True, True, ([1], 1), ([], 1), []]
 
 
 def test_one_named_tuple_is_not_a_list_of_rows():

@@ -310,3 +310,23 @@ def test_what_an_installed_copy_of_the_package_imports_does_not_stop_the_cache(s
     """
     done = script.run(source, env={"PYTHONPATH": str(tmp_path / "site-packages")})
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_pyarrow_type_in_a_schema_leaves_a_pipeline_cached(tmp_path):
+    import pyarrow
+
+    rows = Dataset(read.items([{"n": 1}]), n_mappers=1, cache=tmp_path / "cache")
+    table = write.table(tmp_path / "out.parquet", schema={"n": pyarrow.int32()}, overwrite=True)
+    assert [rows.write(table).stats.cached_tasks for _ in range(2)] == [0, 1]
+    using_pyarrow = rows.assign(n=lambda row: pyarrow.scalar(2).as_py())
+    assert [using_pyarrow.write(table).stats.cached_tasks for _ in range(2)] == [0, 0]
+
+
+def test_jobs_that_look_alike_keep_their_own_sharding(tmp_path, capfd):
+    rows = inline(read.items([{"n": n, "text": "x" * 50} for n in range(300)]), cache=tmp_path / "cache").map(dict)
+    total = rows.group_by("text").agg(n=agg.count())
+    outputs = [(rows, "rows.csv"), (total, "total.csv"), (total, "total.jsonl")]
+    pairs = [(dataset, write.table(tmp_path / name, overwrite=True)) for dataset, name in outputs]
+    first, second = (write_all(pairs).stats for _ in range(2))
+    assert (second.shards, second.cached_tasks) == (first.shards, first.shards + first.partitions)
+    assert capfd.readouterr().err == ""

@@ -171,3 +171,13 @@ def test_an_error_mentions_the_options_that_were_ignored(tmp_path):
         inline(read.items([1])).concat(lenient).limit(5).count()
     with pytest.raises(ValueError, match="give `skipped_output` to that one"):
         inline(read.items([1])).concat(Dataset(lenient, skipped_output=tmp_path / "rejects.csv"))
+
+
+def test_materialize_always_publishes_the_file(tmp_path):
+    def listing(rows):
+        return inline(rows, skipped_output=write.table(tmp_path / "rejects.csv", overwrite=True))
+
+    stored = inline(read.items([1])).materialize()
+    assert list(listing(stored).materialize()) == [1]
+    assert (tmp_path / "rejects.csv").read_text() == "path,line,place,reason,record\n"
+    assert listing(stored).concat(listing(stored)).count() == 2

@@ -5,6 +5,8 @@ from decimal import Decimal
 from functools import partial
 from uuid import UUID
 
+import pandas
+import polars
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -66,6 +68,7 @@ CHAINS = {
     "limit": lambda rows: rows.limit(999).materialize(),
     "full join": lambda rows: ids(rows).join(rows, "id", how="full"),
     "broadcast": lambda rows: ids(rows).join(rows, "id", how="left", broadcast=True),
+    "join with items": lambda rows: rows.join(read.items([{"id": 1}]), "id", how="left", broadcast=True),
     "semi join": lambda rows: rows.join(ids(rows), "id", how="semi"),
 }
 
@@ -147,3 +150,45 @@ def test_an_outer_join_gives_an_empty_side_the_fields_of_its_header(file, broadc
     joined = inline(read.items([{"id": "1"}])).join(nobody, "id", how="left", broadcast=broadcast)
     assert list(joined) == [{"id": "1", "name": None}]
     assert list(nobody.join(read.items([{"id": "2"}]), "id", how="full")) == [{"id": "2", "name": None}]
+
+
+@pytest.mark.parametrize("frame_of", [lambda table: table, polars.from_arrow, pa.Table.to_pandas])
+def test_a_data_frame_states_its_columns(frame_of):
+    schema = pa.schema({"id": pa.int16(), "share": pa.float32(), "seen": pa.timestamp("ms", "Europe/Berlin")})
+    table = pa.table([[1], [0.1], [MOMENT]], schema=schema)
+    assert inline(frame_of(table)).sort("id").to_arrow().equals(table)
+    items = inline(read.items([{"id": 1}]))
+    assert items.join(frame_of(table), "id").select("share", "seen").to_arrow().equals(table.drop_columns("id"))
+    assert list(items.join(frame_of(table[:0]), "id", how="left")) == [{"id": 1, "share": None, "seen": None}]
+
+
+def test_a_pandas_column_of_objects_or_with_a_number_for_a_name_is_inferred():
+    assert inline(pandas.DataFrame({"mixed": [1, 2.5]}, dtype=object)).to_arrow()["mixed"].to_pylist() == [1, 2.5]
+    assert list(inline(pandas.DataFrame([[1]]))) == [{0: 1}]
+
+
+@pytest.mark.parametrize("skips", [0, 1])
+def test_a_column_that_only_some_files_have_keeps_its_type(tmp_path, skips):
+    pq.write_table(pa.table({"id": [1]}), tmp_path / "a.parquet")
+    pq.write_table(pa.table({"id": [2], "level": pa.array([5], pa.uint8())}), tmp_path / "b.parquet")
+    rows = inline(read.parquet(tmp_path), skip_bad_records=skips)
+    assert rows.sort("id").to_arrow()["level"].type == pa.uint8()
+    for suffix in (None, "_right"):  # where the left row has no level, the right one's takes that name
+        joined = rows.join(pa.table({"id": [1], "level": [1000]}), "id", suffix=suffix)
+        assert joined.to_arrow()["level"].to_pylist() == [1000]
+
+
+def test_a_left_column_never_takes_the_type_of_an_empty_right_side():
+    left, right = pa.table({"id": [1], "a": [1000]}), pa.table({"id": [1], "a": pa.array([1], pa.int8())})
+    nothing = inline(right).filter(lambda row: row["id"] > 1).materialize()
+    assert inline(left).join(nothing, "id").to_arrow().schema == left.schema
+    joined = inline(left).join(nothing, "id", how="left", suffix="_right").to_arrow()
+    assert joined.equals(left.append_column("a_right", pa.nulls(1, pa.int8())))
+
+
+def test_an_extension_type_and_int96_are_inferred(tmp_path):
+    flags = pa.ExtensionArray.from_storage(pa.bool8(), pa.array([1], pa.int8()))
+    table = pa.table({"flag": flags, "a.b": [{"time": MOMENT.replace(tzinfo=None)}]})
+    pq.write_table(table, tmp_path / "in.parquet", use_deprecated_int96_timestamps=True)
+    source = read.parquet(tmp_path / "in.parquet", columns=["flag", "a.b.time"])
+    assert inline(source).to_arrow().to_pylist() == table.to_pylist()

@@ -197,3 +197,9 @@ def test_a_format_that_would_give_wrong_values_is_refused(time_format, message):
 )
 def test_a_format_may_leave_fields_out(file, time_format, text, value):
     assert [str(row["t"]) for row in read.csv(file(f"t\n{text}\n"), formats={"t": time_format})] == [value]
+
+
+def test_a_ragged_row_does_not_show_that_points_are_decimal(file):
+    source = read.csv(file("n;x\n0.5;a;b\n1.250;a\n2;a\n3;a\n"), types={"n": float})
+    with pytest.raises(InputError, match="ambiguous"):
+        run(lambda row: None, inputs=source, skip_bad_records=1, backend="inline")

@@ -7,6 +7,7 @@ import pytest
 
 from mapreduce import Dataset, emit_many, read, run, write
 from mapreduce.write._table import parquet_file
+from mapreduce.write._table.column_batch import ColumnBatch
 
 ROWS = 6000
 
@@ -94,3 +95,22 @@ def test_a_dictionary_with_a_null_entry(tmp_path):
     out = tmp_path / "out.parquet"
     run(lambda item: emit_many(None, {"text": column}), inputs=read.items([0]), output=out, backend="inline")
     assert pq.read_table(out)["text"].to_pylist() == ["a", None, None] * 200
+
+
+def test_a_kept_dictionary_column_gets_no_text_of_other_rows(tmp_path):
+    (tmp_path / "table/part=9").mkdir(parents=True)
+    kept = pyarrow.table({"id": [0], "text": pyarrow.array(["old"]).dictionary_encode()})
+    pq.write_table(kept, tmp_path / "table/part=9/old.parquet")
+    source = saved(tmp_path / "in.parquet", rows_with(lambda n: ["ok", "secret"][n % 2]))
+    table = write.table(tmp_path / "table", "parquet", partition_by="part", overwrite="partitions")
+    for part in dataset(source).filter(lambda row: row["text"] == "ok").write(table).paths:
+        assert [chunk.dictionary.to_pylist() for chunk in pq.ParquetFile(part).read()["text"].chunks] == [["ok"]]
+
+
+def test_one_long_text_is_not_staged_again_and_again():
+    codes = pyarrow.array([1] + [0] * 49_999, pyarrow.int32())
+    batch = ColumnBatch({"text": pyarrow.DictionaryArray.from_arrays(codes, ["ok", "x" * 128_000])}, len(codes))
+    assert batch.size < 400_000
+    assert len(batch[1000:2000].to_bytes()) < 8000
+    mostly_long = pyarrow.DictionaryArray.from_arrays(codes, ["x" * 128_000, "ok"])
+    assert ColumnBatch({"text": mostly_long}, len(codes)).size > 100_000_000  # so that it is staged in pieces

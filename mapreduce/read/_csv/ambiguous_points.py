@@ -16,11 +16,15 @@ _AMBIGUOUS = re.compile(r"\s*[-+]?[1-9]\d{0,2}\.\d{3}\s*", re.ASCII)
 _WITH_POINT = re.compile(r"\s*[-+]?\d*\.\d+([eE][-+]?\d+)?\s*", re.ASCII)
 
 
-def columns_with_decimal_points(rows: Sequence[Sequence[str]]) -> tuple[int, ...]:
-    """Return the positions at which some row has a number whose point cannot separate thousands."""
+def columns_with_decimal_points(rows: Sequence[Sequence[str]], width: int) -> tuple[int, ...]:
+    """Return the positions at which some row has a number whose point cannot separate thousands.
+
+    A row that does not have `width` cells, apart from empty ones on the right, shows nothing. 0 allows any width.
+    """
     positions = {
         position
         for row in rows
+        if not width or (len(row) >= width and not any(row[width:]))
         for position, cell in enumerate(row)
         if "." in cell and _WITH_POINT.fullmatch(cell) and not _AMBIGUOUS.fullmatch(cell)
     }

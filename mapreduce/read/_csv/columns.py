@@ -245,7 +245,10 @@ class CsvColumns:
         """Return the columns' names, and the types to give them in an output where they have only nulls."""
         from ..._types.stated_columns import StatedColumn
 
-        return {column.label: StatedColumn(column.kind.kind_before_rows) for column in self.known()}
+        return {
+            column.label: StatedColumn(column.kind.name if column.kind.name in COMPILED_TYPES else "")
+            for column in self.known()
+        }
 
     def of(self, rows: TextRows) -> list[Column]:
         """Return the columns that these rows have."""

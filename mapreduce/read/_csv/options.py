@@ -12,7 +12,6 @@ from .._converters import Converter, checked_converter, converters_by_name, type
 from .._spelling import NUMBER_TYPES, PLAIN, TIME_TYPES, Spelling
 
 if TYPE_CHECKING:
-    from ..._types.column_types import ColumnKind
     from ..._types.schema import DeclaredType
 
 _INFER = "infer"
@@ -32,13 +31,6 @@ class ColumnType(NamedTuple):
     def name(self) -> str:
         """The name of the values' type, or "" if a function of the user's makes them."""
         return type_name_of(self.converter or str)
-
-    @property
-    def kind_before_rows(self) -> "ColumnKind":
-        """The kind of the values if that needs no look at them, and else NULL."""
-        from ..._types.column_types import NULL, plain_kind
-
-        return plain_kind(self.name) if self.name in FIXED_ARROW_TYPES else NULL
 
 
 class ColumnTypes(NamedTuple):

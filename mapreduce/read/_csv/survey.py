@@ -19,6 +19,7 @@ from .._spelling import Spelling
 from .columns import Column, ConstantColumn, CsvColumns
 from .inference import Form, converter_for, type_name_for
 from .inferred_cells import InferredCells, remarks_on, without_doubtful_floats
+from .options import FIXED_ARROW_TYPES
 from .text_rows import TextRows
 
 _ADVICE = "Read it as rows, or give read.columns a `schema`"
@@ -40,7 +41,7 @@ class Finding(NamedTuple):
         name = column.kind.name
         if column.kind.is_inferred:
             return cls(_INFERRED, InferredCells.before_rows(column.kind.spelling, delimiter, decimal_was_given))
-        return cls(name, kind=column.kind.kind_before_rows)
+        return cls(name, kind=column_types.plain_kind(name) if name in FIXED_ARROW_TYPES else NULL)
 
     @property
     def final_kind(self) -> ColumnKind:

@@ -50,6 +50,12 @@ def leaves_of(parquet: Any, columns: Sequence[str] | None) -> list[int]:
     return [index for index, path in enumerate(paths) if not chosen.isdisjoint(selectors(path))]
 
 
+def int96_roots(parquet: Any) -> set[str]:
+    """Return the top-level columns that have INT96 times in them."""
+    leaves = zip(parquet.reader.column_paths, parquet.schema, strict=True)
+    return {path[0] for path, leaf in leaves if leaf.physical_type == "INT96"}
+
+
 def range_indexes(parquet: Any) -> dict[str, range]:
     """Return the named columns that pandas kept in its metadata alone, which it does for an index that is a range."""
     indexes = (parquet.schema_arrow.pandas_metadata or {}).get("index_columns", ())
@@ -75,13 +81,21 @@ def repetitive_text_columns(parquet: Any, group_numbers: range, leaves: list[int
         for index, column in zip(leaves, map(parquet.schema.column, leaves), strict=True)
         if column.logical_type.type == "STRING"
         and column.path == column.name
-        and _has_small_dictionary(groups[0].column(index), batch_rows)
-        and all(_DICTIONARY_READABLE.issuperset(group.column(index).encodings) for group in groups)
+        and _have_small_dictionaries([group.column(index) for group in groups], batch_rows)
     ]
 
 
-def _has_small_dictionary(chunk: Any, batch_rows: int) -> bool:
-    """Return whether a column chunk is stored as codes, with a dictionary that each batch can afford to copy."""
-    dictionary_bytes = chunk.data_page_offset - chunk.dictionary_page_offset if chunk.dictionary_page_offset else 0
-    has_only_codes = chunk.total_uncompressed_size < _LEAST_PLAIN_BYTES * chunk.num_values
-    return bool(has_only_codes and dictionary_bytes < 2 * batch_rows)
+def _have_small_dictionaries(chunks: list[Any], batch_rows: int) -> bool:
+    """Return whether a column's chunks are stored as codes, with dictionaries that each batch can afford to copy."""
+    stored_bytes = sum(chunk.total_uncompressed_size for chunk in chunks)
+    if stored_bytes >= _LEAST_PLAIN_BYTES * sum(chunk.num_values for chunk in chunks):
+        return False
+    return all(
+        _DICTIONARY_READABLE.issuperset(chunk.encodings) and _dictionary_bytes(chunk) < 2 * batch_rows
+        for chunk in chunks
+    )
+
+
+def _dictionary_bytes(chunk: Any) -> int:
+    """Return the compressed size of a chunk's dictionary, which is its first page."""
+    return int(chunk.data_page_offset - chunk.dictionary_page_offset) if chunk.dictionary_page_offset else 0

@@ -19,7 +19,15 @@ from .._splits import Batch, InputSplit, ListingContext, Reject, split_at
 from .._stated_columns import state_columns
 from .._whole_text import with_whole_text
 from .footer import read_footer
-from .metadata import leaves_of, range_indexes, repetitive_text_columns, row_group_starts, row_groups_of, selectors
+from .metadata import (
+    int96_roots,
+    leaves_of,
+    range_indexes,
+    repetitive_text_columns,
+    row_group_starts,
+    row_groups_of,
+    selectors,
+)
 
 if TYPE_CHECKING:
     from ..._types.stated_columns import StatedColumns
@@ -186,18 +194,19 @@ class Parquet(FileSource):
                 virtual[name] = column.value, column.kind
         return {name: column for name, column in virtual.items() if not self._columns or name in self._columns}
 
-    def _stated_columns(self, parquet: Any, virtual_columns: Iterable[str]) -> "StatedColumns":
+    def _columns_stated_in(self, parquet: Any, virtual_columns: Iterable[str]) -> "StatedColumns":
         from ..._types.stated_columns import StatedColumn
-        from .stated import stated_columns_of
+        from ..._types.stated_types import stated_column
 
-        int96_columns = self._with_fields(None)._int96_columns(parquet)
-        stored = stated_columns_of(self._stored_schema(parquet), int96_columns)
-        return stored | dict.fromkeys(virtual_columns, StatedColumn())
+        columns = {field.name: stated_column(field.type) for field in self._stored_schema(parquet)}
+        for name in int96_roots(parquet) & columns.keys():  # which may have nanoseconds that the type lacks
+            columns[name] = columns[name].uncertain()
+        return columns | dict.fromkeys(virtual_columns, StatedColumn())
 
     def _int96_columns(self, parquet: Any) -> list[str]:
         """Return the chosen names, or else top-level ones, that select the whole of each column with INT96 times."""
         leaves = parquet.reader.column_paths
-        roots = {path[0] for path, leaf in zip(leaves, parquet.schema, strict=True) if leaf.physical_type == "INT96"}
+        roots = int96_roots(parquet)
         columns = self._columns_to_read()
         if columns is None:
             return sorted(roots)
@@ -221,7 +230,7 @@ class Parquet(FileSource):
                 fine_parquet = stack.enter_context(self._open(split, int96_unit="ns"))
             starts = row_group_starts(parquet)
             virtual_columns = self._virtual_columns(split, parquet)
-            state_columns(split, partial(self._stated_columns, parquet, virtual_columns))
+            state_columns(split, partial(self._columns_stated_in, parquet, virtual_columns))
             groups = row_groups_of(split, starts)
             first_row = starts[groups.start]
             total = starts[groups.stop] - first_row

@@ -11,6 +11,8 @@ import pyarrow.compute
 
 CODED_TEXT = pyarrow.dictionary(pyarrow.int32(), pyarrow.string())  # as the Parquet reader gives it
 _MOST_EXPANSION = 16  # of a staged record, when it is decoded
+_LONG_ENTRY = 4 * _MOST_EXPANSION  # a code takes four bytes
+_MOST_DICTIONARY_BYTES_PER_ROW = 16
 _SAMPLE_ROWS_PER_ENTRY = 16
 
 
@@ -24,27 +26,34 @@ def decoded(column: Any) -> Any:
     return column.dictionary_decode() if is_coded(column) else column
 
 
-def decoded_unless_smaller(column: Any) -> Any:
-    """Return a column as it is if it is encoded text whose entries repeat, and else decoded."""
-    if is_coded(column) and column.type == CODED_TEXT:
-        entries = column.dictionary
-        if not entries.null_count and 0 < 2 * len(entries) <= len(column):
-            return column
-    return decoded(column)
+def in_smallest_form(column: Any) -> Any:
+    """Return encoded text whose entries repeat with a dictionary that suits its length, and anything else decoded.
+
+    A slice of a column has the whole dictionary, which may be far larger than the slice.
+    """
+    if not is_coded(column) or column.type != CODED_TEXT or column.dictionary.null_count:
+        return decoded(column)
+    if not 0 < 2 * len(column.dictionary) <= len(column):
+        return decoded(column)
+    if column.dictionary.nbytes > _MOST_DICTIONARY_BYTES_PER_ROW * len(column):
+        return without_unused_entries(column)
+    return column
 
 
 def staged_size(column: Any) -> int:
     """Return the bytes that encoded text counts for. Long entries count for more, so that decoding fits in memory."""
-    longest: int = pyarrow.compute.max(pyarrow.compute.binary_length(column.dictionary)).as_py()
-    return max(int(column.nbytes), len(column) * longest // _MOST_EXPANSION)
+    lengths = pyarrow.compute.binary_length(column.dictionary)
+    decoded_size = 0
+    if (pyarrow.compute.max(lengths).as_py() or 0) > _LONG_ENTRY:
+        decoded_size = pyarrow.compute.sum(lengths.take(column.indices)).as_py() or 0
+    return max(int(column.nbytes), decoded_size // _MOST_EXPANSION)
 
 
-def without_unused_entries(column: Any) -> Any:
-    """Return the chunks of encoded text as one array, whose dictionary has only the texts that occur in it.
+def without_unused_entries(array: Any) -> Any:
+    """Return encoded text with a dictionary that has only the texts which occur in it.
 
     pyarrow writes a dictionary whole. So without this, a file would hold the texts of rows that a filter dropped.
     """
-    array = column.combine_chunks()
     entries, codes = array.dictionary, array.indices
     sample = codes[: _SAMPLE_ROWS_PER_ENTRY * len(entries)]
     if pyarrow.compute.count_distinct(sample).as_py() == len(entries):

@@ -63,9 +63,7 @@ class ColumnBatch:
     def to_bytes(self) -> bytes | memoryview:
         lists = {name: column for name, column in self.columns.items() if isinstance(column, list)}
         arrays = {
-            name: coded_text.decoded_unless_smaller(column)  # a slice has the whole dictionary
-            for name, column in self.columns.items()
-            if name not in lists
+            name: coded_text.in_smallest_form(column) for name, column in self.columns.items() if name not in lists
         }
         stream = pyarrow.BufferOutputStream()
         head = _CODEC.encode((self._count, lists))

@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING
 
 from ..._types import column_types
 from ..._types.column_types import MAX_COLUMNS, ColumnKind, Columns, SchemaConflict
+from ..._types.stated_columns import StatedColumns, known_names
 from ...errors import StorageError, TaskError, redact
 
 if TYPE_CHECKING:
-    from ..._types.stated_columns import StatedColumns
     from .hooks import TableHooks
 
 TOO_MANY_COLUMNS = f"a table may have at most {MAX_COLUMNS:,} columns; put such a dict in a column of its own"
 
 
 def resolve_columns(
-    table: "TableHooks", summaries: Iterable[str], row_count: int, stated: "StatedColumns | None" = None
+    table: "TableHooks", summaries: Iterable[str], row_count: int, stated: StatedColumns | None = None
 ) -> Columns:
     """Merge the summaries of all tasks, in task order, into the table's final columns.
 
@@ -45,9 +45,10 @@ def resolve_columns(
 
     if table._schema:
         return {name: kinds.get(name, column_types.NULL) for name in table._schema}
-    names = sorted(ranks, key=ranks.__getitem__) or stated or table._shape.default_columns() or ["value"]
+    stated = stated or {}
+    names = sorted(ranks, key=ranks.__getitem__) or known_names(stated) or table._shape.default_columns() or ["value"]
     columns = {name: kinds.get(name, column_types.NULL) for name in names}
-    for name, column in (stated or {}).items():
+    for name, column in stated.items():
         if name in columns and name not in table._partition_by:  # a folder's name has no Arrow type
             columns[name] = column.applied_to(columns[name])
     return columns

@@ -92,7 +92,7 @@ class ParquetFormat(TableFormat):
             return arrays.array_of_numpy(column)
         column.validate(full=True)
         if coded_text.is_coded(column):
-            return coded_text.decoded_unless_smaller(column)
+            return coded_text.in_smallest_form(column)
         return emitted_columns.without_views(column)
 
     def load(self, data: bytes) -> "ColumnBatch":

@@ -114,7 +114,7 @@ class ParquetPart(PartFile):
     def _write(self, writer: Any, rows: Group) -> None:
         for index, (field, column) in enumerate(zip(rows.schema, rows.columns, strict=True)):
             if field.type != self._schema[index].type:
-                rows = rows.set_column(index, field, without_unused_entries(column))
+                rows = rows.set_column(index, field, without_unused_entries(column.combine_chunks()))
         writer.write_table(rows)
 
     def _measure_file(self, rows: Group | None) -> tuple[int, int]:
