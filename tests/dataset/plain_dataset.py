@@ -76,7 +76,7 @@ AGGREGATES = {
 class PlainDataset:
     def __init__(self, rows, names=None):
         self._rows = list(rows)
-        self.names = names  # of the fields, if the steps name them all
+        self.names = names  # of the fields, if a header or the steps name them all
 
     @property
     def rows(self):

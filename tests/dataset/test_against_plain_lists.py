@@ -75,7 +75,8 @@ class Chains:
             del rng.choice(rows)[fields[-1]]
         path = self.directory / f"{self.new_name('input')}.{form}"
         source = getattr(self, f"as_{form}")(rows, fields, path)
-        return Dataset(source, **self.options), PlainDataset(rows), fields
+        names = None if form in ("jsonl", "items") else fields
+        return Dataset(source, **self.options), PlainDataset(rows, names), fields
 
     def as_items(self, rows, fields, path):
         return read.items(rows)
