@@ -102,6 +102,22 @@ class CountEmitter(Emitter):
         return None if keys is None else self.emit_columns(keys, Constant(1), block)
 
 
+class ValueEmitter(Emitter):
+    """Emits one field of each row under the key of its group, for a job that only lists that field's values."""
+
+    def __init__(self, step: Aggregate, field: str | int) -> None:
+        self.step = step
+        self._keys = tuple(key for _, key in step.keys)
+        self._field = field
+
+    def write(self, code: FusedFunction) -> None:
+        code.add(f"{code.name(loops.forward)}({code.group_key(self._keys)}, {code.key(self._field)})")
+
+    def on_block(self, block: Block) -> Iterable[Block] | None:
+        keys = self.group_key_column(block, self._keys) if self._field in block.columns else None
+        return None if keys is None else self.emit_columns(keys, block.columns[self._field], block)
+
+
 def write_sort_key(code: FusedFunction, keys: Sequence[SortKey], codec: loops.Codec) -> str:
     """Return the expression for the bytes by which a row is sorted. With no keys, that is by the whole row."""
     values = code.keys(tuple(key for key, _ in keys)) if keys else "(row,)"

@@ -231,7 +231,7 @@ class _Execution:
             real = real._replace(
                 reduce=reduce,
                 partitioner="range",
-                combine=sum if isinstance(shuffle, Aggregate) and reduce.aggregates is None else None,
+                combine=sum if reduce.aggregates is None and _counts_only(shuffle) else None,
                 sort_values=isinstance(shuffle, MapGroups) and bool(shuffle.sort_by),
             )
             if isinstance(shuffle, Join):
@@ -270,7 +270,7 @@ class _Execution:
         aggregates = None
         if isinstance(shuffle, Distinct):
             aggregates = Aggregates(agg.first())
-        elif isinstance(shuffle, Aggregate) and (passes_results or not fields.counts_only(shuffle)):
+        elif isinstance(shuffle, Aggregate) and (passes_results or not _needs_no_aggregates(shuffle)):
             aggregates = Aggregates(dict(shuffle.aggregates))
         steps = list(map(self._step_of, job.after))
         return FusedReduce(
@@ -298,6 +298,15 @@ class _Execution:
         notes = [note for outcome in self.results[right].maps for _, note in outcome.notes]
         facts = SideFacts(step, "right", notes, loops.Codec(rows.pairs.classes))
         return step._replace(table=BroadcastTable(step, rows.read_pairs(), facts))
+
+
+def _counts_only(step: ShuffleStep) -> bool:
+    return isinstance(step, Aggregate) and fields.counts_only(step)
+
+
+def _needs_no_aggregates(step: Aggregate) -> bool:
+    """Return whether the plain shuffle gives all that a step needs, which it does faster than aggregates."""
+    return fields.counts_only(step) or fields.collected_field(step) is not None
 
 
 def _runs_user_code(sources: Sequence[Source]) -> bool:

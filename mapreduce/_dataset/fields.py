@@ -56,6 +56,14 @@ def counts_only(step: Aggregate) -> bool:
     return aggregated_fields(step) == frozenset()
 
 
+def collected_field(step: Aggregate) -> str | int | None:
+    """Return the field whose values a step lists, if that is its only aggregate."""
+    (_, aggregate), *others = step.aggregates
+    if others or not isinstance(aggregate, Aggregator) or aggregate.kind != tags.COLLECT:
+        return None
+    return aggregate.field
+
+
 def aggregated_fields(step: Aggregate) -> Needed:
     """Return the fields that a step's aggregates need."""
     needed: list[Any] = []

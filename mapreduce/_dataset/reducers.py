@@ -13,6 +13,7 @@ from .._plan.task_code import OpenReduce
 from .blocks import Block, can_decode_columns, decode_columns
 from .chain import Chain, ChainCode, Operator, Surroundings
 from .emitters import write_sort_key
+from .fields import counts_only
 from .fusion import FusedFunction
 from .joins import JoinRules, Row, SideFacts, check_kinds
 from .operators import rows_in
@@ -62,7 +63,7 @@ class Reducer(ChainCode, OpenReduce):
 
 
 class AggregateReducer(Reducer):
-    """Makes a row of each key and its aggregates. In a job that only counts, it adds up the counts itself."""
+    """Makes a row of each key and its aggregates. In a job that only counts or lists, it does that itself."""
 
     def __init__(self, step: Aggregate, operators: Sequence[Operator], task: "ReduceTask") -> None:
         super().__init__(step, operators, task)
@@ -70,8 +71,8 @@ class AggregateReducer(Reducer):
         keys = ["key"] if len(step.keys) == 1 else [f"key[{index}]" for index in range(len(step.keys))]
         cells = [f"{code.name(name)}: {key}" for (name, _), key in zip(step.keys, keys, strict=True)]
         if task.job.aggregates is None:
-            code.add("count = sum(results)")
-            cells += [f"{code.name(name)}: count" for name, _ in step.aggregates]
+            code.add("result = sum(results)" if counts_only(step) else "result = list(results)")
+            cells += [f"{code.name(name)}: result" for name, _ in step.aggregates]
         else:
             cells.append("**results")
         code.add(f"row = {{{', '.join(cells)}}}")

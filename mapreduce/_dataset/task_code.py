@@ -11,6 +11,7 @@ from .blocks import Block
 from .broadcast import BroadcastJoiner
 from .chain import Chain, ChainCode, Operator, Surroundings
 from .distinct import DistinctEmitter, ReorderEmitter
+from .fields import collected_field
 from .joins import JoinEmitter, Side
 from .operators import as_dict, operator_for, rows_in
 from .steps import (
@@ -98,7 +99,10 @@ class FusedMap(MapCode):
             case None:
                 return emitters.RowEmitter()
             case Aggregate() if task.job.aggregates is None:
-                return emitters.CountEmitter(self._shuffle)
+                field = collected_field(self._shuffle)
+                if field is None:
+                    return emitters.CountEmitter(self._shuffle)
+                return emitters.ValueEmitter(self._shuffle, field)
             case Aggregate() | MapGroups():
                 return emitters.GroupEmitter(self._shuffle)
             case Join():

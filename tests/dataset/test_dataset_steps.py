@@ -517,3 +517,11 @@ def test_distinct_and_shuffle_keep_any_field(tmp_path, name):
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), tmp_path / "in.parquet")
     source = inline(read.parquet(tmp_path / "in.parquet"), n_mappers=1)
     assert list(source.distinct("id").shuffle(0).sort("id")) == rows[:300]
+
+
+def test_a_lone_collect_lists_a_field_in_input_order(table):
+    pairs = [("a", 1), ("b", None), ("a", 1), ("a", [2]), ("a", 1.0)]
+    lists = of(pairs, memory="1KB", shard_size=20).group_by(key=0).agg(all=agg.collect(1))
+    assert repr(list(lists)) == repr([{"key": "a", "all": [1, 1, [2], 1.0]}, {"key": "b", "all": [None]}])
+    groups = inline(table).group_by("k").agg(tags=agg.collect("tags"))
+    assert list(groups) == [{"k": k, "tags": [[n] for n in range(k, 2000, 7)]} for k in range(7)]
