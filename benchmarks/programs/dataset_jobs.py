@@ -2,6 +2,7 @@
 
 import os
 import sys
+from functools import partial
 
 import logic
 
@@ -36,6 +37,21 @@ def assign_in_polars(path, out, function=label):
     os.makedirs(out)
     size = polars.col("amount").map_elements(function, return_dtype=polars.String)
     polars.scan_parquet(path).with_columns(size=size).sink_parquet(f"{out}/out.parquet", compression="snappy")
+
+
+def reordered(path, out, step):
+    from mapreduce import read
+
+    os.makedirs(out)
+    step(dataset(read.parquet(path))).write(f"{out}/out.parquet")
+
+
+def in_duckdb(path, out, query):
+    import duckdb
+
+    os.makedirs(out)
+    duckdb.sql("SET threads = 2; SET enable_progress_bar = false")
+    duckdb.read_parquet(path).query("orders", query).write_parquet(f"{out}/out.parquet")
 
 
 def wordcount(path, out):
@@ -82,6 +98,12 @@ JOBS = {
     "assign-polars": assign_in_polars,
     "slow-assign": lambda path, out: assign(path, out, slow_label),
     "slow-assign-polars": lambda path, out: assign_in_polars(path, out, slow_label),
+    "distinct": partial(reordered, step=lambda rows: rows.distinct()),
+    "distinct-duckdb": partial(in_duckdb, query="SELECT DISTINCT * FROM orders"),
+    "distinct-key": partial(reordered, step=lambda rows: rows.distinct("customer")),
+    "distinct-key-duckdb": partial(in_duckdb, query="SELECT DISTINCT ON (customer) * FROM orders ORDER BY id"),
+    "shuffle": partial(reordered, step=lambda rows: rows.shuffle(1)),
+    "shuffle-duckdb": partial(in_duckdb, query="FROM orders ORDER BY hash(id)"),
     "wordcount": wordcount,
     "sessions": sessions,
     "join": join,
