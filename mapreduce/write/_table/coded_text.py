@@ -9,6 +9,8 @@ from typing import Any
 import pyarrow
 import pyarrow.compute
 
+from ..._types.tables import TableBuilder
+
 CODED_TEXT = pyarrow.dictionary(pyarrow.int32(), pyarrow.string())  # as the Parquet reader gives it
 _MOST_EXPANSION = 16  # of a staged record, when it is decoded
 _LONG_ENTRY = 4 * _MOST_EXPANSION  # a code takes four bytes
@@ -60,3 +62,34 @@ def without_unused_entries(array: Any) -> Any:
         return array
     used = codes.dictionary_encode()
     return pyarrow.DictionaryArray.from_arrays(used.indices, entries.take(used.dictionary), safe=False)
+
+
+class CodedTableBuilder:
+    """Builds the tables that one task writes. A column of strings that is encoded in the first is encoded in all."""
+
+    def __init__(self, builder: TableBuilder) -> None:
+        self._builder = builder
+        self._schema: Any = None
+        self.coded_names: set[str] = set()
+
+    def table_of(self, columns: dict[str, Any], count: int) -> Any:
+        """Do as `TableBuilder.table_of_columns`, but with the type CODED_TEXT for the `coded_names`."""
+        if self._schema is None:
+            self._choose_coded(columns)
+        if not self.coded_names:
+            return self._builder.table_of_columns(columns, count)
+        nulls = pyarrow.nulls(count)
+        arrays = [self._array(name, columns.get(name, nulls)) for name in self._schema.names]
+        return pyarrow.Table.from_arrays(arrays, schema=self._schema)
+
+    def _choose_coded(self, columns: dict[str, Any]) -> None:
+        self._schema = self._builder.schema
+        for index, field in enumerate(self._builder.schema):
+            if is_coded(columns.get(field.name)) and field.type == pyarrow.string() and field.nullable:
+                self._schema = self._schema.set(index, field.with_type(CODED_TEXT))
+                self.coded_names.add(field.name)
+
+    def _array(self, name: str, column: Any) -> Any:
+        if name not in self.coded_names:
+            return self._builder.array(name, column)
+        return column if is_coded(column) else self._builder.array(name, column).dictionary_encode()

@@ -103,6 +103,7 @@ class ParquetFormat(TableFormat):
     def begin(self, columns: Columns, *, has_part_size: bool) -> None:
         from ..._types.from_arrow import types_within
         from ..._types.tables import TableBuilder
+        from .coded_text import CodedTableBuilder
         from .parquet_file import DictionaryChoice
 
         self._all_columns = TableBuilder(columns, self._schema)
@@ -115,43 +116,12 @@ class ParquetFormat(TableFormat):
         self.max_batch_rows = batch_rows(arrays)
         self.max_pending_batches = max(2, _MAX_PENDING_ARRAYS // arrays)
         self._dictionaries = DictionaryChoice()
-        self._group_schema: Any = None  # which the first batch decides
-        self._coded_names: set[str] = set()
+        self._tables = CodedTableBuilder(self._stored_columns)
 
     def convert(self, batch: "ColumnBatch") -> tuple[Group, int]:
-        import pyarrow
-
-        if self._group_schema is None:
-            self._group_schema = self._schema_with_coded_text(batch)
-        arrays = [self._final_array(name, batch) for name in self._group_schema.names]
-        table = pyarrow.Table.from_arrays(arrays, schema=self._group_schema)
+        table = self._tables.table_of(batch.columns, len(batch))
         # Columns of nulls may share one buffer now, but each takes its own once batches are compacted.
         return table, max(table.get_total_buffer_size(), _CELL_BYTES * self._arrays * len(table))
-
-    def _schema_with_coded_text(self, batch: "ColumnBatch") -> Any:
-        """Return the stored schema, with a dictionary type for each column of strings that this batch has encoded."""
-        import pyarrow
-
-        from .coded_text import CODED_TEXT, is_coded
-
-        schema = self._stored_columns.schema
-        for index, field in enumerate(schema):
-            if is_coded(batch.columns.get(field.name)) and field.type == pyarrow.string() and field.nullable:
-                schema = schema.set(index, field.with_type(CODED_TEXT))
-                self._coded_names.add(field.name)
-        return schema
-
-    def _final_array(self, name: str, batch: "ColumnBatch") -> Any:
-        import pyarrow
-
-        from .coded_text import is_coded
-
-        column = batch.columns[name] if name in batch.columns else pyarrow.nulls(len(batch))
-        if name not in self._coded_names:
-            return self._stored_columns.array(name, column)
-        if is_coded(column):
-            return column
-        return self._stored_columns.array(name, column).dictionary_encode()
 
     def concatenate(self, groups: Sequence[Group]) -> Group:
         import pyarrow
@@ -167,7 +137,7 @@ class ParquetFormat(TableFormat):
         columns = []
         for name, column in zip(table.schema.names, table.columns, strict=True):
             # The union of several dictionaries may not fit the index type that the user declared.
-            if has_dictionary(column.type) and name not in self._coded_names:
+            if has_dictionary(column.type) and name not in self._tables.coded_names:
                 columns.append(column)
             else:
                 columns.append(column.combine_chunks())
