@@ -392,7 +392,7 @@ class Dataset(SourceProvider, Generic[T]):
         Example:
             >>> from mapreduce import Dataset, read
             >>> list(Dataset(read.items(range(5))).shuffle(seed=1))
-            [2, 0, 4, 1, 3]
+            [1, 2, 4, 0, 3]
         """
         if type(seed) is not int:
             raise TypeError(f"seed must be an int, not {seed!r}")
