@@ -33,8 +33,6 @@ def rows_in(result: Any) -> Iterable[Any]:
     """Return the rows that a function gave for a row, batch or group. Raise if it plainly gave one row instead."""
     if result is None:
         return ()
-    if isinstance(result, AsyncIterable | CoroutineType):
-        raise not_awaited("a step", result)
     problem = "it must yield its rows or return a list of them, and it returned"
     if hasattr(result, "columns"):
         raise TypeError(
@@ -43,6 +41,8 @@ def rows_in(result: Any) -> Iterable[Any]:
         )
     is_named_tuple = isinstance(result, tuple) and hasattr(result, "_fields")
     if is_named_tuple or isinstance(result, Mapping | str | bytes) or not isinstance(result, Iterable):
+        if isinstance(result, AsyncIterable | CoroutineType):
+            raise not_awaited("a step", result)
         raise TypeError(f"{problem} {short_repr(result)}, a {type(result).__name__}")
     return result
 

@@ -16,11 +16,14 @@ _AMBIGUOUS = re.compile(r"\s*[-+]?[1-9]\d{0,2}\.\d{3}\s*", re.ASCII)
 _WITH_POINT = re.compile(r"\s*[-+]?\d*\.\d+([eE][-+]?\d+)?\s*", re.ASCII)
 
 
-def columns_with_decimal_points(rows: Sequence[Sequence[str]], width: int) -> tuple[int, ...]:
+def columns_with_decimal_points(rows: Sequence[Sequence[str]], width: int, delimiter: str) -> tuple[int, ...]:
     """Return the positions at which some row has a number whose point cannot separate thousands.
 
     A row that does not have `width` cells, apart from empty ones on the right, shows nothing. 0 allows any width.
+    Only a file with semicolons is looked at, since no other needs this.
     """
+    if delimiter != ";":
+        return ()
     positions = {
         position
         for row in rows

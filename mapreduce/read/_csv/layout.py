@@ -109,7 +109,7 @@ def find_layout(
             width=len(names or ()),
             has_header=False,
             is_doubtful=names is not None and _end_in_another_width(rows, len(names)),
-            decimal_point_columns=columns_with_decimal_points(rows, len(names or ())),
+            decimal_point_columns=columns_with_decimal_points(rows, len(names or ()), delimiter),
         )
 
     reader = dialect.reader(lines, strict=True)
@@ -134,7 +134,7 @@ def find_layout(
         preamble + reader.line_num,
         width=len(cells),
         is_doubtful=_end_in_another_width(rows, len(header_names)),
-        decimal_point_columns=columns_with_decimal_points(rows, len(header_names)),
+        decimal_point_columns=columns_with_decimal_points(rows, len(header_names), delimiter),
     )
 
 

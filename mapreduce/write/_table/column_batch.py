@@ -92,10 +92,9 @@ def _size_of(column: Any) -> int:
 
 def _concatenate(pieces: list[Any], counts: list[int]) -> Any:
     """Join the pieces of a column, of which None stands for nulls. Pieces of different types give a list."""
-    present = [piece for piece in pieces if piece is not None]
-    if not all(map(coded_text.is_coded, present)):
+    if not all(piece is None or coded_text.is_coded(piece) for piece in pieces):
         pieces = list(map(coded_text.decoded, pieces))
-        present = [piece for piece in pieces if piece is not None]
+    present = [piece for piece in pieces if piece is not None]
     if all(isinstance(piece, pyarrow.Array) and piece.type == present[0].type for piece in present):
         arrow_type = present[0].type
         arrays = [
